@@ -1,0 +1,10 @@
+//! A runtime for teams of LLM agents. `docs/architecture.md` describes the layers.
+
+mod protocol;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,181 @@
+//! What travels over sockets, a JSON object a line.
+//!
+//! Workers and commands speak to the coordinator in the same words: [`Frame`]s in, [`Order`]s out.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Address, Conversation, Delivery, Ending, Mode, Name, Notification, Reply, TaskId};
+
+pub const MAX_FRAME_BYTES: usize = 64 << 20;
+
+/// To the coordinator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Frame {
+    Ask {
+        id: u64,
+        request: Request,
+    },
+    /// These deliveries are in the transcript.
+    Taken(Vec<String>),
+    /// Something that the user should be told.
+    Warning(String),
+    Pong,
+}
+
+/// From the coordinator.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Answer { id: u64, answer: Answer },
+    Setup(Box<Setup>),
+    Assign(Assignment),
+    Mail(Delivery),
+    Ping,
+}
+
+pub type Answer = Result<Response, Refusal>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// The user speaks to the lead.
+    Prompt(String),
+    Spawn(Spawn),
+    /// Answered once the task has ended.
+    Wait(Address),
+    /// Answered at once, ended or not.
+    Output(Address),
+    /// Answered once the task and all below it are gone.
+    Kill(Address),
+    Resume {
+        agent: Address,
+        budgets: Budgets,
+    },
+    /// From an agent's own tool call.
+    Send {
+        id: String,
+        to: Address,
+        text: String,
+    },
+    /// From outside the team.
+    Post {
+        id: String,
+        from: String,
+        to: Address,
+        text: String,
+    },
+    /// A model call. Asked twice at one position, it is made once.
+    Call {
+        position: u64,
+        conversation: Arc<Conversation>,
+    },
+    /// The model has nothing more to do. Answered once there is more, or the task may end.
+    Rest,
+    /// The task's commands are gone, and this is its result.
+    Complete(String),
+    Fail(Ending),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Spawn {
+    pub prompt: String,
+    pub description: Option<String>,
+    pub name: Option<Name>,
+    pub kind: Option<String>,
+    pub model: Option<String>,
+    pub background: bool,
+    pub budget_tokens: Option<u64>,
+    /// The tool call that asks, and where it stands in the caller's transcript.
+    pub call: Option<(String, u64)>,
+}
+
+/// New figures for the team's budgets; `None` leaves one as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budgets {
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
+    pub max_tasks: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    Started {
+        task: TaskId,
+        agent: Name,
+    },
+    Ended(Arc<Notification>),
+    /// The task has not ended; this says what it is doing.
+    Unfinished(String),
+    Sent(Receipt),
+    Reply(Arc<Reply>),
+    MoreMail,
+    Done,
+}
+
+/// What became of a message that is now in its mailbox.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Every recipient's process has it.
+    pub delivered: bool,
+    /// What the sender should know, such as that nobody will read it for now.
+    pub notes: Vec<String>,
+}
+
+impl Receipt {
+    pub fn word(&self) -> &'static str {
+        if self.delivered { "delivered" } else { "queued" }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    /// Wrong usage or settings: asking again will not help.
+    #[error("{0}")]
+    Mistake(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Refusal {
+    pub fn mistake(why: impl Display) -> Self {
+        Self::Mistake(why.to_string())
+    }
+
+    pub fn failed(why: impl Display) -> Self {
+        Self::Failed(format!("{why:#}"))
+    }
+
+    /// For an answer that does not belong to its question: the two sides are different versions.
+    pub fn unexpected() -> Self {
+        Self::failed("the coordinator gave an answer that this version of swarm does not expect; restart the team")
+    }
+}
+
+/// The first thing that a worker hears.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub team: Name,
+    pub team_dir: PathBuf,
+    pub workspace: PathBuf,
+    pub name: Name,
+    pub mode: Mode,
+    pub max_depth: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub task: TaskId,
+    pub budget_tokens: Option<u64>,
+    pub context_window: u64,
+    /// The standing teammates, with their types.
+    pub teammates: Vec<(Name, String)>,
+    /// The position of a model call that an earlier process of this agent made and did not collect.
+    pub open_call: Option<u64>,
+}
