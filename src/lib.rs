@@ -1,6 +1,8 @@
 //! A runtime for teams of LLM agents. `docs/architecture.md` describes the layers.
 
+mod os;
 mod protocol;
+mod store;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -1,0 +1,17 @@
+//! What is particular to Linux: processes, signals, sockets and locks. All `unsafe` code is here.
+
+pub mod command;
+pub mod keeper;
+pub mod lock;
+pub mod process;
+pub mod socket;
+pub mod tree;
+pub mod watch;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::protocol::Millis;
+
+pub fn wall_clock() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+}

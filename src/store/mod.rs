@@ -1,0 +1,82 @@
+//! A team's files: where they are, and how they are read and appended to.
+
+mod jsonl;
+mod mailbox;
+mod paths;
+mod syncer;
+mod team_file;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+pub use jsonl::{Damage, Log, Reader};
+pub use mailbox::{Mailbox, News};
+pub use paths::{Home, TeamDir};
+pub use syncer::Syncer;
+pub use team_file::TeamFile;
+
+/// An I/O error that names the file and what was being done to it.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {}: {cause}", path.display())]
+pub struct FileError {
+    action: &'static str,
+    path: PathBuf,
+    cause: io::Error,
+}
+
+pub type Result<T> = std::result::Result<T, FileError>;
+
+pub trait Doing<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for std::result::Result<T, E> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| FileError { action, path: path.to_owned(), cause: cause.into() })
+    }
+}
+
+/// `None` in place of the error for a file that does not exist.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Replaces a file so that a reader, or a crash, finds either the old content or the new.
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let mut json = serde_json::to_vec_pretty(value).doing("write", path)?;
+    json.push(b'\n');
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).doing("write", path)?;
+    draft.as_file_mut().write_all(&json).doing("write", path)?;
+    draft.persist(path).map(drop).doing("write", path)
+}
+
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let text = if_present(std::fs::read_to_string(path)).doing("read", path)?;
+    text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).doing("read", path)).transpose()
+}
+
+/// A text file that a person wrote, or `None` if there is none.
+pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
+    let Some(about) = if_present(std::fs::metadata(path)).doing("read", path)? else { return Ok(None) };
+    if !about.is_file() || about.len() > max_bytes {
+        let limit = format!("it must be a plain file of at most {} KiB", max_bytes >> 10);
+        return Err(io::Error::other(limit)).doing("read", path);
+    }
+    std::fs::read_to_string(path)
+        .map(Some)
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => io::Error::other("it is not UTF-8 text; save it as UTF-8"),
+            _ => error,
+        })
+        .doing("read", path)
+}
+
+/// A short name for some bytes that stays the same from one release to the next.
+pub fn fingerprint(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+}
