@@ -1,5 +1,7 @@
 //! A runtime for teams of LLM agents. `docs/architecture.md` describes the layers.
 
+mod config;
+mod model;
 mod os;
 mod protocol;
 mod store;

@@ -1,0 +1,89 @@
+//! The settings that a team runs with.
+
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use crate::protocol::{Budgets, Millis, Mode};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub model: Option<String>,
+    pub mode: Mode,
+    pub max_depth: u32,
+    pub max_turns: u32,
+    #[serde(rename = "task_timeout_ms")]
+    pub task_timeout: Option<Millis>,
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
+    pub max_tasks: u32,
+    pub max_workers: u32,
+    pub max_requests: u32,
+    pub max_memory: Option<u64>,
+    pub max_restarts: u32,
+    #[serde(rename = "heartbeat_timeout_ms")]
+    pub heartbeat_timeout: Millis,
+    /// Must pass for the work that a prompt began to count as done.
+    pub check: Option<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            mode: Mode::default(),
+            max_depth: 3,
+            max_turns: 100,
+            task_timeout: None,
+            max_tokens: None,
+            max_cost: None,
+            max_tasks: 500,
+            max_workers: 64,
+            max_requests: 32,
+            max_memory: None,
+            max_restarts: 3,
+            heartbeat_timeout: 30_000,
+            check: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn apply(&mut self, options: &Options) {
+        macro_rules! take {
+            ($($field:ident),*) => {
+                let Options { $($field),* } = options.clone();
+                $(if let Some(value) = $field {
+                    self.$field = value.into();
+                })*
+            };
+        }
+        take!(
+            model,
+            mode,
+            max_depth,
+            max_turns,
+            task_timeout,
+            max_tokens,
+            max_cost,
+            max_tasks,
+            max_workers,
+            max_requests,
+            max_memory,
+            max_restarts,
+            heartbeat_timeout
+        );
+    }
+
+    pub fn set_budgets(&mut self, Budgets { max_tokens, max_cost, max_tasks }: Budgets) {
+        self.apply(&Options { max_tokens, max_cost, max_tasks, ..Options::default() });
+    }
+
+    /// Whether these settings allow more spending than `earlier` did.
+    pub fn spends_more_than(&self, earlier: &Self) -> bool {
+        fn higher<T: PartialOrd>(now: Option<T>, before: Option<T>) -> bool {
+            now.zip(before).is_some_and(|(now, before)| now > before)
+        }
+        higher(self.max_tokens, earlier.max_tokens) || higher(self.max_cost, earlier.max_cost)
+    }
+}

@@ -1,0 +1,170 @@
+//! OpenAI's chat completions, as the many servers that copy it really speak it.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    Assembled, Assembler, ModelError, Target, arguments_of, function_of, items, merge, number, parse_arguments, text,
+    with_tools,
+};
+use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
+
+/// OpenAI's reasoning models refuse the older name; Ollama and DeepSeek ignore the newer.
+pub fn cap_field(target: &Target) -> &'static str {
+    let numbered = |prefix| target.id.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_numeric));
+    let is_openai = numbered("gpt-") || numbered("o") || target.base_url.contains(".openai.");
+    if is_openai { "max_completion_tokens" } else { "max_tokens" }
+}
+
+pub fn request(target: &Target, conversation: &Conversation) -> Value {
+    let native_from = conversation.native_from(&target.name);
+    let mut messages = vec![json!({"role": "system", "content": conversation.system})];
+    for (index, turn) in conversation.turns.iter().enumerate() {
+        match turn {
+            Turn::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Turn::Assistant { blocks, .. } => messages.push(assistant(target, blocks, index >= native_from)),
+            Turn::Results(results) => messages.extend(
+                results
+                    .iter()
+                    .map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": result.flagged_text()})),
+            ),
+        }
+    }
+    let mut body = json!({"model": target.id, "stream": true, "stream_options": {"include_usage": true}});
+    body = with_tools(body, conversation, |tool| json!({"type": "function", "function": function_of(tool)}));
+    body["messages"] = messages.into();
+    body
+}
+
+fn assistant(target: &Target, blocks: &[Block], with_native: bool) -> Value {
+    let mut message = json!({"role": "assistant", "content": Block::text_of(blocks)});
+    if target.id.contains("deepseek") {
+        // Required on every assistant message, even one that had no reasoning.
+        message["reasoning_content"] = "".into();
+    }
+    let mut calls = Vec::new();
+    for block in blocks {
+        match block {
+            Block::Native(Value::Object(fields)) if with_native => merge(&mut message, fields),
+            Block::Call(call) => {
+                let function = json!({"name": call.name, "arguments": arguments_of(call).to_string()});
+                let mut encoded = json!({"id": call.id, "type": "function", "function": function});
+                if with_native {
+                    merge(&mut encoded, &call.native);
+                }
+                calls.push(encoded);
+            }
+            _ => {}
+        }
+    }
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.into();
+    }
+    message
+}
+
+#[derive(Default)]
+pub struct Stream {
+    content: String,
+    refusal: String,
+    reasoning: Option<String>,
+    reasoning_details: Vec<Value>,
+    calls: Vec<PartialCall>,
+    stop: Option<Stop>,
+    usage: Usage,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+    native: Map<String, Value>,
+}
+
+impl Stream {
+    /// Servers omit `index`, send 0 for every call, or leave `id` empty; a call is told from the one
+    /// before by whatever they do send.
+    fn extend_call(&mut self, fragment: &Value) {
+        let (index, id, function) = (fragment["index"].as_u64(), text(&fragment["id"]), &fragment["function"]);
+        let name = text(&function["name"]);
+        let candidate = self.calls.iter().rposition(|call| match (id, index) {
+            ("", None) => true,
+            ("", _) => call.index == index,
+            _ => call.id == id && (index.is_none() || call.index == index),
+        });
+        let starts_another = |call: &PartialCall| {
+            !name.is_empty()
+                && !call.name.is_empty()
+                && id.is_empty()
+                && parse_arguments(&call.arguments).is_object()
+                && (!call.arguments.is_empty() || call.name != name)
+        };
+        let at = candidate.filter(|at| !starts_another(&self.calls[*at])).unwrap_or_else(|| {
+            self.calls.push(PartialCall { index, id: id.into(), ..PartialCall::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[at];
+        if call.name.is_empty() {
+            call.name = name.into();
+        }
+        match &function["arguments"] {
+            whole @ Value::Object(_) => call.arguments = whole.to_string(),
+            part => call.arguments.push_str(text(part)),
+        }
+        call.native.extend(fragment.get("extra_content").map(|extra| ("extra_content".to_owned(), extra.clone())));
+    }
+}
+
+impl Assembler for Stream {
+    fn feed(&mut self, event: &Value) -> Result<bool, ModelError> {
+        if event == "[DONE]" {
+            return Ok(true);
+        }
+        let choice = &event["choices"][0];
+        if let Some(failed) = [event, &event[0], choice].into_iter().find(|part| !part["error"].is_null()) {
+            return Err(ModelError::from_event(failed));
+        }
+        if let usage @ Value::Object(_) = &event["usage"] {
+            let details = &usage["prompt_tokens_details"];
+            self.usage = Usage::from_inclusive(
+                number(&usage["prompt_tokens"]),
+                number(&details["cached_tokens"]),
+                number(&details["cache_write_tokens"]),
+                number(&usage["completion_tokens"]),
+            );
+        }
+        let delta = &choice["delta"];
+        self.content.push_str(text(&delta["content"]));
+        self.refusal.push_str(text(&delta["refusal"]));
+        if let Some(more) = delta["reasoning_content"].as_str() {
+            self.reasoning.get_or_insert_default().push_str(more);
+        }
+        self.reasoning_details.extend_from_slice(items(&delta["reasoning_details"]));
+        items(&delta["tool_calls"]).iter().for_each(|fragment| self.extend_call(fragment));
+        match text(&choice["finish_reason"]) {
+            "" => {}
+            "length" => self.stop = Some(Stop::Truncated),
+            "content_filter" => self.stop = Some(Stop::Refused("content_filter".into())),
+            "error" | "insufficient_system_resource" => return Err(ModelError::from_event(choice)),
+            _ => self.stop = self.stop.take().or(Some(Stop::Done)),
+        }
+        Ok(false)
+    }
+
+    fn finish(self: Box<Self>) -> Option<Assembled> {
+        let Self { content, refusal, reasoning, reasoning_details, calls, stop, usage } = *self;
+        let stop = stop.map(|stop| if refusal.is_empty() { stop } else { Stop::Refused("refusal".into()) })?;
+        let mut native = Map::new();
+        native.extend(reasoning.map(|reasoning| ("reasoning_content".to_owned(), reasoning.into())));
+        if !reasoning_details.is_empty() {
+            native.insert("reasoning_details".into(), reasoning_details.into());
+        }
+        let mut blocks = Vec::from_iter((!native.is_empty()).then(|| Block::Native(native.into())));
+        blocks.push(Block::Text(content + &refusal));
+        blocks.extend(calls.into_iter().map(|PartialCall { id, name, arguments, native, .. }| {
+            Block::Call(ToolCall { id, name, input: parse_arguments(&arguments), native })
+        }));
+        Some(Assembled { blocks, stop, usage })
+    }
+}
