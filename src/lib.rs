@@ -1,10 +1,13 @@
 //! A runtime for teams of LLM agents. `docs/architecture.md` describes the layers.
 
+mod agent;
 mod config;
 mod model;
 mod os;
 mod protocol;
 mod store;
+mod tools;
+mod worker;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -1,0 +1,164 @@
+//! What a transcript adds up to: the conversation so far, and what the agent must do next.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::prompts;
+use crate::protocol::{
+    Block, Conversation, Ending, Mode, Reason, Record, Reply, Stop, TaskId, ToolCall, ToolResult, Turn,
+};
+
+#[derive(Default)]
+pub struct History {
+    pub conversation: Arc<Conversation>,
+    /// How many records there are.
+    pub position: u64,
+    /// The mode, and the count of damaged lines, when the system prompt was last set.
+    pub set_up_for: Option<(Mode, usize)>,
+    pub task: Option<TaskId>,
+    /// Whether anything has been said to the model in this task.
+    pub briefed: bool,
+    /// The model's latest words in this task.
+    pub said: String,
+    pub is_fork: bool,
+    /// The calls of the latest reply, until all have results.
+    pub calls: Vec<OpenCall>,
+    /// The position just after that reply.
+    pub calls_position: u64,
+    /// How the latest reply stopped, if nothing has followed it.
+    stop: Option<Stop>,
+    taken: HashSet<String>,
+    call_ids: HashSet<String>,
+}
+
+#[derive(Clone)]
+pub struct OpenCall {
+    pub call: ToolCall,
+    pub started: bool,
+    pub result: Option<ToolResult>,
+}
+
+pub enum Step {
+    AskModel,
+    RunTools,
+    /// The model has nothing to answer.
+    Rest,
+    GiveUp(Ending),
+}
+
+impl History {
+    pub fn step(&self) -> Step {
+        let give_up = |reason, cause: &str| Step::GiveUp(Ending::new(reason, cause));
+        match &self.stop {
+            _ if !self.calls.is_empty() => Step::RunTools,
+            None | Some(Stop::Paused) if self.briefed => Step::AskModel,
+            None | Some(Stop::Paused | Stop::Done) => Step::Rest,
+            Some(Stop::OutOfBudget) => give_up(Reason::BudgetExceeded, "the budget ran out in the middle of a reply"),
+            Some(Stop::Truncated) => give_up(Reason::ModelError, "the model's reply was cut off at its output limit"),
+            Some(Stop::Refused(word)) => give_up(Reason::ModelError, &format!("the model gave no answer ({word})")),
+        }
+    }
+
+    pub fn has_taken(&self, id: &str) -> bool {
+        self.taken.contains(id)
+    }
+
+    /// Gives a new id to each call whose own is missing, odd or used before; services insist on that.
+    pub fn with_sound_ids(&self, mut reply: Reply) -> Reply {
+        let mut fresh = HashSet::new();
+        for (index, block) in reply.blocks.iter_mut().enumerate() {
+            let Block::Call(ToolCall { id, .. }) = block else { continue };
+            let is_plain =
+                !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+            if !is_plain || self.call_ids.contains(id) || !fresh.insert(id.clone()) {
+                *id = format!("call_{}_{index}", self.position);
+            }
+        }
+        reply
+    }
+
+    /// The conversation as a fork inherits it.
+    pub fn into_inheritance(mut self) -> Conversation {
+        self.close_calls(prompts::LEFT_TO_PARENT, false);
+        Arc::unwrap_or_clone(self.conversation)
+    }
+
+    pub fn apply(&mut self, record: Record) {
+        self.position += 1;
+        self.taken.extend(record.mail().iter().cloned());
+        if !matches!(record, Record::ToolStarted { .. } | Record::ToolResult { .. } | Record::System { .. }) {
+            self.close_calls(prompts::INTERRUPTED, true);
+        }
+        match record {
+            Record::System { prompt, tools, mode, damaged_lines } => {
+                let conversation = Arc::make_mut(&mut self.conversation);
+                conversation.forget_native();
+                (conversation.system, conversation.tools) = (prompt, tools);
+                self.set_up_for = Some((mode, damaged_lines));
+            }
+            Record::Inherited { conversation, mode } => {
+                for turn in &conversation.turns {
+                    if let Turn::Assistant { blocks, .. } = turn {
+                        self.call_ids.extend(Block::calls_of(blocks).map(|call| call.id.clone()));
+                    }
+                }
+                (self.conversation, self.set_up_for) = (Arc::new(conversation), Some((mode, 0)));
+            }
+            Record::Task { id } => {
+                (self.task, self.briefed, self.said, self.stop) = (Some(id), false, String::new(), None)
+            }
+            Record::User { text, .. } => {
+                self.is_fork |= text.starts_with(prompts::FORK_MARKER);
+                (self.briefed, self.stop) = (true, None);
+                self.push(Turn::User(text));
+            }
+            Record::Assistant(reply) => self.hear(reply),
+            Record::ToolStarted { id } => self.open_call(&id).into_iter().for_each(|open| open.started = true),
+            Record::ToolResult { id, text, is_error, .. } => {
+                if let Some(open) = self.open_call(&id) {
+                    open.result = Some(ToolResult { id, text, is_error });
+                }
+                if self.calls.iter().all(|open| open.result.is_some()) {
+                    self.close_calls(prompts::INTERRUPTED, true);
+                }
+            }
+        }
+    }
+
+    fn hear(&mut self, Reply { model, blocks, stop, .. }: Reply) {
+        if self.conversation.turns.is_empty() {
+            self.push(Turn::User("(The start of this conversation was lost.)".into()));
+        }
+        let said = Block::text_of(&blocks);
+        if !said.is_empty() {
+            self.said = said;
+        }
+        self.calls = Block::calls_of(&blocks)
+            .map(|call| OpenCall { call: call.clone(), started: false, result: None })
+            .collect();
+        self.call_ids.extend(self.calls.iter().map(|open| open.call.id.clone()));
+        (self.calls_position, self.briefed, self.stop) = (self.position, true, Some(stop));
+        self.push(Turn::Assistant { model, blocks });
+    }
+
+    fn open_call(&mut self, id: &str) -> Option<&mut OpenCall> {
+        self.calls.iter_mut().find(|open| open.call.id == id)
+    }
+
+    /// Every call must have a result before the conversation can go on.
+    fn close_calls(&mut self, for_the_missing: &str, is_error: bool) {
+        if self.calls.is_empty() {
+            return;
+        }
+        let result = |open: OpenCall| {
+            open.result.unwrap_or_else(|| ToolResult { id: open.call.id, text: for_the_missing.into(), is_error })
+        };
+        let results = std::mem::take(&mut self.calls).into_iter().map(result).collect();
+        self.push(Turn::Results(results));
+        self.stop = None;
+    }
+
+    fn push(&mut self, turn: Turn) {
+        Arc::make_mut(&mut self.conversation).turns.push(turn);
+    }
+}

@@ -1,0 +1,99 @@
+//! What the file tools share.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::Outcome;
+
+const MAX_LINKS: u32 = 40;
+
+/// The real place of a path, with every symbolic link followed, whether or not it exists yet.
+pub fn resolve(workspace: &Path, path: &str) -> PathBuf {
+    fn follow(mut real: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
+        for part in path.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => drop(real.pop()),
+                _ => match fs::read_link(real.join(part)) {
+                    Ok(target) if *links_left > 0 => {
+                        *links_left -= 1;
+                        real = follow(real, &target, links_left);
+                    }
+                    _ => real.push(part),
+                },
+            }
+        }
+        real
+    }
+    let in_home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    follow(workspace.to_owned(), in_home.as_deref().unwrap_or(path.as_ref()), &mut { MAX_LINKS })
+}
+
+/// A path as a model should write it.
+pub fn shown(workspace: &Path, path: &Path) -> String {
+    path.strip_prefix(workspace).ok().filter(|inner| *inner != Path::new("")).unwrap_or(path).display().to_string()
+}
+
+/// Refuses folders, and pipes and devices, which could block for ever.
+pub fn open(path: &Path, as_given: &str) -> Outcome<File> {
+    match fs::metadata(path) {
+        Ok(about) if about.is_dir() => Err(format!("{as_given} is a folder. Use Glob to list its files.")),
+        Ok(about) if !about.is_file() => Err(format!("{as_given} is not a regular file.")),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(format!("{as_given} does not exist. Use Glob to find the right path."))
+        }
+        _ => File::open(path).map_err(|error| format!("Cannot open {as_given}: {error}")),
+    }
+}
+
+/// Keeps other agents' file tools out of a folder until it is dropped, so that two edits of one
+/// file cannot undo each other. A file system without locks goes without.
+pub fn lock_folder_of(path: &Path) -> Option<File> {
+    File::open(path.parent()?).ok().filter(|folder| folder.lock().is_ok())
+}
+
+/// Replaces a file in one step, so that a kill leaves the old content or the new.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let old = crate::store::if_present(fs::metadata(path))?;
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if old.is_some() {
+        // A rename would go through even where the file itself is read-only.
+        File::options().write(true).open(path)?;
+    }
+    let mut builder = tempfile::Builder::new();
+    let folder = path.parent().unwrap_or(path);
+    let mut draft = builder.prefix(".swarm-").permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    draft.as_file_mut().write_all(content)?;
+    if let Some(old) = old {
+        // Only root may give a file away; for anyone else it is already theirs, or becomes so.
+        let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+/// A pattern without a `/` matches at any depth.
+pub fn matcher(pattern: &str) -> Outcome<GlobMatcher> {
+    let anchored =
+        if pattern.contains('/') { pattern.trim_start_matches("./").to_owned() } else { format!("**/{pattern}") };
+    let glob = GlobBuilder::new(&anchored).literal_separator(true).build().map_err(|error| error.to_string())?;
+    Ok(glob.compile_matcher())
+}
+
+/// The files under `root`, in order, without those that git ignores.
+pub fn walk(root: &Path) -> Outcome<impl Iterator<Item = PathBuf> + use<>> {
+    fs::metadata(root).map_err(|error| format!("Cannot search {}: {error}", root.display()))?;
+    let mut walker = ignore::WalkBuilder::new(root);
+    walker
+        .hidden(false)
+        .require_git(false)
+        .sort_by_file_name(Ord::cmp)
+        .filter_entry(|entry| entry.file_name() != ".git");
+    Ok(walker.build().flatten().map(ignore::DirEntry::into_path).filter(|path| path.is_file()))
+}

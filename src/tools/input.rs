@@ -1,0 +1,93 @@
+//! A tool's input: its schema, and reading what a model really sent.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::protocol::{ToolSpec, text};
+
+/// Each field is its name, its JSON type and what it is for. A name that ends in `?` is optional.
+pub fn schema(fields: &[(&str, &str, &str)]) -> Value {
+    let (mut properties, mut required) = (Map::new(), Vec::<&str>::new());
+    for (name, kind, purpose) in fields {
+        let mut property = json!({"type": kind});
+        if !purpose.is_empty() {
+            property["description"] = (*purpose).into();
+        }
+        properties.insert(name.trim_end_matches('?').into(), property);
+        required.extend((!name.ends_with('?')).then_some(*name));
+    }
+    json!({"type": "object", "properties": properties, "required": required})
+}
+
+pub struct Given<'a> {
+    tool: ToolSpec,
+    input: &'a Value,
+}
+
+impl<'a> Given<'a> {
+    pub fn new(tool: ToolSpec, input: &'a Value) -> Self {
+        Self { tool, input }
+    }
+
+    /// Models write `null` for what they leave out, and quote numbers and booleans; both are forgiven.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, String> {
+        let Value::Object(fields) = self.input else {
+            let written = self.input.as_str().map_or_else(|| self.input.to_string(), str::to_owned);
+            return Err(self.complain(&format!("{} is not a JSON object", text::preview(&written, 200))));
+        };
+        let mend = |(name, value): (&String, &Value)| {
+            let wants_text = self.tool.schema["properties"][name].get("type").is_none_or(|kind| kind == "string");
+            let value = match value {
+                Value::String(quoted) if !wants_text && quoted.is_empty() => Value::Null,
+                Value::String(quoted) if !wants_text => serde_json::from_str(quoted).unwrap_or_else(|_| value.clone()),
+                _ => value.clone(),
+            };
+            (!value.is_null()).then(|| (name.clone(), value))
+        };
+        serde_json::from_value(fields.iter().filter_map(mend).collect())
+            .map_err(|error| self.complain(&error.to_string()))
+    }
+
+    fn complain(&self, why: &str) -> String {
+        let required =
+            |name: &str| self.tool.schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
+        let fields = self.tool.schema["properties"].as_object().into_iter().flatten().map(|(name, property)| {
+            format!(
+                "{name} ({}{})",
+                if required(name) { "" } else { "optional " },
+                property["type"].as_str().unwrap_or("any")
+            )
+        });
+        format!("Bad input: {}. {} takes {}.", text::preview(why, 300), self.tool.name, text::list(fields))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    struct Input {
+        path: String,
+        limit: Option<u64>,
+        #[serde(default)]
+        all: bool,
+    }
+
+    fn parse(input: Value) -> Result<Input, String> {
+        let schema = schema(&[("path", "string", ""), ("limit?", "integer", ""), ("all?", "boolean", "")]);
+        Given::new(ToolSpec { name: "Look".into(), description: String::new(), schema }, &input).parse()
+    }
+
+    #[test]
+    fn quoted_numbers_and_nulls_are_forgiven() {
+        let input = json!({"path": "12", "limit": "3", "all": null, "extra": 1});
+        assert_eq!(parse(input), Ok(Input { path: "12".into(), limit: Some(3), all: false }));
+    }
+
+    #[test]
+    fn bad_input_is_answered_with_what_the_tool_takes() {
+        let expected = "Bad input: missing field `path`. Look takes path (string), limit (optional integer), all (optional boolean).";
+        assert_eq!(parse(json!({})).unwrap_err(), expected);
+    }
+}

@@ -1,0 +1,155 @@
+//! The tools, a file each. A tool's failure is a result for the model to read, never the agent's end.
+
+mod agent;
+mod bash;
+mod capture;
+mod edit;
+mod files;
+mod glob;
+mod grep;
+mod input;
+mod read;
+mod send_message;
+mod task_output;
+mod task_stop;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+pub use agent::Delegation;
+pub use bash::Shell;
+
+use crate::protocol::{Answer, Request, Response, ToolCall, ToolSpec};
+
+/// About how much of one tool's output a model is shown.
+pub const MAX_OUTPUT: usize = 30_000;
+
+/// The coordinator, as an agent's tools reach it.
+pub trait Team {
+    async fn ask(&self, request: Request) -> Answer;
+}
+
+/// What one call may use.
+pub struct Context<'a, T> {
+    pub team: &'a T,
+    pub shell: &'a Shell,
+    pub delegation: &'a Delegation,
+    pub place: Place,
+    /// Names this call for good: made again after a restart, it has the same key.
+    pub key: String,
+    /// The transcript position just after the reply that made the call.
+    pub position: u64,
+}
+
+impl<T: Team> Context<'_, T> {
+    async fn ask(&self, request: Request) -> Outcome<Response> {
+        self.team.ask(request).await.map_err(|refusal| refusal.to_string())
+    }
+}
+
+/// Where a call works, and where its output goes.
+#[derive(Clone)]
+pub struct Place {
+    pub workspace: PathBuf,
+    /// The file for output that does not fit.
+    pub spill: PathBuf,
+    /// How many bytes of output the model is shown.
+    pub room: usize,
+}
+
+pub struct Output {
+    pub text: String,
+    /// The id of a message in the mailbox that says the same.
+    pub mail: Option<String>,
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, mail: None }
+    }
+}
+
+pub type Outcome<T = String> = Result<T, String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Read,
+    Write,
+    Edit,
+    Glob,
+    Grep,
+    Bash,
+    Agent,
+    SendMessage,
+    TaskStop,
+    TaskOutput,
+}
+
+impl Tool {
+    pub const WORK: [Self; 6] = [Self::Read, Self::Write, Self::Edit, Self::Glob, Self::Grep, Self::Bash];
+    pub const CONTROL: [Self; 4] = [Self::Agent, Self::SendMessage, Self::TaskStop, Self::TaskOutput];
+
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "Task" | "dispatch_agent" => Some(Self::Agent),
+            _ => Self::WORK.into_iter().chain(Self::CONTROL).find(|tool| tool.name().eq_ignore_ascii_case(name)),
+        }
+    }
+
+    pub fn spec(self, delegation: &Delegation) -> ToolSpec {
+        let (description, schema) = match self {
+            Self::Read => read::spec(),
+            Self::Write => write::spec(),
+            Self::Edit => edit::spec(),
+            Self::Glob => glob::spec(),
+            Self::Grep => grep::spec(),
+            Self::Bash => bash::spec(),
+            Self::Agent => agent::spec(delegation),
+            Self::SendMessage => send_message::spec(),
+            Self::TaskStop => task_stop::spec(),
+            Self::TaskOutput => task_output::spec(),
+        };
+        ToolSpec { name: self.name(), description, schema }
+    }
+
+    /// Whether a call that a crash interrupted can be made again: it changes nothing, or the
+    /// coordinator knows it by its key.
+    pub fn is_repeatable(self) -> bool {
+        !matches!(self, Self::Write | Self::Edit | Self::Bash)
+    }
+
+    /// The file that a call is about, if it must keep its order with other calls about that file.
+    pub fn file_of(self, call: &ToolCall, workspace: &Path) -> Option<PathBuf> {
+        let path =
+            call.input["file_path"].as_str().filter(|_| matches!(self, Self::Read | Self::Write | Self::Edit))?;
+        Some(files::resolve(workspace, path))
+    }
+
+    pub async fn run(self, given: &Value, context: Context<'_, impl Team>) -> Outcome<Output> {
+        let given = input::Given::new(self.spec(context.delegation), given);
+        let text = match self {
+            Self::Read => blocking(read::run, given.parse()?, context.place).await,
+            Self::Write => blocking(write::run, given.parse()?, context.place).await,
+            Self::Edit => blocking(edit::run, given.parse()?, context.place).await,
+            Self::Glob => blocking(glob::run, given.parse()?, context.place).await,
+            Self::Grep => blocking(grep::run, given.parse()?, context.place).await,
+            Self::Bash => bash::run(given.parse()?, &context).await,
+            Self::Agent => return agent::run(given.parse()?, &context).await,
+            Self::SendMessage => send_message::run(given.parse()?, &context).await,
+            Self::TaskStop => task_stop::run(given.parse()?, &context).await,
+            Self::TaskOutput => task_output::run(given.parse()?, &context).await,
+        };
+        text.map(Output::from)
+    }
+}
+
+/// Off the main thread, so that a slow disk does not silence the worker's heartbeat.
+async fn blocking<I: Send + 'static>(tool: fn(I, &Place) -> Outcome, input: I, place: Place) -> Outcome {
+    tokio::task::spawn_blocking(move || tool(input, &place)).await.map_err(|error| error.to_string())?
+}

@@ -1,0 +1,63 @@
+//! The worker's end of its connection to the coordinator.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::io;
+use std::rc::Rc;
+
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
+
+use crate::os::socket::{Lines, write_lines};
+use crate::protocol::{Answer, Assignment, Delivery, Frame, Order, Refusal, Request};
+
+pub struct Link {
+    frames: UnboundedSender<Frame>,
+    assignments: UnboundedSender<Assignment>,
+    asked: Cell<u64>,
+    unanswered: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
+    mail: RefCell<Vec<Delivery>>,
+}
+
+impl Link {
+    pub fn new(writer: OwnedWriteHalf) -> (Rc<Self>, UnboundedReceiver<Assignment>) {
+        let ((frames, outgoing), (assignments, incoming)) = (unbounded_channel(), unbounded_channel());
+        tokio::spawn(write_lines(writer, outgoing));
+        let link =
+            Self { frames, assignments, asked: Cell::new(0), unanswered: RefCell::default(), mail: RefCell::default() };
+        (Rc::new(link), incoming)
+    }
+
+    /// Returns when the coordinator is gone.
+    pub async fn listen(&self, mut orders: Lines<OwnedReadHalf>) -> io::Result<()> {
+        while let Some(order) = orders.next().await? {
+            match order {
+                Order::Answer { id, answer } => {
+                    drop(self.unanswered.borrow_mut().remove(&id).map(|asker| asker.send(answer)))
+                }
+                Order::Assign(assignment) => drop(self.assignments.send(assignment)),
+                Order::Mail(delivery) => self.mail.borrow_mut().push(delivery),
+                Order::Ping => self.tell(Frame::Pong),
+                Order::Setup(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn tell(&self, frame: Frame) {
+        // If this fails the coordinator is gone, which `listen` is about to find.
+        let _ = self.frames.send(frame);
+    }
+
+    pub async fn ask(&self, request: Request) -> Answer {
+        let (id, (asker, answer)) = (self.asked.replace(self.asked.get() + 1), oneshot::channel());
+        self.unanswered.borrow_mut().insert(id, asker);
+        self.tell(Frame::Ask { id, request });
+        answer.await.unwrap_or_else(|_| Err(Refusal::failed("the coordinator is gone")))
+    }
+
+    pub fn take_mail(&self) -> Vec<Delivery> {
+        self.mail.take()
+    }
+}
