@@ -2,6 +2,8 @@
 
 mod agent;
 mod config;
+mod coordinator;
+mod gateway;
 mod model;
 mod os;
 mod protocol;

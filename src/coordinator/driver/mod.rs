@@ -1,0 +1,360 @@
+//! Runs the machine: feeds it what happens, journals what it decides, and then does it.
+
+mod clients;
+mod memory;
+mod post;
+mod workers;
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::AbortHandle;
+use tokio::time::Instant;
+
+use super::State;
+use super::machine::{Action, Asker, Effects, Input, Machine, Now, Purpose};
+use crate::agent::PartialWork;
+use crate::config::Settings;
+use crate::gateway::{Flight, Routes};
+use crate::model::Client;
+use crate::os::process::{self, StopSignal};
+use crate::os::watch::watch;
+use crate::os::{self, tree};
+use crate::protocol::{Address, AgentSpec, Answer, Entry, Event, Name, Order, Refusal, Request, TaskId};
+use crate::store::{Log, Reader, Syncer, TeamDir, TeamFile};
+use clients::Clients;
+use post::PostOffice;
+use workers::Workers;
+
+/// The asker of [`Launch::opening`].
+const OWNER: Asker = Asker { connection: 0, id: 0 };
+
+/// All that a coordinator starts from. Whoever runs it holds the team's lock.
+pub struct Launch {
+    pub team: TeamDir,
+    pub workspace: PathBuf,
+    pub state: State,
+    pub settings: Settings,
+    pub routes: Routes,
+    pub teammates: Vec<AgentSpec>,
+    pub opening: Option<Request>,
+    pub until: Until,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Until {
+    Stopped,
+    /// No task is left.
+    Idle,
+    /// The opening request is dealt with. No agent is started.
+    Answered,
+}
+
+pub struct Finished {
+    pub state: State,
+    pub opening: Option<Answer>,
+    pub signal: Option<StopSignal>,
+}
+
+pub trait Observer {
+    /// The entry is in the journal, and part of the state.
+    fn entry(&mut self, entry: &Entry, state: &State);
+
+    /// Every socket listens.
+    fn ready(&mut self, _: &State) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Unwatched;
+
+impl Observer for Unwatched {
+    fn entry(&mut self, _: &Entry, _: &State) {}
+}
+
+/// What the driver's helpers report.
+enum Report {
+    Input(Input),
+    Connected {
+        connection: u64,
+        orders: UnboundedSender<Order>,
+    },
+    Closed {
+        connection: u64,
+    },
+    /// Files in the mailbox folder have changed; `None` if any may have.
+    Changed(Option<Vec<std::ffi::OsString>>),
+}
+
+#[derive(Clone)]
+struct Reporter(UnboundedSender<Report>);
+
+impl Reporter {
+    /// False once the coordinator has stopped.
+    fn report(&self, report: Report) -> bool {
+        self.0.send(report).is_ok()
+    }
+
+    fn input(&self, input: Input) -> bool {
+        self.report(Report::Input(input))
+    }
+}
+
+struct Driver<'a> {
+    machine: Machine,
+    team: TeamDir,
+    workspace: PathBuf,
+    journal: Log,
+    syncer: Syncer,
+    post: PostOffice,
+    workers: Workers,
+    clients: Clients,
+    connections: HashMap<u64, UnboundedSender<Order>>,
+    client: Arc<Client>,
+    calls: HashMap<Name, AbortHandle>,
+    reporter: Reporter,
+    /// The outcomes of actions, which the machine hears before anything else.
+    follow_ups: VecDeque<Input>,
+    observer: &'a mut dyn Observer,
+    epoch: Instant,
+    opening: Option<Answer>,
+    signal: Option<StopSignal>,
+}
+
+/// Runs a team until it stops. `leave` ends a team that serves, like a signal.
+pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future<Output = ()>) -> Result<Finished> {
+    let Launch { team, workspace, state, settings, routes, teammates, opening, until } = launch;
+    let signal = process::stop_signal().context("cannot catch signals")?;
+    process::raise_open_files_limit();
+    let everyone = [tree::mark(team.root(), None)];
+    if state.coordinator.is_some() {
+        tree::sweep(&everyone);
+    }
+    let (reporter, reports) = unbounded_channel();
+    let reporter = Reporter(reporter);
+    let mut driver = Driver {
+        journal: Log::open(&team.journal())?,
+        syncer: Syncer::start()?,
+        post: PostOffice::new(team.clone()),
+        workers: Workers::start(&team, &workspace, &settings, routes.catalog().secret_variables(), reporter.clone())?,
+        clients: Clients::listen(team.control_socket(), reporter.clone())?,
+        machine: Machine::new(state, settings, team.clone(), routes, fastrand::u64(..)),
+        team,
+        workspace,
+        connections: HashMap::new(),
+        client: Arc::default(),
+        calls: HashMap::new(),
+        reporter,
+        follow_ups: VecDeque::new(),
+        observer,
+        epoch: Instant::now(),
+        opening: None,
+        signal: None,
+    };
+    let stop = async {
+        tokio::select! {
+            signal = signal => Some(signal),
+            () = leave => None,
+        }
+    };
+    let outcome = match driver.start(teammates, opening, until) {
+        Ok(()) => driver.serve(reports, stop, until).await,
+        failed => failed,
+    };
+    let Driver { machine, syncer, clients, connections, workers, opening, signal, .. } = driver;
+    drop((connections, workers));
+    if outcome.is_err() {
+        tree::sweep(&everyone);
+    }
+    clients.close().await;
+    syncer.finish();
+    outcome.map(|()| Finished { state: machine.into_state(), opening, signal })
+}
+
+impl Driver<'_> {
+    fn start(&mut self, teammates: Vec<AgentSpec>, opening: Option<Request>, until: Until) -> Result<()> {
+        if until == Until::Answered {
+            self.feed(Input::Stop)?;
+        }
+        // Watching first, so that no line falls between reading and watching.
+        let reporter = self.reporter.clone();
+        watch(&self.team.mailboxes(), self.team.root(), move |files| reporter.report(Report::Changed(files)))?;
+        let mail = self.post.load(&mut self.follow_ups)?;
+        self.syncer.mark(self.team.team_file());
+        self.feed(Input::Start { pid: std::process::id(), teammates, mail })?;
+        opening.map_or(Ok(()), |request| self.feed(Input::Command { asker: OWNER, request }))
+    }
+
+    async fn serve(
+        &mut self,
+        mut reports: UnboundedReceiver<Report>,
+        stop: impl Future<Output = Option<StopSignal>>,
+        until: Until,
+    ) -> Result<()> {
+        let (mut stop, mut timer) = (pin!(stop), pin!(tokio::time::sleep_until(self.epoch)));
+        let (mut is_ready, mut is_stopping) = (false, false);
+        while !self.machine.has_stopped() {
+            let was_refused = matches!(self.opening, Some(Err(_)));
+            if !is_stopping && (was_refused || until == Until::Idle && self.machine.is_idle()) {
+                is_stopping = true;
+                self.feed(Input::Stop)?;
+                continue;
+            }
+            if !is_ready && !is_stopping && self.machine.is_ready() {
+                is_ready = true;
+                self.observer.ready(self.machine.state())?;
+            }
+            let deadline = self.machine.deadline().map(|at| self.epoch + Duration::from_millis(at));
+            if let Some(deadline) = deadline.filter(|deadline| *deadline != timer.deadline()) {
+                timer.as_mut().reset(deadline);
+            }
+            tokio::select! {
+                biased;
+                signal = &mut stop, if !is_stopping => {
+                    (self.signal, is_stopping) = (signal, true);
+                    self.feed(Input::Stop)?;
+                }
+                () = &mut timer, if deadline.is_some() => {
+                    self.clients.keep_listening();
+                    self.feed(Input::Tick)?;
+                }
+                Some(report) = reports.recv() => self.hear(report)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, report: Report) -> Result<()> {
+        match report {
+            Report::Connected { connection, orders } => drop(self.connections.insert(connection, orders)),
+            Report::Closed { connection } => drop(self.connections.remove(&connection)),
+            Report::Changed(files) => {
+                self.clients.keep_listening();
+                self.post.look_at(files, &mut self.follow_ups);
+            }
+            Report::Input(input) => {
+                match &input {
+                    // A line just added by hand must count for what is being waited for.
+                    Input::Command { request: Request::Wait(Address::Agent { name, .. }), .. } => {
+                        self.post.refresh(name, &mut self.follow_ups);
+                    }
+                    Input::Exited { agent, .. } => self.workers.forget(agent),
+                    _ => {}
+                }
+                self.follow_ups.push_back(input);
+            }
+        }
+        self.work_off()
+    }
+
+    fn feed(&mut self, input: Input) -> Result<()> {
+        self.follow_ups.push_front(input);
+        self.work_off()
+    }
+
+    fn work_off(&mut self) -> Result<()> {
+        while let Some(input) = self.follow_ups.pop_front() {
+            let now = Now { wall: os::wall_clock(), steady: self.epoch.elapsed().as_millis() as u64 };
+            let Effects { entries, actions } = self.machine.handle(input, now);
+            if let Err(error) = self.write_journal(&entries) {
+                // What was decided is not on the record, so none of it may happen.
+                for action in actions {
+                    if let Action::Answer { to, .. } = action {
+                        self.answer(to, Err(Refusal::failed(&error)));
+                    }
+                }
+                return Err(cannot_go_on(error));
+            }
+            entries.iter().for_each(|entry| self.observer.entry(entry, self.machine.state()));
+            actions.into_iter().try_for_each(|action| self.act(action))?;
+        }
+        Ok(())
+    }
+
+    fn write_journal(&mut self, entries: &[Entry]) -> crate::store::Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        for entry in entries {
+            self.journal.stage(entry)?;
+            // By now the worker has written its transcript up to here.
+            if let Event::CallStarted { agent, .. } | Event::WorkerExited { agent, .. } = &entry.event {
+                self.syncer.mark(self.team.transcript(agent));
+            }
+        }
+        self.syncer.mark(self.team.journal());
+        self.journal.flush()
+    }
+
+    fn act(&mut self, action: Action) -> Result<()> {
+        match action {
+            Action::Answer { to, answer } => self.answer(to, answer),
+            Action::Tell { agent, order } => self.workers.tell(&agent, order),
+            Action::Launch(spec) => {
+                let connection = self.clients.next_connection();
+                self.connections.insert(connection, self.workers.launch(spec, connection));
+            }
+            Action::EndWorker { agent, sweep } => self.workers.end(&agent, sweep),
+            Action::Send(flight) => self.send(flight),
+            Action::Cancel { agent } => self.calls.remove(&agent).iter().for_each(AbortHandle::abort),
+            Action::Post { to, message, purpose } => {
+                let posted = to.iter().try_for_each(|owner| self.post.append(owner, &message, &mut self.follow_ups));
+                to.iter().for_each(|owner| self.syncer.mark(self.team.mailbox(owner)));
+                match (posted, purpose) {
+                    (Err(error), Purpose::Announcement(_)) => return Err(cannot_go_on(error)),
+                    (posted, purpose) => self
+                        .follow_ups
+                        .push_back(Input::Posted { purpose, error: posted.err().map(|error| error.to_string()) }),
+                }
+            }
+            Action::MarkRead { agent, ids } => self.post.mark_read(&agent, &ids, &mut self.follow_ups),
+            Action::Salvage { agent, task } => {
+                self.follow_ups.push_back(Input::Salvaged { task, work: self.salvage(&agent, task) })
+            }
+            Action::StoreSettings(settings) => {
+                TeamFile::new(self.workspace.clone(), settings).write(&self.team).map_err(cannot_go_on)?
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, to: Asker, answer: Answer) {
+        if to == OWNER {
+            self.opening = Some(answer);
+        } else if let Some(orders) = self.connections.get(&to.connection) {
+            let _ = orders.send(Order::Answer { id: to.id, answer });
+        }
+    }
+
+    fn send(&mut self, Flight { id, call, cap, .. }: Flight) {
+        let (client, reporter, agent) = (self.client.clone(), self.reporter.clone(), call.agent.clone());
+        let task = tokio::spawn(async move {
+            let began = || {
+                reporter.input(Input::CallBegan { agent: call.agent.clone() });
+            };
+            let outcome = client.call(&call.route.target, &call.draft, cap, call.attempt, began).await;
+            if let Err(error) = &outcome {
+                tracing::info!(agent = %call.agent, attempt = call.attempt, %error, "a model call failed");
+            }
+            reporter.input(Input::CallEnded { agent: call.agent, flight: id, outcome });
+        });
+        self.calls.insert(agent, task.abort_handle());
+    }
+
+    fn salvage(&self, agent: &Name, task: TaskId) -> String {
+        let mut work = PartialWork::of(task);
+        match Reader::new(self.team.transcript(agent)).read(|record| work.add(&record)) {
+            Ok(_) => work.into_text(),
+            Err(error) => format!("Its work so far is not known: {error}"),
+        }
+    }
+}
+
+fn cannot_go_on(error: crate::store::FileError) -> anyhow::Error {
+    anyhow!("{error}. The team has stopped and nothing is lost: mend that, then run `swarm resume`")
+}

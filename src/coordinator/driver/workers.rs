@@ -1,0 +1,208 @@
+//! Worker processes: starting them, talking to them, and seeing them out.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::mpsc;
+
+use anyhow::{Context, Result};
+use tokio::net::UnixStream;
+use tokio::process::Child;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
+
+use super::memory::MemoryWatch;
+use super::{Input, Report, Reporter};
+use crate::config::Settings;
+use crate::os::socket::{self, Lines};
+use crate::os::{process, tree};
+use crate::protocol::{AgentSpec, Exit, Name, Order, Setup};
+use crate::store::{self, Mailbox, TeamDir};
+
+type Started = Result<(Child, UnixStream)>;
+
+pub struct Workers {
+    handles: HashMap<Name, Handle>,
+    setup: Setup,
+    staff: Staff,
+}
+
+struct Handle {
+    orders: UnboundedSender<Order>,
+    /// Ends the process; the value says whether to sweep up after it.
+    end: Option<oneshot::Sender<bool>>,
+}
+
+/// Starting a process and sweeping after one both block, so each has a thread.
+#[derive(Clone)]
+struct Staff {
+    team: TeamDir,
+    reporter: Reporter,
+    launcher: mpsc::Sender<(AgentSpec, oneshot::Sender<Started>)>,
+    sweeper: mpsc::Sender<(OsString, oneshot::Sender<()>)>,
+    memory: MemoryWatch,
+}
+
+impl Workers {
+    pub fn start(
+        team: &TeamDir,
+        workspace: &Path,
+        settings: &Settings,
+        secrets: BTreeSet<String>,
+        reporter: Reporter,
+    ) -> Result<Self> {
+        let log = team.log("workers.log");
+        let log = File::options()
+            .append(true)
+            .create(true)
+            .open(&log)
+            .with_context(|| format!("cannot open {}", log.display()))?;
+        let ((launcher, launches), (sweeper, sweeps)) = (mpsc::channel(), mpsc::channel());
+        let (runtime, own_team) = (tokio::runtime::Handle::current(), team.clone());
+        // A worker dies with the thread that started it, so this one lives as long as the workers should.
+        std::thread::Builder::new().name("launcher".into()).spawn(move || {
+            let _in_runtime = runtime.enter();
+            for (spec, started) in launches {
+                let _ = oneshot::Sender::send(started, launch(&own_team, &spec, &secrets, &log));
+            }
+        })?;
+        std::thread::Builder::new().name("sweeper".into()).spawn(move || sweep_in_batches(&sweeps))?;
+        let memory = MemoryWatch::start(settings.max_memory, reporter.clone())?;
+        let setup = Setup {
+            team: team.name().clone(),
+            team_dir: team.root().to_owned(),
+            workspace: workspace.to_owned(),
+            name: Name::lead(),
+            mode: settings.mode,
+            max_depth: settings.max_depth,
+        };
+        Ok(Self {
+            handles: HashMap::new(),
+            setup,
+            staff: Staff { team: team.clone(), reporter, launcher, sweeper, memory },
+        })
+    }
+
+    /// Returns where to send the answers to its questions.
+    pub fn launch(&mut self, spec: AgentSpec, connection: u64) -> UnboundedSender<Order> {
+        let ((orders, outgoing), (end, ended)) = (unbounded_channel(), oneshot::channel());
+        let _ = orders.send(Order::Setup(Box::new(Setup { name: spec.name.clone(), ..self.setup.clone() })));
+        self.handles.insert(spec.name.clone(), Handle { orders: orders.clone(), end: Some(end) });
+        tokio::spawn(self.staff.clone().attend(spec, connection, outgoing, ended));
+        orders
+    }
+
+    pub fn tell(&self, agent: &Name, order: Order) {
+        // If this fails the worker is dead, and its replacement is told everything anew.
+        let _ = self.handles.get(agent).map(|handle| handle.orders.send(order));
+    }
+
+    pub fn end(&mut self, agent: &Name, sweep: bool) {
+        let _ = self.handles.get_mut(agent).and_then(|handle| handle.end.take()).map(|end| end.send(sweep));
+    }
+
+    pub fn forget(&mut self, agent: &Name) {
+        self.handles.remove(agent);
+    }
+}
+
+impl Staff {
+    /// One process, from start to end. `Exited` is the last that the machine hears of it.
+    async fn attend(
+        self,
+        spec: AgentSpec,
+        connection: u64,
+        orders: UnboundedReceiver<Order>,
+        end: oneshot::Receiver<bool>,
+    ) {
+        let (agent, (started, starting)) = (spec.name.clone(), oneshot::channel());
+        let _ = self.launcher.send((spec, started));
+        let exit = match starting.await.map_err(anyhow::Error::from).flatten() {
+            Ok((child, link)) => self.converse(&agent, connection, child, link, orders, end).await,
+            Err(error) => Exit::NotStarted(format!("{error:#}")),
+        };
+        let _ = std::fs::remove_file(self.team.socket(&agent));
+        tracing::debug!(%agent, %exit, "a worker has ended");
+        self.reporter.report(Report::Closed { connection });
+        self.reporter.input(Input::Exited { agent, exit });
+    }
+
+    async fn converse(
+        &self,
+        agent: &Name,
+        connection: u64,
+        mut child: Child,
+        mut link: UnixStream,
+        orders: UnboundedReceiver<Order>,
+        end: oneshot::Receiver<bool>,
+    ) -> Exit {
+        let pid = child.id().unwrap_or_default();
+        let watched = self.memory.watch(agent, pid);
+        self.reporter.input(Input::Launched { agent: agent.clone(), pid });
+        let (reader, writer) = link.split();
+        let listen = async {
+            let mut frames = Lines::new(reader);
+            while let Ok(Some(frame)) =
+                frames.next().await.inspect_err(|error| tracing::info!(%agent, %error, "the link broke"))
+            {
+                self.reporter.input(Input::Frame { agent: agent.clone(), connection, frame });
+            }
+        };
+        // A failed write ends nothing: what the worker said before it died is still to be read.
+        let speak = async {
+            let _ = socket::write_lines(writer, orders).await;
+            std::future::pending().await
+        };
+        let sweep = tokio::select! {
+            () = listen => true,
+            () = speak => true,
+            sweep = end => sweep.unwrap_or(true),
+        };
+        drop(watched);
+        let _ = child.start_kill();
+        let exit = child.wait().await.map_or(Exit::Code(-1), process::exit_of);
+        if sweep {
+            let (swept, sweeping) = oneshot::channel();
+            let _ = self.sweeper.send((tree::mark(self.team.root(), Some(agent)), swept));
+            let _ = sweeping.await;
+        }
+        exit
+    }
+}
+
+fn launch(team: &TeamDir, spec: &AgentSpec, secrets: &BTreeSet<String>, log: &File) -> Started {
+    let (meta, path) = (team.meta(&spec.name), team.socket(&spec.name));
+    if !matches!(store::read_json::<AgentSpec>(&meta), Ok(Some(_))) {
+        store::write_json(&meta, spec)?;
+    }
+    Mailbox::new(team, &spec.name).create()?;
+    let listener = socket::listen(&path).with_context(|| format!("cannot listen at {}", path.display()))?;
+    let link = std::os::unix::net::UnixStream::connect(&path)?;
+    link.set_nonblocking(true)?;
+    let link = UnixStream::from_std(link)?;
+
+    let mut command = process::own_program(secrets);
+    command
+        .arg("worker")
+        .arg("--")
+        .arg(spec.name.at(team.name()))
+        .env(tree::MARK, tree::mark(team.root(), Some(&spec.name)));
+    // In a group of its own, so that Ctrl-C reaches only the coordinator.
+    command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(log.try_clone()?).process_group(0);
+    Ok((tokio::process::Command::from(command).spawn()?, link))
+}
+
+/// One pass over `/proc` serves all the workers that have died since the last.
+fn sweep_in_batches(sweeps: &mpsc::Receiver<(OsString, oneshot::Sender<()>)>) {
+    while let Ok(first) = sweeps.recv() {
+        let (marks, waiting): (Vec<_>, Vec<_>) = [first].into_iter().chain(sweeps.try_iter()).unzip();
+        tree::sweep(&marks);
+        for swept in waiting {
+            let _ = swept.send(());
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What goes into the machine, and what comes out.
+
+use crate::config::Settings;
+use crate::gateway::Flight;
+use crate::model::ModelError;
+use crate::protocol::{AgentSpec, Answer, Entry, Exit, Frame, Message, Millis, Name, Order, Reply, Request, TaskId};
+
+#[derive(Clone, Copy)]
+pub struct Now {
+    /// For the record.
+    pub wall: Millis,
+    /// For timers: it is never set back, and stands still while the machine sleeps.
+    pub steady: Millis,
+}
+
+/// A question on one connection. An answer to a connection that has closed goes nowhere.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Asker {
+    pub connection: u64,
+    pub id: u64,
+}
+
+#[derive(Clone)]
+pub enum Input {
+    /// The first input, with the teammates to add and the unread mail in the files.
+    Start {
+        pid: u32,
+        teammates: Vec<AgentSpec>,
+        mail: Vec<(Name, Vec<Message>)>,
+    },
+    Stop,
+    /// The machine's deadline has come.
+    Tick,
+    Command {
+        asker: Asker,
+        request: Request,
+    },
+    Frame {
+        agent: Name,
+        connection: u64,
+        frame: Frame,
+    },
+    Launched {
+        agent: Name,
+        pid: u32,
+    },
+    /// The process is gone, with its commands, and no more of its frames will come.
+    Exited {
+        agent: Name,
+        exit: Exit,
+    },
+    OverMemory {
+        agent: Name,
+        pid: u32,
+        bytes: u64,
+    },
+    CallBegan {
+        agent: Name,
+    },
+    CallEnded {
+        agent: Name,
+        flight: u64,
+        outcome: Result<Reply, ModelError>,
+    },
+    /// New unread lines in a mailbox, whoever wrote them.
+    Mail {
+        to: Name,
+        messages: Vec<Message>,
+    },
+    /// Follows the `Mail` inputs of an [`Action::Post`], with nothing between.
+    Posted {
+        purpose: Purpose,
+        error: Option<String>,
+    },
+    Salvaged {
+        task: TaskId,
+        work: String,
+    },
+    Warning(String),
+}
+
+#[derive(Clone)]
+pub enum Purpose {
+    Letter { asker: Asker, sender: Option<Name>, to: Vec<Name> },
+    Announcement(TaskId),
+}
+
+pub enum Action {
+    Answer {
+        to: Asker,
+        answer: Answer,
+    },
+    Tell {
+        agent: Name,
+        order: Order,
+    },
+    Launch(AgentSpec),
+    /// With `sweep`, commands may be running, and must be gone before `Exited`.
+    EndWorker {
+        agent: Name,
+        sweep: bool,
+    },
+    Send(Flight),
+    Cancel {
+        agent: Name,
+    },
+    /// Appends to each mailbox that does not hold the message yet.
+    Post {
+        to: Vec<Name>,
+        message: Message,
+        purpose: Purpose,
+    },
+    MarkRead {
+        agent: Name,
+        ids: Vec<String>,
+    },
+    /// Reads a task's partial work from its transcript.
+    Salvage {
+        agent: Name,
+        task: TaskId,
+    },
+    StoreSettings(Settings),
+}
+
+/// The entries must be in the journal before any of the actions is taken.
+#[derive(Default)]
+pub struct Effects {
+    pub entries: Vec<Entry>,
+    pub actions: Vec<Action>,
+}

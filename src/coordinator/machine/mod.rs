@@ -1,0 +1,259 @@
+//! The coordinator's decisions: `(state, input, now) → effects`, with no I/O.
+//!
+//! An input changes some facts, and then [`Machine::settle`] brings the agents concerned into line
+//! with them. Recovery is the same: replay the journal, then settle everyone.
+
+mod calls;
+mod io;
+mod mail;
+mod requests;
+#[cfg(test)]
+mod simulation;
+mod slots;
+mod spawn;
+mod supervision;
+mod tasks;
+
+use std::collections::{BTreeSet, HashMap};
+
+pub use io::{Action, Asker, Effects, Input, Now, Purpose};
+
+use super::State;
+use crate::config::Settings;
+use crate::gateway::{Gateway, Measured, Routes};
+use crate::protocol::{AgentSpec, Answer, Delivery, Entry, Event, Frame, Message, Millis, Name, Order, TaskId};
+use crate::store::TeamDir;
+use calls::OpenCall;
+use slots::Slots;
+use supervision::Process;
+
+pub struct Machine {
+    state: State,
+    settings: Settings,
+    team: TeamDir,
+    routes: Routes,
+    gateway: Gateway,
+    live: HashMap<Name, Live>,
+    slots: Slots,
+    /// Those who wait for one task; see also [`Live::waiters`].
+    waiters: HashMap<TaskId, Vec<Asker>>,
+    timers: BTreeSet<(Millis, Timer)>,
+    heartbeat_is_set: bool,
+    processes: usize,
+    stopping: bool,
+    dice: fastrand::Rng,
+    now: Now,
+    effects: Effects,
+}
+
+/// What is known of an agent only while this coordinator runs.
+#[derive(Default)]
+struct Live {
+    process: Process,
+    /// When it crashed, within the last minute.
+    crashes: Vec<Millis>,
+    /// It gets a process although its last task failed or was killed.
+    summoned: bool,
+    /// Mail and prompts that it has not reported taking. A mailbox with no agent yet has this too.
+    inbox: Vec<Delivery>,
+    /// Those who wait for it to have nothing left to do.
+    waiters: Vec<Asker>,
+    last_call: Option<Measured>,
+    /// The last number given to a namesake.
+    namesakes: u32,
+    run: Run,
+}
+
+/// The part of that which ends with the agent's task.
+#[derive(Default)]
+struct Run {
+    /// Its current process has been told of the task.
+    assigned: bool,
+    resting: Option<Asker>,
+    call: Option<OpenCall>,
+    clock: slots::Clock,
+    warning: Option<Delivery>,
+    /// Once there is one, the task ends as soon as nothing of it is running.
+    result: Option<String>,
+}
+
+/// A timer is only a reminder to look: what is due is decided from the state.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Heartbeat,
+    Agent(Name),
+}
+
+impl Machine {
+    pub fn new(state: State, settings: Settings, team: TeamDir, routes: Routes, seed: u64) -> Self {
+        Self {
+            gateway: Gateway::new(settings.max_requests),
+            state,
+            settings,
+            team,
+            routes,
+            live: HashMap::new(),
+            slots: Slots::default(),
+            waiters: HashMap::new(),
+            timers: BTreeSet::new(),
+            heartbeat_is_set: false,
+            processes: 0,
+            stopping: false,
+            dice: fastrand::Rng::with_seed(seed),
+            now: Now { wall: 0, steady: 0 },
+            effects: Effects::default(),
+        }
+    }
+
+    pub fn handle(&mut self, input: Input, now: Now) -> Effects {
+        self.now = now;
+        match input {
+            Input::Start { pid, teammates, mail } => self.start(pid, teammates, mail),
+            Input::Stop => self.stop(),
+            Input::Tick => self.tick(),
+            Input::Command { asker, request } => self.serve_user(asker, request),
+            Input::Frame { agent, connection, frame } => self.hear(&agent, connection, frame),
+            Input::Launched { agent, pid } => self.launched(&agent, pid),
+            Input::Exited { agent, exit } => self.exited(&agent, exit),
+            Input::OverMemory { agent, pid, bytes } => self.over_memory(&agent, pid, bytes),
+            Input::CallBegan { agent } => self.gateway.began(&agent, now.steady),
+            Input::CallEnded { agent, flight, outcome } => self.call_ended(&agent, flight, outcome),
+            Input::Mail { to, messages } => self.mail_arrived(&to, messages),
+            Input::Posted { purpose, error } => self.posted(purpose, error),
+            Input::Salvaged { task, work } => self.salvaged(task, work),
+            Input::Warning(text) => self.record(Event::Warning { text }),
+        }
+        // A refused call frees a slot, and a task that gets one may have a call waiting.
+        while self.fill_slot() || self.dispatch_call() {}
+        if self.stopping && self.processes == 0 && !self.has_stopped() && !self.awaits_the_driver() {
+            self.record(Event::TeamStopped);
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When the next [`Input::Tick`] is due, in steady time.
+    pub fn deadline(&self) -> Option<Millis> {
+        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.gateway.deadline()).min()
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
+    /// Every agent that should have a process has one that listens.
+    pub fn is_ready(&self) -> bool {
+        self.live.values().all(|live| live.process != Process::Starting)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.state.open.is_empty()
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.stopping && self.state.coordinator.is_none()
+    }
+
+    fn awaits_the_driver(&self) -> bool {
+        self.effects.actions.iter().any(|action| matches!(action, Action::Post { .. } | Action::Salvage { .. }))
+    }
+
+    fn start(&mut self, pid: u32, teammates: Vec<AgentSpec>, mail: Vec<(Name, Vec<Message>)>) {
+        self.record(Event::TeamStarted { pid });
+        for agent in [AgentSpec::lead()].into_iter().chain(teammates) {
+            if !self.state.agents.contains_key(&agent.name) {
+                self.record(Event::AgentCreated { agent });
+            }
+        }
+        self.live(&Name::lead()).summoned = true;
+        for (name, agent) in &self.state.agents {
+            let live = self.live.entry(name.clone()).or_default();
+            live.inbox = agent.prompts.clone();
+            live.run.call = agent.kept_answer.clone().map(OpenCall::kept);
+        }
+        for (to, messages) in mail {
+            self.file_mail(&to, messages);
+        }
+        let mut open: Vec<TaskId> = self.state.open.iter().copied().collect();
+        open.sort_by_key(|task| self.state.tasks.get_index_of(task));
+        open.into_iter().for_each(|task| self.take_up(task));
+        self.settle_all();
+    }
+
+    fn stop(&mut self) {
+        self.stopping = true;
+        for name in self.state.agents.keys().cloned().collect::<Vec<_>>() {
+            self.cancel_call(&name, "the team was stopped");
+            self.settle(&name);
+        }
+    }
+
+    fn tick(&mut self) {
+        while self.timers.first().is_some_and(|(at, _)| *at <= self.now.steady) {
+            match self.timers.pop_first() {
+                Some((_, Timer::Agent(name))) => self.settle(&name),
+                _ => self.check_heartbeats(),
+            }
+        }
+    }
+
+    fn hear(&mut self, agent: &Name, connection: u64, frame: Frame) {
+        let is_up = self.note_heartbeat(agent);
+        match frame {
+            Frame::Ask { id, request } if is_up => self.serve_agent(agent, Asker { connection, id }, request),
+            Frame::Taken(ids) => self.taken(agent, ids),
+            Frame::Warning(text) => self.record(Event::Warning { text }),
+            Frame::Ask { .. } | Frame::Pong => {}
+        }
+    }
+
+    /// Does whatever is due for one agent. It is safe to call at any time, and as often as one likes.
+    fn settle(&mut self, name: &Name) {
+        if !self.state.agents.contains_key(name) {
+            return;
+        }
+        self.enforce_deadlines(name);
+        self.wake(name);
+        self.supervise(name);
+        self.end_rest(name);
+        self.conclude(name);
+        self.answer_waiters(name);
+    }
+
+    fn settle_all(&mut self) {
+        self.state.agents.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.settle(name));
+    }
+
+    fn record(&mut self, event: Event) {
+        let entry = Entry { at: self.now.wall, event };
+        self.state.apply(&entry);
+        self.effects.entries.push(entry);
+    }
+
+    fn act(&mut self, action: Action) {
+        self.effects.actions.push(action);
+    }
+
+    fn answer(&mut self, to: Asker, answer: Answer) {
+        self.act(Action::Answer { to, answer });
+    }
+
+    fn tell(&mut self, agent: &Name, order: Order) {
+        if self.is_up(agent) {
+            self.act(Action::Tell { agent: agent.clone(), order });
+        }
+    }
+
+    /// Returns when the reminder is due.
+    fn remind(&mut self, agent: &Name, after: Millis) -> Millis {
+        self.timers.insert((self.now.steady + after, Timer::Agent(agent.clone())));
+        self.now.steady + after
+    }
+
+    fn live(&mut self, name: &Name) -> &mut Live {
+        self.live.entry(name.clone()).or_default()
+    }
+}

@@ -1,0 +1,185 @@
+//! What users and agents may ask for. `None` in place of a response means that it comes later.
+
+use super::{Action, Asker, Machine};
+use crate::coordinator::directory::Found;
+use crate::coordinator::state::Phase;
+use crate::protocol::{
+    Address, Budgets, Ending, Event, Name, Reason, Refusal, Request, Response, TaskId, check_text, text,
+};
+
+pub(super) type Served = Result<Option<Response>, Refusal>;
+
+impl Machine {
+    pub(super) fn serve_user(&mut self, asker: Asker, request: Request) {
+        let served = match request {
+            Request::Post { id, from, to, text } => self.post_letter(asker, None, &to, id, &from, text),
+            Request::Wait(address) => self.wait(asker, &address),
+            Request::Output(address) => self.output(&address),
+            Request::Kill(address) => self.kill(asker, None, &address),
+            _ if self.stopping => Err(Refusal::failed("the team is stopping")),
+            Request::Prompt(prompt) => self.prompt(prompt),
+            Request::Spawn(spawn) => self.spawn(None, spawn),
+            Request::Resume { agent, budgets } => self.resume(&agent, budgets),
+            _ => Err(Refusal::mistake("only an agent can ask for that")),
+        };
+        self.reply(asker, served);
+    }
+
+    pub(super) fn serve_agent(&mut self, agent: &Name, asker: Asker, request: Request) {
+        let running =
+            self.state.unfinished_task(agent).filter(|task| task.phase == Phase::Running).map(|task| task.spec.id);
+        if !matches!(request, Request::Call { .. } | Request::Post { .. }) {
+            self.forget_answer(agent);
+        }
+        let served = match (request, running) {
+            (Request::Post { id, from, to, text }, _) => self.post_letter(asker, None, &to, id, &from, text),
+            (_, None) => Err(Refusal::failed("this agent has no task")),
+            (Request::Call { position, conversation }, Some(task)) => {
+                self.call(agent, task, asker, position, &conversation)
+            }
+            (Request::Spawn(spawn), Some(task)) => self.spawn(Some(task), spawn),
+            (Request::Send { id, to, text }, _) => self.post_letter(asker, Some(agent), &to, id, agent.as_str(), text),
+            (Request::Output(address), _) => self.output(&address),
+            (Request::Kill(address), Some(task)) => self.kill(asker, Some(task), &address),
+            (Request::Wait(address), Some(task)) => self.wait(asker, &address).inspect(|response| {
+                if response.is_none() {
+                    self.release_slot(task);
+                }
+            }),
+            (Request::Rest, _) => {
+                self.live(agent).run.resting = Some(asker);
+                self.settle(agent);
+                Ok(None)
+            }
+            (Request::Complete(result), Some(task)) => Ok(Some(self.complete(task, result))),
+            (Request::Fail(ending), Some(task)) => {
+                self.stop_task(task, ending);
+                Ok(None)
+            }
+            (Request::Prompt(_) | Request::Resume { .. }, _) => Err(Refusal::mistake("only the user can ask for that")),
+        };
+        self.reply(asker, served);
+    }
+
+    fn reply(&mut self, asker: Asker, served: Served) {
+        if let Some(answer) = served.transpose() {
+            self.answer(asker, answer);
+        }
+    }
+
+    /// A new prompt revives the lead and renews the team's budgets.
+    fn prompt(&mut self, prompt: String) -> Served {
+        let lead = Name::lead();
+        check_text("prompt", &prompt)?;
+        self.routes.to(None, &self.settings)?;
+        let unfinished = self.state.unfinished_task(&lead).map(|task| task.spec.id);
+        if unfinished.is_some() && self.state.halted(&lead).is_some() {
+            return Err(Refusal::failed("the lead is being stopped; try again"));
+        }
+        self.record(Event::BudgetRenewed);
+        let task = match unfinished {
+            Some(task) => {
+                self.record(Event::PromptAdded { task, prompt });
+                self.deliver_latest_prompt(&lead);
+                task
+            }
+            None => {
+                let spec = self.next_task_of(&lead, &prompt);
+                self.create_task(spec, Some(prompt))
+            }
+        };
+        self.settle_all();
+        Ok(Some(Response::Started { task, agent: lead }))
+    }
+
+    fn resume(&mut self, address: &Address, budgets: Budgets) -> Served {
+        let agent = self.state.find(address, &self.team)?.agent().clone();
+        let mut settings = self.settings.clone();
+        settings.set_budgets(budgets);
+        self.routes.to(self.state.agents[&agent].spec.model.as_deref(), &settings)?;
+        let task = match self.state.latest_task(&agent).map(|task| (&task.phase, &task.spec)) {
+            Some((Phase::Pending | Phase::Running, spec)) => spec.id,
+            Some((Phase::Ended(ended), spec)) if ended.reason.is_some() => {
+                let prompt =
+                    format!("Your work was cut short: {}. You may go on now, from where you stopped.", ended.summary);
+                let spec = self.next_task_of(&agent, &spec.description.clone());
+                self.create_task(spec, Some(prompt))
+            }
+            Some((Phase::Stopping(_), _)) => {
+                return Err(Refusal::Failed(format!("{agent} is being stopped; try again")));
+            }
+            _ => {
+                return Err(Refusal::Failed(format!(
+                    "{agent} has nothing to resume; give it more work with `swarm send {agent} TEXT`"
+                )));
+            }
+        };
+        if settings != self.settings {
+            self.settings = settings.clone();
+            self.act(Action::StoreSettings(settings));
+        }
+        self.settle_all();
+        Ok(Some(Response::Started { task, agent }))
+    }
+
+    fn wait(&mut self, asker: Asker, address: &Address) -> Served {
+        match self.state.find(address, &self.team)? {
+            Found::Task(task) => Ok(self.wait_for_task(asker, task.spec.id)),
+            Found::Agent(name) => {
+                self.live(&name).waiters.push(asker);
+                self.answer_waiters(&name);
+                Ok(None)
+            }
+        }
+    }
+
+    fn wait_for_task(&mut self, asker: Asker, task: TaskId) -> Option<Response> {
+        if self.state.open.contains(&task) {
+            self.waiters.entry(task).or_default().push(asker);
+            return None;
+        }
+        self.state.tasks[&task].notification().cloned().map(Response::Ended)
+    }
+
+    /// Mail makes a task as soon as it arrives, so an agent whose latest task is announced has no more to do.
+    pub(super) fn answer_waiters(&mut self, agent: &Name) {
+        let announced = self.state.latest_task(agent).filter(|task| !self.state.open.contains(&task.spec.id));
+        if let Some(notification) = announced.and_then(|task| task.notification()).cloned() {
+            for asker in std::mem::take(&mut self.live(agent).waiters) {
+                self.answer(asker, Ok(Response::Ended(notification.clone())));
+            }
+        }
+    }
+
+    fn output(&self, address: &Address) -> Served {
+        let task = self.state.find_task(address, &self.team)?;
+        let so_far = || {
+            format!(
+                "Task {} is {}, after {}",
+                task.spec.id,
+                task.status(),
+                text::count(task.tally.turns.into(), "turn")
+            )
+        };
+        Ok(Some(task.notification().cloned().map_or_else(|| Response::Unfinished(so_far()), Response::Ended)))
+    }
+
+    /// The user and the lead may stop anything; another agent, only what is below it.
+    fn kill(&mut self, asker: Asker, by: Option<TaskId>, address: &Address) -> Served {
+        let killer = by.map_or_else(Name::user, |task| self.state.tasks[&task].spec.agent.clone());
+        let ending = Ending::new(Reason::Stopped, format!("stopped by {killer}"));
+        let task = match self.state.find(address, &self.team)? {
+            Found::Agent(name) if by.is_none() && self.state.agents[&name].spec.is_resident() => {
+                self.halt(&name, ending.clone())
+            }
+            _ => None,
+        };
+        let task = task.map_or_else(|| self.state.find_task(address, &self.team).map(|task| task.spec.id), Ok)?;
+        let is_above = |by: TaskId| self.state.lineage(task).any(|above| above.spec.id == by);
+        if by.is_some_and(|by| by == task || !(killer.is_lead() || is_above(by))) {
+            return Err(Refusal::failed("you can stop only the tasks that you started"));
+        }
+        self.stop_task(task, ending);
+        Ok(self.wait_for_task(asker, task))
+    }
+}

@@ -1,0 +1,175 @@
+//! The life of a task: made, ended one way or another, and announced.
+
+use std::sync::Arc;
+
+use super::supervision::Process;
+use super::{Action, Machine, Purpose, Run};
+use crate::coordinator::state::Phase;
+use crate::protocol::{
+    Ending, Event, Message, Name, Notification, Reason, Response, Status, TaskId, TaskKind, TaskSpec, text,
+};
+
+impl Machine {
+    /// A task for the user, with a fresh allowance of the same size as the agent's last.
+    pub(super) fn next_task_of(&mut self, agent: &Name, about: &str) -> TaskSpec {
+        let last = self.state.latest_task(agent).map(|task| &task.spec);
+        let mut id = TaskId::random(TaskKind::LocalAgent, &mut self.dice);
+        while self.state.tasks.contains_key(&id) {
+            id = TaskId::random(TaskKind::LocalAgent, &mut self.dice);
+        }
+        TaskSpec {
+            id,
+            agent: agent.clone(),
+            description: text::preview(about, 60),
+            parent: None,
+            call: None,
+            background: last.is_some_and(|last| last.background),
+            by_agent: false,
+            budget_tokens: last.and_then(|last| last.budget_tokens),
+        }
+    }
+
+    pub(super) fn create_task(&mut self, spec: TaskSpec, prompt: Option<String>) -> TaskId {
+        let (id, agent, has_prompt) = (spec.id, spec.agent.clone(), prompt.is_some());
+        self.record(Event::TaskCreated { task: spec, prompt });
+        if has_prompt {
+            self.deliver_latest_prompt(&agent);
+        }
+        self.queue_for_slot(id);
+        id
+    }
+
+    /// Goes on with a task from wherever the last coordinator left it.
+    pub(super) fn take_up(&mut self, id: TaskId) {
+        match self.state.tasks[&id].phase {
+            Phase::Pending | Phase::Running => self.queue_for_slot(id),
+            Phase::Stopping(_) => self.stop_children(id),
+            Phase::Ended(_) => self.announce(id),
+        }
+    }
+
+    /// An agent that rests goes on when it has mail, and may end when no child is left to wait for.
+    pub(super) fn end_rest(&mut self, name: &Name) {
+        let has_mail = !self.live(name).inbox.is_empty();
+        let Some((asker, task)) = self.live(name).run.resting.zip(self.state.unfinished_task(name)) else { return };
+        if has_mail || task.children.is_empty() {
+            self.live(name).run.resting = None;
+            self.answer(asker, Ok(if has_mail { Response::MoreMail } else { Response::Done }));
+        } else {
+            self.release_slot(task.spec.id);
+        }
+    }
+
+    pub(super) fn complete(&mut self, id: TaskId, result: String) -> Response {
+        let task = &self.state.tasks[&id];
+        let (name, has_children) = (task.spec.agent.clone(), !task.children.is_empty());
+        if has_children || !self.live(&name).inbox.is_empty() {
+            return Response::MoreMail;
+        }
+        self.live(&name).run.result = Some(result);
+        self.settle(&name);
+        Response::Done
+    }
+
+    /// Decides that a task ends early, with everything below it. The first such decision stands.
+    pub(super) fn stop_task(&mut self, id: TaskId, ending: Ending) {
+        let task = &self.state.tasks[&id];
+        if !matches!(task.phase, Phase::Pending | Phase::Running) {
+            return;
+        }
+        let name = task.spec.agent.clone();
+        self.record(Event::TaskStopping { task: id, ending });
+        self.cancel_call(&name, "its task was stopped");
+        let live = self.live(&name);
+        (live.summoned, live.run.resting) = (false, None);
+        self.stop_children(id);
+        self.settle(&name);
+    }
+
+    fn stop_children(&mut self, id: TaskId) {
+        let task = &self.state.tasks[&id];
+        let ending = Ending::new(Reason::Stopped, format!("stopped along with {}", task.spec.agent));
+        task.children.clone().into_iter().for_each(|child| self.stop_task(child, ending.clone()));
+    }
+
+    /// Ends an agent whether or not it is at work. An idle one gets a task for the purpose, so that
+    /// its status, the notification and `swarm resume` work as for any other.
+    pub(super) fn halt(&mut self, name: &Name, ending: Ending) -> Option<TaskId> {
+        let is_halted = self.state.halted(name).is_some() && !self.live(name).summoned;
+        let task = match self.state.unfinished_task(name) {
+            Some(task) => task.spec.id,
+            None if is_halted => return None,
+            None => {
+                let spec = self.next_task_of(name, "waiting for mail");
+                self.create_task(spec, None)
+            }
+        };
+        self.stop_task(task, ending);
+        Some(task)
+    }
+
+    pub(super) fn salvaged(&mut self, id: TaskId, work: String) {
+        let name = self.state.tasks[&id].spec.agent.clone();
+        if matches!(self.state.tasks[&id].phase, Phase::Stopping(_)) {
+            self.live(&name).run.result = Some(work);
+            self.settle(&name);
+        }
+    }
+
+    /// Ends a task whose outcome is decided, once its process and its children are gone.
+    pub(super) fn conclude(&mut self, name: &Name) {
+        let Some((task, live)) = self.state.unfinished_task(name).zip(self.live.get_mut(name)) else { return };
+        let ending = if let Phase::Stopping(ending) = &task.phase { Some(ending) } else { None };
+        let stays = ending.is_none() && self.state.agents[name].spec.is_resident();
+        if !task.children.is_empty() || !(stays || live.process == Process::Absent) {
+            return;
+        }
+        let id = task.spec.id;
+        let Some(result) = live.run.result.take() else {
+            if ending.is_some() {
+                self.act(Action::Salvage { agent: name.clone(), task: id });
+            }
+            return;
+        };
+        let reason = ending.map(|ending| ending.reason);
+        let notification = Arc::new(Notification {
+            task_id: id,
+            agent_id: Some(name.at(self.team.name())),
+            status: Status::after(reason),
+            reason,
+            summary: ending.map_or(&task.spec.description, |ending| &ending.cause).clone(),
+            result,
+            total_tokens: task.tally.spent.tokens,
+            tool_uses: task.tally.tool_uses,
+            duration_ms: task.duration(self.now.wall),
+            restarts: task.tally.restarts,
+        });
+        self.release_slot(id);
+        self.live(name).run = Run::default();
+        self.record(Event::TaskEnded { notification });
+        self.announce(id);
+        self.settle(name);
+    }
+
+    /// The message has the task's id, so recovery can post it again and never doubles it.
+    fn announce(&mut self, id: TaskId) {
+        let task = &self.state.tasks[&id];
+        let xml = task.notification().map(ToString::to_string).unwrap_or_default();
+        let message = Message::new(id.into(), task.spec.agent.as_str(), xml, self.now.wall);
+        self.act(Action::Post { to: vec![self.state.asker(id)], message, purpose: Purpose::Announcement(id) });
+    }
+
+    pub(super) fn announced(&mut self, id: TaskId) {
+        let Some(notification) =
+            self.state.tasks[&id].notification().filter(|_| self.state.open.contains(&id)).cloned()
+        else {
+            return;
+        };
+        self.record(Event::TaskAnnounced { task: id });
+        for asker in self.waiters.remove(&id).unwrap_or_default() {
+            self.answer(asker, Ok(Response::Ended(notification.clone())));
+        }
+        self.settle(&self.state.tasks[&id].spec.agent.clone());
+        self.settle(&self.state.asker(id));
+    }
+}

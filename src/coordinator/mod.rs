@@ -1,0 +1,14 @@
+//! The coordinator: one process for each team, which supervises, routes and meters.
+//!
+//! [`State`] is what the journal adds up to. The machine decides, from that state, an input and the
+//! time, what to record and what to do. The driver does it.
+
+mod directory;
+mod driver;
+mod machine;
+mod snapshot;
+mod state;
+
+pub use driver::{Finished, Launch, Observer, Until, Unwatched, run};
+pub use snapshot::{Row, Snapshot};
+pub use state::{State, Task};

@@ -1,0 +1,87 @@
+//! A team as its files show it. Reading it needs no coordinator, so it works with a dead or frozen one.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::State;
+use crate::os::lock;
+use crate::protocol::{Entry, Event, Name, Reason, Status, TaskId};
+use crate::store::{self, Damage, Mailbox, Reader, TeamDir};
+
+pub struct Snapshot {
+    pub state: State,
+    pub damage: Vec<Damage>,
+    /// The pid of the running coordinator.
+    pub running: Option<u32>,
+}
+
+/// A line of `swarm ps`.
+#[derive(Serialize)]
+pub struct Row {
+    pub id: String,
+    pub name: Name,
+    pub task_id: Option<TaskId>,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: Option<Status>,
+    pub reason: Option<Reason>,
+    pub pid: Option<u32>,
+    pub socket: Option<PathBuf>,
+    pub parent: Option<Name>,
+    pub depth: u32,
+    pub restarts: u32,
+    pub turns: u32,
+    pub total_tokens: u64,
+    /// `None` where a model's price is not known.
+    pub cost_usd: Option<f64>,
+    pub unread: usize,
+}
+
+impl Snapshot {
+    pub fn read(team: &TeamDir) -> Result<Self> {
+        let mut state = State::default();
+        let damage = Reader::new(team.journal()).read(|entry: Entry| {
+            // If the line that made the agent is damaged, its meta file says the same.
+            if let Event::TaskCreated { task, .. } = &entry.event
+                && !state.agents.contains_key(&task.agent)
+                && let Ok(Some(spec)) = store::read_json(&team.meta(&task.agent))
+            {
+                state.add_agent(spec);
+            }
+            state.apply(&entry);
+        })?;
+        let running = lock::holder(&team.lock()).with_context(|| format!("cannot read {}", team.lock().display()))?;
+        if running.is_none() || running != state.coordinator {
+            state.interrupt();
+        }
+        Ok(Self { state, damage, running })
+    }
+
+    pub fn rows(&mut self, team: &TeamDir) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for (name, agent) in &self.state.agents {
+            let (mail, task) = (Mailbox::new(team, name).load()?, self.state.latest_task(name));
+            self.damage.extend(mail.damage);
+            rows.push(Row {
+                id: name.at(team.name()),
+                name: name.clone(),
+                task_id: agent.latest,
+                kind: agent.spec.kind.clone(),
+                status: task.map(|task| task.status()),
+                reason: task.and_then(|task| task.notification()?.reason),
+                pid: agent.pid,
+                socket: agent.pid.map(|_| team.socket(name)),
+                parent: agent.spec.parent.clone(),
+                depth: agent.spec.depth,
+                restarts: agent.tally.restarts,
+                turns: agent.tally.turns,
+                total_tokens: agent.tally.spent.tokens,
+                cost_usd: agent.tally.cost(),
+                unread: mail.messages.iter().filter(|message| !message.read).count(),
+            });
+        }
+        Ok(rows)
+    }
+}
