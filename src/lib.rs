@@ -1,6 +1,7 @@
 //! A runtime for teams of LLM agents. `docs/architecture.md` describes the layers.
 
 mod agent;
+mod cli;
 mod config;
 mod coordinator;
 mod gateway;
@@ -9,7 +10,10 @@ mod os;
 mod protocol;
 mod store;
 mod tools;
+mod ui;
 mod worker;
+
+pub use cli::main;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -1,0 +1,94 @@
+//! The commands.
+
+mod args;
+mod chat;
+mod demo;
+mod inspect;
+mod outcome;
+mod send;
+mod session;
+mod start;
+mod steer;
+mod team;
+
+use std::io::{ErrorKind, Read};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::protocol::{MAX_TEXT_BYTES, Refusal};
+use crate::{os, ui, worker};
+use args::{Cli, Command};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Code {
+    Done = 0,
+    Failed = 1,
+    Mistake = 2,
+    OutOfBudget = 3,
+    Interrupted = 130,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    // These two start a thousand times, and have no use for a parser.
+    let outcome = match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
+        Some("worker") => worker::run().map(|()| Code::Done),
+        Some("keep") => os::keeper::run().map(|()| Code::Done).map_err(Into::into),
+        _ => run(Cli::parse()),
+    };
+    let code = outcome.unwrap_or_else(|error| {
+        ui::note(&format!("swarm: {error:#}"));
+        if matches!(error.downcast_ref(), Some(Refusal::Mistake(_))) { Code::Mistake } else { Code::Failed }
+    });
+    ExitCode::from(code as u8)
+}
+
+fn run(Cli { team, command }: Cli) -> Result<Code> {
+    let team = match command {
+        Command::Demo => team::Team::named(team.unwrap_or_else(demo::team_name))?,
+        Command::Rm { name: Some(ref name) } => team::Team::named(name.clone())?,
+        _ => team::Team::choose(team)?,
+    };
+    match command {
+        Command::Start(args) => start::start(team, team::workspace()?, *args),
+        Command::Resume(args) => start::resume(team, *args),
+        Command::Demo => demo::run(team),
+        Command::Spawn(args) => steer::spawn(&team, args),
+        Command::Wait { target } => steer::wait(&team, target),
+        Command::Send { to, text } => send::send(team, to, text_or_stdin(text)?),
+        Command::Kill { target } => steer::kill(team, target),
+        Command::Stop => steer::stop(&team),
+        Command::Rm { .. } => steer::remove(&team),
+        Command::Ps { json } => listing(inspect::ps(&team, json)),
+        Command::Mailbox { agent, json } => listing(inspect::mailbox(&team, &agent, json)),
+        Command::Logs { agent, json } => listing(inspect::logs(&team, &agent, json)),
+        Command::Teams { json } => listing(inspect::teams(&team.home, json)),
+    }
+}
+
+/// A reader such as `head` that has seen enough of a listing is no error.
+fn listing(printed: Result<()>) -> Result<Code> {
+    match printed {
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) =>
+        {
+            Err(error)
+        }
+        _ => Ok(Code::Done),
+    }
+}
+
+/// `-` stands for standard input.
+fn text_or_stdin(argument: String) -> Result<String> {
+    let text = if argument == "-" {
+        let mut bytes = Vec::new();
+        std::io::stdin().take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
+    } else {
+        argument
+    };
+    crate::protocol::check_text("text", &text)?;
+    Ok(text)
+}

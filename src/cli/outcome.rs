@@ -1,0 +1,208 @@
+//! Running a team until its work is done, and reporting how that went.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::Code;
+use super::session::{Ended, Session};
+use super::team::Team;
+use crate::coordinator::{Observer, State, Task, Until};
+use crate::os::command::{Job, Running};
+use crate::os::process;
+use crate::protocol::{AgentSpec, Exit, Name, Notification, Reason, Request, Response, Status, TaskId, text};
+use crate::ui::{self, figures};
+
+const CHECK_OUTPUT_KEPT: usize = 8000;
+
+/// Whose result the command prints.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    Lead,
+    /// Of the task that the opening request made, as a notification.
+    Opening,
+    /// Of the lead if it had work or nobody did; else of those who did.
+    Unfinished,
+}
+
+struct Check {
+    command: String,
+    exit: Exit,
+    output: String,
+}
+
+pub fn finish_work(
+    session: Session,
+    teammates: Vec<AgentSpec>,
+    opening: Option<Request>,
+    subject: Subject,
+    json: bool,
+    mut observer: impl Observer,
+) -> Result<Code> {
+    ui::note(&format!("Team {}: {}", session.team.name(), session.terms()));
+    let (was_open, earlier_tasks, check) =
+        (session.state.open.clone(), session.state.tasks.len(), session.settings.check.clone());
+    let ended = session.run(teammates, opening, Until::Idle, &mut observer, pending())?;
+    drop(observer);
+    let (team, state) = (&ended.team, &ended.finished.state);
+    ui::note(&summary(state));
+    if ended.finished.signal.is_some() {
+        ui::note(&farewell(team, state));
+        return Ok(Code::Interrupted);
+    }
+    let tasks = match (subject, &ended.finished.opening) {
+        (Subject::Opening, Some(Ok(Response::Started { task, .. }))) => vec![&state.tasks[task]],
+        (Subject::Unfinished, _) => worked_for_user(state, &was_open, earlier_tasks),
+        _ => Vec::from_iter(state.latest_task(&Name::lead())),
+    };
+    let endings: Vec<(&Task, &Notification)> =
+        tasks.iter().filter_map(|task| Some((*task, &**task.notification()?))).collect();
+    let mut code = endings.iter().map(|(_, ended)| code_of(ended)).max().unwrap_or(Code::Done);
+    let answers = endings.iter().map(|(task, ended)| match task.spec.agent.is_lead() && subject != Subject::Opening {
+        true if ended.status == Status::Completed => ended.result.clone(),
+        true => results_so_far(state),
+        false => ended.to_string(),
+    });
+    let answer = answers.collect::<Vec<_>>().join("\n");
+    endings.iter().for_each(|(task, ended)| explain(team, task, ended));
+
+    let check = match check.filter(|_| code == Code::Done && subject != Subject::Opening) {
+        Some(command) => match ended.runtime.block_on(run_check(command, &ended))? {
+            None => return Ok(Code::Interrupted),
+            check => check,
+        },
+        None => None,
+    };
+    if let Some(Check { command, exit, output }) = check.as_ref().filter(|check| check.exit != Exit::Code(0)) {
+        ui::note(&format!("{}\nswarm: the check `{command}` {exit}", output.trim_end()));
+        code = Code::Failed;
+    }
+    let printed = match endings.last() {
+        last if json => ui::print_json(&as_json(team, state, last.map(|(_, ended)| *ended), &answer, check)),
+        None => {
+            ui::note("There is nothing to resume.");
+            Ok(())
+        }
+        Some(_) if answer.is_empty() => Ok(()),
+        Some(_) => ui::print(&answer),
+    };
+    printed.with_context(|| format!("the answer is kept, and `{}` prints it", team.command("wait", "lead")))?;
+    Ok(code)
+}
+
+fn worked_for_user<'a>(state: &'a State, was_open: &BTreeSet<TaskId>, earlier_tasks: usize) -> Vec<&'a Task> {
+    let worked = state
+        .tasks
+        .values()
+        .enumerate()
+        .filter(|(index, task)| *index >= earlier_tasks || was_open.contains(&task.spec.id));
+    let for_user: Vec<&Task> = worked.map(|(_, task)| task).filter(|task| task.spec.parent.is_none()).collect();
+    if for_user.is_empty() || for_user.iter().any(|task| task.spec.agent.is_lead()) {
+        return Vec::from_iter(state.latest_task(&Name::lead()));
+    }
+    for_user
+}
+
+fn code_of(ended: &Notification) -> Code {
+    match ended.reason {
+        None => Code::Done,
+        Some(Reason::BudgetExceeded) => Code::OutOfBudget,
+        Some(_) => Code::Failed,
+    }
+}
+
+fn explain(team: &Team, task: &Task, ended: &Notification) {
+    if ended.reason.is_some() {
+        let (agent, resume) = (&task.spec.agent, team.command("resume", task.spec.agent.as_str()));
+        let how = if ended.summary.starts_with("the team's") { "with a higher figure" } else { "from there" };
+        ui::note(&format!(
+            "swarm: {agent} did not finish: {}\nNothing is lost: `{resume}` goes on {how}.",
+            ended.summary
+        ));
+    }
+}
+
+fn since_prompt(state: &State) -> impl Iterator<Item = &Task> + Clone {
+    state.tasks.values().skip(state.tasks_before_renewal)
+}
+
+/// What there is, when the lead could not put it together.
+fn results_so_far(state: &State) -> String {
+    let results = since_prompt(state).filter_map(|task| Some((&task.spec.agent, task.notification()?)));
+    let sections = results
+        .filter(|(_, ended)| !ended.result.is_empty())
+        .map(|(agent, ended)| format!("## {agent} ({})\n\n{}", ended.status, ended.result));
+    sections.collect::<Vec<_>>().join("\n\n")
+}
+
+fn team_cost(state: &State) -> Option<f64> {
+    since_prompt(state).all(|task| task.tally.cost().is_some()).then_some(state.account.spent.usd)
+}
+
+fn summary(state: &State) -> String {
+    let counts =
+        [Status::Completed, Status::Failed, Status::Killed, Status::Pending].into_iter().filter_map(|status| {
+            let count = since_prompt(state).filter(|task| task.status() == status).count();
+            (count > 0).then(|| format!("{count} {status}, "))
+        });
+    format!("Tasks: {}{}", counts.collect::<String>(), figures::spend(state.account.spent.tokens, team_cost(state)))
+}
+
+pub fn farewell(team: &Team, state: &State) -> String {
+    match state.open.len() as u64 {
+        0 => format!("Team {} has stopped.", team.name()),
+        open => format!(
+            "Team {} has stopped; `{}` finishes its {}.",
+            team.name(),
+            team.command("resume", ""),
+            text::count(open, "task")
+        ),
+    }
+}
+
+/// `None` if a signal came first.
+async fn run_check(command: String, ended: &Ended) -> Result<Option<Check>> {
+    ui::note(&format!("Checking: {command}"));
+    let signal = process::stop_signal()?;
+    let job = Job { script: command.clone(), folder: ended.workspace.clone() };
+    let (mut running, mut output) = (Running::start(&job, &ended.secrets).await?, Vec::new());
+    let keep_the_end = |bytes: &[u8]| {
+        output.extend(bytes);
+        output.drain(..output.len().saturating_sub(CHECK_OUTPUT_KEPT));
+    };
+    let exit = tokio::select! {
+        exit = running.finish(keep_the_end) => Some(exit?),
+        _ = signal => None,
+    };
+    running.end().await;
+    Ok(exit.map(|exit| Check { command, exit, output: String::from_utf8_lossy(&output).into_owned() }))
+}
+
+fn as_json(team: &Team, state: &State, ended: Option<&Notification>, answer: &str, check: Option<Check>) -> Value {
+    let tasks = since_prompt(state).map(|task| {
+        json!({
+            "task_id": task.spec.id,
+            "name": task.spec.agent,
+            "description": task.spec.description,
+            "status": task.status(),
+            "reason": task.notification().and_then(|ended| ended.reason),
+            "branch": null,
+            "total_tokens": task.tally.spent.tokens,
+            "cost_usd": task.tally.cost(),
+        })
+    });
+    let check_failed = check.as_ref().is_some_and(|check| check.exit != Exit::Code(0));
+    let reason = if check_failed { Some(Reason::CheckFailed) } else { ended.and_then(|ended| ended.reason) };
+    json!({
+        "team": team.name(),
+        "status": ended.map(|_| Status::after(reason)),
+        "reason": reason,
+        "answer": answer,
+        "check": check.map(|check| json!({"command": check.command, "passed": !check_failed, "output": check.output})),
+        "total_tokens": state.account.spent.tokens,
+        "cost_usd": team_cost(state),
+        "tasks": tasks.collect::<Vec<_>>(),
+    })
+}

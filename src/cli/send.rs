@@ -1,0 +1,62 @@
+//! `swarm send`: through the coordinator if there is one, and else straight into the file.
+
+use anyhow::{Result, bail};
+
+use super::Code;
+use super::team::{PATIENCE, Team, exchange};
+use crate::os;
+use crate::protocol::{Acknowledgement, Address, Letter, Message, Name, Receipt, Request, Response};
+use crate::store::Mailbox;
+use crate::ui;
+
+pub fn send(team: Team, to: Address, text: String) -> Result<Code> {
+    let receipt = post(team, to, text)?;
+    receipt.notes.iter().for_each(ui::warn);
+    ui::print(receipt.word())?;
+    Ok(Code::Done)
+}
+
+/// Each way that is tried uses the same id, so a message that went two ways is still one message.
+pub fn post(team: Team, to: Address, text: String) -> Result<Receipt> {
+    let message = Message::new(Message::fresh_id(), Name::user().as_str(), text, os::wall_clock());
+    let Message { id, from, text, .. } = message.clone();
+    let team = match &to {
+        Address::Agent { team: Some(other), .. } => Team::named(other.clone())?,
+        Address::Socket(path) => {
+            let letter = Letter { id: Some(id.clone()), from: from.clone(), text: text.clone() };
+            match exchange(path, &letter, Some(PATIENCE)).ok().flatten() {
+                Some(Acknowledgement::Delivered { .. }) => return Ok(Receipt { delivered: true, notes: Vec::new() }),
+                Some(Acknowledgement::Queued { .. }) => return Ok(Receipt { delivered: false, notes: Vec::new() }),
+                Some(Acknowledgement::Refused { error }) => bail!(error),
+                None => team
+                    .home
+                    .teams()?
+                    .into_iter()
+                    .find(|dir| path.starts_with(dir.root()))
+                    .map_or(team.clone(), |dir| Team { dir, ..team }),
+            }
+        }
+        _ => team,
+    };
+    team.file()?;
+    match team.ask(Request::Post { id, from, to: to.clone(), text }, Some(PATIENCE)) {
+        Ok(Some(Response::Sent(receipt))) => Ok(receipt),
+        Err(error) if error.is::<crate::protocol::Refusal>() => Err(error),
+        _ => append(&team, &to, &message),
+    }
+}
+
+fn append(team: &Team, to: &Address, message: &Message) -> Result<Receipt> {
+    let state = team.snapshot()?.state;
+    let recipients = state.recipients(to, None, &team.dir)?;
+    for name in &recipients {
+        let mut mailbox = Mailbox::new(&team.dir, name);
+        // A coordinator that died before it could answer may have got this far.
+        if state.coordinator.is_some() {
+            mailbox.refresh()?;
+        }
+        mailbox.append(message)?;
+        mailbox.sync()?;
+    }
+    Ok(Receipt { delivered: false, notes: recipients.iter().filter_map(|name| state.why_unread(name)).collect() })
+}

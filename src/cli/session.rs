@@ -1,0 +1,167 @@
+//! Becoming a team's coordinator: choosing the settings, taking the lock, and running.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, bail};
+use tokio::runtime::Runtime;
+
+use super::args::Run;
+use super::team::Team;
+use crate::config::{self, Catalog, Config, Settings};
+use crate::coordinator::{self, Finished, Launch, Observer, Snapshot, State, Until};
+use crate::gateway::Routes;
+use crate::model::Client;
+use crate::os::{self, lock::Lock, tree};
+use crate::protocol::{AgentSpec, Refusal, Request};
+use crate::store::TeamFile;
+use crate::ui;
+
+/// Which of the settings that the team last started with still hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Inherit {
+    Nothing,
+    /// Only a new prompt renews a budget; and unfinished work goes on as it was begun.
+    AsNeeded,
+    Everything,
+}
+
+pub struct Session {
+    pub team: Team,
+    pub workspace: PathBuf,
+    pub settings: Settings,
+    /// The settings that the team last started with.
+    pub earlier: Option<Settings>,
+    pub state: State,
+    pub routes: Routes,
+    runtime: Runtime,
+    lock: Lock,
+}
+
+/// A team that has stopped, still locked.
+pub struct Ended {
+    pub team: Team,
+    pub workspace: PathBuf,
+    pub finished: Finished,
+    pub secrets: BTreeSet<String>,
+    pub runtime: Runtime,
+    _lock: Lock,
+}
+
+impl Session {
+    /// Changes nothing of a team that exists. With `fresh`, its history and workspace do not count.
+    pub fn open(team: Team, workspace: PathBuf, run: &Run, inherit: Inherit, fresh: bool) -> Result<Self> {
+        let stored = TeamFile::<Settings>::read(&team.dir)?.filter(|_| !fresh);
+        if let Some(home) = stored.as_ref().map(|stored| &stored.workspace).filter(|home| **home != workspace) {
+            bail!(Refusal::Mistake(format!(
+                "team {} belongs to {}. Start it there; or name another team with --team; or set its history aside with --fresh",
+                team.name(),
+                home.display()
+            )));
+        }
+        let Config { settings: configured, catalog, warnings } =
+            Config::load(&team.home, &workspace, config::environment(), run.trust)?;
+        warnings.iter().for_each(ui::warn);
+        let lock = team.lock()?;
+        let mut state = State::default();
+        if !fresh {
+            let snapshot = Snapshot::read(&team.dir)?;
+            snapshot.damage.iter().for_each(ui::warn);
+            state = snapshot.state;
+        }
+        let earlier = stored.map(|stored| stored.settings);
+        let mut settings = match (earlier.clone(), inherit) {
+            (None, _) | (_, Inherit::Nothing) => configured,
+            (Some(earlier), Inherit::AsNeeded) if state.open.is_empty() => Settings {
+                max_tokens: earlier.max_tokens.or(configured.max_tokens),
+                max_cost: earlier.max_cost.or(configured.max_cost),
+                ..configured
+            },
+            (Some(earlier), _) => Settings { model: earlier.model.or(configured.model), ..earlier },
+        };
+        settings.apply(&run.options);
+        settings.check = run.check.clone().or(settings.check);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        settings.model = runtime.block_on(choose_model(settings.model.as_deref(), &catalog, &workspace));
+        Ok(Self { team, workspace, settings, earlier, state, routes: Routes::new(catalog), runtime, lock })
+    }
+
+    /// Moves the team's files to the archive, if it has any.
+    pub fn set_history_aside(&mut self) -> Result<()> {
+        if self.team.dir.team_file().exists() {
+            tree::sweep(&[tree::mark(self.team.dir.root(), None)]);
+            let archive = self.team.home.archive(&self.team.dir, os::wall_clock())?;
+            self.lock = self.team.lock()?;
+            ui::note(&format!("The team's history is now in {}", archive.display()));
+        }
+        Ok(())
+    }
+
+    /// The model, and what may be spent on it.
+    pub fn terms(&self) -> String {
+        let model = match self.settings.model.as_deref() {
+            Some(script) if script.starts_with("script/") => {
+                format!("scripted replies from {}, not a real model", &script[7..])
+            }
+            Some(model) => format!("model {model}"),
+            None => "no model".into(),
+        };
+        let tokens = self.settings.max_tokens.map(|max| format!(", at most {max} tokens")).unwrap_or_default();
+        format!("{model}{tokens}{}", self.settings.max_cost.map(|max| format!(", at most ${max}")).unwrap_or_default())
+    }
+
+    pub fn run(
+        self,
+        teammates: Vec<AgentSpec>,
+        opening: Option<Request>,
+        until: Until,
+        observer: &mut dyn Observer,
+        leave: impl Future<Output = ()>,
+    ) -> Result<Ended> {
+        let Self { team, workspace, settings, state, routes, runtime, lock, .. } = self;
+        TeamFile::new(workspace.clone(), &settings).write(&team.dir)?;
+        let level =
+            std::env::var("SWARM_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
+        let _ = tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_writer(Mutex::new(log_file(&team)?))
+            .log_internal_errors(false)
+            .try_init();
+        let secrets = routes.catalog().secret_variables();
+        let launch = Launch {
+            team: team.dir.clone(),
+            workspace: workspace.clone(),
+            state,
+            settings,
+            routes,
+            teammates,
+            opening,
+            until,
+        };
+        let finished = runtime.block_on(coordinator::run(launch, observer, leave))?;
+        if let Some(Err(refusal)) = finished.opening {
+            return Err(refusal.into());
+        }
+        Ok(Ended { team, workspace, finished, secrets, runtime, _lock: lock })
+    }
+}
+
+pub fn log_file(team: &Team) -> Result<File> {
+    let path = team.dir.log("coordinator.log");
+    File::options().append(true).create(true).open(&path).with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// The model asked for; else that of the provider whose key is set; else one that Ollama has.
+async fn choose_model(wanted: Option<&str>, catalog: &Catalog, workspace: &Path) -> Option<String> {
+    match wanted.map(|wanted| catalog.full_name(wanted, None)).or_else(|| catalog.keyed_default()) {
+        Some(name) => Some(anchor_script(name, workspace)),
+        None => Client::default().ollama_model(&catalog.ollama_url()).await.map(|id| format!("ollama/{id}")),
+    }
+}
+
+/// A script must be found again by a coordinator in another folder.
+pub fn anchor_script(model: String, folder: &Path) -> String {
+    model.strip_prefix("script/").map(|file| format!("script/{}", folder.join(file).display())).unwrap_or(model)
+}

@@ -1,0 +1,169 @@
+//! `swarm start` and `swarm resume`.
+
+use std::future::pending;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::args::{Resume, Start};
+use super::outcome::{self, Subject};
+use super::session::{Inherit, Session, log_file};
+use super::team::Team;
+use super::{Code, chat, steer, text_or_stdin};
+use crate::coordinator::{Observer, State, Until};
+use crate::os::process::{self, Detached, Starting, StopSignal};
+use crate::protocol::{AgentSpec, Entry, Event, Name, Reason, Refusal, Request, Response, Role, Status, text};
+use crate::ui::{self, Progress};
+
+pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fresh, run }: Start) -> Result<Code> {
+    let prompt = prompt.map(text_or_stdin).transpose()?;
+    let serves = detach || prompt.is_none();
+    if serves && (run.json || run.check.is_some()) {
+        bail!(Refusal::mistake("--json and --check need a PROMPT, and no --detach"));
+    }
+    let starting = match detach.then(process::detach).transpose()? {
+        Some(Detached::Parent(code)) => std::process::exit(code.into()),
+        Some(Detached::Child(starting)) => Some(starting),
+        None => None,
+    };
+    let inherit = if prompt.is_some() { Inherit::Nothing } else { Inherit::AsNeeded };
+    let mut session = Session::open(team.clone(), workspace, &run, inherit, fresh)?;
+    let was_asked_for = run.options.model.is_some() || run.options.max_cost.is_some();
+    match session.routes.check(&session.settings) {
+        // Unfinished tasks would all fail at their first call.
+        Err(refusal) if prompt.is_some() || was_asked_for || !session.state.open.is_empty() => {
+            return Err(refusal.into());
+        }
+        Err(refusal) => ui::warn(refusal),
+        Ok(()) => {}
+    }
+    let teammates = distinct(agents, &session.state)?;
+    if fresh {
+        session.set_history_aside()?;
+    }
+    let opening = prompt.map(Request::Prompt);
+    if !serves {
+        return outcome::finish_work(session, teammates, opening, Subject::Lead, run.json, Progress::start()?);
+    }
+
+    let chats = !detach && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+    let mut host = Host { progress: Progress::start()?, team: team.clone(), terms: session.terms(), starting, chats };
+    let leave = async { if chats { chat::converse(team.clone()).await } else { pending().await } };
+    let ended = session.run(teammates, opening, Until::Stopped, &mut host, leave)?;
+    drop(host);
+    ui::note(&outcome::farewell(&team, &ended.finished.state));
+    Ok(if ended.finished.signal == Some(StopSignal::Interrupt) { Code::Interrupted } else { Code::Done })
+}
+
+pub fn resume(team: Team, Resume { agent, run }: Resume) -> Result<Code> {
+    let workspace = team.file()?.workspace;
+    let budgets = run.options.budgets();
+    if let Some(agent) = &agent
+        && let Some(Response::Started { task, .. }) =
+            team.ask(Request::Resume { agent: agent.clone(), budgets }, None)?
+    {
+        if !run.options.are_only_budgets() || run.check.is_some() || run.json {
+            ui::warn("the team is running, so only --max-tokens, --max-cost and --max-tasks have any effect");
+        }
+        return steer::wait(&team, task.into());
+    }
+    if !workspace.is_dir() {
+        bail!(Refusal::Failed(format!("the team's workspace, {}, is gone; put it back first", workspace.display())));
+    }
+    let mut session = Session::open(team, workspace, &run, Inherit::Everything, false)?;
+    let lead = session.state.latest_task(&Name::lead()).and_then(|task| task.notification());
+    let lead_can_go_on = lead.is_some_and(|ended| ended.reason == Some(Reason::BudgetExceeded))
+        && session.earlier.as_ref().is_some_and(|earlier| session.settings.spends_more_than(earlier));
+    if agent.is_some() || lead_can_go_on || !session.state.open.is_empty() {
+        session.routes.check(&session.settings)?;
+    }
+    let subject = if agent.is_some() { Subject::Opening } else { Subject::Unfinished };
+    let opening = agent.or(lead_can_go_on.then(|| Name::lead().into())).map(|agent| Request::Resume { agent, budgets });
+    outcome::finish_work(session, Vec::new(), opening, subject, run.json, Progress::start()?)
+}
+
+/// Numbers a name that is given twice. One that is a teammate already stays as it is.
+fn distinct(agents: Vec<AgentSpec>, state: &State) -> Result<Vec<AgentSpec>, Refusal> {
+    let mut teammates = indexmap::IndexMap::new();
+    for agent in agents {
+        let mut names = std::iter::once(agent.name.clone()).chain((2..).map(|number| agent.name.numbered(number)));
+        let is_free = |name: &Name| {
+            !teammates.contains_key(name)
+                && state.agents.get(name).is_none_or(|known| known.spec.role == Role::Teammate)
+        };
+        let name = names.find(is_free).ok_or_else(|| Refusal::mistake("too many agents have that name"))?;
+        teammates.insert(name.clone(), AgentSpec { name, ..agent });
+    }
+    Ok(teammates.into_values().collect())
+}
+
+impl Observer for Progress {
+    fn entry(&mut self, entry: &Entry, state: &State) {
+        self.show(entry, state);
+    }
+}
+
+/// Watches over a team that stays up.
+struct Host {
+    progress: Progress,
+    team: Team,
+    terms: String,
+    starting: Option<Starting>,
+    chats: bool,
+}
+
+impl Observer for Host {
+    fn entry(&mut self, entry: &Entry, state: &State) {
+        self.progress.show(entry, state);
+        if let Event::TaskEnded { notification } = &entry.event
+            && notification.status == Status::Completed
+            && state.asker(notification.task_id).is_user()
+        {
+            let agent = &state.tasks[&notification.task_id].spec.agent;
+            self.progress.result(format!("{agent}: {}", notification.result));
+        }
+    }
+
+    fn ready(&mut self, state: &State) -> Result<()> {
+        ui::print(&welcome(&self.team, &self.terms, state, self.chats)).unwrap_or_else(ui::warn);
+        if let Some(starting) = self.starting.take() {
+            starting.ready(&log_file(&self.team)?)?;
+        }
+        Ok(())
+    }
+}
+
+fn welcome(team: &Team, terms: &str, state: &State, chats: bool) -> String {
+    const SHOWN: usize = 10;
+    let live: Vec<_> = state.agents.iter().filter_map(|(name, agent)| Some((name, agent.pid?))).collect();
+    let mut lines = vec![format!("Team {} is up (coordinator pid {}): {terms}", team.name(), std::process::id())];
+    lines.extend(live.iter().take(SHOWN).map(|(name, pid)| format!("  pid {pid:<8}{}", name.at(team.name()))));
+    lines.extend(live.len().checked_sub(SHOWN + 1).map(|more| format!("  and {} more", more + 1)));
+    let halted = state.agents.values().filter(|agent| agent.spec.role == Role::Teammate && agent.pid.is_none());
+    lines.extend(halted.map(|agent| {
+        format!(
+            "  {} has ended; `{}` brings it back",
+            agent.spec.name,
+            team.command("resume", agent.spec.name.as_str())
+        )
+    }));
+    if !state.open.is_empty() {
+        lines.push(format!("Working on {}.", text::count(state.open.len() as u64, "task")));
+    }
+    lines.push(format!("Mailboxes are in {}", team.dir.mailboxes().display()));
+    lines.push(
+        if chats { "Type to the lead here (/help for more). From another terminal, try:" } else { "Try:" }.into(),
+    );
+    lines.extend(
+        [
+            team.command("send", "lead \"What is in this folder?\""),
+            team.command("wait", "lead"),
+            team.command("ps", ""),
+        ]
+        .map(|command| format!("  {command}")),
+    );
+    lines.extend(live.first().map(|(name, pid)| format!("  kill -9 {pid}    # {name} comes back by itself")));
+    lines.push(format!("  {}", team.command("stop", "")));
+    lines.join("\n")
+}

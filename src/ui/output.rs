@@ -1,0 +1,31 @@
+//! Writing to the standard streams, either of which may be closed.
+
+use std::io::{self, IsTerminal, Write};
+
+use serde::Serialize;
+
+use crate::protocol::text;
+
+/// A result. A pipe gets it as it is; a terminal, without anything that it would obey.
+pub fn print(result: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    let result = result.trim_end_matches('\n');
+    let written =
+        if out.is_terminal() { writeln!(out, "{}", text::printable(result)) } else { writeln!(out, "{result}") };
+    written
+        .and_then(|()| out.flush())
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot write to standard output: {error}")))
+}
+
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    print(&serde_json::to_string(value)?)
+}
+
+/// Progress and advice, which are not worth failing over.
+pub fn note(line: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", text::printable(line)).as_bytes());
+}
+
+pub fn warn(what: impl std::fmt::Display) {
+    note(&format!("swarm: warning: {what}"));
+}
