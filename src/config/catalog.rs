@@ -21,6 +21,7 @@ const BUILT_IN_PROVIDERS: [&str; 4] = ["anthropic", "openai", "ollama", "script"
 const BUILT_IN_SECRETS: [&str; 4] =
     ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_API_KEY"];
 
+#[derive(Clone)]
 pub struct Catalog {
     tables: Tables,
     environment: Environment,

@@ -21,7 +21,7 @@ pub struct ConfigFile {
     pub fingerprint: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Tables {
     pub providers: BTreeMap<String, Provider>,

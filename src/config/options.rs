@@ -10,7 +10,7 @@ use crate::protocol::{Budgets, Millis, Mode, Refusal};
 const MAX_SPAN: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Debug, Default, PartialEq, Parser)]
-#[command(no_binary_name = true, disable_help_flag = true, about = None, next_help_heading = "Settings")]
+#[command(about = None, next_help_heading = "Settings")]
 pub struct Options {
     /// PROVIDER/ID, such as anthropic/claude-sonnet-5-6 or ollama/qwen3; or sonnet, opus, haiku
     #[arg(long)]
@@ -61,7 +61,7 @@ impl Options {
 
     /// One setting by its key. The error says only what is wrong with the value.
     pub fn single(key: &str, value: &str) -> Result<Self, String> {
-        Self::try_parse_from([format!("--{}={value}", key.replace('_', "-"))]).map_err(|error| {
+        Self::try_parse_from([String::new(), format!("--{}={value}", key.replace('_', "-"))]).map_err(|error| {
             let allowed = error.get(clap::error::ContextKind::ValidValue).map(|values| format!("use one of {values}"));
             let cause = std::error::Error::source(&error).map(ToString::to_string).or(allowed);
             format!("{value:?} is not valid: {}", cause.unwrap_or_else(|| error.kind().to_string()))

@@ -44,7 +44,7 @@ impl Machine {
         let (spec, task) = (&self.state.agents[name].spec, self.state.unfinished_task(name));
         let live = self.live.entry(name.clone()).or_default();
         let at_work = task.is_some_and(|task| task.phase == Phase::Running) && live.run.result.is_none();
-        let resides = spec.is_resident() && (live.summoned || self.state.halted(name).is_none());
+        let resides = spec.is_resident() && (live.summoned && task.is_none() || self.state.halted(name).is_none());
         let wanted = !self.stopping && (at_work || resides);
         match live.process {
             Process::Backoff { until } if wanted && until > self.now.steady => {}
