@@ -1,0 +1,80 @@
+//! The commands around the work.
+
+use crate::support::*;
+
+#[test]
+fn the_demo_kills_a_worker_and_finishes() {
+    let scene = Scene::new(|_| refuse(500, "not to be called"));
+    let ran = scene.run(&["demo"], 0);
+    mentions(&ran.err, &["scripted", "died of SIGKILL", "restarted", "4 completed"]);
+    mentions(&scene.ok(&["mailbox", "--team", "swarm-demo", "lead"]), &["enough for 25 loaves"]);
+}
+
+#[test]
+fn teams_are_listed_and_removed() {
+    let mut scene = Scene::new(|_| say("ok"));
+    scene.env.remove("SWARM_TEAM");
+    scene.ok(&["start", "hi"]);
+    let listed: Value = serde_json::from_str(&scene.ok(&["teams", "--json"])).unwrap();
+    assert_eq!(listed, json!([{"name": "work", "pid": null, "agents": 1, "unfinished": 0, "workspace": scene.work}]));
+    mentions(&scene.run(&["ps", "--team", "wrok"], 1).err, &["no team wrok", "work"]);
+    scene.ok(&["rm", "work"]);
+    assert_eq!(scene.ok(&["teams", "--json"]), "[]");
+}
+
+#[test]
+fn no_escape_sequence_reaches_progress_or_listings() {
+    let nasty = "\x1b]0;title\x07\x1b[2J";
+    let scene = Scene::scripted([
+        ("lead", vec![using([agent("w")]), say("ok")]),
+        ("w", vec![using([bash(&format!("echo '{nasty}'"))]), say(nasty)]),
+    ]);
+    let progress = scene.run(&["start", "[[lead]]"], 0).err;
+    scene.ok(&["send", "w", nasty]);
+    for shown in [
+        progress,
+        scene.ok(&["logs", "w"]),
+        scene.ok(&["mailbox", "w"]),
+        scene.ok(&["wait", "--", scene.row("w")["task_id"].as_str().unwrap()]),
+    ] {
+        assert!(shown.contains("title") && !shown.contains(['\x1b', '\x07']), "{shown:?}");
+    }
+}
+
+#[test]
+fn on_a_terminal_start_is_a_chat() {
+    use std::io::{Read, Write};
+    let scene = Scene::new(|call| say(format!("heard {}", call.latest.len())));
+    let pty = nix::pty::openpty(None, None).unwrap();
+    let end = || pty.slave.try_clone().unwrap();
+    let mut chat = scene.command(&["start"]).stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
+    drop(pty.slave);
+    let (mut terminal, mut screen) = (std::fs::File::from(pty.master), String::new());
+    for (typed, shown) in
+        [("", "is up"), ("hello\n", "lead: heard 6"), ("/ps\n", "RESTARTS"), ("/exit\n", "has stopped")]
+    {
+        terminal.write_all(typed.as_bytes()).unwrap();
+        while !screen.contains(shown) {
+            let mut bytes = [0; 4096];
+            let length = terminal.read(&mut bytes).unwrap();
+            screen += &String::from_utf8_lossy(&bytes[..length]);
+        }
+    }
+    assert!(chat.wait().unwrap().success());
+}
+
+#[test]
+fn every_command_has_help_with_an_example() {
+    let scene = Scene::new(|_| say("unused"));
+    let help = scene.ok(&["--help"]);
+    let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+    let commands: Vec<_> = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|word| *word != "help")
+        .collect();
+    assert!(commands.len() > 10);
+    commands
+        .iter()
+        .for_each(|command| mentions(&scene.ok(&[command, "--help"]), &["Example", &format!("swarm {command}")]));
+}

@@ -1,0 +1,242 @@
+//! Kill anything, lose nothing.
+
+use crate::support::*;
+
+/// An agent that has run one command and waits for its second answer.
+fn held_worker(flags: &[&str]) -> (Scene, Gate) {
+    let gate = Gate::default();
+    let scene = Scene::scripted([("w", vec![using([bash("echo once >> log")]), say("done").after(&gate)])]);
+    scene.with_worker(flags);
+    scene.calls_reach(2);
+    (scene, gate)
+}
+
+/// A lead with one child finished and another in the middle of a command.
+fn halfway() -> (Scene, Running) {
+    let scene = Scene::scripted([
+        ("lead", vec![using([agent("quick"), agent("slow")]), say("all done")]),
+        ("quick", vec![say("quick result")]),
+        ("slow", vec![using([bash("echo once >> log; setsid sleep 301 & sleep 300")]), say("slow result")]),
+    ]);
+    let run = scene.launch(&["start", "[[lead]]"]);
+    wait_for("the halfway point", || {
+        scene.runs("sleep 300") && scene.runs("sleep 301") && scene.row("quick")["status"] == "completed"
+    });
+    (scene, run)
+}
+
+fn assert_nothing_was_repeated(scene: &Scene) {
+    assert_eq!(elements(&scene.service.last().heard, "result"), ["quick result", "slow result"]);
+    mentions(scene.service.of("slow")[1].results[0].as_ref().unwrap_err(), &["interrupted", "partly run"]);
+    assert_eq!((scene.service.calls().len(), scene.get("log"), scene.processes()), (5, "once\n".into(), vec![]));
+}
+
+#[test]
+fn a_killed_worker_collects_the_answer_that_was_paid_for_before_new_mail() {
+    let (scene, gate) = held_worker(&[]);
+    scene.ok(&["send", "w", "news"]);
+    scene.crash("w");
+    gate.open();
+    assert_eq!(elements(&scene.ok(&["wait", "w"]), "restarts"), ["1"]);
+    let heard_news: Vec<_> = scene.service.calls().iter().map(|call| call.latest.contains("news")).collect();
+    assert_eq!((heard_news, scene.get("log")), (vec![false, false, true], "once\n".into()));
+}
+
+#[test]
+fn an_answer_that_no_worker_could_take_outlives_the_coordinator() {
+    let (scene, gate) = held_worker(&[]);
+    signal(scene.pid("w"), Signal::SIGSTOP);
+    gate.open();
+    wait_for("the answer", || scene.row("w")["turns"] == 2);
+    scene.ok(&["stop"]);
+    assert_eq!(elements(&scene.ok(&["resume"]), "result"), ["done"]);
+    assert_eq!(scene.service.calls().len(), 2);
+}
+
+#[test]
+fn killing_the_lead_and_a_worker_repeats_nothing_and_is_reported() {
+    let (scene, run) = halfway();
+    scene.crash("lead");
+    signal(scene.pid("slow"), Signal::SIGKILL);
+    let ran = run.finish(0);
+    assert_eq!((ran.err.matches("died of SIGKILL").count(), ran.err.matches("restarted").count()), (2, 2));
+    assert_nothing_was_repeated(&scene);
+}
+
+#[test]
+fn however_the_coordinator_ends_nothing_is_left_and_resume_finishes() {
+    for (how, code) in [(Signal::SIGKILL, None), (Signal::SIGINT, Some(130)), (Signal::SIGTERM, Some(130))] {
+        let (scene, run) = halfway();
+        signal(run.pid(), how);
+        assert_eq!(run.wait().code, code);
+        wait_for("every process to go", || scene.processes().is_empty());
+        assert_eq!(scene.row("slow")["status"], "pending");
+        assert_eq!(scene.ok(&["resume"]), "all done");
+        assert_nothing_was_repeated(&scene);
+    }
+}
+
+#[test]
+fn resume_first_ends_what_survived_a_kill_of_every_swarm_process() {
+    let (scene, run) = halfway();
+    let own: Vec<u32> =
+        scene.processes().into_iter().filter(|(_, line)| line.contains("swarm ")).map(|(pid, _)| pid).collect();
+    for how in [Signal::SIGSTOP, Signal::SIGKILL] {
+        // Some die along with their parents before their turn comes.
+        own.iter().for_each(|pid| signal_if_alive(*pid, how));
+    }
+    run.wait();
+    assert_eq!(scene.ok(&["resume"]), "all done");
+    assert_nothing_was_repeated(&scene);
+}
+
+#[test]
+fn sigterm_is_final_until_resume() {
+    let (scene, gate) = held_worker(&[]);
+    signal(scene.pid("w"), Signal::SIGTERM);
+    let ended = scene.run(&["wait", "w"], 1).out;
+    assert_eq!([elements(&ended, "status"), elements(&ended, "reason")].concat(), ["killed", "stopped"]);
+    mentions(&ended, &["Bash echo once"]);
+    gate.open();
+    let sent = scene.run(&["send", "w", "wake up"], 0);
+    assert_eq!((sent.out.as_str(), &scene.row("w")["status"]), ("queued", &json!("killed")));
+    mentions(&sent.err, &["swarm resume w"]);
+    assert_eq!(elements(&scene.ok(&["resume", "w"]), "result"), ["done"]);
+    mentions(&scene.service.last().latest, &["wake up"]);
+}
+
+#[test]
+fn a_shutdown_that_signals_the_workers_too_leaves_them_resumable() {
+    let (scene, run) = halfway();
+    let worker = scene.pid("slow");
+    signal(run.pid(), Signal::SIGSTOP);
+    [worker, run.pid()].into_iter().for_each(|pid| signal(pid, Signal::SIGTERM));
+    signal(run.pid(), Signal::SIGCONT);
+    run.finish(130);
+    assert_eq!(scene.ok(&["resume"]), "all done");
+    assert_nothing_was_repeated(&scene);
+}
+
+#[test]
+fn a_crash_loop_fails_the_task() {
+    let (scene, _gate) = held_worker(&["--max-restarts", "2"]);
+    scene.crash("w");
+    scene.crash("w");
+    signal(scene.pid("w"), Signal::SIGKILL);
+    let ended = scene.run(&["wait", "w"], 1).out;
+    assert_eq!([elements(&ended, "reason"), elements(&ended, "restarts")].concat(), ["crashed", "2"]);
+}
+
+#[test]
+fn an_idle_teammate_is_supervised_like_any_worker() {
+    let scene = Scene::new(|_| say("noted"));
+    scene.ok(&["start", "--detach", "--agent", "w"]);
+    scene.crash("w");
+    signal(scene.pid("w"), Signal::SIGTERM);
+    scene.run(&["wait", "w"], 1);
+    let row = scene.row("w");
+    assert_eq!((&row["status"], &row["pid"], &row["restarts"]), (&json!("killed"), &Value::Null, &json!(1)));
+    scene.ok(&["resume", "w"]);
+    assert_eq!(scene.ok(&["send", "w", "back?"]), "delivered");
+}
+
+#[test]
+fn a_frozen_worker_is_replaced_and_a_waiting_one_is_not() {
+    let (scene, gate) = held_worker(&["--heartbeat-timeout", "2s"]);
+    let (frozen, lead) = (scene.pid("lead"), "lead");
+    signal(frozen, Signal::SIGSTOP);
+    scene.pid_after(lead, frozen);
+    assert!(!scene.processes().iter().any(|(pid, _)| *pid == frozen));
+    gate.open();
+    scene.ok(&["wait", "w"]);
+    assert_eq!(scene.row("w")["restarts"], 0);
+}
+
+#[test]
+fn kill_works_on_a_frozen_worker_and_with_the_team_down() {
+    let (scene, run) = halfway();
+    signal(scene.pid("slow"), Signal::SIGSTOP);
+    scene.ok(&["kill", "slow"]);
+    assert!(!scene.runs("sleep 300") && !scene.runs("sleep 301"));
+    run.finish(0);
+
+    let (scene, _gate) = held_worker(&[]);
+    scene.ok(&["stop"]);
+    scene.ok(&["kill", "w"]);
+    assert_eq!((&scene.row("w")["status"], scene.service.calls().len()), (&json!("killed"), 2));
+}
+
+#[test]
+fn a_worker_past_its_memory_is_ended_and_not_restarted() {
+    let scene = Scene::scripted([(
+        "w",
+        vec![using([bash("x=$(head -c 100000000 /dev/zero | tr '\\0' x); sleep 300; echo $x")])],
+    )]);
+    let ended = scene.run(&["wait", &scene.with_worker(&["--max-memory", "50M"])], 1).out;
+    assert_eq!((elements(&ended, "reason"), &scene.row("w")["restarts"]), (vec!["out_of_memory".into()], &json!(0)));
+    assert_eq!(scene.processes().len(), 2, "only the coordinator and the lead are left");
+}
+
+#[test]
+fn damage_in_any_file_is_reported_and_costs_only_its_own_line() {
+    let scene = Scene::new(|_| say("noted"));
+    scene.ok(&["start", "--detach", "--agent", "w"]);
+    for text in ["first", "second"] {
+        scene.ok(&["send", "w", text]);
+        scene.ok(&["wait", "w"]);
+    }
+    scene.ok(&["stop"]);
+    let spoil = |file: &str, part: &str, spoilt: &str| {
+        scene.put(scene.state(file), scene.get(scene.state(file)).replacen(part, spoilt, 1) + "{\"to")
+    };
+    spoil("journal.jsonl", r#""agent":{"name":"w""#, "#");
+    spoil("agents/w.jsonl", r#""type":"assistant""#, "#");
+    spoil("mailbox/w.jsonl", "true }\n", "false}\nnot json\n");
+
+    scene.ok(&["send", "w", "third"]);
+    mentions(&scene.run(&["ps"], 0).err, &["journal.jsonl:3", "w.jsonl:2"]);
+    mentions(&scene.run(&["logs", "w"], 0).err, &["w.jsonl:4"]);
+    scene.ok(&["resume"]);
+    let heard = scene.service.last().heard;
+    assert_eq!(["first", "second", "third"].map(|text| heard.matches(text).count()), [1; 3]);
+}
+
+#[test]
+fn deleted_sockets_cost_no_mail() {
+    let scene = Scene::new(|_| say("noted"));
+    scene.ok(&["start", "--detach", "--agent", "w"]);
+    ["sockets/w@t.sock", "control.sock"].iter().for_each(|socket| std::fs::remove_file(scene.state(socket)).unwrap());
+    scene.ok(&["send", scene.state("sockets/w@t.sock").to_str().unwrap(), "still there?"]);
+    scene.ok(&["wait", "w"]);
+    mentions(&scene.service.last().heard, &["still there?"]);
+}
+
+#[test]
+fn a_full_mailbox_disk_is_an_error_to_the_sender() {
+    let scene = Scene::new(|_| say("noted"));
+    scene.ok(&["start", "--detach", "--agent", "w"]);
+    let mailbox = scene.state("mailbox/w.jsonl");
+    std::fs::remove_file(&mailbox).unwrap();
+    std::os::unix::fs::symlink("/dev/full", &mailbox).unwrap();
+    mentions(&scene.run(&["send", "w", "no room"], 1).err, &["w.jsonl", "No space left"]);
+    std::fs::remove_file(&mailbox).unwrap();
+    assert_eq!(scene.ok(&["send", "w", "room again"]), "delivered");
+    scene.ok(&["wait", "w"]);
+    assert!(!scene.service.last().heard.contains("no room"));
+}
+
+#[test]
+fn a_full_journal_stops_the_team_and_resume_finishes() {
+    let scene = Scene::scripted([
+        ("lead", vec![using((0..12).map(|_| agent("w"))), say("all done")]),
+        ("w", vec![say("part")]),
+    ]);
+    // With this limit, a write past 12 KiB fails halfway, as on a full disk.
+    let mut limited = std::process::Command::new("bash");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 12; exec \"$0\" start '[[lead]]'", env!("CARGO_BIN_EXE_swarm")]);
+    let ran = limited.current_dir(&scene.work).env_clear().envs(&scene.env).output().unwrap();
+    mentions(&String::from_utf8_lossy(&ran.stderr), &["cannot write", "journal.jsonl", "swarm resume"]);
+    assert_eq!((ran.status.code(), scene.processes()), (Some(1), vec![]));
+    assert_eq!(scene.ok(&["resume"]), "all done");
+    assert_eq!(elements(&scene.service.last().heard, "result"), ["part"; 12]);
+}
