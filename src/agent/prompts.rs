@@ -5,6 +5,8 @@ use std::path::Path;
 use crate::protocol::{AgentSpec, Assignment, Delivery, Mode, Parcel, Role, text};
 use crate::tools::{Delegation, Tool};
 
+/// Said last, where small models heed it best.
+const ACT: &str = "To use tools, reply with the tool calls at once. Do not describe a plan or the calls.";
 pub const FORK_MARKER: &str = "<fork-boilerplate>";
 pub const INTERRUPTED: &str =
     "This call was interrupted and may have partly run. It was not repeated: check what it did before you go on.";
@@ -31,7 +33,12 @@ pub fn system(agent: &AgentSpec, mode: Mode, tools: &[Tool], workspace: &Path) -
     };
     let folder = format!("The working folder is {}. Write paths relative to it.", workspace.display());
     let results = tools.contains(&Tool::Agent).then_some(include_str!("prompts/results.md"));
-    [Some(role), results, Some(&folder)].into_iter().flatten().map(str::trim).collect::<Vec<_>>().join("\n\n")
+    [Some(role), results, Some(&folder), Some(ACT)]
+        .into_iter()
+        .flatten()
+        .map(str::trim)
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 /// What an agent is told at the start of a task, if anything.
