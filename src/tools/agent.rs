@@ -27,8 +27,8 @@ pub struct Input {
 
 pub fn spec(delegation: &Delegation) -> (String, Value) {
     let fields = [
+        ("prompt", "string", "What to do, with which file, and what to report. The agent sees nothing else"),
         ("description", "string", "The task in a few words"),
-        ("prompt", "string", "The whole brief. The agent sees nothing else"),
         ("subagent_type?", "string", ""),
         ("name?", "string", "One word to address it by"),
         ("model?", "string", "Leave out, unless the user asked for a model"),
