@@ -2,9 +2,12 @@
 
 mod agent;
 mod cli;
+mod client;
 mod config;
 mod coordinator;
 mod gateway;
+mod github;
+mod mcp;
 mod model;
 mod os;
 mod protocol;
@@ -12,6 +15,8 @@ mod store;
 mod tools;
 mod ui;
 mod worker;
+mod workflow;
+mod workspace;
 
 pub use cli::main;
 

@@ -6,10 +6,10 @@ use futures_util::future::try_join_all;
 use indexmap::IndexMap;
 
 use super::history::OpenCall;
+use super::kit::Kit;
 use super::{Agent, Host, prompts, room_for_one_turn};
-use crate::protocol::{Assignment, Ending, Record, text};
-use crate::store::TeamDir;
-use crate::tools::{Context, MAX_OUTPUT, Output, Place, Tool};
+use crate::protocol::{Ending, McpTool, Record, Request, Tool, ToolCall, text};
+use crate::tools::{Context, MAX_OUTPUT, Outcome, Output, Place, mcp, rules};
 
 /// Calls in one lane run in order; lanes run side by side.
 #[derive(PartialEq, Eq, Hash)]
@@ -18,67 +18,94 @@ enum Lane {
     Own(usize),
 }
 
+enum Callee<'a> {
+    BuiltIn(Tool),
+    Mcp(&'a McpTool),
+}
+
 impl<H: Host> Agent<H> {
-    pub(super) async fn run_tools(&self, assignment: &Assignment) -> Result<(), Ending> {
+    pub(super) async fn run_tools(&self, kit: &Kit) -> Result<(), Ending> {
         let calls = self.history.borrow().calls.clone();
-        let room = (room_for_one_turn(assignment) / calls.len()).clamp(200, MAX_OUTPUT);
+        let room = (room_for_one_turn(&kit.assignment) / calls.len()).clamp(200, MAX_OUTPUT);
         let mut lanes: IndexMap<Lane, Vec<(usize, OpenCall)>> = IndexMap::new();
         for (index, open) in calls.into_iter().enumerate().filter(|(_, open)| open.result.is_none()) {
-            let file = Tool::named(&open.call.name).and_then(|tool| tool.file_of(&open.call, &self.setup.workspace));
+            let file = Tool::named(&open.call.name).and_then(|tool| tool.file_of(&open.call, kit.access.folder()));
             lanes.entry(file.map_or(Lane::Own(index), Lane::File)).or_default().push((index, open));
         }
         let run_lane = async |lane: Vec<(usize, OpenCall)>| {
-            for (index, open) in lane {
-                self.run_call(assignment, index, open, room).await?;
+            for (index, OpenCall { call, started, .. }) in lane {
+                let outcome = if started {
+                    Err(prompts::INTERRUPTED.into())
+                } else {
+                    self.run_call(kit, index, &call, room).await?
+                };
+                let is_error = outcome.is_err();
+                let Output { text, mail } = outcome.unwrap_or_else(Output::from);
+                self.record(Record::ToolResult { id: call.id, text, is_error, mail })?;
             }
             Ok(())
         };
         try_join_all(lanes.into_values().map(run_lane)).await.map(drop)
     }
 
-    async fn run_call(&self, assignment: &Assignment, index: usize, open: OpenCall, room: usize) -> Result<(), Ending> {
-        let OpenCall { call, started, .. } = open;
-        let outcome = match self.permitted(&call.name) {
-            _ if started => Err(prompts::INTERRUPTED.to_owned()),
-            Err(refusal) => Err(refusal),
-            Ok(tool) => {
-                if !tool.is_repeatable() {
-                    self.record(Record::ToolStarted { id: call.id.clone() })?;
-                }
-                let position = self.history.borrow().calls_position;
-                let key = format!("{}-{position}-{index}", assignment.task);
-                let spill =
-                    TeamDir::new(self.setup.team.clone(), self.setup.team_dir.clone()).log(&format!("{key}.out"));
-                let place = Place { workspace: self.setup.workspace.clone(), spill, room };
-                let context = Context {
-                    team: &self.host,
-                    shell: &self.shell,
-                    delegation: &self.delegation(),
-                    place,
-                    key,
-                    position,
-                };
-                // Boxed, so that a thousand waiting calls do not each carry the largest tool's state.
-                Box::pin(tool.run(&call.input, context)).await
-            }
+    async fn run_call(&self, kit: &Kit, index: usize, call: &ToolCall, room: usize) -> Result<Outcome<Output>, Ending> {
+        let position = self.history.borrow().calls_position;
+        let key = format!("{}-{position}-{index}", kit.assignment.task);
+        let callee = match self.clear(kit, call, &key).await {
+            Ok(callee) => callee,
+            Err(refusal) => return Ok(Err(refusal)),
         };
-        let is_error = outcome.is_err();
-        let Output { text, mail } = outcome.unwrap_or_else(Output::from);
-        self.record(Record::ToolResult { id: call.id, text, is_error, mail })
-    }
-
-    /// A tool must both have been offered and be allowed now.
-    fn permitted(&self, name: &str) -> Result<Tool, String> {
-        let mut tools = self.tools();
-        tools.retain(|tool| self.history.borrow().conversation.tools.iter().any(|offered| offered.name == tool.name()));
-        Tool::named(name).filter(|tool| tools.contains(tool)).ok_or_else(|| {
-            let advice = match Tool::named(name) {
-                Some(Tool::Agent) => " You cannot start agents from here: do the work yourself.",
-                _ if tools.contains(&Tool::Agent) && !tools.contains(&Tool::Read) => " Have an agent do it.",
-                _ => "",
-            };
-            let names = text::list(tools.iter().map(|tool| tool.name()));
-            format!("You have no tool named {}. Yours are: {names}.{advice}", text::preview(name, 80))
+        let is_repeatable = match callee {
+            Callee::BuiltIn(tool) => tool.is_repeatable(&call.input),
+            Callee::Mcp(tool) => tool.read_only,
+        };
+        if !is_repeatable {
+            self.record(Record::ToolStarted { id: call.id.clone() })?;
+        }
+        let place = Place { access: kit.access.clone(), spill: kit.access.team.log(&format!("{key}.out")), room };
+        let (team, setup, shell, delegation) = (&self.host, &self.setup, &self.shell, &self.delegation());
+        let context = Context { team, setup, shell, delegation, place, key, position };
+        // Boxed, so that calls that wait in a lane do not each carry a tool's state.
+        Ok(match callee {
+            Callee::BuiltIn(tool) => Box::pin(tool.run(&call.input, context)).await,
+            Callee::Mcp(tool) => {
+                Box::pin(mcp::run(tool.spec.name.clone(), call.input.clone(), &context)).await.map(Output::from)
+            }
         })
     }
+
+    /// A tool must have been offered and be allowed now, and the call must pass the rules and, if need be, the user.
+    async fn clear<'a>(&self, kit: &'a Kit, call: &ToolCall, key: &str) -> Outcome<Callee<'a>> {
+        let was_offered = |name: &str| self.history.borrow().was_offered(name);
+        let built_in = Tool::named(&call.name).filter(|tool| kit.tools.contains(tool) && was_offered(&tool.name()));
+        let of_server = kit.mcp.iter().find(|tool| tool.spec.name == call.name && was_offered(&call.name));
+        let (callee, question) = match (built_in, of_server) {
+            (Some(tool), _) => {
+                rules::vet(tool, &call.input, &kit.access.policy, self.spec.profile.tools.as_deref())?;
+                (Callee::BuiltIn(tool), rules::question(&tool.name(), &call.input, &kit.access.policy, false))
+            }
+            (_, Some(tool)) => {
+                (Callee::Mcp(tool), rules::question(&call.name, &call.input, &kit.access.policy, !tool.read_only))
+            }
+            _ => return Err(no_such_tool(&call.name, kit)),
+        };
+        if let Some(what) = question {
+            self.host
+                .ask(Request::Permit { id: key.to_owned(), what })
+                .await
+                .map_err(|refusal| format!("Not run: {refusal}."))?;
+        }
+        Ok(callee)
+    }
+}
+
+fn no_such_tool(name: &str, kit: &Kit) -> String {
+    let advice = match Tool::named(name) {
+        Some(Tool::Agent) => " You cannot start agents from here: do the work yourself.",
+        Some(Tool::WebFetch) if !kit.access.policy.allow_network => " It comes with --allow-network.",
+        _ if kit.tools.contains(&Tool::Agent) && !kit.tools.contains(&Tool::Read) => " Have an agent do it.",
+        _ => "",
+    };
+    let names = kit.tools.iter().map(|tool| tool.name()).chain(kit.mcp.iter().map(|tool| tool.spec.name.clone()));
+    format!("You have no tool named {}. Yours are: {}.{advice}", text::preview(name, 80), text::list(names))
 }

@@ -8,6 +8,8 @@ use crate::protocol::{
     Block, Conversation, Ending, Mode, Reason, Record, Reply, Stop, TaskId, ToolCall, ToolResult, Turn,
 };
 
+const BRIEFS_KEPT: usize = 4;
+
 #[derive(Default)]
 pub struct History {
     pub conversation: Arc<Conversation>,
@@ -25,6 +27,15 @@ pub struct History {
     pub calls: Vec<OpenCall>,
     /// The position just after that reply.
     pub calls_position: u64,
+    /// What it was asked first, and most recently.
+    pub briefs: Vec<String>,
+    /// The compaction under way.
+    pub compaction: Option<Compaction>,
+    /// Compactions begun since the conversation last got a reply.
+    pub attempts: u32,
+    summary: Option<Reply>,
+    /// The tokens that the service counted at its last reply, and the bytes added since.
+    measured: (u64, usize),
     /// How the latest reply stopped, if nothing has followed it.
     stop: Option<Stop>,
     taken: HashSet<String>,
@@ -38,9 +49,19 @@ pub struct OpenCall {
     pub result: Option<ToolResult>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Compaction {
+    /// How many of the latest turns stay as they are.
+    pub keep: usize,
+    /// How many bytes of the others the summary is made from.
+    pub room: usize,
+}
+
 pub enum Step {
     AskModel,
     RunTools,
+    Summarise(Compaction),
+    Compact(String),
     /// The model has nothing to answer.
     Rest,
     GiveUp(Ending),
@@ -49,6 +70,13 @@ pub enum Step {
 impl History {
     pub fn step(&self) -> Step {
         let give_up = |reason, cause: &str| Step::GiveUp(Ending::new(reason, cause));
+        if let Some(plan) = self.compaction {
+            return match &self.summary {
+                None => Step::Summarise(plan),
+                Some(Reply { stop: Stop::OutOfBudget, .. }) => give_up(Reason::BudgetExceeded, "the budget ran out"),
+                Some(reply) => Step::Compact(Block::text_of(&reply.blocks)),
+            };
+        }
         match &self.stop {
             _ if !self.calls.is_empty() => Step::RunTools,
             None | Some(Stop::Paused) if self.briefed => Step::AskModel,
@@ -57,6 +85,15 @@ impl History {
             Some(Stop::Truncated) => give_up(Reason::ModelError, "the model's reply was cut off at its output limit"),
             Some(Stop::Refused(word)) => give_up(Reason::ModelError, &format!("the model gave no answer ({word})")),
         }
+    }
+
+    /// About how many tokens the next request has.
+    pub fn tokens(&self) -> u64 {
+        self.measured.0 + self.measured.1 as u64 / 3
+    }
+
+    pub fn was_offered(&self, tool: &str) -> bool {
+        self.conversation.tools.iter().any(|offered| offered.name == tool)
     }
 
     pub fn has_taken(&self, id: &str) -> bool {
@@ -105,14 +142,29 @@ impl History {
                 (self.conversation, self.set_up_for) = (Arc::new(conversation), Some((mode, 0)));
             }
             Record::Task { id } => {
-                (self.task, self.briefed, self.said, self.stop) = (Some(id), false, String::new(), None)
+                (self.task, self.briefed, self.said, self.stop) = (Some(id), false, String::new(), None);
+                (self.compaction, self.summary, self.attempts) = (None, None, 0);
             }
-            Record::User { text, .. } => {
+            Record::User { text, mail } => {
+                let is_prompt = |id: &String| self.task.is_some_and(|task| id.starts_with(&format!("{task}-p")));
+                if !self.briefed || mail.iter().any(is_prompt) {
+                    self.briefs.push(text.clone());
+                }
+                if self.briefs.len() > BRIEFS_KEPT {
+                    self.briefs.remove(1);
+                }
                 self.is_fork |= text.starts_with(prompts::FORK_MARKER);
                 (self.briefed, self.stop) = (true, None);
                 self.push(Turn::User(text));
             }
+            Record::Assistant(reply) if self.compaction.is_some() => self.summary = Some(reply),
             Record::Assistant(reply) => self.hear(reply),
+            Record::Summarising { keep, room } => {
+                (self.compaction, self.summary, self.attempts) =
+                    (Some(Compaction { keep, room }), None, self.attempts + 1);
+            }
+            Record::Compacted { text } => self.compact(text),
+            Record::Cursor { .. } | Record::Output { .. } => {}
             Record::ToolStarted { id } => self.open_call(&id).into_iter().for_each(|open| open.started = true),
             Record::ToolResult { id, text, is_error, .. } => {
                 if let Some(open) = self.open_call(&id) {
@@ -125,7 +177,19 @@ impl History {
         }
     }
 
-    fn hear(&mut self, Reply { model, blocks, stop, .. }: Reply) {
+    fn compact(&mut self, text: String) {
+        let (keep, conversation) =
+            (self.compaction.take().map_or(0, |plan| plan.keep), Arc::make_mut(&mut self.conversation));
+        let turns = &conversation.turns;
+        // It is a reply unless a line of the transcript was damaged.
+        let is_reply = |index: &usize| matches!(turns[*index], Turn::Assistant { .. });
+        let first_kept = (turns.len().saturating_sub(keep)..turns.len()).find(is_reply).unwrap_or(turns.len());
+        conversation.turns.splice(..first_kept, [Turn::User(text)]);
+        conversation.forget_native();
+        (self.summary, self.stop, self.measured) = (None, None, (0, conversation.turns.iter().map(size_of).sum()));
+    }
+
+    fn hear(&mut self, Reply { model, blocks, stop, usage }: Reply) {
         if self.conversation.turns.is_empty() {
             self.push(Turn::User("(The start of this conversation was lost.)".into()));
         }
@@ -139,6 +203,7 @@ impl History {
         self.call_ids.extend(self.calls.iter().map(|open| open.call.id.clone()));
         (self.calls_position, self.briefed, self.stop) = (self.position, true, Some(stop));
         self.push(Turn::Assistant { model, blocks });
+        (self.measured, self.attempts) = ((usage.total(), 0), 0);
     }
 
     fn open_call(&mut self, id: &str) -> Option<&mut OpenCall> {
@@ -159,6 +224,18 @@ impl History {
     }
 
     fn push(&mut self, turn: Turn) {
+        self.measured.1 += size_of(&turn);
         Arc::make_mut(&mut self.conversation).turns.push(turn);
+    }
+}
+
+pub fn size_of(turn: &Turn) -> usize {
+    match turn {
+        Turn::User(text) => text.len(),
+        Turn::Results(results) => results.iter().map(|result| result.text.len()).sum(),
+        Turn::Assistant { blocks, .. } => {
+            Block::text_of(blocks).len()
+                + Block::calls_of(blocks).map(|call| call.input.to_string().len()).sum::<usize>()
+        }
     }
 }

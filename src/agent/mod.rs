@@ -4,32 +4,39 @@
 //! transcript alone. So a new process takes up a task by running the same loop.
 
 mod calls;
+mod compaction;
 mod history;
+mod kit;
 mod partial;
 mod prompts;
+mod review;
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 pub use history::History;
+pub use kit::move_in;
 pub use partial::PartialWork;
+pub use review::MAX_MEMORY_BYTES;
 
 use crate::protocol::{
-    AgentSpec, Assignment, Delivery, Ending, Mode, Parcel, Reason, Record, Refusal, Request, Response, Setup,
+    AgentSpec, Assignment, Conversation, Delivery, Ending, Parcel, Reason, Record, Refusal, Request, Response, Setup,
 };
-use crate::tools::{Delegation, Shell, Team, Tool};
+use crate::tools::Team;
+use crate::workspace::Shell;
 use history::Step;
+use kit::Kit;
 
 /// All that the loop needs of the world outside it.
 pub trait Host: Team {
     /// Appends to the agent's transcript.
     fn record(&self, record: &Record) -> Result<(), String>;
-
     /// The mail that has come since the last look.
     fn mail(&self) -> Vec<Delivery>;
-
     /// Reports that these deliveries are in the transcript.
     fn taken(&self, ids: Vec<String>);
+    /// Tells the user.
+    fn warn(&self, text: String);
 }
 
 pub struct Agent<H> {
@@ -60,21 +67,33 @@ impl<H: Host> Agent<H> {
     }
 
     async fn run(&mut self, assignment: &Assignment, damaged_lines: usize) -> Result<String, Ending> {
-        self.begin(assignment, damaged_lines)?;
+        let kit = &self.equip(assignment).await?;
+        self.begin(kit, damaged_lines)?;
         loop {
             let step = self.history.borrow().step();
             match step {
                 Step::AskModel => {
                     // An answer that is already paid for belongs to the conversation as it was.
                     if assignment.open_call != Some(self.history.borrow().position) {
-                        self.take_mail(assignment, true)?;
+                        self.take_mail(kit, true)?;
+                        if self.make_room(assignment, None)? {
+                            continue;
+                        }
                     }
-                    self.ask_model().await?;
+                    let conversation = self.history.borrow().conversation.clone();
+                    self.ask_model(assignment, conversation).await?;
                 }
-                Step::RunTools => self.run_tools(assignment).await?,
+                Step::RunTools => self.run_tools(kit).await?,
+                Step::Summarise(plan) => {
+                    let digest = compaction::request(&self.history.borrow().conversation, plan);
+                    self.ask_model(assignment, digest.into()).await?;
+                }
+                Step::Compact(summary) => self.compact(kit, &summary).await?,
                 Step::Rest => {
-                    if !self.take_mail(assignment, false)? && matches!(self.ask(Request::Rest).await?, Response::Done) {
-                        return Ok(self.history.borrow().said.clone());
+                    let is_done =
+                        !self.take_mail(kit, false)? && matches!(self.ask(Request::Rest).await?, Response::Done);
+                    if is_done && Box::pin(self.review(kit)).await? {
+                        return self.hand_in(kit);
                     }
                 }
                 Step::GiveUp(ending) => return Err(ending),
@@ -82,27 +101,12 @@ impl<H: Host> Agent<H> {
         }
     }
 
-    fn begin(&self, assignment: &Assignment, damaged_lines: usize) -> Result<(), Ending> {
-        let mode = self.setup.mode;
-        if self.history.borrow().set_up_for != Some((mode, damaged_lines)) {
-            let (delegation, tools) = (self.delegation(), self.tools());
-            let prompt = prompts::system(&self.spec, mode, &tools, &self.setup.workspace);
-            let tools = tools.iter().map(|tool| tool.spec(&delegation)).collect();
-            self.record(Record::System { prompt, tools, mode, damaged_lines })?;
-        }
-        if self.history.borrow().task != Some(assignment.task) {
-            self.record(Record::Task { id: assignment.task })?;
-        }
-        Ok(())
-    }
-
     /// Takes new mail into the conversation, and says whether there was any.
-    fn take_mail(&mut self, assignment: &Assignment, calling_anyway: bool) -> Result<bool, Ending> {
+    fn take_mail(&mut self, kit: &Kit, calling_anyway: bool) -> Result<bool, Ending> {
         let is_notice = |delivery: &Delivery| matches!(delivery.parcel, Parcel::Notice(_));
         let (notices, mail): (Vec<_>, Vec<_>) = self.host.mail().into_iter().partition(is_notice);
         let ids: Vec<String> = mail.iter().map(|delivery| delivery.id.clone()).collect();
         self.notices.extend(notices);
-
         let history = self.history.get_mut();
         let mut new: Vec<_> = mail.into_iter().filter(|delivery| !history.has_taken(&delivery.id)).collect();
         if calling_anyway || !new.is_empty() {
@@ -110,12 +114,10 @@ impl<H: Host> Agent<H> {
         }
         let any = !new.is_empty();
         if any {
-            let mut parts = if history.briefed { Vec::new() } else { prompts::briefing(&self.spec, assignment) };
-            parts.extend(prompts::mail(&new, room_for_one_turn(assignment)));
-            self.record(Record::User {
-                text: parts.join("\n\n"),
-                mail: new.into_iter().map(|taken| taken.id).collect(),
-            })?;
+            let mut parts = if history.briefed { Vec::new() } else { self.briefing(kit) };
+            parts.extend(prompts::mail(&new, room_for_one_turn(&kit.assignment)));
+            let mail = new.into_iter().map(|taken| taken.id).collect();
+            self.record(Record::User { text: parts.join("\n\n"), mail })?;
         }
         if !ids.is_empty() {
             self.host.taken(ids);
@@ -123,16 +125,16 @@ impl<H: Host> Agent<H> {
         Ok(any)
     }
 
-    async fn ask_model(&self) -> Result<(), Ending> {
-        let (position, conversation) = {
-            let history = self.history.borrow();
-            (history.position, history.conversation.clone())
-        };
-        let Response::Reply(reply) = self.ask(Request::Call { position, conversation }).await? else {
-            return Err(Ending::new(Reason::Crashed, Refusal::unexpected().to_string()));
-        };
-        let reply = self.history.borrow().with_sound_ids(Arc::unwrap_or_clone(reply));
-        self.record(Record::Assistant(reply))
+    async fn ask_model(&self, assignment: &Assignment, conversation: Arc<Conversation>) -> Result<(), Ending> {
+        let position = self.history.borrow().position;
+        match self.ask(Request::Call { position, conversation }).await? {
+            Response::Reply(reply) => {
+                let reply = self.history.borrow().with_sound_ids(Arc::unwrap_or_clone(reply));
+                self.record(Record::Assistant(reply))
+            }
+            Response::Overflow(message) => self.make_room(assignment, Some(message)).map(drop),
+            _ => Err(Ending::new(Reason::Crashed, Refusal::unexpected().to_string())),
+        }
     }
 
     async fn ask(&self, request: Request) -> Result<Response, Ending> {
@@ -143,20 +145,6 @@ impl<H: Host> Agent<H> {
         self.host.record(&record).map_err(|why| Ending::new(Reason::Crashed, why))?;
         self.history.borrow_mut().apply(record);
         Ok(())
-    }
-
-    fn tools(&self) -> Vec<Tool> {
-        prompts::tools(&self.spec, self.setup.mode, &self.delegation())
-    }
-
-    fn delegation(&self) -> Delegation {
-        let mut types = vec![(AgentSpec::GENERAL.into(), "the default; works with files and commands".into())];
-        if self.setup.mode == Mode::Recursive {
-            types.push((AgentSpec::FORK.into(), "a copy of you that has seen this conversation".into()));
-        }
-        // An agent that the user started has no ancestors, yet stands below the lead.
-        let depth = self.spec.depth.max(self.spec.ancestors.len() as u32);
-        Delegation { types, at_max_depth: depth >= self.setup.max_depth, is_fork: self.history.borrow().is_fork }
     }
 }
 

@@ -1,9 +1,7 @@
-//! What the runtime says to a model, and which tools it offers.
+//! What the runtime says to a model.
 
-use std::path::Path;
-
-use crate::protocol::{AgentSpec, Assignment, Delivery, Mode, Parcel, Role, text};
-use crate::tools::{Delegation, Tool};
+use crate::protocol::{AgentSpec, Assignment, Delivery, Mode, Parcel, Permission, Role, Setup, Tool, text};
+use crate::workspace::Access;
 
 /// Said last, where small models heed it best.
 const ACT: &str = "To use tools, reply with the tool calls at once. Do not describe a plan or the calls.";
@@ -12,42 +10,42 @@ pub const INTERRUPTED: &str =
     "This call was interrupted and may have partly run. It was not repeated: check what it did before you go on.";
 pub const LEFT_TO_PARENT: &str = "This call is handled by the agent that you were copied from.";
 
-pub fn tools(agent: &AgentSpec, mode: Mode, delegation: &Delegation) -> Vec<Tool> {
-    let mut tools = match (mode, agent.role) {
-        (Mode::Recursive, _) => [&Tool::WORK[..], &Tool::CONTROL].concat(),
-        (Mode::Coordinator, Role::Lead) => Tool::CONTROL.to_vec(),
-        (Mode::Coordinator, Role::Teammate) => [&Tool::WORK[..], &[Tool::SendMessage]].concat(),
-        (Mode::Coordinator, Role::Worker) => Tool::WORK.to_vec(),
-    };
-    tools.retain(|tool| *tool != Tool::Agent || !delegation.at_max_depth);
-    tools
-}
+pub const MAKE_THE_CALLS: &str = "You described tool calls but made none, so nothing has run. Reply with only the calls to make now, and no other text.";
 
 /// It holds nothing that differs between agents of one type, so that they share a cached prefix.
-pub fn system(agent: &AgentSpec, mode: Mode, tools: &[Tool], workspace: &Path) -> String {
-    let role = match (agent.role, mode) {
+pub fn system(agent: &AgentSpec, setup: &Setup, tools: &[Tool], background: Vec<String>) -> String {
+    let role = match (agent.role, setup.mode) {
+        _ if agent.kind == AgentSpec::DREAM => return include_str!("prompts/dream.md").trim().to_owned(),
         (Role::Lead, Mode::Coordinator) => include_str!("prompts/lead.md"),
         (Role::Lead, Mode::Recursive) => include_str!("prompts/lead-recursive.md"),
         (Role::Teammate, _) => include_str!("prompts/teammate.md"),
         (Role::Worker, _) => include_str!("prompts/worker.md"),
     };
-    let folder = format!("The working folder is {}. Write paths relative to it.", workspace.display());
+    let folder = match agent.checkout {
+        Some(_) => "Write paths relative to your working folder.".into(),
+        None => format!("The working folder is {}. Write paths relative to it.", setup.workspace.display()),
+    };
     let results = tools.contains(&Tool::Agent).then_some(include_str!("prompts/results.md"));
-    [Some(role), results, Some(&folder), Some(ACT)]
-        .into_iter()
-        .flatten()
-        .map(str::trim)
-        .collect::<Vec<_>>()
-        .join("\n\n")
+    let parts = [Some(role), results, setup.prompt.as_deref()].into_iter().flatten();
+    let parts = parts.chain(background.iter().map(String::as_str)).chain([&*folder]);
+    parts.chain((!tools.is_empty()).then_some(ACT)).map(str::trim).collect::<Vec<_>>().join("\n\n")
 }
 
 /// What an agent is told at the start of a task, if anything.
-pub fn briefing(agent: &AgentSpec, assignment: &Assignment) -> Vec<String> {
+pub fn briefing(agent: &AgentSpec, assignment: &Assignment, access: &Access, new_types: Option<&str>) -> Vec<String> {
     let others = assignment.teammates.iter().filter(|(name, _)| *name != agent.name);
     let others = text::list(others.map(|(name, kind)| format!("{name} ({kind})")));
     let facts = [
         (agent.role == Role::Teammate).then(|| format!("You are {}. The team's lead is named lead.", agent.name)),
         (!others.is_empty()).then(|| format!("Standing teammates, reached with SendMessage: {others}.")),
+        new_types.map(|types| format!("The types of agent are now:{types}")),
+        (access.policy.permission == Permission::Readonly).then(|| "You are read-only: files cannot be changed.".into()),
+        agent.checkout.as_ref().map(|_| {
+            let folder = access.folder().display();
+            format!("Your working folder is {folder}, a git worktree. The runtime commits your changes when you finish; you cannot.")
+        }),
+        agent.profile.check.as_ref().map(|check| format!("When you say that you are done, this must pass: {}", text::xml(check))),
+        agent.profile.schema.as_ref().map(|schema| format!("Your last reply must be only JSON that fits this schema: {schema}")),
         assignment
             .budget_tokens
             .map(|tokens| format!("This task has a budget of {tokens} tokens, input and output together.")),
@@ -84,12 +82,12 @@ pub fn mail(deliveries: &[Delivery], room: usize) -> Vec<String> {
     (!reminders.is_empty()).then(|| reminder(&reminders.join("\n"))).into_iter().chain(prompts).collect()
 }
 
-fn reminder(content: &str) -> String {
+pub fn reminder(content: &str) -> String {
     format!("<system-reminder>\n{content}\n</system-reminder>")
 }
 
 /// The most that each text may keep so that all fit: short ones leave their share to long ones.
-fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
+pub fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
     const AT_LEAST: usize = 200;
     sizes.sort_unstable();
     for (index, size) in sizes.iter().enumerate() {

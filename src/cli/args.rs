@@ -1,9 +1,12 @@
 //! The command line.
 
+use std::path::PathBuf;
+
 use clap::{Args, Parser, Subcommand};
 
+use crate::client::Choices;
 use crate::config::Options;
-use crate::protocol::{Address, AgentSpec, Name, Role};
+use crate::protocol::{Address, AgentSpec, Isolation, Name, Role};
 
 #[derive(Parser)]
 #[command(name = "swarm", version, about = "Runs a team of LLM agents on a repository, each as its own process")]
@@ -77,6 +80,55 @@ pub enum Command {
     /// Stop the team, leaving unfinished work for `swarm resume`
     #[command(after_help = "Example:\n  swarm stop --team review")]
     Stop,
+    /// Run an agent for each file, line or CSV row
+    #[command(after_help = "Examples:\n  swarm map 'Review {}' src/*.rs --reduce 'List the worst findings'\n  \
+        swarm map 'Describe {city}' --csv cities.csv --json")]
+    Map(Box<Map>),
+    /// Run a workflow and print its output
+    #[command(after_help = "Example:\n  swarm run review.yaml --input dir=src")]
+    Run(Box<RunWorkflow>),
+    /// Print a workflow as a Mermaid flowchart
+    #[command(after_help = "Example:\n  swarm graph review.yaml")]
+    Graph { file: PathBuf },
+    /// Turn updates of an MCP resource into mail, and print the task's id
+    #[command(after_help = "Example:\n  swarm monitor ci build://status --to fixer")]
+    Monitor {
+        server: String,
+        uri: String,
+        /// Who gets the mail
+        #[arg(long, value_name = "AGENT")]
+        to: Name,
+    },
+    /// Distil finished transcripts into the MEMORY.md that later agents are given
+    #[command(after_help = "Example:\n  swarm dream")]
+    Dream(Box<Hosting>),
+    /// Show what an agent has changed in its worktree
+    #[command(after_help = "Example:\n  swarm diff coder")]
+    Diff { agent: Address },
+    /// Merge agents' branches in turn, leaving out any that conflicts or fails the check
+    #[command(after_help = "Example:\n  swarm merge login search export --check 'cargo test'")]
+    Merge(Merge),
+    /// Let a call that is waiting for you go ahead
+    #[command(after_help = "Example:\n  swarm approve coder")]
+    Approve {
+        /// May be left out if only one is waiting
+        #[arg(value_name = "ID|AGENT")]
+        about: Option<Address>,
+    },
+    /// Refuse a call that is waiting for you
+    #[command(after_help = "Example:\n  swarm deny coder")]
+    Deny {
+        /// May be left out if only one is waiting
+        #[arg(value_name = "ID|AGENT")]
+        about: Option<Address>,
+    },
+    /// List the types of agent, and what is wrong with their files
+    #[command(after_help = "Example:\n  swarm agents")]
+    Agents {
+        /// A JSON array
+        #[arg(long)]
+        json: bool,
+    },
     /// List the teams
     #[command(after_help = "Example:\n  swarm teams")]
     Teams {
@@ -120,7 +172,7 @@ pub struct Resume {
     pub run: Run,
 }
 
-/// What the commands that run a coordinator share.
+/// What `start` and `resume` share.
 #[derive(Args, Default)]
 pub struct Run {
     /// A command that must pass, once the work is done, for exit status 0
@@ -129,11 +181,107 @@ pub struct Run {
     /// Print the answer as JSON, with every task's status and cost
     #[arg(long)]
     pub json: bool,
-    /// Trust the project's .swarm/config.toml, as it is now
+    #[command(flatten)]
+    pub hosting: Hosting,
+}
+
+/// What the commands that may run a coordinator share.
+#[derive(Args, Clone, Default)]
+pub struct Hosting {
+    /// Trust the project's .swarm/config.toml and .mcp.json, as they are now
     #[arg(long)]
     pub trust: bool,
     #[command(flatten)]
     pub options: Options,
+}
+
+impl Hosting {
+    pub fn choices(&self) -> Choices {
+        Choices { options: self.options.clone(), trust: self.trust, check: None }
+    }
+}
+
+impl Run {
+    pub fn choices(&self) -> Choices {
+        Choices { check: self.check.clone(), ..self.hosting.choices() }
+    }
+}
+
+/// What kind of agent to start.
+#[derive(Args)]
+#[group(skip)]
+pub struct Kind {
+    /// The agent's type [default: general-purpose]
+    #[arg(long = "type", value_name = "TYPE")]
+    pub kind: Option<String>,
+    /// Where it runs
+    #[arg(long, ignore_case = true)]
+    pub isolation: Option<Isolation>,
+    /// The git ref or the agent that its worktree starts from [default: HEAD]
+    #[arg(long, value_name = "REF|AGENT")]
+    pub base: Option<String>,
+    /// A command that must pass for its work to count as done
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+}
+
+impl From<Kind> for crate::protocol::Spawn {
+    fn from(Kind { kind, isolation, base, check }: Kind) -> Self {
+        Self { kind, isolation, base, check, ..Self::default() }
+    }
+}
+
+#[derive(Args)]
+pub struct Map {
+    /// The task, with {} for the item or {column} for a cell
+    pub prompt: String,
+    /// Files or any other words; - for the lines of standard input
+    #[arg(required_unless_present = "csv")]
+    pub items: Vec<String>,
+    /// Take the rows of this file, whose first row names the columns
+    #[arg(long, value_name = "FILE", conflicts_with = "items")]
+    pub csv: Option<PathBuf>,
+    /// Have one more agent combine the results
+    #[arg(long, value_name = "PROMPT")]
+    pub reduce: Option<String>,
+    /// A JSON Schema that each result must fit
+    #[arg(long, value_name = "FILE")]
+    pub schema: Option<PathBuf>,
+    /// A JSON object for each item, in order
+    #[arg(long)]
+    pub json: bool,
+    /// Reuse no earlier result
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub each: Kind,
+    #[command(flatten)]
+    pub hosting: Hosting,
+}
+
+#[derive(Args)]
+pub struct RunWorkflow {
+    pub file: PathBuf,
+    /// A value for the workflow's `inputs`; repeatable
+    #[arg(long = "input", value_name = "KEY=VALUE", value_parser = input)]
+    pub inputs: Vec<(String, String)>,
+    /// Start from the top, even if the last run did not finish
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub hosting: Hosting,
+}
+
+#[derive(Args)]
+pub struct Merge {
+    #[arg(required = true)]
+    pub agents: Vec<Address>,
+    /// A command that must pass after each merge
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Have an agent settle conflicts
+    #[arg(long)]
+    pub resolve: bool,
 }
 
 #[derive(Args)]
@@ -143,12 +291,14 @@ pub struct Spawn {
     /// The agent's name; a taken one is numbered
     #[arg(long)]
     pub name: Option<Name>,
-    /// The agent's type [default: general-purpose]
-    #[arg(long = "type", value_name = "TYPE")]
-    pub kind: Option<String>,
     /// Its model [default: the team's]
     #[arg(long)]
     pub model: Option<String>,
+    /// Run PROMPT as a shell command, with no model
+    #[arg(long, conflicts_with_all = ["name", "model", "kind", "check"])]
+    pub bash: bool,
+    #[command(flatten)]
+    pub kind: Kind,
 }
 
 fn teammate(written: &str) -> Result<AgentSpec, String> {
@@ -157,8 +307,9 @@ fn teammate(written: &str) -> Result<AgentSpec, String> {
     if name.is_reserved() {
         return Err(format!("the name {name} is reserved; choose another"));
     }
-    if kind != AgentSpec::GENERAL {
-        return Err(format!("there is no agent type {kind:?}; use {}", AgentSpec::GENERAL));
-    }
     Ok(AgentSpec::top_level(name, kind, Role::Teammate))
+}
+
+fn input(written: &str) -> Result<(String, String), &'static str> {
+    written.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.to_owned())).ok_or("write KEY=VALUE")
 }

@@ -4,8 +4,8 @@ use std::io::BufRead;
 
 use anyhow::Result;
 
-use super::team::Team;
-use super::{inspect, send};
+use super::inspect;
+use crate::client::{self, Team};
 use crate::protocol::Request;
 use crate::ui;
 
@@ -35,7 +35,7 @@ fn obey(team: &Team, line: &str) -> Result<()> {
         _ if line == "/ps" => inspect::ps(team, false)?,
         // A path such as /etc/hosts is the start of a prompt.
         _ if line.starts_with('/') && !line[1..].contains(['/', ' ']) => ui::note(HELP),
-        Some(to) => send::post(team.clone(), to.parse()?, rest.trim().into())?.notes.iter().for_each(ui::warn),
+        Some(to) => client::post(team.clone(), to.parse()?, rest.trim().into())?.notes.iter().for_each(ui::warn),
         None => drop(team.ask(Request::Prompt(line.into()), None)?),
     }
     Ok(())

@@ -6,11 +6,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 
-use super::args::{Run, Start};
+use super::args::{Hosting, Run, Start};
 use super::outcome::{self, Subject};
-use super::session::{Inherit, Session};
-use super::team::Team;
 use super::{Code, start, steer};
+use crate::client::{Inherit, Session, Team};
 use crate::config::{Options, Settings};
 use crate::coordinator::{Observer, State};
 use crate::os::tree;
@@ -43,13 +42,16 @@ pub fn run(team: Team) -> Result<Code> {
         None => {}
     }
     let model = format!("script/{}", workspace.join(SCRIPT).display());
-    let run = || Run { options: Options { model: Some(model.clone()), ..Options::default() }, ..Run::default() };
-    let mut session = Session::open(team.clone(), workspace.clone(), &run(), Inherit::Nothing, false)?;
+    let run = || Run {
+        hosting: Hosting { options: Options { model: Some(model.clone()), ..Options::default() }, trust: false },
+        ..Run::default()
+    };
+    let mut session = Session::open(team.clone(), workspace.clone(), &run().choices(), Inherit::Nothing, false)?;
     session.settings = Settings { model: Some(model.clone()), ..Settings::default() };
     ui::note(&format!(
         "The model's replies are scripted. The processes, sockets, mailboxes and tools are real.\nPrompt: {PROMPT}"
     ));
-    let guide = Guide { progress: Progress::start()?, has_struck: false };
+    let guide = Guide { progress: Progress::start(team.name())?, has_struck: false };
     let code =
         outcome::finish_work(session, Vec::new(), Some(Request::Prompt(PROMPT.into())), Subject::Lead, false, guide)?;
     if code == Code::Done && std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::team::Team;
+use crate::client::Team;
 use crate::protocol::{Address, Name, Record};
 use crate::store::{Home, Mailbox, Reader};
 use crate::ui::{self, figures, listing};
@@ -68,7 +68,7 @@ pub fn teams(home: &Home, json: bool) -> Result<()> {
                 team.name().clone(),
                 snapshot.running,
                 snapshot.state.agents.len(),
-                snapshot.state.open.len(),
+                snapshot.state.work().count(),
                 workspace,
             )),
             Err(error) => ui::warn(error),

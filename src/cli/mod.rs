@@ -1,15 +1,19 @@
 //! The commands.
 
+mod agents;
+mod approvals;
 mod args;
+mod branches;
 mod chat;
 mod demo;
+mod dream;
 mod inspect;
+mod map;
 mod outcome;
-mod send;
-mod session;
+mod plans;
 mod start;
 mod steer;
-mod team;
+mod workflow;
 
 use std::io::{ErrorKind, Read};
 use std::process::ExitCode;
@@ -17,7 +21,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::protocol::{MAX_TEXT_BYTES, Refusal};
+use crate::client::{Team, workspace};
+use crate::protocol::{MAX_TEXT_BYTES, Notification, Reason, Refusal};
 use crate::{os, ui, worker};
 use args::{Cli, Command};
 
@@ -30,12 +35,23 @@ enum Code {
     Interrupted = 130,
 }
 
+impl Code {
+    fn of(ended: &Notification) -> Self {
+        match ended.reason {
+            None => Self::Done,
+            Some(Reason::BudgetExceeded) => Self::OutOfBudget,
+            Some(_) => Self::Failed,
+        }
+    }
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    // These two start a thousand times, and have no use for a parser.
+    // These start a thousand times, and have no use for a parser.
     let outcome = match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
         Some("worker") => worker::run().map(|()| Code::Done),
         Some("keep") => os::keeper::run().map(|()| Code::Done).map_err(Into::into),
+        Some("unshare") => os::namespaces::found().map(|()| Code::Done).map_err(Into::into),
         _ => run(Cli::parse()),
     };
     let code = outcome.unwrap_or_else(|error| {
@@ -47,18 +63,28 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { team, command }: Cli) -> Result<Code> {
     let team = match command {
-        Command::Demo => team::Team::named(team.unwrap_or_else(demo::team_name))?,
-        Command::Rm { name: Some(ref name) } => team::Team::named(name.clone())?,
-        _ => team::Team::choose(team)?,
+        Command::Demo => Team::named(team.unwrap_or_else(demo::team_name))?,
+        Command::Rm { name: Some(ref name) } => Team::named(name.clone())?,
+        _ => Team::choose(team, workspace)?,
     };
     match command {
-        Command::Start(args) => start::start(team, team::workspace()?, *args),
+        Command::Start(args) => start::start(team, workspace()?, *args),
         Command::Resume(args) => start::resume(team, *args),
         Command::Demo => demo::run(team),
         Command::Spawn(args) => steer::spawn(&team, args),
         Command::Wait { target } => steer::wait(&team, target),
-        Command::Send { to, text } => send::send(team, to, text_or_stdin(text)?),
-        Command::Kill { target } => steer::kill(team, target),
+        Command::Send { to, text } => steer::send(team, to, text_or_stdin(text)?),
+        Command::Kill { target } => steer::kill(&team, target),
+        Command::Map(args) => map::map(&team, *args),
+        Command::Run(args) => workflow::run(&team, *args),
+        Command::Graph { file } => listing(workflow::graph(&file)),
+        Command::Monitor { server, uri, to } => steer::monitor(&team, server, uri, to),
+        Command::Dream(hosting) => dream::dream(&team, &hosting),
+        Command::Diff { agent } => branches::diff(&team, &agent),
+        Command::Merge(args) => branches::merge(&team, args),
+        Command::Approve { about } => approvals::decide(&team, about, true),
+        Command::Deny { about } => approvals::decide(&team, about, false),
+        Command::Agents { json } => listing(agents::list(&team.home, json)),
         Command::Stop => steer::stop(&team),
         Command::Rm { .. } => steer::remove(&team),
         Command::Ps { json } => listing(inspect::ps(&team, json)),
@@ -91,4 +117,8 @@ fn text_or_stdin(argument: String) -> Result<String> {
     };
     crate::protocol::check_text("text", &text)?;
     Ok(text)
+}
+
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

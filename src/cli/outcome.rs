@@ -6,16 +6,15 @@ use std::future::pending;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::Code;
-use super::session::{Ended, Session};
-use super::team::Team;
+use super::{Code, approvals, branches};
+use crate::client::{Ended, Session, Team};
 use crate::coordinator::{Observer, State, Task, Until};
-use crate::os::command::{Job, Running};
 use crate::os::process;
-use crate::protocol::{AgentSpec, Exit, Name, Notification, Reason, Request, Response, Status, TaskId, text};
+use crate::protocol::{
+    AgentSpec, Ending, Name, Notification, Reason, Request, Response, Status, TaskId, TaskKind, text,
+};
 use crate::ui::{self, figures};
-
-const CHECK_OUTPUT_KEPT: usize = 8000;
+use crate::workspace::{Failure, Shell};
 
 /// Whose result the command prints.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,12 +28,13 @@ pub enum Subject {
 
 struct Check {
     command: String,
-    exit: Exit,
+    /// How it failed, if it did.
+    failure: Option<String>,
     output: String,
 }
 
 pub fn finish_work(
-    session: Session,
+    mut session: Session,
     teammates: Vec<AgentSpec>,
     opening: Option<Request>,
     subject: Subject,
@@ -42,6 +42,7 @@ pub fn finish_work(
     mut observer: impl Observer,
 ) -> Result<Code> {
     ui::note(&format!("Team {}: {}", session.team.name(), session.terms()));
+    session.is_attended = approvals::has_terminal();
     let (was_open, earlier_tasks, check) =
         (session.state.open.clone(), session.state.tasks.len(), session.settings.check.clone());
     let ended = session.run(teammates, opening, Until::Idle, &mut observer, pending())?;
@@ -59,10 +60,11 @@ pub fn finish_work(
     };
     let endings: Vec<(&Task, &Notification)> =
         tasks.iter().filter_map(|task| Some((*task, &**task.notification()?))).collect();
-    let mut code = endings.iter().map(|(_, ended)| code_of(ended)).max().unwrap_or(Code::Done);
+    let mut code = endings.iter().map(|(_, ended)| Code::of(ended)).max().unwrap_or(Code::Done);
     let answers = endings.iter().map(|(task, ended)| match task.spec.agent.is_lead() && subject != Subject::Opening {
         true if ended.status == Status::Completed => ended.result.clone(),
         true => results_so_far(state),
+        false if ended.task_id.is(TaskKind::LocalWorkflow) && ended.reason.is_none() => ended.result.clone(),
         false => ended.to_string(),
     });
     let answer = answers.collect::<Vec<_>>().join("\n");
@@ -75,8 +77,8 @@ pub fn finish_work(
         },
         None => None,
     };
-    if let Some(Check { command, exit, output }) = check.as_ref().filter(|check| check.exit != Exit::Code(0)) {
-        ui::note(&format!("{}\nswarm: the check `{command}` {exit}", output.trim_end()));
+    if let Some(Check { command, failure: Some(how), output }) = &check {
+        ui::note(&format!("{}\nswarm: the check `{command}` {how}", output.trim_end()));
         code = Code::Failed;
     }
     let printed = match endings.last() {
@@ -98,25 +100,20 @@ fn worked_for_user<'a>(state: &'a State, was_open: &BTreeSet<TaskId>, earlier_ta
         .values()
         .enumerate()
         .filter(|(index, task)| *index >= earlier_tasks || was_open.contains(&task.spec.id));
-    let for_user: Vec<&Task> = worked.map(|(_, task)| task).filter(|task| task.spec.parent.is_none()).collect();
+    let for_user: Vec<&Task> = worked
+        .map(|(_, task)| task)
+        .filter(|task| task.spec.parent.is_none() && !task.spec.id.is(TaskKind::MonitorMcp))
+        .collect();
     if for_user.is_empty() || for_user.iter().any(|task| task.spec.agent.is_lead()) {
         return Vec::from_iter(state.latest_task(&Name::lead()));
     }
     for_user
 }
 
-fn code_of(ended: &Notification) -> Code {
-    match ended.reason {
-        None => Code::Done,
-        Some(Reason::BudgetExceeded) => Code::OutOfBudget,
-        Some(_) => Code::Failed,
-    }
-}
-
 fn explain(team: &Team, task: &Task, ended: &Notification) {
-    if ended.reason.is_some() {
+    if ended.reason.is_some() && ended.agent_id.is_some() {
         let (agent, resume) = (&task.spec.agent, team.command("resume", task.spec.agent.as_str()));
-        let how = if ended.summary.starts_with("the team's") { "with a higher figure" } else { "from there" };
+        let how = if ended.summary.starts_with(Ending::TEAMS) { "with a higher figure" } else { "from there" };
         ui::note(&format!(
             "swarm: {agent} did not finish: {}\nNothing is lost: `{resume}` goes on {how}.",
             ended.summary
@@ -151,7 +148,7 @@ fn summary(state: &State) -> String {
 }
 
 pub fn farewell(team: &Team, state: &State) -> String {
-    match state.open.len() as u64 {
+    match state.work().count() as u64 {
         0 => format!("Team {} has stopped.", team.name()),
         open => format!(
             "Team {} has stopped; `{}` finishes its {}.",
@@ -166,18 +163,17 @@ pub fn farewell(team: &Team, state: &State) -> String {
 async fn run_check(command: String, ended: &Ended) -> Result<Option<Check>> {
     ui::note(&format!("Checking: {command}"));
     let signal = process::stop_signal()?;
-    let job = Job { script: command.clone(), folder: ended.workspace.clone() };
-    let (mut running, mut output) = (Running::start(&job, &ended.secrets).await?, Vec::new());
-    let keep_the_end = |bytes: &[u8]| {
-        output.extend(bytes);
-        output.drain(..output.len().saturating_sub(CHECK_OUTPUT_KEPT));
-    };
-    let exit = tokio::select! {
-        exit = running.finish(keep_the_end) => Some(exit?),
+    let (shell, access) =
+        (Shell::new(ended.owner.clone()), branches::users_access(&ended.team, &ended.workspace, &ended.settings));
+    let checked = tokio::select! {
+        checked = shell.check(&command, &access) => Some(checked),
         _ = signal => None,
     };
-    running.end().await;
-    Ok(exit.map(|exit| Check { command, exit, output: String::from_utf8_lossy(&output).into_owned() }))
+    shell.end_all().await;
+    Ok(checked.map(|checked| match checked {
+        Ok(output) => Check { command, failure: None, output },
+        Err(Failure { how, output }) => Check { command, failure: Some(how), output },
+    }))
 }
 
 fn as_json(team: &Team, state: &State, ended: Option<&Notification>, answer: &str, check: Option<Check>) -> Value {
@@ -188,12 +184,12 @@ fn as_json(team: &Team, state: &State, ended: Option<&Notification>, answer: &st
             "description": task.spec.description,
             "status": task.status(),
             "reason": task.notification().and_then(|ended| ended.reason),
-            "branch": null,
+            "branch": task.notification().and_then(|ended| Some(&ended.changes.as_ref()?.branch)),
             "total_tokens": task.tally.spent.tokens,
             "cost_usd": task.tally.cost(),
         })
     });
-    let check_failed = check.as_ref().is_some_and(|check| check.exit != Exit::Code(0));
+    let check_failed = check.as_ref().is_some_and(|check| check.failure.is_some());
     let reason = if check_failed { Some(Reason::CheckFailed) } else { ended.and_then(|ended| ended.reason) };
     json!({
         "team": team.name(),

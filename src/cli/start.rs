@@ -8,9 +8,8 @@ use anyhow::{Result, bail};
 
 use super::args::{Resume, Start};
 use super::outcome::{self, Subject};
-use super::session::{Inherit, Session, log_file};
-use super::team::Team;
-use super::{Code, chat, steer, text_or_stdin};
+use super::{Code, approvals, chat, steer, text_or_stdin};
+use crate::client::{Inherit, Session, Team, log_file};
 use crate::coordinator::{Observer, State, Until};
 use crate::os::process::{self, Detached, Starting, StopSignal};
 use crate::protocol::{AgentSpec, Entry, Event, Name, Reason, Refusal, Request, Response, Role, Status, text};
@@ -28,27 +27,31 @@ pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fre
         None => None,
     };
     let inherit = if prompt.is_some() { Inherit::Nothing } else { Inherit::AsNeeded };
-    let mut session = Session::open(team.clone(), workspace, &run, inherit, fresh)?;
-    let was_asked_for = run.options.model.is_some() || run.options.max_cost.is_some();
+    let mut session = Session::open(team.clone(), workspace, &run.choices(), inherit, fresh)?;
+    let was_asked_for = run.hosting.options.model.is_some() || run.hosting.options.max_cost.is_some();
     match session.routes.check(&session.settings) {
         // Unfinished tasks would all fail at their first call.
-        Err(refusal) if prompt.is_some() || was_asked_for || !session.state.open.is_empty() => {
+        Err(refusal) if prompt.is_some() || was_asked_for || needs_a_model(&session.state) => {
             return Err(refusal.into());
         }
         Err(refusal) => ui::warn(refusal),
         Ok(()) => {}
     }
-    let teammates = distinct(agents, &session.state)?;
+    let teammates = distinct(agents, &session.state)?
+        .into_iter()
+        .map(|agent| defined(agent, &session))
+        .collect::<Result<_, _>>()?;
     if fresh {
         session.set_history_aside()?;
     }
     let opening = prompt.map(Request::Prompt);
     if !serves {
-        return outcome::finish_work(session, teammates, opening, Subject::Lead, run.json, Progress::start()?);
+        return outcome::finish_work(session, teammates, opening, Subject::Lead, run.json, Attendant::new(&team)?);
     }
 
     let chats = !detach && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-    let mut host = Host { progress: Progress::start()?, team: team.clone(), terms: session.terms(), starting, chats };
+    let mut host =
+        Host { progress: Progress::start(team.name())?, team: team.clone(), terms: session.terms(), starting, chats };
     let leave = async { if chats { chat::converse(team.clone()).await } else { pending().await } };
     let ended = session.run(teammates, opening, Until::Stopped, &mut host, leave)?;
     drop(host);
@@ -58,12 +61,12 @@ pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fre
 
 pub fn resume(team: Team, Resume { agent, run }: Resume) -> Result<Code> {
     let workspace = team.file()?.workspace;
-    let budgets = run.options.budgets();
+    let budgets = run.hosting.options.budgets();
     if let Some(agent) = &agent
         && let Some(Response::Started { task, .. }) =
             team.ask(Request::Resume { agent: agent.clone(), budgets }, None)?
     {
-        if !run.options.are_only_budgets() || run.check.is_some() || run.json {
+        if !run.hosting.options.are_only_budgets() || run.check.is_some() || run.json {
             ui::warn("the team is running, so only --max-tokens, --max-cost and --max-tasks have any effect");
         }
         return steer::wait(&team, task.into());
@@ -71,16 +74,16 @@ pub fn resume(team: Team, Resume { agent, run }: Resume) -> Result<Code> {
     if !workspace.is_dir() {
         bail!(Refusal::Failed(format!("the team's workspace, {}, is gone; put it back first", workspace.display())));
     }
-    let mut session = Session::open(team, workspace, &run, Inherit::Everything, false)?;
+    let mut session = Session::open(team.clone(), workspace, &run.choices(), Inherit::Everything, false)?;
     let lead = session.state.latest_task(&Name::lead()).and_then(|task| task.notification());
     let lead_can_go_on = lead.is_some_and(|ended| ended.reason == Some(Reason::BudgetExceeded))
         && session.earlier.as_ref().is_some_and(|earlier| session.settings.spends_more_than(earlier));
-    if agent.is_some() || lead_can_go_on || !session.state.open.is_empty() {
+    if agent.is_some() || lead_can_go_on || needs_a_model(&session.state) {
         session.routes.check(&session.settings)?;
     }
     let subject = if agent.is_some() { Subject::Opening } else { Subject::Unfinished };
     let opening = agent.or(lead_can_go_on.then(|| Name::lead().into())).map(|agent| Request::Resume { agent, budgets });
-    outcome::finish_work(session, Vec::new(), opening, subject, run.json, Progress::start()?)
+    outcome::finish_work(session, Vec::new(), opening, subject, run.json, Attendant::new(&team)?)
 }
 
 /// Numbers a name that is given twice. One that is a teammate already stays as it is.
@@ -98,9 +101,44 @@ fn distinct(agents: Vec<AgentSpec>, state: &State) -> Result<Vec<AgentSpec>, Ref
     Ok(teammates.into_values().collect())
 }
 
-impl Observer for Progress {
+/// A teammate with what its type lays down.
+fn defined(agent: AgentSpec, session: &Session) -> Result<AgentSpec, Refusal> {
+    let definition = session.definitions.get(&agent.kind)?;
+    if definition.profile.one_shot {
+        return Err(Refusal::Mistake(format!(
+            "{} takes no mail, so it cannot be a standing teammate",
+            definition.name
+        )));
+    }
+    let teams = session.settings.model.as_deref();
+    let model = definition
+        .model
+        .as_ref()
+        .map(|model| session.routes.catalog().full_name(model, teams))
+        .filter(|model| Some(&**model) != teams);
+    Ok(AgentSpec { kind: definition.name.clone(), model, ..agent.with(definition.profile.clone()) })
+}
+
+fn needs_a_model(state: &State) -> bool {
+    state.work().any(|task| state.agents[&state.tasks[task].spec.agent].spec.job.is_none())
+}
+
+/// Watches over a team until its work is done.
+struct Attendant {
+    progress: Progress,
+    team: Team,
+}
+
+impl Attendant {
+    fn new(team: &Team) -> Result<Self> {
+        Ok(Self { progress: Progress::start(team.name())?, team: team.clone() })
+    }
+}
+
+impl Observer for Attendant {
     fn entry(&mut self, entry: &Entry, state: &State) {
-        self.show(entry, state);
+        self.progress.show(entry, state);
+        approvals::offer(&self.team, entry).into_iter().for_each(|hint| self.progress.note(hint));
     }
 }
 
@@ -148,8 +186,8 @@ fn welcome(team: &Team, terms: &str, state: &State, chats: bool) -> String {
             team.command("resume", agent.spec.name.as_str())
         )
     }));
-    if !state.open.is_empty() {
-        lines.push(format!("Working on {}.", text::count(state.open.len() as u64, "task")));
+    if state.has_work() {
+        lines.push(format!("Working on {}.", text::count(state.work().count() as u64, "task")));
     }
     lines.push(format!("Mailboxes are in {}", team.dir.mailboxes().display()));
     lines.push(

@@ -1,32 +1,57 @@
 //! Commands that start, await and end work.
 
-use std::future::pending;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::Signal;
 
-use super::args::{self, Run};
-use super::session::{Inherit, Session, anchor_script};
-use super::team::{Team, workspace};
-use super::{Code, text_or_stdin};
-use crate::coordinator::{Until, Unwatched};
+use super::{Code, args, runtime, text_or_stdin};
+use crate::client::{self, Session, Team, anchor_script, workspace};
 use crate::os::tree;
-use crate::protocol::{Address, Notification, Refusal, Request, Response, Spawn, Status};
+use crate::protocol::{Address, Job, Name, Notification, Refusal, Request, Response, Service, Source, Spawn, Status};
 use crate::store::Mailbox;
 use crate::ui;
 
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
-pub fn spawn(team: &Team, args::Spawn { prompt, name, kind, model }: args::Spawn) -> Result<Code> {
+pub fn send(team: Team, to: Address, text: String) -> Result<Code> {
+    let receipt = client::post(team, to, text)?;
+    receipt.notes.iter().for_each(ui::warn);
+    ui::print(receipt.word())?;
+    Ok(Code::Done)
+}
+
+pub fn monitor(team: &Team, server: String, uri: String, to: Name) -> Result<Code> {
     team.file()?;
-    let (prompt, folder) = (text_or_stdin(prompt)?, workspace()?);
-    let spawn =
-        Spawn { prompt, name, kind, model: model.map(|model| anchor_script(model, &folder)), ..Spawn::default() };
-    let Response::Started { task, agent } = team.ask(Request::Spawn(spawn), None)?.ok_or_else(|| team.is_down())?
+    let (source, to) = (Source::Resource { server, uri }, to.without_alias());
+    // The first look shows at once whether it can be watched, and fixes what counts as new.
+    let Response::News { cursor: Some(since), .. } =
+        team.demand(Request::Service(Service::News { source: source.clone(), cursor: None }))?
     else {
         return Err(Refusal::unexpected().into());
     };
+    team.snapshot()?.state.why_unread(&to).into_iter().for_each(ui::warn);
+    let (task, _) = team.spawn(Spawn {
+        prompt: format!("watch {source}"),
+        job: Some(Job::Monitor { source, to, since }),
+        ..Spawn::default()
+    })?;
+    ui::note(&format!("It watches until `{}`.", team.command("kill", task.as_str())));
+    ui::print(task.as_str())?;
+    Ok(Code::Done)
+}
+
+pub fn spawn(team: &Team, args::Spawn { prompt, name, model, bash, kind }: args::Spawn) -> Result<Code> {
+    team.file()?;
+    let (prompt, folder) = (text_or_stdin(prompt)?, workspace()?);
+    let job = bash.then(|| Job::Bash { command: prompt.clone(), timeout_ms: None, only_stdout: false, loopback: None });
+    let (task, agent) = team.spawn(Spawn {
+        prompt,
+        name,
+        job,
+        model: model.map(|model| anchor_script(model, &folder)),
+        ..kind.into()
+    })?;
     ui::note(&format!(
         "Started {}; `{}` prints its result.",
         agent.at(team.name()),
@@ -64,20 +89,10 @@ fn stored_notification(team: &Team, target: &Address) -> Result<Notification> {
     })
 }
 
-pub fn kill(team: Team, target: Address) -> Result<Code> {
-    let (workspace, request) = (team.file()?.workspace, Request::Kill(target));
-    let response = match team.ask(request.clone(), None)? {
-        None => {
-            let session = Session::open(team, workspace, &Run::default(), Inherit::Everything, false)?;
-            session
-                .run(Vec::new(), Some(request), Until::Answered, &mut Unwatched, pending())?
-                .finished
-                .opening
-                .transpose()?
-        }
-        response => response,
+pub fn kill(team: &Team, target: Address) -> Result<Code> {
+    let Response::Ended(ended) = Session::ask_even_if_down(team, Request::Kill(target))? else {
+        return Err(Refusal::unexpected().into());
     };
-    let Some(Response::Ended(ended)) = response else { return Err(Refusal::unexpected().into()) };
     ui::print(&format!("{} {}", ended.task_id, ended.status))?;
     Ok(Code::Done)
 }
@@ -123,5 +138,6 @@ pub fn delete(team: &Team) -> Result<()> {
     team.file()?;
     let _lock = team.lock()?;
     tree::sweep(&[tree::mark(team.dir.root(), None)]);
-    std::fs::remove_dir_all(team.dir.root()).with_context(|| format!("cannot delete {}", team.dir.root().display()))
+    runtime()?.block_on(team.retire_worktrees())?;
+    crate::store::remove_tree(team.dir.root()).with_context(|| format!("cannot delete {}", team.dir.root().display()))
 }

@@ -18,8 +18,8 @@ const FAMILIES: [(&str, &str); 4] = [
 const OPENAI_DEFAULT: &str = "openai/gpt-6.1-sol";
 const OPENAI_URL: &str = "https://api.openai.com/v1";
 const BUILT_IN_PROVIDERS: [&str; 4] = ["anthropic", "openai", "ollama", "script"];
-const BUILT_IN_SECRETS: [&str; 4] =
-    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_API_KEY"];
+const BUILT_IN_SECRETS: [&str; 5] =
+    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_API_KEY", "GITHUB_TOKEN"];
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -46,7 +46,7 @@ impl Catalog {
         Ok(Self { tables: ConfigFile::parse(include_str!("models.toml"), "models.toml")?.tables, environment })
     }
 
-    pub(super) fn extend(&mut self, Tables { providers, models, aliases }: Tables) {
+    pub(super) fn extend(&mut self, Tables { providers, models, aliases, .. }: Tables) {
         self.tables.providers.extend(providers);
         self.tables.aliases.extend(aliases);
         for (name, facts) in models {
@@ -55,7 +55,7 @@ impl Catalog {
         }
     }
 
-    fn variable(&self, name: &str) -> Option<&str> {
+    pub fn variable(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str)
     }
 
@@ -86,9 +86,31 @@ impl Catalog {
             (None, None, Some(inherited)) if word == "inherit" => inherited,
             (None, Some(_), Some(inherited)) if !inherited.starts_with("anthropic/") => inherited,
             (None, Some((_, current)), _) => *current,
+            (None, None, inherited) if self.is_anthropic_id(wanted) => {
+                return inherited
+                    .filter(|name| !name.starts_with("anthropic/"))
+                    .map_or(format!("anthropic/{wanted}"), str::to_owned);
+            }
             (None, None, _) => wanted,
         };
         name.to_owned()
+    }
+
+    fn is_anthropic_id(&self, id: &str) -> bool {
+        self.tables.models.contains_key(&format!("anthropic/{id}"))
+    }
+
+    /// What an agent file's `model` can stand for. A script cannot, since a repository may have supplied it.
+    pub fn nearest_model(&self, written: &str) -> Option<String> {
+        let has_provider =
+            written.split_once('/').is_some_and(|(name, _)| name != "script" && self.provider(name).is_ok());
+        if has_provider || self.tables.aliases.contains_key(written) || self.is_anthropic_id(written) {
+            return Some(written.to_owned());
+        }
+        FAMILIES
+            .iter()
+            .find(|(family, _)| written.to_lowercase().contains(family))
+            .map(|(family, _)| family.to_string())
     }
 
     pub fn model(&self, name: &str) -> Result<Model, Refusal> {
@@ -114,10 +136,10 @@ impl Catalog {
             )));
         }
         let facts = self.tables.models.get(name).copied().unwrap_or_default();
-        let (default_context, default_output) = match api {
-            Api::Ollama => (16_384, 4096),
-            Api::OpenaiChat => (128_000, 8192),
-            _ => (128_000, 16_000),
+        let default_output = match api {
+            Api::Ollama => 4096,
+            Api::OpenaiChat => 8192,
+            _ => 16_000,
         };
         let custom_headers =
             self.variable("ANTHROPIC_CUSTOM_HEADERS").filter(|_| provider == "anthropic").unwrap_or_default();
@@ -130,10 +152,20 @@ impl Catalog {
             key,
             key_variable: api_key_env,
             headers: custom_headers.lines().filter_map(header).collect(),
-            context_window: facts.context_window.map_or(default_context, |tokens| tokens.get().into()),
+            context_window: self.context_window(name),
             max_output: facts.max_output.map_or(default_output, |tokens| tokens.get().into()),
             price: price_of(facts, api),
         })
+    }
+
+    /// Also for a model whose key is not set.
+    pub fn context_window(&self, name: &str) -> u64 {
+        let is_ollama = name
+            .split_once('/')
+            .and_then(|(provider, _)| self.provider(provider).ok())
+            .is_some_and(|provider| provider.api == Api::Ollama);
+        let known = self.tables.models.get(name).and_then(|facts| facts.context_window);
+        known.map_or(if is_ollama { 16_384 } else { 128_000 }, |tokens| tokens.get().into())
     }
 
     fn provider(&self, name: &str) -> Result<Provider, Refusal> {

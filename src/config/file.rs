@@ -9,11 +9,11 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::Options;
-use crate::protocol::{Api, Refusal};
+use crate::protocol::{Api, Furnishing, Permission, Refusal};
 use crate::store;
 
-const MAX_BYTES: u64 = 1 << 20;
-const TABLES: [&str; 3] = ["providers", "models", "aliases"];
+pub const MAX_BYTES: u64 = 1 << 20;
+const TABLES: [&str; 4] = ["providers", "models", "aliases", "worktree"];
 
 pub struct ConfigFile {
     pub options: Vec<Options>,
@@ -27,6 +27,7 @@ pub struct Tables {
     pub providers: BTreeMap<String, Provider>,
     pub models: BTreeMap<String, Facts>,
     pub aliases: BTreeMap<String, String>,
+    pub worktree: Option<Furnishing>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -101,7 +102,7 @@ impl ConfigFile {
             if TABLES.contains(&key.as_str()) {
                 tables.insert(Spanned::new(written.span(), key.into()), value);
             } else if keys.contains(&key) {
-                for word in words(value.get_ref(), &text[value.span()]) {
+                for word in words(&value, text, Options::is_list(&key)) {
                     options.push(
                         Options::single(&key, &word).map_err(|why| at(Some(value.span()), &format!("{key}: {why}")))?,
                     );
@@ -117,7 +118,7 @@ impl ConfigFile {
     }
 
     /// Removes what a cloned repository must not decide by itself, and names it.
-    pub fn drop_what_needs_trust(&mut self) -> Vec<String> {
+    pub fn drop_what_needs_trust(&mut self, granted: Permission) -> Vec<String> {
         let is_script = |model: &str| model.starts_with("script/");
         let mut dropped: Vec<_> =
             std::mem::take(&mut self.tables.providers).keys().map(|name| format!("[providers.{name}]")).collect();
@@ -126,14 +127,27 @@ impl ConfigFile {
         );
         for options in &mut self.options {
             dropped.extend(options.model.take_if(|model| is_script(model)).map(|_| "model".to_owned()));
+            let widening = [
+                ("permission_mode", options.permission_mode.take_if(|mode| *mode > granted).is_some()),
+                ("allow_network", options.allow_network.take_if(|allowed| *allowed).is_some()),
+                ("allow_write", !std::mem::take(&mut options.allow_write).is_empty()),
+                ("mcp_config", !std::mem::take(&mut options.mcp_config).is_empty()),
+            ];
+            dropped.extend(widening.iter().filter(|(_, was_set)| *was_set).map(|(key, _)| key.to_string()));
         }
+        dropped.extend(
+            self.tables.worktree.as_mut().and_then(|table| table.setup.take()).map(|_| "worktree.setup".into()),
+        );
+        dropped.dedup();
         dropped
     }
 }
 
 /// A value as it would be written after its flag.
-fn words(value: &DeValue<'_>, as_written: &str) -> Vec<String> {
-    match value {
+fn words(value: &Spanned<DeValue<'_>>, text: &str, is_list: bool) -> Vec<String> {
+    let as_written = &text[value.span()];
+    match value.get_ref() {
+        DeValue::Array(items) if is_list => items.iter().flat_map(|item| words(item, text, false)).collect(),
         DeValue::String(text) => vec![text.to_string()],
         DeValue::Integer(_) | DeValue::Float(_) => vec![as_written.replace('_', "")],
         _ => vec![as_written.to_owned()],

@@ -1,22 +1,29 @@
-//! Settings: from flags, the environment and `config.toml`; and the models that they name.
+//! Settings: from flags, the environment and `config.toml`; and the models, agent types and servers that they name.
 
 mod catalog;
+mod definition;
+mod definitions;
 mod file;
+mod frontmatter;
 mod options;
 mod price;
+mod servers;
 mod settings;
 mod trust;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use catalog::{Catalog, Model, NO_MODEL};
+pub use definition::Definition;
+pub use definitions::Definitions;
 pub use options::Options;
 pub use price::Price;
+pub use servers::{Server, Transport};
 pub use settings::Settings;
 
 use crate::protocol::Refusal;
-use crate::store::Home;
+use crate::store::{self, Home};
 use file::ConfigFile;
 
 /// The process's environment variables, without those that are empty.
@@ -32,32 +39,57 @@ pub struct Config {
     /// The defaults, under the user's file, the project's and the environment. Flags go on top.
     pub settings: Settings,
     pub catalog: Catalog,
-    pub warnings: Vec<String>,
+    /// The project's files that say something which counts only once they are trusted, and what.
+    pub untrusted: Vec<(PathBuf, String)>,
+    /// The project's `.mcp.json`, if it is trusted.
+    projects_servers: Option<(PathBuf, String)>,
+    environment: Environment,
 }
 
 impl Config {
-    /// With `trust`, the project's file as it is now is trusted from here on.
+    /// With `trust`, the project's files as they are now are trusted from here on.
     pub fn load(home: &Home, workspace: &Path, environment: Environment, trust: bool) -> Result<Self, Refusal> {
         let (users, projects) = (home.path().join("config.toml"), workspace.join(".swarm/config.toml"));
-        let mut files = Vec::from_iter(ConfigFile::read(&users)?);
-        let mut warnings = Vec::new();
+        let (settings, catalog) = (Settings::default(), Catalog::new(environment.clone())?);
+        let mut config = Self { settings, catalog, untrusted: Vec::new(), projects_servers: None, environment };
+        ConfigFile::read(&users)?.into_iter().for_each(|file| config.apply(file));
         if let Some(mut file) = ConfigFile::read(&projects)?.filter(|_| projects != users) {
             if !trust::check(home, &projects, &file.fingerprint, trust)? {
-                let ignored = file.drop_what_needs_trust();
-                if !ignored.is_empty() {
-                    let (path, ignored) = (projects.display(), ignored.join(", "));
-                    warnings.push(format!("{path}: ignoring {ignored}; read the file, then run with --trust"));
-                }
+                let ignored = file.drop_what_needs_trust(config.settings.permission_mode);
+                config.untrusted.extend((!ignored.is_empty()).then(|| (projects, ignored.join(", "))));
             }
-            files.push(file);
+            config.apply(file);
         }
-        let from_environment = Options::from_environment(&environment)?;
-        let (mut settings, mut catalog) = (Settings::default(), Catalog::new(environment)?);
-        for file in files {
-            file.options.iter().for_each(|options| settings.apply(options));
-            catalog.extend(file.tables);
+        let path = workspace.join(".mcp.json");
+        if let Some(json) = store::read_text(&path, file::MAX_BYTES).map_err(Refusal::mistake)? {
+            match trust::check(home, &path, &store::fingerprint(json.as_bytes()), trust)? {
+                true => config.projects_servers = Some((path, json)),
+                false => config.untrusted.push((path, "its MCP servers".into())),
+            }
         }
-        from_environment.iter().for_each(|options| settings.apply(options));
-        Ok(Self { settings, catalog, warnings })
+        Options::from_environment(&config.environment)?.iter().for_each(|options| config.settings.apply(options));
+        Ok(config)
+    }
+
+    fn apply(&mut self, mut file: ConfigFile) {
+        file.options.iter().for_each(|options| self.settings.apply(options));
+        file.tables.worktree.take().into_iter().for_each(|table| self.settings.worktree = table);
+        self.catalog.extend(file.tables);
+    }
+
+    /// The project's, under those of the files that the settings name.
+    pub fn servers(&self, files: &[PathBuf]) -> Result<BTreeMap<String, Server>, Refusal> {
+        let mut texts = Vec::from_iter(self.projects_servers.clone());
+        for path in files {
+            let missing = || Refusal::Mistake(format!("--mcp-config: there is no file {}", path.display()));
+            texts.push((
+                path.clone(),
+                store::read_text(path, file::MAX_BYTES).map_err(Refusal::mistake)?.ok_or_else(missing)?,
+            ));
+        }
+        texts.iter().try_fold(BTreeMap::new(), |mut all, (path, json)| {
+            all.extend(servers::parse(json, path, &self.environment)?);
+            Ok(all)
+        })
     }
 }

@@ -1,11 +1,12 @@
 //! Each setting, defined once: `--max-turns`, `SWARM_MAX_TURNS` and `max_turns` share one parser.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
 
 use super::Environment;
-use crate::protocol::{Budgets, Millis, Mode, Refusal};
+use crate::protocol::{Budgets, Millis, Mode, Permission, Refusal, Rule};
 
 const MAX_SPAN: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -18,6 +19,22 @@ pub struct Options {
     /// Who may delegate [default: coordinator]
     #[arg(long, ignore_case = true)]
     pub mode: Option<Mode>,
+    /// What agents may do [default: workspace]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub permission_mode: Option<Permission>,
+    /// Let commands use the network, and offer WebFetch
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pub allow_network: Option<bool>,
+    /// Let agents write here too; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub allow_write: Vec<PathBuf>,
+    /// Forbid a tool or some of its calls, such as 'Bash(git push:*)' or 'Read(.env)'; repeatable
+    #[arg(long, value_name = "RULE")]
+    pub deny: Vec<Rule>,
+    /// A JSON file of MCP servers; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub mcp_config: Vec<PathBuf>,
     /// How deep agents may nest; the lead is at 0 [default: 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=64))]
     pub max_depth: Option<u32>,
@@ -57,6 +74,12 @@ impl Options {
     /// The settings' names as a config file has them.
     pub fn keys() -> Vec<String> {
         Self::command().get_arguments().filter_map(|arg| Some(arg.get_long()?.replace('-', "_"))).collect()
+    }
+
+    pub fn is_list(key: &str) -> bool {
+        Self::command()
+            .get_arguments()
+            .any(|arg| arg.get_id() == key && matches!(arg.get_action(), clap::ArgAction::Append))
     }
 
     /// One setting by its key. The error says only what is wrong with the value.

@@ -1,15 +1,23 @@
 //! The settings that a team runs with.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::protocol::{Budgets, Millis, Mode};
+use crate::protocol::{Budgets, Furnishing, Millis, Mode, Permission, Policy, Rule};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
     pub model: Option<String>,
     pub mode: Mode,
+    pub permission_mode: Permission,
+    pub allow_network: bool,
+    pub allow_write: Vec<PathBuf>,
+    pub deny: Vec<Rule>,
+    pub mcp_config: Vec<PathBuf>,
+    pub worktree: Furnishing,
     pub max_depth: u32,
     pub max_turns: u32,
     #[serde(rename = "task_timeout_ms")]
@@ -32,6 +40,12 @@ impl Default for Settings {
         Self {
             model: None,
             mode: Mode::default(),
+            permission_mode: Permission::default(),
+            allow_network: false,
+            allow_write: Vec::new(),
+            deny: Vec::new(),
+            mcp_config: Vec::new(),
+            worktree: Furnishing::default(),
             max_depth: 3,
             max_turns: 100,
             task_timeout: None,
@@ -49,10 +63,16 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Lists add up; anything else is replaced.
     pub fn apply(&mut self, options: &Options) {
         macro_rules! take {
-            ($($field:ident),*) => {
-                let Options { $($field),* } = options.clone();
+            ($($field:ident),*; $($list:ident),*) => {
+                let Options { $($field,)* $($list),* } = options.clone();
+                $(for item in $list {
+                    if !self.$list.contains(&item) {
+                        self.$list.push(item);
+                    }
+                })*
                 $(if let Some(value) = $field {
                     self.$field = value.into();
                 })*
@@ -71,8 +91,23 @@ impl Settings {
             max_requests,
             max_memory,
             max_restarts,
-            heartbeat_timeout
+            heartbeat_timeout,
+            permission_mode,
+            allow_network;
+            allow_write,
+            deny,
+            mcp_config
         );
+    }
+
+    /// The team's, under an agent's own ceiling.
+    pub fn policy(&self, ceiling: Option<Permission>) -> Policy {
+        Policy {
+            permission: self.permission_mode.min(ceiling.unwrap_or(Permission::Full)),
+            allow_network: self.allow_network,
+            allow_write: self.allow_write.clone(),
+            deny: self.deny.clone(),
+        }
     }
 
     pub fn set_budgets(&mut self, Budgets { max_tokens, max_cost, max_tasks }: Budgets) {

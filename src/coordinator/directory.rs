@@ -59,7 +59,8 @@ impl State {
         let recipient = match (to, self.find(to, team)) {
             (Address::Everyone, _) => {
                 let listens = |name: &&Name| {
-                    self.agents[*name].spec.role == Role::Teammate || self.unfinished_task(name).is_some()
+                    let spec = &self.agents[*name].spec;
+                    spec.takes_mail() && (spec.role == Role::Teammate || self.unfinished_task(name).is_some())
                 };
                 let all: Vec<Name> =
                     self.agents.keys().filter(listens).filter(|name| Some(*name) != sender).cloned().collect();
@@ -75,6 +76,12 @@ impl State {
         };
         if Some(&recipient) == sender {
             return Err(Refusal::failed("that is your own address"));
+        }
+        if let Some(agent) = self.agents.get(&recipient).filter(|agent| !agent.spec.takes_mail()) {
+            return Err(Refusal::Failed(format!(
+                "{recipient} is of the type {}, which takes no mail",
+                agent.spec.kind
+            )));
         }
         Ok(vec![recipient])
     }

@@ -10,5 +10,6 @@ mod snapshot;
 mod state;
 
 pub use driver::{Finished, Launch, Observer, Until, Unwatched, run};
+pub use machine::Surroundings;
 pub use snapshot::{Row, Snapshot};
 pub use state::{State, Task};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::State;
 use crate::os::lock;
-use crate::protocol::{Entry, Event, Name, Reason, Status, TaskId};
+use crate::protocol::{Entry, Event, Name, Question, Reason, Status, TaskId};
 use crate::store::{self, Damage, Mailbox, Reader, TeamDir};
 
 pub struct Snapshot {
@@ -37,6 +37,9 @@ pub struct Row {
     /// `None` where a model's price is not known.
     pub cost_usd: Option<f64>,
     pub unread: usize,
+    /// The calls that wait for `swarm approve`.
+    pub questions: Vec<Question>,
+    pub branch: Option<String>,
 }
 
 impl Snapshot {
@@ -80,6 +83,8 @@ impl Snapshot {
                 total_tokens: agent.tally.spent.tokens,
                 cost_usd: agent.tally.cost(),
                 unread: mail.messages.iter().filter(|message| !message.read).count(),
+                questions: self.state.questions.values().filter(|question| question.agent == *name).cloned().collect(),
+                branch: task.and_then(|task| Some(task.notification()?.changes.as_ref()?.branch.clone())),
             });
         }
         Ok(rows)

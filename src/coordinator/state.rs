@@ -6,8 +6,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::protocol::{
-    AgentSpec, Delivery, Ending, Entry, Event, Millis, Name, Notification, Parcel, Reply, Spend, Status, TaskId,
-    TaskSpec,
+    AgentSpec, Delivery, Ending, Entry, Event, Item, ItemStatus, Millis, Name, Notification, Parcel, Question, Reply,
+    Spend, Status, TaskId, TaskKind, TaskSpec,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +25,11 @@ pub struct State {
     pub tasks_by_agents: u32,
     /// How many of the oldest tasks had all ended by then.
     pub tasks_before_renewal: usize,
+    /// Those that wait for the user, by id.
+    pub questions: IndexMap<String, Question>,
+    pub board: Vec<Item>,
+    /// The item that each tool call has changed.
+    pub board_calls: HashMap<String, usize>,
     last_at: Millis,
 }
 
@@ -108,6 +113,15 @@ impl Task {
 }
 
 impl State {
+    /// The open tasks that will end by themselves: all but monitors.
+    pub fn work(&self) -> impl Iterator<Item = &TaskId> {
+        self.open.iter().filter(|task| !task.is(TaskKind::MonitorMcp))
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.work().next().is_some()
+    }
+
     pub fn latest_task(&self, agent: &Name) -> Option<&Task> {
         self.tasks.get(&self.agents.get(agent)?.latest?)
     }
@@ -155,7 +169,7 @@ impl State {
             }
             Event::BudgetRenewed => {
                 (self.account.spent, self.tasks_by_agents) = (Spend::default(), 0);
-                let oldest_open = self.open.iter().filter_map(|task| self.tasks.get_index_of(task)).min();
+                let oldest_open = self.work().filter_map(|task| self.tasks.get_index_of(task)).min();
                 self.tasks_before_renewal = oldest_open.unwrap_or(self.tasks.len());
             }
             Event::AgentCreated { agent } => self.add_agent(agent.clone()),
@@ -178,6 +192,7 @@ impl State {
             Event::WorkerStarted { agent, pid } => self.agents.get_mut(agent)?.pid = Some(*pid),
             Event::WorkerExited { agent, restart, .. } => {
                 self.agents.get_mut(agent)?.pid = None;
+                self.questions.retain(|_, question| question.agent != *agent);
                 self.tally(agent, |tally| tally.restarts += u32::from(*restart));
             }
             Event::CallStarted { agent: name, reserved, if_cut, priced, .. } => {
@@ -197,6 +212,15 @@ impl State {
             Event::AnswerKept { agent, position, reply } => {
                 self.agents.get_mut(agent)?.kept_answer = Some((*position, reply.clone()))
             }
+            Event::Asked { question } => drop(self.questions.insert(question.id.clone(), question.clone())),
+            Event::Decided { id, .. } => drop(self.questions.shift_remove(id)),
+            Event::BoardChanged { item, call } => {
+                match self.board.binary_search_by_key(&item.id, |known| known.id) {
+                    Ok(index) => self.board[index] = item.clone(),
+                    Err(index) => self.board.insert(index, item.clone()),
+                }
+                self.board_calls.insert(call.clone(), item.id);
+            }
             Event::MailArrived { .. } | Event::Warning { .. } => {}
         }
         Some(())
@@ -204,6 +228,7 @@ impl State {
 
     /// What is true once the coordinator that wrote the journal is gone.
     pub fn interrupt(&mut self) {
+        self.questions.clear();
         for name in self.agents.keys().cloned().collect::<Vec<_>>() {
             self.cut_call(&name);
             self.agents[&name].pid = None;
@@ -268,6 +293,14 @@ impl State {
         agent.kept_answer = None;
         if notification.status == Status::Completed {
             agent.prompts = Vec::new();
+        } else {
+            let is_its = |item: &&mut Item| {
+                item.status == ItemStatus::InProgress && item.owner.as_ref() == Some(&agent.spec.name)
+            };
+            self.board
+                .iter_mut()
+                .filter(is_its)
+                .for_each(|item| (item.status, item.owner) = (ItemStatus::Pending, None));
         }
         Some(())
     }

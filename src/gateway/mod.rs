@@ -16,7 +16,7 @@ pub use ledger::{Admission, Allowance, Measured, admit};
 pub use routes::{Route, Routes};
 
 use crate::model::{Draft, Fault, ModelError};
-use crate::protocol::{Conversation, Millis, Name, Turn};
+use crate::protocol::{AgentSpec, Conversation, Millis, Name, Turn};
 use limiter::{Limiter, Permit};
 
 /// A shared prefix shorter than this saves too little to be worth a wait.
@@ -41,8 +41,8 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(agent: Name, route: Arc<Route>, conversation: &Conversation, last: Option<Measured>) -> Self {
-        let draft = Draft::new(&route.target, &agent, conversation);
+    pub fn new(agent: &AgentSpec, route: Arc<Route>, conversation: &Conversation, last: Option<Measured>) -> Self {
+        let draft = Draft::new(&route.target, &agent.name, conversation, agent.profile.effort.as_deref());
         let own_bytes: usize =
             conversation.turns.iter().map(|turn| if let Turn::User(text) = turn { text.len() } else { 0 }).sum();
         let is_long =
@@ -51,7 +51,7 @@ impl Call {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let prefix = is_long.then(|| hasher.hash_one((&route.target.name, &conversation.system, tools())));
         Self {
-            agent,
+            agent: agent.name.clone(),
             route,
             estimate: ledger::estimate(draft.size(), last),
             draft,

@@ -118,6 +118,10 @@ impl Assembler for Stream {
         Ok(self.ended)
     }
 
+    fn words_in<'a>(&self, event: &'a Value) -> &'a str {
+        text(&event["delta"]["text"])
+    }
+
     fn finish(self: Box<Self>) -> Option<Assembled> {
         let Self { blocks, stop, usage, ended } = *self;
         let blocks = blocks.into_values().map(|(block, input)| match text(&block["type"]) {

@@ -152,6 +152,10 @@ impl Assembler for Stream {
         Ok(false)
     }
 
+    fn words_in<'a>(&self, event: &'a Value) -> &'a str {
+        text(&event["choices"][0]["delta"]["content"])
+    }
+
     fn finish(self: Box<Self>) -> Option<Assembled> {
         let Self { content, refusal, reasoning, reasoning_details, calls, stop, usage } = *self;
         let stop = stop.map(|stop| if refusal.is_empty() { stop } else { Stop::Refused("refusal".into()) })?;

@@ -14,7 +14,8 @@ use sse_stream::SseByteStream;
 use super::{
     Assembled, Assembler, Draft, Fault, ModelError, Script, Target, anthropic, chat, items, ollama, responses,
 };
-use crate::protocol::{Api, Reply, text};
+use crate::os::http;
+use crate::protocol::{Api, Block, Reply, text};
 
 const MAX_STREAM_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -22,29 +23,28 @@ const SILENCE: Duration = Duration::from_secs(300);
 /// A model on this machine may be loading, or working through other calls first.
 const LOCAL_SILENCE: Duration = Duration::from_secs(3600);
 
-/// A connection pool for each service, made when first needed: loading root certificates takes time,
-/// and fails where there are none.
+/// A connection pool for each service, made when first needed.
 #[derive(Default)]
 pub struct Client(Mutex<HashMap<String, reqwest::Client>>);
 
 impl Client {
-    /// `began` is called at the first sign of an answer.
+    /// `hear` gets the answer's text as it comes, after an empty piece at its first sign.
     pub async fn call(
         &self,
         target: &Target,
         draft: &Draft,
         cap: u64,
         attempt: u32,
-        began: impl FnOnce(),
+        hear: impl Fn(&str),
     ) -> Result<Reply, ModelError> {
         let body = draft.with_cap(target, cap);
         let assembled = match target.api {
-            Api::Script => play(target, &body, attempt).await,
+            Api::Script => play(target, &body, attempt).await.inspect(|played| hear(&Block::text_of(&played.blocks))),
             // Releases that do not know `truncate` would drop messages; this catches the plain cases.
             Api::Ollama if draft.size() / 5 > target.context_window => {
                 Err(ModelError::new(Fault::Overflow, "the conversation exceeds the context window"))
             }
-            _ => self.stream(target, body, began).await,
+            _ => self.stream(target, body, hear).await,
         };
         assembled.map(|assembled| draft.settle(target, assembled)).map_err(|error| {
             let message =
@@ -53,7 +53,7 @@ impl Client {
         })
     }
 
-    async fn stream(&self, target: &Target, body: Vec<u8>, began: impl FnOnce()) -> Result<Assembled, ModelError> {
+    async fn stream(&self, target: &Target, body: Vec<u8>, hear: impl Fn(&str)) -> Result<Assembled, ModelError> {
         let response = self.request(target)?.body(body).send().await.map_err(|error| {
             let mut error = ModelError::from_transport(&error);
             if error.fault == Fault::Unreachable {
@@ -64,8 +64,8 @@ impl Client {
         if !response.status().is_success() {
             return Err(refusal(target, response).await);
         }
-        began();
-        assemble(target.api, response.bytes_stream().map_err(|error| ModelError::from_transport(&error))).await
+        hear("");
+        assemble(target.api, response.bytes_stream().map_err(|error| ModelError::from_transport(&error)), hear).await
     }
 
     fn request(&self, target: &Target) -> Result<RequestBuilder, ModelError> {
@@ -100,19 +100,7 @@ impl Client {
         }
         let url =
             Url::parse(base_url).map_err(|error| ModelError::new(Fault::Fatal, format!("{base_url}: {error}")))?;
-        let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]"));
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("swarm/", env!("CARGO_PKG_VERSION")))
-            // A redirect would take the key to another service.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10))
-            .read_timeout(if is_local { LOCAL_SILENCE } else { SILENCE });
-        if is_local {
-            builder = builder.no_proxy();
-        }
-        if url.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
+        let builder = http::client_for(&url).read_timeout(if http::is_local(&url) { LOCAL_SILENCE } else { SILENCE });
         let pool = builder.build().map_err(|error| ModelError::from_transport(&error))?;
         pools.insert(base_url.to_owned(), pool.clone());
         Ok(pool)
@@ -142,12 +130,7 @@ async fn play(target: &Target, body: &[u8], attempt: u32) -> Result<Assembled, M
 }
 
 async fn refusal(target: &Target, mut response: reqwest::Response) -> ModelError {
-    let mut body = Vec::new();
-    while body.len() < MAX_ERROR_BYTES
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        body.extend(chunk);
-    }
+    let body = http::body_up_to(&mut response, MAX_ERROR_BYTES).await.unwrap_or_default();
     let status = response.status().as_u16();
     let mut error = ModelError::from_response(status, response.headers(), &String::from_utf8_lossy(&body));
     error.message += &match (status, &target.key_variable) {
@@ -162,6 +145,7 @@ async fn refusal(target: &Target, mut response: reqwest::Response) -> ModelError
 pub(super) async fn assemble(
     api: Api,
     chunks: impl Stream<Item = Result<Bytes, ModelError>>,
+    hear: impl Fn(&str),
 ) -> Result<Assembled, ModelError> {
     let mut assembler: Box<dyn Assembler> = match api {
         Api::Anthropic => Box::<anthropic::Stream>::default(),
@@ -197,6 +181,7 @@ pub(super) async fn assemble(
                 )
             })?,
         };
+        Some(assembler.words_in(&event)).filter(|words| !words.is_empty()).into_iter().for_each(&hear);
         if assembler.feed(&event)? {
             // Only a connection that was read to its end is used again.
             let _ = tokio::time::timeout(Duration::from_millis(100), payloads.count()).await;

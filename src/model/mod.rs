@@ -43,16 +43,28 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(target: &Target, agent: &Name, conversation: &Conversation) -> Self {
-        let body = match target.api {
+    pub fn new(target: &Target, agent: &Name, conversation: &Conversation, effort: Option<&str>) -> Self {
+        let mut body = match target.api {
             Api::Anthropic => anthropic::request(target, conversation),
             Api::OpenaiChat => chat::request(target, conversation),
             Api::OpenaiResponses => responses::request(target, conversation),
             Api::Ollama => ollama::request(target, conversation),
             Api::Script => script::request(agent, conversation),
         };
+        // Other servers refuse what they do not know.
+        match (effort, target.api) {
+            (Some(effort), Api::Anthropic) => body["output_config"] = json!({"effort": effort}),
+            (Some(effort), Api::OpenaiResponses) => {
+                body["reasoning"] = json!({"effort": effort.replace("max", "xhigh")})
+            }
+            _ => {}
+        }
         let offered_tools = conversation.tools.iter().map(|tool| tool.name.clone()).collect();
         Self { json: body.to_string().into(), offered_tools }
+    }
+
+    pub fn offers_tools(&self) -> bool {
+        !self.offered_tools.is_empty()
     }
 
     /// An upper bound on the size of the request as sent.
@@ -105,6 +117,8 @@ trait Assembler: Send {
     /// Takes one event, and says whether it was the last.
     fn feed(&mut self, event: &Value) -> Result<bool, ModelError>;
 
+    /// The piece of the answer's text that an event brings, for showing as it comes.
+    fn words_in<'a>(&self, event: &'a Value) -> &'a str;
     /// `None` unless the stream said that the reply is whole.
     fn finish(self: Box<Self>) -> Option<Assembled>;
 }

@@ -57,6 +57,10 @@ impl Assembler for Stream {
         Ok(self.ended.is_some())
     }
 
+    fn words_in<'a>(&self, event: &'a Value) -> &'a str {
+        text(&event["message"]["content"])
+    }
+
     fn finish(self: Box<Self>) -> Option<Assembled> {
         let (stop, usage) = self.ended?;
         Some(Assembled { blocks: [vec![Block::Text(self.content)], self.calls].concat(), stop, usage })

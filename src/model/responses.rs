@@ -104,6 +104,10 @@ impl Assembler for Stream {
         Ok(self.ended.is_some())
     }
 
+    fn words_in<'a>(&self, event: &'a Value) -> &'a str {
+        if event["type"] == "response.output_text.delta" { text(&event["delta"]) } else { "" }
+    }
+
     fn finish(self: Box<Self>) -> Option<Assembled> {
         let ((mut stop, usage), mut blocks) = (self.ended?, Vec::new());
         for item in self.items {

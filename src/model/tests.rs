@@ -26,8 +26,8 @@ fn conversation(turns: Vec<Turn>) -> Conversation {
 fn reply_in_pieces(api: Api, stream: &[u8], piece: usize) -> Result<Reply, ModelError> {
     let chunks = futures_util::stream::iter(stream.chunks(piece).map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let draft = Draft::new(&target(api), &Name::lead(), &conversation(Vec::new()));
-    runtime.block_on(client::assemble(api, chunks)).map(|assembled| draft.settle(&target(api), assembled))
+    let draft = Draft::new(&target(api), &Name::lead(), &conversation(Vec::new()), None);
+    runtime.block_on(client::assemble(api, chunks, |_| {})).map(|assembled| draft.settle(&target(api), assembled))
 }
 
 fn sse(events: &[Value]) -> String {
@@ -53,7 +53,7 @@ fn next_request(api: Api, reply: Reply) -> Value {
     let answer = |call: &ToolCall| ToolResult { id: call.id.clone(), text: "ok".into(), is_error: false };
     let results = Turn::Results(Block::calls_of(&reply.blocks).map(answer).collect());
     let turns = vec![Turn::User("go".into()), Turn::Assistant { model: reply.model, blocks: reply.blocks }, results];
-    let draft = Draft::new(&target(api), &Name::lead(), &conversation(turns));
+    let draft = Draft::new(&target(api), &Name::lead(), &conversation(turns), None);
     let body = draft.with_cap(&target(api), 128_000);
     assert!(body.len() as u64 <= draft.size());
     serde_json::from_slice(&body).unwrap()

@@ -1,44 +1,79 @@
 //! A shell command, as the process that starts it sees it. See [`super::keeper`].
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedWriteHalf, pipe};
 use tokio::process::Child;
 
-pub use super::keeper::Job;
+pub use super::keeper::Program;
 use super::socket::{Lines, write_line};
 use super::{process, tree};
 use crate::protocol::Exit;
 
-/// Dropping it ends the command and all that it started; [`Running::end`] also waits for that.
-pub struct Running {
+/// What all the commands of one owner have in common.
+#[derive(Clone, Default)]
+pub struct Owner {
+    /// The value of [`tree::MARK`] that they bear.
+    pub mark: OsString,
+    /// Environment variables that they must not get.
+    pub secrets: BTreeSet<String>,
+}
+
+/// Dropping it ends the program and all that it started; [`Kept::end`] also waits for that.
+pub struct Kept {
     keeper: Child,
     leash: OwnedWriteHalf,
     reports: Lines<tokio::net::unix::OwnedReadHalf>,
-    /// Standard output and standard error, in the order written.
+}
+
+impl Kept {
+    pub async fn start(program: &Program, owner: &Owner, stdout: Stdio, stderr: Stdio) -> io::Result<Self> {
+        let (link, keepers_link) = std::os::unix::net::UnixStream::pair()?;
+        let mut command = process::own_program(&owner.secrets);
+        command.arg("keep").env(tree::MARK, &owner.mark);
+        command.stdin(OwnedFd::from(keepers_link)).stdout(stdout).stderr(stderr);
+        let keeper = tokio::process::Command::from(command).spawn()?;
+        link.set_nonblocking(true)?;
+        let (reports, mut leash) = UnixStream::from_std(link)?.into_split();
+        write_line(&mut leash, program).await?;
+        Ok(Self { keeper, leash, reports: Lines::new(reports) })
+    }
+
+    /// How the program itself ended. What it left in the background may still run.
+    pub async fn exit(&mut self) -> io::Result<Exit> {
+        self.reports.next().await?.ok_or_else(|| io::Error::other("the process that supervised the command was killed"))
+    }
+
+    /// Returns once every process is gone; or false, if the keeper did not live to see to that.
+    pub async fn end(mut self) -> bool {
+        drop(self.leash);
+        if let Some(pid) = self.keeper.id() {
+            tree::send(pid, nix::sys::signal::Signal::SIGCONT);
+        }
+        let ended = tokio::time::timeout(Duration::from_secs(5), self.keeper.wait()).await;
+        matches!(ended, Ok(Ok(status)) if status.success())
+    }
+}
+
+/// A kept program whose output is read.
+pub struct Running {
+    pub kept: Kept,
     output: pipe::Receiver,
 }
 
 impl Running {
-    /// `secrets` names environment variables that the command must not get.
-    pub async fn start(job: &Job, secrets: &BTreeSet<String>) -> io::Result<Self> {
-        let (link, keepers_link) = std::os::unix::net::UnixStream::pair()?;
+    /// Without `stderr`, standard error is part of the output, in the order written.
+    pub async fn start(program: &Program, owner: &Owner, stderr: Option<Stdio>) -> io::Result<Self> {
         let (output, keepers_output) = io::pipe()?;
-        let mut command = process::own_program(secrets);
-        command
-            .arg("keep")
-            .stdin(OwnedFd::from(keepers_link))
-            .stderr(keepers_output.try_clone()?)
-            .stdout(keepers_output);
-        let keeper = tokio::process::Command::from(command).spawn()?;
-        link.set_nonblocking(true)?;
-        let (reports, mut leash) = UnixStream::from_std(link)?.into_split();
-        write_line(&mut leash, job).await?;
-        Ok(Self { keeper, leash, reports: Lines::new(reports), output: pipe::Receiver::from_owned_fd(output.into())? })
+        let stderr = stderr.map_or_else(|| keepers_output.try_clone().map(Into::into), Ok)?;
+        let kept = Kept::start(program, owner, keepers_output.into(), stderr).await?;
+        Ok(Self { kept, output: pipe::Receiver::from_owned_fd(output.into())? })
     }
 
     /// Hands over the output until the shell exits. What it left in the background may still run.
@@ -47,9 +82,9 @@ impl Running {
         loop {
             tokio::select! {
                 biased;
-                exit = self.reports.next() => {
+                exit = self.kept.exit() => {
                     self.take_buffered(take);
-                    return exit?.ok_or_else(|| io::Error::other("the process that supervised the command was killed"));
+                    return exit;
                 }
                 more = read_some(&self.output, &mut take), if open => open = more?,
             }
@@ -71,17 +106,7 @@ impl Running {
     /// Discards the output of what is still running, so that it never blocks, until all has ended.
     pub async fn linger(&mut self) {
         while read_some(&self.output, &mut |_| {}).await.unwrap_or(false) {}
-        let _ = self.keeper.wait().await;
-    }
-
-    /// Returns once every process of the command is gone; or false, if its keeper did not live to see to that.
-    pub async fn end(mut self) -> bool {
-        drop(self.leash);
-        if let Some(pid) = self.keeper.id() {
-            tree::send(pid, nix::sys::signal::Signal::SIGCONT);
-        }
-        let ended = tokio::time::timeout(Duration::from_secs(5), self.keeper.wait()).await;
-        matches!(ended, Ok(Ok(status)) if status.success())
+        let _ = self.kept.keeper.wait().await;
     }
 }
 

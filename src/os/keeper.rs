@@ -16,17 +16,23 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{Pid, setsid};
+use nix::unistd::{ForkResult, Pid, fork, setsid};
 use serde::{Deserialize, Serialize};
 
+use super::namespaces::{self, Namespaces};
+use super::sandbox::Sandbox;
 use super::{process, tree};
 use crate::protocol::Exit;
 
 /// The line that a keeper reads first. It answers with the command's [`Exit`].
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Job {
-    pub script: String,
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    pub words: Vec<String>,
     pub folder: PathBuf,
+    pub environment: Vec<(String, String)>,
+    pub sandbox: Option<Sandbox>,
+    /// Its standard output is a socket, which is also its input.
+    pub converses: bool,
 }
 
 pub fn run() -> io::Result<()> {
@@ -37,32 +43,55 @@ pub fn run() -> io::Result<()> {
     let link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut line = String::new();
     io::BufReader::new(&link).read_line(&mut line)?;
-
     let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
     watched.thread_block()?;
-    let signals = SignalFd::new(&watched)?;
-    match start(&serde_json::from_str(&line)?) {
+    let program: Program = serde_json::from_str(&line)?;
+    match program.sandbox.as_ref().map_or(Ok(()), move_in).and_then(|()| start(program)) {
         Ok(shell) => {
-            let watching = watch(shell, &link, &signals);
-            end_everything();
+            let watching = watch(shell, &link, &SignalFd::new(&watched)?);
+            // When the first process of a namespace exits, the kernel sees to the rest.
+            if std::process::id() != 1 {
+                end_everything();
+            }
             watching
         }
         Err(error) => report(&link, &Exit::NotStarted(error.to_string())),
     }
 }
 
+/// Goes on as the first process of the sandbox's namespaces, if it has any. The process outside only waits.
 #[allow(unsafe_code)]
-fn start(job: &Job) -> io::Result<Pid> {
-    let mut shell = Command::new("bash");
-    shell.arg("-c").arg(&job.script).current_dir(&job.folder).stdin(Stdio::null()).process_group(0);
-    // SAFETY: the keeper has one thread, and the closure makes two system calls and allocates nothing.
+fn move_in(sandbox: &Sandbox) -> io::Result<()> {
+    let Some(address) = &sandbox.namespaces else { return Ok(()) };
+    Namespaces::open(address)?.enter(sandbox.network)?;
+    // SAFETY: the keeper has one thread, so the child inherits no lock that is held.
+    if let ForkResult::Parent { child } = unsafe { fork() }? {
+        std::process::exit(i32::from(waitpid(child, None)? != WaitStatus::Exited(child, 0)));
+    }
+    process::die_with_parent()?;
+    namespaces::arrange_mounts(sandbox).map_err(|error| io::Error::other(format!("cannot set up the sandbox: {error}")))
+}
+
+#[allow(unsafe_code)]
+fn start(Program { words, folder, environment, sandbox, converses }: Program) -> io::Result<Pid> {
+    let (name, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let input = if converses { io::stdout().as_fd().try_clone_to_owned()?.into() } else { Stdio::null() };
+    let mut command = Command::new(name);
+    command.args(arguments).current_dir(folder).envs(environment).stdin(input).process_group(0);
+    // SAFETY: the keeper has one thread, so the closure can allocate and finds no lock held.
     unsafe {
-        shell.pre_exec(|| {
+        command.pre_exec(move || {
             SigSet::empty().thread_set_mask()?;
+            sandbox.iter().try_for_each(Sandbox::confine)?;
             process::die_with_parent()
         });
     }
-    Ok(Pid::from_raw(shell.spawn()?.id() as i32))
+    let shell = command.spawn().map_err(|error| io::Error::other(format!("{name}: {error}")))?;
+    if converses {
+        // Whoever listens must hear the end when the program dies.
+        nix::unistd::dup2_stdout(std::fs::File::open("/dev/null")?)?;
+    }
+    Ok(Pid::from_raw(shell.id() as i32))
 }
 
 /// Returns when no process is left, or when those that are must end.

@@ -1,9 +1,14 @@
-//! What is particular to Linux: processes, signals, sockets and locks. All `unsafe` code is here.
+//! What is particular to Linux: processes, signals, sockets, locks and the sandbox; and git. All `unsafe` code is here.
 
 pub mod command;
+pub mod git;
+pub mod http;
 pub mod keeper;
 pub mod lock;
+pub mod namespaces;
+pub mod output;
 pub mod process;
+pub mod sandbox;
 pub mod socket;
 pub mod tree;
 pub mod watch;

@@ -100,8 +100,8 @@ impl ToolCall {
 
     /// One short line for people: `Read src/main.rs`.
     pub fn headline(&self) -> String {
-        const TELLING: [&str; 8] =
-            ["file_path", "command", "pattern", "description", "to", "task_id", "url", "subject"];
+        const TELLING: [&str; 10] =
+            ["file_path", "command", "pattern", "subject", "description", "to", "task_id", "url", "repo", "prompt"];
         let subject = TELLING.iter().find_map(|key| self.input.get(key)?.as_str()).unwrap_or_default();
         super::text::preview(&format!("{} {subject}", self.name), 100)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentSpec, Ending, Millis, Name, Notification, Reply, Spend, TaskId, TaskSpec, Usage};
+use super::{AgentSpec, Ending, Item, Millis, Name, Notification, Question, Reply, Spend, TaskId, TaskSpec, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -94,6 +94,18 @@ pub enum Event {
         from: String,
         to: Name,
         preview: String,
+    },
+    Asked {
+        question: Question,
+    },
+    Decided {
+        id: String,
+        approved: bool,
+    },
+    /// An item of the board as it is now. `call` is the tool call that made it so.
+    BoardChanged {
+        item: Item,
+        call: String,
     },
     Warning {
         text: String,

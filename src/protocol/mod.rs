@@ -2,30 +2,42 @@
 
 mod address;
 mod agent;
+mod board;
 mod conversation;
 mod event;
 mod message;
 mod name;
 mod notification;
+mod permission;
 mod record;
 mod task;
 pub mod text;
+mod tool;
 mod usage;
 mod wire;
 
 pub use address::Address;
-pub use agent::{AgentSpec, ForkPoint, Mode, Role};
+pub use agent::{AgentSpec, ForkPoint, Job, Mode, Profile, Role, Source};
+pub use board::{BoardRequest, Item, ItemStatus};
 pub use conversation::{Api, Block, Conversation, Reply, Stop, ToolCall, ToolResult, ToolSpec, Turn};
 pub use event::{Entry, Event, Exit};
 pub use message::{Acknowledgement, Delivery, Letter, MAX_TEXT_BYTES, Message, Parcel, check_text};
 pub use name::Name;
-pub use notification::Notification;
+pub use notification::{Changes, Notification};
+pub use permission::{Furnishing, Isolation, Loopback, Permission, Policy, Question};
 pub use record::Record;
 pub use task::{Ending, Reason, Status, TaskId, TaskKind, TaskSpec};
+pub use tool::{MCP_PREFIX, Rule, Tool};
 pub use usage::{Spend, Usage};
 pub use wire::{
-    Answer, Assignment, Budgets, Frame, MAX_FRAME_BYTES, Order, Receipt, Refusal, Request, Response, Setup, Spawn,
+    Answer, Assignment, Budgets, Frame, MAX_FRAME_BYTES, McpTool, Order, Receipt, Refusal, Request, Response, Service,
+    Setup, Spawn,
 };
 
 /// Milliseconds: a span, or a time since the Unix epoch.
 pub type Millis = u64;
+
+/// Keeps a field out of the files while it says nothing.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -19,6 +19,18 @@ pub struct Notification {
     pub tool_uses: u64,
     pub duration_ms: Millis,
     pub restarts: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+    /// `passed: COMMAND` or `failed: COMMAND`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+}
+
+/// Where the work of an isolated agent is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Changes {
+    pub branch: String,
+    pub worktree: Option<std::path::PathBuf>,
 }
 
 impl Notification {
@@ -39,6 +51,11 @@ impl fmt::Display for Notification {
         element(f, "summary", Some(&self.summary))?;
         element(f, "result", Some(&self.result))?;
         element(f, "restarts", (self.restarts > 0).then_some(self.restarts))?;
+        if let Some(Changes { branch, worktree }) = &self.changes {
+            element(f, "branch", Some(branch))?;
+            element(f, "worktree", worktree.as_ref().map(|path| path.display()))?;
+        }
+        element(f, "check", self.check.as_ref())?;
         let Self { total_tokens, tool_uses, duration_ms, .. } = self;
         write!(f, "<usage><total_tokens>{total_tokens}</total_tokens><tool_uses>{tool_uses}</tool_uses>")?;
         write!(f, "<duration_ms>{duration_ms}</duration_ms></usage>\n</task-notification>")
@@ -68,6 +85,8 @@ mod tests {
             tool_uses: 4,
             duration_ms: 5300,
             restarts: 0,
+            changes: None,
+            check: None,
         }
     }
 

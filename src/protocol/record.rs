@@ -42,6 +42,23 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mail: Option<String>,
     },
+    /// The next reply is a summary of all but the last `keep` turns, from a digest of `room` bytes.
+    Summarising {
+        keep: usize,
+        room: usize,
+    },
+    /// From here on, this text stands in for those turns.
+    Compacted {
+        text: String,
+    },
+    /// How far a monitor has reported.
+    Cursor {
+        at: String,
+    },
+    /// What a task with no model has to show for itself, having failed.
+    Output {
+        text: String,
+    },
 }
 
 impl Record {

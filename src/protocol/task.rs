@@ -11,10 +11,16 @@ const ID_LENGTH: usize = 9;
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 const KIND_PREFIXES: &[u8] = b"abrtwmd";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[repr(u8)]
 pub enum TaskKind {
     LocalAgent = b'a',
+    LocalBash = b'b',
+    InProcessTeammate = b't',
+    LocalWorkflow = b'w',
+    MonitorMcp = b'm',
+    Dream = b'd',
 }
 
 /// The kind's letter and eight random characters of `0-9a-z`.
@@ -31,6 +37,10 @@ impl TaskId {
         let mut id = [0; ID_LENGTH].map(|_| ALPHABET[dice.usize(..ALPHABET.len())]);
         id[0] = kind as u8;
         Self(id)
+    }
+
+    pub fn is(self, kind: TaskKind) -> bool {
+        self.0[0] == kind as u8
     }
 
     pub fn as_str(&self) -> &str {
@@ -85,6 +95,9 @@ pub struct TaskSpec {
     /// The tool call that started it: a caller that was restarted finds its child by this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
+    /// Counts the earlier tasks that its parent started under the same `call`.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub attempt: u32,
     pub background: bool,
     /// An agent caused it, so it counts against `--max-tasks`.
     pub by_agent: bool,
@@ -111,6 +124,7 @@ pub enum Reason {
     ModelError,
     CheckFailed,
     OutOfMemory,
+    ExitStatus,
     Stopped,
 }
 
@@ -122,8 +136,15 @@ pub struct Ending {
 }
 
 impl Ending {
+    pub const TEAMS: &str = "the team's";
+
     pub fn new(reason: Reason, cause: impl Into<String>) -> Self {
         Self { reason, cause: cause.into() }
+    }
+
+    /// Whether it was the whole team that ran out, so that nothing else can go on either.
+    pub fn is_teams_budget(&self) -> bool {
+        self.reason == Reason::BudgetExceeded && self.cause.contains(Self::TEAMS)
     }
 }
 
@@ -139,6 +160,12 @@ impl Status {
 }
 
 impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for TaskKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -40,6 +40,13 @@ pub fn printable(text: &str) -> String {
     text.replace("\r\n", "\n").replace(|c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c), "\u{fffd}")
 }
 
+/// What is inside a reply's code fence, if it has one and is not JSON as it stands.
+pub fn unfenced(reply: &str) -> &str {
+    let inside =
+        reply.split_once("```").and_then(|(_, rest)| Some(rest.rsplit_once("```")?.0.trim_start_matches("json")));
+    inside.filter(|_| serde_json::from_str::<serde::de::IgnoredAny>(reply).is_err()).unwrap_or(reply).trim()
+}
+
 /// `a, b, c and 12 more`: a list that cannot swamp a message.
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 40;

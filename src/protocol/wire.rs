@@ -8,7 +8,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Conversation, Delivery, Ending, Mode, Name, Notification, Reply, TaskId};
+use super::{
+    Address, BoardRequest, Conversation, Delivery, Ending, Entry, Furnishing, Isolation, Job, Mode, Name, Notification,
+    Policy, Question, Reply, Source, TaskId, ToolSpec,
+};
 
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 
@@ -31,11 +34,18 @@ pub enum Frame {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
-    Answer { id: u64, answer: Answer },
+    Answer {
+        id: u64,
+        answer: Answer,
+    },
     Setup(Box<Setup>),
     Assign(Assignment),
     Mail(Delivery),
     Ping,
+    /// To a watcher: a new line of the journal.
+    Entry(Box<Entry>),
+    /// To a watcher: more of the reply that the lead is being given.
+    Text(String),
 }
 
 pub type Answer = Result<Response, Refusal>;
@@ -45,7 +55,9 @@ pub type Answer = Result<Response, Refusal>;
 pub enum Request {
     /// The user speaks to the lead.
     Prompt(String),
-    Spawn(Spawn),
+    /// The user has given a new job a budget of its own.
+    Renew,
+    Spawn(Box<Spawn>),
     /// Answered once the task has ended.
     Wait(Address),
     /// Answered at once, ended or not.
@@ -74,6 +86,26 @@ pub enum Request {
         position: u64,
         conversation: Arc<Conversation>,
     },
+    /// Answered once the user has decided about a call.
+    Permit {
+        id: String,
+        what: String,
+    },
+    /// The user decides a question, named by its id or its agent; with `None`, the only one.
+    Decide {
+        about: Option<Address>,
+        approved: bool,
+    },
+    /// What the asker has started that has not ended.
+    Children,
+    /// Made twice with one `call`, a change is made once.
+    Board {
+        call: String,
+        request: BoardRequest,
+    },
+    Service(Service),
+    /// Answered with the journal's length; its later lines follow as they are written.
+    Watch,
     /// The model has nothing more to do. Answered once there is more, or the task may end.
     Rest,
     /// The task's commands are gone, and this is its result.
@@ -92,6 +124,40 @@ pub struct Spawn {
     pub budget_tokens: Option<u64>,
     /// The tool call that asks, and where it stands in the caller's transcript.
     pub call: Option<(String, u64)>,
+    /// A completed task with the same key will do, whoever started it.
+    pub reuse: bool,
+    /// How many tasks that the asker started under this key have failed already.
+    pub attempt: u32,
+    pub isolation: Option<Isolation>,
+    pub base: Option<String>,
+    pub merging: Option<String>,
+    pub check: Option<String>,
+    pub schema: Option<Arc<str>>,
+    /// In place of an agent.
+    pub job: Option<Job>,
+}
+
+/// What the coordinator fetches from outside, since it has the connections and the keys.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Service {
+    McpTools,
+    McpCall {
+        tool: String,
+        input: serde_json::Value,
+    },
+    /// Answered once there is news since `cursor`, or at once if there is none to go by.
+    News {
+        source: Source,
+        cursor: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct McpTool {
+    pub server: String,
+    pub spec: ToolSpec,
+    pub read_only: bool,
 }
 
 /// New figures for the team's budgets; `None` leaves one as it is.
@@ -108,12 +174,26 @@ pub enum Response {
     Started {
         task: TaskId,
         agent: Name,
+        background: bool,
     },
     Ended(Arc<Notification>),
     /// The task has not ended; this says what it is doing.
     Unfinished(String),
     Sent(Receipt),
     Reply(Arc<Reply>),
+    /// The conversation is too long for the model; this is how the service put it.
+    Overflow(String),
+    Decided(Question),
+    Text(String),
+    McpTools(Vec<McpTool>),
+    /// No `cursor` means that there will be no more.
+    News {
+        texts: Vec<String>,
+        cursor: Option<String>,
+    },
+    Watching {
+        journal_bytes: u64,
+    },
     MoreMail,
     Done,
 }
@@ -167,6 +247,14 @@ pub struct Setup {
     pub name: Name,
     pub mode: Mode,
     pub max_depth: u32,
+    pub policy: Policy,
+    pub furnishing: Furnishing,
+    /// The body of its definition.
+    pub prompt: Option<String>,
+    /// The types of agent that it may start, as its model is told of them.
+    pub types: String,
+    pub has_mcp: bool,
+    pub max_workers: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -139,6 +139,12 @@ impl Reader {
         }
     }
 
+    /// Like [`Reader::read`], for the lines that start within the first `length` bytes.
+    pub fn read_up_to<T: DeserializeOwned>(mut self, length: u64, mut take: impl FnMut(T)) -> Result<Vec<Damage>> {
+        let file = File::open(&self.path).doing("read", &self.path)?;
+        self.read_from(&file, |line| (line.offset < length).then(|| take(line.value)).unwrap_or_default())
+    }
+
     pub fn read_from<T: DeserializeOwned>(
         &mut self,
         mut file: &File,

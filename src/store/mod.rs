@@ -6,14 +6,14 @@ mod paths;
 mod syncer;
 mod team_file;
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
 pub use jsonl::{Damage, Log, Reader};
 pub use mailbox::{Mailbox, News};
-pub use paths::{Home, TeamDir};
+pub use paths::{Home, TeamDir, create_private};
 pub use syncer::Syncer;
 pub use team_file::TeamFile;
 
@@ -47,12 +47,25 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Replaces a file so that a reader, or a crash, finds either the old content or the new.
-pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    let mut json = serde_json::to_vec_pretty(value).doing("write", path)?;
-    json.push(b'\n');
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).doing("write", path)?;
-    draft.as_file_mut().write_all(&json).doing("write", path)?;
+    draft.as_file_mut().write_all(content).doing("write", path)?;
     draft.persist(path).map(drop).doing("write", path)
+}
+
+/// Also where a command has left folders that cannot be written, as Go's module cache is.
+pub fn remove_tree(root: &Path) -> io::Result<()> {
+    std::fs::remove_dir_all(root).or_else(|_| {
+        let folders = ignore::WalkBuilder::new(root).standard_filters(false).build().flatten();
+        for folder in folders.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())) {
+            std::fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        }
+        std::fs::remove_dir_all(root)
+    })
+}
+
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    replace(path, (serde_json::to_string_pretty(value).doing("write", path)? + "\n").as_bytes())
 }
 
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
@@ -60,7 +73,7 @@ pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T
     text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).doing("read", path)).transpose()
 }
 
-/// A text file that a person wrote, or `None` if there is none.
+/// A text file that a person wrote, without its BOM and carriage returns; or `None` if there is none.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
     let Some(about) = if_present(std::fs::metadata(path)).doing("read", path)? else { return Ok(None) };
     if !about.is_file() || about.len() > max_bytes {
@@ -68,7 +81,7 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
         return Err(io::Error::other(limit)).doing("read", path);
     }
     std::fs::read_to_string(path)
-        .map(Some)
+        .map(|text| Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
         .map_err(|error| match error.kind() {
             io::ErrorKind::InvalidData => io::Error::other("it is not UTF-8 text; save it as UTF-8"),
             _ => error,
@@ -78,5 +91,21 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
 
 /// A short name for some bytes that stays the same from one release to the next.
 pub fn fingerprint(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    short_hex(Sha256::new_with_prefix(bytes))
+}
+
+/// `None` for anything but a plain file that can be read.
+pub fn fingerprint_of_file(path: &Path) -> Option<String> {
+    let (mut file, mut hash) =
+        (io::BufReader::new(path.is_file().then(|| std::fs::File::open(path))?.ok()?), Sha256::new());
+    while let read @ [_, ..] = file.fill_buf().ok()? {
+        let length = read.len();
+        hash.update(read);
+        file.consume(length);
+    }
+    Some(short_hex(hash))
+}
+
+fn short_hex(hash: Sha256) -> String {
+    hash.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect()
 }

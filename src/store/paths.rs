@@ -106,6 +106,37 @@ impl TeamDir {
         self.root.join("logs").join(file_name)
     }
 
+    pub fn home(&self) -> &Path {
+        self.root.ancestors().nth(2).unwrap_or(&self.root)
+    }
+
+    pub fn worktrees(&self) -> PathBuf {
+        self.root.join("worktrees")
+    }
+
+    /// Everyone whose worktree is recorded beside it.
+    pub fn worktree_owners(&self) -> Result<Vec<Name>> {
+        names_in(&self.worktrees(), ".json")
+    }
+
+    /// An agent's private `$TMPDIR`.
+    pub fn tmp(&self, agent: &Name) -> PathBuf {
+        self.root.join("tmp").join(agent.as_str())
+    }
+
+    /// Where package managers keep their downloads.
+    pub fn cache(&self) -> PathBuf {
+        self.root.join("cache")
+    }
+
+    pub fn plan(&self, name: &str) -> PathBuf {
+        self.root.join(format!("plans/{name}.json"))
+    }
+
+    pub fn memory(&self) -> PathBuf {
+        self.root.join("MEMORY.md")
+    }
+
     pub fn socket(&self, agent: &Name) -> PathBuf {
         short_enough(self.root.join(format!("sockets/{}.sock", agent.at(&self.name))))
     }
@@ -124,7 +155,7 @@ fn short_enough(socket: PathBuf) -> PathBuf {
     format!("/tmp/swarm-{}/{}.sock", nix::unistd::geteuid(), fingerprint(bytes)).into()
 }
 
-fn create_private(folder: &Path) -> Result<()> {
+pub fn create_private(folder: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).doing("create", folder)
 }
 

@@ -1,14 +1,14 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Outcome, Output, Team, input};
-use crate::protocol::{Address, AgentSpec, Name, Refusal, Request, Response, Spawn};
+use super::{Context, Outcome, Output, Team, input, unexpected};
+use crate::protocol::{Address, AgentSpec, Isolation, Name, Request, Response, Spawn};
 
 /// What an agent may start, going by its own files. The coordinator checks the same from its state.
 #[derive(Clone, Default)]
 pub struct Delegation {
-    /// Names and descriptions.
-    pub types: Vec<(String, String)>,
+    /// The types, as a model is told of them.
+    pub types: String,
     pub at_max_depth: bool,
     pub is_fork: bool,
 }
@@ -23,6 +23,9 @@ pub struct Input {
     #[serde(default)]
     run_in_background: bool,
     budget_tokens: Option<u64>,
+    isolation: Option<String>,
+    base: Option<String>,
+    check: Option<String>,
 }
 
 pub fn spec(delegation: &Delegation) -> (String, Value) {
@@ -33,10 +36,12 @@ pub fn spec(delegation: &Delegation) -> (String, Value) {
         ("name?", "string", "One word to address it by"),
         ("model?", "string", "Leave out, unless the user asked for a model"),
         ("run_in_background?", "boolean", "Return at once; the result comes later"),
+        ("isolation?", "string", "worktree, for edits on a git branch of its own. Leave out for reading"),
+        ("base?", "string", "The ref or agent that its worktree starts from"),
+        ("check?", "string", "A shell command, such as the tests, that must pass after its edits"),
         ("budget_tokens?", "integer", "Leave out, unless the user set a budget"),
     ];
-    let types: String = delegation.types.iter().map(|(name, purpose)| format!("\n- {name}: {purpose}")).collect();
-    (format!("Give one task to a new agent and get its result. Types:{types}"), input::schema(&fields))
+    (format!("Give one task to a new agent and get its result. Types:{}", delegation.types), input::schema(&fields))
 }
 
 pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome<Output> {
@@ -48,6 +53,10 @@ pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome<Outp
     if context.delegation.is_fork && kind.as_deref() == Some(AgentSpec::FORK) {
         return Err("A fork cannot fork. Do the work yourself.".into());
     }
+    let isolation = |word: String| {
+        <Isolation as clap::ValueEnum>::from_str(&word, true)
+            .map_err(|_| format!("There is no isolation {word:?}. Use worktree, or leave it out."))
+    };
     let spawn = Spawn {
         prompt: input.prompt,
         description: given(input.description),
@@ -57,18 +66,22 @@ pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome<Outp
         background: input.run_in_background,
         budget_tokens: input.budget_tokens.filter(|tokens| *tokens > 0),
         call: Some((context.key.clone(), context.position)),
+        isolation: given(input.isolation).filter(|word| word != "none").map(isolation).transpose()?,
+        base: given(input.base),
+        check: given(input.check),
+        ..Spawn::default()
     };
-    let Response::Started { task, agent } = context.ask(Request::Spawn(spawn)).await? else {
-        return Err(Refusal::unexpected().to_string());
+    let Response::Started { task, agent, background } = context.ask(Request::Spawn(spawn.into())).await? else {
+        return Err(unexpected());
     };
-    if input.run_in_background {
+    if background {
         return Ok(format!(
             "Started {agent} as task {task}. Its result will come by itself; end your reply to wait for it."
         )
         .into());
     }
     let Response::Ended(notification) = context.ask(Request::Wait(Address::from(task))).await? else {
-        return Err(Refusal::unexpected().to_string());
+        return Err(unexpected());
     };
     Ok(Output { text: notification.shortened(context.place.room), mail: Some(task.into()) })
 }

@@ -42,6 +42,10 @@ impl<'a> Capture<'a> {
         self.push(format!("{line}\n").as_bytes());
     }
 
+    pub fn is_cut(&self) -> bool {
+        self.spill.is_some()
+    }
+
     /// More would not be kept, so a search can stop.
     pub fn is_full(&self) -> bool {
         self.total >= MAX_SPILL

@@ -33,11 +33,12 @@ pub fn spec() -> (String, Value) {
 
 pub fn run(input: Input, place: &Place) -> Outcome {
     let (given, mut content) = (&input.file_path, Vec::new());
-    let path = files::resolve(&place.workspace, given);
+    let path = place.access.writable(given)?;
     let failed = |error| format!("Cannot edit {given}: {error}");
-    let _lock = files::lock_folder_of(&path);
+    let held = files::hold_folder_of(&path);
     files::open(&path, given)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut content).map_err(failed)?;
     let (edited, count) = replaced(&content, &input)?;
+    let (_folder, path) = held.map_err(failed)?;
     files::replace(&path, &edited).map_err(failed)?;
     Ok(format!("Made {} in {given}.", text::count(count as u64, "replacement")))
 }

@@ -3,35 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::Outcome;
-
-const MAX_LINKS: u32 = 40;
-
-/// The real place of a path, with every symbolic link followed, whether or not it exists yet.
-pub fn resolve(workspace: &Path, path: &str) -> PathBuf {
-    fn follow(mut real: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
-        for part in path.components() {
-            match part {
-                Component::CurDir => {}
-                Component::ParentDir => drop(real.pop()),
-                _ => match fs::read_link(real.join(part)) {
-                    Ok(target) if *links_left > 0 => {
-                        *links_left -= 1;
-                        real = follow(real, &target, links_left);
-                    }
-                    _ => real.push(part),
-                },
-            }
-        }
-        real
-    }
-    let in_home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-    follow(workspace.to_owned(), in_home.as_deref().unwrap_or(path.as_ref()), &mut { MAX_LINKS })
-}
+use crate::workspace::{Access, open_exactly};
 
 /// A path as a model should write it.
 pub fn shown(workspace: &Path, path: &Path) -> String {
@@ -46,19 +23,22 @@ pub fn open(path: &Path, as_given: &str) -> Outcome<File> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             Err(format!("{as_given} does not exist. Use Glob to find the right path."))
         }
-        _ => File::open(path).map_err(|error| format!("Cannot open {as_given}: {error}")),
+        _ => open_exactly(path).map(|(file, _)| file).map_err(|error| format!("Cannot open {as_given}: {error}")),
     }
 }
 
 /// Keeps other agents' file tools out of a folder until it is dropped, so that two edits of one
-/// file cannot undo each other. A file system without locks goes without.
-pub fn lock_folder_of(path: &Path) -> Option<File> {
-    File::open(path.parent()?).ok().filter(|folder| folder.lock().is_ok())
+/// file cannot undo each other. Also returns a path to the file that leads through that very folder.
+pub fn hold_folder_of(path: &Path) -> io::Result<(File, PathBuf)> {
+    let (folder, handle) = open_exactly(path.parent().unwrap_or(path))?;
+    // A file system without locks goes without.
+    let _ = folder.lock();
+    Ok((folder, handle.join(path.file_name().unwrap_or_default())))
 }
 
 /// Replaces a file in one step, so that a kill leaves the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let old = crate::store::if_present(fs::metadata(path))?;
+    let old = crate::store::if_present(fs::symlink_metadata(path))?;
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }
@@ -86,8 +66,8 @@ pub fn matcher(pattern: &str) -> Outcome<GlobMatcher> {
     Ok(glob.compile_matcher())
 }
 
-/// The files under `root`, in order, without those that git ignores.
-pub fn walk(root: &Path) -> Outcome<impl Iterator<Item = PathBuf> + use<>> {
+/// The files under `root` that may be read, in order, without those that git ignores.
+pub fn walk<'a>(root: &Path, access: &'a Access) -> Outcome<impl Iterator<Item = PathBuf> + use<'a>> {
     fs::metadata(root).map_err(|error| format!("Cannot search {}: {error}", root.display()))?;
     let mut walker = ignore::WalkBuilder::new(root);
     walker
@@ -95,5 +75,9 @@ pub fn walk(root: &Path) -> Outcome<impl Iterator<Item = PathBuf> + use<>> {
         .require_git(false)
         .sort_by_file_name(Ord::cmp)
         .filter_entry(|entry| entry.file_name() != ".git");
-    Ok(walker.build().flatten().map(ignore::DirEntry::into_path).filter(|path| path.is_file()))
+    let may_be_read = |entry: &ignore::DirEntry| match entry.path_is_symlink() {
+        true => access.readable(&entry.path().to_string_lossy()).is_ok(),
+        false => access.refusal_to_read(entry.path()).is_none(),
+    };
+    Ok(walker.build().flatten().filter(may_be_read).map(ignore::DirEntry::into_path).filter(|path| path.is_file()))
 }

@@ -48,10 +48,10 @@ pub fn run(input: Input, place: &Place) -> Outcome {
     let only = input.glob.as_deref().filter(|glob| !glob.is_empty()).map(files::matcher).transpose()?;
     let mut builder = SearcherBuilder::new();
     let mut searcher = builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_LINE_SEARCHED)).build();
-    let root = files::resolve(&place.workspace, input.path.as_deref().unwrap_or_default());
+    let root = place.access.readable(input.path.as_deref().unwrap_or_default())?;
     let mut found = Capture::new(place);
-    for path in files::walk(&root)? {
-        let shown = files::shown(&place.workspace, &path);
+    for path in files::walk(&root, &place.access)? {
+        let shown = files::shown(place.access.folder(), &path);
         if only
             .as_ref()
             .is_some_and(|only| !only.is_match(&shown) && !only.is_match(path.strip_prefix(&root).unwrap_or(&path)))

@@ -9,7 +9,10 @@ use crate::protocol::{ToolSpec, text};
 pub fn schema(fields: &[(&str, &str, &str)]) -> Value {
     let (mut properties, mut required) = (Map::new(), Vec::<&str>::new());
     for (name, kind, purpose) in fields {
-        let mut property = json!({"type": kind});
+        let mut property = match kind.strip_suffix("[]") {
+            Some(item) => json!({"type": "array", "items": {"type": item}}),
+            None => json!({"type": kind}),
+        };
         if !purpose.is_empty() {
             property["description"] = (*purpose).into();
         }

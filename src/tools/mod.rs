@@ -2,26 +2,34 @@
 
 mod agent;
 mod bash;
+mod board;
 mod capture;
 mod edit;
 mod files;
 mod glob;
 mod grep;
 mod input;
+pub mod mcp;
+mod merge;
 mod read;
+pub mod rules;
 mod send_message;
+mod subscribe;
 mod task_output;
 mod task_stop;
+mod web_fetch;
 mod write;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 pub use agent::Delegation;
-pub use bash::Shell;
+pub use capture::Capture;
 
-use crate::protocol::{Answer, Request, Response, ToolCall, ToolSpec};
+use crate::protocol::{Answer, Refusal, Request, Response, Setup, Tool, ToolCall, ToolSpec};
+use crate::workspace::{Access, Shell, resolve};
 
 /// About how much of one tool's output a model is shown.
 pub const MAX_OUTPUT: usize = 30_000;
@@ -34,6 +42,7 @@ pub trait Team {
 /// What one call may use.
 pub struct Context<'a, T> {
     pub team: &'a T,
+    pub setup: &'a Setup,
     pub shell: &'a Shell,
     pub delegation: &'a Delegation,
     pub place: Place,
@@ -49,10 +58,14 @@ impl<T: Team> Context<'_, T> {
     }
 }
 
+fn unexpected() -> String {
+    Refusal::unexpected().to_string()
+}
+
 /// Where a call works, and where its output goes.
 #[derive(Clone)]
 pub struct Place {
-    pub workspace: PathBuf,
+    pub access: Arc<Access>,
     /// The file for output that does not fit.
     pub spill: PathBuf,
     /// How many bytes of output the model is shown.
@@ -73,35 +86,7 @@ impl From<String> for Output {
 
 pub type Outcome<T = String> = Result<T, String>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tool {
-    Read,
-    Write,
-    Edit,
-    Glob,
-    Grep,
-    Bash,
-    Agent,
-    SendMessage,
-    TaskStop,
-    TaskOutput,
-}
-
 impl Tool {
-    pub const WORK: [Self; 6] = [Self::Read, Self::Write, Self::Edit, Self::Glob, Self::Grep, Self::Bash];
-    pub const CONTROL: [Self; 4] = [Self::Agent, Self::SendMessage, Self::TaskStop, Self::TaskOutput];
-
-    pub fn name(self) -> String {
-        format!("{self:?}")
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        match name {
-            "Task" | "dispatch_agent" => Some(Self::Agent),
-            _ => Self::WORK.into_iter().chain(Self::CONTROL).find(|tool| tool.name().eq_ignore_ascii_case(name)),
-        }
-    }
-
     pub fn spec(self, delegation: &Delegation) -> ToolSpec {
         let (description, schema) = match self {
             Self::Read => read::spec(),
@@ -110,40 +95,55 @@ impl Tool {
             Self::Glob => glob::spec(),
             Self::Grep => grep::spec(),
             Self::Bash => bash::spec(),
+            Self::KillShell => task_stop::shell_spec(),
+            Self::WebFetch => web_fetch::spec(),
             Self::Agent => agent::spec(delegation),
             Self::SendMessage => send_message::spec(),
             Self::TaskStop => task_stop::spec(),
             Self::TaskOutput => task_output::spec(),
+            Self::Merge => merge::spec(),
+            Self::SubscribePr => subscribe::spec(),
+            Self::TaskCreate | Self::TaskList | Self::TaskClaim | Self::TaskUpdate => board::spec(self),
         };
         ToolSpec { name: self.name(), description, schema }
     }
 
     /// Whether a call that a crash interrupted can be made again: it changes nothing, or the
     /// coordinator knows it by its key.
-    pub fn is_repeatable(self) -> bool {
-        !matches!(self, Self::Write | Self::Edit | Self::Bash)
+    pub fn is_repeatable(self, input: &Value) -> bool {
+        match self {
+            Self::Bash => input["run_in_background"] == true,
+            _ => !matches!(self, Self::Write | Self::Edit | Self::Merge),
+        }
     }
 
     /// The file that a call is about, if it must keep its order with other calls about that file.
-    pub fn file_of(self, call: &ToolCall, workspace: &Path) -> Option<PathBuf> {
+    pub fn file_of(self, call: &ToolCall, folder: &Path) -> Option<PathBuf> {
         let path =
             call.input["file_path"].as_str().filter(|_| matches!(self, Self::Read | Self::Write | Self::Edit))?;
-        Some(files::resolve(workspace, path))
+        Some(resolve(folder, path))
     }
 
-    pub async fn run(self, given: &Value, context: Context<'_, impl Team>) -> Outcome<Output> {
+    pub(crate) async fn run(self, given: &Value, context: Context<'_, impl Team>) -> Outcome<Output> {
         let given = input::Given::new(self.spec(context.delegation), given);
+        // The large ones are boxed, so that a thousand waiting calls do not each carry their state.
         let text = match self {
             Self::Read => blocking(read::run, given.parse()?, context.place).await,
             Self::Write => blocking(write::run, given.parse()?, context.place).await,
             Self::Edit => blocking(edit::run, given.parse()?, context.place).await,
             Self::Glob => blocking(glob::run, given.parse()?, context.place).await,
             Self::Grep => blocking(grep::run, given.parse()?, context.place).await,
-            Self::Bash => bash::run(given.parse()?, &context).await,
+            Self::Bash => Box::pin(bash::run(given.parse()?, &context)).await,
+            Self::WebFetch => Box::pin(web_fetch::run(given.parse()?, context.place)).await,
             Self::Agent => return agent::run(given.parse()?, &context).await,
             Self::SendMessage => send_message::run(given.parse()?, &context).await,
-            Self::TaskStop => task_stop::run(given.parse()?, &context).await,
+            Self::TaskStop | Self::KillShell => task_stop::run(self, given.parse()?, &context).await,
             Self::TaskOutput => task_output::run(given.parse()?, &context).await,
+            Self::Merge => Box::pin(merge::run(given.parse()?, &context)).await,
+            Self::SubscribePr => subscribe::run(given.parse()?, &context).await,
+            Self::TaskCreate | Self::TaskList | Self::TaskClaim | Self::TaskUpdate => {
+                board::run(self, &given, &context).await
+            }
         };
         text.map(Output::from)
     }

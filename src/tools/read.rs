@@ -26,7 +26,7 @@ pub fn spec() -> (String, Value) {
 
 pub fn run(input: Input, place: &Place) -> Outcome {
     let path = &input.file_path;
-    let mut file = BufReader::new(files::open(&files::resolve(&place.workspace, path), path)?);
+    let mut file = BufReader::new(files::open(&place.access.readable(path)?, path)?);
     let failed = |error: io::Error| format!("Cannot read {path}: {error}");
     if file.fill_buf().map_err(failed)?.contains(&0) {
         return Err(format!(

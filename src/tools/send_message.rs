@@ -1,8 +1,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Outcome, Team, input};
-use crate::protocol::{Address, Refusal, Request, Response};
+use super::{Context, Outcome, Team, input, unexpected};
+use crate::protocol::{Address, Request, Response};
 
 #[derive(Deserialize)]
 pub struct Input {
@@ -22,6 +22,6 @@ pub async fn run(Input { to, message }: Input, context: &Context<'_, impl Team>)
         Response::Sent(receipt) => {
             Ok([vec![format!("Message {}.", receipt.word())], receipt.notes].concat().join("\n"))
         }
-        _ => Err(Refusal::unexpected().to_string()),
+        _ => Err(unexpected()),
     }
 }

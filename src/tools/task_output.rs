@@ -1,8 +1,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Outcome, Team, input};
-use crate::protocol::{Address, Notification, Refusal, Request, Response};
+use super::{Context, Outcome, Team, input, unexpected};
+use crate::protocol::{Address, Notification, Request, Response};
 
 #[derive(Deserialize)]
 pub struct Input {
@@ -21,7 +21,7 @@ pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
     match context.ask(Request::Output(input.task_id)).await? {
         Response::Ended(ended) => Ok(page(&ended, input.offset, context.place.room)),
         Response::Unfinished(doing) => Ok(format!("{doing}. End your reply to wait for its result.")),
-        _ => Err(Refusal::unexpected().to_string()),
+        _ => Err(unexpected()),
     }
 }
 

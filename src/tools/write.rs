@@ -15,10 +15,10 @@ pub fn spec() -> (String, Value) {
 }
 
 pub fn run(Input { file_path, content }: Input, place: &Place) -> Outcome {
-    let path = files::resolve(&place.workspace, &file_path);
+    let path = place.access.writable(&file_path)?;
     let failed = |error| format!("Cannot write {file_path}: {error}");
     std::fs::create_dir_all(path.parent().unwrap_or(&path)).map_err(failed)?;
-    let _lock = files::lock_folder_of(&path);
+    let (_folder, path) = files::hold_folder_of(&path).map_err(failed)?;
     files::replace(&path, content.as_bytes()).map_err(failed)?;
     Ok(format!("Wrote {} bytes to {file_path}.", content.len()))
 }

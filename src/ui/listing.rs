@@ -22,6 +22,7 @@ pub fn agents(rows: &[Row]) -> String {
     let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".into());
     let cells = ordered.into_iter().map(|(row, indent)| {
         let status = match (row.status, row.reason) {
+            _ if !row.questions.is_empty() => "running (needs approval)".into(),
             (Some(status), Some(reason)) => format!("{status} ({reason})"),
             (status, _) => status.map_or("idle".into(), |status| status.to_string()),
         };
@@ -77,7 +78,10 @@ pub fn record(record: &Record) -> Option<String> {
                 &lines.collect::<Vec<_>>().join("\n"),
             )
         }
-        Record::ToolStarted { .. } => return None,
+        Record::Summarising { .. } => "== the conversation is too long, and is being summarised ==".into(),
+        Record::Compacted { text } => section("in place of the earlier turns", text),
+        Record::Output { text } => section("output", text),
+        Record::ToolStarted { .. } | Record::Cursor { .. } => return None,
         Record::ToolResult { text, is_error, .. } => {
             section(if *is_error { "tool error" } else { "tool result" }, text)
         }

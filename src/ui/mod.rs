@@ -2,8 +2,11 @@
 
 pub mod figures;
 pub mod listing;
-mod output;
+mod narrator;
 mod progress;
+mod tally;
 
-pub use output::{note, print, print_json, warn};
+pub use crate::os::output::{note, print, print_json, warn};
+pub use narrator::Narrator;
 pub use progress::Progress;
+pub use tally::Bar;

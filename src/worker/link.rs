@@ -39,7 +39,7 @@ impl Link {
                 Order::Assign(assignment) => drop(self.assignments.send(assignment)),
                 Order::Mail(delivery) => self.mail.borrow_mut().push(delivery),
                 Order::Ping => self.tell(Frame::Pong),
-                Order::Setup(_) => {}
+                Order::Setup(_) | Order::Entry(_) | Order::Text(_) => {}
             }
         }
         Ok(())

@@ -13,6 +13,8 @@ pub async fn serve(listener: UnixListener, link: Rc<Link>, own_name: Name) {
     while let Ok((visitor, _)) = listener.accept().await {
         tokio::task::spawn_local(receive(visitor, link.clone(), own_name.clone()));
     }
+    // Mail still comes through the coordinator.
+    std::future::pending().await
 }
 
 async fn receive(mut visitor: UnixStream, link: Rc<Link>, own_name: Name) -> io::Result<()> {

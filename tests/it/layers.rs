@@ -2,13 +2,17 @@
 
 use std::path::Path;
 
-const ROWS: [&[&str]; 7] = [
+const ROWS: [&[&str]; 11] = [
     &["cli"],
-    &["ui"],
-    &["coordinator", "worker"],
-    &["gateway", "agent"],
-    &["tools", "model", "config"],
-    &["store", "os"],
+    &["ui", "bridge", "node"],
+    &["client"],
+    &["coordinator"],
+    &["worker"],
+    &["workflow", "remote", "gateway", "agent"],
+    &["tools", "model", "mcp", "github"],
+    &["workspace", "config"],
+    &["store"],
+    &["os"],
     &["protocol"],
 ];
 

@@ -3,9 +3,10 @@
 mod clients;
 mod memory;
 mod post;
+mod services;
 mod workers;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,18 +18,22 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::State;
-use super::machine::{Action, Asker, Effects, Input, Machine, Now, Purpose};
+use super::machine::{Action, Asker, Effects, Input, Machine, Now, Purpose, Surroundings};
 use crate::agent::PartialWork;
-use crate::config::Settings;
+use crate::config::{Server, Settings};
 use crate::gateway::{Flight, Routes};
+use crate::mcp::Site;
 use crate::model::Client;
+use crate::os::command::Owner;
 use crate::os::process::{self, StopSignal};
 use crate::os::watch::watch;
 use crate::os::{self, tree};
-use crate::protocol::{Address, AgentSpec, Answer, Entry, Event, Name, Order, Refusal, Request, TaskId};
+use crate::protocol::{Address, AgentSpec, Answer, Entry, Event, Name, Order, Refusal, Request, Response, TaskId};
 use crate::store::{Log, Reader, Syncer, TeamDir, TeamFile};
+use crate::workspace::Worktree;
 use clients::Clients;
 use post::PostOffice;
+use services::Services;
 use workers::Workers;
 
 /// The asker of [`Launch::opening`].
@@ -36,12 +41,14 @@ const OWNER: Asker = Asker { connection: 0, id: 0 };
 
 /// All that a coordinator starts from. Whoever runs it holds the team's lock.
 pub struct Launch {
-    pub team: TeamDir,
-    pub workspace: PathBuf,
+    pub around: Surroundings,
+    pub servers: BTreeMap<String, Server>,
     pub state: State,
     pub settings: Settings,
     pub routes: Routes,
     pub teammates: Vec<AgentSpec>,
+    /// Requests whose answers nobody waits for.
+    pub preface: Vec<Request>,
     pub opening: Option<Request>,
     pub until: Until,
 }
@@ -89,6 +96,8 @@ enum Report {
     },
     /// Files in the mailbox folder have changed; `None` if any may have.
     Changed(Option<Vec<std::ffi::OsString>>),
+    /// More of the reply that the lead is being given.
+    Text(String),
 }
 
 #[derive(Clone)]
@@ -114,6 +123,9 @@ struct Driver<'a> {
     post: PostOffice,
     workers: Workers,
     clients: Clients,
+    services: Services,
+    /// The connections that are sent every entry.
+    watchers: Vec<UnboundedSender<Order>>,
     connections: HashMap<u64, UnboundedSender<Order>>,
     client: Arc<Client>,
     calls: HashMap<Name, AbortHandle>,
@@ -128,7 +140,8 @@ struct Driver<'a> {
 
 /// Runs a team until it stops. `leave` ends a team that serves, like a signal.
 pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future<Output = ()>) -> Result<Finished> {
-    let Launch { team, workspace, state, settings, routes, teammates, opening, until } = launch;
+    let Launch { around, servers, state, settings, routes, teammates, preface, opening, until } = launch;
+    let (team, workspace) = (around.team.clone(), around.workspace.clone());
     let signal = process::stop_signal().context("cannot catch signals")?;
     process::raise_open_files_limit();
     let everyone = [tree::mark(team.root(), None)];
@@ -137,13 +150,17 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
     }
     let (reporter, reports) = unbounded_channel();
     let reporter = Reporter(reporter);
+    let owner = Owner { mark: tree::mark(team.root(), None), secrets: routes.catalog().secret_variables() };
+    let site = Site { folder: workspace.clone(), owner, log: team.log("mcp.log") };
     let mut driver = Driver {
+        services: Services::start(servers, &site, routes.catalog(), reporter.clone()),
+        watchers: Vec::new(),
         journal: Log::open(&team.journal())?,
         syncer: Syncer::start()?,
         post: PostOffice::new(team.clone()),
-        workers: Workers::start(&team, &workspace, &settings, routes.catalog().secret_variables(), reporter.clone())?,
+        workers: Workers::start(&team, settings.max_memory, site.owner.secrets, reporter.clone())?,
         clients: Clients::listen(team.control_socket(), reporter.clone())?,
-        machine: Machine::new(state, settings, team.clone(), routes, fastrand::u64(..)),
+        machine: Machine::new(state, settings, around, routes, fastrand::u64(..)),
         team,
         workspace,
         connections: HashMap::new(),
@@ -162,13 +179,13 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
             () = leave => None,
         }
     };
-    let outcome = match driver.start(teammates, opening, until) {
+    let outcome = match driver.start(teammates, preface, opening, until) {
         Ok(()) => driver.serve(reports, stop, until).await,
         failed => failed,
     };
-    let Driver { machine, syncer, clients, connections, workers, opening, signal, .. } = driver;
-    drop((connections, workers));
-    if outcome.is_err() {
+    let Driver { machine, syncer, clients, connections, watchers, workers, services, opening, signal, .. } = driver;
+    drop((connections, watchers, workers));
+    if services.stop().await || outcome.is_err() {
         tree::sweep(&everyone);
     }
     clients.close().await;
@@ -177,7 +194,13 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
 }
 
 impl Driver<'_> {
-    fn start(&mut self, teammates: Vec<AgentSpec>, opening: Option<Request>, until: Until) -> Result<()> {
+    fn start(
+        &mut self,
+        teammates: Vec<AgentSpec>,
+        preface: Vec<Request>,
+        opening: Option<Request>,
+        until: Until,
+    ) -> Result<()> {
         if until == Until::Answered {
             self.feed(Input::Stop)?;
         }
@@ -187,6 +210,9 @@ impl Driver<'_> {
         let mail = self.post.load(&mut self.follow_ups)?;
         self.syncer.mark(self.team.team_file());
         self.feed(Input::Start { pid: std::process::id(), teammates, mail })?;
+        preface
+            .into_iter()
+            .try_for_each(|request| self.feed(Input::Command { asker: Asker { id: 1, ..OWNER }, request }))?;
         opening.map_or(Ok(()), |request| self.feed(Input::Command { asker: OWNER, request }))
     }
 
@@ -237,6 +263,12 @@ impl Driver<'_> {
                 self.clients.keep_listening();
                 self.post.look_at(files, &mut self.follow_ups);
             }
+            Report::Text(text) => self.watchers.retain(|watcher| watcher.send(Order::Text(text.clone())).is_ok()),
+            Report::Input(Input::Command { asker, request: Request::Watch }) => {
+                let length = self.team.journal().metadata().map_err(Refusal::failed);
+                self.answer(asker, length.map(|about| Response::Watching { journal_bytes: about.len() }));
+                self.watchers.extend(self.connections.get(&asker.connection).cloned());
+            }
             Report::Input(input) => {
                 match &input {
                     // A line just added by hand must count for what is being waited for.
@@ -244,6 +276,9 @@ impl Driver<'_> {
                         self.post.refresh(name, &mut self.follow_ups);
                     }
                     Input::Exited { agent, .. } => self.workers.forget(agent),
+                    Input::CallEnded { agent, .. } if self.calls.get(agent).is_some_and(AbortHandle::is_finished) => {
+                        self.calls.remove(agent);
+                    }
                     _ => {}
                 }
                 self.follow_ups.push_back(input);
@@ -270,7 +305,10 @@ impl Driver<'_> {
                 }
                 return Err(cannot_go_on(error));
             }
-            entries.iter().for_each(|entry| self.observer.entry(entry, self.machine.state()));
+            for entry in &entries {
+                self.observer.entry(entry, self.machine.state());
+                self.watchers.retain(|watcher| watcher.send(Order::Entry(entry.clone().into())).is_ok());
+            }
             actions.into_iter().try_for_each(|action| self.act(action))?;
         }
         Ok(())
@@ -295,9 +333,9 @@ impl Driver<'_> {
         match action {
             Action::Answer { to, answer } => self.answer(to, answer),
             Action::Tell { agent, order } => self.workers.tell(&agent, order),
-            Action::Launch(spec) => {
-                let connection = self.clients.next_connection();
-                self.connections.insert(connection, self.workers.launch(spec, connection));
+            Action::Launch(launch) => {
+                let ((spec, setup), connection) = (*launch, self.clients.next_connection());
+                self.connections.insert(connection, self.workers.launch(spec, setup, connection));
             }
             Action::EndWorker { agent, sweep } => self.workers.end(&agent, sweep),
             Action::Send(flight) => self.send(flight),
@@ -313,8 +351,14 @@ impl Driver<'_> {
                 }
             }
             Action::MarkRead { agent, ids } => self.post.mark_read(&agent, &ids, &mut self.follow_ups),
-            Action::Salvage { agent, task } => {
-                self.follow_ups.push_back(Input::Salvaged { task, work: self.salvage(&agent, task) })
+            Action::WrapUp { agent, task, salvage, commit } => {
+                self.wrap_up(task, salvage.then(|| self.salvage(&agent, task)), commit)
+            }
+            Action::Serve { asker, service } => {
+                self.connections
+                    .get(&asker.connection)
+                    .into_iter()
+                    .for_each(|to| self.services.serve(service.clone(), asker.id, to.clone()));
             }
             Action::StoreSettings(settings) => {
                 TeamFile::new(self.workspace.clone(), settings).write(&self.team).map_err(cannot_go_on)?
@@ -333,17 +377,31 @@ impl Driver<'_> {
 
     fn send(&mut self, Flight { id, call, cap, .. }: Flight) {
         let (client, reporter, agent) = (self.client.clone(), self.reporter.clone(), call.agent.clone());
+        // A summary is asked for with no tools, and is not for the user.
+        let is_shown = agent.is_lead() && !self.watchers.is_empty() && call.draft.offers_tools();
         let task = tokio::spawn(async move {
-            let began = || {
-                reporter.input(Input::CallBegan { agent: call.agent.clone() });
+            let hear = |text: &str| match text {
+                "" => _ = reporter.input(Input::CallBegan { agent: call.agent.clone() }),
+                _ => _ = is_shown && reporter.report(Report::Text(text.to_owned())),
             };
-            let outcome = client.call(&call.route.target, &call.draft, cap, call.attempt, began).await;
+            let outcome = client.call(&call.route.target, &call.draft, cap, call.attempt, hear).await;
             if let Err(error) = &outcome {
                 tracing::info!(agent = %call.agent, attempt = call.attempt, %error, "a model call failed");
             }
             reporter.input(Input::CallEnded { agent: call.agent, flight: id, outcome });
         });
         self.calls.insert(agent, task.abort_handle());
+    }
+
+    fn wrap_up(&mut self, task: TaskId, work: Option<String>, commit: Option<(Name, String)>) {
+        let Some((owner, message)) = commit else {
+            return self.follow_ups.push_back(Input::WrappedUp { task, work, changes: Ok(None) });
+        };
+        let (worktree, reporter) = (Worktree::of(&self.team, &self.workspace, &owner), self.reporter.clone());
+        tokio::spawn(async move {
+            let changes = worktree.wrap_up(&message).await.map_err(|error| format!("{error:#}"));
+            reporter.input(Input::WrappedUp { task, work, changes });
+        });
     }
 
     fn salvage(&self, agent: &Name, task: TaskId) -> String {

@@ -5,29 +5,32 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::Stdio;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 use super::memory::MemoryWatch;
 use super::{Input, Report, Reporter};
-use crate::config::Settings;
 use crate::os::socket::{self, Lines};
 use crate::os::{process, tree};
-use crate::protocol::{AgentSpec, Exit, Name, Order, Setup};
+use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, Setup};
 use crate::store::{self, Mailbox, TeamDir};
 
 type Started = Result<(Child, UnixStream)>;
 
+enum Body {
+    Process(Child),
+    InProcess(JoinHandle<Result<()>>),
+}
+
 pub struct Workers {
     handles: HashMap<Name, Handle>,
-    setup: Setup,
     staff: Staff,
 }
 
@@ -41,6 +44,7 @@ struct Handle {
 #[derive(Clone)]
 struct Staff {
     team: TeamDir,
+    secrets: Arc<BTreeSet<String>>,
     reporter: Reporter,
     launcher: mpsc::Sender<(AgentSpec, oneshot::Sender<Started>)>,
     sweeper: mpsc::Sender<(OsString, oneshot::Sender<()>)>,
@@ -50,8 +54,7 @@ struct Staff {
 impl Workers {
     pub fn start(
         team: &TeamDir,
-        workspace: &Path,
-        settings: &Settings,
+        max_memory: Option<u64>,
         secrets: BTreeSet<String>,
         reporter: Reporter,
     ) -> Result<Self> {
@@ -62,37 +65,29 @@ impl Workers {
             .open(&log)
             .with_context(|| format!("cannot open {}", log.display()))?;
         let ((launcher, launches), (sweeper, sweeps)) = (mpsc::channel(), mpsc::channel());
-        let (runtime, own_team) = (tokio::runtime::Handle::current(), team.clone());
+        let (runtime, own_team, secrets) = (tokio::runtime::Handle::current(), team.clone(), Arc::new(secrets));
+        let own_secrets = secrets.clone();
         // A worker dies with the thread that started it, so this one lives as long as the workers should.
         std::thread::Builder::new().name("launcher".into()).spawn(move || {
             let _in_runtime = runtime.enter();
             for (spec, started) in launches {
-                let _ = oneshot::Sender::send(started, launch(&own_team, &spec, &secrets, &log));
+                let _ = oneshot::Sender::send(started, launch(&own_team, &spec, &own_secrets, &log));
             }
         })?;
         std::thread::Builder::new().name("sweeper".into()).spawn(move || sweep_in_batches(&sweeps))?;
-        let memory = MemoryWatch::start(settings.max_memory, reporter.clone())?;
-        let setup = Setup {
-            team: team.name().clone(),
-            team_dir: team.root().to_owned(),
-            workspace: workspace.to_owned(),
-            name: Name::lead(),
-            mode: settings.mode,
-            max_depth: settings.max_depth,
-        };
+        let memory = MemoryWatch::start(max_memory, reporter.clone())?;
         Ok(Self {
             handles: HashMap::new(),
-            setup,
-            staff: Staff { team: team.clone(), reporter, launcher, sweeper, memory },
+            staff: Staff { team: team.clone(), secrets, reporter, launcher, sweeper, memory },
         })
     }
 
     /// Returns where to send the answers to its questions.
-    pub fn launch(&mut self, spec: AgentSpec, connection: u64) -> UnboundedSender<Order> {
+    pub fn launch(&mut self, spec: AgentSpec, setup: Setup, connection: u64) -> UnboundedSender<Order> {
         let ((orders, outgoing), (end, ended)) = (unbounded_channel(), oneshot::channel());
-        let _ = orders.send(Order::Setup(Box::new(Setup { name: spec.name.clone(), ..self.setup.clone() })));
+        let _ = orders.send(Order::Setup(setup.into()));
         self.handles.insert(spec.name.clone(), Handle { orders: orders.clone(), end: Some(end) });
-        tokio::spawn(self.staff.clone().attend(spec, connection, outgoing, ended));
+        tokio::task::spawn_local(self.staff.clone().attend(spec, connection, outgoing, ended));
         orders
     }
 
@@ -119,10 +114,9 @@ impl Staff {
         orders: UnboundedReceiver<Order>,
         end: oneshot::Receiver<bool>,
     ) {
-        let (agent, (started, starting)) = (spec.name.clone(), oneshot::channel());
-        let _ = self.launcher.send((spec, started));
-        let exit = match starting.await.map_err(anyhow::Error::from).flatten() {
-            Ok((child, link)) => self.converse(&agent, connection, child, link, orders, end).await,
+        let agent = spec.name.clone();
+        let exit = match self.embody(spec).await {
+            Ok((body, link)) => self.converse(&agent, connection, body, link, orders, end).await,
             Err(error) => Exit::NotStarted(format!("{error:#}")),
         };
         let _ = std::fs::remove_file(self.team.socket(&agent));
@@ -131,17 +125,30 @@ impl Staff {
         self.reporter.input(Input::Exited { agent, exit });
     }
 
+    async fn embody(&self, spec: AgentSpec) -> Result<(Body, UnixStream)> {
+        if spec.profile.isolation == Some(Isolation::InProcess) {
+            let (listener, link) = prepare(&self.team, &spec)?;
+            let serving =
+                crate::worker::serve(tokio::net::UnixListener::from_std(listener)?, BTreeSet::clone(&self.secrets));
+            return Ok((Body::InProcess(tokio::task::spawn_local(serving)), link));
+        }
+        let (started, starting) = oneshot::channel();
+        let _ = self.launcher.send((spec, started));
+        starting.await?.map(|(child, link)| (Body::Process(child), link))
+    }
+
     async fn converse(
         &self,
         agent: &Name,
         connection: u64,
-        mut child: Child,
+        body: Body,
         mut link: UnixStream,
         orders: UnboundedReceiver<Order>,
         end: oneshot::Receiver<bool>,
     ) -> Exit {
-        let pid = child.id().unwrap_or_default();
-        let watched = self.memory.watch(agent, pid);
+        let own_pid = if let Body::Process(child) = &body { child.id() } else { None };
+        let (pid, watched) =
+            (own_pid.unwrap_or_else(std::process::id), own_pid.map(|pid| self.memory.watch(agent, pid)));
         self.reporter.input(Input::Launched { agent: agent.clone(), pid });
         let (reader, writer) = link.split();
         let listen = async {
@@ -163,8 +170,16 @@ impl Staff {
             sweep = end => sweep.unwrap_or(true),
         };
         drop(watched);
-        let _ = child.start_kill();
-        let exit = child.wait().await.map_or(Exit::Code(-1), process::exit_of);
+        let exit = match body {
+            Body::Process(mut child) => {
+                let _ = child.start_kill();
+                child.wait().await.map_or(Exit::Code(-1), process::exit_of)
+            }
+            Body::InProcess(serving) => {
+                serving.abort();
+                Exit::Code(i32::from(matches!(serving.await, Ok(Err(_)))))
+            }
+        };
         if sweep {
             let (swept, sweeping) = oneshot::channel();
             let _ = self.sweeper.send((tree::mark(self.team.root(), Some(agent)), swept));
@@ -174,7 +189,8 @@ impl Staff {
     }
 }
 
-fn launch(team: &TeamDir, spec: &AgentSpec, secrets: &BTreeSet<String>, log: &File) -> Started {
+/// Makes an agent's files and its socket, and connects to that.
+fn prepare(team: &TeamDir, spec: &AgentSpec) -> Result<(std::os::unix::net::UnixListener, UnixStream)> {
     let (meta, path) = (team.meta(&spec.name), team.socket(&spec.name));
     if !matches!(store::read_json::<AgentSpec>(&meta), Ok(Some(_))) {
         store::write_json(&meta, spec)?;
@@ -183,7 +199,11 @@ fn launch(team: &TeamDir, spec: &AgentSpec, secrets: &BTreeSet<String>, log: &Fi
     let listener = socket::listen(&path).with_context(|| format!("cannot listen at {}", path.display()))?;
     let link = std::os::unix::net::UnixStream::connect(&path)?;
     link.set_nonblocking(true)?;
-    let link = UnixStream::from_std(link)?;
+    Ok((listener, UnixStream::from_std(link)?))
+}
+
+fn launch(team: &TeamDir, spec: &AgentSpec, secrets: &BTreeSet<String>, log: &File) -> Started {
+    let (listener, link) = prepare(team, spec)?;
 
     let mut command = process::own_program(secrets);
     command

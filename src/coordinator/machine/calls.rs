@@ -65,15 +65,15 @@ impl Machine {
         }
         self.cancel_call(name, "the conversation has moved on");
         self.live(name).run.call = None;
-        let max_turns = self.settings.max_turns;
+        let max_turns = self.max_turns(name);
         if self.state.tasks[&task].tally.turns >= max_turns {
             let cause = format!("it used all its {} (--max-turns)", text::count(max_turns.into(), "turn"));
             self.stop_task(task, Ending::new(Reason::BudgetExceeded, cause));
             return Ok(None);
         }
         let route = self.routes.to(self.state.agents[name].spec.model.as_deref(), &self.settings)?;
-        let live = self.live(name);
-        let stage = Stage::Parked(Call::new(name.clone(), route, conversation, live.last_call));
+        let live = self.live.entry(name.clone()).or_default();
+        let stage = Stage::Parked(Call::new(&self.state.agents[name].spec, route, conversation, live.last_call));
         live.run.call = Some(OpenCall { position, asker: Some(asker), stage });
         if self.slots.holds(task) {
             self.submit_parked_call(name)
@@ -81,6 +81,10 @@ impl Machine {
             self.queue_for_slot(task)
         }
         Ok(None)
+    }
+
+    fn max_turns(&self, name: &Name) -> u32 {
+        self.state.agents[name].spec.profile.max_turns.unwrap_or(self.settings.max_turns)
     }
 
     pub(super) fn submit_parked_call(&mut self, name: &Name) {
@@ -119,9 +123,11 @@ impl Machine {
             Some(Dispatch::Refuse { agent, why }) => {
                 let cause = match why {
                     Budget::TeamTokens(max) => {
-                        format!("the team's {max} tokens (--max-tokens) leave no room for another call")
+                        format!("{} {max} tokens (--max-tokens) leave no room for another call", Ending::TEAMS)
                     }
-                    Budget::TeamCost(max) => format!("the team's ${max} (--max-cost) leaves no room for another call"),
+                    Budget::TeamCost(max) => {
+                        format!("{} ${max} (--max-cost) leaves no room for another call", Ending::TEAMS)
+                    }
                     Budget::Task(task, max) => {
                         format!(
                             "the {max} tokens of {}'s budget leave no room for another call",
@@ -145,7 +151,10 @@ impl Machine {
         let attempts = flight.call.attempt + 1;
         let retry_in_ms = self.gateway.failed(flight, &error, self.now.steady, &mut self.dice);
         self.record(Event::CallFailed { agent: name.clone(), spent, error: error.message.clone(), retry_in_ms });
-        if retry_in_ms.is_none() {
+        if error.fault == Fault::Overflow {
+            let asker = self.live(name).run.call.take().and_then(|open| open.asker);
+            asker.into_iter().for_each(|asker| self.answer(asker, Ok(Response::Overflow(error.message.clone()))));
+        } else if retry_in_ms.is_none() {
             let tried = if attempts > 1 { format!(" (tried {attempts} times)") } else { String::new() };
             self.halt(name, Ending::new(Reason::ModelError, error.message + &tried));
         }
@@ -175,12 +184,12 @@ impl Machine {
         let Some(task) = self.state.unfinished_task(name).filter(|_| self.live[name].run.warning.is_none()) else {
             return;
         };
-        let turns_left = self.settings.max_turns.saturating_sub(task.tally.turns);
+        let turns_left = self.max_turns(name).saturating_sub(task.tally.turns);
         let is_low = |allowance: &Allowance<Budget>| {
             let spenders = if allowance.is_shared { self.slots.working().max(1) } else { 1 };
             allowance.calls_left(next_call) <= CALLS_TO_WRAP_UP * spenders as u64
         };
-        let what = if u64::from(turns_left) <= u64::from(self.settings.max_turns / 4).clamp(1, CALLS_TO_WRAP_UP) {
+        let what = if u64::from(turns_left) <= u64::from(self.max_turns(name) / 4).clamp(1, CALLS_TO_WRAP_UP) {
             format!("You have {} left in your budget, this one included.", text::count(turns_left.into(), "turn"))
         } else if allowances(&self.state, &self.settings, name).iter().any(is_low) {
             "Your token budget is nearly used up.".into()

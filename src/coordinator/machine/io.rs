@@ -3,7 +3,10 @@
 use crate::config::Settings;
 use crate::gateway::Flight;
 use crate::model::ModelError;
-use crate::protocol::{AgentSpec, Answer, Entry, Exit, Frame, Message, Millis, Name, Order, Reply, Request, TaskId};
+use crate::protocol::{
+    AgentSpec, Answer, Changes, Entry, Exit, Frame, Message, Millis, Name, Order, Reply, Request, Service, Setup,
+    TaskId,
+};
 
 #[derive(Clone, Copy)]
 pub struct Now {
@@ -72,9 +75,10 @@ pub enum Input {
         purpose: Purpose,
         error: Option<String>,
     },
-    Salvaged {
+    WrappedUp {
         task: TaskId,
-        work: String,
+        work: Option<String>,
+        changes: Result<Option<Changes>, String>,
     },
     Warning(String),
 }
@@ -94,7 +98,7 @@ pub enum Action {
         agent: Name,
         order: Order,
     },
-    Launch(AgentSpec),
+    Launch(Box<(AgentSpec, Setup)>),
     /// With `sweep`, commands may be running, and must be gone before `Exited`.
     EndWorker {
         agent: Name,
@@ -114,10 +118,18 @@ pub enum Action {
         agent: Name,
         ids: Vec<String>,
     },
-    /// Reads a task's partial work from its transcript.
-    Salvage {
+    /// With `salvage`, reads a task's partial work from its transcript. With `commit`, the owner of a
+    /// worktree and a message, commits there.
+    WrapUp {
         agent: Name,
         task: TaskId,
+        salvage: bool,
+        commit: Option<(Name, String)>,
+    },
+    /// The driver answers.
+    Serve {
+        asker: Asker,
+        service: Service,
     },
     StoreSettings(Settings),
 }

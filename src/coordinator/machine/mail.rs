@@ -30,7 +30,7 @@ impl Machine {
         if id.parse::<TaskId>().is_ok_and(|id| self.state.tasks.contains_key(&id)) {
             return Err(Refusal::mistake("that `id` belongs to a task's notification"));
         }
-        let to = self.state.recipients(to, sender, &self.team)?;
+        let to = self.state.recipients(to, sender, &self.around.team)?;
         let purpose = Purpose::Letter { asker, sender: sender.cloned(), to: to.clone() };
         self.act(Action::Post { to, message: Message::new(id, from, text, self.now.wall), purpose });
         Ok(None)
@@ -89,6 +89,13 @@ impl Machine {
         if to.is_user() {
             return;
         }
+        // A workflow has its steps' results by asking.
+        if self.state.agents.get(to).is_some_and(|agent| agent.spec.job.is_some()) {
+            return self.act(Action::MarkRead {
+                agent: to.clone(),
+                ids: messages.into_iter().map(|message| message.id).collect(),
+            });
+        }
         let deliveries = messages.into_iter().map(|message| Delivery {
             parcel: self.as_result(to, &message).unwrap_or(Parcel::Letter { from: message.from, text: message.text }),
             id: message.id,
@@ -122,7 +129,7 @@ impl Machine {
         if self.stopping || self.state.unfinished_task(name).is_some() || self.state.halted(name).is_some() {
             return;
         }
-        let Some(live) = self.live.get(name) else { return };
+        let Some(live) = self.live.get(name).filter(|_| self.state.agents[name].spec.takes_mail()) else { return };
         let letters = live.inbox.iter().filter_map(|delivery| match &delivery.parcel {
             Parcel::Letter { from, text } => {
                 Some((self.state.agents.get(from.as_str()).map(|agent| &agent.spec.name), text))

@@ -3,9 +3,11 @@
 //! An input changes some facts, and then [`Machine::settle`] brings the agents concerned into line
 //! with them. Recovery is the same: replay the journal, then settle everyone.
 
+mod board;
 mod calls;
 mod io;
 mod mail;
+mod questions;
 mod requests;
 #[cfg(test)]
 mod simulation;
@@ -15,31 +17,49 @@ mod supervision;
 mod tasks;
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 
 pub use io::{Action, Asker, Effects, Input, Now, Purpose};
 
 use super::State;
-use crate::config::Settings;
+use crate::config::{Definitions, Settings};
 use crate::gateway::{Gateway, Measured, Routes};
-use crate::protocol::{AgentSpec, Answer, Delivery, Entry, Event, Frame, Message, Millis, Name, Order, TaskId};
+use crate::protocol::{
+    AgentSpec, Answer, Changes, Delivery, Entry, Event, Frame, Message, Millis, Name, Order, TaskId,
+};
 use crate::store::TeamDir;
 use calls::OpenCall;
 use slots::Slots;
 use supervision::Process;
 
+/// What stays the same while a coordinator runs.
+pub struct Surroundings {
+    pub team: TeamDir,
+    pub workspace: PathBuf,
+    pub definitions: Definitions,
+    pub has_mcp: bool,
+    /// There may be someone to answer a question.
+    pub is_attended: bool,
+}
+
 pub struct Machine {
     state: State,
     settings: Settings,
-    team: TeamDir,
+    around: Surroundings,
     routes: Routes,
     gateway: Gateway,
     live: HashMap<Name, Live>,
     slots: Slots,
     /// Those who wait for one task; see also [`Live::waiters`].
     waiters: HashMap<TaskId, Vec<Asker>>,
+    /// Those who wait for the user, by the question's id.
+    questioners: HashMap<String, Asker>,
+    /// The types of agent, as models are told of them.
+    listing: String,
     timers: BTreeSet<(Millis, Timer)>,
     heartbeat_is_set: bool,
     processes: usize,
+    wrap_ups: usize,
     stopping: bool,
     dice: fastrand::Rng,
     now: Now,
@@ -75,6 +95,15 @@ struct Run {
     warning: Option<Delivery>,
     /// Once there is one, the task ends as soon as nothing of it is running.
     result: Option<String>,
+    wrap_up: WrapUp,
+}
+
+#[derive(Default)]
+enum WrapUp {
+    #[default]
+    NotBegun,
+    UnderWay,
+    Done(Option<Changes>),
 }
 
 /// A timer is only a reminder to look: what is due is decided from the state.
@@ -85,12 +114,15 @@ enum Timer {
 }
 
 impl Machine {
-    pub fn new(state: State, settings: Settings, team: TeamDir, routes: Routes, seed: u64) -> Self {
+    pub fn new(state: State, settings: Settings, around: Surroundings, routes: Routes, seed: u64) -> Self {
         Self {
+            listing: spawn::listing(&around.definitions, &settings),
+            questioners: HashMap::new(),
+            wrap_ups: 0,
             gateway: Gateway::new(settings.max_requests),
             state,
             settings,
-            team,
+            around,
             routes,
             live: HashMap::new(),
             slots: Slots::default(),
@@ -120,7 +152,7 @@ impl Machine {
             Input::CallEnded { agent, flight, outcome } => self.call_ended(&agent, flight, outcome),
             Input::Mail { to, messages } => self.mail_arrived(&to, messages),
             Input::Posted { purpose, error } => self.posted(purpose, error),
-            Input::Salvaged { task, work } => self.salvaged(task, work),
+            Input::WrappedUp { task, work, changes } => self.wrapped_up(task, work, changes),
             Input::Warning(text) => self.record(Event::Warning { text }),
         }
         // A refused call frees a slot, and a task that gets one may have a call waiting.
@@ -144,13 +176,16 @@ impl Machine {
         self.state
     }
 
-    /// Every agent that should have a process has one that listens.
+    /// The lead and the standing teammates listen.
     pub fn is_ready(&self) -> bool {
-        self.live.values().all(|live| live.process != Process::Starting)
+        self.state.agents.values().all(|agent| {
+            !agent.spec.is_resident()
+                || self.live.get(&agent.spec.name).is_none_or(|live| live.process != Process::Starting)
+        })
     }
 
     pub fn is_idle(&self) -> bool {
-        self.state.open.is_empty()
+        !self.state.has_work()
     }
 
     pub fn has_stopped(&self) -> bool {
@@ -158,7 +193,7 @@ impl Machine {
     }
 
     fn awaits_the_driver(&self) -> bool {
-        self.effects.actions.iter().any(|action| matches!(action, Action::Post { .. } | Action::Salvage { .. }))
+        self.wrap_ups > 0 || self.effects.actions.iter().any(|action| matches!(action, Action::Post { .. }))
     }
 
     fn start(&mut self, pid: u32, teammates: Vec<AgentSpec>, mail: Vec<(Name, Vec<Message>)>) {

@@ -4,7 +4,7 @@ use super::{Action, Asker, Machine};
 use crate::coordinator::directory::Found;
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    Address, Budgets, Ending, Event, Name, Reason, Refusal, Request, Response, TaskId, check_text, text,
+    Address, Budgets, Ending, Event, Name, Reason, Refusal, Request, Response, Service, TaskId, check_text, text,
 };
 
 pub(super) type Served = Result<Option<Response>, Refusal>;
@@ -18,7 +18,13 @@ impl Machine {
             Request::Kill(address) => self.kill(asker, None, &address),
             _ if self.stopping => Err(Refusal::failed("the team is stopping")),
             Request::Prompt(prompt) => self.prompt(prompt),
-            Request::Spawn(spawn) => self.spawn(None, spawn),
+            Request::Renew => {
+                self.record(Event::BudgetRenewed);
+                Ok(Some(Response::Done))
+            }
+            Request::Spawn(spawn) => self.spawn(None, *spawn),
+            Request::Decide { about, approved } => self.decide(about, approved),
+            Request::Service(service) => self.serve(asker, service),
             Request::Resume { agent, budgets } => self.resume(&agent, budgets),
             _ => Err(Refusal::mistake("only an agent can ask for that")),
         };
@@ -28,7 +34,8 @@ impl Machine {
     pub(super) fn serve_agent(&mut self, agent: &Name, asker: Asker, request: Request) {
         let running =
             self.state.unfinished_task(agent).filter(|task| task.phase == Phase::Running).map(|task| task.spec.id);
-        if !matches!(request, Request::Call { .. } | Request::Post { .. }) {
+        // These can come before the worker has recorded its answer.
+        if !matches!(request, Request::Call { .. } | Request::Post { .. } | Request::Service(Service::McpTools)) {
             self.forget_answer(agent);
         }
         let served = match (request, running) {
@@ -37,7 +44,16 @@ impl Machine {
             (Request::Call { position, conversation }, Some(task)) => {
                 self.call(agent, task, asker, position, &conversation)
             }
-            (Request::Spawn(spawn), Some(task)) => self.spawn(Some(task), spawn),
+            (Request::Spawn(spawn), Some(task)) => self.spawn(Some(task), *spawn),
+            (Request::Permit { id, what }, Some(task)) => self.question(agent, task, asker, id, what),
+            (Request::Board { call, request }, _) => self.board(agent, call, request),
+            (Request::Service(service), _) => self.serve(asker, service),
+            (Request::Children, Some(task)) => {
+                let children = self.state.tasks[&task].children.iter().map(|child| &self.state.tasks[child].spec);
+                let described = children
+                    .map(|child| format!("{} (task {}: {})", child.agent, child.id, text::xml(&child.description)));
+                Ok(Some(Response::Text(text::list(described))))
+            }
             (Request::Send { id, to, text }, _) => self.post_letter(asker, Some(agent), &to, id, agent.as_str(), text),
             (Request::Output(address), _) => self.output(&address),
             (Request::Kill(address), Some(task)) => self.kill(asker, Some(task), &address),
@@ -56,9 +72,17 @@ impl Machine {
                 self.stop_task(task, ending);
                 Ok(None)
             }
-            (Request::Prompt(_) | Request::Resume { .. }, _) => Err(Refusal::mistake("only the user can ask for that")),
+            (
+                Request::Prompt(_) | Request::Renew | Request::Resume { .. } | Request::Decide { .. } | Request::Watch,
+                _,
+            ) => Err(Refusal::mistake("only the user can ask for that")),
         };
         self.reply(asker, served);
+    }
+
+    fn serve(&mut self, asker: Asker, service: Service) -> Served {
+        self.act(Action::Serve { asker, service });
+        Ok(None)
     }
 
     fn reply(&mut self, asker: Asker, served: Served) {
@@ -89,14 +113,20 @@ impl Machine {
             }
         };
         self.settle_all();
-        Ok(Some(Response::Started { task, agent: lead }))
+        Ok(Some(Response::Started { task, agent: lead, background: false }))
     }
 
     fn resume(&mut self, address: &Address, budgets: Budgets) -> Served {
-        let agent = self.state.find(address, &self.team)?.agent().clone();
+        let agent = self.state.find(address, &self.around.team)?.agent().clone();
         let mut settings = self.settings.clone();
         settings.set_budgets(budgets);
-        self.routes.to(self.state.agents[&agent].spec.model.as_deref(), &settings)?;
+        let spec = &self.state.agents[&agent].spec;
+        if spec.job.is_some() && self.state.unfinished_task(&agent).is_none() {
+            return Err(Refusal::Failed(format!(
+                "{agent} is no agent; to take it up, give the command that started it again"
+            )));
+        }
+        self.routes.to(spec.model.as_deref(), &settings)?;
         let task = match self.state.latest_task(&agent).map(|task| (&task.phase, &task.spec)) {
             Some((Phase::Pending | Phase::Running, spec)) => spec.id,
             Some((Phase::Ended(ended), spec)) if ended.reason.is_some() => {
@@ -119,11 +149,11 @@ impl Machine {
             self.act(Action::StoreSettings(settings));
         }
         self.settle_all();
-        Ok(Some(Response::Started { task, agent }))
+        Ok(Some(Response::Started { task, agent, background: false }))
     }
 
     fn wait(&mut self, asker: Asker, address: &Address) -> Served {
-        match self.state.find(address, &self.team)? {
+        match self.state.find(address, &self.around.team)? {
             Found::Task(task) => Ok(self.wait_for_task(asker, task.spec.id)),
             Found::Agent(name) => {
                 self.live(&name).waiters.push(asker);
@@ -152,7 +182,7 @@ impl Machine {
     }
 
     fn output(&self, address: &Address) -> Served {
-        let task = self.state.find_task(address, &self.team)?;
+        let task = self.state.find_task(address, &self.around.team)?;
         let so_far = || {
             format!(
                 "Task {} is {}, after {}",
@@ -168,13 +198,14 @@ impl Machine {
     fn kill(&mut self, asker: Asker, by: Option<TaskId>, address: &Address) -> Served {
         let killer = by.map_or_else(Name::user, |task| self.state.tasks[&task].spec.agent.clone());
         let ending = Ending::new(Reason::Stopped, format!("stopped by {killer}"));
-        let task = match self.state.find(address, &self.team)? {
+        let task = match self.state.find(address, &self.around.team)? {
             Found::Agent(name) if by.is_none() && self.state.agents[&name].spec.is_resident() => {
                 self.halt(&name, ending.clone())
             }
             _ => None,
         };
-        let task = task.map_or_else(|| self.state.find_task(address, &self.team).map(|task| task.spec.id), Ok)?;
+        let task =
+            task.map_or_else(|| self.state.find_task(address, &self.around.team).map(|task| task.spec.id), Ok)?;
         let is_above = |by: TaskId| self.state.lineage(task).any(|above| above.spec.id == by);
         if by.is_some_and(|by| by == task || !(killer.is_lead() || is_above(by))) {
             return Err(Refusal::failed("you can stop only the tasks that you started"));

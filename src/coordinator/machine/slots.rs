@@ -1,18 +1,20 @@
 //! Which tasks are at work (`--max-workers`), and for how long (`--task-timeout`).
 //!
 //! A task gives up its slot while it waits for its children, and needs one again for its next model
-//! call, so parents cannot starve the children they wait for. The lead needs none.
+//! call, so parents cannot starve the children they wait for. Some tasks need none.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
 use super::Machine;
 use crate::coordinator::state::Phase;
-use crate::protocol::{Event, Millis, Name, TaskId};
+use crate::protocol::{Event, Millis, Name, TaskId, TaskKind};
 
 #[derive(Default)]
 pub(super) struct Slots {
     held: HashSet<TaskId>,
+    /// At work without a slot.
+    exempt: HashSet<TaskId>,
     queue: BTreeSet<(Rank, TaskId)>,
 }
 
@@ -42,15 +44,17 @@ impl Slots {
     }
 
     pub fn holds(&self, task: TaskId) -> bool {
-        self.held.contains(&task)
+        self.held.contains(&task) || self.exempt.contains(&task)
     }
 }
 
 impl Machine {
     pub(super) fn queue_for_slot(&mut self, id: TaskId) {
         let task = &self.state.tasks[&id];
+        // An agent may be about to talk to its background command, and would wait for it for ever.
+        let is_exempt = task.spec.agent.is_lead() || only_waits(id) || id.is(TaskKind::LocalBash) && task.spec.by_agent;
         let rank = Rank {
-            is_worker: !task.spec.agent.is_lead(),
+            is_worker: !is_exempt,
             is_new: task.phase == Phase::Pending,
             depth: Reverse(self.state.agents[&task.spec.agent].spec.depth),
             age: self.state.tasks.get_index_of(&id),
@@ -61,6 +65,7 @@ impl Machine {
     pub(super) fn release_slot(&mut self, id: TaskId) {
         let (name, now) = (self.state.tasks[&id].spec.agent.clone(), self.now.steady);
         self.slots.held.remove(&id);
+        self.slots.exempt.remove(&id);
         if let (true, Clock::RunsOutAt(at)) = (name.is_lead(), self.live(&name).run.clock) {
             self.live(&name).run.clock = Clock::Stopped { left: at.saturating_sub(now) };
         }
@@ -68,19 +73,18 @@ impl Machine {
 
     /// Gives one task a slot, and says whether there may be more to do.
     pub(super) fn fill_slot(&mut self) -> bool {
-        let lead_works = self.state.unfinished_task(&Name::lead()).is_some_and(|task| self.slots.holds(task.spec.id));
-        let is_full = self.slots.working() - usize::from(lead_works) >= self.settings.max_workers as usize;
+        let is_full = self.slots.working() >= self.settings.max_workers as usize;
         if self.stopping || self.slots.queue.first().is_none_or(|(rank, _)| rank.is_worker && is_full) {
             return false;
         }
-        let Some((_, id)) = self.slots.queue.pop_first() else { return false };
+        let Some((rank, id)) = self.slots.queue.pop_first() else { return false };
         match self.state.tasks[&id].phase {
             Phase::Pending => self.record(Event::TaskStarted { task: id }),
             Phase::Running => {}
             Phase::Stopping(_) | Phase::Ended(_) => return true,
         }
         let name = self.state.tasks[&id].spec.agent.clone();
-        self.slots.held.insert(id);
+        if rank.is_worker { &mut self.slots.held } else { &mut self.slots.exempt }.insert(id);
         self.start_clock(&name, id);
         self.submit_parked_call(&name);
         self.settle(&name);
@@ -88,7 +92,7 @@ impl Machine {
     }
 
     fn start_clock(&mut self, name: &Name, id: TaskId) {
-        let Some(limit) = self.settings.task_timeout else { return };
+        let Some(limit) = self.settings.task_timeout.filter(|_| !only_waits(id)) else { return };
         let left = match self.live(name).run.clock {
             Clock::RunsOutAt(_) => return,
             Clock::Stopped { left } => left,
@@ -104,4 +108,8 @@ impl Machine {
             Clock::Unset | Clock::Stopped { .. } => None,
         }
     }
+}
+
+fn only_waits(task: TaskId) -> bool {
+    task.is(TaskKind::LocalWorkflow) || task.is(TaskKind::MonitorMcp)
 }

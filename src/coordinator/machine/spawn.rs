@@ -1,64 +1,189 @@
-//! Starting a new agent, and the guards on that.
+//! Starting a new agent or job, and the guards on that.
 
 use super::Machine;
 use super::requests::Served;
+use crate::config::{Definition, Definitions, Settings};
 use crate::protocol::{
-    AgentSpec, Event, ForkPoint, Mode, Name, Refusal, Response, Role, Spawn, TaskId, TaskSpec, check_text,
+    AgentSpec, Event, ForkPoint, Isolation, Job, Mode, Name, Profile, Refusal, Response, Role, Spawn, Status, TaskId,
+    TaskSpec, check_text,
 };
 
+/// The types that the team's agents may start, as their models are told of them.
+pub(super) fn listing(definitions: &Definitions, settings: &Settings) -> String {
+    let is_allowed = |kind: &str| !settings.deny.iter().any(|rule| rule.is_about("Agent") && rule.matches(kind));
+    let forks = settings.mode == Mode::Recursive && is_allowed(AgentSpec::FORK);
+    definitions.listing(is_allowed) + if forks { "\n- fork: a copy of you that has seen this conversation" } else { "" }
+}
+
 impl Machine {
-    /// `parent` is the task that asks, or `None` for the user.
-    pub(super) fn spawn(&mut self, parent: Option<TaskId>, spawn: Spawn) -> Served {
-        if let Some(task) = spawn.call.as_ref().and_then(|(key, _)| self.state.by_call.get(key)) {
-            return Ok(Some(Response::Started { task: *task, agent: self.state.tasks[task].spec.agent.clone() }));
+    /// `by` is the task that asks, or `None` for the user.
+    pub(super) fn spawn(&mut self, by: Option<TaskId>, mut spawn: Spawn) -> Served {
+        // A monitor outlives the task that asked for it.
+        let parent = by.filter(|_| !matches!(spawn.job, Some(Job::Monitor { .. })));
+        if let Some(TaskSpec { id, agent, background, .. }) = self.already_started(parent, &spawn) {
+            return Ok(Some(Response::Started { task: *id, agent: agent.clone(), background: *background }));
         }
         check_text("prompt", &spawn.prompt)?;
-        let kind = spawn.kind.as_deref().unwrap_or(AgentSpec::GENERAL);
         let above = parent.map(|task| self.state.agents[&self.state.tasks[&task].spec.agent].spec.clone());
-        if let Some((task, above)) = parent.zip(above.as_ref()) {
-            self.guard(task, above, &spawn)?;
+        let by_agent = by.is_some() && above.as_ref().is_none_or(|above| above.job.is_none());
+        if by_agent && self.is_out_of_tasks() {
+            let limit = self.settings.max_tasks;
+            return Err(Refusal::Failed(format!(
+                "the team has started all its {limit} tasks (--max-tasks); finish with what you have"
+            )));
         }
-        let may_fork = above.is_some() && self.settings.mode == Mode::Recursive;
-        let is_fork = kind == AgentSpec::FORK && may_fork;
-        if kind != AgentSpec::GENERAL && !is_fork {
-            let types = if may_fork { "general-purpose, fork" } else { "general-purpose" };
-            return Err(Refusal::Mistake(format!("there is no agent type {kind:?}; use one of: {types}")));
+        let (id, agent) = match spawn.job.take() {
+            Some(job) => self.job_for(above.as_ref(), job, &spawn)?,
+            None => {
+                let agent = self.agent_for(parent.zip(above.as_ref()), by_agent, &mut spawn)?;
+                (self.free_id(agent.task_kind()), agent)
+            }
+        };
+        let (name, prompt) = (agent.name.clone(), agent.job.is_none().then(|| spawn.prompt.clone()));
+        self.record(Event::AgentCreated { agent });
+        let Spawn { call, attempt, background, budget_tokens, description, .. } = spawn;
+        let description = crate::protocol::text::preview(description.as_ref().unwrap_or(&spawn.prompt), 60);
+        let call = call.map(|(key, _)| key);
+        let task = TaskSpec {
+            id,
+            agent: name.clone(),
+            description,
+            parent,
+            call,
+            attempt,
+            background,
+            by_agent,
+            budget_tokens,
+        };
+        Ok(Some(Response::Started { task: self.create_task(task, prompt), agent: name, background }))
+    }
+
+    /// The task that this same request started before a crash; or, with `reuse`, any that did its work.
+    fn already_started(&self, parent: Option<TaskId>, spawn: &Spawn) -> Option<&TaskSpec> {
+        let task = self.state.tasks.get(self.state.by_call.get(&spawn.call.as_ref()?.0)?)?;
+        let is_own = match parent {
+            Some(_) => task.spec.parent == parent && task.spec.attempt >= spawn.attempt,
+            None => self.state.halted(&task.spec.agent).is_none() && task.notification().is_none(),
+        };
+        (is_own || spawn.reuse && task.status() == Status::Completed).then_some(&task.spec)
+    }
+
+    fn job_for(&mut self, above: Option<&AgentSpec>, job: Job, spawn: &Spawn) -> Result<(TaskId, AgentSpec), Refusal> {
+        if let Job::Monitor { to, .. } = &job {
+            self.state.recipients(&to.clone().into(), None, &self.around.team)?;
         }
+        if let Job::Bash { command, .. } = &job {
+            let policy = self.settings.policy(None);
+            crate::tools::rules::vet_command(command, &policy).map_err(Refusal::Mistake)?;
+        }
+        let id = self.free_id(job.kind());
+        let (name, kind) = (Name::nearest(id.as_str(), ""), job.kind().to_string());
+        let spec = above.map_or_else(
+            || AgentSpec::top_level(name.clone(), &kind, Role::Worker),
+            |above| above.child(name.clone(), &kind),
+        );
+        let (depth, isolation) = match job {
+            Job::Bash { .. } => (spec.depth, spawn.isolation),
+            // Its steps stand where the lead's agents do.
+            Job::Workflow(_) => (0, None),
+            Job::Monitor { .. } => (spec.depth, Some(Isolation::InProcess)),
+        };
+        let profile = Profile { isolation, base: spawn.base.clone(), ..Profile::default() };
+        Ok((id, AgentSpec { depth, job: Some(job.into()), ..spec.with(profile) }))
+    }
+
+    fn agent_for(
+        &mut self,
+        above: Option<(TaskId, &AgentSpec)>,
+        by_agent: bool,
+        spawn: &mut Spawn,
+    ) -> Result<AgentSpec, Refusal> {
+        let definition = self.definition(spawn.kind.as_deref(), above.filter(|_| by_agent).map(|(_, above)| above))?;
+        let is_fork = definition.name == AgentSpec::FORK;
+        if let Some((task, above)) = above.filter(|_| by_agent) {
+            let is_background = self.state.tasks[&task].spec.background;
+            self.guard(above, is_fork, is_background && spawn.background)?;
+            spawn.background |= definition.background && !is_background;
+        }
+        let above = above.map(|(_, above)| above);
         // A fork is worth having only on its parent's model, whose cache it shares.
-        let model = self.choose_model(above.as_ref(), spawn.model.as_deref().filter(|_| !is_fork))?;
-        let name = self.free_name(spawn.name, kind)?;
+        let wanted = spawn.model.as_deref().or(definition.model.as_deref()).filter(|_| !is_fork);
+        let model = self.choose_model(above.and_then(|above| above.model.clone()), wanted, by_agent)?;
+        let profile = Profile {
+            isolation: spawn.isolation.or(definition.profile.isolation),
+            base: spawn.base.take(),
+            merging: spawn.merging.take(),
+            schema: spawn.schema.take(),
+            check_is_users: !by_agent && spawn.check.is_some(),
+            // A caller's check adds to the definition's, and cannot lift it.
+            check: [definition.profile.check.clone(), spawn.check.take()]
+                .into_iter()
+                .flatten()
+                .reduce(|own, more| format!("({own}) && ({more})")),
+            ..definition.profile
+        };
+        let profile = self.placed(profile, above)?;
+        let (name, kind) = (self.free_name(spawn.name.take(), &definition.name)?, &definition.name);
         let spec = above.map_or_else(
             || AgentSpec::top_level(name.clone(), kind, Role::Worker),
             |above| above.child(name.clone(), kind),
         );
         let fork = spawn.call.as_ref().filter(|_| is_fork).map(|(_, position)| ForkPoint { position: *position });
-        self.record(Event::AgentCreated { agent: AgentSpec { model, fork, ..spec } });
-        let task = TaskSpec {
-            parent,
-            call: spawn.call.map(|(key, _)| key),
-            background: spawn.background,
-            by_agent: parent.is_some(),
-            budget_tokens: spawn.budget_tokens,
-            ..self.next_task_of(&name, spawn.description.as_ref().unwrap_or(&spawn.prompt))
-        };
-        let task = self.create_task(task, Some(spawn.prompt));
-        Ok(Some(Response::Started { task, agent: name }))
+        Ok(AgentSpec { model, fork, ..spec.with(profile) })
     }
 
-    fn guard(&self, task: TaskId, agent: &AgentSpec, spawn: &Spawn) -> Result<(), Refusal> {
+    /// `agent` is who asks, unless it is the user or a workflow.
+    fn definition(&self, kind: Option<&str>, agent: Option<&AgentSpec>) -> Result<Definition, Refusal> {
+        let unlisted = |name: &str, profile| Definition { name: name.into(), profile, ..Definition::default() };
+        let definition = match (kind.unwrap_or(AgentSpec::GENERAL), agent) {
+            (AgentSpec::FORK, Some(agent)) if self.settings.mode == Mode::Recursive => {
+                let Profile { tools, disallowed_tools, mcp_servers, effort, .. } = agent.profile.clone();
+                unlisted(
+                    AgentSpec::FORK,
+                    Profile { tools, disallowed_tools, mcp_servers, effort, ..Profile::default() },
+                )
+            }
+            (AgentSpec::DREAM, None) => {
+                unlisted(AgentSpec::DREAM, Profile { tools: Some(Vec::new()), one_shot: true, ..Profile::default() })
+            }
+            (kind, _) => self.around.definitions.get(kind)?.clone(),
+        };
+        match self
+            .settings
+            .deny
+            .iter()
+            .find(|rule| rule.pattern.is_some() && rule.is_about("Agent") && rule.matches(&definition.name))
+        {
+            Some(rule) => Err(Refusal::Mistake(format!("the rule {rule} forbids that type of agent"))),
+            None => Ok(definition),
+        }
+    }
+
+    /// Settles what a worktree starts from.
+    fn placed(&self, profile: Profile, above: Option<&AgentSpec>) -> Result<Profile, Refusal> {
+        let has_checkout = profile.isolation.is_some_and(|isolation| isolation != Isolation::InProcess);
+        let base_agent = profile.base.as_ref().and_then(|base| self.state.agents.get(base.as_str()));
+        match base_agent.map(|agent| &agent.spec.name) {
+            _ if profile.base.is_some() && !has_checkout => Err(Refusal::mistake("a base needs isolation: worktree")),
+            Some(name) if self.state.unfinished_task(name).is_some() => {
+                Err(Refusal::Failed(format!("{name} is still at work; wait for it before building on it")))
+            }
+            _ => {
+                let own = above.and_then(|above| above.checkout.as_ref()).filter(|_| has_checkout);
+                Ok(Profile { base: profile.base.or(own.map(Name::to_string)), ..profile })
+            }
+        }
+    }
+
+    fn guard(&self, agent: &AgentSpec, is_fork: bool, is_background_of_background: bool) -> Result<(), Refusal> {
         let refusal = if agent.depth >= self.settings.max_depth {
             format!("agents nest at most {} deep (--max-depth); do the work yourself", self.settings.max_depth)
         } else if self.settings.mode == Mode::Coordinator && agent.role != Role::Lead {
             "only the lead starts agents in this team; do the work yourself".into()
-        } else if agent.fork.is_some() && spawn.kind.as_deref() == Some(AgentSpec::FORK) {
+        } else if agent.fork.is_some() && is_fork {
             "a fork cannot fork; do the work yourself".into()
-        } else if spawn.background && self.state.tasks[&task].spec.background {
+        } else if is_background_of_background {
             "a background agent cannot start background agents; leave out run_in_background".into()
-        } else if self.is_out_of_tasks() {
-            format!(
-                "the team has started all its {} tasks (--max-tasks); finish with what you have",
-                self.settings.max_tasks
-            )
         } else {
             return Ok(());
         };
@@ -70,13 +195,17 @@ impl Machine {
     }
 
     /// `None` follows the team's model.
-    fn choose_model(&mut self, above: Option<&AgentSpec>, wanted: Option<&str>) -> Result<Option<String>, Refusal> {
-        let inherited = above.and_then(|above| above.model.clone());
+    fn choose_model(
+        &mut self,
+        inherited: Option<String>,
+        wanted: Option<&str>,
+        by_agent: bool,
+    ) -> Result<Option<String>, Refusal> {
         let current = inherited.as_deref().or(self.settings.model.as_deref());
         let chosen = wanted
             .map(|wanted| self.routes.catalog().full_name(wanted, current))
             .filter(|name| Some(&**name) != current);
-        if above.is_some() && wanted.is_some_and(|wanted| wanted.starts_with("script/")) && chosen.is_some() {
+        if by_agent && wanted.is_some_and(|wanted| wanted.starts_with("script/")) && chosen.is_some() {
             return Err(Refusal::mistake("only the user can choose a script as a model; leave out model"));
         }
         let model = chosen.or(inherited);

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::{Action, Machine, Timer};
 use crate::coordinator::state::Phase;
-use crate::protocol::{Assignment, Ending, Event, Exit, Millis, Name, Order, Reason, Role, text};
+use crate::protocol::{
+    AgentSpec, Assignment, Ending, Event, Exit, Millis, Mode, Name, Order, Reason, Role, Setup, text,
+};
 
 const RESTART_WINDOW: Millis = 60_000;
 const FIRST_BACKOFF: Millis = 100;
@@ -51,7 +53,7 @@ impl Machine {
             Process::Absent | Process::Backoff { .. } if wanted => {
                 live.process = Process::Starting;
                 self.processes += 1;
-                self.effects.actions.push(Action::Launch(spec.clone()));
+                self.act(Action::Launch(Box::new((spec.clone(), self.setup_of(spec)))));
             }
             Process::Up { .. } if wanted && at_work && !live.run.assigned => self.assign(name),
             Process::Starting | Process::Up { .. } if !wanted => {
@@ -61,6 +63,27 @@ impl Machine {
             }
             Process::Backoff { .. } | Process::Signalled { .. } if !wanted => live.process = Process::Absent,
             _ => {}
+        }
+    }
+
+    fn setup_of(&self, agent: &AgentSpec) -> Setup {
+        let Self { settings, around, .. } = self;
+        let may_delegate = agent.role == Role::Lead || settings.mode == Mode::Recursive;
+        let definition =
+            around.definitions.named(&agent.kind).filter(|_| agent.role != Role::Lead && agent.job.is_none());
+        Setup {
+            team: around.team.name().clone(),
+            team_dir: around.team.root().to_owned(),
+            workspace: around.workspace.clone(),
+            name: agent.name.clone(),
+            mode: settings.mode,
+            max_depth: settings.max_depth,
+            policy: settings.policy(agent.profile.permission),
+            furnishing: settings.worktree.clone(),
+            prompt: definition.and_then(|definition| definition.prompt.clone()),
+            types: if may_delegate { self.listing.clone() } else { String::new() },
+            has_mcp: around.has_mcp,
+            max_workers: settings.max_workers,
         }
     }
 

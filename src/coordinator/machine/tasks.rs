@@ -3,22 +3,20 @@
 use std::sync::Arc;
 
 use super::supervision::Process;
-use super::{Action, Machine, Purpose, Run};
+use super::{Action, Machine, Purpose, Run, WrapUp};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    Ending, Event, Message, Name, Notification, Reason, Response, Status, TaskId, TaskKind, TaskSpec, text,
+    Changes, Ending, Event, Message, Name, Notification, Reason, Response, Status, TaskId, TaskKind, TaskSpec, text,
 };
 
 impl Machine {
     /// A task for the user, with a fresh allowance of the same size as the agent's last.
     pub(super) fn next_task_of(&mut self, agent: &Name, about: &str) -> TaskSpec {
+        let id = self.free_id(self.state.agents[agent].spec.task_kind());
         let last = self.state.latest_task(agent).map(|task| &task.spec);
-        let mut id = TaskId::random(TaskKind::LocalAgent, &mut self.dice);
-        while self.state.tasks.contains_key(&id) {
-            id = TaskId::random(TaskKind::LocalAgent, &mut self.dice);
-        }
         TaskSpec {
             id,
+            attempt: 0,
             agent: agent.clone(),
             description: text::preview(about, 60),
             parent: None,
@@ -26,6 +24,15 @@ impl Machine {
             background: last.is_some_and(|last| last.background),
             by_agent: false,
             budget_tokens: last.and_then(|last| last.budget_tokens),
+        }
+    }
+
+    pub(super) fn free_id(&mut self, kind: TaskKind) -> TaskId {
+        loop {
+            let id = TaskId::random(kind, &mut self.dice);
+            if !self.state.tasks.contains_key(&id) && !self.state.agents.contains_key(id.as_str()) {
+                return id;
+            }
         }
     }
 
@@ -108,41 +115,59 @@ impl Machine {
         Some(task)
     }
 
-    pub(super) fn salvaged(&mut self, id: TaskId, work: String) {
+    pub(super) fn wrapped_up(&mut self, id: TaskId, work: Option<String>, changes: Result<Option<Changes>, String>) {
         let name = self.state.tasks[&id].spec.agent.clone();
-        if matches!(self.state.tasks[&id].phase, Phase::Stopping(_)) {
-            self.live(&name).run.result = Some(work);
-            self.settle(&name);
+        self.wrap_ups -= 1;
+        if let Err(why) = &changes {
+            self.record(Event::Warning { text: format!("{name}: {why}") });
+            self.stop_task(id, Ending::new(Reason::ExitStatus, why));
         }
+        let run = &mut self.live(&name).run;
+        (run.result, run.wrap_up) = (run.result.take().or(work), WrapUp::Done(changes.unwrap_or_default()));
+        self.settle(&name);
     }
 
-    /// Ends a task whose outcome is decided, once its process and its children are gone.
+    /// Ends a task whose outcome is decided, once its process and its children are gone and its work is committed.
     pub(super) fn conclude(&mut self, name: &Name) {
         let Some((task, live)) = self.state.unfinished_task(name).zip(self.live.get_mut(name)) else { return };
         let ending = if let Phase::Stopping(ending) = &task.phase { Some(ending) } else { None };
-        let stays = ending.is_none() && self.state.agents[name].spec.is_resident();
-        if !task.children.is_empty() || !(stays || live.process == Process::Absent) {
+        let (id, spec) = (task.spec.id, &self.state.agents[name].spec);
+        let stays = ending.is_none() && spec.is_resident();
+        let is_decided = ending.is_some() || live.run.result.is_some();
+        if !is_decided || !task.children.is_empty() || !(stays || live.process == Process::Absent) {
             return;
         }
-        let id = task.spec.id;
-        let Some(result) = live.run.result.take() else {
-            if ending.is_some() {
-                self.act(Action::Salvage { agent: name.clone(), task: id });
+        // While a worktree's owner is at work, committing is left to it.
+        let owner =
+            spec.checkout.as_ref().filter(|owner| *owner == name || self.state.unfinished_task(owner).is_none());
+        let changes = match &mut live.run.wrap_up {
+            WrapUp::NotBegun if owner.is_some() || live.run.result.is_none() => {
+                let message =
+                    format!("{}\n\nBy {}, task {id}.", task.spec.description, name.at(self.around.team.name()));
+                let (salvage, commit) = (live.run.result.is_none(), owner.map(|owner| (owner.clone(), message)));
+                (live.run.wrap_up, self.wrap_ups) = (WrapUp::UnderWay, self.wrap_ups + 1);
+                return self.act(Action::WrapUp { agent: name.clone(), task: id, salvage, commit });
             }
-            return;
+            WrapUp::UnderWay => return,
+            WrapUp::NotBegun => None,
+            WrapUp::Done(changes) => changes.take(),
         };
         let reason = ending.map(|ending| ending.reason);
+        let verdict =
+            [(None, "passed"), (Some(Reason::CheckFailed), "failed")].into_iter().find(|(of, _)| *of == reason);
         let notification = Arc::new(Notification {
             task_id: id,
-            agent_id: Some(name.at(self.team.name())),
+            agent_id: spec.takes_mail().then(|| name.at(self.around.team.name())),
             status: Status::after(reason),
             reason,
             summary: ending.map_or(&task.spec.description, |ending| &ending.cause).clone(),
-            result,
+            result: live.run.result.take().unwrap_or_default(),
             total_tokens: task.tally.spent.tokens,
             tool_uses: task.tally.tool_uses,
             duration_ms: task.duration(self.now.wall),
             restarts: task.tally.restarts,
+            changes,
+            check: spec.profile.check.as_ref().zip(verdict).map(|(check, (_, verdict))| format!("{verdict}: {check}")),
         });
         self.release_slot(id);
         self.live(name).run = Run::default();

@@ -8,7 +8,8 @@ use std::task::{Context, Poll, Waker};
 
 use crate::agent::{Agent, History, Host};
 use crate::protocol::{AgentSpec, Answer, Assignment, Delivery, Exit, Frame, Order, Record, Request, Setup};
-use crate::tools::{Shell, Team};
+use crate::tools::Team;
+use crate::workspace::Shell;
 
 pub type Transcript = Rc<RefCell<Vec<Record>>>;
 
@@ -73,8 +74,13 @@ impl Worker {
         let process = Rc::<RefCell<Process>>::default();
         let mut history = History::default();
         transcript.borrow().iter().for_each(|record| history.apply(record.clone()));
-        let mut agent =
-            Agent::new(Simulated { process: process.clone(), transcript }, setup, spec, Shell::new("".into()), history);
+        let mut agent = Agent::new(
+            Simulated { process: process.clone(), transcript },
+            setup,
+            spec,
+            Shell::new(Default::default()),
+            history,
+        );
         let own = process.clone();
         let program = Box::pin(async move {
             loop {
@@ -92,7 +98,7 @@ impl Worker {
             Some(Order::Assign(assignment)) => process.assignments.push_back(assignment),
             Some(Order::Mail(delivery)) => process.mail.push(delivery),
             Some(Order::Ping) => process.send(Frame::Pong),
-            Some(Order::Setup(_)) | None => {}
+            _ => {}
         }
         drop(process);
         let _ = self.program.as_mut().poll(&mut Context::from_waker(Waker::noop()));
@@ -123,4 +129,6 @@ impl Host for Simulated {
     fn taken(&self, ids: Vec<String>) {
         self.process.borrow_mut().send(Frame::Taken(ids));
     }
+
+    fn warn(&self, _: String) {}
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 
-use super::super::{Action, Asker, Effects, Input, Machine, Now, Purpose};
+use super::super::{Action, Asker, Effects, Input, Machine, Now, Purpose, Surroundings};
 use super::service;
 use super::worker::{Transcript, Worker};
 use crate::agent::PartialWork;
@@ -13,8 +13,7 @@ use crate::coordinator::State;
 use crate::gateway::{Flight, Routes};
 use crate::model::Fault;
 use crate::protocol::{
-    AgentSpec, Budgets, Entry, Event, Frame, Message, Millis, Mode, Name, Order, Request, Response, Role, Setup, Spawn,
-    TaskId,
+    AgentSpec, Budgets, Entry, Event, Frame, Message, Millis, Mode, Name, Order, Request, Response, Role, Spawn, TaskId,
 };
 use crate::store::TeamDir;
 
@@ -52,8 +51,9 @@ fn name(word: &str) -> Name {
     word.parse().unwrap()
 }
 
-fn team() -> TeamDir {
-    TeamDir::new(name("t"), "/t".into())
+fn around() -> Surroundings {
+    let (team, definitions) = (TeamDir::new(name("t"), "/t".into()), Default::default());
+    Surroundings { team, workspace: "/w".into(), definitions, has_mcp: false, is_attended: false }
 }
 
 impl World {
@@ -73,7 +73,7 @@ impl World {
             task_timeout: (dice.u8(..4) == 0).then(|| dice.u64(1000..60_000)),
             ..Settings::default()
         };
-        let machine = Machine::new(State::default(), settings, team(), Routes::new(catalog.clone()), seed);
+        let machine = Machine::new(State::default(), settings, around(), Routes::new(catalog.clone()), seed);
         let (journal, mailboxes, transcripts, workers, flights, billed, acknowledged, paid, letters) =
             Default::default();
         let (now, serial, faulty) = (0, 0, false);
@@ -189,11 +189,9 @@ impl World {
             15 => self.feed(Input::Stop),
             16 => self.command(Request::Kill(agent.into())),
             17..21 => self.command(Request::Resume { agent: agent.into(), budgets: Budgets::default() }),
-            21 | 22 => self.command(Request::Spawn(Spawn {
-                prompt: "extra".into(),
-                name: Some(name("w")),
-                ..Spawn::default()
-            })),
+            21 | 22 => self.command(Request::Spawn(
+                Spawn { prompt: "extra".into(), name: Some(name("w")), ..Spawn::default() }.into(),
+            )),
             23 => self.now += self.dice.u64(..30_000),
             _ => {
                 let (id, text) = (format!("u{}", self.serial), format!("letter {}", self.serial));
@@ -247,7 +245,7 @@ impl World {
         std::mem::take(&mut self.flights).iter().for_each(|(flight, _)| self.bill(flight));
         self.workers.clear();
         let (settings, routes) = (self.machine.settings.clone(), Routes::new(self.catalog.clone()));
-        self.machine = Machine::new(self.replay(), settings, team(), routes, self.dice.u64(..));
+        self.machine = Machine::new(self.replay(), settings, around(), routes, self.dice.u64(..));
         let unread = |owner: &Name| {
             self.mailboxes[owner].iter().filter(|message| !self.has_taken(owner, &message.id)).cloned().collect()
         };
@@ -303,16 +301,9 @@ impl World {
                 }
             }
             Action::Tell { agent, order } => self.worker(&agent).process.borrow_mut().orders.push_back(order),
-            Action::Launch(spec) => {
-                let (Settings { mode, max_depth, .. }, agent) = (self.machine.settings.clone(), spec.name.clone());
-                let setup = Setup {
-                    team: name("t"),
-                    team_dir: "/t".into(),
-                    workspace: "/w".into(),
-                    name: agent.clone(),
-                    mode,
-                    max_depth,
-                };
+            Action::Launch(launch) => {
+                let (spec, setup) = *launch;
+                let agent = spec.name.clone();
                 self.serial += 1;
                 let worker =
                     Worker::start(self.serial, setup, spec, self.transcripts.entry(agent.clone()).or_default().clone());
@@ -338,12 +329,12 @@ impl World {
                 }
                 inputs.push_back(Input::Posted { purpose, error: is_disk_full.then(|| "disk full".into()) });
             }
-            Action::Salvage { agent, task } => {
+            Action::WrapUp { agent, task, .. } => {
                 let mut work = PartialWork::of(task);
                 self.transcripts.entry(agent).or_default().borrow().iter().for_each(|record| work.add(record));
-                inputs.push_back(Input::Salvaged { task, work: work.into_text() });
+                inputs.push_back(Input::WrappedUp { task, work: Some(work.into_text()), changes: Ok(None) });
             }
-            Action::MarkRead { .. } | Action::StoreSettings(_) => {}
+            Action::MarkRead { .. } | Action::Serve { .. } | Action::StoreSettings(_) => {}
         }
     }
 

@@ -1,8 +1,8 @@
 //! The team that a command is about, and the way to its coordinator.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
@@ -12,9 +12,10 @@ use serde::de::DeserializeOwned;
 use crate::config::Settings;
 use crate::coordinator::Snapshot;
 use crate::os::lock;
-use crate::protocol::{Frame, Name, Order, Refusal, Request, Response, text};
+use crate::os::output;
+use crate::protocol::{Frame, Name, Order, Refusal, Request, Response, Spawn, TaskId, text};
 use crate::store::{Home, TeamDir, TeamFile};
-use crate::ui;
+use crate::workspace::Worktree;
 
 /// How long a coordinator may take to listen, or to answer what needs no waiting.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -34,7 +35,7 @@ fn variable(name: &str) -> Option<std::ffi::OsString> {
 }
 
 impl Team {
-    pub fn choose(given: Option<Name>) -> Result<Self> {
+    pub fn choose(given: Option<Name>, workspace: impl FnOnce() -> Result<PathBuf>) -> Result<Self> {
         Self::named(match (given, variable("SWARM_TEAM")) {
             (Some(name), _) => name,
             (None, Some(name)) => {
@@ -72,7 +73,7 @@ impl Team {
     pub fn snapshot(&self) -> Result<Snapshot> {
         self.file()?;
         let mut snapshot = Snapshot::read(&self.dir)?;
-        snapshot.damage.drain(..).for_each(ui::warn);
+        snapshot.damage.drain(..).for_each(output::warn);
         Ok(snapshot)
     }
 
@@ -96,13 +97,31 @@ impl Team {
 
     /// `None` if the team is down, or goes down before it answers.
     pub fn ask(&self, request: Request, timeout: Option<Duration>) -> Result<Option<Response>> {
+        match self.connect()?.and_then(|stream| exchange(stream, &Frame::Ask { id: 0, request }, timeout)) {
+            Some(Order::Answer { answer, .. }) => Ok(Some(answer?)),
+            Some(_) => Err(Refusal::unexpected().into()),
+            None => Ok(None),
+        }
+    }
+
+    /// For what only a running team can answer.
+    pub fn demand(&self, request: Request) -> Result<Response> {
+        self.ask(request, None)?.ok_or_else(|| self.is_down())
+    }
+
+    /// Starts a task, and returns it and its agent.
+    pub fn spawn(&self, spawn: Spawn) -> Result<(TaskId, Name)> {
+        match self.demand(Request::Spawn(spawn.into()))? {
+            Response::Started { task, agent, .. } => Ok((task, agent)),
+            _ => Err(Refusal::unexpected().into()),
+        }
+    }
+
+    pub(super) fn connect(&self) -> Result<Option<UnixStream>> {
         let (deadline, socket) = (Instant::now() + PATIENCE, self.dir.control_socket());
-        let frame = Frame::Ask { id: 0, request };
         loop {
-            let error = match exchange(&socket, &frame, timeout) {
-                Ok(Some(Order::Answer { answer, .. })) => return Ok(Some(answer?)),
-                Ok(Some(_)) => return Err(Refusal::unexpected().into()),
-                Ok(None) => return Ok(None),
+            let error = match UnixStream::connect(&socket) {
+                Ok(stream) => return Ok(Some(stream)),
                 Err(error) => error,
             };
             // It holds the lock a moment before it listens, and a moment after.
@@ -117,22 +136,38 @@ impl Team {
         }
     }
 
+    /// Before its files go: commits what its worktrees hold, and removes them and the branches that are merged.
+    pub async fn retire_worktrees(&self) -> Result<()> {
+        let workspace = self.file()?.workspace;
+        for owner in self.dir.worktree_owners()? {
+            let retired = Worktree::of(&self.dir, &workspace, &owner).retire().await;
+            let advice = || {
+                format!(
+                    "nothing was removed; save what you need from {}, then delete that folder",
+                    self.dir.worktrees().display()
+                )
+            };
+            retired
+                .with_context(advice)?
+                .iter()
+                .for_each(|branch| output::note(&format!("Kept the branch {branch}, which is not merged.")));
+        }
+        Ok(())
+    }
+
     pub fn is_down(&self) -> anyhow::Error {
         anyhow!("team {} is not running; start it with `{}`", self.name(), self.command("start", "--detach"))
     }
 }
 
-/// Writes a line to a socket and reads one. An error means that it could not be reached; `None`,
-/// that it was, but did not answer.
+/// Writes a line to a socket and reads one; `None` if none comes.
 pub fn exchange<T: DeserializeOwned>(
-    socket: &Path,
+    mut stream: UnixStream,
     line: &impl Serialize,
     timeout: Option<Duration>,
-) -> io::Result<Option<T>> {
-    let mut stream = UnixStream::connect(socket)?;
-    stream.set_read_timeout(timeout)?;
-    stream.set_write_timeout(timeout)?;
-    let (line, mut answer) = (serde_json::to_string(line)? + "\n", String::new());
-    let exchanged = stream.write_all(line.as_bytes()).and_then(|()| BufReader::new(&stream).read_line(&mut answer));
-    Ok(exchanged.ok().and_then(|_| serde_json::from_str(&answer).ok()))
+) -> Option<T> {
+    stream.set_read_timeout(timeout).and_then(|()| stream.set_write_timeout(timeout)).ok()?;
+    let (line, mut answer) = (serde_json::to_string(line).ok()? + "\n", String::new());
+    stream.write_all(line.as_bytes()).and_then(|()| BufReader::new(&stream).read_line(&mut answer)).ok()?;
+    serde_json::from_str(&answer).ok()
 }

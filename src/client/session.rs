@@ -1,6 +1,6 @@
 //! Becoming a team's coordinator: choosing the settings, taking the lock, and running.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -8,21 +8,31 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, bail};
 use tokio::runtime::Runtime;
 
-use super::args::Run;
 use super::team::Team;
-use crate::config::{self, Catalog, Config, Settings};
-use crate::coordinator::{self, Finished, Launch, Observer, Snapshot, State, Until};
+use crate::config::{self, Catalog, Config, Definitions, Options, Server, Settings};
+use crate::coordinator::{self, Finished, Launch, Observer, Snapshot, State, Surroundings, Until};
 use crate::gateway::Routes;
 use crate::model::Client;
+use crate::os::command::Owner;
+use crate::os::output;
 use crate::os::{self, lock::Lock, tree};
-use crate::protocol::{AgentSpec, Refusal, Request};
+use crate::protocol::{AgentSpec, Refusal, Request, Response};
 use crate::store::TeamFile;
-use crate::ui;
+use crate::workspace::resolve;
+
+/// What the user has chosen for a coordinator.
+#[derive(Clone, Default)]
+pub struct Choices {
+    pub options: Options,
+    pub check: Option<String>,
+    pub trust: bool,
+}
 
 /// Which of the settings that the team last started with still hold.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Inherit {
     Nothing,
+    Budgets,
     /// Only a new prompt renews a budget; and unfinished work goes on as it was begun.
     AsNeeded,
     Everything,
@@ -36,6 +46,12 @@ pub struct Session {
     pub earlier: Option<Settings>,
     pub state: State,
     pub routes: Routes,
+    pub definitions: Definitions,
+    pub servers: BTreeMap<String, Server>,
+    /// There may be someone to answer a question.
+    pub is_attended: bool,
+    /// What to ask as soon as it runs, before any agent can.
+    pub preface: Vec<Request>,
     runtime: Runtime,
     lock: Lock,
 }
@@ -45,14 +61,16 @@ pub struct Ended {
     pub team: Team,
     pub workspace: PathBuf,
     pub finished: Finished,
-    pub secrets: BTreeSet<String>,
+    pub settings: Settings,
+    /// For commands that are run afterwards.
+    pub owner: Owner,
     pub runtime: Runtime,
     _lock: Lock,
 }
 
 impl Session {
     /// Changes nothing of a team that exists. With `fresh`, its history and workspace do not count.
-    pub fn open(team: Team, workspace: PathBuf, run: &Run, inherit: Inherit, fresh: bool) -> Result<Self> {
+    pub fn open(team: Team, workspace: PathBuf, run: &Choices, inherit: Inherit, fresh: bool) -> Result<Self> {
         let stored = TeamFile::<Settings>::read(&team.dir)?.filter(|_| !fresh);
         if let Some(home) = stored.as_ref().map(|stored| &stored.workspace).filter(|home| **home != workspace) {
             bail!(Refusal::Mistake(format!(
@@ -61,40 +79,93 @@ impl Session {
                 home.display()
             )));
         }
-        let Config { settings: configured, catalog, warnings } =
-            Config::load(&team.home, &workspace, config::environment(), run.trust)?;
-        warnings.iter().for_each(ui::warn);
+        let config = Config::load(&team.home, &workspace, config::environment(), run.trust)?;
+        for (path, what) in &config.untrusted {
+            output::warn(format!("{}: ignoring {what}; read the file, then run with --trust", path.display()));
+        }
+        let (configured, catalog) = (config.settings.clone(), config.catalog.clone());
         let lock = team.lock()?;
         let mut state = State::default();
         if !fresh {
             let snapshot = Snapshot::read(&team.dir)?;
-            snapshot.damage.iter().for_each(ui::warn);
+            snapshot.damage.iter().for_each(output::warn);
             state = snapshot.state;
         }
         let earlier = stored.map(|stored| stored.settings);
         let mut settings = match (earlier.clone(), inherit) {
             (None, _) | (_, Inherit::Nothing) => configured,
-            (Some(earlier), Inherit::AsNeeded) if state.open.is_empty() => Settings {
-                max_tokens: earlier.max_tokens.or(configured.max_tokens),
-                max_cost: earlier.max_cost.or(configured.max_cost),
-                ..configured
-            },
+            (Some(earlier), _) if inherit == Inherit::Budgets || inherit == Inherit::AsNeeded && !state.has_work() => {
+                Settings {
+                    max_tokens: earlier.max_tokens.or(configured.max_tokens),
+                    max_cost: earlier.max_cost.or(configured.max_cost),
+                    ..configured
+                }
+            }
             (Some(earlier), _) => Settings { model: earlier.model.or(configured.model), ..earlier },
         };
         settings.apply(&run.options);
         settings.check = run.check.clone().or(settings.check);
+        settings
+            .allow_write
+            .iter_mut()
+            .chain(&mut settings.mcp_config)
+            .for_each(|path| *path = resolve(&workspace, &*path));
+        if let Some(missing) = run.options.allow_write.iter().find(|path| !resolve(&workspace, path).exists()) {
+            bail!(Refusal::Mistake(format!("--allow-write: {} does not exist; make it first", missing.display())));
+        }
+        let servers = config.servers(&settings.mcp_config)?;
+        let definitions = Definitions::load(&workspace, std::env::home_dir().as_deref(), &catalog);
+        match &definitions.warnings[..] {
+            few @ ([] | [_] | [_, _] | [_, _, _]) => few.iter().for_each(output::warn),
+            many => {
+                output::warn(format!("there are {} warnings about agent files; `swarm agents` shows them", many.len()))
+            }
+        }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         settings.model = runtime.block_on(choose_model(settings.model.as_deref(), &catalog, &workspace));
-        Ok(Self { team, workspace, settings, earlier, state, routes: Routes::new(catalog), runtime, lock })
+        let (routes, is_attended, preface) = (Routes::new(catalog), true, Vec::new());
+        Ok(Self {
+            team,
+            workspace,
+            settings,
+            earlier,
+            state,
+            routes,
+            definitions,
+            servers,
+            is_attended,
+            preface,
+            runtime,
+            lock,
+        })
+    }
+
+    /// Asks the team's coordinator; or, if it is down, one that starts no agent.
+    pub fn ask_even_if_down(team: &Team, request: Request) -> Result<Response> {
+        let workspace = team.file()?.workspace;
+        if let Some(response) = team.ask(request.clone(), None)? {
+            return Ok(response);
+        }
+        let mut session = Self::open(team.clone(), workspace, &Choices::default(), Inherit::Everything, false)?;
+        session.servers.clear();
+        let ended = session.run(
+            Vec::new(),
+            Some(request),
+            Until::Answered,
+            &mut coordinator::Unwatched,
+            std::future::pending(),
+        )?;
+        Ok(ended.finished.opening.unwrap_or_else(|| Err(Refusal::unexpected()))?)
     }
 
     /// Moves the team's files to the archive, if it has any.
     pub fn set_history_aside(&mut self) -> Result<()> {
         if self.team.dir.team_file().exists() {
             tree::sweep(&[tree::mark(self.team.dir.root(), None)]);
+            self.runtime.block_on(self.team.retire_worktrees())?;
             let archive = self.team.home.archive(&self.team.dir, os::wall_clock())?;
             self.lock = self.team.lock()?;
-            ui::note(&format!("The team's history is now in {}", archive.display()));
+            output::note(&format!("The team's history is now in {}", archive.display()));
         }
         Ok(())
     }
@@ -120,7 +191,20 @@ impl Session {
         observer: &mut dyn Observer,
         leave: impl Future<Output = ()>,
     ) -> Result<Ended> {
-        let Self { team, workspace, settings, state, routes, runtime, lock, .. } = self;
+        let Self {
+            team,
+            workspace,
+            settings,
+            state,
+            routes,
+            definitions,
+            servers,
+            is_attended,
+            preface,
+            runtime,
+            lock,
+            ..
+        } = self;
         TeamFile::new(workspace.clone(), &settings).write(&team.dir)?;
         let level =
             std::env::var("SWARM_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
@@ -129,22 +213,17 @@ impl Session {
             .with_writer(Mutex::new(log_file(&team)?))
             .log_internal_errors(false)
             .try_init();
-        let secrets = routes.catalog().secret_variables();
-        let launch = Launch {
-            team: team.dir.clone(),
-            workspace: workspace.clone(),
-            state,
-            settings,
-            routes,
-            teammates,
-            opening,
-            until,
-        };
-        let finished = runtime.block_on(coordinator::run(launch, observer, leave))?;
+        let owner = Owner { mark: tree::mark(team.dir.root(), None), secrets: routes.catalog().secret_variables() };
+        let has_mcp = !servers.is_empty();
+        let around =
+            Surroundings { team: team.dir.clone(), workspace: workspace.clone(), definitions, has_mcp, is_attended };
+        let launch =
+            Launch { around, servers, state, settings: settings.clone(), routes, teammates, preface, opening, until };
+        let finished = tokio::task::LocalSet::new().block_on(&runtime, coordinator::run(launch, observer, leave))?;
         if let Some(Err(refusal)) = finished.opening {
             return Err(refusal.into());
         }
-        Ok(Ended { team, workspace, finished, secrets, runtime, _lock: lock })
+        Ok(Ended { team, workspace, finished, settings, owner, runtime, _lock: lock })
     }
 }
 

@@ -1,20 +1,13 @@
-//! `swarm send`: through the coordinator if there is one, and else straight into the file.
+//! Sending mail: through the coordinator if there is one, and else straight into the file.
+
+use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, bail};
 
-use super::Code;
 use super::team::{PATIENCE, Team, exchange};
 use crate::os;
 use crate::protocol::{Acknowledgement, Address, Letter, Message, Name, Receipt, Request, Response};
 use crate::store::Mailbox;
-use crate::ui;
-
-pub fn send(team: Team, to: Address, text: String) -> Result<Code> {
-    let receipt = post(team, to, text)?;
-    receipt.notes.iter().for_each(ui::warn);
-    ui::print(receipt.word())?;
-    Ok(Code::Done)
-}
 
 /// Each way that is tried uses the same id, so a message that went two ways is still one message.
 pub fn post(team: Team, to: Address, text: String) -> Result<Receipt> {
@@ -24,7 +17,7 @@ pub fn post(team: Team, to: Address, text: String) -> Result<Receipt> {
         Address::Agent { team: Some(other), .. } => Team::named(other.clone())?,
         Address::Socket(path) => {
             let letter = Letter { id: Some(id.clone()), from: from.clone(), text: text.clone() };
-            match exchange(path, &letter, Some(PATIENCE)).ok().flatten() {
+            match UnixStream::connect(path).ok().and_then(|stream| exchange(stream, &letter, Some(PATIENCE))) {
                 Some(Acknowledgement::Delivered { .. }) => return Ok(Receipt { delivered: true, notes: Vec::new() }),
                 Some(Acknowledgement::Queued { .. }) => return Ok(Receipt { delivered: false, notes: Vec::new() }),
                 Some(Acknowledgement::Refused { error }) => bail!(error),

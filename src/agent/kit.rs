@@ -1,0 +1,132 @@
+//! What an agent has for one task: a place to work, tools, and what it is told of them.
+
+use std::sync::Arc;
+
+use super::{Agent, Host, prompts};
+use crate::protocol::{
+    AgentSpec, Assignment, Ending, McpTool, Mode, Permission, Reason, Record, Request, Response, Role, Service, Setup,
+    Tool, text,
+};
+use crate::store::{self, TeamDir};
+use crate::tools::{Delegation, rules};
+use crate::workspace::{Access, Quarters, Shell, Worktree};
+
+const INSTRUCTIONS: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+const MAX_INSTRUCTIONS: usize = 40_000;
+
+pub struct Kit {
+    pub assignment: Assignment,
+    pub access: Arc<Access>,
+    pub tools: Vec<Tool>,
+    pub mcp: Vec<McpTool>,
+}
+
+/// Makes the worktree that an agent or a command works in, if it has one.
+pub async fn move_in(setup: &Setup, spec: &AgentSpec, shell: &Shell, host: &impl Host) -> Result<Access, Ending> {
+    let (team, mut policy) = (TeamDir::new(setup.team.clone(), setup.team_dir.clone()), setup.policy.clone());
+    policy.deny.extend(spec.profile.disallowed_tools.iter().cloned());
+    let access = Access::new(team, &setup.workspace, &spec.name, Quarters::shared(&setup.workspace), policy);
+    let Some(owner) = &spec.checkout else { return Ok(access) };
+    let worktree = Worktree::of(&access.team, &setup.workspace, owner);
+    match Box::pin(worktree.ensure(&spec.profile, &setup.furnishing, (shell, &access), |text| host.warn(text))).await {
+        Ok(quarters) => Ok(access.moved(quarters, access.policy.clone())),
+        Err(error) => Err(Ending::new(Reason::ExitStatus, format!("its worktree could not be made: {error:#}"))),
+    }
+}
+
+impl<H: Host> Agent<H> {
+    pub(super) async fn equip(&self, assignment: &Assignment) -> Result<Kit, Ending> {
+        let access = move_in(&self.setup, &self.spec, &self.shell, &self.host).await?;
+        let (profile, works) = (&self.spec.profile, self.setup.mode == Mode::Recursive || self.spec.role != Role::Lead);
+        let allows = |tool: &str| rules::allows(tool, &access.policy, profile.tools.as_deref());
+        let mut tools = Vec::from_iter(Tool::WORK.into_iter().filter(|_| works));
+        tools.extend(match (self.setup.mode, self.spec.role) {
+            (Mode::Recursive, _) | (_, Role::Lead) => &Tool::CONTROL[..],
+            (_, Role::Teammate) => &[Tool::SendMessage],
+            (_, Role::Worker) => &[],
+        });
+        tools.extend(Tool::BOARD.into_iter().filter(|_| !assignment.teammates.is_empty()));
+        tools.retain(|tool| match tool {
+            Tool::Agent if self.delegation().at_max_depth => false,
+            Tool::WebFetch if !self.setup.policy.allow_network => false,
+            _ => allows(&tool.name()),
+        });
+        let mut mcp = Vec::new();
+        if works
+            && self.setup.has_mcp
+            && let Response::McpTools(all) = self.ask(Request::Service(Service::McpTools)).await?
+        {
+            let is_for_it = |tool: &McpTool| match &profile.mcp_servers {
+                Some(servers) => servers.contains(&tool.server) && rules::allows(&tool.spec.name, &access.policy, None),
+                None => allows(&tool.spec.name),
+            };
+            mcp.extend(
+                all.into_iter()
+                    .filter(is_for_it)
+                    .filter(|tool| tool.read_only || access.policy.permission > Permission::Readonly),
+            );
+        }
+        Ok(Kit { assignment: assignment.clone(), access: access.into(), tools, mcp })
+    }
+
+    /// The system prompt and the tools stay as they are for as long as they can serve.
+    pub(super) fn begin(&self, kit: &Kit, damaged_lines: usize) -> Result<(), Ending> {
+        let (mode, history) = (self.setup.mode, self.history.borrow());
+        let is_new_task = history.task != Some(kit.assignment.task);
+        let mut names =
+            kit.tools.iter().map(|tool| tool.name()).chain(kit.mcp.iter().map(|tool| tool.spec.name.clone()));
+        let lacks_a_tool = is_new_task && self.spec.fork.is_none() && names.any(|name| !history.was_offered(&name));
+        let is_stale = history.set_up_for != Some((mode, damaged_lines)) || lacks_a_tool;
+        drop(history);
+        if is_stale {
+            let (delegation, background) = (self.delegation(), self.background(kit));
+            let prompt = prompts::system(&self.spec, &self.setup, &kit.tools, background);
+            let tools =
+                kit.tools.iter().map(|tool| tool.spec(&delegation)).chain(kit.mcp.iter().map(|tool| tool.spec.clone()));
+            self.record(Record::System { prompt, tools: tools.collect(), mode, damaged_lines })?;
+        }
+        if is_new_task {
+            self.record(Record::Task { id: kit.assignment.task })?;
+        }
+        Ok(())
+    }
+
+    /// The project's instructions and the team's memory.
+    fn background(&self, kit: &Kit) -> Vec<String> {
+        let room = MAX_INSTRUCTIONS.min(kit.assignment.context_window as usize / 2);
+        let read = |path: &std::path::Path| {
+            let text =
+                store::read_text(path, 4 << 20).inspect_err(|error| self.host.warn(error.to_string())).ok()??;
+            let rest = format!("all of it is in {}", path.display());
+            Some(text::keep_ends(text.trim(), room, &rest).into_owned()).filter(|text| !text.is_empty())
+        };
+        if self.spec.kind == AgentSpec::DREAM {
+            return Vec::new();
+        }
+        let workspace = &self.setup.workspace;
+        let top = workspace.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+        let files = workspace.ancestors().take(top + 1).flat_map(|folder| INSTRUCTIONS.map(|name| folder.join(name)));
+        let mut present = files.filter(|path| !self.spec.profile.omit_project_instructions && path.exists());
+        // It may be a link that a repository aims at a secret.
+        let instructions = present.find_map(|path| read(&kit.access.readable(&path.to_string_lossy()).ok()?));
+        let instructions = instructions.map(|text| format!("The project's instructions:\n\n{text}"));
+        let memory =
+            read(&kit.access.team.memory()).map(|text| format!("The team's memory of earlier work:\n\n{text}"));
+        instructions.into_iter().chain(memory).collect()
+    }
+
+    pub(super) fn briefing(&self, kit: &Kit) -> Vec<String> {
+        let history = self.history.borrow();
+        let offered = history.conversation.tools.iter().find(|tool| tool.name == "Agent");
+        let new_types =
+            offered.filter(|tool| self.spec.fork.is_none() && !tool.description.ends_with(&self.setup.types));
+        prompts::briefing(&self.spec, &kit.assignment, &kit.access, new_types.map(|_| &*self.setup.types))
+    }
+
+    pub(super) fn delegation(&self) -> Delegation {
+        // An agent that the user started has no ancestors, yet stands below the lead.
+        let depth = self.spec.depth.max(self.spec.ancestors.len() as u32);
+        let (types, is_fork) = (self.setup.types.clone(), self.history.borrow().is_fork);
+        Delegation { types, at_max_depth: depth >= self.setup.max_depth, is_fork }
+    }
+}

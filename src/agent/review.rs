@@ -1,0 +1,88 @@
+//! What must hold before a model's "done" is believed. An objection goes back to it, twice at most.
+
+use super::kit::Kit;
+use super::{Agent, Host, prompts};
+use crate::protocol::{AgentSpec, Ending, Permission, Reason, Record, Request, Turn, text};
+use crate::store;
+use crate::tools::rules;
+use crate::workspace::Failure;
+
+pub const MAX_MEMORY_BYTES: usize = 8000;
+const CHANCES: u32 = 2;
+
+impl<H: Host> Agent<H> {
+    /// Says whether the task may end.
+    pub(super) async fn review(&self, kit: &Kit) -> Result<bool, Ending> {
+        let unused = |id: &String| !self.history.borrow().has_taken(id);
+        let object =
+            |id: String, words: &str| self.record(Record::User { text: prompts::reminder(words), mail: vec![id] });
+        let task = kit.assignment.task;
+        if let Some(id) = Some(format!("{task}-calls")).filter(|id| self.has_only_described_calls() && unused(id)) {
+            return object(id, prompts::MAKE_THE_CALLS).map(|()| false);
+        }
+        let Some(objection) = self.objection(kit).await? else { return Ok(true) };
+        match (1..=CHANCES).map(|number| format!("{task}-check-{number}")).find(unused) {
+            Some(id) => {
+                object(id, &format!("You are not done: {}\nMend that, then reply again.", text::xml(&objection)))
+                    .map(|()| false)
+            }
+            None => Err(Ending::new(Reason::CheckFailed, text::keep_ends(&objection, 1000, "see its transcript"))),
+        }
+    }
+
+    /// Small local models often write out their calls in the middle of a plan, and stop there.
+    fn has_only_described_calls(&self) -> bool {
+        let history = self.history.borrow();
+        let is_local = matches!(history.conversation.turns.last(), Some(Turn::Assistant { model, .. }) if model.starts_with("ollama/"));
+        let names_a_tool = |said: String| {
+            history.conversation.tools.iter().any(|tool| said.contains(&format!("\"name\":\"{}\"", tool.name)))
+        };
+        is_local && names_a_tool(history.said.replace(char::is_whitespace, ""))
+    }
+
+    async fn objection(&self, kit: &Kit) -> Result<Option<String>, Ending> {
+        let (said, profile) = (self.history.borrow().said.clone(), &self.spec.profile);
+        if self.spec.kind == AgentSpec::DREAM && !(1..=MAX_MEMORY_BYTES).contains(&said.len()) {
+            return Ok(Some(format!(
+                "the memory has {} bytes, and must have from 1 to {MAX_MEMORY_BYTES}.",
+                said.len()
+            )));
+        }
+        if let Some(misfit) = profile.schema.as_ref().and_then(|schema| misfit(schema, text::unfenced(&said))) {
+            return Ok(Some(misfit));
+        }
+        let Some(check) = &profile.check else { return Ok(None) };
+        let input = serde_json::json!({"command": check});
+        if kit.access.policy.permission == Permission::Ask && !profile.check_is_users {
+            let what = rules::question("Bash", &input, &kit.access.policy, true).unwrap_or_default();
+            let id = format!("{}-{}", kit.assignment.task, self.history.borrow().position);
+            let refused =
+                |refusal| Ending::new(Reason::CheckFailed, format!("the check `{check}` was not run: {refusal}"));
+            self.host.ask(Request::Permit { id, what }).await.map_err(refused)?;
+        }
+        let failure = self.shell.check(check, &kit.access).await.err();
+        Ok(failure.map(|Failure { how, output }| format!("the check `{check}` {how}:\n{output}")))
+    }
+
+    pub(super) fn hand_in(&self, kit: &Kit) -> Result<String, Ending> {
+        let said = self.history.borrow().said.clone();
+        if self.spec.kind == AgentSpec::DREAM {
+            let written = store::replace(&kit.access.team.memory(), format!("{said}\n").as_bytes());
+            written.map_err(|error| Ending::new(Reason::Crashed, error.to_string()))?;
+        }
+        Ok(if self.spec.profile.schema.is_some() { text::unfenced(&said).to_owned() } else { said })
+    }
+}
+
+fn misfit(schema: &str, reply: &str) -> Option<String> {
+    let value = match serde_json::from_str(reply) {
+        Ok(value) => value,
+        Err(error) => return Some(format!("the reply must be nothing but JSON, and is not: {error}.")),
+    };
+    let validator = serde_json::from_str(schema).ok().and_then(|schema| jsonschema::validator_for(&schema).ok());
+    let Some(validator) = validator else { return Some("the schema cannot be used.".into()) };
+    let faults = validator.iter_errors(&value).take(10);
+    let faults: Vec<_> =
+        faults.map(|fault| text::preview(&format!("{} {fault}", fault.instance_path()), 300)).collect();
+    (!faults.is_empty()).then(|| format!("the reply does not fit the schema:\n{}", faults.join("\n")))
+}

@@ -1,0 +1,116 @@
+//! The MCP servers that a file such as `.mcp.json` names.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::Environment;
+use crate::protocol::Refusal;
+
+/// It has no `Debug`, since it may hold keys.
+#[derive(Clone)]
+pub struct Server {
+    pub transport: Transport,
+    pub startup_timeout: Duration,
+    pub call_timeout: Duration,
+}
+
+#[derive(Clone)]
+pub enum Transport {
+    Stdio { words: Vec<String>, environment: Vec<(String, String)> },
+    Http { url: String, headers: Vec<(String, String)> },
+}
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(rename = "mcpServers", alias = "servers")]
+    servers: BTreeMap<String, Written>,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: Option<String>,
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    url: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    disabled: bool,
+    startup_timeout_sec: Option<u32>,
+    tool_timeout_sec: Option<u32>,
+}
+
+pub fn parse(json: &str, path: &Path, environment: &Environment) -> Result<BTreeMap<String, Server>, Refusal> {
+    let mistake = |why: String| Refusal::Mistake(format!("{}: {why}", path.display()));
+    let file: File = serde_json::from_str(json).map_err(|error| mistake(error.to_string()))?;
+    let enabled = file.servers.into_iter().filter(|(_, written)| !written.disabled);
+    let server = |(name, written): (String, Written)| match written.into_server(environment) {
+        Ok(server) => Ok((name, server)),
+        Err(why) => Err(mistake(format!("the server {name} {why}"))),
+    };
+    enabled.map(server).collect()
+}
+
+impl Written {
+    fn into_server(self, environment: &Environment) -> Result<Server, String> {
+        let expand = |text: &String| expand(text, environment);
+        let pairs = |pairs: &BTreeMap<String, String>| -> Result<Vec<_>, String> {
+            pairs.iter().map(|(key, value)| Ok((key.clone(), expand(value)?))).collect()
+        };
+        let transport = match (&self.command, &self.url) {
+            _ if self.kind.as_deref() == Some("sse") => {
+                return Err(
+                    "uses the old `sse` transport; give its streamable HTTP address, with \"type\": \"http\"".into()
+                );
+            }
+            (Some(command), None) => Transport::Stdio {
+                words: [command].into_iter().chain(&self.args).map(expand).collect::<Result<_, _>>()?,
+                environment: pairs(&self.env)?,
+            },
+            (None, Some(url)) => Transport::Http { url: expand(url)?, headers: pairs(&self.headers)? },
+            _ => return Err("needs either a `command` or a `url`".into()),
+        };
+        let seconds = |given: Option<u32>, default| Duration::from_secs(given.unwrap_or(default).into());
+        Ok(Server {
+            transport,
+            startup_timeout: seconds(self.startup_timeout_sec, 15),
+            call_timeout: seconds(self.tool_timeout_sec, 600),
+        })
+    }
+}
+
+/// `${NAME}` and `${NAME:-default}`.
+fn expand(text: &str, environment: &Environment) -> Result<String, String> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, (inner, after))) =
+        rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
+    {
+        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let value = environment.get(name).map(String::as_str).or(default);
+        expanded.extend([
+            before,
+            value.ok_or_else(|| format!("needs the variable {name}; set it, or write ${{{name}:-}}"))?,
+        ]);
+        rest = after;
+    }
+    Ok(expanded + rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_expanded_once() {
+        let environment = [("A".into(), "${B}".into())].into();
+        assert_eq!(expand("x${A}y${B:-z}$C${", &environment).unwrap(), "x${B}yz$C${");
+        assert!(expand("${B}", &environment).unwrap_err().contains("needs the variable B"));
+    }
+}

@@ -1,0 +1,86 @@
+//! Running the `git` program on the runtime's own behalf.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::Stdio;
+
+use crate::protocol::text;
+
+/// Nothing that a repository or an agent has set up may run, ask or go on in the background.
+const QUIET: [&str; 6] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "commit.gpgSign=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct GitError(pub String);
+
+/// Git, pointed at one repository or checkout.
+#[derive(Clone)]
+pub struct Git(Vec<OsString>);
+
+impl Git {
+    pub fn at(folder: &Path) -> Self {
+        Self(vec!["-C".into(), folder.into()])
+    }
+
+    /// For a checkout that an agent could write: its `.git` file is not believed.
+    pub fn pinned(checkout: &Path, git_dir: &Path) -> Self {
+        let words =
+            [OsStr::new("-C"), checkout.as_ref(), "--git-dir".as_ref(), git_dir.as_ref(), "--work-tree=.".as_ref()];
+        Self(words.map(Into::into).into())
+    }
+
+    /// The same, with a name to commit under where the user has set none.
+    pub async fn with_identity(&self) -> Self {
+        let mut git = self.clone();
+        for (key, own) in [("user.name", "swarm"), ("user.email", "swarm@localhost")] {
+            if !self.succeeds(&["config", key]).await {
+                git.0.extend(["-c".into(), format!("{key}={own}").into()]);
+            }
+        }
+        git
+    }
+
+    fn command(&self, args: &[impl AsRef<OsStr>]) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new("git");
+        command.args(QUIET.iter().flat_map(|setting| ["-c", setting])).args(&self.0).args(args).stdin(Stdio::null());
+        // They are set where swarm is run from a hook.
+        command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        command
+    }
+
+    /// What it printed, without the last newline.
+    pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
+        Ok(String::from_utf8_lossy(&self.bytes(args).await?).trim_end().to_owned())
+    }
+
+    pub async fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
+        let ran = self.command(args).output().await.map_err(|error| GitError(format!("cannot run git: {error}")))?;
+        if ran.status.success() {
+            return Ok(ran.stdout);
+        }
+        let (out, err) = (String::from_utf8_lossy(&ran.stdout), String::from_utf8_lossy(&ran.stderr));
+        Err(GitError(format!("git: {}", text::preview(&format!("{err} {out}"), 600))))
+    }
+
+    pub async fn succeeds(&self, args: &[&str]) -> bool {
+        self.run(args).await.is_ok()
+    }
+
+    pub async fn commit_of(&self, revision: &str) -> Option<String> {
+        self.run(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")])
+            .await
+            .ok()
+    }
+
+    pub async fn has_uncommitted_edits(&self) -> Result<bool, GitError> {
+        let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=no", "--ignore-submodules"];
+        Ok(!self.run(&status).await?.is_empty())
+    }
+}

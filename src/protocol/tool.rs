@@ -1,0 +1,190 @@
+//! The names of the tools, and rules about them such as `Bash(git push:*)`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::text;
+
+pub const MCP_PREFIX: &str = "mcp__";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Read,
+    Write,
+    Edit,
+    Glob,
+    Grep,
+    Bash,
+    KillShell,
+    WebFetch,
+    Agent,
+    SendMessage,
+    TaskStop,
+    TaskOutput,
+    Merge,
+    SubscribePr,
+    TaskCreate,
+    TaskList,
+    TaskClaim,
+    TaskUpdate,
+}
+
+impl Tool {
+    pub const WORK: [Self; 8] =
+        [Self::Read, Self::Write, Self::Edit, Self::Glob, Self::Grep, Self::Bash, Self::KillShell, Self::WebFetch];
+    pub const CONTROL: [Self; 6] =
+        [Self::Agent, Self::SendMessage, Self::TaskStop, Self::TaskOutput, Self::Merge, Self::SubscribePr];
+    pub const BOARD: [Self; 4] = [Self::TaskCreate, Self::TaskList, Self::TaskClaim, Self::TaskUpdate];
+
+    fn all() -> impl Iterator<Item = Self> {
+        Self::WORK.into_iter().chain(Self::CONTROL).chain(Self::BOARD)
+    }
+
+    pub fn name(self) -> String {
+        if self == Self::SubscribePr { "subscribe_pr_activity".into() } else { format!("{self:?}") }
+    }
+
+    /// Also by the older names that models and agent files still use.
+    pub fn named(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "task" | "dispatch_agent" => Some(Self::Agent),
+            "multiedit" => Some(Self::Edit),
+            "ls" => Some(Self::Glob),
+            _ => Self::all().find(|tool| tool.name().eq_ignore_ascii_case(name)),
+        }
+    }
+}
+
+/// A tool, or those of its calls that match a pattern.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Rule {
+    tool: String,
+    pub pattern: Option<String>,
+}
+
+impl Rule {
+    /// `mcp__wiki` and `mcp__wiki__*` are about every tool of that server.
+    pub fn is_about(&self, tool: &str) -> bool {
+        match self.tool.strip_suffix('*') {
+            Some(prefix) => tool.starts_with(prefix),
+            None => tool.strip_prefix(&self.tool).is_some_and(|rest| rest.is_empty() || rest.starts_with("__")),
+        }
+    }
+
+    /// Whether it is about every call of the tool.
+    pub fn covers(&self, tool: &str) -> bool {
+        self.pattern.is_none() && self.is_about(tool)
+    }
+
+    /// For a command, a type of agent or a host. `*` stands for any text, and a final `:*` for any arguments.
+    pub fn matches(&self, subject: &str) -> bool {
+        let Some(pattern) = &self.pattern else { return true };
+        match pattern.strip_suffix(":*") {
+            Some(start) => wildcard(start, subject) || wildcard(&format!("{start} *"), subject),
+            None => wildcard(pattern.strip_prefix("domain:").unwrap_or(pattern), subject),
+        }
+    }
+}
+
+fn wildcard(pattern: &str, subject: &str) -> bool {
+    let (pattern, subject) = (pattern.to_lowercase(), subject.to_lowercase());
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == subject };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = subject.strip_prefix(first).and_then(|inner| inner.strip_suffix(last));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
+}
+
+impl From<Tool> for Rule {
+    fn from(tool: Tool) -> Self {
+        Self { tool: tool.name(), pattern: None }
+    }
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(written: &str) -> Result<Self, String> {
+        let (name, pattern) = match written.trim().split_once('(') {
+            Some((name, rest)) => (name.trim(), Some(rest.strip_suffix(')').ok_or("it lacks its closing `)`")?.trim())),
+            None => (written.trim(), None),
+        };
+        let pattern = pattern.filter(|pattern| !matches!(*pattern, "" | "*")).map(str::to_owned);
+        match Tool::named(name) {
+            Some(
+                Tool::Read
+                | Tool::Write
+                | Tool::Edit
+                | Tool::Glob
+                | Tool::Grep
+                | Tool::Bash
+                | Tool::WebFetch
+                | Tool::Agent,
+            ) => {}
+            None if !name.starts_with(MCP_PREFIX) => {
+                let tools = text::list(Tool::all().map(Tool::name));
+                return Err(format!("there is no tool {name:?}; use one of {tools}, or mcp__SERVER"));
+            }
+            _ if pattern.is_some() => return Err(format!("{name} takes no pattern")),
+            _ => {}
+        }
+        Ok(Self { tool: Tool::named(name).map_or_else(|| name.to_owned(), Tool::name), pattern })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.tool)?;
+        self.pattern.iter().try_for_each(|pattern| write!(f, "({pattern})"))
+    }
+}
+
+impl TryFrom<String> for Rule {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        written.parse()
+    }
+}
+
+impl From<Rule> for String {
+    fn from(rule: Rule) -> Self {
+        rule.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rule(written: &str) -> Rule {
+        written.parse().unwrap()
+    }
+
+    #[test]
+    fn a_prefix_ends_at_a_word() {
+        let matched =
+            ["git push", "git push -f", "git pushed", "git status"].map(|line| rule("Bash(git push:*)").matches(line));
+        assert_eq!(matched, [true, true, false, false]);
+        assert!(rule("Bash(npm * --force*)").matches("npm i x --force y"));
+        assert!(rule("WebFetch(domain:*.example.com)").matches("Docs.example.com"));
+    }
+
+    #[test]
+    fn a_server_stands_for_its_tools() {
+        for written in ["mcp__wiki", "mcp__wiki__*"] {
+            assert_eq!(
+                ["mcp__wiki__find", "mcp__wikipedia__find"].map(|tool| rule(written).covers(tool)),
+                [true, false]
+            );
+        }
+    }
+
+    #[test]
+    fn a_rule_that_could_never_match_is_refused() {
+        assert!(["Bsh(rm:*)", "Bash(rm", "Merge(x)", "mcp__a(x)", ""].iter().all(|bad| bad.parse::<Rule>().is_err()));
+        assert_eq!(rule(" task( Plan ) ").to_string(), "Agent(Plan)");
+    }
+}

@@ -1,0 +1,14 @@
+//! Where an agent works: what it may touch there, its commands, and its worktree.
+
+mod access;
+mod caches;
+mod merge;
+mod path;
+mod shell;
+mod worktree;
+
+pub use access::{Access, Quarters};
+pub use merge::{Merger, Verdict};
+pub use path::{open_exactly, resolve};
+pub use shell::{Failure, Shell};
+pub use worktree::Worktree;

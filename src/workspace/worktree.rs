@@ -1,0 +1,281 @@
+//! An agent's own checkout, on its own branch. Every step can be killed and taken again.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Access, Quarters, Shell, resolve};
+use crate::os::git::Git;
+use crate::protocol::{Changes, Furnishing, Name, Permission, Policy, Profile, text};
+use crate::store::{self, TeamDir, if_present};
+
+pub struct Worktree {
+    team: TeamDir,
+    workspace: PathBuf,
+    repository: Git,
+    path: PathBuf,
+    /// `None` for a checkout that is thrown away.
+    branch: Option<String>,
+}
+
+/// Written before the branch is made, so that it is known to be ours.
+#[derive(Serialize, Deserialize)]
+struct Claim {
+    base: String,
+    /// Set once an agent may have worked there.
+    ready: Option<Ready>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Ready {
+    git_dir: PathBuf,
+    /// Where the workspace is in the repository.
+    prefix: PathBuf,
+    /// Brought in by `[worktree] copy`, and never committed.
+    copied: Vec<PathBuf>,
+}
+
+impl Worktree {
+    pub fn of(team: &TeamDir, workspace: &Path, owner: &Name) -> Self {
+        let branch = Some(format!("swarm/{}/{owner}", team.name()));
+        Self { branch, ..Self::scratch(team, workspace, owner.as_str()) }
+    }
+
+    pub(super) fn scratch(team: &TeamDir, workspace: &Path, name: &str) -> Self {
+        let path = resolve(Path::new("/"), team.worktrees()).join(name);
+        Self { team: team.clone(), workspace: workspace.to_owned(), repository: Git::at(workspace), path, branch: None }
+    }
+
+    /// The commit that it started from and its branch, if it has changes.
+    pub async fn span(&self) -> Result<Option<(String, String)>> {
+        let (Some(claim), Some(branch)) = (self.claim()?, &self.branch) else { return Ok(None) };
+        Ok(self.tip().await.map(|_| (claim.base, branch.clone())))
+    }
+
+    /// Makes the checkout, unless it is there. `warn` hears of what the user should know.
+    pub async fn ensure(
+        &self,
+        profile: &Profile,
+        furnishing: &Furnishing,
+        (shell, access): (&Shell, &Access),
+        warn: impl Fn(String),
+    ) -> Result<Quarters> {
+        let base = match self.claim()? {
+            Some(Claim { ready: Some(ready), .. }) if self.path.exists() => return Ok(self.quarters(&ready)),
+            Some(claim) => claim.base,
+            None => self.stake_claim(profile.base.as_deref(), warn).await?,
+        };
+        store::write_json(&self.claim_file(), &Claim { base: base.clone(), ready: None })?;
+        let mut ready = self.check_out(&base).await?;
+        let quarters = self.quarters(&ready);
+        std::fs::create_dir_all(&quarters.folder)?;
+        if let Some(branch) = &profile.merging {
+            // It fails by design: the conflicts are the agent's task.
+            self.git(&ready).with_identity().await.succeeds(&["merge", "--no-ff", "--no-commit", branch]).await;
+        }
+        let copied = self.furnish(&quarters, furnishing, shell, access).await?;
+        ready.copied = copied.iter().map(|path| ready.prefix.join(path)).collect();
+        store::write_json(&self.claim_file(), &Claim { base, ready: Some(ready) })?;
+        Ok(quarters)
+    }
+
+    /// Returns what was copied.
+    pub(super) async fn furnish<'a>(
+        &self,
+        quarters: &Quarters,
+        furnishing: &'a Furnishing,
+        shell: &Shell,
+        access: &Access,
+    ) -> Result<Vec<&'a PathBuf>> {
+        let mut copied = Vec::new();
+        for path in &furnishing.copy {
+            copied.extend(self.copy(path, &quarters.folder).await?.then_some(path));
+        }
+        if let Some(setup) = &furnishing.setup {
+            let permission = access.policy.permission.max(Permission::Workspace);
+            let access =
+                access.moved(quarters.clone(), Policy { permission, allow_network: true, ..access.policy.clone() });
+            let failed =
+                |failure: super::Failure| anyhow!("the setup command `{setup}` {}:\n{}", failure.how, failure.output);
+            shell.check(setup, &access).await.map_err(failed)?;
+        }
+        Ok(copied)
+    }
+
+    /// Returns the commit to start from.
+    async fn stake_claim(&self, base: Option<&str>, warn: impl Fn(String)) -> Result<String> {
+        let head = head_of(&self.repository, &self.workspace).await?;
+        if let Some(branch) = self.branch.as_ref()
+            && self.tip().await.is_some()
+        {
+            bail!(
+                "the branch {branch} exists already, and is left as it is. Choose another name for the agent, or rename the branch with `git branch -m`"
+            );
+        }
+        let agent = base.and_then(|base| base.parse::<Name>().ok()).filter(|name| self.team.meta(name).exists());
+        let base = match (agent, base) {
+            // An agent that changed nothing has no branch.
+            (Some(agent), _) => Self::of(&self.team, &self.workspace, &agent).tip().await.unwrap_or(head),
+            (None, Some(base)) => (self.repository.commit_of(base).await)
+                .with_context(|| format!("the base {base:?} is neither a commit nor an agent of this team"))?,
+            (None, None) => head,
+        };
+        if self.branch.is_some() && self.repository.has_uncommitted_edits().await? {
+            warn(format!("{} has uncommitted edits, which agents in worktrees do not see", self.workspace.display()));
+        }
+        store::create_private(&self.team.worktrees())?;
+        Ok(base)
+    }
+
+    async fn check_out(&self, base: &str) -> Result<Ready> {
+        self.remove_checkout().await?;
+        if let (Some(branch), None) = (&self.branch, self.tip().await) {
+            self.repository.run(&["branch", "--no-track", branch, base]).await?;
+        }
+        let how = if self.branch.is_some() { "--quiet" } else { "--detach" };
+        let add = ["worktree", "add", "--no-checkout", how].map(OsStr::new);
+        let lock = self.lock().await?;
+        let target = self.branch.as_deref().unwrap_or(base);
+        self.repository.run(&[&add[..], &[self.path.as_ref(), target.as_ref()]].concat()).await?;
+        drop(lock);
+        let git_dir = Git::at(&self.path).run(&["rev-parse", "--absolute-git-dir"]).await?.into();
+        let prefix = self.repository.run(&["rev-parse", "--show-prefix"]).await?.into();
+        let ready = Ready { git_dir, prefix, copied: Vec::new() };
+        self.git(&ready).run(&["reset", "--hard", "--quiet"]).await?;
+        Ok(ready)
+    }
+
+    /// False if there is nothing to copy, or git has brought it already.
+    async fn copy(&self, path: &Path, folder: &Path) -> Result<bool> {
+        let (from, to) = (self.workspace.join(path), folder.join(path));
+        if !path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+            || !resolve(folder, path).starts_with(folder)
+            || !resolve(&self.workspace, path.parent().unwrap_or(path)).starts_with(&self.workspace)
+        {
+            bail!("[worktree] copy: {} leads outside the workspace", path.display());
+        }
+        if from.symlink_metadata().is_err() || to.symlink_metadata().is_ok() {
+            return Ok(false);
+        }
+        std::fs::create_dir_all(to.parent().unwrap_or(folder))?;
+        let copied = tokio::process::Command::new("cp").args(["-a", "--"]).args([&from, &to]).output().await?;
+        if !copied.status.success() {
+            bail!("[worktree] copy: {}", text::preview(&String::from_utf8_lossy(&copied.stderr), 300));
+        }
+        Ok(true)
+    }
+
+    /// Commits what is there. The caller sees to it that nobody else is using the checkout's index.
+    pub async fn commit(&self, message: &str) -> Result<()> {
+        let Some(ready) = self.claim()?.and_then(|claim| claim.ready).filter(|_| self.path.exists()) else {
+            return Ok(());
+        };
+        let git = self.git(&ready);
+        if_present(std::fs::remove_file(ready.git_dir.join("index.lock")))?;
+        let mut add = vec!["add".to_owned(), "--all".into(), "--".into(), ".".into()];
+        for path in ready.copied.iter().map(|path| path.to_string_lossy()) {
+            // Git refuses to hear of a path that it ignores, even to leave it out.
+            if !git.succeeds(&["check-ignore", "--quiet", "--", &path]).await {
+                add.push(format!(":(exclude,literal){path}"));
+            }
+        }
+        git.run(&add).await?;
+        if ready.git_dir.join("MERGE_HEAD").exists() || !git.succeeds(&["diff", "--cached", "--quiet"]).await {
+            git.with_identity().await.run(&["commit", "--quiet", "--no-verify", "--message", message]).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits what is there, and removes a worktree and a branch that hold nothing.
+    pub async fn wrap_up(&self, message: &str) -> Result<Option<Changes>> {
+        let (Some(claim), Some(branch)) = (self.claim()?, self.branch.clone()) else { return Ok(None) };
+        self.commit(message)
+            .await
+            .with_context(|| format!("its changes are in {}, but not committed", self.path.display()))?;
+        let tip = self.tip().await;
+        // With no sandbox, the agent may have committed on another branch.
+        let head = match &claim.ready {
+            Some(ready) => self.git(ready).commit_of("HEAD").await,
+            None => None,
+        };
+        if tip.iter().chain(&head).any(|commit| *commit != claim.base) {
+            return Ok(Some(Changes { branch, worktree: self.path.exists().then(|| self.path.clone()) }));
+        }
+        self.remove_checkout().await?;
+        self.repository.run(&["update-ref", "-d", &format!("refs/heads/{branch}")]).await?;
+        std::fs::remove_file(self.claim_file())?;
+        Ok(None)
+    }
+
+    /// For a team that is going away. Returns the branch, if it has work that is not merged.
+    pub async fn retire(&self) -> Result<Option<String>> {
+        let Some(Changes { branch, .. }) = self.wrap_up("Keep unfinished work").await? else { return Ok(None) };
+        self.discard().await?;
+        Ok((!self.repository.succeeds(&["branch", "--delete", &branch]).await).then_some(branch))
+    }
+
+    pub(super) async fn discard(&self) -> Result<()> {
+        self.remove_checkout().await?;
+        Ok(if_present(std::fs::remove_file(self.claim_file())).map(drop)?)
+    }
+
+    async fn remove_checkout(&self) -> Result<()> {
+        let path = self.path.clone();
+        tokio::task::spawn_blocking(move || if_present(store::remove_tree(&path))).await??;
+        let _lock = self.lock().await?;
+        // It fails where git knows of none.
+        let _ = self
+            .repository
+            .run(&[&["worktree", "remove", "--force", "--force"].map(OsStr::new)[..], &[self.path.as_ref()]].concat())
+            .await;
+        Ok(())
+    }
+
+    /// Git fails on meeting a worktree that another git is halfway through adding.
+    async fn lock(&self) -> Result<File> {
+        store::create_private(&self.team.worktrees())?;
+        lock(self.team.worktrees()).await
+    }
+
+    async fn tip(&self) -> Option<String> {
+        self.repository.commit_of(&format!("refs/heads/{}", self.branch.as_ref()?)).await
+    }
+
+    pub fn checkout(&self) -> Result<Git> {
+        Ok(self.git(&self.claim()?.and_then(|claim| claim.ready).context("the worktree is gone")?))
+    }
+
+    fn git(&self, ready: &Ready) -> Git {
+        Git::pinned(&self.path, &ready.git_dir)
+    }
+
+    fn quarters(&self, ready: &Ready) -> Quarters {
+        let git_dir = ready.git_dir.ancestors().nth(2).map(Path::to_owned);
+        Quarters { root: self.path.clone(), folder: self.path.join(&ready.prefix).components().collect(), git_dir }
+    }
+
+    fn claim(&self) -> store::Result<Option<Claim>> {
+        store::read_json(&self.claim_file())
+    }
+
+    fn claim_file(&self) -> PathBuf {
+        self.path.with_added_extension("json")
+    }
+}
+
+pub(super) async fn lock(folder: PathBuf) -> Result<File> {
+    Ok(tokio::task::spawn_blocking(move || File::open(folder).and_then(|file| file.lock().map(|()| file))).await??)
+}
+
+pub(super) async fn head_of(git: &Git, folder: &Path) -> Result<String> {
+    let folder = folder.display();
+    if let Err(error) = git.run(&["rev-parse", "--git-dir"]).await {
+        bail!("a worktree needs a git repository, and {folder} is in none; run `git init` and commit ({error})");
+    }
+    git.commit_of("HEAD")
+        .await
+        .with_context(|| format!("the git repository in {folder} has no commit yet; make one first"))
+}
