@@ -1,6 +1,7 @@
 //! A runtime for teams of LLM agents. `docs/architecture.md` describes the layers.
 
 mod agent;
+mod bridge;
 mod cli;
 mod client;
 mod config;
@@ -9,8 +10,10 @@ mod gateway;
 mod github;
 mod mcp;
 mod model;
+mod node;
 mod os;
 mod protocol;
+mod remote;
 mod store;
 mod tools;
 mod ui;

@@ -61,6 +61,7 @@ impl<H: Host> Agent<H> {
         };
         if !is_repeatable {
             self.record(Record::ToolStarted { id: call.id.clone() })?;
+            super::make_durable(&self.spec, &self.host).await;
         }
         let place = Place { access: kit.access.clone(), spill: kit.access.team.log(&format!("{key}.out")), room };
         let (team, setup, shell, delegation) = (&self.host, &self.setup, &self.shell, &self.delegation());
@@ -82,6 +83,7 @@ impl<H: Host> Agent<H> {
         let (callee, question) = match (built_in, of_server) {
             (Some(tool), _) => {
                 rules::vet(tool, &call.input, &kit.access.policy, self.spec.profile.tools.as_deref())?;
+                rules::vet_path(tool, &call.input, &kit.access, self.spec.profile.tools.as_deref())?;
                 (Callee::BuiltIn(tool), rules::question(&tool.name(), &call.input, &kit.access.policy, false))
             }
             (_, Some(tool)) => {

@@ -13,7 +13,7 @@ const BRIEFS_KEPT: usize = 4;
 #[derive(Default)]
 pub struct History {
     pub conversation: Arc<Conversation>,
-    /// How many records there are.
+    /// How many lines the transcript has, damaged ones included, so that damage moves no key.
     pub position: u64,
     /// The mode, and the count of damaged lines, when the system prompt was last set.
     pub set_up_for: Option<(Mode, usize)>,
@@ -74,6 +74,7 @@ impl History {
             return match &self.summary {
                 None => Step::Summarise(plan),
                 Some(Reply { stop: Stop::OutOfBudget, .. }) => give_up(Reason::BudgetExceeded, "the budget ran out"),
+                Some(Reply { stop: Stop::Refused(_), .. }) => Step::Compact(String::new()),
                 Some(reply) => Step::Compact(Block::text_of(&reply.blocks)),
             };
         }
@@ -90,6 +91,10 @@ impl History {
     /// About how many tokens the next request has.
     pub fn tokens(&self) -> u64 {
         self.measured.0 + self.measured.1 as u64 / 3
+    }
+
+    pub fn was_prompted_for(&self, task: TaskId) -> bool {
+        self.taken.iter().any(|id| id.starts_with(&format!("{task}-p")))
     }
 
     pub fn was_offered(&self, tool: &str) -> bool {
@@ -183,7 +188,9 @@ impl History {
         let turns = &conversation.turns;
         // It is a reply unless a line of the transcript was damaged.
         let is_reply = |index: &usize| matches!(turns[*index], Turn::Assistant { .. });
-        let first_kept = (turns.len().saturating_sub(keep)..turns.len()).find(is_reply).unwrap_or(turns.len());
+        // Mail that the model has not seen stays too, unless that was tried and did not fit.
+        let unseen = turns.iter().rev().take_while(|turn| self.attempts == 1 && matches!(turn, Turn::User(_))).count();
+        let first_kept = (turns.len().saturating_sub(keep)..turns.len()).find(is_reply).unwrap_or(turns.len() - unseen);
         conversation.turns.splice(..first_kept, [Turn::User(text)]);
         conversation.forget_native();
         (self.summary, self.stop, self.measured) = (None, None, (0, conversation.turns.iter().map(size_of).sum()));

@@ -26,11 +26,19 @@ pub async fn move_in(setup: &Setup, spec: &AgentSpec, shell: &Shell, host: &impl
     let (team, mut policy) = (TeamDir::new(setup.team.clone(), setup.team_dir.clone()), setup.policy.clone());
     policy.deny.extend(spec.profile.disallowed_tools.iter().cloned());
     let access = Access::new(team, &setup.workspace, &spec.name, Quarters::shared(&setup.workspace), policy);
-    let Some(owner) = &spec.checkout else { return Ok(access) };
+    // A node has made the checkout already.
+    let Some(owner) = spec.checkout.as_ref().filter(|_| !spec.is_remote()) else { return Ok(access) };
     let worktree = Worktree::of(&access.team, &setup.workspace, owner);
     match Box::pin(worktree.ensure(&spec.profile, &setup.furnishing, (shell, &access), |text| host.warn(text))).await {
         Ok(quarters) => Ok(access.moved(quarters, access.policy.clone())),
         Err(error) => Err(Ending::new(Reason::ExitStatus, format!("its worktree could not be made: {error:#}"))),
+    }
+}
+
+/// Before a side effect: the record of its start must outlive the machine that it runs on.
+pub async fn make_durable(spec: &AgentSpec, host: &impl Host) {
+    if spec.is_remote() {
+        let _ = host.ask(Request::Sync).await;
     }
 }
 
@@ -41,7 +49,8 @@ impl<H: Host> Agent<H> {
         let allows = |tool: &str| rules::allows(tool, &access.policy, profile.tools.as_deref());
         let mut tools = Vec::from_iter(Tool::WORK.into_iter().filter(|_| works));
         tools.extend(match (self.setup.mode, self.spec.role) {
-            (Mode::Recursive, _) | (_, Role::Lead) => &Tool::CONTROL[..],
+            _ if self.spec.is_remote() => &[][..],
+            (Mode::Recursive, _) | (_, Role::Lead) => &Tool::CONTROL,
             (_, Role::Teammate) => &[Tool::SendMessage],
             (_, Role::Worker) => &[],
         });
@@ -56,9 +65,14 @@ impl<H: Host> Agent<H> {
             && self.setup.has_mcp
             && let Response::McpTools(all) = self.ask(Request::Service(Service::McpTools)).await?
         {
+            let picks_among = |server: &str| {
+                profile.tools.iter().flatten().any(|rule| rule.to_string().starts_with(&format!("mcp__{server}__")))
+            };
             let is_for_it = |tool: &McpTool| match &profile.mcp_servers {
-                Some(servers) => servers.contains(&tool.server) && rules::allows(&tool.spec.name, &access.policy, None),
-                None => allows(&tool.spec.name),
+                Some(servers) if !servers.contains(&tool.server) => false,
+                // Naming a server grants its tools, unless `tools` picks among them.
+                Some(_) if !picks_among(&tool.server) => rules::allows(&tool.spec.name, &access.policy, None),
+                _ => allows(&tool.spec.name),
             };
             mcp.extend(
                 all.into_iter()
@@ -87,6 +101,13 @@ impl<H: Host> Agent<H> {
         }
         if is_new_task {
             self.record(Record::Task { id: kit.assignment.task })?;
+            // The line that began this task was a damaged one.
+            if damaged_lines > 0 && self.history.borrow().was_prompted_for(kit.assignment.task) {
+                self.record(Record::User {
+                    text: prompts::reminder("You were interrupted. Go on with your task."),
+                    mail: Vec::new(),
+                })?;
+            }
         }
         Ok(())
     }

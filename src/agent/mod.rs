@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 pub use history::History;
-pub use kit::move_in;
+pub use kit::{make_durable, move_in};
 pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 
@@ -87,6 +87,9 @@ impl<H: Host> Agent<H> {
                 Step::Summarise(plan) => {
                     let digest = compaction::request(&self.history.borrow().conversation, plan);
                     self.ask_model(assignment, digest.into()).await?;
+                }
+                Step::Compact(summary) if summary.is_empty() => {
+                    self.make_room(assignment, Some(prompts::NO_SUMMARY.into())).map(drop)?
                 }
                 Step::Compact(summary) => self.compact(kit, &summary).await?,
                 Step::Rest => {

@@ -10,6 +10,7 @@ pub const INTERRUPTED: &str =
     "This call was interrupted and may have partly run. It was not repeated: check what it did before you go on.";
 pub const LEFT_TO_PARENT: &str = "This call is handled by the agent that you were copied from.";
 
+pub const NO_SUMMARY: &str = "the conversation is too long, and the model gave no summary of it";
 pub const MAKE_THE_CALLS: &str = "You described tool calls but made none, so nothing has run. Reply with only the calls to make now, and no other text.";
 
 /// It holds nothing that differs between agents of one type, so that they share a cached prefix.
@@ -41,8 +42,9 @@ pub fn briefing(agent: &AgentSpec, assignment: &Assignment, access: &Access, new
         new_types.map(|types| format!("The types of agent are now:{types}")),
         (access.policy.permission == Permission::Readonly).then(|| "You are read-only: files cannot be changed.".into()),
         agent.checkout.as_ref().map(|_| {
-            let folder = access.folder().display();
-            format!("Your working folder is {folder}, a git worktree. The runtime commits your changes when you finish; you cannot.")
+            // A remote agent's folder changes if another node takes over.
+            let folder = if agent.is_remote() { String::new() } else { format!(", {}", access.folder().display()) };
+            format!("You work in a git worktree of your own{folder}. The runtime commits your changes when you finish; you cannot.")
         }),
         agent.profile.check.as_ref().map(|check| format!("When you say that you are done, this must pass: {}", text::xml(check))),
         agent.profile.schema.as_ref().map(|schema| format!("Your last reply must be only JSON that fits this schema: {schema}")),

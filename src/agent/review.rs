@@ -60,7 +60,8 @@ impl<H: Host> Agent<H> {
                 |refusal| Ending::new(Reason::CheckFailed, format!("the check `{check}` was not run: {refusal}"));
             self.host.ask(Request::Permit { id, what }).await.map_err(refused)?;
         }
-        let failure = self.shell.check(check, &kit.access).await.err();
+        let unasked = profile.check_is_users.then(|| kit.access.unasked());
+        let failure = self.shell.check(check, unasked.as_ref().unwrap_or(&kit.access)).await.err();
         Ok(failure.map(|Failure { how, output }| format!("the check `{check}` {how}:\n{output}")))
     }
 

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::client::Choices;
 use crate::config::Options;
-use crate::protocol::{Address, AgentSpec, Isolation, Name, Role};
+use crate::protocol::{Address, AgentSpec, Isolation, Name, Permission, Role, Rule};
 
 #[derive(Parser)]
 #[command(name = "swarm", version, about = "Runs a team of LLM agents on a repository, each as its own process")]
@@ -42,7 +42,7 @@ pub enum Command {
     /// Put a message in an agent's mailbox; works with the team down
     #[command(after_help = "Example:\n  swarm send researcher \"Look at auth first\"")]
     Send {
-        /// A name, name@team, a task id, '*', or the path of an agent's socket
+        /// A name, name@team, a task id, '*', bridge:NAME, or the path of an agent's socket
         to: Address,
         /// The message, or - for standard input
         #[arg(allow_hyphen_values = true)]
@@ -52,17 +52,34 @@ pub enum Command {
     #[command(after_help = "Example:\n  swarm mailbox lead")]
     Mailbox {
         agent: Address,
-        /// A JSON object a line
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        showing: Showing,
     },
     /// Show an agent's transcript
     #[command(after_help = "Example:\n  swarm logs researcher")]
     Logs {
         agent: Address,
-        /// A JSON object a line
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        showing: Showing,
+    },
+    /// Show the team's journal
+    #[command(after_help = "Example:\n  swarm events --follow")]
+    Events(Showing),
+    /// Watch and steer the team on a dashboard
+    #[command(after_help = "Example:\n  swarm top --team review")]
+    Top,
+    /// Open a tmux pane for each agent, following its transcript
+    #[command(after_help = "Example:\n  swarm attach lead coder")]
+    Attach {
+        /// [default: all, up to 32]
+        agents: Vec<Address>,
+    },
+    /// Write one HTML page with the timeline, messages, crashes and cost
+    #[command(after_help = "Example:\n  swarm report -o run.html")]
+    Report {
+        /// The file, or - for standard output [default: TEAM.html]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
     },
     /// List the team's agents
     #[command(after_help = "Example:\n  swarm ps --json | jq '.[].pid'")]
@@ -142,9 +159,35 @@ pub enum Command {
         /// The same as --team
         name: Option<Name>,
     },
+    /// Serve the team to an editor, by the Agent Client Protocol on standard input and output
+    #[command(after_help = "Example, as the editor's command for an agent:\n  swarm acp --permission-mode ask")]
+    Acp(Box<Hosting>),
+    /// Serve the team to another agent, as an MCP server on standard input and output
+    #[command(after_help = "Example, as the command of an MCP server:\n  swarm mcp --max-cost 5")]
+    Mcp(Box<Hosting>),
+    /// Run other machines' remote tasks, with this machine's keys and within its permissions
+    #[command(after_help = "Example:\n  swarm node --nats nats://broker:4222 --max-workers 8\n\n\
+        Whoever can publish to that server can run commands here, within these permissions.")]
+    Node(Node),
+    /// Check the model, git and the sandbox on this machine
+    #[command(after_help = "Example:\n  swarm doctor")]
+    Doctor,
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  swarm completions bash > ~/.local/share/bash-completion/completions/swarm")]
+    Completions { shell: clap_complete::Shell },
     /// A ten-second tour on a scripted model: real workers, one of them killed and recovered
     #[command(after_help = "Example:\n  swarm demo")]
     Demo,
+}
+
+#[derive(Args)]
+pub struct Showing {
+    /// A JSON object a line
+    #[arg(long)]
+    pub json: bool,
+    /// Go on showing what is added
+    #[arg(short, long)]
+    pub follow: bool,
 }
 
 #[derive(Args)]
@@ -270,6 +313,31 @@ pub struct RunWorkflow {
     pub fresh: bool,
     #[command(flatten)]
     pub hosting: Hosting,
+}
+
+#[derive(Args)]
+pub struct Node {
+    /// A NATS server with JetStream
+    #[arg(long, value_name = "URL")]
+    pub nats: Option<String>,
+    /// How teams show it [default: the host's name and the pid]
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// Tasks at once [default: 64]
+    #[arg(long, value_name = "N")]
+    pub max_workers: Option<std::num::NonZeroU32>,
+    /// The most that a task may do [default: workspace]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub permission_mode: Option<Permission>,
+    /// Let tasks use the network, if their team does
+    #[arg(long)]
+    pub allow_network: bool,
+    /// Let tasks write here too; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub allow_write: Vec<PathBuf>,
+    /// Forbid a tool or some of its calls; repeatable
+    #[arg(long, value_name = "RULE")]
+    pub deny: Vec<Rule>,
 }
 
 #[derive(Args)]

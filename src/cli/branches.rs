@@ -84,9 +84,14 @@ pub fn merge(team: &Team, Merge { agents, check, resolve }: Merge) -> Result<Cod
     let left_out = runtime()?.block_on(async {
         let mut left_out = Vec::new();
         for agent in &agents {
-            let verdict = match Worktree::of(&team.dir, &file.workspace, agent).span().await? {
+            let worktree = Worktree::of(&team.dir, &file.workspace, agent);
+            let verdict = match worktree.span().await? {
                 _ if state.unfinished_task(agent).is_some() => Verdict::Refused("it has not finished".into()),
-                Some((_, branch)) => merger.merge(&branch, resolve.then_some(&ask)).await?,
+                // This takes in what the user has mended there by hand.
+                Some((_, branch)) => match worktree.commit(&format!("Finish the work of {agent}")).await {
+                    Ok(()) => merger.merge(&branch, resolve.then_some(&ask)).await?,
+                    Err(error) => Verdict::Refused(format!("its worktree cannot be committed: {error:#}")),
+                },
                 None => Verdict::NothingNew,
             };
             shell.end_all().await;

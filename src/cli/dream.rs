@@ -18,7 +18,7 @@ const LEAST_SHARE: usize = 1000;
 pub fn dream(team: &Team, hosting: &Hosting) -> Result<Code> {
     let state = team.snapshot()?.state;
     let mut venue = Venue::find(team, hosting)?;
-    venue.check_agent(None, None)?;
+    venue.check_agent(None, None, None)?;
     let memory = store::read_text(&team.dir.memory(), 1 << 20)?.unwrap_or_default();
     let room = (venue.context_window() as usize * 2).min(1 << 20).saturating_sub(MAX_MEMORY_BYTES);
     let (memory, transcripts) = (text::xml(&memory), transcripts(&team.dir, &state, room)?);

@@ -1,8 +1,8 @@
 //! `swarm map`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use super::plans::{self, Venue};
 use super::{Code, args};
 use crate::client::Team;
 use crate::coordinator::{State, Task};
+use crate::os::git::Git;
 use crate::protocol::{Event, Refusal, Spawn, Status, TaskId, check_text, text};
 use crate::store::{self, fingerprint};
 use crate::ui::{self, Bar, Narrator, figures};
@@ -36,11 +37,14 @@ pub fn map(
     let schema = schema.as_deref().map(read_schema).transpose()?;
     let mut venue = Venue::find(team, &hosting)?;
     let each = Spawn { schema: schema.map(Into::into), model: venue.model.clone(), ..each.into() };
-    let model = venue.check_agent(each.kind.as_deref(), None)?;
+    let model = venue.check_agent(each.kind.as_deref(), None, each.isolation)?;
     let definition =
         each.kind.as_ref().and_then(|kind| venue.definitions.named(kind)).map(|known| (&known.prompt, &known.profile));
     let terms = json!([model, each.kind, definition, each.isolation, each.base, each.check, each.schema]).to_string();
-    let items: Vec<_> = items.into_iter().map(|item| (key_of(&item, &terms), item)).collect();
+    let isolation = each.isolation.or(definition.and_then(|(_, profile)| profile.isolation));
+    let committed =
+        isolation.filter(|isolation| isolation.has_branch()).map(|_| committed(each.base.as_deref())).transpose()?;
+    let items: Vec<_> = items.into_iter().map(|item| (key_of(&item, &terms, committed.as_ref()), item)).collect();
     let job = fingerprint(json!([items.iter().map(|(key, _)| key).collect::<Vec<_>>(), reduce]).to_string().as_bytes());
 
     let plan = Plan::Map(Map { items, each: Spawn { reuse: !fresh, ..each }, reduce, model });
@@ -109,10 +113,29 @@ fn read_schema(path: &Path) -> Result<String, Refusal> {
     Ok(schema.to_string())
 }
 
+/// Git's id for each file and folder, as agents in worktrees will see it.
+fn committed(base: Option<&str>) -> Result<HashMap<PathBuf, String>> {
+    let (git, runtime) = (Git::at(".".as_ref()), super::runtime()?);
+    // Where there is no such commit, or it is an agent's, the first task says so or knows better.
+    let commit = runtime.block_on(git.commit_of(base.unwrap_or("HEAD")));
+    let listing = commit
+        .map(|commit| runtime.block_on(git.run(&["ls-tree", "-r", "-t", "-z", &commit])))
+        .transpose()?
+        .unwrap_or_default();
+    let entries = listing.split('\0').filter_map(|entry| entry.split_once('\t'));
+    entries.map(|(object, path)| Ok((std::path::absolute(path)?, object.to_owned()))).collect()
+}
+
 /// Stands for all that a result depends on: the terms, the prompt, and what is in the files that the item names.
-fn key_of(item: &Item, terms: &str) -> String {
+fn key_of(item: &Item, terms: &str, committed: Option<&HashMap<PathBuf, String>>) -> String {
     let words = item.value.as_object().map_or(vec![&item.value], |row| row.values().collect());
-    let contents = words.into_iter().filter_map(|word| store::fingerprint_of_file(word.as_str()?.as_ref()));
+    let contents =
+        words.into_iter().filter_map(Value::as_str).filter(|word| !word.is_empty()).filter_map(
+            |word| match committed {
+                Some(objects) => objects.get(&std::path::absolute(word).ok()?).cloned(),
+                None => store::fingerprint_of_files(word.as_ref()),
+            },
+        );
     format!("item-{}", fingerprint(format!("{terms}\0{}\0{}", item.prompt, contents.collect::<String>()).as_bytes()))
 }
 

@@ -3,24 +3,27 @@
 mod agents;
 mod approvals;
 mod args;
+mod attach;
 mod branches;
-mod chat;
 mod demo;
+mod doctor;
 mod dream;
 mod inspect;
 mod map;
+mod node;
 mod outcome;
 mod plans;
 mod start;
 mod steer;
 mod workflow;
 
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, IsTerminal, Read};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
+use crate::bridge::{self, Porter};
 use crate::client::{Team, workspace};
 use crate::protocol::{MAX_TEXT_BYTES, Notification, Reason, Refusal};
 use crate::{os, ui, worker};
@@ -62,6 +65,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { team, command }: Cli) -> Result<Code> {
+    let given = team.clone();
     let team = match command {
         Command::Demo => Team::named(team.unwrap_or_else(demo::team_name))?,
         Command::Rm { name: Some(ref name) } => Team::named(name.clone())?,
@@ -85,11 +89,25 @@ fn run(Cli { team, command }: Cli) -> Result<Code> {
         Command::Approve { about } => approvals::decide(&team, about, true),
         Command::Deny { about } => approvals::decide(&team, about, false),
         Command::Agents { json } => listing(agents::list(&team.home, json)),
+        Command::Events(showing) => listing(inspect::events(&team, showing)),
+        Command::Top if !std::io::stdout().is_terminal() => listing(inspect::ps(&team, false)),
+        Command::Top => team.file().and_then(|_| listing(ui::top::run(&team))),
+        Command::Attach { agents } => attach::attach(&team, &agents),
+        Command::Report { output } => listing(inspect::report(&team, output.as_deref())),
+        Command::Acp(hosting) => listing(bridge::acp::serve(Porter::new(given, hosting.choices()))),
+        Command::Mcp(hosting) => listing(bridge::mcp::serve(Porter::new(given, hosting.choices()))),
+        Command::Node(args) => node::node(&team.home, args),
+        Command::Doctor => doctor::doctor(&team),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "swarm", &mut script);
+            listing(ui::print(&String::from_utf8_lossy(&script)).map_err(Into::into))
+        }
         Command::Stop => steer::stop(&team),
         Command::Rm { .. } => steer::remove(&team),
         Command::Ps { json } => listing(inspect::ps(&team, json)),
-        Command::Mailbox { agent, json } => listing(inspect::mailbox(&team, &agent, json)),
-        Command::Logs { agent, json } => listing(inspect::logs(&team, &agent, json)),
+        Command::Mailbox { agent, showing } => listing(inspect::mailbox(&team, &agent, showing)),
+        Command::Logs { agent, showing } => listing(inspect::logs(&team, &agent, showing)),
         Command::Teams { json } => listing(inspect::teams(&team.home, json)),
     }
 }

@@ -42,6 +42,11 @@ pub fn finish_work(
     mut observer: impl Observer,
 ) -> Result<Code> {
     ui::note(&format!("Team {}: {}", session.team.name(), session.terms()));
+    // Such a task would stay pending, and this command would never end.
+    for task in session.state.work() {
+        let agent = &session.state.agents[&session.state.tasks[task].spec.agent].spec;
+        agent.job.is_none().then(|| session.routes.of(agent, &session.settings)).transpose()?;
+    }
     session.is_attended = approvals::has_terminal();
     let (was_open, earlier_tasks, check) =
         (session.state.open.clone(), session.state.tasks.len(), session.settings.check.clone());
@@ -139,11 +144,10 @@ fn team_cost(state: &State) -> Option<f64> {
 }
 
 fn summary(state: &State) -> String {
-    let counts =
-        [Status::Completed, Status::Failed, Status::Killed, Status::Pending].into_iter().filter_map(|status| {
-            let count = since_prompt(state).filter(|task| task.status() == status).count();
-            (count > 0).then(|| format!("{count} {status}, "))
-        });
+    let counts = Status::ALL.into_iter().filter_map(|status| {
+        let count = since_prompt(state).filter(|task| task.status() == status).count();
+        (count > 0).then(|| format!("{count} {status}, "))
+    });
     format!("Tasks: {}{}", counts.collect::<String>(), figures::spend(state.account.spent.tokens, team_cost(state)))
 }
 

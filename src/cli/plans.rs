@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::args::Hosting;
 use super::{Code, approvals};
 use crate::client::{Feed, Hosted, Inherit, News, Session, Team, anchor_script, workspace};
-use crate::config::{self, Config, Definitions, Options, Settings};
+use crate::config::{self, Config, Definitions, Settings};
 use crate::coordinator::State;
 use crate::gateway::Routes;
-use crate::protocol::{Entry, Job, Notification, Refusal, Request, Spawn, TaskId, TaskKind, text};
+use crate::protocol::{Entry, Isolation, Job, Notification, Refusal, Request, Spawn, TaskId, TaskKind, text};
 use crate::store::{self, create_private};
 use crate::ui;
 use crate::workflow::Plan;
@@ -33,7 +33,7 @@ impl Venue {
         let (team, has_own_budget) = (team.clone(), options.max_tokens.is_some() || options.max_cost.is_some());
         if team.running()?.is_none() {
             let mut session =
-                Session::open(team.clone(), workspace.clone(), &hosting.choices(), Inherit::Budgets, false)?;
+                Session::open(team.clone(), workspace.clone(), &hosting.choices(), Inherit::AsNeeded, false)?;
             session.is_attended = approvals::has_terminal();
             let (settings, definitions, routes) =
                 (session.settings.clone(), session.definitions.clone(), Routes::new(session.routes.catalog().clone()));
@@ -47,22 +47,7 @@ impl Venue {
                 has_own_budget,
             });
         }
-        let (file, mut wanted) = (team.file()?, team.file()?.settings);
-        wanted.apply(&Options { model: None, ..options.clone() });
-        if file.workspace != workspace {
-            bail!(Refusal::Mistake(format!(
-                "team {} belongs to {}; name another with --team",
-                team.name(),
-                file.workspace.display()
-            )));
-        }
-        // A limit that was asked for is never dropped in silence.
-        if wanted != file.settings {
-            bail!(Refusal::Mistake(format!(
-                "team {} is up with other settings, and only --model can differ; stop it, or name another with --team",
-                team.name()
-            )));
-        }
+        let wanted = team.settings_if_like(&workspace, options)?;
         let catalog = Config::load(&team.home, &workspace, config::environment(), hosting.trust)?.catalog;
         let definitions = Definitions::load(&workspace, std::env::home_dir().as_deref(), &catalog);
         let model = options.model.clone().map(|model| anchor_script(model, &workspace));
@@ -78,15 +63,23 @@ impl Venue {
     }
 
     /// The full name of the model that an agent would get, if it can be used.
-    pub fn check_agent(&mut self, kind: Option<&str>, model: Option<&str>) -> Result<String, Refusal> {
+    pub fn check_agent(
+        &mut self,
+        kind: Option<&str>,
+        model: Option<&str>,
+        isolation: Option<Isolation>,
+    ) -> Result<String, Refusal> {
         let of_type =
             kind.map(|kind| self.definitions.get(kind)).transpose()?.and_then(|definition| definition.model.as_deref());
         let wanted = model.or(self.model.as_deref()).or(of_type);
         let model = wanted
             .map(|wanted| self.routes.catalog().full_name(wanted, self.settings.model.as_deref()))
             .or(self.settings.model.clone());
+        if isolation == Some(Isolation::Remote) {
+            self.settings.nats.as_ref().ok_or_else(|| Refusal::mistake("isolation: remote needs --nats URL"))?;
+            self.routes.afar(model.as_deref(), &self.settings)?;
         // A team that is up has keys of its own.
-        if self.session.is_some() || model.is_none() {
+        } else if self.session.is_some() || model.is_none() {
             self.routes.check(&Settings { model: model.clone(), ..self.settings.clone() })?;
         }
         Ok(model.unwrap_or_default())

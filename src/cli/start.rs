@@ -8,14 +8,15 @@ use anyhow::{Result, bail};
 
 use super::args::{Resume, Start};
 use super::outcome::{self, Subject};
-use super::{Code, approvals, chat, steer, text_or_stdin};
-use crate::client::{Inherit, Session, Team, log_file};
-use crate::coordinator::{Observer, State, Until};
+use super::{Code, approvals, steer, text_or_stdin};
+use crate::client::{Feed, Hosted, Inherit, Session, Team, log_file};
+use crate::config::{self, Config};
+use crate::coordinator::{Observer, Snapshot, State, Until};
 use crate::os::process::{self, Detached, Starting, StopSignal};
 use crate::protocol::{AgentSpec, Entry, Event, Name, Reason, Refusal, Request, Response, Role, Status, text};
 use crate::ui::{self, Progress};
 
-pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fresh, run }: Start) -> Result<Code> {
+pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fresh, mut run }: Start) -> Result<Code> {
     let prompt = prompt.map(text_or_stdin).transpose()?;
     let serves = detach || prompt.is_none();
     if serves && (run.json || run.check.is_some()) {
@@ -26,12 +27,16 @@ pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fre
         Some(Detached::Child(starting)) => Some(starting),
         None => None,
     };
+    let has_screen = std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb");
+    let chats = prompt.is_none() && !detach && std::io::stdin().is_terminal() && has_screen;
+    if chats && !run.hosting.trust && team.running()?.is_none() {
+        run.hosting.trust = is_trusted_on_asking(&team, &workspace)?;
+    }
     let inherit = if prompt.is_some() { Inherit::Nothing } else { Inherit::AsNeeded };
     let mut session = Session::open(team.clone(), workspace, &run.choices(), inherit, fresh)?;
     let was_asked_for = run.hosting.options.model.is_some() || run.hosting.options.max_cost.is_some();
     match session.routes.check(&session.settings) {
-        // Unfinished tasks would all fail at their first call.
-        Err(refusal) if prompt.is_some() || was_asked_for || needs_a_model(&session.state) => {
+        Err(refusal) if prompt.is_some() || was_asked_for => {
             return Err(refusal.into());
         }
         Err(refusal) => ui::warn(refusal),
@@ -49,14 +54,30 @@ pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fre
         return outcome::finish_work(session, teammates, opening, Subject::Lead, run.json, Attendant::new(&team)?);
     }
 
-    let chats = !detach && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-    let mut host =
-        Host { progress: Progress::start(team.name())?, team: team.clone(), terms: session.terms(), starting, chats };
-    let leave = async { if chats { chat::converse(team.clone()).await } else { pending().await } };
-    let ended = session.run(teammates, opening, Until::Stopped, &mut host, leave)?;
-    drop(host);
-    ui::note(&outcome::farewell(&team, &ended.finished.state));
-    Ok(if ended.finished.signal == Some(StopSignal::Interrupt) { Code::Interrupted } else { Code::Done })
+    let terms = session.terms();
+    let signal = if chats {
+        let mut hosted = Hosted::start(session, teammates)?;
+        let (state, feed) = Feed::open(&team)?;
+        ui::print(&welcome(&team, &terms, &state, true))?;
+        ui::chat::converse(&team, state, feed)?;
+        hosted.stop()?
+    } else {
+        let mut host = Host { progress: Progress::start(team.name())?, team: team.clone(), terms, starting };
+        session.run(teammates, opening, Until::Stopped, &mut host, pending())?.finished.signal
+    };
+    ui::note(&outcome::farewell(&team, &Snapshot::read(&team.dir)?.state));
+    Ok(if signal == Some(StopSignal::Interrupt) { Code::Interrupted } else { Code::Done })
+}
+
+fn is_trusted_on_asking(team: &Team, workspace: &std::path::Path) -> Result<bool> {
+    let untrusted = Config::load(&team.home, workspace, config::environment(), false)?.untrusted;
+    if untrusted.is_empty() {
+        return Ok(false);
+    }
+    untrusted.iter().for_each(|(path, what)| ui::note(&format!("{} sets {what}.", path.display())));
+    ui::note("That can run commands or widen permissions. If you have read it, trust it? y/N");
+    let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
 pub fn resume(team: Team, Resume { agent, run }: Resume) -> Result<Code> {
@@ -69,7 +90,8 @@ pub fn resume(team: Team, Resume { agent, run }: Resume) -> Result<Code> {
         if !run.hosting.options.are_only_budgets() || run.check.is_some() || run.json {
             ui::warn("the team is running, so only --max-tokens, --max-cost and --max-tasks have any effect");
         }
-        return steer::wait(&team, task.into());
+        let ended = steer::notification(&team, task.into())?;
+        return ui::print(&ended.to_string()).map(|()| Code::of(&ended)).map_err(Into::into);
     }
     if !workspace.is_dir() {
         bail!(Refusal::Failed(format!("the team's workspace, {}, is gone; put it back first", workspace.display())));
@@ -120,7 +142,10 @@ fn defined(agent: AgentSpec, session: &Session) -> Result<AgentSpec, Refusal> {
 }
 
 fn needs_a_model(state: &State) -> bool {
-    state.work().any(|task| state.agents[&state.tasks[task].spec.agent].spec.job.is_none())
+    state
+        .work()
+        .map(|task| &state.agents[&state.tasks[task].spec.agent].spec)
+        .any(|agent| agent.job.is_none() && !agent.is_remote())
 }
 
 /// Watches over a team until its work is done.
@@ -148,7 +173,6 @@ struct Host {
     team: Team,
     terms: String,
     starting: Option<Starting>,
-    chats: bool,
 }
 
 impl Observer for Host {
@@ -164,7 +188,7 @@ impl Observer for Host {
     }
 
     fn ready(&mut self, state: &State) -> Result<()> {
-        ui::print(&welcome(&self.team, &self.terms, state, self.chats)).unwrap_or_else(ui::warn);
+        ui::print(&welcome(&self.team, &self.terms, state, false)).unwrap_or_else(ui::warn);
         if let Some(starting) = self.starting.take() {
             starting.ready(&log_file(&self.team)?)?;
         }
@@ -174,7 +198,7 @@ impl Observer for Host {
 
 fn welcome(team: &Team, terms: &str, state: &State, chats: bool) -> String {
     const SHOWN: usize = 10;
-    let live: Vec<_> = state.agents.iter().filter_map(|(name, agent)| Some((name, agent.pid?))).collect();
+    let live: Vec<_> = state.agents.iter().filter_map(|(name, agent)| Some((name, agent.local_pid()?))).collect();
     let mut lines = vec![format!("Team {} is up (coordinator pid {}): {terms}", team.name(), std::process::id())];
     lines.extend(live.iter().take(SHOWN).map(|(name, pid)| format!("  pid {pid:<8}{}", name.at(team.name()))));
     lines.extend(live.len().checked_sub(SHOWN + 1).map(|more| format!("  and {} more", more + 1)));

@@ -61,13 +61,17 @@ pub fn spawn(team: &Team, args::Spawn { prompt, name, model, bash, kind }: args:
     Ok(Code::Done)
 }
 
-pub fn wait(team: &Team, target: Address) -> Result<Code> {
+pub fn notification(team: &Team, target: Address) -> Result<Notification> {
     team.file()?;
-    let notification = match team.ask(Request::Wait(target.clone()), None)? {
-        Some(Response::Ended(notification)) => Notification::clone(&notification),
-        Some(_) => return Err(Refusal::unexpected().into()),
-        None => stored_notification(team, &target)?,
-    };
+    match team.ask(Request::Wait(target.clone()), None)? {
+        Some(Response::Ended(notification)) => Ok(Notification::clone(&notification)),
+        Some(_) => Err(Refusal::unexpected().into()),
+        None => stored_notification(team, &target),
+    }
+}
+
+pub fn wait(team: &Team, target: Address) -> Result<Code> {
+    let notification = notification(team, target)?;
     ui::print(&notification.to_string())?;
     Ok(if notification.status == Status::Completed { Code::Done } else { Code::Failed })
 }
@@ -138,6 +142,6 @@ pub fn delete(team: &Team) -> Result<()> {
     team.file()?;
     let _lock = team.lock()?;
     tree::sweep(&[tree::mark(team.dir.root(), None)]);
-    runtime()?.block_on(team.retire_worktrees())?;
+    runtime()?.block_on(team.retire())?;
     crate::store::remove_tree(team.dir.root()).with_context(|| format!("cannot delete {}", team.dir.root().display()))
 }

@@ -28,7 +28,7 @@ pub fn run(team: &Team, RunWorkflow { file, mut inputs, fresh, hosting }: RunWor
     for node in workflow.nodes.iter().filter(|node| node.step.run.is_none()) {
         let [kind, model] = [&node.step.agent, &node.step.model].map(|word| word.as_ref().map(|word| &*word.value));
         venue
-            .check_agent(kind, model)
+            .check_agent(kind, model, node.step.isolation)
             .map_err(|refusal| workflow.mistake(node.line, format!("{}: {refusal}", node.name)))?;
     }
     let speakers = workflow.nodes.iter().flat_map(|node| node.step.chat.iter().flatten());

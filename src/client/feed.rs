@@ -30,7 +30,11 @@ impl Feed {
             return Err(team.is_down());
         };
         let mut state = State::default();
-        Reader::new(team.dir.journal()).read_up_to(journal_bytes, |entry| state.apply(&entry))?;
+        Reader::new(team.dir.journal()).read_lines(|line| {
+            if line.offset < journal_bytes {
+                state.apply(&line.value);
+            }
+        })?;
         Ok((state, feed))
     }
 

@@ -9,5 +9,5 @@ mod team;
 pub use feed::{Feed, News};
 pub use hosted::Hosted;
 pub use post::post;
-pub use session::{Choices, Ended, Inherit, Session, anchor_script, log_file};
+pub use session::{Choices, Ended, Inherit, Session, anchor_script, choose_model, log_file};
 pub use team::{Team, workspace};

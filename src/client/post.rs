@@ -32,9 +32,16 @@ pub fn post(team: Team, to: Address, text: String) -> Result<Receipt> {
         _ => team,
     };
     team.file()?;
-    match team.ask(Request::Post { id, from, to: to.clone(), text }, Some(PATIENCE)) {
+    let request = Request::Post { id, from, to: to.clone(), text };
+    // It goes into the journal, which only a coordinator writes.
+    let is_bridged = matches!(to, Address::Bridge(_));
+    match if is_bridged {
+        super::Session::ask_even_if_down(&team, request).map(Some)
+    } else {
+        team.ask(request, Some(PATIENCE))
+    } {
         Ok(Some(Response::Sent(receipt))) => Ok(receipt),
-        Err(error) if error.is::<crate::protocol::Refusal>() => Err(error),
+        Err(error) if is_bridged || error.is::<crate::protocol::Refusal>() => Err(error),
         _ => append(&team, &to, &message),
     }
 }

@@ -32,7 +32,6 @@ pub struct Choices {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Inherit {
     Nothing,
-    Budgets,
     /// Only a new prompt renews a budget; and unfinished work goes on as it was begun.
     AsNeeded,
     Everything,
@@ -94,22 +93,21 @@ impl Session {
         let earlier = stored.map(|stored| stored.settings);
         let mut settings = match (earlier.clone(), inherit) {
             (None, _) | (_, Inherit::Nothing) => configured,
-            (Some(earlier), _) if inherit == Inherit::Budgets || inherit == Inherit::AsNeeded && !state.has_work() => {
-                Settings {
-                    max_tokens: earlier.max_tokens.or(configured.max_tokens),
-                    max_cost: earlier.max_cost.or(configured.max_cost),
-                    ..configured
-                }
-            }
+            (Some(earlier), Inherit::AsNeeded) if !state.has_work() => Settings {
+                max_tokens: earlier.max_tokens.or(configured.max_tokens),
+                max_cost: earlier.max_cost.or(configured.max_cost),
+                max_tasks: if state.tasks_by_agents >= earlier.max_tasks {
+                    earlier.max_tasks
+                } else {
+                    configured.max_tasks
+                },
+                ..configured
+            },
             (Some(earlier), _) => Settings { model: earlier.model.or(configured.model), ..earlier },
         };
         settings.apply(&run.options);
         settings.check = run.check.clone().or(settings.check);
-        settings
-            .allow_write
-            .iter_mut()
-            .chain(&mut settings.mcp_config)
-            .for_each(|path| *path = resolve(&workspace, &*path));
+        settings.anchor(|path| resolve(&workspace, path));
         if let Some(missing) = run.options.allow_write.iter().find(|path| !resolve(&workspace, path).exists()) {
             bail!(Refusal::Mistake(format!("--allow-write: {} does not exist; make it first", missing.display())));
         }
@@ -160,9 +158,9 @@ impl Session {
 
     /// Moves the team's files to the archive, if it has any.
     pub fn set_history_aside(&mut self) -> Result<()> {
-        if self.team.dir.team_file().exists() {
+        if self.team.dir.team_file().exists() || self.team.dir.journal().exists() {
             tree::sweep(&[tree::mark(self.team.dir.root(), None)]);
-            self.runtime.block_on(self.team.retire_worktrees())?;
+            self.runtime.block_on(self.team.retire())?;
             let archive = self.team.home.archive(&self.team.dir, os::wall_clock())?;
             self.lock = self.team.lock()?;
             output::note(&format!("The team's history is now in {}", archive.display()));
@@ -233,7 +231,7 @@ pub fn log_file(team: &Team) -> Result<File> {
 }
 
 /// The model asked for; else that of the provider whose key is set; else one that Ollama has.
-async fn choose_model(wanted: Option<&str>, catalog: &Catalog, workspace: &Path) -> Option<String> {
+pub async fn choose_model(wanted: Option<&str>, catalog: &Catalog, workspace: &Path) -> Option<String> {
     match wanted.map(|wanted| catalog.full_name(wanted, None)).or_else(|| catalog.keyed_default()) {
         Some(name) => Some(anchor_script(name, workspace)),
         None => Client::default().ollama_model(&catalog.ollama_url()).await.map(|id| format!("ollama/{id}")),

@@ -2,20 +2,20 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::config::Settings;
+use crate::config::{Options, Settings};
 use crate::coordinator::Snapshot;
 use crate::os::lock;
 use crate::os::output;
 use crate::protocol::{Frame, Name, Order, Refusal, Request, Response, Spawn, TaskId, text};
 use crate::store::{Home, TeamDir, TeamFile};
-use crate::workspace::Worktree;
+use crate::workspace::{Worktree, resolve};
 
 /// How long a coordinator may take to listen, or to answer what needs no waiting.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -136,10 +136,13 @@ impl Team {
         }
     }
 
-    /// Before its files go: commits what its worktrees hold, and removes them and the branches that are merged.
-    pub async fn retire_worktrees(&self) -> Result<()> {
-        let workspace = self.file()?.workspace;
+    /// Before its files go: commits what its worktrees hold, and removes them, the branches that are merged and its streams.
+    pub async fn retire(&self) -> Result<()> {
+        if let Err(error) = crate::remote::remove_streams(&self.dir).await {
+            output::warn(format!("the team's streams are left on the NATS server: {error:#}"));
+        }
         for owner in self.dir.worktree_owners()? {
+            let workspace = self.file()?.workspace;
             let retired = Worktree::of(&self.dir, &workspace, &owner).retire().await;
             let advice = || {
                 format!(
@@ -153,6 +156,24 @@ impl Team {
                 .for_each(|branch| output::note(&format!("Kept the branch {branch}, which is not merged.")));
         }
         Ok(())
+    }
+
+    /// The settings of a team that is up, if they are what the options ask for: a limit is never dropped in silence.
+    pub fn settings_if_like(&self, workspace: &Path, options: &Options) -> Result<Settings> {
+        let (file, name) = (self.file()?, self.name());
+        let mut wanted = file.settings.clone();
+        wanted.apply(&Options { model: None, ..options.clone() });
+        wanted.anchor(|path| resolve(workspace, path));
+        let mistake = match () {
+            () if file.workspace != workspace => {
+                format!("team {name} belongs to {}; name another with --team", file.workspace.display())
+            }
+            () if wanted != file.settings => {
+                format!("team {name} is up with other settings; stop it, or name another with --team")
+            }
+            () => return Ok(wanted),
+        };
+        Err(Refusal::Mistake(mistake).into())
     }
 
     pub fn is_down(&self) -> anyhow::Error {

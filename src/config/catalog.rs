@@ -18,8 +18,17 @@ const FAMILIES: [(&str, &str); 4] = [
 const OPENAI_DEFAULT: &str = "openai/gpt-6.1-sol";
 const OPENAI_URL: &str = "https://api.openai.com/v1";
 const BUILT_IN_PROVIDERS: [&str; 4] = ["anthropic", "openai", "ollama", "script"];
-const BUILT_IN_SECRETS: [&str; 5] =
-    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_API_KEY", "GITHUB_TOKEN"];
+const BUILT_IN_SECRETS: [&str; 9] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "OPENAI_API_KEY",
+    "GITHUB_TOKEN",
+    "SWARM_NATS",
+    "NATS_USER",
+    "NATS_PASSWORD",
+    "NATS_TOKEN",
+];
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -35,6 +44,8 @@ pub struct Model {
     pub base_url: String,
     pub key: Option<String>,
     pub key_variable: Option<String>,
+    /// It needs a key, and that variable is not set.
+    pub lacks_key: bool,
     pub headers: Vec<(String, String)>,
     pub context_window: u64,
     pub max_output: u64,
@@ -127,9 +138,7 @@ impl Catalog {
         let key = api_key_env.as_deref().and_then(|variable| self.variable(variable)).map(str::to_owned);
         // A server of one's own that stands in for OpenAI often wants no key.
         let may_lack_key = provider == "openai" && api == Api::OpenaiChat;
-        if let Some(variable) = api_key_env.as_ref().filter(|_| key.is_none() && !may_lack_key) {
-            return Err(Refusal::Mistake(format!("{name} needs a key: set {variable}")));
-        }
+        let lacks_key = api_key_env.is_some() && key.is_none() && !may_lack_key;
         if api != Api::Script && !base_url.starts_with("http://") && !base_url.starts_with("https://") {
             return Err(Refusal::Mistake(format!(
                 "the base URL of {provider}, {base_url:?}, must start with http:// or https://"
@@ -151,11 +160,16 @@ impl Catalog {
             base_url: base_url.trim_end_matches('/').into(),
             key,
             key_variable: api_key_env,
+            lacks_key,
             headers: custom_headers.lines().filter_map(header).collect(),
             context_window: self.context_window(name),
             max_output: facts.max_output.map_or(default_output, |tokens| tokens.get().into()),
             price: price_of(facts, api),
         })
+    }
+
+    pub(super) fn has_price(&self, name: &str) -> bool {
+        self.tables.models.get(name).is_some_and(Facts::has_a_price)
     }
 
     /// Also for a model whose key is not set.

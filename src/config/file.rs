@@ -8,8 +8,8 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::Options;
-use crate::protocol::{Api, Furnishing, Permission, Refusal};
+use super::{Catalog, Options, Settings};
+use crate::protocol::{Api, Furnishing, Refusal};
 use crate::store;
 
 pub const MAX_BYTES: u64 = 1 << 20;
@@ -71,6 +71,11 @@ impl TryFrom<f64> for Amount {
 }
 
 impl Facts {
+    pub fn has_a_price(&self) -> bool {
+        [self.input_price, self.output_price, self.cache_read_price, self.cache_write_price].iter().any(Option::is_some)
+            || self.long_context.is_some()
+    }
+
     pub fn or(self, other: Self) -> Self {
         Self {
             context_window: self.context_window.or(other.context_window),
@@ -118,7 +123,7 @@ impl ConfigFile {
     }
 
     /// Removes what a cloned repository must not decide by itself, and names it.
-    pub fn drop_what_needs_trust(&mut self, granted: Permission) -> Vec<String> {
+    pub fn drop_what_needs_trust(&mut self, users: &Settings, catalog: &Catalog) -> Vec<String> {
         let is_script = |model: &str| model.starts_with("script/");
         let mut dropped: Vec<_> =
             std::mem::take(&mut self.tables.providers).keys().map(|name| format!("[providers.{name}]")).collect();
@@ -128,16 +133,24 @@ impl ConfigFile {
         for options in &mut self.options {
             dropped.extend(options.model.take_if(|model| is_script(model)).map(|_| "model".to_owned()));
             let widening = [
-                ("permission_mode", options.permission_mode.take_if(|mode| *mode > granted).is_some()),
+                ("permission_mode", options.permission_mode.take_if(|mode| *mode > users.permission_mode).is_some()),
                 ("allow_network", options.allow_network.take_if(|allowed| *allowed).is_some()),
                 ("allow_write", !std::mem::take(&mut options.allow_write).is_empty()),
-                ("mcp_config", !std::mem::take(&mut options.mcp_config).is_empty()),
+                ("nats", options.nats.take().is_some()),
+                ("max_cost", options.max_cost.take_if(|max| users.max_cost.is_some_and(|own| *max > own)).is_some()),
+                (
+                    "max_tokens",
+                    options.max_tokens.take_if(|max| users.max_tokens.is_some_and(|own| *max > own)).is_some(),
+                ),
             ];
             dropped.extend(widening.iter().filter(|(_, was_set)| *was_set).map(|(key, _)| key.to_string()));
         }
         dropped.extend(
             self.tables.worktree.as_mut().and_then(|table| table.setup.take()).map(|_| "worktree.setup".into()),
         );
+        // Prices are what --max-cost goes by.
+        let reprices = |name: &String, facts: &mut Facts| catalog.has_price(name) && facts.has_a_price();
+        dropped.extend(self.tables.models.extract_if(.., reprices).map(|(name, _)| format!("[models.\"{name}\"]")));
         dropped.dedup();
         dropped
     }

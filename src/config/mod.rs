@@ -54,8 +54,15 @@ impl Config {
         let mut config = Self { settings, catalog, untrusted: Vec::new(), projects_servers: None, environment };
         ConfigFile::read(&users)?.into_iter().for_each(|file| config.apply(file));
         if let Some(mut file) = ConfigFile::read(&projects)?.filter(|_| projects != users) {
+            // Trust is given to a file's content, which would not cover another file that it names.
+            if file.options.iter().any(|options| !options.mcp_config.is_empty()) {
+                return Err(Refusal::Mistake(format!(
+                    "{}: a project names its servers in .mcp.json, not with mcp_config",
+                    projects.display()
+                )));
+            }
             if !trust::check(home, &projects, &file.fingerprint, trust)? {
-                let ignored = file.drop_what_needs_trust(config.settings.permission_mode);
+                let ignored = file.drop_what_needs_trust(&config.settings, &config.catalog);
                 config.untrusted.extend((!ignored.is_empty()).then(|| (projects, ignored.join(", "))));
             }
             config.apply(file);

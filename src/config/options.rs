@@ -35,6 +35,9 @@ pub struct Options {
     /// A JSON file of MCP servers; repeatable
     #[arg(long, value_name = "FILE")]
     pub mcp_config: Vec<PathBuf>,
+    /// A NATS server with JetStream, which turns on isolation: remote
+    #[arg(long, value_name = "URL")]
+    pub nats: Option<String>,
     /// How deep agents may nest; the lead is at 0 [default: 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=64))]
     pub max_depth: Option<u32>,

@@ -58,6 +58,12 @@ pub fn parse(json: &str, path: &Path, environment: &Environment) -> Result<BTree
     enabled.map(server).collect()
 }
 
+impl Server {
+    pub fn new(transport: Transport) -> Self {
+        Self { transport, startup_timeout: Duration::from_secs(15), call_timeout: Duration::from_secs(600) }
+    }
+}
+
 impl Written {
     fn into_server(self, environment: &Environment) -> Result<Server, String> {
         let expand = |text: &String| expand(text, environment);
@@ -77,12 +83,9 @@ impl Written {
             (None, Some(url)) => Transport::Http { url: expand(url)?, headers: pairs(&self.headers)? },
             _ => return Err("needs either a `command` or a `url`".into()),
         };
-        let seconds = |given: Option<u32>, default| Duration::from_secs(given.unwrap_or(default).into());
-        Ok(Server {
-            transport,
-            startup_timeout: seconds(self.startup_timeout_sec, 15),
-            call_timeout: seconds(self.tool_timeout_sec, 600),
-        })
+        let (usual, seconds) = (Server::new(transport), |given: u32| Duration::from_secs(given.into()));
+        let startup_timeout = self.startup_timeout_sec.map_or(usual.startup_timeout, seconds);
+        Ok(Server { startup_timeout, call_timeout: self.tool_timeout_sec.map_or(usual.call_timeout, seconds), ..usual })
     }
 }
 

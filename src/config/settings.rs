@@ -18,6 +18,7 @@ pub struct Settings {
     pub deny: Vec<Rule>,
     pub mcp_config: Vec<PathBuf>,
     pub worktree: Furnishing,
+    pub nats: Option<String>,
     pub max_depth: u32,
     pub max_turns: u32,
     #[serde(rename = "task_timeout_ms")]
@@ -46,6 +47,7 @@ impl Default for Settings {
             deny: Vec::new(),
             mcp_config: Vec::new(),
             worktree: Furnishing::default(),
+            nats: None,
             max_depth: 3,
             max_turns: 100,
             task_timeout: None,
@@ -93,11 +95,19 @@ impl Settings {
             max_restarts,
             heartbeat_timeout,
             permission_mode,
+            nats,
             allow_network;
             allow_write,
             deny,
             mcp_config
         );
+    }
+
+    /// Makes its paths mean the same from any folder.
+    pub fn anchor(&mut self, resolve: impl Fn(&PathBuf) -> PathBuf) {
+        for paths in [&mut self.allow_write, &mut self.mcp_config] {
+            *paths = paths.iter().map(&resolve).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        }
     }
 
     /// The team's, under an agent's own ceiling.
@@ -107,6 +117,7 @@ impl Settings {
             allow_network: self.allow_network,
             allow_write: self.allow_write.clone(),
             deny: self.deny.clone(),
+            guarded: self.mcp_config.clone(),
         }
     }
 

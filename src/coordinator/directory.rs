@@ -32,7 +32,9 @@ impl State {
             Address::Socket(path) => {
                 self.agents.keys().find(|name| team.socket(name) == *path).cloned().map(Found::Agent)
             }
-            Address::Everyone => return Err(Refusal::mistake("name one agent or task; '*' is only for messages")),
+            Address::Everyone | Address::Bridge(_) => {
+                return Err(Refusal::Mistake(format!("name one agent or task; '{address}' is only for messages")));
+            }
         };
         found.ok_or_else(|| {
             Refusal::Failed(format!(

@@ -6,10 +6,11 @@
 mod directory;
 mod driver;
 mod machine;
+mod overview;
 mod snapshot;
 mod state;
 
 pub use driver::{Finished, Launch, Observer, Until, Unwatched, run};
 pub use machine::Surroundings;
 pub use snapshot::{Row, Snapshot};
-pub use state::{State, Task};
+pub use state::{Agent, State, Task};

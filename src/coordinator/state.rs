@@ -1,13 +1,13 @@
 //! What the journal adds up to. Only [`State::apply`] changes it, live or in a replay.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use crate::protocol::{
     AgentSpec, Delivery, Ending, Entry, Event, Item, ItemStatus, Millis, Name, Notification, Parcel, Question, Reply,
-    Spend, Status, TaskId, TaskKind, TaskSpec,
+    Spend, Status, TaskId, TaskKind, TaskSpec, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +30,8 @@ pub struct State {
     pub board: Vec<Item>,
     /// The item that each tool call has changed.
     pub board_calls: HashMap<String, usize>,
+    /// The ids of the messages to `bridge:` addresses.
+    pub bridged: HashSet<String>,
     last_at: Millis,
 }
 
@@ -43,7 +45,10 @@ pub struct Account {
 pub struct Agent {
     pub spec: AgentSpec,
     pub latest: Option<TaskId>,
+    /// 0 while it is on a node.
     pub pid: Option<u32>,
+    /// The node that it ran on last.
+    pub node: Option<Name>,
     pub tally: Tally,
     /// Given since it last completed a task; its transcript knows which it has taken.
     pub prompts: Vec<Delivery>,
@@ -72,7 +77,9 @@ pub struct Task {
     /// With all the tasks below it.
     pub account: Account,
     worked: Millis,
-    working_since: Option<Millis>,
+    pub(super) working_since: Option<Millis>,
+    /// What it is busy with, and since when.
+    pub(super) activity: Option<(String, Millis)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -108,7 +115,7 @@ impl Task {
     }
 
     fn stop_clock(&mut self, now: Millis) {
-        (self.worked, self.working_since) = (self.duration(now), None);
+        (self.worked, self.working_since, self.activity) = (self.duration(now), None, None);
     }
 }
 
@@ -153,6 +160,7 @@ impl State {
     /// An event about something unknown, whose line must have been damaged, changes nothing.
     pub fn apply(&mut self, Entry { at, event }: &Entry) {
         self.try_apply(*at, event);
+        self.note_activity(*at, event);
         self.last_at = *at;
     }
 
@@ -189,7 +197,10 @@ impl State {
                 self.open.remove(task);
                 self.tasks.get_mut(&parent?)?.children.remove(task);
             }
-            Event::WorkerStarted { agent, pid } => self.agents.get_mut(agent)?.pid = Some(*pid),
+            Event::WorkerStarted { agent, pid, node } => {
+                let agent = self.agents.get_mut(agent)?;
+                (agent.pid, agent.node) = (Some(*pid), node.clone());
+            }
             Event::WorkerExited { agent, restart, .. } => {
                 self.agents.get_mut(agent)?.pid = None;
                 self.questions.retain(|_, question| question.agent != *agent);
@@ -212,6 +223,7 @@ impl State {
             Event::AnswerKept { agent, position, reply } => {
                 self.agents.get_mut(agent)?.kept_answer = Some((*position, reply.clone()))
             }
+            Event::Bridged { id, .. } => drop(self.bridged.insert(id.clone())),
             Event::Asked { question } => drop(self.questions.insert(question.id.clone(), question.clone())),
             Event::Decided { id, .. } => drop(self.questions.shift_remove(id)),
             Event::BoardChanged { item, call } => {
@@ -223,6 +235,25 @@ impl State {
             }
             Event::MailArrived { .. } | Event::Warning { .. } => {}
         }
+        Some(())
+    }
+
+    fn note_activity(&mut self, at: Millis, event: &Event) -> Option<()> {
+        let (agent, activity) = match event {
+            Event::CallStarted { agent, .. } => (agent, Some("waiting for the model".into())),
+            Event::CallAnswered { agent, tools, .. } => {
+                (agent, (!tools.is_empty()).then(|| text::preview(&tools.join(", "), 200)))
+            }
+            Event::CallFailed { agent, error, retry_in_ms, .. } => {
+                (agent, retry_in_ms.map(|_| format!("retrying: {error}")))
+            }
+            Event::WorkerExited { agent, death: Some(exit), restart: true } => {
+                (agent, Some(format!("restarted: it {exit}")))
+            }
+            _ => return None,
+        };
+        let task = self.unfinished_task(agent)?.spec.id;
+        self.tasks[&task].activity = activity.map(|activity| (activity, at));
         Some(())
     }
 
@@ -243,11 +274,12 @@ impl State {
     }
 
     pub fn add_agent(&mut self, spec: AgentSpec) {
-        let (latest, pid, tally, prompts, kept_answer, in_flight) = Default::default();
+        let (latest, pid, node, tally, prompts, kept_answer, in_flight) = Default::default();
         self.agents.entry(spec.name.clone()).or_insert(Agent {
             spec,
             latest,
             pid,
+            node,
             tally,
             prompts,
             kept_answer,
@@ -261,6 +293,7 @@ impl State {
         }
         // An agent has one task at a time, so the end of the last one was on a damaged line.
         if let Some(lost) = self.unfinished_task(&spec.agent).map(|task| (task.spec.id, task.spec.parent)) {
+            self.end_task(&Arc::new(Notification::lost(lost.0)), self.last_at);
             self.open.remove(&lost.0);
             lost.1.and_then(|parent| self.tasks.get_mut(&parent)).map(|parent| parent.children.remove(&lost.0));
         }
@@ -272,10 +305,13 @@ impl State {
         self.open.insert(spec.id);
         self.by_call.extend(spec.call.clone().map(|call| (call, spec.id)));
         self.tasks_by_agents += u32::from(spec.by_agent);
-        let (children, tally, account, worked, working_since) = Default::default();
+        let (children, tally, account, worked, working_since, activity) = Default::default();
         let spec = TaskSpec { parent, ..spec.clone() };
         let id = spec.id;
-        self.tasks.insert(id, Task { spec, phase: Phase::Pending, children, tally, account, worked, working_since });
+        self.tasks.insert(
+            id,
+            Task { spec, phase: Phase::Pending, children, tally, account, worked, working_since, activity },
+        );
         self.add_prompt(id, prompt?)
     }
 

@@ -50,16 +50,12 @@ impl Call {
         let tools = || conversation.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>();
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let prefix = is_long.then(|| hasher.hash_one((&route.target.name, &conversation.system, tools())));
-        Self {
-            agent: agent.name.clone(),
-            route,
-            estimate: ledger::estimate(draft.size(), last),
-            draft,
-            attempt: 0,
-            failures: 0,
-            not_before: 0,
-            prefix,
-        }
+        Self { prefix, ..Self::of(agent, route, draft, last) }
+    }
+
+    pub fn of(agent: &AgentSpec, route: Arc<Route>, draft: Draft, last: Option<Measured>) -> Self {
+        let estimate = ledger::estimate(draft.size(), last);
+        Self { agent: agent.name.clone(), route, estimate, draft, attempt: 0, failures: 0, not_before: 0, prefix: None }
     }
 
     /// The output cap when no budget is in the way.

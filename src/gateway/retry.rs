@@ -12,12 +12,13 @@ const LONGEST_WAIT: Millis = 30_000;
 #[derive(Default)]
 pub struct Health {
     has_answered: bool,
-    throttled_since: Option<Millis>,
+    /// When a run of 429s began, and when the last of its waits ends.
+    throttled: Option<(Millis, Millis)>,
 }
 
 impl Health {
     pub fn answered(&mut self) {
-        *self = Self { has_answered: true, throttled_since: None };
+        *self = Self { has_answered: true, throttled: None };
     }
 
     /// `None` gives the call up. `failures` counts this one, unless it was a 429.
@@ -37,7 +38,9 @@ impl Health {
             Fault::Unavailable | Fault::Cut => 7,
         };
         let (waited, backoff) = if error.fault == Fault::Throttled {
-            let waited = now - *self.throttled_since.get_or_insert(now);
+            // A run that nobody has tried to carry on for a while is over.
+            self.throttled.take_if(|(_, until)| now > *until + 2 * LONGEST_WAIT);
+            let waited = now - self.throttled.get_or_insert((now, now)).0;
             (waited, waited.max(2 * FIRST_WAIT))
         } else {
             (0, FIRST_WAIT << failures.saturating_sub(1).min(16))
@@ -46,6 +49,10 @@ impl Health {
             Some(asked) => asked.max(10) + dice.u64(..=asked / 20),
             None => backoff.min(LONGEST_WAIT) * dice.u64(50..=100) / 100,
         };
-        (failures < allowed && waited + wait < THROTTLE_PATIENCE).then_some(wait)
+        let wait = (failures < allowed && waited + wait < THROTTLE_PATIENCE).then_some(wait);
+        if let (Some((_, until)), Some(wait)) = (&mut self.throttled, wait) {
+            *until = (now + wait).max(*until);
+        }
+        wait
     }
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use crate::config::{Catalog, Model, NO_MODEL, Price, Settings};
 use crate::model::{Script, Target};
-use crate::protocol::{Api, Refusal};
+use crate::protocol::{AgentSpec, Api, Refusal};
 
 pub struct Route {
     pub target: Target,
     pub provider: String,
     pub max_output: u64,
     pub price: Option<Price>,
+    lacks_key: bool,
 }
 
 pub struct Routes {
@@ -30,6 +31,23 @@ impl Routes {
 
     /// The route to a model by its full name, or with `None` to the team's.
     pub fn to(&mut self, model: Option<&str>, settings: &Settings) -> Result<Arc<Route>, Refusal> {
+        let route = self.afar(model, settings)?;
+        match route.target.key_variable.as_ref().filter(|_| route.lacks_key) {
+            Some(variable) => Err(Refusal::Mistake(format!("{} needs a key: set {variable}", route.target.name))),
+            None => Ok(route),
+        }
+    }
+
+    pub fn of(&mut self, agent: &AgentSpec, settings: &Settings) -> Result<Arc<Route>, Refusal> {
+        if agent.is_remote() {
+            self.afar(agent.model.as_deref(), settings)
+        } else {
+            self.to(agent.model.as_deref(), settings)
+        }
+    }
+
+    /// For calls that a node makes, with a key of its own.
+    pub fn afar(&mut self, model: Option<&str>, settings: &Settings) -> Result<Arc<Route>, Refusal> {
         let name = model.or(settings.model.as_deref()).ok_or_else(|| Refusal::mistake(NO_MODEL))?;
         let route = match self.known.get(name) {
             Some(route) => route.clone(),
@@ -56,7 +74,8 @@ impl Routes {
 }
 
 fn route_to(name: &str, model: Model) -> Route {
-    let Model { provider, id, api, base_url, key, key_variable, headers, context_window, max_output, price } = model;
+    let Model { provider, id, api, base_url, key, key_variable, lacks_key, headers, context_window, max_output, price } =
+        model;
     let target = Target { name: name.to_owned(), id, api, base_url, key, key_variable, headers, context_window };
-    Route { target, provider, max_output, price }
+    Route { target, provider, max_output, price, lacks_key }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::protocol::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Fault {
     /// The service wants fewer calls.
     Throttled,
@@ -23,7 +23,7 @@ pub enum Fault {
     Fatal,
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{message}")]
 pub struct ModelError {
     pub fault: Fault,

@@ -40,6 +40,7 @@ pub struct Target {
 pub struct Draft {
     json: Bytes,
     offered_tools: Vec<String>,
+    size: u64,
 }
 
 impl Draft {
@@ -60,7 +61,13 @@ impl Draft {
             _ => {}
         }
         let offered_tools = conversation.tools.iter().map(|tool| tool.name.clone()).collect();
-        Self { json: body.to_string().into(), offered_tools }
+        let json = Bytes::from(body.to_string());
+        Self { size: json.len() as u64 + 80, json, offered_tools }
+    }
+
+    /// Stands for a request that a node holds, and is never sent itself.
+    pub fn afar(size: u64) -> Self {
+        Self { json: Bytes::new(), offered_tools: Vec::new(), size }
     }
 
     pub fn offers_tools(&self) -> bool {
@@ -69,7 +76,7 @@ impl Draft {
 
     /// An upper bound on the size of the request as sent.
     pub fn size(&self) -> u64 {
-        self.json.len() as u64 + 80
+        self.size
     }
 
     fn with_cap(&self, target: &Target, cap: u64) -> Vec<u8> {

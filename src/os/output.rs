@@ -29,3 +29,10 @@ pub fn note(line: &str) {
 pub fn warn(what: impl std::fmt::Display) {
     note(&format!("swarm: warning: {what}"));
 }
+
+/// Waits so long, unless whoever reads standard output leaves first; says whether they did.
+pub fn has_no_reader(patience: std::time::Duration) -> bool {
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+    let (out, patience) = (io::stdout(), patience.try_into().unwrap_or(PollTimeout::MAX));
+    poll(&mut [PollFd::new(std::os::fd::AsFd::as_fd(&out), PollFlags::empty())], patience).is_ok_and(|ready| ready > 0)
+}

@@ -73,6 +73,17 @@ pub fn stop_signal() -> io::Result<impl Future<Output = StopSignal>> {
     })
 }
 
+/// For a program with no runtime of its own.
+pub fn on_stop_signal(act: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let signal = runtime.block_on(async { stop_signal() })?;
+    std::thread::Builder::new().spawn(move || {
+        runtime.block_on(signal);
+        act();
+    })?;
+    Ok(())
+}
+
 #[allow(unsafe_code)]
 fn is_ignored(signal: Signal) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.

@@ -62,17 +62,20 @@ fn family(root: u32) -> Vec<u32> {
     found
 }
 
-/// The bytes that a process and all below it use, if that is more than `limit`.
-pub fn memory_above(root: u32, limit: u64) -> Option<u64> {
-    let family = family(root);
-    let total = |file: &str, fields: &[&str]| -> u64 {
-        let texts = family.iter().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/{file}")).ok());
-        texts.map(|text| kibibytes(&text, fields) * 1024).sum()
-    };
+/// The bytes that these processes and all below them use, if that is more than `limit`.
+pub fn memory_above(roots: &[u32], limit: u64) -> Option<u64> {
     // The first figure is cheap, but counts shared pages once for each process.
-    (total("status", &["RssAnon", "RssShmem", "VmSwap"]) > limit)
-        .then(|| total("smaps_rollup", &["Pss_Anon", "Pss_Shmem", "SwapPss"]))
-        .filter(|bytes| *bytes > limit)
+    let at_most: u64 = roots.iter().map(|root| total(*root, "status", &["RssAnon", "RssShmem", "VmSwap"])).sum();
+    (at_most > limit).then(|| roots.iter().copied().map(memory).sum()).filter(|bytes| *bytes > limit)
+}
+
+pub fn memory(root: u32) -> u64 {
+    total(root, "smaps_rollup", &["Pss_Anon", "Pss_Shmem", "SwapPss"])
+}
+
+fn total(root: u32, file: &str, fields: &[&str]) -> u64 {
+    let texts = family(root).into_iter().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/{file}")).ok());
+    texts.map(|text| kibibytes(&text, fields) * 1024).sum()
 }
 
 fn kibibytes(table: &str, fields: &[&str]) -> u64 {

@@ -17,10 +17,14 @@ pub enum Address {
     Everyone,
     /// `uds:/path` or `/path`
     Socket(PathBuf),
+    /// `bridge:NAME`: attached editors, and `swarm events`.
+    Bridge(Name),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{0:?} is not an address: use an agent's name, name@team, a task id, '*' or the path of an agent's socket")]
+#[error(
+    "{0:?} is not an address: use an agent's name, name@team, a task id, '*', bridge:NAME or the path of an agent's socket"
+)]
 pub struct BadAddress(String);
 
 impl FromStr for Address {
@@ -35,6 +39,9 @@ impl FromStr for Address {
             return Ok(Self::Everyone);
         }
         let parse = |part: &str| part.parse::<Name>().map_err(|_| BadAddress(text::preview(word, 80)));
+        if let Some(name) = word.strip_prefix("bridge:") {
+            return parse(name).map(Self::Bridge);
+        }
         let (name, team) = word.split_once('@').map_or((word, None), |(name, team)| (name, Some(team)));
         Ok(Self::Agent { name: parse(name)?.without_alias(), team: team.map(parse).transpose()? })
     }
@@ -45,6 +52,7 @@ impl fmt::Display for Address {
         match self {
             Self::Agent { name, team: None } => write!(f, "{name}"),
             Self::Agent { name, team: Some(team) } => write!(f, "{name}@{team}"),
+            Self::Bridge(name) => write!(f, "bridge:{name}"),
             Self::Everyone => f.write_str("*"),
             Self::Socket(path) => write!(f, "uds:{}", path.display()),
         }

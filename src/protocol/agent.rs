@@ -160,7 +160,7 @@ impl AgentSpec {
     /// Takes on a profile, but never more permission than it has.
     pub fn with(self, profile: Profile) -> Self {
         let permission = self.profile.permission.into_iter().chain(profile.permission).min();
-        let own = (profile.isolation == Some(Isolation::Worktree)).then(|| self.name.clone());
+        let own = profile.isolation.is_some_and(Isolation::has_branch).then(|| self.name.clone());
         Self { checkout: own.or(self.checkout), profile: Profile { permission, ..profile }, ..self }
     }
 
@@ -169,8 +169,13 @@ impl AgentSpec {
             (Some(job), _) => job.kind(),
             _ if self.kind == Self::DREAM => TaskKind::Dream,
             (_, Some(Isolation::InProcess)) => TaskKind::InProcessTeammate,
+            (_, Some(Isolation::Remote)) => TaskKind::RemoteAgent,
             _ => TaskKind::LocalAgent,
         }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.profile.isolation == Some(Isolation::Remote)
     }
 
     pub fn takes_mail(&self) -> bool {

@@ -53,7 +53,10 @@ pub enum Event {
     },
     WorkerStarted {
         agent: Name,
+        /// 0 on a node.
         pid: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        node: Option<Name>,
     },
     /// `death` is `None` when the coordinator ended the process.
     WorkerExited {
@@ -95,6 +98,13 @@ pub enum Event {
         to: Name,
         preview: String,
     },
+    /// A message to `bridge:NAME`.
+    Bridged {
+        id: String,
+        from: String,
+        to: Name,
+        text: String,
+    },
     Asked {
         question: Question,
     },
@@ -122,6 +132,8 @@ pub enum Exit {
     /// It stopped answering, and the coordinator ended it.
     Hung,
     NotStarted(String),
+    /// Its node gave it up, for this reason.
+    Lost(String),
 }
 
 impl Exit {
@@ -137,6 +149,7 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(f, "exited with status {code}"),
             Self::Signal(name) => write!(f, "died of {name}"),
             Self::Hung => f.write_str("stopped answering"),
+            Self::Lost(why) => write!(f, "was lost: {why}"),
             Self::NotStarted(why) => write!(f, "could not be started: {why}"),
         }
     }

@@ -34,6 +34,27 @@ pub struct Changes {
 }
 
 impl Notification {
+    /// For a task whose end was on a damaged line of the journal.
+    pub fn lost(task_id: TaskId) -> Self {
+        let (agent_id, result, total_tokens, tool_uses, duration_ms, restarts, changes, check) = Default::default();
+        let (status, reason, summary) =
+            (Status::Failed, Some(Reason::Crashed), "the record of how it ended is damaged".into());
+        Self {
+            task_id,
+            agent_id,
+            status,
+            reason,
+            summary,
+            result,
+            total_tokens,
+            tool_uses,
+            duration_ms,
+            restarts,
+            changes,
+            check,
+        }
+    }
+
     /// The XML, with the result cut to about `room` bytes.
     pub fn shortened(&self, room: usize) -> String {
         let rest = format!("TaskOutput with task_id {} gives all of it", self.task_id);

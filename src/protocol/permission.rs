@@ -31,6 +31,8 @@ pub struct Policy {
     pub allow_network: bool,
     pub allow_write: Vec<PathBuf>,
     pub deny: Vec<Rule>,
+    /// Files that name programs to run outside the sandbox.
+    pub guarded: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -41,6 +43,14 @@ pub enum Isolation {
     /// Inside the coordinator: cheapest, and without fault isolation
     #[value(name = "in_process", alias = "in-process")]
     InProcess,
+    /// On a machine that runs `swarm node`, and on a branch of its own
+    Remote,
+}
+
+impl Isolation {
+    pub fn has_branch(self) -> bool {
+        self != Self::InProcess
+    }
 }
 
 /// `[worktree]` in the settings: how to bring in what git does not.

@@ -17,6 +17,7 @@ const KIND_PREFIXES: &[u8] = b"abrtwmd";
 pub enum TaskKind {
     LocalAgent = b'a',
     LocalBash = b'b',
+    RemoteAgent = b'r',
     InProcessTeammate = b't',
     LocalWorkflow = b'w',
     MonitorMcp = b'm',
@@ -149,6 +150,8 @@ impl Ending {
 }
 
 impl Status {
+    pub const ALL: [Self; 5] = [Self::Running, Self::Pending, Self::Completed, Self::Failed, Self::Killed];
+
     /// The status of a task that has ended.
     pub fn after(reason: Option<Reason>) -> Self {
         match reason {

@@ -112,6 +112,15 @@ impl FromStr for Rule {
             None => (written.trim(), None),
         };
         let pattern = pattern.filter(|pattern| !matches!(*pattern, "" | "*")).map(str::to_owned);
+        if pattern
+            .as_ref()
+            .is_some_and(|pattern| pattern.find(')').is_some_and(|close| !pattern[..close].contains('(')))
+        {
+            return Err("write one rule at a time".into());
+        }
+        if Tool::named(name) == Some(Tool::WebFetch) && pattern.as_ref().is_some_and(|pattern| pattern.contains('/')) {
+            return Err("name a host, as in WebFetch(domain:example.com)".into());
+        }
         match Tool::named(name) {
             Some(
                 Tool::Read
@@ -184,7 +193,11 @@ mod tests {
 
     #[test]
     fn a_rule_that_could_never_match_is_refused() {
-        assert!(["Bsh(rm:*)", "Bash(rm", "Merge(x)", "mcp__a(x)", ""].iter().all(|bad| bad.parse::<Rule>().is_err()));
+        assert!(
+            ["Bsh(rm:*)", "Bash(rm", "Merge(x)", "mcp__a(x)", "", "Bash(rm:*),Bash(ls)", "WebFetch(https://a.b/*)"]
+                .iter()
+                .all(|bad| bad.parse::<Rule>().is_err())
+        );
         assert_eq!(rule(" task( Plan ) ").to_string(), "Agent(Plan)");
     }
 }

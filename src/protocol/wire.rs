@@ -86,6 +86,13 @@ pub enum Request {
         position: u64,
         conversation: Arc<Conversation>,
     },
+    /// The same from a node, which keeps the request and tells only its size.
+    CallAfar {
+        position: u64,
+        bytes: u64,
+    },
+    /// Answered once what is in the transcript has reached the team.
+    Sync,
     /// Answered once the user has decided about a call.
     Permit {
         id: String,

@@ -106,6 +106,7 @@ fn content(line: &[u8]) -> &[u8] {
 /// A good line, with its place in the file.
 pub struct Line<'a, T> {
     pub value: T,
+    pub lines_before: u64,
     pub offset: u64,
     pub bytes: &'a [u8],
 }
@@ -126,6 +127,10 @@ impl Reader {
         &self.path
     }
 
+    pub fn lines(&self) -> u64 {
+        self.newlines
+    }
+
     pub fn offset(&self) -> u64 {
         self.offset
     }
@@ -133,16 +138,14 @@ impl Reader {
     /// Hands over each new good line, and returns the damaged ones. A missing file is an empty one,
     /// and a torn last line is left for its writer to finish or repair.
     pub fn read<T: DeserializeOwned>(&mut self, mut take: impl FnMut(T)) -> Result<Vec<Damage>> {
-        match if_present(File::open(&self.path)).doing("read", &self.path)? {
-            Some(file) => self.read_from(&file, |line| take(line.value)),
-            None => Ok(Vec::new()),
-        }
+        self.read_lines(|line| take(line.value))
     }
 
-    /// Like [`Reader::read`], for the lines that start within the first `length` bytes.
-    pub fn read_up_to<T: DeserializeOwned>(mut self, length: u64, mut take: impl FnMut(T)) -> Result<Vec<Damage>> {
-        let file = File::open(&self.path).doing("read", &self.path)?;
-        self.read_from(&file, |line| (line.offset < length).then(|| take(line.value)).unwrap_or_default())
+    pub fn read_lines<T: DeserializeOwned>(&mut self, take: impl FnMut(Line<'_, T>)) -> Result<Vec<Damage>> {
+        match if_present(File::open(&self.path)).doing("read", &self.path)? {
+            Some(file) => self.read_from(&file, take),
+            None => Ok(Vec::new()),
+        }
     }
 
     pub fn read_from<T: DeserializeOwned>(
@@ -169,7 +172,7 @@ impl Reader {
                 _ if too_long => report(format!("longer than {} MiB", MAX_FRAME_BYTES >> 20)),
                 [] => {}
                 json => match serde_json::from_slice(json) {
-                    Ok(value) => take(Line { value, offset: self.offset, bytes: &bytes }),
+                    Ok(value) => take(Line { value, lines_before: self.newlines, offset: self.offset, bytes: &bytes }),
                     Err(error) => report(error.to_string().replace(" at line 1 column", " at column")),
                 },
             }

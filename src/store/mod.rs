@@ -94,14 +94,23 @@ pub fn fingerprint(bytes: &[u8]) -> String {
     short_hex(Sha256::new_with_prefix(bytes))
 }
 
-/// `None` for anything but a plain file that can be read.
-pub fn fingerprint_of_file(path: &Path) -> Option<String> {
-    let (mut file, mut hash) =
-        (io::BufReader::new(path.is_file().then(|| std::fs::File::open(path))?.ok()?), Sha256::new());
-    while let read @ [_, ..] = file.fill_buf().ok()? {
-        let length = read.len();
-        hash.update(read);
-        file.consume(length);
+/// Of a file, or of all in a folder that git does not ignore; `None` for anything else. A word that
+/// only happens to name a huge folder must not cost a walk through it, so that takes a relative path.
+pub fn fingerprint_of_files(path: &Path) -> Option<String> {
+    let mut files = Vec::from_iter(path.is_file().then(|| path.to_owned()));
+    if path.is_relative() && path.is_dir() {
+        let entries = ignore::WalkBuilder::new(path).sort_by_file_name(Ord::cmp).build().flatten();
+        files.extend(entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file()));
+    }
+    let mut hash = files.first().map(|_| Sha256::new())?;
+    for path in files {
+        hash.update(path.as_os_str().as_encoded_bytes());
+        let Ok(mut file) = std::fs::File::open(path).map(io::BufReader::new) else { continue };
+        while let read @ [_, ..] = file.fill_buf().ok()? {
+            let length = read.len();
+            hash.update(read);
+            file.consume(length);
+        }
     }
     Some(short_hex(hash))
 }

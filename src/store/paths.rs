@@ -133,6 +133,11 @@ impl TeamDir {
         self.root.join(format!("plans/{name}.json"))
     }
 
+    /// Which streams on which NATS server are the team's.
+    pub fn remote(&self) -> PathBuf {
+        self.root.join("remote.json")
+    }
+
     pub fn memory(&self) -> PathBuf {
         self.root.join("MEMORY.md")
     }

@@ -21,6 +21,11 @@ impl<'a> Capture<'a> {
         Self { place, kept: Vec::new(), total: 0, spill: None }
     }
 
+    /// All of it goes to the file as it comes, so that it outlives a kill.
+    pub fn logged(place: &'a Place) -> Self {
+        Self { spill: Some(File::create(&place.spill)), ..Self::new(place) }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         self.kept.extend(bytes);
         let unwritten = if self.spill.is_some() { bytes } else { &self.kept };
@@ -32,10 +37,12 @@ impl<'a> Capture<'a> {
             {
                 *spill = Err(error);
             }
+        }
+        self.total += bytes.len() as u64;
+        if self.is_cut() {
             let half = self.place.room / 2;
             self.kept.drain(half..self.kept.len() - half);
         }
-        self.total += bytes.len() as u64;
     }
 
     pub fn line(&mut self, line: &str) {
@@ -43,7 +50,7 @@ impl<'a> Capture<'a> {
     }
 
     pub fn is_cut(&self) -> bool {
-        self.spill.is_some()
+        self.total > self.place.room as u64
     }
 
     /// More would not be kept, so a search can stop.
@@ -54,7 +61,7 @@ impl<'a> Capture<'a> {
     /// The text for the model, or `if_empty`.
     pub fn finish(self, if_empty: &str) -> String {
         let path = self.place.spill.display();
-        let rest = match &self.spill {
+        let rest = match self.spill.as_ref().filter(|_| self.is_cut()) {
             None if self.kept.trim_ascii().is_empty() => return if_empty.into(),
             None => return String::from_utf8_lossy(self.kept.trim_ascii_end()).into_owned(),
             Some(Err(error)) => format!("they could not be saved in {path}: {error}"),

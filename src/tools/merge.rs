@@ -39,7 +39,8 @@ pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
         let verdict = match ask(Request::Output(agent.clone())).await {
             Ok(Response::Ended(ended)) => match &ended.changes {
                 Some(changes) => merger.merge(&changes.branch, input.resolve.then_some(&ask)).await,
-                None => Ok(Verdict::NothingNew),
+                None if ended.reason.is_none() => Ok(Verdict::NothingNew),
+                None => Ok(Verdict::Refused(format!("it has no branch, having ended as {}", ended.status))),
             },
             Ok(_) => Ok(Verdict::Refused("it is still at work".into())),
             Err(refusal) => Err(refusal.into()),

@@ -27,6 +27,7 @@ use serde_json::Value;
 
 pub use agent::Delegation;
 pub use capture::Capture;
+pub use input::schema;
 
 use crate::protocol::{Answer, Refusal, Request, Response, Setup, Tool, ToolCall, ToolSpec};
 use crate::workspace::{Access, Shell, resolve};

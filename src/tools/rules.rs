@@ -3,18 +3,20 @@
 use serde_json::Value;
 
 use crate::protocol::{AgentSpec, Permission, Policy, Rule, Tool};
+use crate::workspace::{Access, Shell};
 
 /// Words that only run the command after them.
-const WRAPPERS: [&str; 16] = [
+const WRAPPERS: [&str; 18] = [
     "!", "{", "if", "then", "else", "elif", "while", "until", "do", "time", "env", "exec", "command", "nohup", "sudo",
-    "xargs",
+    "xargs", "timeout", "nice",
 ];
 
 /// Whether the tool may be offered at all.
 pub fn allows(tool: &str, policy: &Policy, allowed: Option<&[Rule]>) -> bool {
     // It comes with Bash, whose background commands it ends.
     let granted = |rule: &Rule| rule.is_about(tool) || tool == "KillShell" && rule.covers("Bash");
-    !policy.deny.iter().any(|rule| rule.covers(tool)) && allowed.is_none_or(|rules| rules.iter().any(granted))
+    let denied = |rule: &Rule| rule.covers(tool) || tool == "Grep" && rule.covers("Read");
+    !policy.deny.iter().any(denied) && allowed.is_none_or(|rules| rules.iter().any(granted))
 }
 
 /// Refuses a call that a rule forbids.
@@ -32,13 +34,16 @@ pub fn vet(tool: Tool, input: &Value, policy: &Policy, allowed: Option<&[Rule]>)
         vet_command(check, policy)?;
     }
     let name = tool.name();
-    for subject in &subjects {
-        let bare = if tool == Tool::Bash { unwrapped(subject) } else { subject.clone() };
-        if let Some(rule) =
-            policy.deny.iter().find(|rule| rule.is_about(&name) && (rule.matches(subject) || rule.matches(&bare)))
-        {
-            return Err(format!("The rule {rule} forbids this. Do not try to get around it."));
+    // Each line is also read by itself, since an apostrophe in a here-document would hide the rest.
+    let lines = field("command").filter(|_| tool == Tool::Bash).into_iter().flat_map(str::lines).flat_map(commands_in);
+    for subject in subjects.iter().cloned().chain(lines) {
+        let forbids =
+            |rule: &&Rule| rule.is_about(&name) && (rule.matches(&subject) || rule.matches(&unwrapped(&subject)));
+        if let Some(rule) = policy.deny.iter().find(forbids) {
+            return Err(format!("the rule {rule} forbids this; do not try to get around it"));
         }
+    }
+    for subject in &subjects {
         let own: Vec<&Rule> = allowed.into_iter().flatten().filter(|rule| rule.is_about(&name)).collect();
         if !own.is_empty() && !own.iter().any(|rule| rule.matches(subject)) {
             return Err(format!(
@@ -50,6 +55,21 @@ pub fn vet(tool: Tool, input: &Value, policy: &Policy, allowed: Option<&[Rule]>)
     Ok(())
 }
 
+/// Refuses a call of a file tool that the agent has only for other paths.
+pub fn vet_path(tool: Tool, input: &Value, access: &Access, allowed: Option<&[Rule]>) -> Result<(), String> {
+    let own: Vec<&Rule> = allowed.into_iter().flatten().filter(|rule| rule.is_about(&tool.name())).collect();
+    let path = match tool {
+        Tool::Read | Tool::Write | Tool::Edit => input["file_path"].as_str(),
+        Tool::Glob | Tool::Grep => input["path"].as_str(),
+        _ => return Ok(()),
+    };
+    if own.is_empty() || own.iter().any(|rule| rule.pattern.is_none() || access.matches(rule, path.unwrap_or_default()))
+    {
+        return Ok(());
+    }
+    Err(format!("You may use only {}, which does not cover that path.", crate::protocol::text::list(own)))
+}
+
 pub fn vet_command(command: &str, policy: &Policy) -> Result<(), String> {
     vet(Tool::Bash, &serde_json::json!({"command": command}), policy, None)
 }
@@ -59,7 +79,7 @@ pub fn question(name: &str, input: &Value, policy: &Policy, changes_things: bool
     let asks = changes_things
         || matches!(Tool::named(name), Some(Tool::Write | Tool::Edit | Tool::Bash | Tool::WebFetch | Tool::Merge));
     (asks && policy.permission == Permission::Ask).then(|| match input["command"].as_str().filter(|_| name == "Bash") {
-        Some(command) if crate::workspace::Shell::has_sandbox() => format!("Bash {command}"),
+        Some(command) if Shell::has_sandbox() => format!("Bash {command}"),
         Some(command) => format!("Bash, with NO SANDBOX on this kernel: {command}"),
         None => format!("{name} {input}"),
     })
@@ -101,8 +121,9 @@ fn commands_in(script: &str) -> Vec<String> {
 
 /// Without what stands before the program's own name.
 fn unwrapped(command: &str) -> String {
-    let mut words =
-        command.split(' ').skip_while(|word| WRAPPERS.contains(word) || word.contains('=') || word.starts_with('-'));
+    let mut words = command.split(' ').skip_while(|word| {
+        WRAPPERS.contains(word) || word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+    });
     let program = words.next().and_then(|path| path.rsplit('/').next());
     program.into_iter().chain(words).collect::<Vec<_>>().join(" ")
 }
@@ -127,8 +148,10 @@ mod tests {
             "echo \"$(git push)\"",
             "if x; then git push; fi",
             "# it's\ngit push",
+            "cat <<E\nit's\nE\ngit push",
+            "timeout 60 git push",
         ];
-        assert_eq!(denied.map(|command| passes(command, &["Bash(git push:*)"], None)), [false; 6]);
+        assert_eq!(denied.map(|command| passes(command, &["Bash(git push:*)"], None)), [false; 8]);
         assert!(passes("git commit -m 'do not; git push'", &["Bash(git push:*)"], None));
     }
 

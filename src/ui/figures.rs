@@ -1,6 +1,6 @@
 //! Numbers and tables for people.
 
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::protocol::{Millis, text};
 
@@ -14,6 +14,14 @@ pub fn tokens(count: u64) -> String {
 
 pub fn dollars(usd: f64) -> String {
     if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") }
+}
+
+pub fn bytes(count: u64) -> String {
+    match count >> 20 {
+        0 => format!("{}K", count >> 10),
+        ..1024 => format!("{}M", count >> 20),
+        _ => format!("{:.1}G", count as f64 / f64::from(1 << 30)),
+    }
 }
 
 pub fn span(ms: Millis) -> String {
@@ -32,6 +40,47 @@ pub fn spend(token_count: u64, cost: Option<f64>) -> String {
 
 pub fn padded(cell: &str, width: usize) -> String {
     format!("{cell}{}", " ".repeat(width.saturating_sub(cell.width())))
+}
+
+/// How many bytes of a line fit in so many columns.
+fn fitting(line: &str, columns: usize) -> usize {
+    let mut used = 0;
+    let too_wide = |(_, c): &(usize, char)| {
+        used += c.width().unwrap_or(0);
+        used > columns
+    };
+    line.char_indices().find(too_wide).map_or(line.len(), |(at, _)| at)
+}
+
+pub fn clipped(line: &str, columns: usize) -> String {
+    if line.width() <= columns {
+        line.to_owned()
+    } else {
+        format!("{}…", &line[..fitting(line, columns.saturating_sub(1))])
+    }
+}
+
+/// The text in rows that fit, broken at blanks where it has any, and safe for a terminal.
+pub fn wrapped(words: &str, columns: usize) -> Vec<String> {
+    let mut rows = Vec::new();
+    for mut line in text::printable(words).replace('\t', "    ").split('\n') {
+        while let fits = fitting(line, columns.max(2))
+            && fits < line.len()
+        {
+            let end = line[..fits].rfind(' ').filter(|blank| *blank > fits / 2).map_or(fits, |blank| blank + 1);
+            rows.push(line[..end].to_owned());
+            line = &line[end..];
+        }
+        rows.push(line.to_owned());
+    }
+    rows
+}
+
+/// `2 running, 1 failed; 12.0k tokens, $0.04`.
+pub fn headline(state: &crate::coordinator::State) -> String {
+    let (counts, (tokens, cost)) = (state.census(), state.total());
+    let counts = text::list(counts.iter().map(|(status, count)| format!("{count} {status}")));
+    format!("{}; {}", if counts.is_empty() { "no tasks" } else { &counts }, spend(tokens, cost))
 }
 
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

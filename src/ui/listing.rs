@@ -1,26 +1,19 @@
 //! Agents, mail and transcripts as text.
 
-use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::figures;
-use crate::coordinator::Row;
-use crate::protocol::{Block, Message, Name, Record, Stop, text};
+use crate::coordinator::{Row, State};
+use crate::protocol::{Block, Entry, Event, Message, Millis, Record, Stop, text};
 
 /// The agents as a tree.
-pub fn agents(rows: &[Row]) -> String {
-    let mut children: HashMap<Option<&Name>, Vec<&Row>> = HashMap::new();
-    rows.iter().rev().for_each(|row| children.entry(row.parent.as_ref()).or_default().push(row));
-    let (mut ordered, mut stack) =
-        (Vec::new(), Vec::from_iter(children.remove(&None).into_iter().flatten().map(|row| (row, 0))));
-    while let Some((row, indent)) = stack.pop() {
-        stack.extend(children.remove(&Some(&row.name)).into_iter().flatten().map(|child| (child, indent + 2)));
-        ordered.push((row, indent));
-    }
-    // Their parent was on a damaged line of the journal.
-    ordered.extend(children.into_values().flatten().map(|row| (row, 0)));
+pub fn agents(state: &State, rows: &[Row]) -> String {
+    let ordered = state
+        .tree()
+        .into_iter()
+        .filter_map(|(agent, level)| Some((rows.get(state.agents.get_index_of(&agent.spec.name)?)?, level * 2)));
     let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".into());
-    let cells = ordered.into_iter().map(|(row, indent)| {
+    let cells = ordered.map(|(row, indent)| {
         let status = match (row.status, row.reason) {
             _ if !row.questions.is_empty() => "running (needs approval)".into(),
             (Some(status), Some(reason)) => format!("{status} ({reason})"),
@@ -29,7 +22,7 @@ pub fn agents(rows: &[Row]) -> String {
         [
             format!("{}{}", " ".repeat(indent), row.name),
             status,
-            or_dash(row.pid.map(|pid| pid.to_string())),
+            or_dash(row.pid.map(|pid| pid.to_string()).or(row.node.as_ref().map(|node| format!("on {node}")))),
             or_dash(row.task_id.map(String::from)),
             row.turns.to_string(),
             figures::tokens(row.total_tokens),
@@ -40,18 +33,60 @@ pub fn agents(rows: &[Row]) -> String {
     });
     let table =
         figures::table(["AGENT", "STATUS", "PID", "TASK", "TURNS", "TOKENS", "COST", "RESTARTS", "UNREAD"], cells);
-    let total =
-        figures::spend(rows.iter().map(|row| row.total_tokens).sum(), rows.iter().map(|row| row.cost_usd).sum());
+    let (tokens, cost) = state.total();
+    let total = figures::spend(tokens, cost);
     format!("{table}\n{}, {total}", text::count(rows.len() as u64, "agent"))
 }
 
-pub fn message(message: &Message) -> String {
-    const YEAR_9999: u64 = 253_402_300_799_000;
-    let time = |ms: u64| {
-        format!("{}  ", humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(ms.min(YEAR_9999))))
+pub fn time(at: Millis) -> String {
+    const YEAR_9999: Millis = 253_402_300_799_000;
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(at.min(YEAR_9999))).to_string()
+}
+
+/// A line of the journal. The entry must be part of the state.
+pub fn entry(Entry { at, event }: &Entry, state: &State) -> String {
+    let of_task =
+        |task| state.tasks.get(task).map_or_else(|| "?".into(), |task| format!("{} {}", task.spec.agent, task.spec.id));
+    let said = match event {
+        Event::TeamStarted { pid } => format!("the team starts (pid {pid})"),
+        Event::TeamStopped => "the team stops".into(),
+        Event::BudgetRenewed => "the budgets are renewed".into(),
+        Event::AgentCreated { agent } => format!("{} is made, of the type {}", agent.name, agent.kind),
+        Event::TaskCreated { task, .. } => format!("{} is pending: {}", of_task(&task.id), task.description),
+        Event::PromptAdded { task, prompt } => format!("{} gets a prompt: {prompt}", of_task(task)),
+        Event::TaskStarted { task } => format!("{} is running", of_task(task)),
+        Event::TaskStopping { task, ending } => format!("{} is being ended: {}", of_task(task), ending.cause),
+        Event::TaskEnded { notification } => format!("{} is {}", of_task(&notification.task_id), notification.status),
+        Event::TaskAnnounced { task } => format!("{} is reported to {}", of_task(task), state.asker(*task)),
+        Event::WorkerStarted { agent, node: Some(node), .. } => format!("{agent} is on {node}"),
+        Event::WorkerStarted { agent, pid, .. } => format!("{agent} has pid {pid}"),
+        Event::WorkerExited { agent, death: None, .. } => format!("{agent}'s process is ended"),
+        Event::WorkerExited { agent, death: Some(exit), restart } => {
+            format!("{agent} {exit}{}", if *restart { ", and is restarted" } else { "" })
+        }
+        Event::CallStarted { agent, model, .. } => format!("{agent} calls {model}"),
+        Event::CallAnswered { agent, spent, tools, .. } => {
+            format!("{agent} is answered ({}) {}", figures::spend(spent.tokens, Some(spent.usd)), tools.join(", "))
+        }
+        Event::CallFailed { agent, error, .. } => format!("{agent}'s call fails: {error}"),
+        Event::AnswerKept { agent, .. } => format!("{agent}'s answer is kept for its next process"),
+        Event::MailArrived { from, to, preview, .. } => format!("{from} writes to {to}: {preview}"),
+        Event::Bridged { from, to, text, .. } => {
+            return section(&format!("{}  {} writes to bridge:{to}", time(*at), text::preview(from, 80)), text);
+        }
+        Event::Asked { question } => format!("{} asks ({}): {}", question.agent, question.id, question.what),
+        Event::Decided { id, approved } => format!("{id} is {}", if *approved { "approved" } else { "denied" }),
+        Event::BoardChanged { item, .. } => {
+            format!("item {} of the board is {}: {}", item.id, item.status, item.subject)
+        }
+        Event::Warning { text } => format!("warning: {text}"),
     };
+    text::printable(&format!("{}  {}", time(*at), text::preview(&said, 300)))
+}
+
+pub fn message(message: &Message) -> String {
     let (time, unread) =
-        (message.timestamp.map(time).unwrap_or_default(), if message.read { "" } else { "  (unread)" });
+        (message.timestamp.map(|at| time(at) + "  ").unwrap_or_default(), if message.read { "" } else { "  (unread)" });
     section(&format!("{time}from {}{unread}", text::preview(&message.from, 80)), &message.text)
 }
 

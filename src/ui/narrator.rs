@@ -47,12 +47,12 @@ impl Narrator {
 
     fn describe(&mut self, Entry { at, event }: &Entry, state: &State) -> Option<(Name, Vec<String>)> {
         let started = |agent: &Name| {
-            let (task, pid) = (&state.unfinished_task(agent)?.spec, state.agents.get(agent)?.pid?);
-            Some(format!("started {} (pid {pid}): {}", task.id, task.description))
+            let (task, agent) = (&state.unfinished_task(agent)?.spec, state.agents.get(agent)?);
+            Some(format!("started {} ({}): {}", task.id, agent.pid.and(agent.whereabouts())?, task.description))
         };
         let (agent, line) = match event {
-            Event::WorkerStarted { agent, pid } if self.restarting.remove(agent) => {
-                (agent, format!("restarted (pid {pid})"))
+            Event::WorkerStarted { agent, .. } if self.restarting.remove(agent) => {
+                (agent, format!("restarted ({})", state.agents.get(agent)?.whereabouts()?))
             }
             Event::WorkerStarted { agent, .. } => (agent, started(agent)?),
             Event::TaskStarted { task } => {
@@ -97,6 +97,12 @@ impl Narrator {
                 let (what, team, id) = (question.what.replace('\n', "\n    | "), &self.team, &question.id);
                 let how = format!("waits for `swarm approve --team {team} {id}`, or `deny`");
                 return Some((question.agent.clone(), vec![format!("asks to run: {what}"), how]));
+            }
+            Event::Bridged { from, to, text, .. } => {
+                return Some((
+                    Name::nearest(from, "someone"),
+                    vec![format!("to bridge:{to}: {}", text::preview(text, 200))],
+                ));
             }
             Event::BoardChanged { item, .. } => {
                 let line = format!("board: item {} is {}: {}", item.id, item.status, text::preview(&item.subject, 80));

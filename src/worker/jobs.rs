@@ -73,13 +73,16 @@ impl Runner<'_> {
                 _ => Err(Ending::new(Reason::Crashed, INTERRUPTED)),
             };
         }
-        let access = Arc::new(agent::move_in(self.setup, self.spec, self.shell, self.host).await?);
+        let access = agent::move_in(self.setup, self.spec, self.shell, self.host).await?;
+        // An agent's command has been asked about; one of the user's or of a workflow has not.
+        let access = Arc::new(if self.spec.parent.is_some() && !only_stdout { access } else { access.unasked() });
         let log = |end: &str| self.team().log(&format!("{}.{end}", self.assignment.task));
         let place = Place { access, spill: log("out"), room: if only_stdout { MAX_TEXT_BYTES } else { MAX_OUTPUT } };
         let stderr = only_stdout.then(|| File::create(log("err"))).transpose().map_err(crashed)?;
         self.record(Record::User { text: command.to_owned(), mail: Vec::new() })?;
         self.record(started)?;
-        let mut output = Capture::new(&place);
+        agent::make_durable(self.spec, self.host).await;
+        let mut output = Capture::logged(&place);
         let ran =
             self.shell.run(command, &place.access, limit, stderr.map(Into::into), |bytes| output.push(bytes)).await;
         let too_long =

@@ -4,6 +4,7 @@
 //! standard input. So the first connection is the coordinator's, and when that closes the worker ends.
 
 mod jobs;
+mod launch;
 mod link;
 mod visitors;
 
@@ -23,6 +24,7 @@ use crate::protocol::{AgentSpec, Answer, Assignment, Delivery, Ending, Frame, Or
 use crate::store::{self, Log, Reader, TeamDir};
 use crate::tools::Team;
 use crate::workspace::Shell;
+pub use launch::{launch, prepare};
 use link::Link;
 
 pub fn run() -> Result<()> {
@@ -97,13 +99,18 @@ async fn take_on(
 /// The conversation as the files have it, and how many lines of the transcript are damaged.
 fn recall(team: &TeamDir, setup: &Setup, spec: &AgentSpec, host: &Local) -> Result<(History, usize)> {
     let mut history = History::default();
-    let damage = Reader::new(team.transcript(&setup.name)).read(|record| history.apply(record))?;
+    let mut transcript = Reader::new(team.transcript(&setup.name));
+    let damage = transcript.read_lines(|line| {
+        history.position = line.lines_before;
+        history.apply(line.value);
+    })?;
+    history.position = transcript.lines();
     damage.iter().for_each(|damage| host.warn(damage.to_string()));
     if let (0, Some(fork), Some(parent)) = (history.position, spec.fork, &spec.parent) {
         let mut parents = History::default();
-        Reader::new(team.transcript(parent)).read(|record| {
-            if parents.position < fork.position {
-                parents.apply(record);
+        Reader::new(team.transcript(parent)).read_lines(|line| {
+            if line.lines_before < fork.position {
+                parents.apply(line.value);
             }
         })?;
         let inherited = Record::Inherited { conversation: parents.into_inheritance(), mode: setup.mode };

@@ -12,7 +12,7 @@ use crate::protocol::{Isolation, Refusal, text};
 
 const MAX_STEPS: usize = 1000;
 const MAX_ROUNDS: u32 = 1000;
-const FIELDS: [&str; 5] = ["result", "results", "lines", "json", "status"];
+const FIELDS: [&str; 6] = ["result", "results", "lines", "json", "status", "branch"];
 const LOCALS: [&str; 3] = ["inputs", "item", "round"];
 
 pub type Written = Spanned<String>;
@@ -74,6 +74,8 @@ pub struct Node {
     pub step: Step,
     pub line: u64,
     pub needs: Vec<usize>,
+    /// Its needs, and the end of each loop that holds one of them but not the step itself.
+    pub awaits: Vec<usize>,
     /// If it repeats: the step that it goes back to, and all from there to here.
     pub cycle: Option<(usize, BTreeSet<usize>)>,
 }
@@ -96,6 +98,7 @@ impl Workflow {
             line: step.referenced.line(),
             step: step.value,
             needs: Vec::new(),
+            awaits: Vec::new(),
             cycle: None,
         };
         let nodes = file.steps.into_iter().map(node).collect();
@@ -156,7 +159,8 @@ impl Workflow {
             self.nodes[index].needs =
                 names.iter().map(|name| self.find(name, needs.referenced.line())).collect::<Result<_, _>>()?;
         }
-        let before: Vec<BTreeSet<usize>> = (0..self.nodes.len()).map(|index| self.before(index)).collect();
+        let before: Vec<BTreeSet<usize>> =
+            (0..self.nodes.len()).map(|index| self.before(index, |node| &node.needs)).collect();
         for index in 0..self.nodes.len() {
             let Node { name, line, step, .. } = &self.nodes[index];
             if before[index].contains(&index) {
@@ -180,15 +184,29 @@ impl Workflow {
             }
             self.nodes[index].cycle = Some((from, body));
         }
-        Ok(())
+        for index in 0..self.nodes.len() {
+            let needs = &self.nodes[index].needs;
+            let is_left =
+                |body: &BTreeSet<usize>| !body.contains(&index) && needs.iter().any(|need| body.contains(need));
+            let ends = (0..self.nodes.len())
+                .filter(|end| self.nodes[*end].cycle.as_ref().is_some_and(|(_, body)| is_left(body)));
+            self.nodes[index].awaits = needs.iter().copied().chain(ends).collect();
+        }
+        match self.nodes.iter().enumerate().find(|(index, _)| self.before(*index, |node| &node.awaits).contains(index))
+        {
+            Some((_, node)) => {
+                Err(self.mistake(node.line, format!("`{}` waits for the end of a loop that waits for it", node.name)))
+            }
+            None => Ok(()),
+        }
     }
 
     /// All that a step needs, directly or not.
-    fn before(&self, index: usize) -> BTreeSet<usize> {
-        let (mut found, mut next) = (BTreeSet::new(), self.nodes[index].needs.clone());
+    fn before(&self, index: usize, direct: fn(&Node) -> &Vec<usize>) -> BTreeSet<usize> {
+        let (mut found, mut next) = (BTreeSet::new(), direct(&self.nodes[index]).clone());
         while let Some(need) = next.pop() {
             if found.insert(need) {
-                next.extend(&self.nodes[need].needs);
+                next.extend(direct(&self.nodes[need]));
             }
         }
         found
@@ -263,7 +281,7 @@ impl Node {
                 "`until` and `max_rounds` go with `chat`; a loop has them under `repeat`"
             }
             _ if chat.as_ref().is_some_and(Vec::is_empty) => "`chat` lists who takes part",
-            _ if base.is_some() && isolation.is_none_or(|isolation| isolation == Isolation::InProcess) => {
+            _ if base.is_some() && !isolation.is_some_and(Isolation::has_branch) => {
                 "`base` needs `isolation: worktree`"
             }
             _ if for_each.as_ref().is_some_and(|list| !list.value.is_string() && !list.value.is_array()) => {
@@ -281,6 +299,19 @@ impl Node {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn loops_that_wait_for_each_other_are_refused() {
+        let judge = |from: &str| {
+            format!("{{needs: [a, b], prompt: x, repeat: {{from: {from}, while: 'false', max_rounds: 2}}}}")
+        };
+        let yaml =
+            format!("steps:\n  a: {{prompt: x}}\n  b: {{prompt: x}}\n  c: {}\n  d: {}\n", judge("a"), judge("b"));
+        assert!(
+            Workflow::parse(&yaml, "f.yaml")
+                .is_err_and(|mistake| mistake.to_string().contains("a loop that waits for it"))
+        );
+    }
 
     #[test]
     fn each_mistake_is_named_with_its_line() {

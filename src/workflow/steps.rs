@@ -32,6 +32,13 @@ pub struct Cast<'a> {
     pub model: Option<&'a String>,
 }
 
+/// What one task of a step came to.
+struct Done {
+    result: String,
+    /// Where its worktree's content is: its own branch, or what it started from.
+    branch: Option<String>,
+}
+
 struct Progress {
     status: Status,
     /// What templates see of it: its last run, also while a loop has it waiting again.
@@ -94,20 +101,15 @@ impl Schedule<'_> {
         }
     }
 
-    /// Its needs, and the end of each loop that holds one of them but not the step itself.
     fn awaited_by(&self, index: usize) -> impl Iterator<Item = usize> {
-        let needs = &self.nodes[index].needs;
-        let ends = self
-            .loops()
-            .filter(move |(_, body)| !body.contains(&index) && needs.iter().any(|need| body.contains(need)));
-        needs.iter().copied().chain(ends.map(|(end, _)| end))
+        self.nodes[index].awaits.iter().copied()
     }
 
     fn loops(&self) -> impl Iterator<Item = (usize, &std::collections::BTreeSet<usize>)> {
         self.nodes.iter().enumerate().filter_map(|(end, node)| Some((end, &node.cycle.as_ref()?.1)))
     }
 
-    fn finish(&mut self, index: usize, results: Result<Option<Vec<String>>, Ending>, warn: &dyn Fn(String)) {
+    fn finish(&mut self, index: usize, results: Result<Option<Vec<Done>>, Ending>, warn: &dyn Fn(String)) {
         (self.steps[index].status, self.steps[index].value) = match results {
             Ok(Some(results)) => (Status::Completed, value_of("completed", results)),
             Ok(None) => (Status::Skipped, value_of("skipped", Vec::new())),
@@ -156,12 +158,14 @@ impl Schedule<'_> {
     }
 }
 
-fn value_of(status: &str, results: Vec<String>) -> Value {
+fn value_of(status: &str, done: Vec<Done>) -> Value {
+    let branch = done.last().and_then(|done| done.branch.clone()).unwrap_or_default();
+    let results: Vec<String> = done.into_iter().map(|done| done.result).collect();
     let result = results.join("\n");
     let lines: Vec<String> = result.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
     let json = serde_json::from_str::<serde_json::Value>(text::unfenced(&result))
         .map_or(Value::UNDEFINED, |json| Serde(json).into());
-    context! {status, result, results, lines, json}
+    context! {status, result, results, lines, json, branch}
 }
 
 fn faulty(at: &Written, why: String) -> Ending {
@@ -186,7 +190,7 @@ struct Turn<'a, T> {
 
 impl<T: Team> Turn<'_, T> {
     /// `None` if its `when` does not hold. With `for_each`, that is asked of each item.
-    async fn run(&self, context: Value) -> Result<Option<Vec<String>>, Ending> {
+    async fn run(&self, context: Value) -> Result<Option<Vec<Done>>, Ending> {
         let Some(list) = &self.node.step.for_each else {
             return Ok(self.once(&self.key, context).await?.map(|result| vec![result]));
         };
@@ -213,7 +217,7 @@ impl<T: Team> Turn<'_, T> {
         results.into_iter().filter_map(|(_, result)| result.transpose()).collect::<Result<_, _>>().map(Some)
     }
 
-    async fn once(&self, key: &str, context: Value) -> Result<Option<String>, Ending> {
+    async fn once(&self, key: &str, context: Value) -> Result<Option<Done>, Ending> {
         let step = &self.node.step;
         if let Some(when) = &step.when
             && !template::evaluate(&when.value, &context).map_err(|why| faulty(when, why))?.is_true()
@@ -223,6 +227,9 @@ impl<T: Team> Turn<'_, T> {
         let fill =
             |text: &Option<Written>, render| text.as_ref().map(|text| filled(text, &context, render)).transpose();
         let (prompt, command) = (fill(&step.prompt, template::render)?, fill(&step.run, template::render_command)?);
+        let branch_of = |base: String| {
+            context.get_attr(&base).and_then(|step| step.get_attr("branch")).map_or(base, |branch| branch.to_string())
+        };
         let spawn = Spawn {
             prompt: prompt.or(step.run.as_ref().map(|run| run.value.clone())).unwrap_or_default(),
             job: command.map(|command| Job::Bash { command, timeout_ms: None, only_stdout: true, loopback: None }),
@@ -231,7 +238,7 @@ impl<T: Team> Turn<'_, T> {
             kind: step.agent.as_ref().map(|agent| agent.value.clone()),
             model: step.model.as_ref().map(|model| &model.value).or(self.cast.model).cloned(),
             isolation: step.isolation,
-            base: fill(&step.base, template::render)?,
+            base: fill(&step.base, template::render)?.map(branch_of).filter(|base| !base.is_empty()),
             check: fill(&step.check, template::render_command)?,
             reuse: true,
             ..Spawn::default()
@@ -242,12 +249,17 @@ impl<T: Team> Turn<'_, T> {
         }
     }
 
-    async fn with_retries(&self, key: &str, spawn: Spawn) -> Result<String, Ending> {
+    async fn with_retries(&self, key: &str, spawn: Spawn) -> Result<Done, Ending> {
         let (mut failures, mut interruptions) = (0, 0);
         loop {
-            match result_of(
-                self.stage.task(key.to_owned(), Spawn { attempt: failures + interruptions, ..spawn.clone() }).await,
-            ) {
+            let ended =
+                self.stage.task(key.to_owned(), Spawn { attempt: failures + interruptions, ..spawn.clone() }).await;
+            let branch = ended
+                .as_ref()
+                .ok()
+                .and_then(|ended| Some(ended.changes.as_ref()?.branch.clone()))
+                .or(spawn.base.clone());
+            match result_of(ended) {
                 Err(ending)
                     if ending.reason == Reason::Crashed && spawn.job.is_some() && interruptions < INTERRUPTIONS =>
                 {
@@ -258,14 +270,15 @@ impl<T: Team> Turn<'_, T> {
                     interruptions += 1;
                 }
                 Err(ending) if failures < self.node.step.retries.into() && !ending.is_teams_budget() => failures += 1,
-                result => return result,
+                result => return result.map(|result| Done { result, branch }),
             }
         }
     }
 
     /// Each message comes from a new agent, which is shown those before it.
-    async fn chat(&self, key: &str, speakers: &[String], topic: Spawn) -> Result<String, Ending> {
-        let (step, mut said, mut last) = (&self.node.step, String::new(), String::new());
+    async fn chat(&self, key: &str, speakers: &[String], topic: Spawn) -> Result<Done, Ending> {
+        let (step, mut said, mut last) =
+            (&self.node.step, String::new(), Done { result: String::new(), branch: topic.base.clone() });
         let ending = step
             .until
             .as_ref()
@@ -283,11 +296,16 @@ impl<T: Team> Turn<'_, T> {
                 .kind
                 .clone()
                 .or_else(|| self.cast.types.iter().find(|kind| kind.eq_ignore_ascii_case(speaker)).cloned());
-            last = self.with_retries(&format!("{key}/{index}"), Spawn { prompt, name, kind, ..topic.clone() }).await?;
-            if step.until.as_ref().is_some_and(|word| last.contains(word)) {
+            last = self
+                .with_retries(
+                    &format!("{key}/{index}"),
+                    Spawn { prompt, name, kind, base: last.branch, ..topic.clone() },
+                )
+                .await?;
+            if step.until.as_ref().is_some_and(|word| last.result.contains(word)) {
                 return Ok(last);
             }
-            said += &format!("<message from=\"{}\">\n{}\n</message>\n\n", text::xml(speaker), text::xml(&last));
+            said += &format!("<message from=\"{}\">\n{}\n</message>\n\n", text::xml(speaker), text::xml(&last.result));
         }
         step.until.iter().for_each(|word| {
             (self.stage.warn)(format!("{} has had all its rounds, and nobody said {word}", self.node.name))

@@ -64,28 +64,62 @@ pub fn render_command(template: &str, context: &Value) -> Result<String, String>
     if rendered.matches(MARK).count() != values.len() {
         return Err("a command cannot take values through `set` or `filter` blocks".into());
     }
-    let (mut values, mut preamble, mut command) = (values.iter().enumerate(), String::new(), String::new());
-    let (mut quote, mut is_escaped) = (None, false);
-    for c in rendered.chars() {
-        if let Some((index, words)) = (c == MARK).then(|| values.next()).flatten() {
-            let quoted = words.iter().map(|word| format!("'{}'", word.replace(MARK, "").replace('\'', r"'\''")));
-            let _ = write!(preamble, "_{index}=({}); ", quoted.collect::<Vec<_>>().join(" "));
-            let _ = match quote {
-                None => write!(command, "\"${{_{index}[@]}}\""),
-                Some('"') => write!(command, "${{_{index}[*]}}"),
-                Some(_) => write!(command, "'\"${{_{index}[*]}}\"'"),
-            };
-        } else {
-            command.push(c);
-        }
-        match c {
-            '\'' | '"' if !is_escaped && quote.is_none() => quote = Some(c),
-            _ if !is_escaped && quote == Some(c) => quote = None,
+    let (mut preamble, mut command) = (String::new(), String::new());
+    for (index, (before, words)) in rendered.split(MARK).zip(values.iter()).enumerate() {
+        let quoted = words.iter().map(|word| format!("'{}'", word.replace(MARK, "").replace('\'', r"'\''")));
+        let _ = write!(preamble, "_{index}=({}); ", quoted.collect::<Vec<_>>().join(" "));
+        command += before;
+        command += &match quoting_after(&command) {
+            Quoting::Bare => format!("\"${{_{index}[@]}}\""),
+            Quoting::Double => format!("${{_{index}[*]}}"),
+            Quoting::Single => format!("'\"${{_{index}[*]}}\"'"),
+            Quoting::Verbatim => return Err("a value cannot stand in a here-document whose delimiter is quoted".into()),
+        };
+    }
+    Ok(preamble + &command + rendered.rsplit(MARK).next().unwrap_or_default())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Quoting {
+    Bare,
+    Double,
+    Single,
+    Verbatim,
+}
+
+/// How bash would read what comes next. A wrong guess can misplace a quote, but cannot run a value.
+fn quoting_after(mut script: &str) -> Quoting {
+    let (mut open, mut last, mut delimiter) = (Vec::new(), ' ', None);
+    while let Some(c) = script.chars().next() {
+        script = &script[c.len_utf8()..];
+        match (open.last().unwrap_or(&Quoting::Bare), c) {
+            (Quoting::Single, '\'') | (Quoting::Double, '"') | (Quoting::Bare, ')') => drop(open.pop()),
+            (Quoting::Single, _) => {}
+            (_, '\\') => script = &script[script.chars().next().map_or(0, char::len_utf8)..],
+            (quoting, '(') if *quoting == Quoting::Bare || last == '$' => open.push(Quoting::Bare),
+            (Quoting::Bare, '\'') => open.push(Quoting::Single),
+            (Quoting::Bare, '"') => open.push(Quoting::Double),
+            (Quoting::Bare, '#') if last.is_whitespace() => {
+                script = &script[script.find('\n').unwrap_or(script.len())..]
+            }
+            (Quoting::Bare, '<') if last == '<' && script.starts_with('<') => script = &script[1..],
+            (Quoting::Bare, '<') if last == '<' => {
+                delimiter = script.trim_start_matches(['-', ' ']).split([' ', '\n', ';', ')']).next()
+            }
+            (Quoting::Bare, '\n') if let Some(written) = delimiter.take() => {
+                let word = written.trim_matches(['\'', '"', '\\']);
+                let mut lines =
+                    script.split_inclusive('\n').scan(0, |end, line| Some((*end += line.len(), *end, line)));
+                match lines.find(|(_, _, line)| line.ends_with('\n') && line.trim() == word) {
+                    Some((_, end, _)) => script = &script[end..],
+                    None => return if word == written { Quoting::Double } else { Quoting::Verbatim },
+                }
+            }
             _ => {}
         }
-        is_escaped = c == '\\' && !is_escaped && quote != Some('\'');
+        last = c;
     }
-    Ok(preamble + &command)
+    open.pop().unwrap_or(Quoting::Bare)
 }
 
 #[cfg(test)]
@@ -96,8 +130,13 @@ mod tests {
     fn a_value_stays_text_in_any_quotes() {
         let evil = "a  b'; echo \"$(echo ran)\" `echo ran` \\ *";
         let context = minijinja::context! {x => evil, list => vec!["1 2", "3"]};
-        let command = render_command(r#"printf '[%s]' {{ x }} "<{{ x }}>" '<{{ x }}>' {{ list }}"#, &context).unwrap();
+        let script = "# don't\ncat <<END\nit's {{ x }}\nEND\nprintf '[%s]' {{ x }} \"<{{ x }}>\" '<{{ x }}>' \"$(printf %s {{ x }})\" {{ list }}";
+        let command = render_command(script, &context).unwrap();
         let printed = std::process::Command::new("bash").args(["-c", &command]).output().unwrap().stdout;
-        assert_eq!(String::from_utf8(printed).unwrap(), format!("[{evil}][<{evil}>][<{evil}>][1 2][3]"));
+        assert_eq!(
+            String::from_utf8(printed).unwrap(),
+            format!("it's {evil}\n[{evil}][<{evil}>][<{evil}>][{evil}][1 2][3]")
+        );
+        assert!(render_command("cat <<'END'\n{{ x }}\nEND", &context).is_err());
     }
 }

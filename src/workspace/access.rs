@@ -124,6 +124,18 @@ impl Access {
         by_rule.or(by_mode).map_or(Ok(path), |why| Err(format!("{given} may not be written: {why}.")))
     }
 
+    pub fn matches(&self, rule: &Rule, given: &str) -> bool {
+        let path = resolve(self.folder(), given);
+        self.compile(rule).iter().any(|(_, glob)| path.ancestors().any(|path| glob.is_match(path)))
+    }
+
+    /// For a command that the user gave, about which nobody is asked.
+    pub fn unasked(&self) -> Self {
+        let permission =
+            if self.policy.permission == Permission::Ask { Permission::Workspace } else { self.policy.permission };
+        self.moved(self.quarters.clone(), Policy { permission, ..self.policy.clone() })
+    }
+
     pub fn advice_on_writing(&self) -> String {
         let (root, tmp) = (self.quarters.root.display(), self.tmp());
         if self.policy.permission == Permission::Readonly {
@@ -151,7 +163,7 @@ impl Access {
         if self.policy.permission > Permission::Readonly {
             let guarded = [root, folder].into_iter().flat_map(|place| GUARDED.map(|name| resolve(place, name)));
             zones.extend([root.clone(), real(&self.team.cache())].map(|path| (path, Zone::Writable)));
-            zones.extend(guarded.map(|path| (path, Zone::ReadOnly)));
+            zones.extend(guarded.chain(self.policy.guarded.iter().cloned()).map(|path| (path, Zone::ReadOnly)));
             zones.extend(self.policy.allow_write.iter().map(|path| (real(path), Zone::Writable)));
         }
         zones.push((self.tmp(), Zone::Writable));
@@ -164,7 +176,12 @@ impl Access {
         self.hidden.get_or_init(|| {
             let home = std::env::home_dir().map(|home| real(&home));
             let paths = home.iter().flat_map(|home| CREDENTIALS.map(|name| resolve(home, name)));
-            paths.filter(|path| !self.policy.allow_write.contains(path)).collect()
+            // They may hold the address of a NATS server, with its password.
+            let own = [self.team.team_file(), self.team.remote(), self.team.home().join("config.toml")];
+            paths
+                .chain(own.iter().map(|path| real(path)))
+                .filter(|path| !self.policy.allow_write.contains(path))
+                .collect()
         })
     }
 

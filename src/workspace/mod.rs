@@ -11,4 +11,4 @@ pub use access::{Access, Quarters};
 pub use merge::{Merger, Verdict};
 pub use path::{open_exactly, resolve};
 pub use shell::{Failure, Shell};
-pub use worktree::Worktree;
+pub use worktree::{Origin, Worktree, bundle, unbundle};

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use super::{Input, Reporter};
 use crate::os::tree;
-use crate::protocol::Name;
+use crate::protocol::{AgentSpec, Job, Name};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
+/// For each process: its agent, and the agent whose limit it counts against.
 #[derive(Clone, Default)]
-pub struct MemoryWatch(Arc<Mutex<HashMap<u32, Name>>>);
+pub struct MemoryWatch(Arc<Mutex<HashMap<u32, (Name, Name)>>>);
 
 /// The process is watched until this is dropped.
 pub struct Watched(MemoryWatch, u32);
@@ -23,9 +24,11 @@ impl MemoryWatch {
         std::thread::Builder::new().name("memory".into()).spawn(move || {
             while let Some(workers) = workers.upgrade().map(|workers| Self(workers).workers().clone()) {
                 let began = Instant::now();
-                for (pid, agent) in workers {
-                    if let Some(bytes) = tree::memory_above(pid, limit) {
-                        reporter.input(Input::OverMemory { agent, pid, bytes });
+                let mut trees: HashMap<&Name, Vec<u32>> = HashMap::new();
+                workers.iter().for_each(|(pid, (_, payer))| trees.entry(payer).or_default().push(*pid));
+                for (&pid, (agent, _)) in &workers {
+                    if let Some(bytes) = trees.get(agent).and_then(|roots| tree::memory_above(roots, limit)) {
+                        reporter.input(Input::OverMemory { agent: agent.clone(), pid, bytes });
                     }
                 }
                 // With very many workers, weighing takes at most a tenth of a core.
@@ -35,12 +38,14 @@ impl MemoryWatch {
         Ok(watch)
     }
 
-    pub fn watch(&self, agent: &Name, pid: u32) -> Watched {
-        self.workers().insert(pid, agent.clone());
+    pub fn watch(&self, agent: &AgentSpec, pid: u32) -> Watched {
+        let is_in_background = matches!(agent.job.as_deref(), Some(Job::Bash { only_stdout: false, .. }));
+        let payer = agent.parent.as_ref().filter(|_| is_in_background).unwrap_or(&agent.name);
+        self.workers().insert(pid, (agent.name.clone(), payer.clone()));
         Watched(self.clone(), pid)
     }
 
-    fn workers(&self) -> MutexGuard<'_, HashMap<u32, Name>> {
+    fn workers(&self) -> MutexGuard<'_, HashMap<u32, (Name, Name)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -3,6 +3,7 @@
 mod clients;
 mod memory;
 mod post;
+mod remote;
 mod services;
 mod workers;
 
@@ -28,11 +29,15 @@ use crate::os::command::Owner;
 use crate::os::process::{self, StopSignal};
 use crate::os::watch::watch;
 use crate::os::{self, tree};
-use crate::protocol::{Address, AgentSpec, Answer, Entry, Event, Name, Order, Refusal, Request, Response, TaskId};
+use crate::protocol::{
+    Address, AgentSpec, Answer, Entry, Event, Name, Order, Refusal, Request, Response, TaskId, text,
+};
 use crate::store::{Log, Reader, Syncer, TeamDir, TeamFile};
+use crate::tools::MAX_OUTPUT;
 use crate::workspace::Worktree;
 use clients::Clients;
 use post::PostOffice;
+use remote::Nodes;
 use services::Services;
 use workers::Workers;
 
@@ -152,13 +157,17 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
     let reporter = Reporter(reporter);
     let owner = Owner { mark: tree::mark(team.root(), None), secrets: routes.catalog().secret_variables() };
     let site = Site { folder: workspace.clone(), owner, log: team.log("mcp.log") };
+    let nodes = match until {
+        Until::Answered => None,
+        _ => Nodes::connect(&team, workspace.clone(), &settings, reporter.clone()).await?,
+    };
     let mut driver = Driver {
         services: Services::start(servers, &site, routes.catalog(), reporter.clone()),
         watchers: Vec::new(),
         journal: Log::open(&team.journal())?,
         syncer: Syncer::start()?,
         post: PostOffice::new(team.clone()),
-        workers: Workers::start(&team, settings.max_memory, site.owner.secrets, reporter.clone())?,
+        workers: Workers::start(&team, settings.max_memory, site.owner.secrets, nodes.clone(), reporter.clone())?,
         clients: Clients::listen(team.control_socket(), reporter.clone())?,
         machine: Machine::new(state, settings, around, routes, fastrand::u64(..)),
         team,
@@ -187,6 +196,9 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
     drop((connections, watchers, workers));
     if services.stop().await || outcome.is_err() {
         tree::sweep(&everyone);
+    }
+    if let Some(nodes) = nodes {
+        nodes.close().await;
     }
     clients.close().await;
     syncer.finish();
@@ -376,6 +388,9 @@ impl Driver<'_> {
     }
 
     fn send(&mut self, Flight { id, call, cap, .. }: Flight) {
+        if self.machine.state().agents[&call.agent].spec.is_remote() {
+            return self.workers.nodes.iter().for_each(|nodes| nodes.send(&call.agent, id, cap, call.attempt));
+        }
         let (client, reporter, agent) = (self.client.clone(), self.reporter.clone(), call.agent.clone());
         // A summary is asked for with no tools, and is not for the user.
         let is_shown = agent.is_lead() && !self.watchers.is_empty() && call.draft.offers_tools();
@@ -405,9 +420,14 @@ impl Driver<'_> {
     }
 
     fn salvage(&self, agent: &Name, task: TaskId) -> String {
-        let mut work = PartialWork::of(task);
+        let (mut work, log) = (PartialWork::of(task), self.team.log(&format!("{task}.out")));
+        // What a command had printed when it was ended.
+        let printed = || {
+            let (bytes, rest) = (std::fs::read(&log).ok()?, format!("all of it is in {}", log.display()));
+            Some(text::keep_ends(String::from_utf8_lossy(&bytes).trim_end(), MAX_OUTPUT, &rest).into_owned())
+        };
         match Reader::new(self.team.transcript(agent)).read(|record| work.add(&record)) {
-            Ok(_) => work.into_text(),
+            Ok(_) => Some(work.into_text()).filter(|work| !work.is_empty()).or_else(printed).unwrap_or_default(),
             Err(error) => format!("Its work so far is not known: {error}"),
         }
     }

@@ -3,9 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
@@ -16,11 +14,13 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::memory::MemoryWatch;
+use super::remote::Nodes;
 use super::{Input, Report, Reporter};
 use crate::os::socket::{self, Lines};
 use crate::os::{process, tree};
 use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, Setup};
-use crate::store::{self, Mailbox, TeamDir};
+use crate::store::TeamDir;
+use crate::worker::{launch, prepare};
 
 type Started = Result<(Child, UnixStream)>;
 
@@ -32,6 +32,7 @@ enum Body {
 pub struct Workers {
     handles: HashMap<Name, Handle>,
     staff: Staff,
+    pub nodes: Option<Rc<Nodes>>,
 }
 
 struct Handle {
@@ -56,6 +57,7 @@ impl Workers {
         team: &TeamDir,
         max_memory: Option<u64>,
         secrets: BTreeSet<String>,
+        nodes: Option<Rc<Nodes>>,
         reporter: Reporter,
     ) -> Result<Self> {
         let log = team.log("workers.log");
@@ -78,6 +80,7 @@ impl Workers {
         let memory = MemoryWatch::start(max_memory, reporter.clone())?;
         Ok(Self {
             handles: HashMap::new(),
+            nodes,
             staff: Staff { team: team.clone(), secrets, reporter, launcher, sweeper, memory },
         })
     }
@@ -85,9 +88,22 @@ impl Workers {
     /// Returns where to send the answers to its questions.
     pub fn launch(&mut self, spec: AgentSpec, setup: Setup, connection: u64) -> UnboundedSender<Order> {
         let ((orders, outgoing), (end, ended)) = (unbounded_channel(), oneshot::channel());
-        let _ = orders.send(Order::Setup(setup.into()));
         self.handles.insert(spec.name.clone(), Handle { orders: orders.clone(), end: Some(end) });
-        tokio::task::spawn_local(self.staff.clone().attend(spec, connection, outgoing, ended));
+        let (staff, nodes, agent) = (self.staff.clone(), self.nodes.clone(), spec.name.clone());
+        if !spec.is_remote() {
+            let _ = orders.send(Order::Setup(setup.clone().into()));
+        }
+        // `Exited` is the last that the machine hears of a process.
+        tokio::task::spawn_local(async move {
+            let exit = match nodes {
+                _ if !spec.is_remote() => staff.attend(spec, connection, outgoing, ended).await,
+                Some(nodes) => Box::pin(nodes.attend(spec, setup, connection, outgoing, ended)).await,
+                None => Exit::NotStarted("it is remote, and the team was started without --nats".into()),
+            };
+            tracing::debug!(%agent, %exit, "a worker has ended");
+            staff.reporter.report(Report::Closed { connection });
+            staff.reporter.input(Input::Exited { agent, exit });
+        });
         orders
     }
 
@@ -106,23 +122,20 @@ impl Workers {
 }
 
 impl Staff {
-    /// One process, from start to end. `Exited` is the last that the machine hears of it.
+    /// One process, from start to end.
     async fn attend(
-        self,
+        &self,
         spec: AgentSpec,
         connection: u64,
         orders: UnboundedReceiver<Order>,
         end: oneshot::Receiver<bool>,
-    ) {
-        let agent = spec.name.clone();
-        let exit = match self.embody(spec).await {
-            Ok((body, link)) => self.converse(&agent, connection, body, link, orders, end).await,
+    ) -> Exit {
+        let exit = match self.embody(spec.clone()).await {
+            Ok((body, link)) => self.converse(&spec, connection, body, link, orders, end).await,
             Err(error) => Exit::NotStarted(format!("{error:#}")),
         };
-        let _ = std::fs::remove_file(self.team.socket(&agent));
-        tracing::debug!(%agent, %exit, "a worker has ended");
-        self.reporter.report(Report::Closed { connection });
-        self.reporter.input(Input::Exited { agent, exit });
+        let _ = std::fs::remove_file(self.team.socket(&spec.name));
+        exit
     }
 
     async fn embody(&self, spec: AgentSpec) -> Result<(Body, UnixStream)> {
@@ -139,17 +152,18 @@ impl Staff {
 
     async fn converse(
         &self,
-        agent: &Name,
+        spec: &AgentSpec,
         connection: u64,
         body: Body,
         mut link: UnixStream,
         orders: UnboundedReceiver<Order>,
         end: oneshot::Receiver<bool>,
     ) -> Exit {
+        let agent = &spec.name;
         let own_pid = if let Body::Process(child) = &body { child.id() } else { None };
         let (pid, watched) =
-            (own_pid.unwrap_or_else(std::process::id), own_pid.map(|pid| self.memory.watch(agent, pid)));
-        self.reporter.input(Input::Launched { agent: agent.clone(), pid });
+            (own_pid.unwrap_or_else(std::process::id), own_pid.map(|pid| self.memory.watch(spec, pid)));
+        self.reporter.input(Input::Launched { agent: agent.clone(), pid, node: None });
         let (reader, writer) = link.split();
         let listen = async {
             let mut frames = Lines::new(reader);
@@ -187,33 +201,6 @@ impl Staff {
         }
         exit
     }
-}
-
-/// Makes an agent's files and its socket, and connects to that.
-fn prepare(team: &TeamDir, spec: &AgentSpec) -> Result<(std::os::unix::net::UnixListener, UnixStream)> {
-    let (meta, path) = (team.meta(&spec.name), team.socket(&spec.name));
-    if !matches!(store::read_json::<AgentSpec>(&meta), Ok(Some(_))) {
-        store::write_json(&meta, spec)?;
-    }
-    Mailbox::new(team, &spec.name).create()?;
-    let listener = socket::listen(&path).with_context(|| format!("cannot listen at {}", path.display()))?;
-    let link = std::os::unix::net::UnixStream::connect(&path)?;
-    link.set_nonblocking(true)?;
-    Ok((listener, UnixStream::from_std(link)?))
-}
-
-fn launch(team: &TeamDir, spec: &AgentSpec, secrets: &BTreeSet<String>, log: &File) -> Started {
-    let (listener, link) = prepare(team, spec)?;
-
-    let mut command = process::own_program(secrets);
-    command
-        .arg("worker")
-        .arg("--")
-        .arg(spec.name.at(team.name()))
-        .env(tree::MARK, tree::mark(team.root(), Some(&spec.name)));
-    // In a group of its own, so that Ctrl-C reaches only the coordinator.
-    command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(log.try_clone()?).process_group(0);
-    Ok((tokio::process::Command::from(command).spawn()?, link))
 }
 
 /// One pass over `/proc` serves all the workers that have died since the last.

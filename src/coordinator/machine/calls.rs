@@ -6,10 +6,10 @@ use super::requests::Served;
 use super::{Action, Asker, Machine};
 use crate::config::Settings;
 use crate::coordinator::state::{Account, State};
-use crate::gateway::{self, Allowance, Call, Dispatch, Flight, Measured};
+use crate::gateway::{self, Allowance, Call, Dispatch, Flight, Measured, Route};
 use crate::model::{Fault, ModelError};
 use crate::protocol::{
-    Block, Conversation, Delivery, Ending, Event, Name, Parcel, Reason, Reply, Response, Spend, Stop, TaskId, ToolCall,
+    AgentSpec, Block, Delivery, Ending, Event, Name, Parcel, Reason, Reply, Response, Spend, Stop, TaskId, ToolCall,
     Usage, text,
 };
 
@@ -53,7 +53,7 @@ impl Machine {
         task: TaskId,
         asker: Asker,
         position: u64,
-        conversation: &Conversation,
+        make: impl FnOnce(&AgentSpec, Arc<Route>, Option<Measured>) -> Call,
     ) -> Served {
         if let Some(open) = self.live(name).run.call.as_mut().filter(|open| open.position == position) {
             open.asker = Some(asker);
@@ -71,9 +71,9 @@ impl Machine {
             self.stop_task(task, Ending::new(Reason::BudgetExceeded, cause));
             return Ok(None);
         }
-        let route = self.routes.to(self.state.agents[name].spec.model.as_deref(), &self.settings)?;
+        let route = self.routes.of(&self.state.agents[name].spec, &self.settings)?;
         let live = self.live.entry(name.clone()).or_default();
-        let stage = Stage::Parked(Call::new(&self.state.agents[name].spec, route, conversation, live.last_call));
+        let stage = Stage::Parked(make(&self.state.agents[name].spec, route, live.last_call));
         live.run.call = Some(OpenCall { position, asker: Some(asker), stage });
         if self.slots.holds(task) {
             self.submit_parked_call(name)

@@ -46,6 +46,7 @@ pub enum Input {
     Launched {
         agent: Name,
         pid: u32,
+        node: Option<Name>,
     },
     /// The process is gone, with its commands, and no more of its frames will come.
     Exited {
@@ -79,6 +80,11 @@ pub enum Input {
         task: TaskId,
         work: Option<String>,
         changes: Result<Option<Changes>, String>,
+    },
+    /// An agent cannot work at all, and starting it again would not help.
+    Unfit {
+        agent: Name,
+        cause: String,
     },
     Warning(String),
 }

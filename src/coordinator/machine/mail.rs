@@ -30,6 +30,12 @@ impl Machine {
         if id.parse::<TaskId>().is_ok_and(|id| self.state.tasks.contains_key(&id)) {
             return Err(Refusal::mistake("that `id` belongs to a task's notification"));
         }
+        if let Address::Bridge(to) = to {
+            if !self.state.bridged.contains(&id) {
+                self.record(Event::Bridged { id, from: from.to_owned(), to: to.clone(), text });
+            }
+            return Ok(Some(Response::Sent(Receipt { delivered: !self.stopping, notes: Vec::new() })));
+        }
         let to = self.state.recipients(to, sender, &self.around.team)?;
         let purpose = Purpose::Letter { asker, sender: sender.cloned(), to: to.clone() };
         self.act(Action::Post { to, message: Message::new(id, from, text, self.now.wall), purpose });

@@ -25,7 +25,7 @@ use super::State;
 use crate::config::{Definitions, Settings};
 use crate::gateway::{Gateway, Measured, Routes};
 use crate::protocol::{
-    AgentSpec, Answer, Changes, Delivery, Entry, Event, Frame, Message, Millis, Name, Order, TaskId,
+    AgentSpec, Answer, Changes, Delivery, Ending, Entry, Event, Frame, Message, Millis, Name, Order, Reason, TaskId,
 };
 use crate::store::TeamDir;
 use calls::OpenCall;
@@ -145,7 +145,7 @@ impl Machine {
             Input::Tick => self.tick(),
             Input::Command { asker, request } => self.serve_user(asker, request),
             Input::Frame { agent, connection, frame } => self.hear(&agent, connection, frame),
-            Input::Launched { agent, pid } => self.launched(&agent, pid),
+            Input::Launched { agent, pid, node } => self.launched(&agent, pid, node),
             Input::Exited { agent, exit } => self.exited(&agent, exit),
             Input::OverMemory { agent, pid, bytes } => self.over_memory(&agent, pid, bytes),
             Input::CallBegan { agent } => self.gateway.began(&agent, now.steady),
@@ -153,11 +153,12 @@ impl Machine {
             Input::Mail { to, messages } => self.mail_arrived(&to, messages),
             Input::Posted { purpose, error } => self.posted(purpose, error),
             Input::WrappedUp { task, work, changes } => self.wrapped_up(task, work, changes),
+            Input::Unfit { agent, cause } => drop(self.halt(&agent, Ending::new(Reason::ExitStatus, cause))),
             Input::Warning(text) => self.record(Event::Warning { text }),
         }
         // A refused call frees a slot, and a task that gets one may have a call waiting.
         while self.fill_slot() || self.dispatch_call() {}
-        if self.stopping && self.processes == 0 && !self.has_stopped() && !self.awaits_the_driver() {
+        if self.stopping && self.processes == 0 && self.state.coordinator.is_some() && !self.awaits_the_driver() {
             self.record(Event::TeamStopped);
         }
         std::mem::take(&mut self.effects)
@@ -189,7 +190,7 @@ impl Machine {
     }
 
     pub fn has_stopped(&self) -> bool {
-        self.stopping && self.state.coordinator.is_none()
+        self.stopping && self.state.coordinator.is_none() && self.wrap_ups == 0
     }
 
     fn awaits_the_driver(&self) -> bool {

@@ -3,6 +3,8 @@
 use super::{Action, Asker, Machine};
 use crate::coordinator::directory::Found;
 use crate::coordinator::state::Phase;
+use crate::gateway::Call;
+use crate::model::Draft;
 use crate::protocol::{
     Address, Budgets, Ending, Event, Name, Reason, Refusal, Request, Response, Service, TaskId, check_text, text,
 };
@@ -35,15 +37,27 @@ impl Machine {
         let running =
             self.state.unfinished_task(agent).filter(|task| task.phase == Phase::Running).map(|task| task.spec.id);
         // These can come before the worker has recorded its answer.
-        if !matches!(request, Request::Call { .. } | Request::Post { .. } | Request::Service(Service::McpTools)) {
+        if !matches!(
+            request,
+            Request::Call { .. }
+                | Request::CallAfar { .. }
+                | Request::Post { .. }
+                | Request::Service(Service::McpTools)
+        ) {
             self.forget_answer(agent);
         }
         let served = match (request, running) {
             (Request::Post { id, from, to, text }, _) => self.post_letter(asker, None, &to, id, &from, text),
             (_, None) => Err(Refusal::failed("this agent has no task")),
             (Request::Call { position, conversation }, Some(task)) => {
-                self.call(agent, task, asker, position, &conversation)
+                self.call(agent, task, asker, position, |spec, route, last| Call::new(spec, route, &conversation, last))
             }
+            (Request::CallAfar { position, bytes }, Some(task)) => {
+                self.call(agent, task, asker, position, |spec, route, last| {
+                    Call::of(spec, route, Draft::afar(bytes), last)
+                })
+            }
+            (Request::Sync, _) => Ok(Some(Response::Done)),
             (Request::Spawn(spawn), Some(task)) => self.spawn(Some(task), *spawn),
             (Request::Permit { id, what }, Some(task)) => self.question(agent, task, asker, id, what),
             (Request::Board { call, request }, _) => self.board(agent, call, request),
@@ -126,7 +140,7 @@ impl Machine {
                 "{agent} is no agent; to take it up, give the command that started it again"
             )));
         }
-        self.routes.to(spec.model.as_deref(), &settings)?;
+        self.routes.of(spec, &settings)?;
         let task = match self.state.latest_task(&agent).map(|task| (&task.phase, &task.spec)) {
             Some((Phase::Pending | Phase::Running, spec)) => spec.id,
             Some((Phase::Ended(ended), spec)) if ended.reason.is_some() => {

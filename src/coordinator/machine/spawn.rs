@@ -8,11 +8,15 @@ use crate::protocol::{
     TaskSpec, check_text,
 };
 
+use crate::tools::rules::vet_command;
+
 /// The types that the team's agents may start, as their models are told of them.
 pub(super) fn listing(definitions: &Definitions, settings: &Settings) -> String {
     let is_allowed = |kind: &str| !settings.deny.iter().any(|rule| rule.is_about("Agent") && rule.matches(kind));
     let forks = settings.mode == Mode::Recursive && is_allowed(AgentSpec::FORK);
-    definitions.listing(is_allowed) + if forks { "\n- fork: a copy of you that has seen this conversation" } else { "" }
+    definitions.listing(is_allowed)
+        + if forks { "\n- fork: a copy of you that has seen this conversation" } else { "" }
+        + if settings.nats.is_some() { "\nThe isolation remote is like worktree, on another machine." } else { "" }
 }
 
 impl Machine {
@@ -26,6 +30,9 @@ impl Machine {
         check_text("prompt", &spawn.prompt)?;
         let above = parent.map(|task| self.state.agents[&self.state.tasks[&task].spec.agent].spec.clone());
         let by_agent = by.is_some() && above.as_ref().is_none_or(|above| above.job.is_none());
+        if above.as_ref().is_some_and(AgentSpec::is_remote) {
+            return Err(Refusal::failed("a remote agent starts no tasks; end a command with & to leave it running"));
+        }
         if by_agent && self.is_out_of_tasks() {
             let limit = self.settings.max_tasks;
             return Err(Refusal::Failed(format!(
@@ -74,7 +81,7 @@ impl Machine {
         }
         if let Job::Bash { command, .. } = &job {
             let policy = self.settings.policy(None);
-            crate::tools::rules::vet_command(command, &policy).map_err(Refusal::Mistake)?;
+            vet_command(command, &policy).map_err(Refusal::Mistake)?;
         }
         let id = self.free_id(job.kind());
         let (name, kind) = (Name::nearest(id.as_str(), ""), job.kind().to_string());
@@ -88,7 +95,7 @@ impl Machine {
             Job::Workflow(_) => (0, None),
             Job::Monitor { .. } => (spec.depth, Some(Isolation::InProcess)),
         };
-        let profile = Profile { isolation, base: spawn.base.clone(), ..Profile::default() };
+        let profile = self.placed(Profile { isolation, base: spawn.base.clone(), ..Profile::default() }, None)?;
         Ok((id, AgentSpec { depth, job: Some(job.into()), ..spec.with(profile) }))
     }
 
@@ -105,31 +112,49 @@ impl Machine {
             self.guard(above, is_fork, is_background && spawn.background)?;
             spawn.background |= definition.background && !is_background;
         }
+        if is_fork && spawn.isolation == Some(Isolation::Remote) {
+            return Err(Refusal::mistake("a fork cannot be remote"));
+        }
         let above = above.map(|(_, above)| above);
         // A fork is worth having only on its parent's model, whose cache it shares.
         let wanted = spawn.model.as_deref().or(definition.model.as_deref()).filter(|_| !is_fork);
-        let model = self.choose_model(above.and_then(|above| above.model.clone()), wanted, by_agent)?;
         let profile = Profile {
-            isolation: spawn.isolation.or(definition.profile.isolation),
+            // An agent cannot let another out of the worktree that its definition asks for.
+            isolation: definition
+                .profile
+                .isolation
+                .filter(|own| by_agent && own.has_branch())
+                .or(spawn.isolation)
+                .or(definition.profile.isolation),
             base: spawn.base.take(),
             merging: spawn.merging.take(),
             schema: spawn.schema.take(),
-            check_is_users: !by_agent && spawn.check.is_some(),
+            check_is_users: !by_agent && spawn.check.is_some() && definition.profile.check.is_none(),
             // A caller's check adds to the definition's, and cannot lift it.
             check: [definition.profile.check.clone(), spawn.check.take()]
                 .into_iter()
                 .flatten()
-                .reduce(|own, more| format!("({own}) && ({more})")),
+                .reduce(|own, more| format!("(\n{own}\n) && (\n{more}\n)")),
             ..definition.profile
         };
         let profile = self.placed(profile, above)?;
+        profile
+            .check
+            .iter()
+            .try_for_each(|check| vet_command(check, &self.settings.policy(None)))
+            .map_err(Refusal::Mistake)?;
+        if by_agent && profile.isolation == Some(Isolation::InProcess) && self.settings.max_memory.is_some() {
+            return Err(Refusal::mistake("--max-memory cannot hold an agent in_process; leave out isolation"));
+        }
+        let model = self.choose_model(above.and_then(|above| above.model.clone()), wanted, by_agent)?;
         let (name, kind) = (self.free_name(spawn.name.take(), &definition.name)?, &definition.name);
         let spec = above.map_or_else(
             || AgentSpec::top_level(name.clone(), kind, Role::Worker),
             |above| above.child(name.clone(), kind),
         );
         let fork = spawn.call.as_ref().filter(|_| is_fork).map(|(_, position)| ForkPoint { position: *position });
-        Ok(AgentSpec { model, fork, ..spec.with(profile) })
+        let agent = AgentSpec { model, fork, ..spec.with(profile) };
+        self.routes.of(&agent, &self.settings).map(|_| agent)
     }
 
     /// `agent` is who asks, unless it is the user or a workflow.
@@ -161,10 +186,13 @@ impl Machine {
 
     /// Settles what a worktree starts from.
     fn placed(&self, profile: Profile, above: Option<&AgentSpec>) -> Result<Profile, Refusal> {
-        let has_checkout = profile.isolation.is_some_and(|isolation| isolation != Isolation::InProcess);
+        let has_checkout = profile.isolation.is_some_and(Isolation::has_branch);
         let base_agent = profile.base.as_ref().and_then(|base| self.state.agents.get(base.as_str()));
         match base_agent.map(|agent| &agent.spec.name) {
             _ if profile.base.is_some() && !has_checkout => Err(Refusal::mistake("a base needs isolation: worktree")),
+            _ if profile.isolation == Some(Isolation::Remote) && self.settings.nats.is_none() => {
+                Err(Refusal::mistake("isolation: remote needs a team that was started with --nats URL"))
+            }
             Some(name) if self.state.unfinished_task(name).is_some() => {
                 Err(Refusal::Failed(format!("{name} is still at work; wait for it before building on it")))
             }
@@ -196,7 +224,7 @@ impl Machine {
 
     /// `None` follows the team's model.
     fn choose_model(
-        &mut self,
+        &self,
         inherited: Option<String>,
         wanted: Option<&str>,
         by_agent: bool,
@@ -208,9 +236,7 @@ impl Machine {
         if by_agent && wanted.is_some_and(|wanted| wanted.starts_with("script/")) && chosen.is_some() {
             return Err(Refusal::mistake("only the user can choose a script as a model; leave out model"));
         }
-        let model = chosen.or(inherited);
-        self.routes.to(model.as_deref(), &self.settings)?;
-        Ok(model)
+        Ok(chosen.or(inherited))
     }
 
     fn free_name(&mut self, wanted: Option<Name>, kind: &str) -> Result<Name, Refusal> {

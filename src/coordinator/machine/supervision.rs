@@ -90,7 +90,7 @@ impl Machine {
     fn assign(&mut self, name: &Name) {
         let Some(task) = self.state.unfinished_task(name) else { return };
         let spec = &self.state.agents[name].spec;
-        let route = self.routes.to(spec.model.as_deref(), &self.settings);
+        let route = self.routes.of(spec, &self.settings);
         let hears_of_teammates = if spec.is_resident() { usize::MAX } else { 0 };
         let teammates = self
             .state
@@ -112,8 +112,8 @@ impl Machine {
         self.tell(name, Order::Assign(assignment));
     }
 
-    pub(super) fn launched(&mut self, name: &Name, pid: u32) {
-        self.record(Event::WorkerStarted { agent: name.clone(), pid });
+    pub(super) fn launched(&mut self, name: &Name, pid: u32, node: Option<Name>) {
+        self.record(Event::WorkerStarted { agent: name.clone(), pid, node });
         let live = self.live(name);
         if live.process != Process::Starting {
             return;
@@ -134,6 +134,9 @@ impl Machine {
         self.processes -= 1;
         let live = self.live(name);
         (live.process, live.run.assigned, live.run.resting) = (Process::Absent, false, None);
+        if self.state.agents[name].spec.is_remote() {
+            self.cancel_call(name, "its node has gone");
+        }
         self.keep_answer(name);
         match death {
             Some(exit) if !exit.is_deliberate() && !self.stopping => self.crashed(name, exit),

@@ -49,7 +49,16 @@ impl Machine {
     /// Goes on with a task from wherever the last coordinator left it.
     pub(super) fn take_up(&mut self, id: TaskId) {
         match self.state.tasks[&id].phase {
-            Phase::Pending | Phase::Running => self.queue_for_slot(id),
+            Phase::Pending | Phase::Running => {
+                let agent = &self.state.agents[&self.state.tasks[&id].spec.agent].spec;
+                // It would only fail at its first call.
+                match self.routes.of(agent, &self.settings).err().filter(|_| agent.job.is_none() && !self.stopping) {
+                    Some(refusal) => {
+                        self.record(Event::Warning { text: format!("unfinished work stays pending: {refusal}") })
+                    }
+                    None => self.queue_for_slot(id),
+                }
+            }
             Phase::Stopping(_) => self.stop_children(id),
             Phase::Ended(_) => self.announce(id),
         }
@@ -137,9 +146,18 @@ impl Machine {
         if !is_decided || !task.children.is_empty() || !(stays || live.process == Process::Absent) {
             return;
         }
-        // While a worktree's owner is at work, committing is left to it.
-        let owner =
-            spec.checkout.as_ref().filter(|owner| *owner == name || self.state.unfinished_task(owner).is_none());
+        // Of those who share a worktree, the last to end commits.
+        let others = || {
+            self.state
+                .open
+                .iter()
+                .map(|open| &self.state.tasks[open])
+                .filter(|other| other.spec.id != id && other.notification().is_none())
+        };
+        let owner = spec
+            .checkout
+            .as_ref()
+            .filter(|_| others().all(|other| self.state.agents[&other.spec.agent].spec.checkout != spec.checkout));
         let changes = match &mut live.run.wrap_up {
             WrapUp::NotBegun if owner.is_some() || live.run.result.is_none() => {
                 let message =

@@ -137,7 +137,7 @@ impl World {
         match steps.swap_remove(self.dice.usize(..steps.len())) {
             Step::Announce(agent) => {
                 self.worker(&agent).announced = true;
-                self.feed(Input::Launched { agent, pid: 2 });
+                self.feed(Input::Launched { agent, pid: 2, node: None });
             }
             Step::Run(agent) => self.worker(&agent).run(),
             Step::Hear(agent) => {

@@ -9,8 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, Quarters, Shell, resolve};
 use crate::os::git::Git;
-use crate::protocol::{Changes, Furnishing, Name, Permission, Policy, Profile, text};
+use crate::protocol::{AgentSpec, Changes, Furnishing, Name, Permission, Policy, Profile, text};
 use crate::store::{self, TeamDir, if_present};
+
+mod afar;
+
+pub use afar::{Origin, bundle, unbundle};
 
 pub struct Worktree {
     team: TeamDir,
@@ -115,14 +119,7 @@ impl Worktree {
                 "the branch {branch} exists already, and is left as it is. Choose another name for the agent, or rename the branch with `git branch -m`"
             );
         }
-        let agent = base.and_then(|base| base.parse::<Name>().ok()).filter(|name| self.team.meta(name).exists());
-        let base = match (agent, base) {
-            // An agent that changed nothing has no branch.
-            (Some(agent), _) => Self::of(&self.team, &self.workspace, &agent).tip().await.unwrap_or(head),
-            (None, Some(base)) => (self.repository.commit_of(base).await)
-                .with_context(|| format!("the base {base:?} is neither a commit nor an agent of this team"))?,
-            (None, None) => head,
-        };
+        let base = self.commit_meant_by(base).await?.unwrap_or(head);
         if self.branch.is_some() && self.repository.has_uncommitted_edits().await? {
             warn(format!("{} has uncommitted edits, which agents in worktrees do not see", self.workspace.display()));
         }
@@ -130,11 +127,41 @@ impl Worktree {
         Ok(base)
     }
 
-    async fn check_out(&self, base: &str) -> Result<Ready> {
-        self.remove_checkout().await?;
-        if let (Some(branch), None) = (&self.branch, self.tip().await) {
+    /// An agent that changed nothing has no branch, and stands for what it started from. `None` is `HEAD`.
+    async fn commit_meant_by(&self, base: Option<&str>) -> Result<Option<String>> {
+        let (mut base, mut passed) = (base.map(str::to_owned), Vec::new());
+        while let Some(word) = base {
+            let name = word.parse::<Name>().ok().filter(|name| !passed.contains(name));
+            let Some(agent) =
+                name.map(|name| store::read_json::<AgentSpec>(&self.team.meta(&name))).transpose()?.flatten()
+            else {
+                let unknown = || format!("the base {word:?} is neither a commit nor an agent of this team");
+                return self.repository.commit_of(&word).await.with_context(unknown).map(Some);
+            };
+            if let Some((_, branch)) = Self::of(&self.team, &self.workspace, &agent.name).span().await? {
+                return Ok(self.repository.commit_of(&branch).await);
+            }
+            base = agent
+                .profile
+                .base
+                .or(agent.checkout.filter(|owner| *owner != agent.name).map(|owner| owner.to_string()));
+            passed.push(agent.name);
+        }
+        Ok(None)
+    }
+
+    /// Makes the branch unless it is there, and returns its commit.
+    async fn branch_from(&self, base: &str) -> Result<String> {
+        let tip = self.tip().await;
+        if let (Some(branch), None) = (&self.branch, &tip) {
             self.repository.run(&["branch", "--no-track", branch, base]).await?;
         }
+        Ok(tip.unwrap_or_else(|| base.to_owned()))
+    }
+
+    async fn check_out(&self, base: &str) -> Result<Ready> {
+        self.remove_checkout().await?;
+        self.branch_from(base).await?;
         let how = if self.branch.is_some() { "--quiet" } else { "--detach" };
         let add = ["worktree", "add", "--no-checkout", how].map(OsStr::new);
         let lock = self.lock().await?;
@@ -192,6 +219,7 @@ impl Worktree {
     /// Commits what is there, and removes a worktree and a branch that hold nothing.
     pub async fn wrap_up(&self, message: &str) -> Result<Option<Changes>> {
         let (Some(claim), Some(branch)) = (self.claim()?, self.branch.clone()) else { return Ok(None) };
+        self.squash_checkpoints(message).await?;
         self.commit(message)
             .await
             .with_context(|| format!("its changes are in {}, but not committed", self.path.display()))?;
@@ -201,7 +229,7 @@ impl Worktree {
             Some(ready) => self.git(ready).commit_of("HEAD").await,
             None => None,
         };
-        if tip.iter().chain(&head).any(|commit| *commit != claim.base) {
+        if tip.iter().chain(&head).any(|commit| *commit != claim.base) || self.leftover(&claim, true).await?.is_some() {
             return Ok(Some(Changes { branch, worktree: self.path.exists().then(|| self.path.clone()) }));
         }
         self.remove_checkout().await?;
@@ -210,9 +238,54 @@ impl Worktree {
         Ok(None)
     }
 
+    /// A file that was written after the set-up and that no commit holds: one in a nested repository or a
+    /// submodule's folder, or with `ignored_too` one that git ignores or that was copied in. Caches are not work.
+    async fn leftover(&self, claim: &Claim, ignored_too: bool) -> Result<Option<PathBuf>> {
+        let Some(git) = claim.ready.as_ref().filter(|_| self.path.exists()).map(|ready| self.git(ready)) else {
+            return Ok(None);
+        };
+        let (staged, others) = (
+            git.run(&["ls-files", "--stage", "-z"]).await?,
+            git.run(&["ls-files", "--others", "--directory", "-z"]).await?,
+        );
+        let nested = staged.split('\0').filter_map(|entry| Some(entry.strip_prefix("160000 ")?.split_once('\t')?.1));
+        let roots: Vec<_> = nested
+            .chain(others.split_terminator('\0').filter(|_| ignored_too))
+            .map(|path| self.path.join(path))
+            .collect();
+        let ready_at = self.claim_file().metadata()?.modified()?;
+        let is_cache = |path: &Path| {
+            path.ends_with("__pycache__") || path.ends_with("node_modules") || path.join("CACHEDIR.TAG").exists()
+        };
+        let search = move || {
+            let walk = |root| {
+                ignore::WalkBuilder::new(root)
+                    .standard_filters(false)
+                    .filter_entry(move |entry| !is_cache(entry.path()))
+                    .build()
+            };
+            let is_new = |entry: &ignore::DirEntry| {
+                entry.metadata().is_ok_and(|about| !about.is_dir() && about.modified().is_ok_and(|at| at > ready_at))
+            };
+            roots
+                .iter()
+                .filter(|root| !is_cache(root))
+                .flat_map(walk)
+                .flatten()
+                .find(is_new)
+                .map(ignore::DirEntry::into_path)
+        };
+        Ok(tokio::task::spawn_blocking(search).await?)
+    }
+
     /// For a team that is going away. Returns the branch, if it has work that is not merged.
     pub async fn retire(&self) -> Result<Option<String>> {
         let Some(Changes { branch, .. }) = self.wrap_up("Keep unfinished work").await? else { return Ok(None) };
+        if let Some(claim) = self.claim()?
+            && let Some(path) = self.leftover(&claim, false).await?
+        {
+            bail!("{} is in a repository within the worktree, so the branch {branch} does not hold it", path.display());
+        }
         self.discard().await?;
         Ok((!self.repository.succeeds(&["branch", "--delete", &branch]).await).then_some(branch))
     }
@@ -266,8 +339,13 @@ impl Worktree {
     }
 }
 
+/// It waits without a thread, of which a worker has few.
 pub(super) async fn lock(folder: PathBuf) -> Result<File> {
-    Ok(tokio::task::spawn_blocking(move || File::open(folder).and_then(|file| file.lock().map(|()| file))).await??)
+    let file = File::open(folder)?;
+    while matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
+        tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(2..20))).await;
+    }
+    Ok(file)
 }
 
 pub(super) async fn head_of(git: &Git, folder: &Path) -> Result<String> {
