@@ -57,6 +57,7 @@ impl<H: Host> Agent<H> {
         tools.extend(Tool::BOARD.into_iter().filter(|_| !assignment.teammates.is_empty()));
         tools.retain(|tool| match tool {
             Tool::Agent if self.delegation().at_max_depth => false,
+            Tool::Merge | Tool::SubscribePr if assignment.is_small => false,
             Tool::WebFetch if !self.setup.policy.allow_network => false,
             _ => allows(&tool.name()),
         });
@@ -93,7 +94,8 @@ impl<H: Host> Agent<H> {
         let is_stale = history.set_up_for != Some((mode, damaged_lines)) || lacks_a_tool;
         drop(history);
         if is_stale {
-            let (delegation, background) = (self.delegation(), self.background(kit));
+            let (delegation, background) =
+                (Delegation { is_brief: kit.assignment.is_small, ..self.delegation() }, self.background(kit));
             let prompt = prompts::system(&self.spec, &self.setup, &kit.tools, background);
             let tools =
                 kit.tools.iter().map(|tool| tool.spec(&delegation)).chain(kit.mcp.iter().map(|tool| tool.spec.clone()));
@@ -139,8 +141,9 @@ impl<H: Host> Agent<H> {
     pub(super) fn briefing(&self, kit: &Kit) -> Vec<String> {
         let history = self.history.borrow();
         let offered = history.conversation.tools.iter().find(|tool| tool.name == "Agent");
-        let new_types =
-            offered.filter(|tool| self.spec.fork.is_none() && !tool.description.ends_with(&self.setup.types));
+        let new_types = offered.filter(|tool| {
+            self.spec.fork.is_none() && !kit.assignment.is_small && !tool.description.ends_with(&self.setup.types)
+        });
         prompts::briefing(&self.spec, &kit.assignment, &kit.access, new_types.map(|_| &*self.setup.types))
     }
 
@@ -148,6 +151,6 @@ impl<H: Host> Agent<H> {
         // An agent that the user started has no ancestors, yet stands below the lead.
         let depth = self.spec.depth.max(self.spec.ancestors.len() as u32);
         let (types, is_fork) = (self.setup.types.clone(), self.history.borrow().is_fork);
-        Delegation { types, at_max_depth: depth >= self.setup.max_depth, is_fork }
+        Delegation { types, at_max_depth: depth >= self.setup.max_depth, is_fork, is_brief: false }
     }
 }

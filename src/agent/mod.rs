@@ -119,6 +119,10 @@ impl<H: Host> Agent<H> {
         if any {
             let mut parts = if history.briefed { Vec::new() } else { self.briefing(kit) };
             parts.extend(prompts::mail(&new, room_for_one_turn(&kit.assignment)));
+            let is_prompted = new.iter().any(|delivery| matches!(delivery.parcel, Parcel::Prompt(_)));
+            parts.extend(
+                (is_prompted && kit.assignment.is_small && !kit.tools.is_empty()).then(|| prompts::ACT_NOW.into()),
+            );
             let mail = new.into_iter().map(|taken| taken.id).collect();
             self.record(Record::User { text: parts.join("\n\n"), mail })?;
         }

@@ -5,6 +5,10 @@ use crate::workspace::Access;
 
 /// Said last, where small models heed it best.
 const ACT: &str = "To use tools, reply with the tool calls at once. Do not describe a plan or the calls.";
+/// After a prompt, for a small model. It takes calls in plain JSON more surely than in its own format.
+pub const ACT_NOW: &str =
+    r#"(To use tools, reply with only the calls, each as {"name": ..., "arguments": {...}}. No plan, no other text.)"#;
+
 pub const FORK_MARKER: &str = "<fork-boilerplate>";
 pub const INTERRUPTED: &str =
     "This call was interrupted and may have partly run. It was not repeated: check what it did before you go on.";

@@ -2,7 +2,7 @@
 
 use super::kit::Kit;
 use super::{Agent, Host, prompts};
-use crate::protocol::{AgentSpec, Ending, Permission, Reason, Record, Request, Turn, text};
+use crate::protocol::{AgentSpec, Ending, Permission, Reason, Record, Request, text};
 use crate::store;
 use crate::tools::rules;
 use crate::workspace::Failure;
@@ -17,7 +17,9 @@ impl<H: Host> Agent<H> {
         let object =
             |id: String, words: &str| self.record(Record::User { text: prompts::reminder(words), mail: vec![id] });
         let task = kit.assignment.task;
-        if let Some(id) = Some(format!("{task}-calls")).filter(|id| self.has_only_described_calls() && unused(id)) {
+        if let Some(id) = Some(format!("{task}-calls"))
+            .filter(|id| kit.assignment.is_small && self.has_only_described_calls() && unused(id))
+        {
             return object(id, prompts::MAKE_THE_CALLS).map(|()| false);
         }
         let Some(objection) = self.objection(kit).await? else { return Ok(true) };
@@ -33,11 +35,10 @@ impl<H: Host> Agent<H> {
     /// Small local models often write out their calls in the middle of a plan, and stop there.
     fn has_only_described_calls(&self) -> bool {
         let history = self.history.borrow();
-        let is_local = matches!(history.conversation.turns.last(), Some(Turn::Assistant { model, .. }) if model.starts_with("ollama/"));
         let names_a_tool = |said: String| {
             history.conversation.tools.iter().any(|tool| said.contains(&format!("\"name\":\"{}\"", tool.name)))
         };
-        is_local && names_a_tool(history.said.replace(char::is_whitespace, ""))
+        names_a_tool(history.said.replace(char::is_whitespace, ""))
     }
 
     async fn objection(&self, kit: &Kit) -> Result<Option<String>, Ending> {

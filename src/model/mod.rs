@@ -35,6 +35,13 @@ pub struct Target {
     pub context_window: u64,
 }
 
+impl Target {
+    /// A local model is taken to be small until the settings give it a larger context.
+    pub fn is_small(&self) -> bool {
+        self.api == Api::Ollama && self.context_window <= 16_384
+    }
+}
+
 /// A request that lacks only its output cap, which is decided when it is sent.
 #[derive(Clone, Debug)]
 pub struct Draft {

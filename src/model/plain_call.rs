@@ -10,7 +10,7 @@ pub fn parse(reply: &str, offered: &[String]) -> Vec<ToolCall> {
 }
 
 fn all_calls(mut rest: &str, offered: &[String]) -> Option<Vec<ToolCall>> {
-    const WRAPPING: [&str; 5] = ["<tool_call>", "</tool_call>", "```json", "```", ","];
+    const WRAPPING: [&str; 7] = ["<tool_call>", "</tool_call>", "<tools>", "</tools>", "```json", "```", ","];
     let mut calls = Vec::new();
     loop {
         rest = rest.trim_start();

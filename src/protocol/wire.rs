@@ -269,6 +269,8 @@ pub struct Assignment {
     pub task: TaskId,
     pub budget_tokens: Option<u64>,
     pub context_window: u64,
+    /// Its model does better with fewer choices and a firmer word.
+    pub is_small: bool,
     /// The standing teammates, with their types.
     pub teammates: Vec<(Name, String)>,
     /// The position of a model call that an earlier process of this agent made and did not collect.

@@ -11,6 +11,8 @@ pub struct Delegation {
     pub types: String,
     pub at_max_depth: bool,
     pub is_fork: bool,
+    /// A small model fills in every field that it is shown, so it is shown few.
+    pub is_brief: bool,
 }
 
 #[derive(Deserialize)]
@@ -41,6 +43,9 @@ pub fn spec(delegation: &Delegation) -> (String, Value) {
         ("check?", "string", "A shell command, such as the tests, that must pass after its edits"),
         ("budget_tokens?", "integer", "Leave out, unless the user set a budget"),
     ];
+    if delegation.is_brief {
+        return ("Give one task to a new agent and get its result.".into(), input::schema(&fields[..2]));
+    }
     (format!("Give one task to a new agent and get its result. Types:{}", delegation.types), input::schema(&fields))
 }
 

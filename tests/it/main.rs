@@ -4,12 +4,22 @@
 
 mod bad_input;
 mod commands;
+mod compaction;
 mod compatibility;
+mod definitions;
 mod delegation;
 mod faults;
+mod frontends;
 mod layers;
 mod limits;
 mod mail;
+mod map;
+mod mcp;
+mod permissions;
 mod providers;
+mod remote;
 mod support;
+mod task_types;
 mod tools;
+mod workflows;
+mod worktrees;

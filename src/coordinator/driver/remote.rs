@@ -222,11 +222,9 @@ impl Session<'_> {
                 }
                 Up::Frame(frame) => self.pass_on(frame),
                 Up::Landed { flight, outcome } => {
-                    drop(reporter.input(Input::CallEnded { agent: agent.clone(), flight, outcome }))
+                    _ = reporter.input(Input::CallEnded { agent: agent.clone(), flight, outcome })
                 }
-                Up::OverMemory(bytes) => {
-                    drop(reporter.input(Input::OverMemory { agent: agent.clone(), pid: 0, bytes }))
-                }
+                Up::OverMemory(bytes) => _ = reporter.input(Input::OverMemory { agent: agent.clone(), pid: 0, bytes }),
                 Up::Unfit(cause) => return self.give_up(cause).await,
                 Up::Exited(exit) => return Ok(exit),
             }

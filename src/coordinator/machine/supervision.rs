@@ -104,6 +104,7 @@ impl Machine {
         let assignment = Assignment {
             task: task.spec.id,
             budget_tokens: task.spec.budget_tokens,
+            is_small: route.as_ref().is_ok_and(|route| route.target.is_small()),
             // Without a model the task fails at its first call, and says why.
             context_window: route.map_or(128_000, |route| route.target.context_window),
             teammates: teammates.map(|spec| (spec.name.clone(), spec.kind.clone())).collect(),

@@ -1,6 +1,7 @@
 //! A scratch workspace and home, and a team named `t` in them.
 
 mod service;
+mod stdio;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -12,7 +13,8 @@ use std::time::{Duration, Instant};
 
 pub use nix::sys::signal::Signal;
 pub use serde_json::{Value, json};
-pub use service::{Call, Gate, Reply, Service, refuse, say, using};
+pub use service::{Call, Gate, Reply, Service, http, refuse, say, using};
+pub use stdio::Peer;
 
 pub const KEY: &str = "dummy-key-for-tests";
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -76,6 +78,24 @@ pub fn bash(command: &str) -> (&'static str, Value) {
 
 pub fn read(path: &str) -> (&'static str, Value) {
     ("Read", json!({"file_path": path}))
+}
+
+pub fn write(path: impl AsRef<Path>, content: &str) -> (&'static str, Value) {
+    ("Write", json!({"file_path": path.as_ref(), "content": content}))
+}
+
+/// Runs an agent `w` that makes these calls in one reply, and returns what they gave.
+pub fn results_of(
+    flags: &[&str],
+    prepare: impl FnOnce(&Scene) -> Vec<(&'static str, Value)>,
+) -> (Scene, Vec<Result<String, String>>) {
+    let calls = std::sync::Arc::new(std::sync::OnceLock::new());
+    let known = calls.clone();
+    let scene = Scene::new(move |call| if call.turn == 0 { using(Vec::clone(known.wait())) } else { say("done") });
+    calls.set(prepare(&scene)).unwrap();
+    scene.ok(&["wait", &scene.with_worker(flags)]);
+    let results = scene.service.last().results;
+    (scene, results)
 }
 
 pub fn message(to: &str, text: &str) -> (&'static str, Value) {
@@ -150,6 +170,37 @@ impl Scene {
             .unwrap();
     }
 
+    /// Defines a type of agent in the project.
+    pub fn define(&self, name: &str, fields: &str) {
+        self.put(
+            format!(".claude/agents/{name}.md"),
+            format!("---\ndescription: Is {name}\n{fields}\n---\nYou are {name}.\n"),
+        );
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &[&str]) -> String {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=test", "-c", "user.email=test@example.invalid"]).args(args);
+        let ran = git.current_dir(&self.work).env_clear().envs(&self.env).output().unwrap();
+        assert!(ran.status.success(), "{ran:?}");
+        String::from_utf8(ran.stdout).unwrap().trim().to_owned()
+    }
+
+    /// Makes the workspace a repository if need be, and commits all of it.
+    pub fn commit(&self) {
+        for args in [&["init", "-q", "-b", "main"][..], &["add", "-A"], &["commit", "-qm", "files"]] {
+            self.git(args);
+        }
+    }
+
+    /// The MCP server among the fixtures, as `notes`. Its resource is the file `note`.
+    pub fn mcp_config(&self) -> String {
+        self.put(self.path("note"), "quiet");
+        let server = json!({"command": "python3", "args": [concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/mcp_server.py"), self.path("note")]});
+        json!({"mcpServers": {"notes": server}}).to_string()
+    }
+
     pub fn configure(&self, toml: &str) {
         self.put(self.path("state/config.toml"), toml);
     }
@@ -161,9 +212,13 @@ impl Scene {
     }
 
     pub fn launch(&self, args: &[&str]) -> Running {
+        self.launch_command(&mut self.command(args))
+    }
+
+    pub fn launch_command(&self, command: &mut Command) -> Running {
         let stem = self.path(&format!("run{}", self.runs.replace_with(|runs| *runs + 1)));
         let file = |extension| File::create(stem.with_extension(extension)).unwrap();
-        Running { child: self.command(args).stdout(file("out")).stderr(file("err")).spawn().unwrap(), stem }
+        Running { child: command.stdout(file("out")).stderr(file("err")).spawn().unwrap(), stem }
     }
 
     #[track_caller]
@@ -247,6 +302,11 @@ impl Drop for Scene {
 impl Running {
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// What it has written to standard output and standard error so far.
+    pub fn so_far(&self) -> String {
+        ["out", "err"].map(|extension| fs::read_to_string(self.stem.with_extension(extension)).unwrap()).concat()
     }
 
     pub fn wait(mut self) -> Ran {

@@ -60,6 +60,8 @@ pub struct Reply {
     pub cut: bool,
     /// Sent as it is, in place of all the above.
     pub raw: Option<String>,
+    /// The status and headers, for a reply that is no model's.
+    pub head: Option<String>,
     pub gate: Option<Gate>,
 }
 
@@ -73,6 +75,10 @@ pub fn using(uses: impl IntoIterator<Item = (&'static str, Value)>) -> Reply {
 
 pub fn refuse(status: u16, text: &str) -> Reply {
     Reply { refusal: Some(status), ..say(text) }
+}
+
+pub fn http(head: impl Into<String>, body: impl ToString) -> Reply {
+    Reply { head: Some(head.into()), raw: Some(body.to_string()), ..Reply::default() }
 }
 
 impl Reply {
@@ -98,7 +104,7 @@ pub struct Service {
 
 impl Service {
     pub fn start(brain: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let listener = TcpListener::bind((std::env::var("TEST_HOST").as_deref().unwrap_or("127.0.0.1"), 0)).unwrap();
         let service = Self { url: format!("http://{}", listener.local_addr().unwrap()), books: Arc::default() };
         let (books, brain) = (service.books.clone(), Arc::new(brain) as Arc<Brain>);
         std::thread::spawn(move || {
@@ -155,6 +161,7 @@ fn serve(mut stream: TcpStream, books: &Mutex<Books>, brain: &Brain) -> Option<(
     };
     let head =
         format!("HTTP/1.1 {} X\r\nconnection: close\r\nretry-after-ms: 20\r\n\r\n", reply.refusal.unwrap_or(200));
+    let head = reply.head.map_or(head, |own| format!("HTTP/1.1 {own}\r\nconnection: close\r\n\r\n"));
     stream.write_all((head + &body).as_bytes()).ok()
 }
 

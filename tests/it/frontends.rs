@@ -1,0 +1,168 @@
+//! The chat and the dashboard in tmux, the report in Chromium, and the two bridges.
+
+use std::process::Command;
+
+use crate::support::*;
+
+struct Terminal<'a>(&'a Scene);
+
+impl<'a> Terminal<'a> {
+    fn open(scene: &'a Scene, arguments: &str) -> Self {
+        let line = format!(
+            "{} {arguments}; echo exit-$? $(stty -a | grep -o ' icanon'); sleep 300",
+            env!("CARGO_BIN_EXE_swarm")
+        );
+        Self(scene).tmux(&["new-session", "-d", "-x", "80", "-y", "24", &line]);
+        Self(scene)
+    }
+
+    fn tmux(&self, args: &[&str]) -> String {
+        let mut tmux = Command::new("tmux");
+        tmux.arg("-uS").arg(self.0.path("tmux")).args(args).current_dir(&self.0.work).env_clear().envs(&self.0.env);
+        String::from_utf8(tmux.output().unwrap().stdout).unwrap()
+    }
+
+    fn keys(&self, keys: &[&str], then_shows: &str) {
+        self.tmux(&[&["send-keys"], keys].concat());
+        wait_for(then_shows, || self.tmux(&["capture-pane", "-p", "-J"]).contains(then_shows));
+    }
+}
+
+fn job() -> Scene {
+    Scene::scripted([
+        (
+            "lead",
+            vec![using([agent("w")]), say("it is \u{1b}]2;hijacked\u{7}done"), say("never").after(&Gate::default())],
+        ),
+        ("w", vec![using([bash("touch made")]), say("made <script>document.title = 'hijacked'</script>")]),
+    ])
+}
+
+#[test]
+fn a_chat_asks_interrupts_and_restores_the_terminal() {
+    let scene = job();
+    scene.put(".mcp.json", r#"{"mcpServers": {}}"#);
+    let chat = Terminal::open(&scene, "start --permission-mode ask");
+    chat.keys(&[], "trust it?");
+    chat.keys(&["y", "Enter"], "\n>");
+    chat.keys(&["[[lead]] 找词", "Enter"], "Approve for w?");
+    chat.keys(&["y", "Enter"], "done");
+    assert!(scene.work.join("made").exists() && !chat.tmux(&["display", "-p", "#T"]).contains("hijacked"));
+    chat.keys(&["Up", "Up", "Enter"], "waiting for the model");
+    chat.keys(&["C-c"], "stopped by user");
+    chat.keys(&["/cost", "Enter"], "1 completed, 1 killed");
+    chat.keys(&["/exit", "Enter"], "exit-0 icanon");
+    assert!(!scene.run(&["doctor"], 0).out.contains("--trust"));
+}
+
+#[test]
+fn the_dashboard_approves_reads_sends_and_kills() {
+    let scene = job();
+    scene.with_worker(&["--permission-mode", "ask", "--agent", "mate"]);
+    let top = Terminal::open(&scene, "top");
+    top.keys(&[], "1 to approve");
+    top.keys(&["a"], "Asks to run: Bash touch made");
+    top.keys(&["a"], "completed");
+    top.keys(&["Enter"], "-> Bash");
+    top.keys(&["q", "Up", "x"], "Kill mate");
+    top.keys(&["y"], "stopped by user");
+    top.keys(&["s", "hello", "Enter"], "queued");
+    top.keys(&["q"], "exit-0 icanon");
+    assert_eq!(scene.mailbox("mate")[0]["text"], "hello");
+}
+
+#[test]
+fn attach_opens_a_pane_for_each_agent() {
+    let scene = job();
+    scene.ok(&["start", "[[lead]]"]);
+    let terminal = Terminal::open(&scene, "attach < /dev/null");
+    wait_for("the panes", || terminal.tmux(&["list-panes", "-t", "swarm-t", "-F", "#T"]) == "lead\nw\n");
+    wait_for("the transcript", || terminal.tmux(&["capture-pane", "-p", "-t", "swarm-t"]).contains("touch made"));
+}
+
+#[test]
+fn the_report_runs_its_own_script_and_no_other_in_a_browser() {
+    let scene = job();
+    scene.ok(&["start", "[[lead]]"]);
+    scene.ok(&["report"]);
+    let mut browser = Command::new("chromium");
+    browser.args(["--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
+    browser.args([
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--dump-dom",
+    ]);
+    browser.arg(format!("file://{}/t.html#made", scene.work.display())).env_clear().envs(&scene.env);
+    let page = scene.launch_command(&mut browser).finish(0).out;
+    mentions(&page, &["<title>t · swarm report</title>", "made &lt;script&gt;"]);
+    assert_eq!(["class=\"agent\" hidden", "class=\"agent\">"].map(|row| page.matches(row).count()), [1, 1]);
+}
+
+#[test]
+fn following_shows_what_comes_later_and_bridged_mail_is_an_event() {
+    let scene = job();
+    scene.ok(&["start", "--detach"]);
+    let followers = [&["events", "-f"][..], &["mailbox", "lead", "-f"], &["logs", "lead", "-f", "--json"]]
+        .map(|args| scene.launch(args));
+    scene.ok(&["send", "lead", "[[lead]] later"]);
+    followers.iter().for_each(|follower| wait_for("the mail", || follower.so_far().contains("[[lead]] later")));
+    assert_eq!(scene.ok(&["send", "bridge:editor", "halfway"]), "delivered");
+    scene.ok(&["stop"]);
+    assert_eq!(scene.ok(&["send", "bridge:editor", "all the way"]), "queued");
+    mentions(&scene.ok(&["events"]), &["user writes to bridge:editor\n    halfway", "all the way"]);
+}
+
+#[test]
+fn an_editor_is_asked_sees_tasks_as_tool_calls_and_can_cancel() {
+    let scene = job();
+    let mut editor = Peer::start(scene.command(&["acp", "--permission-mode", "ask"]));
+    assert_eq!(editor.ask("initialize", json!({"protocolVersion": 1}))["protocolVersion"], 1);
+    let session = editor.ask("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"].take();
+    let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "[[lead]]"}]});
+    let first = editor.begin("session/prompt", prompt.clone());
+    let asked = editor.until(|message| message["method"] == "session/request_permission");
+    editor.tell(json!({"id": asked["id"], "result": {"outcome": {"outcome": "selected", "optionId": "allow"}}}));
+    assert_eq!(editor.until(|message| message["id"] == first)["result"]["stopReason"], "end_turn");
+    mentions(&json!(editor.heard).to_string(), &["w: a part", "tool_call_update", "agent_message_chunk", "done"]);
+    assert!(scene.work.join("made").exists());
+    let second = editor.begin("session/prompt", prompt);
+    editor.tell(json!({"method": "session/cancel", "params": {"sessionId": session}}));
+    assert_eq!(editor.until(|message| message["id"] == second)["result"]["stopReason"], "cancelled");
+    assert_eq!((editor.leave(), scene.processes()), (Some(0), vec![]));
+}
+
+#[test]
+fn another_agent_hands_work_over_mcp() {
+    let scene = job();
+    let mut client = Peer::start(scene.command(&["mcp"]));
+    client.ask(
+        "initialize",
+        json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}),
+    );
+    client.tell(json!({"method": "notifications/initialized"}));
+    let mut call = |name: &str, arguments: Value| {
+        client.ask("tools/call", json!({"name": name, "arguments": arguments})).to_string()
+    };
+    call("spawn_agent", json!({"prompt": "[[w]]", "name": "w"}));
+    mentions(&call("wait_agent", json!({"task_id": "w"})), &["<status>completed", "\"isError\":false"]);
+    mentions(&call("send_message", json!({"to": "nobody", "message": "x"})), &["lead, w", "\"isError\":true"]);
+    mentions(&call("list_agents", json!({})), &["w@t"]);
+    assert_eq!((client.leave(), scene.processes()), (Some(0), vec![]));
+}
+
+#[test]
+fn every_command_has_an_example_and_a_completion() {
+    let scene = job();
+    let (help, completions) = (scene.ok(&["--help"]), scene.ok(&["completions", "bash"]));
+    let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+    let commands: Vec<_> = listed
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !["", "help"].contains(name))
+        .collect();
+    assert!(commands.len() > 25, "{commands:?}");
+    for command in commands {
+        mentions(&scene.ok(&[command, "--help"]), &["Example", &format!("swarm {command}")]);
+        mentions(&completions, &[&format!("swarm,{command})")]);
+    }
+}

@@ -1,0 +1,180 @@
+//! Modes, rules, approvals and the sandbox.
+
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use nix::libc;
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+use crate::support::*;
+
+fn connect(address: &str) -> (&'static str, Value) {
+    bash(&format!(
+        "python3 -c \"import socket as s; a = {address}; s.socket(s.AF_UNIX if type(a) == str else s.AF_INET).connect(a)\""
+    ))
+}
+
+fn to_the_service(scene: &Scene) -> (&'static str, Value) {
+    connect(&format!("('127.0.0.1', {})", scene.service.url.rsplit(':').next().unwrap()))
+}
+
+/// What this thread starts from now on meets a kernel without that system call.
+fn go_without(call: i64) {
+    let missing = SeccompAction::Errno(libc::ENOSYS as u32);
+    let filter = SeccompFilter::new(
+        [(call, vec![])].into(),
+        SeccompAction::Allow,
+        missing,
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+}
+
+#[test]
+fn by_default_nothing_outside_the_workspace_is_changed_or_reached() {
+    let (scene, results) = results_of(&[], |scene| {
+        scene.commit();
+        scene.put(scene.path("home/.ssh/id"), "secret");
+        scene.put(scene.path("home/kept"), "kept");
+        symlink(scene.path("home"), scene.work.join("link")).unwrap();
+        vec![
+            bash("echo x > ~/kept"),
+            to_the_service(scene),
+            write("link/kept", "x"),
+            write(".git/hooks/pre-commit", "x"),
+            write(".mcp.json", "x"),
+            read("link/.ssh/id"),
+            bash("cat ~/.ssh/id"),
+            bash("chmod 777 ~/kept"),
+            bash("echo x >> .git/config"),
+            bash(&format!("kill -0 {}", std::process::id())),
+            bash("grep -v '^CapEff:.0*$' /proc/self/status | grep CapEff"),
+            connect(&format!("'{}'", scene.state("control.sock").display())),
+        ]
+    });
+    assert!(results.iter().all(Result::is_err), "{results:#?}");
+    mentions(&format!("{:?}", &results[..2]), &["--allow-write", "--allow-network"]);
+    assert_eq!(scene.get("link/kept"), "kept");
+    assert_ne!(scene.path("home/kept").metadata().unwrap().permissions().mode() & 0o777, 0o777);
+}
+
+#[test]
+fn the_flags_that_a_denial_names_lift_it() {
+    let (scene, results) = results_of(&["--allow-network", "--allow-write", "../home"], |scene| {
+        vec![bash("echo x > ~/made"), write("~/written", "x"), to_the_service(scene)]
+    });
+    assert!(results.iter().all(Result::is_ok), "{results:#?}");
+    assert_eq!(scene.get("../home/made"), "x\n");
+}
+
+#[test]
+fn an_agents_commands_share_a_private_loopback_and_tmp() {
+    let server =
+        ("Bash", json!({"command": "exec python3 -m http.server 8123 --bind 127.0.0.1", "run_in_background": true}));
+    let fetch = "python3 -c \"import urllib.request as u; print(u.urlopen('http://127.0.0.1:8123/notes.txt').read())\"";
+    let scene = Scene::new(move |call| match call.turn {
+        0 => using([server.clone(), bash(&format!("until {fetch} > /tmp/only-for-this-test; do sleep 0.05; done"))]),
+        1 => using([
+            read("/tmp/only-for-this-test"),
+            ("KillShell", json!({"task_id": call.latest.split(['.', ' ']).nth(3)})),
+        ]),
+        _ => say("done"),
+    });
+    scene.ok(&["wait", &scene.with_worker(&["--max-workers", "1"])]);
+    mentions(&scene.service.last().heard, &["quince", "has ended: killed"]);
+    assert!(!std::path::Path::new("/tmp/only-for-this-test").exists());
+}
+
+#[test]
+fn deny_rules_bind_every_file_tool_and_the_shell() {
+    let (_scene, results) = results_of(&["--deny", "Read(.env)", "--deny", "Bash(git push:*)"], |scene| {
+        scene.put("deep/.env", "TOKEN=marker");
+        symlink("deep/.env", scene.work.join("alias")).unwrap();
+        vec![read("alias"), write("deep/.env", ""), bash("true && git push"), ("Grep", json!({"pattern": "TOKEN"}))]
+    });
+    assert!(results[..3].iter().all(|result| result.as_ref().unwrap_err().contains("the rule")), "{results:#?}");
+    assert_eq!(results[3], Ok("No matches.".into()));
+}
+
+#[test]
+fn a_question_from_any_depth_waits_for_the_user_and_not_for_mail() {
+    let scene = Scene::scripted([
+        ("w", vec![using([agent("deep")]), say("done")]),
+        ("deep", vec![using([bash("touch yes")]), using([write("no", "x")]), say("done")]),
+    ]);
+    let task = scene.with_worker(&["--mode", "recursive", "--permission-mode", "ask"]);
+    let asks = |what: &str| wait_for("a question", || scene.row("deep")["questions"].to_string().contains(what));
+    asks("touch yes");
+    scene.ok(&["send", "deep", "approved, go ahead"]);
+    scene.crash("deep");
+    asks("touch yes");
+    assert!(!scene.work.join("yes").exists());
+    mentions(&scene.ok(&["approve"]), &["approved for deep: Bash touch yes"]);
+    asks("Write");
+    scene.ok(&["deny", "deep"]);
+    scene.ok(&["wait", &task]);
+    assert_eq!(["yes", "no"].map(|name| scene.work.join(name).exists()), [true, false]);
+    mentions(&scene.service.of("deep")[2].latest, &["the user denied it"]);
+}
+
+#[test]
+fn a_child_has_no_more_than_its_parent() {
+    let child = agent_with("child", json!({"subagent_type": "bold"}));
+    let scene = Scene::scripted([
+        ("w", vec![using([child]), say("done")]),
+        ("child", vec![using([bash("touch new")]), say("done")]),
+    ]);
+    scene.define("meek", "permissionMode: plan");
+    scene.define("bold", "permissionMode: bypassPermissions");
+    scene.ok(&["start", "--detach", "--mode", "recursive", "--permission-mode", "full"]);
+    scene.ok(&["wait", &scene.ok(&["spawn", "--type", "meek", "[[w]]"])]);
+    mentions(&scene.service.of("child")[1].latest, &["you are read-only"]);
+    assert!(!scene.work.join("new").exists());
+}
+
+#[test]
+fn with_no_landlock_no_command_runs_bare() {
+    go_without(libc::SYS_landlock_create_ruleset);
+    let (scene, results) = results_of(&[], |_| vec![bash("touch ran")]);
+    mentions(results[0].as_ref().unwrap_err(), &["no Landlock", "--permission-mode"]);
+    mentions(&scene.run(&["doctor"], 1).out, &["FAIL  sandbox"]);
+    scene.ok(&["stop"]);
+    scene.ok(&["start", "--detach", "--permission-mode", "ask"]);
+    mentions(&scene.run(&["wait", &scene.ok(&["spawn", "--bash", "touch ran"])], 1).out, &["no Landlock"]);
+    assert!(!scene.work.join("ran").exists());
+}
+
+#[test]
+fn with_no_namespaces_landlock_and_seccomp_still_hold() {
+    go_without(libc::SYS_unshare);
+    let (scene, results) = results_of(&[], |scene| {
+        let socket = connect(&format!("'{}'", scene.state("control.sock").display()));
+        vec![
+            bash("touch ~/new"),
+            to_the_service(scene),
+            socket,
+            bash("cat /proc/$PPID/environ"),
+            bash("touch new $TMPDIR/new"),
+        ]
+    });
+    assert_eq!(
+        results.iter().map(Result::is_ok).collect::<Vec<_>>(),
+        [false, false, false, false, true],
+        "{results:#?}"
+    );
+    mentions(&scene.ok(&["doctor"]), &["no unprivileged user namespaces"]);
+}
+
+#[test]
+fn web_fetch_comes_with_the_network_and_gives_text() {
+    let site = Service::start(|call| match &*call.path {
+        "/old" => http("301 Moved\r\nlocation: /page", ""),
+        _ => http("200 OK\r\ncontent-type: text/html", "<script>noise()</script><p>Quince &amp; pear</p>"),
+    });
+    let fetch = |url: String| ("WebFetch", json!({"url": url}));
+    let (_scene, results) = results_of(&["--allow-network"], |_| {
+        vec![fetch(format!("{}/old", site.url)), fetch("file:///etc/hosts".into())]
+    });
+    assert_eq!((results[0].as_deref(), results[1].is_err()), (Ok("Quince & pear"), true));
+    let (_scene, results) = results_of(&[], |_| vec![fetch(site.url.clone())]);
+    mentions(results[0].as_ref().unwrap_err(), &["--allow-network"]);
+}
