@@ -63,7 +63,9 @@ class Handler(BaseHTTPRequestHandler):
         # Its coordinator may be killed at any moment.
         with suppress(ConnectionError, json.JSONDecodeError):
             messages = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))))["messages"]
-            told = [b.get("text") or b.get("content", "") for m in messages if m["role"] == "user" for b in m["content"]]
+            told = [
+                b.get("text") or b.get("content", "") for m in messages if m["role"] == "user" for b in m["content"]
+            ]
             call = Call(told[0], sum(m["role"] == "assistant" for m in messages), "\n".join(told))
             self.server.calls.append(call)
             self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + events(self.server.brain(call), id(call)).encode())

@@ -50,9 +50,10 @@ pub fn serve(porter: Porter) -> Result<()> {
         )
         .on_receive_request(
             async move |request: NewSessionRequest, responder, editor| {
-                responder.respond_with_result(
-                    open(&own_porter, &opened, request, editor).map(NewSessionResponse::new).map_err(failure),
-                )
+                let (porter, sessions) = (own_porter.clone(), opened.clone());
+                // Starting a team blocks.
+                std::thread::spawn(move || responder.respond_with_result(open(&porter, &sessions, request, editor).map(NewSessionResponse::new).map_err(failure)));
+                Ok(())
             },
             on_receive_request!(),
         )

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -37,15 +38,21 @@ impl Client {
         attempt: u32,
         hear: impl Fn(&str),
     ) -> Result<Reply, ModelError> {
-        let body = draft.with_cap(target, cap);
+        let (body, has_streamed) = (draft.with_cap(target, cap), AtomicBool::new(false));
+        let hear = |words: &str| {
+            has_streamed.fetch_or(!words.is_empty(), Ordering::Relaxed);
+            hear(words);
+        };
         let assembled = match target.api {
-            Api::Script => play(target, &body, attempt).await.inspect(|played| hear(&Block::text_of(&played.blocks))),
+            Api::Script => play(target, &body, attempt).await,
             // Releases that do not know `truncate` would drop messages; this catches the plain cases.
             Api::Ollama if draft.size() / 5 > target.context_window => {
                 Err(ModelError::new(Fault::Overflow, "the conversation exceeds the context window"))
             }
-            _ => self.stream(target, body, hear).await,
+            _ => self.stream(target, body, &hear).await,
         };
+        // Some servers send the text in one piece, outside the events for deltas.
+        assembled.iter().filter(|_| !has_streamed.load(Ordering::Relaxed)).for_each(|whole| hear(&Block::text_of(&whole.blocks)));
         assembled.map(|assembled| draft.settle(target, assembled)).map_err(|error| {
             let message =
                 target.key.iter().filter(|key| key.len() > 8).fold(error.message, |m, key| m.replace(key, "[key]"));

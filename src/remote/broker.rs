@@ -54,9 +54,6 @@ impl Broker {
             )
         })?;
         let jetstream = jetstream::new(client.clone());
-        if let Err(error) = jetstream.query_account().await {
-            bail!("the NATS server at {at} offers no JetStream ({error}); start it with `nats-server -js`");
-        }
         let queue = stream::Config {
             name: QUEUE.into(),
             subjects: vec!["swarm.tasks.*".into()],
@@ -66,7 +63,8 @@ impl Broker {
         // Another team or node may be making it in the same moment.
         let queue = match jetstream.get_or_create_stream(queue).await {
             Ok(queue) => queue,
-            Err(error) => jetstream.get_stream(QUEUE).await.map_err(|_| error).context("cannot make the work queue")?,
+            Err(error) => jetstream.get_stream(QUEUE).await.map_err(|_| {
+ anyhow!("the NATS server at {at} offers no JetStream to this user ({error}); start it with `nats-server -js`")})?,
         };
         Ok(Self { client, jetstream, queue })
     }
@@ -207,8 +205,9 @@ impl Broker {
 
 impl Post {
     pub async fn put(&self, content: &mut (impl AsyncRead + Unpin)) -> Result<Id> {
-        let id = Id::random();
-        self.objects.put(id.to_string().as_str(), content).await.context("cannot use the NATS object store")?;
+        let (id, chunk) = (Id::random(), self.broker.client.server_info().max_payload / 2);
+        let about = object_store::ObjectMetadata { name: id.to_string(), chunk_size: Some(chunk.min(128 << 10)), ..Default::default() };
+        self.objects.put(about, content).await.context("cannot use the NATS object store")?;
         Ok(id)
     }
 

@@ -129,7 +129,10 @@ impl Tool {
         let given = input::Given::new(self.spec(context.delegation), given);
         // The large ones are boxed, so that a thousand waiting calls do not each carry their state.
         let text = match self {
-            Self::Read => blocking(read::run, given.parse()?, context.place).await,
+            Self::Read => match given.parse::<read::Input>()? {
+                input if input.is_small(&context.place) => read::run(input, &context.place),
+                input => blocking(read::run, input, context.place).await,
+            },
             Self::Write => blocking(write::run, given.parse()?, context.place).await,
             Self::Edit => blocking(edit::run, given.parse()?, context.place).await,
             Self::Glob => blocking(glob::run, given.parse()?, context.place).await,

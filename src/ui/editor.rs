@@ -29,18 +29,19 @@ impl Editor {
         (self.input, self.recalled) = (Input::default(), None);
     }
 
-    /// Returns the line once it is entered. A paste, Alt-Enter and Ctrl-J add newlines without entering it.
+    /// Returns the line once it is entered. A paste and Alt-Enter add newlines without entering it.
     pub fn take(&mut self, event: &Event) -> Option<String> {
         match event {
             Event::Paste(pasted) => self.insert(&pasted.replace("\r\n", "\n").replace('\r', "\n")),
             Event::Key(key) => match (key.code, key.modifiers) {
-                (KeyCode::Enter, KeyModifiers::NONE) => {
+                // What was typed before the terminal was raw ends in a line feed.
+                (KeyCode::Enter, KeyModifiers::NONE) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
                     let line = self.input.value().trim().to_owned();
                     self.clear();
                     self.history.extend((!line.is_empty() && self.history.last() != Some(&line)).then(|| line.clone()));
                     return Some(line);
                 }
-                (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => self.insert("\n"),
+                (KeyCode::Enter, _) => self.insert("\n"),
                 (KeyCode::Up, _) => self.recall(1),
                 (KeyCode::Down, _) => self.recall(-1),
                 _ => drop(self.input.handle_event(event)),

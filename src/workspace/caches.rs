@@ -8,7 +8,7 @@ use crate::protocol::Permission;
 const CACHES: [(&str, &str); 6] = [
     ("XDG_CACHE_HOME", "xdg"),
     ("npm_config_cache", "npm"),
-    ("npm_config_store_dir", "pnpm"),
+    ("pnpm_config_store_dir", "pnpm"),
     ("YARN_CACHE_FOLDER", "yarn"),
     ("PIP_CACHE_DIR", "pip"),
     ("GOCACHE", "go-build"),

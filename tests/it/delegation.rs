@@ -26,8 +26,8 @@ fn each_worker_is_a_process_with_a_socket_and_reports_in_xml() {
     let (last, workers_first) = (scene.service.last(), &scene.service.of("w")[0]);
     assert_eq!(elements(&last.heard, "result"), ["a <b> & ]]> c"; 2]);
     assert_eq!(elements(&last.heard, "agent-id"), ["w@t", "w-2@t"]);
-    assert_eq!(last.tools(), ["Agent", "SendMessage", "TaskStop", "TaskOutput"]);
-    assert_eq!(workers_first.tools(), ["Read", "Write", "Edit", "Glob", "Grep", "Bash"]);
+    assert_eq!(last.tools(), ["Agent", "SendMessage", "TaskStop", "TaskOutput", "Merge", "subscribe_pr_activity"]);
+    assert_eq!(workers_first.tools(), ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "KillShell"]);
     assert!(workers_first.size < 6144 && !workers_first.body.to_string().contains("private"));
     assert_eq!(scene.mailbox("lead").iter().map(|line| &line["read"]).collect::<Vec<_>>(), [true; 2]);
     assert_eq!(scene.ps().iter().map(|row| row["total_tokens"].as_u64().unwrap()).sum::<u64>(), scene.service.tokens());

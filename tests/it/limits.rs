@@ -121,7 +121,7 @@ fn the_teams_budget_holds_across_restarts_until_it_is_raised() {
 
     scene.run(&["resume"], 3);
     scene.ok(&["start", "--detach"]);
-    scene.run(&["resume", "lead"], 1);
+    scene.run(&["resume", "lead"], 3);
     scene.ok(&["stop"]);
     assert_eq!(scene.service.tokens(), spent);
     assert_eq!(scene.ok(&["resume", "--max-tokens", "70k"]), "all in");
@@ -207,6 +207,6 @@ fn the_check_decides_the_exit_status() {
         serde_json::from_str(&scene.run(&["start", "--json", "--check", "echo red; false", "go"], 1).out).unwrap();
     assert_eq!(
         (&report["reason"], &report["check"]["output"], &report["answer"]),
-        (&json!("check_failed"), &json!("red\n"), &json!("done"))
+        (&json!("check_failed"), &json!("red"), &json!("done"))
     );
 }

@@ -125,10 +125,10 @@ fn a_node_behind_a_partition_neither_reports_nor_spends() {
         wait_for("the namespace", || scene.runs(&format!("sleep 30{number}")));
         sh(&format!(
             "ip link add {name} type veth peer name eth0 netns {holder}; ip address add 10.7.{number}.1/24 dev {name}; ip link set {name} up
-            nsenter -nt {holder} sh -ec 'ip address add 10.7.{number}.2/24 dev eth0; ip link set eth0 up; ip route add default via 10.7.{number}.1'"
+            nsenter -n -t {holder} sh -ec 'ip address add 10.7.{number}.2/24 dev eth0; ip link set eth0 up; ip route add default via 10.7.{number}.1'"
         ));
         scene.launch_command(
-            node_command(&scene, &url, name, &["nsenter", "-nt", &holder.to_string()]).env("NO_PROXY", "*"),
+            node_command(&scene, &url, name, &["nsenter", "-n", "-t", &holder.to_string()]).env("NO_PROXY", "*"),
         )
     };
     let first = own_network(1, "one");
