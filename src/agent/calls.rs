@@ -27,9 +27,12 @@ impl<H: Host> Agent<H> {
     pub(super) async fn run_tools(&self, kit: &Kit) -> Result<(), Ending> {
         let calls = self.history.borrow().calls.clone();
         let room = (room_for_one_turn(&kit.assignment) / calls.len()).clamp(200, MAX_OUTPUT);
+        let is_alone = calls.len() == 1;
         let mut lanes: IndexMap<Lane, Vec<(usize, OpenCall)>> = IndexMap::new();
         for (index, open) in calls.into_iter().enumerate().filter(|(_, open)| open.result.is_none()) {
-            let file = Tool::named(&open.call.name).and_then(|tool| tool.file_of(&open.call, kit.access.folder()));
+            let file = Tool::named(&open.call.name)
+                .filter(|_| !is_alone)
+                .and_then(|tool| tool.file_of(&open.call, kit.access.folder()));
             lanes.entry(file.map_or(Lane::Own(index), Lane::File)).or_default().push((index, open));
         }
         let run_lane = async |lane: Vec<(usize, OpenCall)>| {
@@ -78,13 +81,13 @@ impl<H: Host> Agent<H> {
     /// A tool must have been offered and be allowed now, and the call must pass the rules and, if need be, the user.
     async fn clear<'a>(&self, kit: &'a Kit, call: &ToolCall, key: &str) -> Outcome<Callee<'a>> {
         let was_offered = |name: &str| self.history.borrow().was_offered(name);
-        let built_in = Tool::named(&call.name).filter(|tool| kit.tools.contains(tool) && was_offered(&tool.name()));
+        let built_in = Tool::named(&call.name).filter(|tool| kit.tools.contains(tool) && was_offered(tool.name()));
         let of_server = kit.mcp.iter().find(|tool| tool.spec.name == call.name && was_offered(&call.name));
         let (callee, question) = match (built_in, of_server) {
             (Some(tool), _) => {
                 rules::vet(tool, &call.input, &kit.access.policy, self.spec.profile.tools.as_deref())?;
                 rules::vet_path(tool, &call.input, &kit.access, self.spec.profile.tools.as_deref())?;
-                (Callee::BuiltIn(tool), rules::question(&tool.name(), &call.input, &kit.access.policy, false))
+                (Callee::BuiltIn(tool), rules::question(tool.name(), &call.input, &kit.access.policy, false))
             }
             (_, Some(tool)) => {
                 (Callee::Mcp(tool), rules::question(&call.name, &call.input, &kit.access.policy, !tool.read_only))
@@ -108,6 +111,6 @@ fn no_such_tool(name: &str, kit: &Kit) -> String {
         _ if kit.tools.contains(&Tool::Agent) && !kit.tools.contains(&Tool::Read) => " Have an agent do it.",
         _ => "",
     };
-    let names = kit.tools.iter().map(|tool| tool.name()).chain(kit.mcp.iter().map(|tool| tool.spec.name.clone()));
+    let names = kit.tools.iter().map(|tool| tool.name()).chain(kit.mcp.iter().map(|tool| &*tool.spec.name));
     format!("You have no tool named {}. Yours are: {}.{advice}", text::preview(name, 80), text::list(names))
 }

@@ -43,8 +43,13 @@ impl<H: Host> Agent<H> {
 }
 
 fn plan(history: &History, context_window: u64, has_overflowed: bool) -> Option<Compaction> {
-    let is_near_the_limit = history.attempts == 0 && history.tokens() > context_window * 3 / 4;
     let turns = &history.conversation.turns;
+    // Where the latest turn is most of the conversation, a summary would only take the place of what the model has yet to see.
+    let is_mostly_old = || {
+        let latest = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant { .. })).unwrap_or(0);
+        turns[..latest].iter().map(size_of).sum::<usize>() * 4 > turns[latest..].iter().map(size_of).sum()
+    };
+    let is_near_the_limit = history.attempts == 0 && history.tokens() > context_window * 3 / 4 && is_mostly_old();
     let has_history = || history.attempts > 0 || turns.iter().any(|turn| matches!(turn, Turn::Assistant { .. }));
     if !(has_overflowed || is_near_the_limit) || history.attempts >= MOST_ATTEMPTS || !has_history() {
         return None;
@@ -85,5 +90,10 @@ pub fn request(conversation: &Conversation, Compaction { keep, room }: Compactio
     let digest: Vec<_> = entries.iter().map(|entry| text::keep_ends(entry, share, "shortened")).collect();
     let digest = text::keep_ends(&digest.join("\n\n"), room + room / 4, "shortened").into_owned();
     let ask = format!("<transcript>\n{digest}\n</transcript>\n\n{}", include_str!("prompts/summary.md").trim());
-    Conversation { system: "You summarize the work of agents.".into(), tools: Vec::new(), turns: vec![Turn::User(ask)] }
+    Conversation {
+        system: "You summarize the work of agents.".into(),
+        tools: Vec::new(),
+        turns: vec![Turn::User(ask)],
+        edition: 0,
+    }
 }

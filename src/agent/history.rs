@@ -144,7 +144,8 @@ impl History {
                         self.call_ids.extend(Block::calls_of(blocks).map(|call| call.id.clone()));
                     }
                 }
-                (self.conversation, self.set_up_for) = (Arc::new(conversation), Some((mode, 0)));
+                (self.conversation, self.set_up_for) =
+                    (Arc::new(Conversation { edition: 1, ..conversation }), Some((mode, 0)));
             }
             Record::Task { id } => {
                 (self.task, self.briefed, self.said, self.stop) = (Some(id), false, String::new(), None);

@@ -59,7 +59,7 @@ impl<H: Host> Agent<H> {
             Tool::Agent if self.delegation().at_max_depth => false,
             Tool::Merge | Tool::SubscribePr if assignment.is_small => false,
             Tool::WebFetch if !self.setup.policy.allow_network => false,
-            _ => allows(&tool.name()),
+            _ => allows(tool.name()),
         });
         let mut mcp = Vec::new();
         if works
@@ -88,9 +88,8 @@ impl<H: Host> Agent<H> {
     pub(super) fn begin(&self, kit: &Kit, damaged_lines: usize) -> Result<(), Ending> {
         let (mode, history) = (self.setup.mode, self.history.borrow());
         let is_new_task = history.task != Some(kit.assignment.task);
-        let mut names =
-            kit.tools.iter().map(|tool| tool.name()).chain(kit.mcp.iter().map(|tool| tool.spec.name.clone()));
-        let lacks_a_tool = is_new_task && self.spec.fork.is_none() && names.any(|name| !history.was_offered(&name));
+        let mut names = kit.tools.iter().map(|tool| tool.name()).chain(kit.mcp.iter().map(|tool| &*tool.spec.name));
+        let lacks_a_tool = is_new_task && self.spec.fork.is_none() && names.any(|name| !history.was_offered(name));
         let is_stale = history.set_up_for != Some((mode, damaged_lines)) || lacks_a_tool;
         drop(history);
         if is_stale {

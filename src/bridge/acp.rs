@@ -52,7 +52,11 @@ pub fn serve(porter: Porter) -> Result<()> {
             async move |request: NewSessionRequest, responder, editor| {
                 let (porter, sessions) = (own_porter.clone(), opened.clone());
                 // Starting a team blocks.
-                std::thread::spawn(move || responder.respond_with_result(open(&porter, &sessions, request, editor).map(NewSessionResponse::new).map_err(failure)));
+                std::thread::spawn(move || {
+                    responder.respond_with_result(
+                        open(&porter, &sessions, request, editor).map(NewSessionResponse::new).map_err(failure),
+                    )
+                });
                 Ok(())
             },
             on_receive_request!(),

@@ -47,7 +47,7 @@ pub fn map(
     let items: Vec<_> = items.into_iter().map(|item| (key_of(&item, &terms, committed.as_ref()), item)).collect();
     let job = fingerprint(json!([items.iter().map(|(key, _)| key).collect::<Vec<_>>(), reduce]).to_string().as_bytes());
 
-    let plan = Plan::Map(Map { items, each: Spawn { reuse: !fresh, ..each }, reduce, model });
+    let plan = Plan::Map(Map { items, each: Spawn { reuse: !fresh, ..each }, reduce, model }.into());
     let key = if fresh { format!("map-{job}-{}", fastrand::u64(..)) } else { format!("map-{job}") };
     let spawn = venue.task_for(&plan, &format!("map {prompt}"), key)?;
     let Plan::Map(map) = plan else { return Ok(Code::Failed) };

@@ -12,7 +12,9 @@ use crate::os::process::StopSignal;
 use crate::protocol::{AgentSpec, Entry, Event};
 
 /// Dropping it stops the team, and leaves unfinished work resumable.
-pub struct Hosted(Option<(oneshot::Sender<()>, JoinHandle<Result<Option<StopSignal>>>)>);
+pub struct Hosted(Option<(oneshot::Sender<()>, Coordinating)>);
+
+type Coordinating = JoinHandle<Result<Option<StopSignal>>>;
 
 struct Doorbell(Option<mpsc::Sender<()>>);
 

@@ -180,7 +180,7 @@ impl State {
                 let oldest_open = self.work().filter_map(|task| self.tasks.get_index_of(task)).min();
                 self.tasks_before_renewal = oldest_open.unwrap_or(self.tasks.len());
             }
-            Event::AgentCreated { agent } => self.add_agent(agent.clone()),
+            Event::AgentCreated { agent } => self.add_agent(AgentSpec::clone(agent)),
             Event::TaskCreated { task, prompt } => self.add_task(task, prompt.as_deref())?,
             Event::PromptAdded { task, prompt } => self.add_prompt(*task, prompt)?,
             Event::TaskStarted { task } => {

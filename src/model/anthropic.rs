@@ -1,67 +1,132 @@
 //! Anthropic's Messages API.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Assembled, Assembler, ModelError, Target, arguments_of, number, parse_arguments, text, with_tools};
+use super::{Assembled, Assembler, ModelError, Target, arguments_of, number, parse_arguments, text};
 use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
 
 pub const VERSION: &str = "2023-06-01";
 
-pub fn request(target: &Target, conversation: &Conversation) -> Value {
+/// Borrowed all through, since it is made again for every call.
+#[derive(Serialize)]
+struct Request<'a> {
+    model: &'a str,
+    stream: bool,
+    system: [Part<'a>; 1],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Message<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    content: Vec<Part<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text {
+        text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Cache>,
+    },
+    ToolResult {
+        tool_use_id: &'a str,
+        content: &'a str,
+        is_error: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Cache>,
+    },
+    ToolUse {
+        id: &'a str,
+        name: &'a str,
+        input: Cow<'a, Value>,
+    },
+    #[serde(untagged)]
+    Native(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Cache {
+    Ephemeral,
+}
+
+pub fn request<'a>(
+    target: &'a Target,
+    conversation: &'a Conversation,
+    effort: Option<&str>,
+) -> impl Serialize + use<'a> {
     let native_from = conversation.native_from(&target.name);
-    let mut messages: Vec<(&str, Vec<Value>)> = Vec::new();
+    let mut messages: Vec<Message<'_>> = Vec::new();
     for (index, turn) in conversation.turns.iter().enumerate() {
-        let (role, content) = content_of(turn, index >= native_from);
+        let next = message_of(turn, index >= native_from);
         match messages.last_mut() {
-            _ if content.is_empty() => {}
-            Some((last_role, earlier)) if *last_role == role => earlier.extend(content),
-            _ => messages.push((role, content)),
+            _ if next.content.is_empty() => {}
+            Some(last) if last.role == next.role => last.content.extend(next.content),
+            _ => messages.push(next),
         }
     }
     // The last mark writes the cache. The one before reads what the previous call wrote, however
     // many blocks lie between; the one on the system prompt serves every agent of the same type.
-    let cached = json!({"type": "ephemeral"});
-    for block in messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2).filter_map(|m| m.1.last_mut()) {
-        block["cache_control"] = cached.clone();
+    for message in messages.iter_mut().rev().filter(|message| message.role == "user").take(2) {
+        if let Some(Part::Text { cache_control, .. } | Part::ToolResult { cache_control, .. }) =
+            message.content.last_mut()
+        {
+            *cache_control = Some(Cache::Ephemeral);
+        }
     }
-    let mut body = json!({"model": target.id, "stream": true});
-    body["system"] = json!([{"type": "text", "text": conversation.system, "cache_control": cached}]);
-    body = with_tools(
-        body,
-        conversation,
-        |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}),
-    );
-    let message = |(role, content)| Value::from_iter([("role", Value::from(role)), ("content", Value::Array(content))]);
-    body["messages"] = messages.into_iter().map(message).collect();
-    body
+    let tools = conversation.tools.iter().map(|tool| Tool {
+        name: &tool.name,
+        description: &tool.description,
+        input_schema: &tool.schema,
+    });
+    let system = [Part::Text { text: &conversation.system, cache_control: Some(Cache::Ephemeral) }];
+    let output_config = effort.map(|effort| json!({"effort": effort}));
+    Request { model: &target.id, stream: true, system, tools: tools.collect(), messages, output_config }
 }
 
-fn content_of(turn: &Turn, with_native: bool) -> (&'static str, Vec<Value>) {
-    match turn {
-        Turn::User(text) => ("user", vec![json!({"type": "text", "text": text})]),
+fn message_of(turn: &Turn, with_native: bool) -> Message<'_> {
+    let (role, content) = match turn {
+        Turn::User(text) => ("user", vec![Part::Text { text, cache_control: None }]),
         Turn::Results(results) => {
-            let blocks = results.iter().map(|result| {
-                json!({"type": "tool_result", "tool_use_id": result.id, "content": result.text, "is_error": result.is_error})
+            let parts = results.iter().map(|result| Part::ToolResult {
+                tool_use_id: &result.id,
+                content: &result.text,
+                is_error: result.is_error,
+                cache_control: None,
             });
-            ("user", blocks.collect())
+            ("user", parts.collect())
         }
         // A turn of nothing but thinking is refused, like an empty one.
         Turn::Assistant { blocks, .. } if blocks.iter().all(|block| matches!(block, Block::Native(_))) => {
             ("assistant", Vec::new())
         }
         Turn::Assistant { blocks, .. } => {
-            let blocks = blocks.iter().filter_map(|block| match block {
-                Block::Text(text) => Some(json!({"type": "text", "text": text})),
-                Block::Call(call) => {
-                    Some(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)}))
-                }
-                Block::Native(native) => with_native.then(|| native.clone()),
+            let parts = blocks.iter().filter_map(|block| match block {
+                Block::Text(text) => Some(Part::Text { text, cache_control: None }),
+                Block::Call(call) => Some(Part::ToolUse { id: &call.id, name: &call.name, input: arguments_of(call) }),
+                Block::Native(native) => with_native.then_some(Part::Native(native)),
             });
-            ("assistant", blocks.collect())
+            ("assistant", parts.collect())
         }
-    }
+    };
+    Message { role, content }
 }
 
 #[derive(Default)]

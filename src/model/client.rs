@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -26,7 +26,11 @@ const LOCAL_SILENCE: Duration = Duration::from_secs(3600);
 
 /// A connection pool for each service, made when first needed.
 #[derive(Default)]
-pub struct Client(Mutex<HashMap<String, reqwest::Client>>);
+pub struct Client {
+    pools: Mutex<HashMap<String, reqwest::Client>>,
+    /// By path, as each was when first played.
+    scripts: Mutex<HashMap<String, Arc<Script>>>,
+}
 
 impl Client {
     /// `hear` gets the answer's text as it comes, after an empty piece at its first sign.
@@ -44,7 +48,9 @@ impl Client {
             hear(words);
         };
         let assembled = match target.api {
-            Api::Script => play(target, &body, attempt).await,
+            Api::Script => {
+                self.script(&target.id)?.play(&serde_json::from_slice(&body).unwrap_or_default(), attempt).await
+            }
             // Releases that do not know `truncate` would drop messages; this catches the plain cases.
             Api::Ollama if draft.size() / 5 > target.context_window => {
                 Err(ModelError::new(Fault::Overflow, "the conversation exceeds the context window"))
@@ -52,12 +58,24 @@ impl Client {
             _ => self.stream(target, body, &hear).await,
         };
         // Some servers send the text in one piece, outside the events for deltas.
-        assembled.iter().filter(|_| !has_streamed.load(Ordering::Relaxed)).for_each(|whole| hear(&Block::text_of(&whole.blocks)));
+        assembled
+            .iter()
+            .filter(|_| !has_streamed.load(Ordering::Relaxed))
+            .for_each(|whole| hear(&Block::text_of(&whole.blocks)));
         assembled.map(|assembled| draft.settle(target, assembled)).map_err(|error| {
             let message =
                 target.key.iter().filter(|key| key.len() > 8).fold(error.message, |m, key| m.replace(key, "[key]"));
             ModelError { message: format!("{}: {message}", target.name), ..error }
         })
+    }
+
+    fn script(&self, path: &str) -> Result<Arc<Script>, ModelError> {
+        let mut scripts = self.scripts.lock().unwrap_or_else(PoisonError::into_inner);
+        if !scripts.contains_key(path) {
+            scripts
+                .insert(path.to_owned(), Script::load(path).map_err(|why| ModelError::new(Fault::Fatal, why))?.into());
+        }
+        Ok(scripts[path].clone())
     }
 
     async fn stream(&self, target: &Target, body: Vec<u8>, hear: impl Fn(&str)) -> Result<Assembled, ModelError> {
@@ -101,7 +119,7 @@ impl Client {
     }
 
     fn pool(&self, base_url: &str) -> Result<reqwest::Client, ModelError> {
-        let mut pools = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(pool) = pools.get(base_url) {
             return Ok(pool.clone());
         }
@@ -129,11 +147,6 @@ impl Client {
         }
         None
     }
-}
-
-async fn play(target: &Target, body: &[u8], attempt: u32) -> Result<Assembled, ModelError> {
-    let script = Script::load(&target.id).map_err(|why| ModelError::new(Fault::Fatal, why))?;
-    script.play(&serde_json::from_slice(body).unwrap_or_default(), attempt).await
 }
 
 async fn refusal(target: &Target, mut response: reqwest::Response) -> ModelError {

@@ -12,6 +12,8 @@ mod script;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
@@ -52,23 +54,17 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(target: &Target, agent: &Name, conversation: &Conversation, effort: Option<&str>) -> Self {
-        let mut body = match target.api {
-            Api::Anthropic => anthropic::request(target, conversation),
-            Api::OpenaiChat => chat::request(target, conversation),
-            Api::OpenaiResponses => responses::request(target, conversation),
-            Api::Ollama => ollama::request(target, conversation),
-            Api::Script => script::request(agent, conversation),
+        let body = match target.api {
+            Api::Anthropic => serde_json::to_vec(&anthropic::request(target, conversation, effort)),
+            Api::OpenaiResponses => serde_json::to_vec(&responses::request(target, conversation, effort)),
+            // These get no effort, since servers refuse what they do not know.
+            Api::OpenaiChat => serde_json::to_vec(&chat::request(target, conversation)),
+            Api::Ollama => serde_json::to_vec(&ollama::request(target, conversation)),
+            Api::Script => serde_json::to_vec(&script::request(agent, conversation)),
         };
-        // Other servers refuse what they do not know.
-        match (effort, target.api) {
-            (Some(effort), Api::Anthropic) => body["output_config"] = json!({"effort": effort}),
-            (Some(effort), Api::OpenaiResponses) => {
-                body["reasoning"] = json!({"effort": effort.replace("max", "xhigh")})
-            }
-            _ => {}
-        }
         let offered_tools = conversation.tools.iter().map(|tool| tool.name.clone()).collect();
-        let json = Bytes::from(body.to_string());
+        // Writing strings and JSON values to memory cannot fail.
+        let json = Bytes::from(body.unwrap_or_else(|_| b"{}".into()));
         Self { size: json.len() as u64 + 80, json, offered_tools }
     }
 
@@ -155,8 +151,8 @@ fn parse_arguments(json: &str) -> Value {
 }
 
 /// Services refuse a history in which a call's input is not an object.
-fn arguments_of(call: &ToolCall) -> Value {
-    if call.input.is_object() { call.input.clone() } else { json!({}) }
+fn arguments_of(call: &ToolCall) -> Cow<'_, Value> {
+    if call.input.is_object() { Cow::Borrowed(&call.input) } else { Cow::Owned(json!({})) }
 }
 
 fn function_of(tool: &ToolSpec) -> Value {

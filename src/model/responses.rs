@@ -8,7 +8,7 @@ use super::{
 };
 use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
 
-pub fn request(target: &Target, conversation: &Conversation) -> Value {
+pub fn request(target: &Target, conversation: &Conversation, effort: Option<&str>) -> Value {
     let native_from = conversation.native_from(&target.name);
     let mut input = Vec::new();
     for (index, turn) in conversation.turns.iter().enumerate() {
@@ -30,6 +30,7 @@ pub fn request(target: &Target, conversation: &Conversation) -> Value {
         (function["type"], function["strict"]) = ("function".into(), false.into());
         function
     });
+    effort.into_iter().for_each(|effort| body["reasoning"] = json!({"effort": effort.replace("max", "xhigh")}));
     body["input"] = input.into();
     body
 }

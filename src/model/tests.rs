@@ -20,7 +20,7 @@ fn target(api: Api) -> Target {
 
 fn conversation(turns: Vec<Turn>) -> Conversation {
     let read = ToolSpec { name: "Read".into(), description: "Reads".into(), schema: json!({"type": "object"}) };
-    Conversation { system: "Be brief".into(), tools: vec![read], turns }
+    Conversation { system: "Be brief".into(), tools: vec![read], turns, edition: 0 }
 }
 
 fn reply_in_pieces(api: Api, stream: &[u8], piece: usize) -> Result<Reply, ModelError> {

@@ -18,7 +18,7 @@ use crate::model::Draft;
 use crate::os::command::Owner;
 use crate::os::socket::{self, Lines};
 use crate::os::{output, process, tree};
-use crate::protocol::{Exit, Frame, Order, Policy, Record, Request, Setup};
+use crate::protocol::{Exit, Frame, Order, Policy, Record, Request, Restorer, Setup};
 use crate::remote::{Broker, Down, Id, Post, Side, Ticket, Up, Welcome};
 use crate::store::{self, Log, Reader, TeamDir};
 use crate::worker;
@@ -166,12 +166,12 @@ impl Relay<'_> {
         let (pid, (reader, writer), (said, frames)) =
             (child.id().unwrap_or_default(), link.split(), unbounded_channel());
         let listen = async {
-            let mut lines = Lines::new(reader);
+            let (mut lines, mut restorer) = (Lines::new(reader), Restorer::default());
             while let Ok(Some(frame)) = lines.next().await {
                 match frame {
                     // It must not wait behind a checkpoint.
                     Frame::Pong => self.tell(Up::Frame(frame)),
-                    _ => drop(said.send(frame)),
+                    _ => drop(said.send(restorer.whole(frame))),
                 }
             }
         };

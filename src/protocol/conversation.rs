@@ -21,6 +21,9 @@ pub struct Conversation {
     pub system: String,
     pub tools: Vec<ToolSpec>,
     pub turns: Vec<Turn>,
+    /// From 1 up, and raised by any change but a new turn; 0 if it will not go on.
+    #[serde(skip)]
+    pub edition: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +131,7 @@ impl Block {
 impl Conversation {
     /// Removes what is signed against the conversation as it was, before that changes.
     pub fn forget_native(&mut self) {
+        self.edition += 1;
         for turn in &mut self.turns {
             if let Turn::Assistant { model, .. } = turn {
                 model.clear();

@@ -25,7 +25,7 @@ pub enum Event {
     /// The team's budgets count from here.
     BudgetRenewed,
     AgentCreated {
-        agent: AgentSpec,
+        agent: Box<AgentSpec>,
     },
     /// `prompt` is `None` for a task that mail caused.
     TaskCreated {

@@ -12,6 +12,7 @@ mod permission;
 mod record;
 mod task;
 pub mod text;
+mod thrift;
 mod tool;
 mod usage;
 mod wire;
@@ -27,6 +28,7 @@ pub use notification::{Changes, Notification};
 pub use permission::{Furnishing, Isolation, Loopback, Permission, Policy, Question};
 pub use record::Record;
 pub use task::{Ending, Reason, Status, TaskId, TaskKind, TaskSpec};
+pub use thrift::{Abridger, Restorer};
 pub use tool::{MCP_PREFIX, Rule, Tool};
 pub use usage::{Spend, Usage};
 pub use wire::{

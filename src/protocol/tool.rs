@@ -9,6 +9,28 @@ use super::text;
 
 pub const MCP_PREFIX: &str = "mcp__";
 
+/// In the order of [`Tool`].
+const NAMES: [&str; 18] = [
+    "Read",
+    "Write",
+    "Edit",
+    "Glob",
+    "Grep",
+    "Bash",
+    "KillShell",
+    "WebFetch",
+    "Agent",
+    "SendMessage",
+    "TaskStop",
+    "TaskOutput",
+    "Merge",
+    "subscribe_pr_activity",
+    "TaskCreate",
+    "TaskList",
+    "TaskClaim",
+    "TaskUpdate",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
     Read,
@@ -42,18 +64,16 @@ impl Tool {
         Self::WORK.into_iter().chain(Self::CONTROL).chain(Self::BOARD)
     }
 
-    pub fn name(self) -> String {
-        if self == Self::SubscribePr { "subscribe_pr_activity".into() } else { format!("{self:?}") }
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize]
     }
 
     /// Also by the older names that models and agent files still use.
     pub fn named(name: &str) -> Option<Self> {
-        match name.to_ascii_lowercase().as_str() {
-            "task" | "dispatch_agent" => Some(Self::Agent),
-            "multiedit" => Some(Self::Edit),
-            "ls" => Some(Self::Glob),
-            _ => Self::all().find(|tool| tool.name().eq_ignore_ascii_case(name)),
-        }
+        let older =
+            [("Task", Self::Agent), ("dispatch_agent", Self::Agent), ("MultiEdit", Self::Edit), ("LS", Self::Glob)];
+        let mut known = Self::all().map(|tool| (tool.name(), tool)).chain(older);
+        known.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, tool)| tool)
     }
 }
 
@@ -99,7 +119,7 @@ fn wildcard(pattern: &str, subject: &str) -> bool {
 
 impl From<Tool> for Rule {
     fn from(tool: Tool) -> Self {
-        Self { tool: tool.name(), pattern: None }
+        Self { tool: tool.name().into(), pattern: None }
     }
 }
 
@@ -139,7 +159,7 @@ impl FromStr for Rule {
             _ if pattern.is_some() => return Err(format!("{name} takes no pattern")),
             _ => {}
         }
-        Ok(Self { tool: Tool::named(name).map_or_else(|| name.to_owned(), Tool::name), pattern })
+        Ok(Self { tool: Tool::named(name).map_or(name, |tool| tool.name()).to_owned(), pattern })
     }
 }
 
@@ -170,6 +190,11 @@ mod tests {
 
     fn rule(written: &str) -> Rule {
         written.parse().unwrap()
+    }
+
+    #[test]
+    fn the_names_are_in_order() {
+        assert!(Tool::all().all(|tool| tool == Tool::SubscribePr || tool.name() == format!("{tool:?}")));
     }
 
     #[test]

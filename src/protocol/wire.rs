@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Address, BoardRequest, Conversation, Delivery, Ending, Entry, Furnishing, Isolation, Job, Mode, Name, Notification,
-    Policy, Question, Reply, Source, TaskId, ToolSpec,
+    Policy, Question, Reply, Source, TaskId, ToolSpec, Turn,
 };
 
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -22,6 +22,12 @@ pub enum Frame {
     Ask {
         id: u64,
         request: Request,
+    },
+    /// Asks for a [`Request::Call`] on the last conversation with these turns added.
+    Continue {
+        id: u64,
+        position: u64,
+        turns: Vec<Turn>,
     },
     /// These deliveries are in the transcript.
     Taken(Vec<String>),

@@ -206,7 +206,11 @@ impl Broker {
 impl Post {
     pub async fn put(&self, content: &mut (impl AsyncRead + Unpin)) -> Result<Id> {
         let (id, chunk) = (Id::random(), self.broker.client.server_info().max_payload / 2);
-        let about = object_store::ObjectMetadata { name: id.to_string(), chunk_size: Some(chunk.min(128 << 10)), ..Default::default() };
+        let about = object_store::ObjectMetadata {
+            name: id.to_string(),
+            chunk_size: Some(chunk.min(128 << 10)),
+            ..Default::default()
+        };
         self.objects.put(about, content).await.context("cannot use the NATS object store")?;
         Ok(id)
     }

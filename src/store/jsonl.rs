@@ -44,6 +44,10 @@ impl Log {
         Ok(Self { file, path: path.to_owned(), unwritten: Vec::new() })
     }
 
+    pub(super) fn file(&self) -> &File {
+        &self.file
+    }
+
     pub fn append(&mut self, value: &impl Serialize) -> Result<()> {
         self.stage(value)?;
         self.flush()

@@ -80,15 +80,18 @@ impl Mailbox {
 
     /// Reads what has been added since the last look.
     pub fn refresh(&mut self) -> Result<News> {
-        let path = self.reader.path().to_owned();
-        let Some(file) = if_present(File::open(&path)).doing("read", &path)? else { return Ok(News::default()) };
-        if self.bytes_before_offset(&file) != self.landmark {
-            self.reader = Reader::new(path);
+        let file = if_present(File::open(self.reader.path())).doing("read", self.reader.path())?;
+        file.map_or_else(|| Ok(News::default()), |file| self.refresh_from(&file))
+    }
+
+    fn refresh_from(&mut self, file: &File) -> Result<News> {
+        if self.bytes_before_offset(file) != self.landmark {
+            self.reader = Reader::new(self.reader.path().to_owned());
             self.repeats.clear();
         }
         let Self { reader, seen, unread, repeats, .. } = self;
         let mut messages = Vec::new();
-        let damage = reader.read_from(&file, |line: Line<'_, Checked>| {
+        let damage = reader.read_from(file, |line: Line<'_, Checked>| {
             let message = line.value.0.into_message(seen, repeats);
             if !message.read {
                 unread.insert(message.id.clone(), line.offset..line.offset + line.bytes.len() as u64);
@@ -97,16 +100,29 @@ impl Mailbox {
                 messages.push(message);
             }
         })?;
-        self.landmark = self.bytes_before_offset(&file);
+        self.landmark = self.bytes_before_offset(file);
         Ok(News { messages, damage })
     }
 
     /// Appends the message, unless one with its id is there already. The next refresh returns it.
     pub fn append(&mut self, message: &Message) -> Result<()> {
+        self.appended(message).map(drop)
+    }
+
+    /// An append and a refresh in one opening of the file. Only a failed append is the outer error.
+    pub fn append_and_refresh(&mut self, message: &Message) -> Result<Result<News>> {
+        Ok(match self.appended(message)? {
+            Some(log) => self.refresh_from(log.file()),
+            None => self.refresh(),
+        })
+    }
+
+    fn appended(&self, message: &Message) -> Result<Option<Log>> {
         if self.seen.contains_key(&message.id) {
-            return Ok(());
+            return Ok(None);
         }
-        Log::open_exclusive(self.reader.path())?.append(message)
+        let mut log = Log::open_exclusive(self.reader.path())?;
+        log.append(message).map(|()| Some(log))
     }
 
     pub fn sync(&self) -> Result<()> {

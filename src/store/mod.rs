@@ -81,7 +81,7 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
         return Err(io::Error::other(limit)).doing("read", path);
     }
     std::fs::read_to_string(path)
-        .map(|text| Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+        .map(|text| Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")))
         .map_err(|error| match error.kind() {
             io::ErrorKind::InvalidData => io::Error::other("it is not UTF-8 text; save it as UTF-8"),
             _ => error,

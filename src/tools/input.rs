@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::protocol::{ToolSpec, text};
+use crate::protocol::{Tool, text};
 
 /// Each field is its name, its JSON type and what it is for. A name that ends in `?` is optional.
 pub fn schema(fields: &[(&str, &str, &str)]) -> Value {
@@ -23,12 +23,12 @@ pub fn schema(fields: &[(&str, &str, &str)]) -> Value {
 }
 
 pub struct Given<'a> {
-    tool: ToolSpec,
+    tool: Tool,
     input: &'a Value,
 }
 
 impl<'a> Given<'a> {
-    pub fn new(tool: ToolSpec, input: &'a Value) -> Self {
+    pub fn new(tool: Tool, input: &'a Value) -> Self {
         Self { tool, input }
     }
 
@@ -38,8 +38,12 @@ impl<'a> Given<'a> {
             let written = self.input.as_str().map_or_else(|| self.input.to_string(), str::to_owned);
             return Err(self.complain(&format!("{} is not a JSON object", text::preview(&written, 200))));
         };
+        if let Ok(as_it_is) = T::deserialize(self.input) {
+            return Ok(as_it_is);
+        }
+        let schema = self.schema();
         let mend = |(name, value): (&String, &Value)| {
-            let wants_text = self.tool.schema["properties"][name].get("type").is_none_or(|kind| kind == "string");
+            let wants_text = schema["properties"][name].get("type").is_none_or(|kind| kind == "string");
             let value = match value {
                 Value::String(quoted) if !wants_text && quoted.is_empty() => Value::Null,
                 Value::String(quoted) if !wants_text => serde_json::from_str(quoted).unwrap_or_else(|_| value.clone()),
@@ -51,17 +55,21 @@ impl<'a> Given<'a> {
             .map_err(|error| self.complain(&error.to_string()))
     }
 
+    fn schema(&self) -> Value {
+        self.tool.spec(&Default::default()).schema
+    }
+
     fn complain(&self, why: &str) -> String {
-        let required =
-            |name: &str| self.tool.schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
-        let fields = self.tool.schema["properties"].as_object().into_iter().flatten().map(|(name, property)| {
+        let schema = self.schema();
+        let required = |name: &str| schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
+        let fields = schema["properties"].as_object().into_iter().flatten().map(|(name, property)| {
             format!(
                 "{name} ({}{})",
                 if required(name) { "" } else { "optional " },
                 property["type"].as_str().unwrap_or("any")
             )
         });
-        format!("Bad input: {}. {} takes {}.", text::preview(why, 300), self.tool.name, text::list(fields))
+        format!("Bad input: {}. {} takes {}.", text::preview(why, 300), self.tool.name(), text::list(fields))
     }
 }
 
@@ -71,26 +79,24 @@ mod tests {
 
     #[derive(Debug, PartialEq, serde::Deserialize)]
     struct Input {
-        path: String,
+        file_path: String,
         limit: Option<u64>,
-        #[serde(default)]
-        all: bool,
     }
 
     fn parse(input: Value) -> Result<Input, String> {
-        let schema = schema(&[("path", "string", ""), ("limit?", "integer", ""), ("all?", "boolean", "")]);
-        Given::new(ToolSpec { name: "Look".into(), description: String::new(), schema }, &input).parse()
+        Given::new(Tool::Read, &input).parse()
     }
 
     #[test]
     fn quoted_numbers_and_nulls_are_forgiven() {
-        let input = json!({"path": "12", "limit": "3", "all": null, "extra": 1});
-        assert_eq!(parse(input), Ok(Input { path: "12".into(), limit: Some(3), all: false }));
+        assert_eq!(parse(json!({"file_path": "7", "limit": "7"})), Ok(Input { file_path: "7".into(), limit: Some(7) }));
+        assert_eq!(parse(json!({"file_path": "a", "limit": null})), Ok(Input { file_path: "a".into(), limit: None }));
     }
 
     #[test]
-    fn bad_input_is_answered_with_what_the_tool_takes() {
-        let expected = "Bad input: missing field `path`. Look takes path (string), limit (optional integer), all (optional boolean).";
-        assert_eq!(parse(json!({})).unwrap_err(), expected);
+    fn a_complaint_lists_the_fields() {
+        let expected = "Bad input: missing field `file_path`. \
+            Read takes file_path (string), offset (optional integer), limit (optional integer).";
+        assert_eq!(parse(json!({"path": "a"})).unwrap_err(), expected);
     }
 }

@@ -106,7 +106,7 @@ impl Tool {
             Self::SubscribePr => subscribe::spec(),
             Self::TaskCreate | Self::TaskList | Self::TaskClaim | Self::TaskUpdate => board::spec(self),
         };
-        ToolSpec { name: self.name(), description, schema }
+        ToolSpec { name: self.name().into(), description, schema }
     }
 
     /// Whether a call that a crash interrupted can be made again: it changes nothing, or the
@@ -126,7 +126,7 @@ impl Tool {
     }
 
     pub(crate) async fn run(self, given: &Value, context: Context<'_, impl Team>) -> Outcome<Output> {
-        let given = input::Given::new(self.spec(context.delegation), given);
+        let given = input::Given::new(self, given);
         // The large ones are boxed, so that a thousand waiting calls do not each carry their state.
         let text = match self {
             Self::Read => match given.parse::<read::Input>()? {

@@ -18,7 +18,12 @@ pub struct Input {
 impl Input {
     /// Reading it costs less than the thread that would do it.
     pub fn is_small(&self, place: &Place) -> bool {
-        place.access.folder().join(&self.file_path).metadata().is_ok_and(|about| about.is_file() && (1..256 << 10).contains(&about.len()))
+        place
+            .access
+            .folder()
+            .join(&self.file_path)
+            .metadata()
+            .is_ok_and(|about| about.is_file() && (1..256 << 10).contains(&about.len()))
     }
 }
 

@@ -38,13 +38,13 @@ pub fn vet(tool: Tool, input: &Value, policy: &Policy, allowed: Option<&[Rule]>)
     let lines = field("command").filter(|_| tool == Tool::Bash).into_iter().flat_map(str::lines).flat_map(commands_in);
     for subject in subjects.iter().cloned().chain(lines) {
         let forbids =
-            |rule: &&Rule| rule.is_about(&name) && (rule.matches(&subject) || rule.matches(&unwrapped(&subject)));
+            |rule: &&Rule| rule.is_about(name) && (rule.matches(&subject) || rule.matches(&unwrapped(&subject)));
         if let Some(rule) = policy.deny.iter().find(forbids) {
             return Err(format!("the rule {rule} forbids this; do not try to get around it"));
         }
     }
     for subject in &subjects {
-        let own: Vec<&Rule> = allowed.into_iter().flatten().filter(|rule| rule.is_about(&name)).collect();
+        let own: Vec<&Rule> = allowed.into_iter().flatten().filter(|rule| rule.is_about(name)).collect();
         if !own.is_empty() && !own.iter().any(|rule| rule.matches(subject)) {
             return Err(format!(
                 "You may use only {}, which does not cover `{subject}`.",
@@ -57,7 +57,7 @@ pub fn vet(tool: Tool, input: &Value, policy: &Policy, allowed: Option<&[Rule]>)
 
 /// Refuses a call of a file tool that the agent has only for other paths.
 pub fn vet_path(tool: Tool, input: &Value, access: &Access, allowed: Option<&[Rule]>) -> Result<(), String> {
-    let own: Vec<&Rule> = allowed.into_iter().flatten().filter(|rule| rule.is_about(&tool.name())).collect();
+    let own: Vec<&Rule> = allowed.into_iter().flatten().filter(|rule| rule.is_about(tool.name())).collect();
     let path = match tool {
         Tool::Read | Tool::Write | Tool::Edit => input["file_path"].as_str(),
         Tool::Glob | Tool::Grep => input["path"].as_str(),

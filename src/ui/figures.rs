@@ -19,7 +19,7 @@ pub fn dollars(usd: f64) -> String {
 pub fn bytes(count: u64) -> String {
     match count >> 20 {
         0 => format!("{}K", count >> 10),
-        ..1024 => format!("{}M", count >> 20),
+        1..1024 => format!("{}M", count >> 20),
         _ => format!("{:.1}G", count as f64 / f64::from(1 << 30)),
     }
 }

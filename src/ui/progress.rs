@@ -22,11 +22,15 @@ impl Progress {
     pub fn start(team: &Name) -> std::io::Result<Self> {
         let (lines, unwritten) = mpsc::channel();
         let thread = std::thread::Builder::new().name("progress".into()).spawn(move || {
-            for line in unwritten {
-                match line {
-                    Line::Note(note) => super::note(&note),
-                    Line::Result(result) => super::print(&result).unwrap_or_else(super::warn),
+            while let Ok(first) = unwritten.recv() {
+                for line in [first].into_iter().chain(unwritten.try_iter()) {
+                    match line {
+                        Line::Note(note) => super::note(&note),
+                        Line::Result(result) => super::print(&result).unwrap_or_else(super::warn),
+                    }
                 }
+                // So that a busy team does not wake this thread for every line.
+                std::thread::sleep(std::time::Duration::from_millis(5));
             }
         })?;
         Ok(Self { writer: Some((lines, thread)), narrator: Narrator::new(team) })

@@ -10,12 +10,13 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
 use crate::os::socket::{Lines, write_lines};
-use crate::protocol::{Answer, Assignment, Delivery, Frame, Order, Refusal, Request};
+use crate::protocol::{Abridger, Answer, Assignment, Delivery, Frame, Order, Refusal, Request};
 
 pub struct Link {
     frames: UnboundedSender<Frame>,
     assignments: UnboundedSender<Assignment>,
     asked: Cell<u64>,
+    abridger: RefCell<Abridger>,
     unanswered: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
     mail: RefCell<Vec<Delivery>>,
 }
@@ -24,8 +25,14 @@ impl Link {
     pub fn new(writer: OwnedWriteHalf) -> (Rc<Self>, UnboundedReceiver<Assignment>) {
         let ((frames, outgoing), (assignments, incoming)) = (unbounded_channel(), unbounded_channel());
         tokio::spawn(write_lines(writer, outgoing));
-        let link =
-            Self { frames, assignments, asked: Cell::new(0), unanswered: RefCell::default(), mail: RefCell::default() };
+        let link = Self {
+            frames,
+            assignments,
+            asked: Cell::new(0),
+            abridger: RefCell::default(),
+            unanswered: RefCell::default(),
+            mail: RefCell::default(),
+        };
         (Rc::new(link), incoming)
     }
 
@@ -53,7 +60,7 @@ impl Link {
     pub async fn ask(&self, request: Request) -> Answer {
         let (id, (asker, answer)) = (self.asked.replace(self.asked.get() + 1), oneshot::channel());
         self.unanswered.borrow_mut().insert(id, asker);
-        self.tell(Frame::Ask { id, request });
+        self.tell(self.abridger.borrow_mut().frame(id, request));
         answer.await.unwrap_or_else(|_| Err(Refusal::failed("the coordinator is gone")))
     }
 

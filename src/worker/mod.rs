@@ -30,7 +30,11 @@ use link::Link;
 pub fn run() -> Result<()> {
     process::die_with_parent()?;
     process::set_name(c"swarm-worker");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_io_events_per_tick(32)
+        .max_blocking_threads(4)
+        .build()?;
     let served = tokio::task::LocalSet::new().block_on(&runtime, async {
         let listener =
             socket::inherited_listener().context("a worker is started by its coordinator; use `swarm start`")?;

@@ -24,7 +24,7 @@ use steps::Cast;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Plan {
-    Map(Map),
+    Map(Box<Map>),
     /// The file's text, so that editing it does not change a run under way.
     Workflow {
         source: String,

@@ -93,8 +93,9 @@ impl Access {
         {
             path = resolve(&self.tmp(), inner);
         }
-        let refusal =
-            self.refusal_to_read(&path).or_else(|| self.rule_against(&as_written(self.folder(), given), false));
+        let refusal = self.refusal_to_read(&path).or_else(|| {
+            self.policy.deny.first().and_then(|_| self.rule_against(&as_written(self.folder(), given), false))
+        });
         refusal.map_or(Ok(path), |why| Err(format!("{given} may not be read: {why}.")))
     }
 
@@ -103,7 +104,7 @@ impl Access {
         if real.strip_prefix("/proc").is_ok_and(of_a_process) {
             return Some("the file tools do not look into processes".into());
         }
-        if self.policy.permission < Permission::Full && self.hidden().iter().any(|hidden| real.starts_with(hidden)) {
+        if self.policy.permission < Permission::Full && self.hidden().iter().any(|hidden| lies_in(real, hidden)) {
             return Some("it holds credentials, which only --permission-mode full shows".into());
         }
         self.rule_against(real, false)
@@ -175,13 +176,17 @@ impl Access {
     fn hidden(&self) -> &[PathBuf] {
         self.hidden.get_or_init(|| {
             let home = std::env::home_dir().map(|home| real(&home));
-            let paths = home.iter().flat_map(|home| CREDENTIALS.map(|name| resolve(home, name)));
+            // One look at the folder spares a look at each name.
+            let present = home.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.file_name());
+            let present: Vec<_> = present.filter(|name| name.as_encoded_bytes().starts_with(b".")).collect();
+            let may_be_a_link = |name: &str| present.iter().any(|top| Path::new(name).starts_with(top));
+            let paths = home.iter().flat_map(|home| {
+                CREDENTIALS.map(|name| if may_be_a_link(name) { resolve(home, name) } else { home.join(name) })
+            });
             // They may hold the address of a NATS server, with its password.
-            let own = [self.team.team_file(), self.team.remote(), self.team.home().join("config.toml")];
-            paths
-                .chain(own.iter().map(|path| real(path)))
-                .filter(|path| !self.policy.allow_write.contains(path))
-                .collect()
+            let team = TeamDir::new(self.team.name().clone(), real(self.team.root()));
+            let own = [team.team_file(), team.remote(), resolve(team.home(), "config.toml")];
+            paths.chain(own).filter(|path| !self.policy.allow_write.contains(path)).collect()
         })
     }
 
@@ -197,9 +202,8 @@ impl Access {
 
     /// As in `.gitignore`: a pattern with no `/` holds at any depth, and one for a folder holds for all in it.
     fn compile(&self, rule: &Rule) -> Vec<(Rule, GlobMatcher)> {
-        let is_about_files = [Tool::Read, Tool::Write, Tool::Edit, Tool::Glob, Tool::Grep]
-            .iter()
-            .any(|tool| rule.is_about(&tool.name()));
+        let is_about_files =
+            [Tool::Read, Tool::Write, Tool::Edit, Tool::Glob, Tool::Grep].iter().any(|tool| rule.is_about(tool.name()));
         let Some(pattern) = rule.pattern.as_deref().filter(|_| is_about_files) else { return Vec::new() };
         let pattern = pattern.trim_end_matches('/');
         let anywhere = (!pattern.contains('/')).then(|| format!("**/{pattern}"));
@@ -218,4 +222,9 @@ impl Access {
 
 fn real(path: &Path) -> PathBuf {
     resolve(Path::new("/"), path)
+}
+
+/// Comparing bytes first is far quicker, which counts where a search asks about every file.
+fn lies_in(path: &Path, folder: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(folder.as_os_str().as_encoded_bytes()) && path.starts_with(folder)
 }

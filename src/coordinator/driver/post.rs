@@ -41,16 +41,11 @@ impl PostOffice {
     }
 
     pub fn refresh(&mut self, owner: &Name, inputs: &mut VecDeque<Input>) {
-        let messages = unread_of(self.mailbox(owner).refresh(), inputs);
-        if !messages.is_empty() {
-            inputs.push_back(Input::Mail { to: owner.clone(), messages });
-        }
+        report(owner, self.mailbox(owner).refresh(), inputs);
     }
 
     pub fn append(&mut self, owner: &Name, message: &Message, inputs: &mut VecDeque<Input>) -> Result<()> {
-        self.mailbox(owner).append(message)?;
-        self.refresh(owner, inputs);
-        Ok(())
+        self.mailbox(owner).append_and_refresh(message).map(|news| report(owner, news, inputs))
     }
 
     pub fn mark_read(&mut self, owner: &Name, ids: &[String], inputs: &mut VecDeque<Input>) {
@@ -66,6 +61,13 @@ impl PostOffice {
 
     fn mailbox(&mut self, owner: &Name) -> &mut Mailbox {
         self.mailboxes.entry(owner.clone()).or_insert_with(|| Mailbox::new(&self.team, owner))
+    }
+}
+
+fn report(owner: &Name, news: Result<News>, inputs: &mut VecDeque<Input>) {
+    let messages = unread_of(news, inputs);
+    if !messages.is_empty() {
+        inputs.push_back(Input::Mail { to: owner.clone(), messages });
     }
 }
 

@@ -18,7 +18,7 @@ use super::remote::Nodes;
 use super::{Input, Report, Reporter};
 use crate::os::socket::{self, Lines};
 use crate::os::{process, tree};
-use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, Setup};
+use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, Restorer, Setup};
 use crate::store::TeamDir;
 use crate::worker::{launch, prepare};
 
@@ -166,11 +166,11 @@ impl Staff {
         self.reporter.input(Input::Launched { agent: agent.clone(), pid, node: None });
         let (reader, writer) = link.split();
         let listen = async {
-            let mut frames = Lines::new(reader);
+            let (mut frames, mut restorer) = (Lines::new(reader), Restorer::default());
             while let Ok(Some(frame)) =
                 frames.next().await.inspect_err(|error| tracing::info!(%agent, %error, "the link broke"))
             {
-                self.reporter.input(Input::Frame { agent: agent.clone(), connection, frame });
+                self.reporter.input(Input::Frame { agent: agent.clone(), connection, frame: restorer.whole(frame) });
             }
         };
         // A failed write ends nothing: what the worker said before it died is still to be read.

@@ -201,7 +201,7 @@ impl Machine {
         self.record(Event::TeamStarted { pid });
         for agent in [AgentSpec::lead()].into_iter().chain(teammates) {
             if !self.state.agents.contains_key(&agent.name) {
-                self.record(Event::AgentCreated { agent });
+                self.record(Event::AgentCreated { agent: agent.into() });
             }
         }
         self.live(&Name::lead()).summoned = true;
@@ -242,7 +242,7 @@ impl Machine {
             Frame::Ask { id, request } if is_up => self.serve_agent(agent, Asker { connection, id }, request),
             Frame::Taken(ids) => self.taken(agent, ids),
             Frame::Warning(text) => self.record(Event::Warning { text }),
-            Frame::Ask { .. } | Frame::Pong => {}
+            Frame::Ask { .. } | Frame::Continue { .. } | Frame::Pong => {}
         }
     }
 

@@ -47,7 +47,7 @@ impl Machine {
             }
         };
         let (name, prompt) = (agent.name.clone(), agent.job.is_none().then(|| spawn.prompt.clone()));
-        self.record(Event::AgentCreated { agent });
+        self.record(Event::AgentCreated { agent: agent.into() });
         let Spawn { call, attempt, background, budget_tokens, description, .. } = spawn;
         let description = crate::protocol::text::preview(description.as_ref().unwrap_or(&spawn.prompt), 60);
         let call = call.map(|(key, _)| key);

@@ -5,6 +5,8 @@ use crate::coordinator::State;
 use crate::protocol::{Entry, Event, Millis, Name, Status, text};
 use crate::ui::{Narrator, figures};
 
+const CROWD: usize = 12;
+
 #[derive(Debug, PartialEq)]
 pub enum Line {
     Plain(String),
@@ -53,6 +55,12 @@ impl Scene {
                 lines.extend(Some(std::mem::take(&mut self.partial)).filter(|rest| !rest.is_empty()).map(Line::Plain));
                 let broke_off = self.streamed && matches!(entry.event, Event::CallFailed { .. });
                 lines.extend(broke_off.then(|| Line::Faint("(That reply broke off, and does not count.)".into())));
+                true
+            }
+            // The live lines stand for a crowd.
+            Event::TaskEnded { .. } | Event::TaskStarted { .. } | Event::WorkerStarted { .. }
+                if state.open.len() > CROWD =>
+            {
                 true
             }
             Event::TaskEnded { notification } => of_lead(&notification.task_id),
