@@ -90,7 +90,7 @@ impl History {
 
     /// About how many tokens the next request has.
     pub fn tokens(&self) -> u64 {
-        self.measured.0 + self.measured.1 as u64 / 3
+        self.measured.0.saturating_add(self.measured.1 as u64 / 3)
     }
 
     pub fn was_prompted_for(&self, task: TaskId) -> bool {

@@ -1,6 +1,7 @@
 //! `swarm acp`: the team as an agent for editors. The lead's words are the answer, and each task is a tool call.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use agent_client_protocol::schema::ProtocolVersion;
@@ -28,6 +29,8 @@ struct Session {
     editor: ConnectionTo<Client>,
     /// The prompts that await an answer, by the lead's task.
     prompts: Mutex<Vec<(TaskId, Responder<PromptResponse>)>>,
+    /// False once the team has stopped. It changes only under the lock of `prompts`.
+    is_following: AtomicBool,
 }
 
 /// Only the session that was last spoken to is told what its team does.
@@ -96,11 +99,18 @@ fn open(
 ) -> Result<SessionId> {
     let workspace = request.cwd.canonicalize().with_context(|| format!("cannot work in {}", request.cwd.display()))?;
     let team = porter.team_in(workspace, servers_of(request.mcp_servers))?;
-    let (mut state, feed) = Feed::open(&team)?;
     let id = SessionId::new(format!("{}-{:016x}", team.name(), fastrand::u64(..)));
-    let session = Arc::new(Session { id: id.clone(), team, editor, prompts: Mutex::default() });
-    lock(sessions).all.insert(id.clone(), session.clone());
-    let sessions = sessions.clone();
+    let session =
+        Arc::new(Session { id: id.clone(), team, editor, prompts: Mutex::default(), is_following: false.into() });
+    follow(session.clone(), sessions.clone())?;
+    lock(sessions).all.insert(id.clone(), session);
+    Ok(id)
+}
+
+/// Passes on what the team does, until it stops.
+fn follow(session: Arc<Session>, sessions: Shared) -> Result<()> {
+    let (mut state, feed) = Feed::open(&session.team)?;
+    session.is_following.store(true, Ordering::Relaxed);
     std::thread::spawn(move || {
         let mut is_mid_reply = false;
         for news in feed {
@@ -116,11 +126,11 @@ fn open(
                 session.answer(notification);
             }
         }
-        lock(&session.prompts)
-            .drain(..)
-            .for_each(|(_, responder)| _ = responder.respond_with_error(failure(session.team.is_down())));
+        let mut prompts = lock(&session.prompts);
+        session.is_following.store(false, Ordering::Relaxed);
+        prompts.drain(..).for_each(|(_, responder)| _ = responder.respond_with_error(failure(session.team.is_down())));
     });
-    Ok(id)
+    Ok(())
 }
 
 fn servers_of(given: Vec<McpServer>) -> BTreeMap<String, Server> {
@@ -143,7 +153,7 @@ fn prompt(sessions: &Shared, request: PromptRequest, responder: Responder<Prompt
     let Some(session) = lock(sessions).all.get(&request.session_id).cloned() else {
         return responder.respond_with_error(Error::invalid_params().data("there is no such session"));
     };
-    lock(sessions).current.insert(session.team.name().clone(), session.id.clone());
+    let before = lock(sessions).current.insert(session.team.name().clone(), session.id.clone());
     let words = request.prompt.into_iter().filter_map(|block| match block {
         ContentBlock::Text(text) => Some(text.text),
         ContentBlock::ResourceLink(link) => Some(link.uri),
@@ -155,6 +165,15 @@ fn prompt(sessions: &Shared, request: PromptRequest, responder: Responder<Prompt
     });
     // Held while asking, so that the task cannot end before it is listed.
     let mut prompts = lock(&session.prompts);
+    let was_following = session.is_following.load(Ordering::Relaxed);
+    if !was_following && let Err(error) = follow(session.clone(), sessions.clone()) {
+        return responder.respond_with_error(failure(error));
+    }
+    // These were asked while nobody here was listening.
+    if !was_following || before.as_ref() != Some(&session.id) {
+        let snapshot = session.team.snapshot();
+        snapshot.iter().flat_map(|now| now.state.questions.values()).for_each(|question| session.ask(question));
+    }
     match session.team.demand(Request::Prompt(words.collect::<Vec<_>>().join("\n"))) {
         Ok(Response::Started { task, .. }) => prompts.push((task, responder)),
         other => responder.respond_with_error(failure(other.err().unwrap_or_else(|| session.team.is_down())))?,

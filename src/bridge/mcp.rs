@@ -131,8 +131,17 @@ fn carry_out(team: &Team, call: Value) -> Result<String> {
             bail!("only the user can choose a script as a model")
         }
         Call::SpawnAgent { prompt, name, kind, model, isolation, base, check } => {
-            let (task_id, name) =
-                team.spawn(Spawn { prompt, name, kind, model, isolation, base, check, ..Spawn::default() })?;
+            let (task_id, name) = team.spawn(Spawn {
+                prompt,
+                name,
+                kind,
+                model,
+                isolation,
+                base,
+                check,
+                is_relayed: true,
+                ..Spawn::default()
+            })?;
             Ok(json!({"task_id": task_id, "name": name}).to_string())
         }
         Call::WaitAgent { task_id, timeout_seconds } => {

@@ -52,7 +52,7 @@ impl Code {
 pub fn main() -> ExitCode {
     // These start a thousand times, and have no use for a parser.
     let outcome = match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
-        Some("worker") => worker::run().map(|()| Code::Done),
+        Some("template") => worker::run().map(|()| Code::Done),
         Some("keep") => os::keeper::run().map(|()| Code::Done).map_err(Into::into),
         Some("unshare") => os::namespaces::found().map(|()| Code::Done).map_err(Into::into),
         _ => run(Cli::parse()),

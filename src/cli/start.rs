@@ -35,8 +35,10 @@ pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fre
     let inherit = if prompt.is_some() { Inherit::Nothing } else { Inherit::AsNeeded };
     let mut session = Session::open(team.clone(), workspace, &run.choices(), inherit, fresh)?;
     let was_asked_for = run.hosting.options.model.is_some() || run.hosting.options.max_cost.is_some();
+    // Nodes have keys of their own.
+    let serves_nodes = session.settings.nats.is_some() && session.routes.afar(None, &session.settings).is_ok();
     match session.routes.check(&session.settings) {
-        Err(refusal) if prompt.is_some() || was_asked_for => {
+        Err(refusal) if prompt.is_some() || was_asked_for && !serves_nodes => {
             return Err(refusal.into());
         }
         Err(refusal) => ui::warn(refusal),

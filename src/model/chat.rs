@@ -1,12 +1,10 @@
 //! OpenAI's chat completions, as the many servers that copy it really speak it.
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{
-    Assembled, Assembler, ModelError, Target, arguments_of, function_of, items, merge, number, parse_arguments, text,
-    with_tools,
-};
-use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
+use super::{Assembled, Assembler, ModelError, Target, arguments_of, items, number, parse_arguments, text};
+use crate::protocol::{Block, Conversation, Stop, ToolCall, ToolSpec, Turn, Usage};
 
 /// OpenAI's reasoning models refuse the older name; Ollama and DeepSeek ignore the newer.
 pub fn cap_field(target: &Target) -> &'static str {
@@ -15,51 +13,96 @@ pub fn cap_field(target: &Target) -> &'static str {
     if is_openai { "max_completion_tokens" } else { "max_tokens" }
 }
 
-pub fn request(target: &Target, conversation: &Conversation) -> Value {
+/// Borrowed all through, since it is made again for every call.
+#[derive(Serialize)]
+struct Request<'a> {
+    model: &'a str,
+    stream: bool,
+    stream_options: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Wrapped<'a>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Message<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: &'a str,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: String,
+    },
+    Assistant {
+        content: String,
+        #[serde(flatten)]
+        native: Map<String, Value>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<Wrapped<'a>>,
+    },
+}
+
+/// A tool, or a call of one.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Wrapped<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a str>,
+    function: Function<'a>,
+    #[serde(flatten)]
+    native: Option<&'a Map<String, Value>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Function<'a> {
+    Offered { name: &'a str, description: &'a str, parameters: &'a Value },
+    Called { name: &'a str, arguments: String },
+}
+
+pub fn request<'a>(target: &'a Target, conversation: &'a Conversation) -> impl Serialize + use<'a> {
     let native_from = conversation.native_from(&target.name);
-    let mut messages = vec![json!({"role": "system", "content": conversation.system})];
+    let mut messages = vec![Message::System { content: &conversation.system }];
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {
-            Turn::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Turn::User(content) => messages.push(Message::User { content }),
             Turn::Assistant { blocks, .. } => messages.push(assistant(target, blocks, index >= native_from)),
             Turn::Results(results) => messages.extend(
-                results
-                    .iter()
-                    .map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": result.flagged_text()})),
+                results.iter().map(|result| Message::Tool { tool_call_id: &result.id, content: result.flagged_text() }),
             ),
         }
     }
-    let mut body = json!({"model": target.id, "stream": true, "stream_options": {"include_usage": true}});
-    body = with_tools(body, conversation, |tool| json!({"type": "function", "function": function_of(tool)}));
-    body["messages"] = messages.into();
-    body
+    let tools = conversation.tools.iter().map(|ToolSpec { name, description, schema }| Wrapped {
+        id: None,
+        function: Function::Offered { name, description, parameters: schema },
+        native: None,
+    });
+    let stream_options = json!({"include_usage": true});
+    Request { model: &target.id, stream: true, stream_options, tools: tools.collect(), messages }
 }
 
-fn assistant(target: &Target, blocks: &[Block], with_native: bool) -> Value {
-    let mut message = json!({"role": "assistant", "content": Block::text_of(blocks)});
+fn assistant<'a>(target: &Target, blocks: &'a [Block], with_native: bool) -> Message<'a> {
+    let (mut native, mut tool_calls) = (Map::new(), Vec::new());
     if target.id.contains("deepseek") {
         // Required on every assistant message, even one that had no reasoning.
-        message["reasoning_content"] = "".into();
+        native.insert("reasoning_content".into(), "".into());
     }
-    let mut calls = Vec::new();
     for block in blocks {
         match block {
-            Block::Native(Value::Object(fields)) if with_native => merge(&mut message, fields),
-            Block::Call(call) => {
-                let function = json!({"name": call.name, "arguments": arguments_of(call).to_string()});
-                let mut encoded = json!({"id": call.id, "type": "function", "function": function});
-                if with_native {
-                    merge(&mut encoded, &call.native);
-                }
-                calls.push(encoded);
-            }
+            Block::Native(Value::Object(fields)) if with_native => native.extend(fields.clone()),
+            Block::Call(call) => tool_calls.push(Wrapped {
+                id: Some(&call.id),
+                function: Function::Called { name: &call.name, arguments: arguments_of(call).to_string() },
+                native: with_native.then_some(&call.native),
+            }),
             _ => {}
         }
     }
-    if !calls.is_empty() {
-        message["tool_calls"] = calls.into();
-    }
-    message
+    Message::Assistant { content: Block::text_of(blocks), native, tool_calls }
 }
 
 #[derive(Default)]

@@ -23,6 +23,9 @@ pub use script::Script;
 
 use crate::protocol::{Api, Block, Conversation, Name, Reply, Stop, ToolCall, ToolSpec, Usage};
 
+/// JSON is read to a depth of 128, and the records that hold a reply need some of that.
+const MAX_NESTING: usize = 100;
+
 /// A model, and how to reach it. It has no `Debug`, so that the key cannot reach a log.
 pub struct Target {
     /// `provider/id`
@@ -102,13 +105,21 @@ impl Draft {
             Block::Text(text) => !text.trim().is_empty(),
             // The calls of an unfinished reply may be cut, or be what was refused.
             Block::Call(_) => matches!(stop, Stop::Done | Stop::Paused),
-            Block::Native(_) => true,
+            Block::Native(native) => !nests_deeper(native, MAX_NESTING),
         });
         if stop == Stop::Done && Block::calls_of(&blocks).next().is_none() {
             let calls = plain_call::parse(&Block::text_of(&blocks), &self.offered_tools);
             if !calls.is_empty() {
                 blocks.retain(|block| matches!(block, Block::Native(_)));
                 blocks.extend(calls.into_iter().map(Block::Call));
+            }
+        }
+        for block in &mut blocks {
+            if let Block::Call(call) = block {
+                call.native.retain(|_, field| !nests_deeper(field, MAX_NESTING));
+                if nests_deeper(&call.input, MAX_NESTING) {
+                    call.input = call.input.to_string().into();
+                }
             }
         }
         Reply { model: target.name.clone(), blocks, stop, usage }
@@ -131,6 +142,11 @@ trait Assembler: Send {
     fn words_in<'a>(&self, event: &'a Value) -> &'a str;
     /// `None` unless the stream said that the reply is whole.
     fn finish(self: Box<Self>) -> Option<Assembled>;
+}
+
+fn nests_deeper(value: &Value, levels: usize) -> bool {
+    let mut inner = items(value).iter().chain(value.as_object().into_iter().flat_map(Map::values));
+    inner.any(|value| levels == 0 || nests_deeper(value, levels - 1))
 }
 
 fn text(value: &Value) -> &str {

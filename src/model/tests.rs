@@ -6,7 +6,7 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::protocol::{ToolResult, Turn};
+use crate::protocol::{Order, Response, ToolResult, Turn};
 
 const LLAMA_ANTHROPIC: &str = include_str!("../../tests/fixtures/streams/llama-server-anthropic.sse");
 const LLAMA_CHAT: &str = include_str!("../../tests/fixtures/streams/llama-server-openai.sse");
@@ -114,6 +114,17 @@ proptest! {
         let (api, stream) = whole_streams()[which].clone();
         let sent = if crlf { stream.replace('\n', "\r\n") } else { stream.clone() };
         prop_assert_eq!(reply_in_pieces(api, sent.as_bytes(), piece), reply_in_pieces(api, stream.as_bytes(), 1 << 20));
+    }
+}
+
+#[test]
+fn a_call_of_any_depth_can_be_recorded_and_read_back() {
+    for depth in 95..135 {
+        let arguments = format!("{}1{}", "{\"a\":".repeat(depth), "}".repeat(depth));
+        let call = json!({"tool_calls": [{"id": "c", "function": {"name": "Read", "arguments": arguments}}]});
+        let reply = chat_reply(&[call], "tool_calls");
+        let answer = Order::Answer { id: 0, answer: Ok(Response::Reply(reply.into())) };
+        serde_json::from_str::<Order>(&serde_json::to_string(&answer).unwrap()).unwrap();
     }
 }
 

@@ -70,9 +70,12 @@ impl Checkout {
     }
 
     /// Writes a bundle of what has changed since the last one, and says whether anything has.
-    pub async fn checkpoint(&mut self, file: &Path) -> Result<bool> {
+    pub async fn checkpoint(&mut self, file: &Path, warn: impl Fn(String)) -> Result<bool> {
         let git = &self.ledger;
-        git.run(&["add", "--all"]).await?;
+        self.open_nested_repositories().await?;
+        if let Err(error) = git.run(&["add", "--all", "--ignore-errors"]).await {
+            warn(format!("some files cannot be sent back from the node: {error}"));
+        }
         if git.succeeds(&["diff", "--cached", "--quiet", &self.latest]).await {
             return Ok(false);
         }
@@ -81,5 +84,26 @@ impl Checkout {
         workspace::bundle(git, &commit, std::slice::from_ref(&self.latest), file).await?;
         self.latest = commit;
         Ok(true)
+    }
+
+    /// Git would record a repository within the checkout as a mere commit id, and its files would end with
+    /// this node. It does look into a folder of which the index has an entry, and then drops that entry.
+    async fn open_nested_repositories(&self) -> Result<()> {
+        loop {
+            let others = self.ledger.run(&["ls-files", "--others", "--exclude-standard", "-z"]).await?;
+            let nested: Vec<&str> = others.split('\0').filter(|path| path.ends_with('/')).collect();
+            if nested.is_empty() {
+                return Ok(());
+            }
+            let empty = self.ledger.run(&["hash-object", "-w", "/dev/null"]).await?;
+            for folder in nested {
+                let entry = format!("100644,{empty},{folder}.swarm-entry");
+                self.ledger.run(&["update-index", "--add", "--replace", "--cacheinfo", &entry]).await?;
+            }
+            // A name that is not UTF-8 would be listed for ever.
+            if others.contains(char::REPLACEMENT_CHARACTER) {
+                return Ok(());
+            }
+        }
     }
 }

@@ -58,6 +58,7 @@ impl Node {
         node.clear_up_after_dead_nodes()?;
         let broker = Broker::connect(url).await?;
         let (consumer, mut sessions, leaving) = (broker.consumer().await?, JoinSet::new(), watch::Sender::new(()));
+        let answering = broker.answer_roll_calls(None).await?;
         let Settings { max_workers, permission_mode, .. } = node.settings;
         output::note(&format!(
             "Node {} is up: {max_workers} tasks at once, in the permission mode {permission_mode} at most",
@@ -85,7 +86,7 @@ impl Node {
         };
         let outcome = tokio::select! {
             signal = signal => Ok(signal),
-            closed = broker.answer_roll_calls() => closed.map(|()| StopSignal::Terminate),
+            () = answering => Err(anyhow::anyhow!("the connection to the NATS server is closed")),
             never = take_tickets => never,
         };
         leaving.send_replace(());

@@ -2,7 +2,7 @@
 //! of the transcript and the files current, and makes the model calls that the team has admitted.
 
 use std::cell::{Cell, RefCell};
-use std::fs::File;
+
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,11 +17,11 @@ use crate::gateway::Route;
 use crate::model::Draft;
 use crate::os::command::Owner;
 use crate::os::socket::{self, Lines};
-use crate::os::{output, process, tree};
+use crate::os::{duplex, output, tree};
 use crate::protocol::{Exit, Frame, Order, Policy, Record, Request, Restorer, Setup};
 use crate::remote::{Broker, Down, Id, Post, Side, Ticket, Up, Welcome};
 use crate::store::{self, Log, Reader, TeamDir};
-use crate::worker;
+use crate::worker::Launcher;
 use crate::workspace::{Access, Quarters, Shell};
 
 const BETWEEN_WEIGHINGS: Duration = Duration::from_millis(200);
@@ -50,7 +50,7 @@ pub async fn serve(node: Rc<Node>, broker: Broker, ticket: Ticket, mut leaving: 
     let exit = tokio::select! {
         exit = Box::pin(relay.run(&ticket)) => exit.unwrap_or_else(|error| Some(Exit::Lost(format!("{}: {error:#}", node.name)))),
         failed = sender.send_all(&mut ups) => failed.err().map(|error| Exit::Lost(format!("{}: {error:#}", node.name))),
-        _ = leaving.changed() => Some(Exit::Lost(format!("the node {} was stopped", node.name))),
+        _ = leaving.changed() => Some(Exit::HandedBack(node.name.clone())),
     };
     let root = relay.files.root().to_owned();
     let _ = tokio::task::spawn_blocking(move || {
@@ -58,7 +58,11 @@ pub async fn serve(node: Rc<Node>, broker: Broker, ticket: Ticket, mut leaving: 
         store::remove_tree(&root)
     })
     .await;
-    if let Some(exit) = exit {
+    if let Some(mut exit) = exit {
+        // In a shutdown, the worker's signal may come before the node's.
+        if exit.is_deliberate() && tokio::time::timeout(Duration::from_secs(1), leaving.changed()).await.is_ok() {
+            exit = Exit::HandedBack(node.name.clone());
+        }
         output::warn(format!("a task {exit}"));
         let _ = tokio::time::timeout(Duration::from_secs(1), sender.send(&Up::Exited(exit))).await;
     }
@@ -93,9 +97,10 @@ impl Relay<'_> {
             }
         };
         tokio::select! {
-            ended = listen => ended,
-            exit = work => exit,
-        }
+                   ended = listen => ended,
+        exit = work => exit,
+        () = self.post.broker.until_absent(ticket.coordinator) => bail!("its coordinator is gone"),
+               }
     }
 
     /// The inner error is one that trying again would meet again.
@@ -159,12 +164,11 @@ impl Relay<'_> {
     ) -> Result<Exit> {
         let mut transcript = Reader::new(self.files.transcript(&welcome.spec.name));
         transcript.read(|_: serde::de::IgnoredAny| {})?;
-        let log = File::create(self.files.log("worker.log"))?;
-        let (mut child, mut link) = worker::launch(&self.files, &welcome.spec, &self.node.secrets, &log)?;
-        socket::write_line(&mut link, &Order::Setup(welcome.setup.clone().into())).await?;
+        let launcher = Launcher::start(self.files.clone(), self.node.secrets.clone())?;
+        let (child, link) = launcher.launch(welcome.spec.clone()).await?;
+        let ((reader, mut writer), (said, frames)) = (duplex::split(link)?, unbounded_channel());
+        socket::write_line(&mut writer, &Order::Setup(welcome.setup.clone().into())).await?;
         self.has_worker.set(true);
-        let (pid, (reader, writer), (said, frames)) =
-            (child.id().unwrap_or_default(), link.split(), unbounded_channel());
         let listen = async {
             let (mut lines, mut restorer) = (Lines::new(reader), Restorer::default());
             while let Ok(Some(frame)) = lines.next().await {
@@ -180,10 +184,9 @@ impl Relay<'_> {
             _ = socket::write_lines(writer, orders) => {}
             failed = self.report(&welcome, frames, transcript, checkout) => failed?,
             () = self.make_calls(heard) => {}
-            () = self.weigh(pid, welcome.max_memory) => {}
+            () = self.weigh(child.pid(), welcome.max_memory) => {}
         }
-        let _ = child.start_kill();
-        Ok(process::exit_of(child.wait().await?))
+        Ok(child.end().await)
     }
 
     /// Whatever the worker says, the team first gets all that led up to it.
@@ -204,7 +207,11 @@ impl Relay<'_> {
                 is_last || may_have_written && records.iter().any(|record| matches!(record, Record::ToolResult { .. }));
             let file = self.files.log("bundle");
             let bundle =
-                if is_due && checkout.checkpoint(&file).await? { Some(self.post.put_file(&file).await?) } else { None };
+                if is_due && checkout.checkpoint(&file, |text| self.tell(Up::Frame(Frame::Warning(text)))).await? {
+                    Some(self.post.put_file(&file).await?)
+                } else {
+                    None
+                };
             if bundle.is_some() || !records.is_empty() {
                 self.tell(Up::Checkpoint { records, bundle });
             }

@@ -1,6 +1,7 @@
 //! What is particular to Linux: processes, signals, sockets, locks and the sandbox; and git. All `unsafe` code is here.
 
 pub mod command;
+pub mod duplex;
 pub mod git;
 pub mod http;
 pub mod keeper;
@@ -10,6 +11,7 @@ pub mod output;
 pub mod process;
 pub mod sandbox;
 pub mod socket;
+pub mod template;
 pub mod tree;
 pub mod watch;
 

@@ -34,7 +34,7 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
 /// The listener that this process was given as its standard input.
 pub fn inherited_listener() -> io::Result<tokio::net::UnixListener> {
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-    listener.local_addr()?;
+
     tokio::net::UnixListener::from_std(listener)
 }
 
@@ -90,6 +90,7 @@ pub async fn write_lines<T: Serialize>(
             lines.push(b'\n');
         }
         writer.write_all(&lines).await?;
+        writer.flush().await?;
     }
     Ok(())
 }

@@ -18,8 +18,13 @@ pub const MARK: &str = "SWARM_AGENT";
 /// The value of [`MARK`] for one agent, or with `None` the prefix that all of a team's share.
 pub fn mark(team_dir: &Path, agent: Option<&Name>) -> OsString {
     let mut mark = team_dir.as_os_str().to_owned();
-    mark.push(agent.map_or("#".to_owned(), |agent| format!("#{agent}#")));
+    mark.push(format!("#{}", agent.map(mark_end).unwrap_or_default()));
     mark
+}
+
+/// What an agent's mark has after that prefix.
+pub fn mark_end(agent: &Name) -> String {
+    format!("{agent}#")
 }
 
 pub fn send(pid: u32, signal: Signal) {

@@ -134,6 +134,8 @@ pub enum Exit {
     NotStarted(String),
     /// Its node gave it up, for this reason.
     Lost(String),
+    /// This node was stopped, which is no fault of the task.
+    HandedBack(Name),
 }
 
 impl Exit {
@@ -150,6 +152,7 @@ impl fmt::Display for Exit {
             Self::Signal(name) => write!(f, "died of {name}"),
             Self::Hung => f.write_str("stopped answering"),
             Self::Lost(why) => write!(f, "was lost: {why}"),
+            Self::HandedBack(node) => write!(f, "was handed back by the node {node}"),
             Self::NotStarted(why) => write!(f, "could not be started: {why}"),
         }
     }

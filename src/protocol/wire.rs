@@ -145,6 +145,9 @@ pub struct Spawn {
     pub base: Option<String>,
     pub merging: Option<String>,
     pub check: Option<String>,
+    /// It comes by the user's socket, but a model wrote it.
+    #[serde(default)]
+    pub is_relayed: bool,
     pub schema: Option<Arc<str>>,
     /// In place of an agent.
     pub job: Option<Job>,

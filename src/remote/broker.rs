@@ -1,9 +1,8 @@
 //! The NATS server: connecting to it, the work queue, and each team's stream and object store.
 
-use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::object_store::{self, ObjectStore};
 use async_nats::jetstream::stream::{self, RetentionPolicy, Stream};
@@ -11,15 +10,15 @@ use async_nats::jetstream::{self, AckKind};
 use async_nats::{Client, ConnectOptions, HeaderMap, ServerAddr, Subscriber};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::{Claim, Id, Ticket};
 use crate::protocol::Refusal;
 
 const QUEUE: &str = "SWARM_TASKS";
-const ROLL_CALL: &str = "swarm.nodes";
+
 /// What nobody has read by then belongs to a session that is over.
 const LIFE: Duration = Duration::from_secs(24 * 3600);
+const RESTART: Duration = Duration::from_secs(30);
 const PULL: Duration = Duration::from_secs(2);
 pub(super) const BETWEEN_TRIES: Duration = Duration::from_millis(200);
 
@@ -36,7 +35,7 @@ pub struct Post {
     pub broker: Broker,
     pub team: Id,
     pub(super) stream: Stream<()>,
-    objects: ObjectStore,
+    pub(super) objects: ObjectStore,
 }
 
 impl Broker {
@@ -92,10 +91,11 @@ impl Broker {
     }
 
     pub async fn post(self, team: Id) -> Result<Post> {
-        let (stream, objects) = (
-            self.jetstream.get_stream_no_info(stream_of(team)).await?,
-            self.jetstream.get_object_store(stream_of(team)).await?,
-        );
+        let open = async || {
+            let stream = self.jetstream.get_stream_no_info(stream_of(team)).await?;
+            Ok((stream, self.jetstream.get_object_store(stream_of(team)).await?))
+        };
+        let (stream, objects) = patiently(open).await?;
         Ok(Post { broker: self, team, stream, objects })
     }
 
@@ -148,19 +148,35 @@ impl Broker {
     }
 
     pub async fn has_nodes(&self) -> bool {
+        self.may_be_there(None).await
+    }
+
+    async fn may_be_there(&self, coordinator: Option<Id>) -> bool {
         !self
             .client
-            .request(ROLL_CALL, Bytes::new())
+            .request(roll_call(coordinator), Bytes::new())
             .await
             .is_err_and(|error| error.kind() == async_nats::RequestErrorKind::NoResponders)
     }
 
-    pub async fn answer_roll_calls(&self) -> Result<()> {
-        let mut calls = self.client.queue_subscribe(ROLL_CALL, "nodes".into()).await?;
-        while let Some(call) = calls.next().await {
-            self.reply(&call, true).await;
+    /// Says "here" for any node, or for one coordinator, until the connection is closed.
+    pub async fn answer_roll_calls(&self, coordinator: Option<Id>) -> Result<impl Future<Output = ()> + use<>> {
+        let (mut calls, broker) =
+            (self.client.queue_subscribe(roll_call(coordinator), "any".into()).await?, self.clone());
+        Ok(async move {
+            while let Some(call) = calls.next().await {
+                broker.reply(&call, true).await;
+            }
+        })
+    }
+
+    /// The server knows at once of a process that has died. One that is only reconnecting is given time.
+    pub async fn until_absent(&self, coordinator: Id) {
+        let mut misses = 0;
+        while misses < 4 {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            misses = if self.may_be_there(Some(coordinator)).await { 0 } else { misses + 1 };
         }
-        bail!("the connection to the NATS server is closed")
     }
 
     pub async fn consumer(&self) -> Result<PullConsumer> {
@@ -203,33 +219,19 @@ impl Broker {
     }
 }
 
-impl Post {
-    pub async fn put(&self, content: &mut (impl AsyncRead + Unpin)) -> Result<Id> {
-        let (id, chunk) = (Id::random(), self.broker.client.server_info().max_payload / 2);
-        let about = object_store::ObjectMetadata {
-            name: id.to_string(),
-            chunk_size: Some(chunk.min(128 << 10)),
-            ..Default::default()
-        };
-        self.objects.put(about, content).await.context("cannot use the NATS object store")?;
-        Ok(id)
-    }
+fn roll_call(coordinator: Option<Id>) -> String {
+    coordinator.map_or("swarm.nodes".into(), |id| format!("swarm.coordinators.{id}"))
+}
 
-    /// Each object is read once, and then deleted.
-    pub async fn take(&self, id: Id, into: &mut (impl tokio::io::AsyncWrite + Unpin)) -> Result<()> {
-        let object = self.objects.get(id.to_string()).await.context("cannot use the NATS object store")?;
-        let size = object.info.size as u64;
-        tokio::io::copy(&mut object.take(size), into).await?;
-        let _ = self.objects.delete(id.to_string()).await;
-        Ok(())
-    }
-
-    pub async fn put_file(&self, path: &Path) -> Result<Id> {
-        self.put(&mut tokio::fs::File::open(path).await?).await
-    }
-
-    pub async fn take_file(&self, id: Id, path: &Path) -> Result<()> {
-        self.take(id, &mut tokio::fs::File::create(path).await?).await
+/// Tries again for long enough to see the server through a restart.
+pub(super) async fn patiently<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + RESTART;
+    loop {
+        match attempt().await {
+            Err(error) if Instant::now() < deadline => tracing::info!("{error:#}; trying again"),
+            outcome => return outcome,
+        }
+        tokio::time::sleep(BETWEEN_TRIES).await;
     }
 }
 

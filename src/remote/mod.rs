@@ -4,6 +4,7 @@
 //! name, and is heard only as long as the team keeps that wire open: that is the fence.
 
 mod broker;
+mod objects;
 mod wire;
 
 use anyhow::Result;
@@ -24,6 +25,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ticket {
     pub team: Id,
+    /// Of this one run of the coordinator.
+    pub coordinator: Id,
     pub id: Id,
     pub heartbeat_timeout: Millis,
 }

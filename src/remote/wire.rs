@@ -76,7 +76,7 @@ impl<T: Serialize> Sender<T> {
     pub async fn send(&self, message: &T) -> Result<()> {
         let (broker, mut payload) = (&self.post.broker, serde_json::to_vec(&Envelope::Inline(message))?);
         if payload.len() > broker.client.server_info().max_payload / 2 {
-            payload = serde_json::to_vec(&Envelope::<T>::Stored(self.post.put(&mut &payload[..]).await?))?;
+            payload = serde_json::to_vec(&Envelope::<T>::Stored(self.post.put_bytes(&payload).await?))?;
         }
         broker.publish(self.subject.clone(), Id::random().to_string(), payload.into()).await;
         Ok(broker.client.publish(bell_of(&self.subject), Default::default()).await?)
@@ -109,9 +109,7 @@ impl<T: DeserializeOwned> Receiver<T> {
                     Envelope::Inline(message) => return Ok(message),
                     Envelope::Stored(id) => id,
                 };
-                let mut stored = Vec::new();
-                self.post.take(id, &mut stored).await?;
-                envelope = serde_json::from_slice(&stored)?;
+                envelope = serde_json::from_slice(&self.post.take_bytes(id).await?)?;
             }
         }
     }

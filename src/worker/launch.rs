@@ -1,43 +1,82 @@
-//! Starting a worker, as a coordinator or a node does.
+//! Starting workers, as a coordinator or a node does.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::os::fd::AsFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::net::UnixStream;
-use tokio::process::Child;
+use tokio::sync::oneshot;
 
-use crate::os::{process, socket, tree};
+use crate::os::template::{Template, Twin};
+use crate::os::{socket, tree};
 use crate::protocol::AgentSpec;
 use crate::store::{self, Mailbox, TeamDir};
 
+/// The template is kept only while workers are started in quick succession.
+const LULL: Duration = Duration::from_millis(100);
+
+type Started = Result<(Twin, UnixStream)>;
+
+/// Its workers die once it and its clones are dropped.
+#[derive(Clone)]
+pub struct Launcher(mpsc::Sender<(AgentSpec, oneshot::Sender<Started>)>);
+
+impl Launcher {
+    pub fn start(team: TeamDir, secrets: BTreeSet<String>) -> Result<Self> {
+        let path = team.log("workers.log");
+        let log = File::options().append(true).create(true).open(&path);
+        let log = log.with_context(|| format!("cannot open {}", path.display()))?;
+        let (launcher, launches) = mpsc::channel::<(AgentSpec, oneshot::Sender<Started>)>();
+        std::thread::Builder::new().name("launcher".into()).spawn(move || {
+            while let Ok(first) = launches.recv() {
+                let mut nursery = Nursery { team: &team, secrets: &secrets, log: &log, template: None };
+                for (spec, started) in
+                    [first].into_iter().chain(std::iter::from_fn(|| launches.recv_timeout(LULL).ok()))
+                {
+                    // That the template was killed is no fault of this worker's.
+                    let _ = started.send(nursery.launch(&spec).or_else(|_| nursery.launch(&spec)));
+                }
+            }
+        })?;
+        Ok(Self(launcher))
+    }
+
+    pub async fn launch(&self, spec: AgentSpec) -> Started {
+        let (started, starting) = oneshot::channel();
+        let _ = self.0.send((spec, started));
+        starting.await?
+    }
+}
+
+struct Nursery<'a> {
+    team: &'a TeamDir,
+    secrets: &'a BTreeSet<String>,
+    log: &'a File,
+    template: Option<Template>,
+}
+
+impl Nursery<'_> {
+    fn launch(&mut self, spec: &AgentSpec) -> Started {
+        let start = || Template::start(&tree::mark(self.team.root(), None), self.secrets, self.log);
+        let mut template = self.template.take().map_or_else(start, Ok)?;
+        let (listener, link) = prepare(self.team, spec)?;
+        let words = ["swarm", "worker", "--", &spec.name.at(self.team.name())];
+        let worker = template.copy(&words, tree::mark_end(&spec.name).as_ref(), listener.as_fd())?;
+        self.template = Some(template);
+        Ok((worker, link))
+    }
+}
+
 /// Makes an agent's files and its socket, and connects to that.
-pub fn prepare(team: &TeamDir, spec: &AgentSpec) -> Result<(std::os::unix::net::UnixListener, UnixStream)> {
+pub fn prepare(team: &TeamDir, spec: &AgentSpec) -> Result<(UnixListener, UnixStream)> {
     let (meta, path) = (team.meta(&spec.name), team.socket(&spec.name));
     if !matches!(store::read_json::<AgentSpec>(&meta), Ok(Some(_))) {
         store::write_json(&meta, spec)?;
     }
     Mailbox::new(team, &spec.name).create()?;
     let listener = socket::listen(&path).with_context(|| format!("cannot listen at {}", path.display()))?;
-    let link = std::os::unix::net::UnixStream::connect(&path)?;
-    link.set_nonblocking(true)?;
-    Ok((listener, UnixStream::from_std(link)?))
-}
-
-/// The worker dies with the thread that calls this.
-pub fn launch(team: &TeamDir, spec: &AgentSpec, secrets: &BTreeSet<String>, log: &File) -> Result<(Child, UnixStream)> {
-    let (listener, link) = prepare(team, spec)?;
-
-    let mut command = process::own_program(secrets);
-    command
-        .arg("worker")
-        .arg("--")
-        .arg(spec.name.at(team.name()))
-        .env(tree::MARK, tree::mark(team.root(), Some(&spec.name)));
-    // In a group of its own, so that Ctrl-C reaches only the coordinator.
-    command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(log.try_clone()?).process_group(0);
-    Ok((tokio::process::Command::from(command).spawn()?, link))
+    Ok((listener, UnixStream::connect(&path)?))
 }

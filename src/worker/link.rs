@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
 
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
+use crate::os::duplex::{Inlet, Outlet};
 use crate::os::socket::{Lines, write_lines};
 use crate::protocol::{Abridger, Answer, Assignment, Delivery, Frame, Order, Refusal, Request};
 
@@ -22,7 +22,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(writer: OwnedWriteHalf) -> (Rc<Self>, UnboundedReceiver<Assignment>) {
+    pub fn new(writer: Outlet) -> (Rc<Self>, UnboundedReceiver<Assignment>) {
         let ((frames, outgoing), (assignments, incoming)) = (unbounded_channel(), unbounded_channel());
         tokio::spawn(write_lines(writer, outgoing));
         let link = Self {
@@ -37,7 +37,7 @@ impl Link {
     }
 
     /// Returns when the coordinator is gone.
-    pub async fn listen(&self, mut orders: Lines<OwnedReadHalf>) -> io::Result<()> {
+    pub async fn listen(&self, mut orders: Lines<Inlet>) -> io::Result<()> {
         while let Some(order) = orders.next().await? {
             match order {
                 Order::Answer { id, answer } => {

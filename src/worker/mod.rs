@@ -19,27 +19,28 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use crate::agent::{Agent, History, Host};
 use crate::os::command::Owner;
 use crate::os::socket::{self, Lines};
+use crate::os::{duplex, template};
 use crate::os::{process, tree};
 use crate::protocol::{AgentSpec, Answer, Assignment, Delivery, Ending, Frame, Order, Reason, Record, Request, Setup};
 use crate::store::{self, Log, Reader, TeamDir};
 use crate::tools::Team;
 use crate::workspace::Shell;
-pub use launch::{launch, prepare};
+pub use launch::{Launcher, prepare};
 use link::Link;
 
+/// Runs as the template, and then in each copy of that as a worker.
 pub fn run() -> Result<()> {
-    process::die_with_parent()?;
+    if !template::serve()? {
+        return Ok(());
+    }
     process::set_name(c"swarm-worker");
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_io_events_per_tick(32)
         .max_blocking_threads(4)
         .build()?;
-    let served = tokio::task::LocalSet::new().block_on(&runtime, async {
-        let listener =
-            socket::inherited_listener().context("a worker is started by its coordinator; use `swarm start`")?;
-        serve(listener, BTreeSet::new()).await
-    });
+    let served = tokio::task::LocalSet::new()
+        .block_on(&runtime, async { serve(socket::inherited_listener()?, BTreeSet::new()).await });
     // A file tool may still be at work, and nobody is left to hear of it.
     runtime.shutdown_background();
     served
@@ -47,7 +48,7 @@ pub fn run() -> Result<()> {
 
 /// Also runs inside the coordinator, whose `secrets` must then be kept from the agent's commands.
 pub async fn serve(listener: UnixListener, secrets: BTreeSet<String>) -> Result<()> {
-    let (reader, writer) = listener.accept().await?.0.into_split();
+    let (reader, writer) = duplex::split(listener.accept().await?.0.into_std()?)?;
     let mut orders = Lines::new(reader);
     let Some(Order::Setup(setup)) = orders.next().await? else { return Ok(()) };
     let (link, assignments) = Link::new(writer);

@@ -9,7 +9,8 @@ const MAX_LINKS: u32 = 40;
 
 /// The real place of a path, whether or not it exists yet. `folder` must be a real place itself.
 pub fn resolve(folder: &Path, path: impl AsRef<Path>) -> PathBuf {
-    follow(folder.to_owned(), &expand_home(path.as_ref()), &mut { MAX_LINKS })
+    let path = expand_home(path.as_ref());
+    follow(folder.to_owned(), path.strip_prefix(folder).unwrap_or(&path), &mut { MAX_LINKS })
 }
 
 /// The same, with the links left as they are.

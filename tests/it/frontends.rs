@@ -133,9 +133,25 @@ fn an_editor_is_asked_sees_tasks_as_tool_calls_and_can_cancel() {
 }
 
 #[test]
+fn an_editor_follows_a_team_that_was_restarted_and_hears_earlier_questions() {
+    let scene = Scene::scripted([("lead", vec![say("done")]), ("w", vec![using([bash("true")]), say("done")])]);
+    scene.with_worker(&["--permission-mode", "ask"]);
+    wait_for("the question", || scene.row("w")["questions"][0].is_object());
+    let mut editor = Peer::start(scene.command(&["acp"]));
+    editor.ask("initialize", json!({"protocolVersion": 1}));
+    let session = editor.ask("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"].take();
+    let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "[[lead]]"}]});
+    editor.ask("session/prompt", prompt.clone());
+    mentions(&json!(editor.heard).to_string(), &["session/request_permission", "w asks to run"]);
+    scene.ok(&["stop"]);
+    scene.ok(&["start", "--detach"]);
+    assert_eq!(editor.ask("session/prompt", prompt)["stopReason"], "end_turn");
+}
+
+#[test]
 fn another_agent_hands_work_over_mcp() {
     let scene = job();
-    let mut client = Peer::start(scene.command(&["mcp"]));
+    let mut client = Peer::start(scene.command(&["mcp", "--permission-mode", "ask"]));
     client.ask(
         "initialize",
         json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}),
@@ -144,7 +160,11 @@ fn another_agent_hands_work_over_mcp() {
     let mut call = |name: &str, arguments: Value| {
         client.ask("tools/call", json!({"name": name, "arguments": arguments})).to_string()
     };
-    call("spawn_agent", json!({"prompt": "[[w]]", "name": "w"}));
+    call("spawn_agent", json!({"prompt": "[[w]]", "name": "w", "check": "test -e made"}));
+    for command in ["Bash touch made", "Bash test -e made"] {
+        wait_for(command, || scene.row("w")["questions"][0]["what"] == command);
+        scene.ok(&["approve"]);
+    }
     mentions(&call("wait_agent", json!({"task_id": "w"})), &["<status>completed", "\"isError\":false"]);
     mentions(&call("send_message", json!({"to": "nobody", "message": "x"})), &["lead, w", "\"isError\":true"]);
     mentions(&call("list_agents", json!({})), &["w@t"]);

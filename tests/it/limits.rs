@@ -200,6 +200,25 @@ fn rate_limits_and_broken_streams_are_ridden_out() {
 }
 
 #[test]
+fn one_call_warms_the_cache_for_its_siblings_and_never_holds_them_for_good() {
+    let gate = Gate::default();
+    let held = say("done").after(&gate);
+    let scene = fan_out(4, move |_| held.clone());
+    scene.put("AGENTS.md", "Be brief. ".repeat(1000));
+    let run = scene.launch(&["start", "[[lead]]"]);
+    scene.calls_reach(5);
+    gate.open();
+    run.finish(0);
+    let journal = scene.get(scene.state("journal.jsonl"));
+    let entries = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let sent: Vec<u64> = entries
+        .filter(|entry| entry["event"] == "call_started" && entry["agent"] != "lead")
+        .map(|entry| entry["at"].as_u64().unwrap())
+        .collect();
+    assert!(sent[1] - sent[0] >= 890, "{sent:?}");
+}
+
+#[test]
 fn the_check_decides_the_exit_status() {
     let scene = Scene::new(|_| say("done"));
     scene.ok(&["start", "--check", "test -e notes.txt && test -z \"$ANTHROPIC_API_KEY\"", "go"]);

@@ -8,8 +8,8 @@ fn raw(lines: &[Value], frame: fn(&Value) -> String) -> Reply {
 
 /// Answers in whichever dialect it is asked, with the path that it was asked at.
 fn polyglot(call: &Call) -> Reply {
-    let (event, line): (fn(&Value) -> String, fn(&Value) -> String) =
-        (|json| format!("data: {json}\n\n"), |json| format!("{json}\n"));
+    let event = |json: &Value| format!("data: {json}\n\n");
+    let line = |json: &Value| format!("{json}\n");
     let path = call.path.as_str();
     let item = json!({"type": "message", "content": [{"type": "output_text", "text": path}]});
     match path {

@@ -235,3 +235,40 @@ fn what_is_missing_is_named() {
     wait_for("the warning", || scene.ok(&["events"]).contains("no node is listening"));
     assert_eq!(scene.row("w")["status"], "pending");
 }
+
+#[test]
+fn a_repository_within_the_checkout_comes_back_as_files() {
+    let nest = "git init -q lib && git init -q lib/inner && echo kept > lib/inner/file";
+    let scene = Scene::scripted([("w", vec![using([bash(nest)]), say("done")])]);
+    scene.commit();
+    let url = broker(&scene, "-1", &["-js"]).url;
+    let _node = node(&scene, &url, "one");
+    spawn_remote(&scene, &url);
+    scene.ok(&["wait", "w"]);
+    assert_eq!(scene.git(&["ls-tree", "-r", "--name-only", "swarm/t/w"]), "lib/inner/file\nnotes.txt");
+}
+
+#[test]
+fn a_node_that_is_shut_down_costs_no_restart_and_a_dead_team_no_worker() {
+    let gate = Gate::default();
+    let mut scene = held(&gate);
+    let url = broker(&scene, "-1", &["-js"]).url;
+    let first = node(&scene, &url, "one");
+    let key = scene.env.remove("ANTHROPIC_API_KEY").unwrap();
+    let flags = ["--model", "anthropic/test", "--max-restarts", "0", "--heartbeat-timeout", "1h"];
+    let team = scene.launch(&[&["start", "--nats", &url][..], &flags].concat());
+    scene.env.insert("ANTHROPIC_API_KEY".into(), key);
+    scene.pid("lead");
+    scene.ok(&["spawn", "--name", "w", "--isolation", "remote", "[[w]]"]);
+    scene.calls_reach(2);
+    signal(first.pid(), Signal::SIGTERM);
+    let _second = node(&scene, &url, "two");
+    scene.calls_reach(3);
+
+    signal(team.pid(), Signal::SIGKILL);
+    team.wait();
+    wait_for("the worker's end", || !scene.runs("swarm worker -- w@t"));
+    gate.open();
+    scene.ok(&["resume"]);
+    ends_well(&scene);
+}

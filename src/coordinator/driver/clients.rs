@@ -11,6 +11,7 @@ use tokio::sync::mpsc::{self, unbounded_channel};
 use tokio::task::AbortHandle;
 
 use super::{Asker, Input, Report, Reporter};
+use crate::os::duplex;
 use crate::os::socket::{self, Lines};
 use crate::protocol::Frame;
 
@@ -82,10 +83,11 @@ async fn accept(listener: UnixListener, door: Door) {
     }
 }
 
-async fn serve(mut stream: UnixStream, door: Door) {
+async fn serve(stream: UnixStream, door: Door) {
+    let Ok((reader, writer)) = stream.into_std().and_then(duplex::split) else { return };
     let (connection, (orders, outgoing)) = (door.connections.fetch_add(1, Ordering::Relaxed), unbounded_channel());
     door.reporter.report(Report::Connected { connection, orders });
-    let (reader, writer) = stream.split();
+
     let listen = async {
         let mut frames = Lines::new(reader);
         while let Ok(Some(Frame::Ask { id, request })) = frames.next().await {

@@ -24,6 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Nodes {
     post: Post,
+    /// Nodes end their workers once nobody answers to it.
+    id: Id,
     team: TeamDir,
     workspace: PathBuf,
     settings: Settings,
@@ -46,9 +48,11 @@ impl Nodes {
         let Some(url) = &settings.nats else { return Ok(None) };
         let post = remote::register(team, url).await?;
         let mut claims = post.broker.claims(post.team).await?;
-        let (waiting, wires, has_warned) = Default::default();
+        let (id, (waiting, wires, has_warned)) = (Id::random(), Default::default());
+        tokio::task::spawn_local(post.broker.answer_roll_calls(Some(id)).await?);
         let nodes = Rc::new(Self {
             post,
+            id,
             team: team.clone(),
             workspace,
             settings: settings.clone(),
@@ -187,9 +191,21 @@ impl Session<'_> {
     async fn find_a_node(&self) -> Result<Name> {
         let (Nodes { post, settings, has_warned, .. }, (claimed, mut claim)) = (self.nodes, oneshot::channel());
         self.nodes.waiting.borrow_mut().insert(self.id, claimed);
-        post.broker
-            .offer(&Ticket { team: post.team, id: self.id, heartbeat_timeout: settings.heartbeat_timeout })
-            .await?;
+        let ticket = Ticket {
+            team: post.team,
+            coordinator: self.nodes.id,
+            id: self.id,
+            heartbeat_timeout: settings.heartbeat_timeout,
+        };
+        let mut offer = std::pin::pin!(post.broker.offer(&ticket));
+        if let Ok(offered) = tokio::time::timeout(PATIENCE, &mut offer).await {
+            offered?;
+        } else {
+            if !has_warned.replace(true) {
+                self.nodes.warn("the NATS server does not answer, so remote tasks wait".into());
+            }
+            offer.await?;
+        }
         if let Ok(node) = tokio::time::timeout(PATIENCE, &mut claim).await {
             has_warned.set(false);
             return Ok(node?);

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::fs::File;
+use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 
-use anyhow::{Context, Result};
-use tokio::net::UnixStream;
-use tokio::process::Child;
+use anyhow::Result;
+
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -16,16 +15,16 @@ use tokio::task::JoinHandle;
 use super::memory::MemoryWatch;
 use super::remote::Nodes;
 use super::{Input, Report, Reporter};
+use crate::os::duplex::{self, Inlet, Outlet};
 use crate::os::socket::{self, Lines};
-use crate::os::{process, tree};
+use crate::os::template::Twin;
+use crate::os::tree;
 use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, Restorer, Setup};
 use crate::store::TeamDir;
-use crate::worker::{launch, prepare};
-
-type Started = Result<(Child, UnixStream)>;
+use crate::worker::{Launcher, prepare};
 
 enum Body {
-    Process(Child),
+    Process(Twin),
     InProcess(JoinHandle<Result<()>>),
 }
 
@@ -47,7 +46,7 @@ struct Staff {
     team: TeamDir,
     secrets: Arc<BTreeSet<String>>,
     reporter: Reporter,
-    launcher: mpsc::Sender<(AgentSpec, oneshot::Sender<Started>)>,
+    launcher: Launcher,
     sweeper: mpsc::Sender<(OsString, oneshot::Sender<()>)>,
     memory: MemoryWatch,
 }
@@ -60,22 +59,8 @@ impl Workers {
         nodes: Option<Rc<Nodes>>,
         reporter: Reporter,
     ) -> Result<Self> {
-        let log = team.log("workers.log");
-        let log = File::options()
-            .append(true)
-            .create(true)
-            .open(&log)
-            .with_context(|| format!("cannot open {}", log.display()))?;
-        let ((launcher, launches), (sweeper, sweeps)) = (mpsc::channel(), mpsc::channel());
-        let (runtime, own_team, secrets) = (tokio::runtime::Handle::current(), team.clone(), Arc::new(secrets));
-        let own_secrets = secrets.clone();
-        // A worker dies with the thread that started it, so this one lives as long as the workers should.
-        std::thread::Builder::new().name("launcher".into()).spawn(move || {
-            let _in_runtime = runtime.enter();
-            for (spec, started) in launches {
-                let _ = oneshot::Sender::send(started, launch(&own_team, &spec, &own_secrets, &log));
-            }
-        })?;
+        let (launcher, (sweeper, sweeps)) = (Launcher::start(team.clone(), secrets.clone())?, mpsc::channel());
+        let secrets = Arc::new(secrets);
         std::thread::Builder::new().name("sweeper".into()).spawn(move || sweep_in_batches(&sweeps))?;
         let memory = MemoryWatch::start(max_memory, reporter.clone())?;
         Ok(Self {
@@ -130,7 +115,8 @@ impl Staff {
         orders: UnboundedReceiver<Order>,
         end: oneshot::Receiver<bool>,
     ) -> Exit {
-        let exit = match self.embody(spec.clone()).await {
+        let embodied = self.embody(spec.clone()).await.and_then(|(body, link)| Ok((body, duplex::split(link)?)));
+        let exit = match embodied {
             Ok((body, link)) => self.converse(&spec, connection, body, link, orders, end).await,
             Err(error) => Exit::NotStarted(format!("{error:#}")),
         };
@@ -145,9 +131,7 @@ impl Staff {
                 crate::worker::serve(tokio::net::UnixListener::from_std(listener)?, BTreeSet::clone(&self.secrets));
             return Ok((Body::InProcess(tokio::task::spawn_local(serving)), link));
         }
-        let (started, starting) = oneshot::channel();
-        let _ = self.launcher.send((spec, started));
-        starting.await?.map(|(child, link)| (Body::Process(child), link))
+        self.launcher.launch(spec).await.map(|(child, link)| (Body::Process(child), link))
     }
 
     async fn converse(
@@ -155,16 +139,16 @@ impl Staff {
         spec: &AgentSpec,
         connection: u64,
         body: Body,
-        mut link: UnixStream,
+        (reader, writer): (Inlet, Outlet),
         orders: UnboundedReceiver<Order>,
         end: oneshot::Receiver<bool>,
     ) -> Exit {
         let agent = &spec.name;
-        let own_pid = if let Body::Process(child) = &body { child.id() } else { None };
+        let own_pid = if let Body::Process(child) = &body { Some(child.pid()) } else { None };
         let (pid, watched) =
             (own_pid.unwrap_or_else(std::process::id), own_pid.map(|pid| self.memory.watch(spec, pid)));
         self.reporter.input(Input::Launched { agent: agent.clone(), pid, node: None });
-        let (reader, writer) = link.split();
+
         let listen = async {
             let (mut frames, mut restorer) = (Lines::new(reader), Restorer::default());
             while let Ok(Some(frame)) =
@@ -185,10 +169,7 @@ impl Staff {
         };
         drop(watched);
         let exit = match body {
-            Body::Process(mut child) => {
-                let _ = child.start_kill();
-                child.wait().await.map_or(Exit::Code(-1), process::exit_of)
-            }
+            Body::Process(child) => child.end().await,
             Body::InProcess(serving) => {
                 serving.abort();
                 Exit::Code(i32::from(matches!(serving.await, Ok(Err(_)))))

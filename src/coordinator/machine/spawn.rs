@@ -129,7 +129,10 @@ impl Machine {
             base: spawn.base.take(),
             merging: spawn.merging.take(),
             schema: spawn.schema.take(),
-            check_is_users: !by_agent && spawn.check.is_some() && definition.profile.check.is_none(),
+            check_is_users: !by_agent
+                && !spawn.is_relayed
+                && spawn.check.is_some()
+                && definition.profile.check.is_none(),
             // A caller's check adds to the definition's, and cannot lift it.
             check: [definition.profile.check.clone(), spawn.check.take()]
                 .into_iter()

@@ -140,6 +140,9 @@ impl Machine {
         }
         self.keep_answer(name);
         match death {
+            Some(Exit::HandedBack(_)) => {
+                self.record(Event::WorkerExited { agent: name.clone(), death, restart: !self.stopping })
+            }
             Some(exit) if !exit.is_deliberate() && !self.stopping => self.crashed(name, exit),
             death => {
                 if let Some(exit) = death.clone() {
