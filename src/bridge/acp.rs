@@ -1,6 +1,7 @@
 //! `swarm acp`: the team as an agent for editors. The lead's words are the answer, and each task is a tool call.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -26,6 +27,9 @@ use crate::protocol::{Event, Name, Notification, Question, Reason, Request, Resp
 struct Session {
     id: SessionId,
     team: Team,
+    /// With which to start the team again.
+    workspace: PathBuf,
+    servers: BTreeMap<String, Server>,
     editor: ConnectionTo<Client>,
     /// The prompts that await an answer, by the lead's task.
     prompts: Mutex<Vec<(TaskId, Responder<PromptResponse>)>>,
@@ -40,11 +44,18 @@ struct Sessions {
     current: HashMap<Name, SessionId>,
 }
 
+/// What the editor was last told of the lead.
+#[derive(Default)]
+struct Shown {
+    is_mid_reply: bool,
+    running_calls: Vec<String>,
+}
+
 type Shared = Arc<Mutex<Sessions>>;
 
 pub fn serve(porter: Porter) -> Result<()> {
     let (porter, sessions) = (Arc::new(porter), Shared::default());
-    let (own_porter, opened, prompted) = (porter.clone(), sessions.clone(), sessions.clone());
+    let [(own_porter, opened), (reviver, prompted)] = [(); 2].map(|()| (porter.clone(), sessions.clone()));
     let agent = Agent
         .v1()
         .on_receive_request(
@@ -65,7 +76,20 @@ pub fn serve(porter: Porter) -> Result<()> {
             on_receive_request!(),
         )
         .on_receive_request(
-            async move |request: PromptRequest, responder, _| prompt(&prompted, request, responder),
+            async move |request: PromptRequest, responder, _| {
+                let Some(session) = lock(&prompted).all.get(&request.session_id).cloned() else {
+                    return responder.respond_with_error(Error::invalid_params().data("there is no such session"));
+                };
+                if matches!(session.team.running(), Ok(Some(_))) {
+                    return prompt(&prompted, &session, request, responder);
+                }
+                let (porter, sessions) = (reviver.clone(), prompted.clone());
+                std::thread::spawn(move || match porter.team_in(session.workspace.clone(), session.servers.clone()) {
+                    Ok(_) => prompt(&sessions, &session, request, responder),
+                    Err(error) => responder.respond_with_error(failure(error)),
+                });
+                Ok(())
+            },
             on_receive_request!(),
         )
         .on_receive_notification(
@@ -98,10 +122,18 @@ fn open(
     editor: ConnectionTo<Client>,
 ) -> Result<SessionId> {
     let workspace = request.cwd.canonicalize().with_context(|| format!("cannot work in {}", request.cwd.display()))?;
-    let team = porter.team_in(workspace, servers_of(request.mcp_servers))?;
+    let servers = servers_of(request.mcp_servers);
+    let team = porter.team_in(workspace.clone(), servers.clone())?;
     let id = SessionId::new(format!("{}-{:016x}", team.name(), fastrand::u64(..)));
-    let session =
-        Arc::new(Session { id: id.clone(), team, editor, prompts: Mutex::default(), is_following: false.into() });
+    let session = Arc::new(Session {
+        id: id.clone(),
+        team,
+        workspace,
+        servers,
+        editor,
+        prompts: Mutex::default(),
+        is_following: false.into(),
+    });
     follow(session.clone(), sessions.clone())?;
     lock(sessions).all.insert(id.clone(), session);
     Ok(id)
@@ -112,13 +144,13 @@ fn follow(session: Arc<Session>, sessions: Shared) -> Result<()> {
     let (mut state, feed) = Feed::open(&session.team)?;
     session.is_following.store(true, Ordering::Relaxed);
     std::thread::spawn(move || {
-        let mut is_mid_reply = false;
+        let mut shown = Shown::default();
         for news in feed {
             if let News::Entry(entry) = &news {
                 state.apply(entry);
             }
             if lock(&sessions).current.get(session.team.name()) == Some(&session.id) {
-                session.pass_on(&news, &state, &mut is_mid_reply);
+                session.pass_on(&news, &state, &mut shown);
             }
             if let News::Entry(entry) = &news
                 && let Event::TaskEnded { notification } = &entry.event
@@ -149,10 +181,12 @@ fn servers_of(given: Vec<McpServer>) -> BTreeMap<String, Server> {
     given.into_iter().filter_map(server).collect()
 }
 
-fn prompt(sessions: &Shared, request: PromptRequest, responder: Responder<PromptResponse>) -> Result<(), Error> {
-    let Some(session) = lock(sessions).all.get(&request.session_id).cloned() else {
-        return responder.respond_with_error(Error::invalid_params().data("there is no such session"));
-    };
+fn prompt(
+    sessions: &Shared,
+    session: &Arc<Session>,
+    request: PromptRequest,
+    responder: Responder<PromptResponse>,
+) -> Result<(), Error> {
     let before = lock(sessions).current.insert(session.team.name().clone(), session.id.clone());
     let words = request.prompt.into_iter().filter_map(|block| match block {
         ContentBlock::Text(text) => Some(text.text),
@@ -203,8 +237,7 @@ impl Session {
         }
     }
 
-    /// `is_mid_reply` says whether words of the lead are the last thing that the editor was sent.
-    fn pass_on(&self, news: &News, state: &State, is_mid_reply: &mut bool) {
+    fn pass_on(&self, news: &News, state: &State, Shown { is_mid_reply, running_calls }: &mut Shown) {
         let event = match news {
             News::Entry(entry) => &entry.event,
             News::Text(words) => {
@@ -214,6 +247,11 @@ impl Session {
         };
         let is_below = |task: &TaskId| state.tasks.get(task).is_some_and(|task| !task.spec.agent.is_lead());
         let showing = |words: &str| ToolCallUpdateFields::new().content(vec![words.to_owned().into()]);
+        let lead_goes_on = matches!(event, Event::CallStarted { agent, .. } if agent.is_lead())
+            || matches!(event, Event::TaskEnded { notification } if !is_below(&notification.task_id));
+        for call in running_calls.extract_if(.., |_| lead_goes_on) {
+            self.update(call, ToolCallUpdateFields::new().status(ToolCallStatus::Completed));
+        }
         match event {
             Event::CallStarted { agent, .. } if agent.is_lead() && std::mem::take(is_mid_reply) => self.say("\n\n"),
             Event::CallFailed { agent, retry_in_ms: Some(_), .. } if agent.is_lead() && *is_mid_reply => {
@@ -222,9 +260,12 @@ impl Session {
             Event::CallAnswered { agent, tools, .. } if agent.is_lead() => {
                 let own = tools.iter().enumerate().filter(|(_, tool)| !tool.starts_with("Agent"));
                 let id = |index| format!("lead-{}-{index}", state.agents[agent].tally.turns);
-                own.for_each(|(index, tool)| {
-                    self.tell(SessionUpdate::ToolCall(ToolCall::new(id(index), tool).status(ToolCallStatus::Completed)))
-                });
+                for (index, tool) in own {
+                    self.tell(SessionUpdate::ToolCall(
+                        ToolCall::new(id(index), tool).status(ToolCallStatus::InProgress),
+                    ));
+                    running_calls.push(id(index));
+                }
             }
             Event::CallAnswered { agent, tools, .. } if !tools.is_empty() => {
                 state

@@ -79,7 +79,8 @@ async fn settings(team: &Team, workspace: &Path) -> Vec<(&'static str, Finding)>
             count => Lacking(format!("{types}, and {} that `swarm agents` shows", text::count(count, "warning"))),
         },
     ));
-    findings.extend(match config.servers(&config.settings.mcp_config) {
+    let servers = config.servers(&config.settings.mcp_config, |warning| findings.push(("mcp", Lacking(warning))));
+    findings.extend(match servers {
         Ok(servers) => {
             (!servers.is_empty()).then(|| ("mcp", Good(format!("{} will be started", text::list(servers.keys())))))
         }

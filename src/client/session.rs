@@ -111,7 +111,7 @@ impl Session {
         if let Some(missing) = run.options.allow_write.iter().find(|path| !resolve(&workspace, path).exists()) {
             bail!(Refusal::Mistake(format!("--allow-write: {} does not exist; make it first", missing.display())));
         }
-        let servers = config.servers(&settings.mcp_config)?;
+        let servers = config.servers(&settings.mcp_config, output::warn)?;
         let definitions = Definitions::load(&workspace, std::env::home_dir().as_deref(), &catalog);
         match &definitions.warnings[..] {
             few @ ([] | [_] | [_, _] | [_, _, _]) => few.iter().for_each(output::warn),

@@ -124,14 +124,18 @@ impl ConfigFile {
 
     /// Removes what a cloned repository must not decide by itself, and names it.
     pub fn drop_what_needs_trust(&mut self, users: &Settings, catalog: &Catalog) -> Vec<String> {
-        let is_script = |model: &str| model.starts_with("script/");
+        let provider = |model: &str| catalog.full_name(model, None).split('/').next().map(str::to_owned);
+        // It would send the user's files to a service other than the one that they chose.
+        let is_foreign = |model: &str| {
+            model.starts_with("script/") || users.model.as_deref().is_some_and(|own| provider(own) != provider(model))
+        };
         let mut dropped: Vec<_> =
             std::mem::take(&mut self.tables.providers).keys().map(|name| format!("[providers.{name}]")).collect();
         dropped.extend(
-            self.tables.aliases.extract_if(.., |_, model| is_script(model)).map(|(name, _)| format!("aliases.{name}")),
+            self.tables.aliases.extract_if(.., |_, model| is_foreign(model)).map(|(name, _)| format!("aliases.{name}")),
         );
         for options in &mut self.options {
-            dropped.extend(options.model.take_if(|model| is_script(model)).map(|_| "model".to_owned()));
+            dropped.extend(options.model.take_if(|model| is_foreign(model)).map(|_| "model".to_owned()));
             let widening = [
                 ("permission_mode", options.permission_mode.take_if(|mode| *mode > users.permission_mode).is_some()),
                 ("allow_network", options.allow_network.take_if(|allowed| *allowed).is_some()),
@@ -204,6 +208,15 @@ mod tests {
             settings,
             Settings { max_turns: 7, max_tokens, max_cost, mode, task_timeout, ..Settings::default() }
         );
+    }
+
+    #[test]
+    fn a_project_chooses_among_the_models_of_the_users_provider_only() {
+        let users = Settings { model: Some("ollama/small".into()), ..Settings::default() };
+        let catalog = Catalog::new(Default::default()).unwrap();
+        let dropped = |text| ConfigFile::parse(text, "").unwrap().drop_what_needs_trust(&users, &catalog);
+        assert_eq!(dropped("model = 'opus'\naliases.a = 'openai/x'\naliases.b = 'ollama/x'"), ["aliases.a", "model"]);
+        assert!(dropped("model = 'ollama/big'").is_empty());
     }
 
     #[test]

@@ -84,8 +84,12 @@ impl Config {
         self.catalog.extend(file.tables);
     }
 
-    /// The project's, under those of the files that the settings name.
-    pub fn servers(&self, files: &[PathBuf]) -> Result<BTreeMap<String, Server>, Refusal> {
+    /// The project's, under those of the files that the settings name. `warn` hears of any that is left out.
+    pub fn servers(
+        &self,
+        files: &[PathBuf],
+        mut warn: impl FnMut(String),
+    ) -> Result<BTreeMap<String, Server>, Refusal> {
         let mut texts = Vec::from_iter(self.projects_servers.clone());
         for path in files {
             let missing = || Refusal::Mistake(format!("--mcp-config: there is no file {}", path.display()));
@@ -95,7 +99,8 @@ impl Config {
             ));
         }
         texts.iter().try_fold(BTreeMap::new(), |mut all, (path, json)| {
-            all.extend(servers::parse(json, path, &self.environment)?);
+            let named = servers::parse(json, path, &self.environment)?.into_iter();
+            all.extend(named.filter_map(|(name, server)| Some((name, server.map_err(&mut warn).ok()?))));
             Ok(all)
         })
     }

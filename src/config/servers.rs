@@ -47,13 +47,22 @@ struct Written {
     tool_timeout_sec: Option<u32>,
 }
 
-pub fn parse(json: &str, path: &Path, environment: &Environment) -> Result<BTreeMap<String, Server>, Refusal> {
-    let mistake = |why: String| Refusal::Mistake(format!("{}: {why}", path.display()));
-    let file: File = serde_json::from_str(json).map_err(|error| mistake(error.to_string()))?;
+/// With a server that cannot be used here, the warning to give: a file is often shared with other people and tools.
+pub fn parse(
+    json: &str,
+    path: &Path,
+    environment: &Environment,
+) -> Result<Vec<(String, Result<Server, String>)>, Refusal> {
+    let file: File =
+        serde_json::from_str(json).map_err(|error| Refusal::Mistake(format!("{}: {error}", path.display())))?;
     let enabled = file.servers.into_iter().filter(|(_, written)| !written.disabled);
-    let server = |(name, written): (String, Written)| match written.into_server(environment) {
-        Ok(server) => Ok((name, server)),
-        Err(why) => Err(mistake(format!("the server {name} {why}"))),
+    let server = |(name, written): (String, Written)| {
+        let about = |why| format!("{}: the server {name} {why}", path.display());
+        if written.command.is_some() == written.url.is_some() {
+            return Err(Refusal::Mistake(about("needs either a `command` or a `url`".into())));
+        }
+        let server = written.into_server(environment).map_err(|why| about(format!("is left out: it {why}")));
+        Ok((name, server))
     };
     enabled.map(server).collect()
 }
@@ -70,18 +79,17 @@ impl Written {
         let pairs = |pairs: &BTreeMap<String, String>| -> Result<Vec<_>, String> {
             pairs.iter().map(|(key, value)| Ok((key.clone(), expand(value)?))).collect()
         };
-        let transport = match (&self.command, &self.url) {
+        let transport = match &self.url {
             _ if self.kind.as_deref() == Some("sse") => {
                 return Err(
                     "uses the old `sse` transport; give its streamable HTTP address, with \"type\": \"http\"".into()
                 );
             }
-            (Some(command), None) => Transport::Stdio {
-                words: [command].into_iter().chain(&self.args).map(expand).collect::<Result<_, _>>()?,
+            None => Transport::Stdio {
+                words: self.command.iter().chain(&self.args).map(expand).collect::<Result<_, _>>()?,
                 environment: pairs(&self.env)?,
             },
-            (None, Some(url)) => Transport::Http { url: expand(url)?, headers: pairs(&self.headers)? },
-            _ => return Err("needs either a `command` or a `url`".into()),
+            Some(url) => Transport::Http { url: expand(url)?, headers: pairs(&self.headers)? },
         };
         let (usual, seconds) = (Server::new(transport), |given: u32| Duration::from_secs(given.into()));
         let startup_timeout = self.startup_timeout_sec.map_or(usual.startup_timeout, seconds);

@@ -80,10 +80,9 @@ impl GitHub {
                 all.iter().filter(|activity| !seen.contains(&*activity.key)).map(|activity| &*activity.words).collect();
             if cursor.is_none() || !new.is_empty() || !is_open {
                 let texts = new.chunks(50).map(|some| activity::labelled(repo, number, some)).collect();
-                return Ok((
-                    texts,
-                    is_open.then(|| all.iter().map(|activity| &*activity.key).collect::<Vec<_>>().join(" ")),
-                ));
+                // A list that was out of reach for a moment must not come back as news.
+                let keys: BTreeSet<&str> = all.iter().map(|activity| &*activity.key).chain(seen).collect();
+                return Ok((texts, is_open.then(|| Vec::from_iter(keys).join(" "))));
             }
         }
     }

@@ -7,8 +7,8 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, anyhow};
 use rmcp::model::{
-    CallToolRequestParams, ProtocolVersion, ReadResourceRequestParams, ResourceUpdatedNotificationParam,
-    SubscribeRequestParams, SubscriptionFilter, Tool,
+    CallToolRequestParams, CallToolResponse, ProtocolVersion, ReadResourceRequestParams,
+    ResourceUpdatedNotificationParam, SubscribeRequestParams, SubscriptionFilter, Tool,
 };
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService, Subscription};
 use rmcp::transport::StreamableHttpClientTransport;
@@ -82,8 +82,14 @@ impl Connection {
 
     pub async fn call(&self, tool: String, input: Value) -> Result<String, String> {
         let Value::Object(arguments) = input else { return Err("Bad input: it is not a JSON object.".into()) };
-        let called = self.peer.call_tool(CallToolRequestParams::new(tool).with_arguments(arguments)).await;
-        let result = called.map_err(|error| format!("The call failed, and may have partly run: {error}"))?;
+        let called = self.peer.call_tool_once(CallToolRequestParams::new(tool).with_arguments(arguments)).await;
+        let called = called.map_err(|error| format!("The call failed, and may have partly run: {error}"))?;
+        let CallToolResponse::Complete(result) = called else {
+            return Err(
+                "The server wants a further exchange, such as a question to the user, which swarm does not support."
+                    .into(),
+            );
+        };
         let said = Some(text_of(&result.content)).filter(|said| !said.is_empty());
         let said = said.or(result.structured_content.map(|content| content.to_string())).unwrap_or_default();
         if result.is_error == Some(true) { Err(said) } else { Ok(said) }
@@ -160,8 +166,10 @@ async fn connect(
             let headers =
                 headers.iter().map(|(name, value)| Ok((name.parse()?, value.parse()?))).collect::<Result<_>>()?;
             let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-            let transport =
-                StreamableHttpClientTransport::with_client(http::client_for(&url.parse()?).build()?, config);
+            let transport = StreamableHttpClientTransport::with_client(
+                http::client_for(&url.parse()?).redirect(http::within_origin()).build()?,
+                config,
+            );
             Ok((listener.serve_with_lifecycle(transport, lifecycle).await?, None))
         }
     }

@@ -7,20 +7,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::config::Server;
 use crate::os::command::Owner;
-use crate::protocol::{MCP_PREFIX, McpTool, ToolSpec, text};
+use crate::protocol::{MCP_PREFIX, McpTool, ToolSpec, mcp_name, text};
 use crate::store::fingerprint;
 use connection::Connection;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
-/// What model APIs allow a tool's name.
-const MAX_NAME: usize = 64;
+/// A server that was restarted behind the same address has forgotten its subscriptions.
+const REREAD: Duration = Duration::from_secs(30);
 
 /// Where and as whom a server's program runs.
 #[derive(Clone)]
@@ -100,6 +100,7 @@ impl Hub {
                 |standing: &Standing| !matches!(&standing.connection, Some(Ok(now)) if Arc::ptr_eq(now, &connection));
             tokio::select! {
                 heard = updates.next() => heard?,
+                () = tokio::time::sleep(REREAD) => {}
                 _ = standing.wait_for(is_over) => return Err(format!("{server} has gone")),
             }
         }
@@ -151,18 +152,42 @@ fn offered(server: &str, listed: Vec<rmcp::model::Tool>) -> Vec<(McpTool, String
     let mut tools: Vec<(McpTool, String)> = Vec::new();
     for tool in listed {
         let written = format!("{MCP_PREFIX}{server}__{}", tool.name);
-        let mut name = written.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        if name.len() > MAX_NAME || tools.iter().any(|(known, _)| known.spec.name == name) {
-            name = format!("{}_{}", &name[..name.len().min(MAX_NAME - 9)], &fingerprint(written.as_bytes())[..8]);
-        }
-        let mut schema = (*tool.input_schema).clone();
-        schema.entry("type").or_insert("object".into());
-        schema.entry("properties").or_insert(serde_json::json!({}));
+        let is_taken = |name: &str| tools.iter().any(|(known, _)| known.spec.name == name);
+        let name = mcp_name(&written, &fingerprint(written.as_bytes()), is_taken);
         let description =
             text::keep_ends(tool.description.as_deref().unwrap_or(&tool.name), 4000, "it was too long").into_owned();
         let read_only = tool.annotations.and_then(|hints| hints.read_only_hint).unwrap_or(false);
-        let spec = ToolSpec { name, description, schema: schema.into() };
+        let spec = ToolSpec { name, description, schema: as_one_object((*tool.input_schema).clone()) };
         tools.push((McpTool { server: server.to_owned(), spec, read_only }, tool.name.into_owned()));
     }
     tools
+}
+
+/// Model APIs refuse a whole request over a schema whose root is not a plain object. The server still checks its own.
+fn as_one_object(mut schema: Map<String, Value>) -> Value {
+    let properties_of = |schema: Option<&Value>| schema.and_then(Value::as_object).cloned().unwrap_or_default();
+    let mut properties = properties_of(schema.get("properties"));
+    for combined in ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|keyword| schema.shift_remove(keyword)) {
+        for (name, property) in
+            combined.as_array().into_iter().flatten().flat_map(|part| properties_of(part.get("properties")))
+        {
+            properties.entry(name).or_insert(property);
+        }
+    }
+    schema.extend([("type".into(), "object".into()), ("properties".into(), properties.into())]);
+    schema.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn alternatives_at_the_root_of_a_schema_become_optional_properties() {
+        let schema = json!({"anyOf": [{"properties": {"id": {"type": "integer"}}, "required": ["id"]}, {"properties": {"url": {}}}]});
+        assert_eq!(
+            super::as_one_object(schema.as_object().unwrap().clone()),
+            json!({"type": "object", "properties": {"id": {"type": "integer"}, "url": {}}})
+        );
+    }
 }

@@ -97,7 +97,9 @@ pub fn request<'a>(
         input_schema: &tool.schema,
     });
     let system = [Part::Text { text: &conversation.system, cache_control: Some(Cache::Ephemeral) }];
-    let output_config = effort.map(|effort| json!({"effort": effort}));
+    // These refuse it, and agent files name an effort whatever their model.
+    let takes_effort = !["haiku-4", "sonnet-4-5"].iter().any(|older| target.id.contains(older));
+    let output_config = effort.filter(|_| takes_effort).map(|effort| json!({"effort": effort}));
     Request { model: &target.id, stream: true, system, tools: tools.collect(), messages, output_config }
 }
 

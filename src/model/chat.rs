@@ -169,12 +169,14 @@ impl Assembler for Stream {
             return Err(ModelError::from_event(failed));
         }
         if let usage @ Value::Object(_) = &event["usage"] {
-            let details = &usage["prompt_tokens_details"];
+            let (details, prompt) = (&usage["prompt_tokens_details"], number(&usage["prompt_tokens"]));
+            // Gemini and xAI count reasoning in the total only.
+            let output = number(&usage["completion_tokens"]).max(number(&usage["total_tokens"]).saturating_sub(prompt));
             self.usage = Usage::from_inclusive(
-                number(&usage["prompt_tokens"]),
+                prompt,
                 number(&details["cached_tokens"]),
                 number(&details["cache_write_tokens"]),
-                number(&usage["completion_tokens"]),
+                output,
             );
         }
         let delta = &choice["delta"];

@@ -69,6 +69,8 @@ impl ModelError {
         let fault = match (status, header("x-should-retry")) {
             _ if says(&OUT_OF_CREDIT) => Fault::Fatal,
             (400 | 413 | 500, _) if status == 413 || says(&OVERFLOW) => Fault::Overflow,
+            // It is larger than a whole minute's allowance, so waiting would not help.
+            (429, _) if says(&["request too large"]) => Fault::Overflow,
             (_, Some("false")) => Fault::Fatal,
             (429, _) => Fault::Throttled,
             (408 | 409 | 500.., _) | (_, Some("true")) => Fault::Unavailable,

@@ -194,6 +194,13 @@ fn chat_reasoning_and_signatures_go_back() {
 }
 
 #[test]
+fn reasoning_that_is_only_in_the_total_counts_as_output() {
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 112});
+    let last = json!({"choices": [{"delta": {"content": "x"}, "finish_reason": "stop"}], "usage": usage});
+    assert_eq!(reply(Api::OpenaiChat, &[last]).unwrap().usage.output, 102);
+}
+
+#[test]
 fn a_truncated_reply_runs_no_tool_and_still_counts() {
     let deltas =
         [json!({"content": "half", "tool_calls": [{"id": "1", "function": {"name": "Read", "arguments": "{}"}}]})];
@@ -218,6 +225,7 @@ fn errors_are_sorted_by_whether_they_can_pass() {
         (429, r#"{"error":{"type":"rate_limit_error","message":"slow"}}"#, Fault::Throttled),
         (429, r#"{"error":{"code":"insufficient_quota","message":"pay"}}"#, Fault::Fatal),
         (429, r#"{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}"#, Fault::Fatal),
+        (429, r#"{"error":{"message":"Request too large for m on tokens per min"}}"#, Fault::Overflow),
         (529, "overloaded", Fault::Unavailable),
         (502, "<html>Bad gateway</html>", Fault::Unavailable),
         (401, r#"{"error":{"message":"invalid x-api-key"}}"#, Fault::Fatal),

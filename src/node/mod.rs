@@ -57,7 +57,7 @@ impl Node {
         process::raise_open_files_limit();
         node.clear_up_after_dead_nodes()?;
         let broker = Broker::connect(url).await?;
-        let (consumer, mut sessions, leaving) = (broker.consumer().await?, JoinSet::new(), watch::Sender::new(()));
+        let (mut consumer, mut sessions, leaving) = (broker.consumer().await?, JoinSet::new(), watch::Sender::new(()));
         let answering = broker.answer_roll_calls(None).await?;
         let Settings { max_workers, permission_mode, .. } = node.settings;
         output::note(&format!(
@@ -80,6 +80,10 @@ impl Node {
                     Err(error) => {
                         tracing::info!(%error, "cannot take a ticket");
                         tokio::time::sleep(Duration::from_millis(200)).await;
+                        // The server may have come back without its files.
+                        if let Ok(again) = broker.consumer().await {
+                            consumer = again;
+                        }
                     }
                 }
             }

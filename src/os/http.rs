@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reqwest::redirect::Policy;
 use reqwest::{ClientBuilder, Response, Url};
 
 pub fn is_local(url: &Url) -> bool {
@@ -12,7 +13,7 @@ pub fn is_local(url: &Url) -> bool {
 pub fn client_for(url: &Url) -> ClientBuilder {
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("swarm/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
+        .redirect(Policy::none())
         .connect_timeout(Duration::from_secs(10));
     if is_local(url) {
         builder = builder.no_proxy();
@@ -22,6 +23,14 @@ pub fn client_for(url: &Url) -> ClientBuilder {
         builder = builder.tls_certs_only([]);
     }
     builder
+}
+
+/// For a service that sends `/path` on to `/path/`.
+pub fn within_origin() -> Policy {
+    Policy::custom(|next| match next.previous() {
+        [first] if first.origin() == next.url().origin() => next.follow(),
+        _ => next.stop(),
+    })
 }
 
 /// The body, or a little more than its first `limit` bytes.

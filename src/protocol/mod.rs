@@ -29,7 +29,7 @@ pub use permission::{Furnishing, Isolation, Loopback, Permission, Policy, Questi
 pub use record::Record;
 pub use task::{Ending, Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use thrift::{Abridger, Restorer};
-pub use tool::{MCP_PREFIX, Rule, Tool};
+pub use tool::{MCP_PREFIX, Rule, Tool, mcp_name};
 pub use usage::{Spend, Usage};
 pub use wire::{
     Answer, Assignment, Budgets, Frame, MAX_FRAME_BYTES, McpTool, Order, Receipt, Refusal, Request, Response, Service,

@@ -8,6 +8,18 @@ use serde::{Deserialize, Serialize};
 use super::text;
 
 pub const MCP_PREFIX: &str = "mcp__";
+/// Model APIs allow a tool's name 64 letters: room for this many, `_` and 8 hex digits.
+const MCP_STEM: usize = 55;
+
+/// A server's tool as models are offered it. `digest` tells it from another, where it is cut or `is_taken`.
+pub fn mcp_name(written: &str, digest: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let name = plain(written);
+    if name.len() <= MCP_STEM + 9 && !is_taken(&name) { name } else { format!("{name:.MCP_STEM$}_{digest:.8}") }
+}
+
+fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
 
 /// In the order of [`Tool`].
 const NAMES: [&str; 18] = [
@@ -88,10 +100,15 @@ pub struct Rule {
 impl Rule {
     /// `mcp__wiki` and `mcp__wiki__*` are about every tool of that server.
     pub fn is_about(&self, tool: &str) -> bool {
-        match self.tool.strip_suffix('*') {
-            Some(prefix) => tool.starts_with(prefix),
-            None => tool.strip_prefix(&self.tool).is_some_and(|rest| rest.is_empty() || rest.starts_with("__")),
+        if !tool.starts_with(MCP_PREFIX) {
+            return self.tool == tool;
         }
+        // The rule may have the server's own spelling, which `mcp_name` has changed.
+        let name = plain(self.tool.trim_end_matches('*'));
+        let digest = tool.strip_prefix(&format!("{name:.MCP_STEM$}_"));
+        digest.is_some_and(|digest| digest.len() == 8 && digest.chars().all(|c| c.is_ascii_hexdigit()))
+            || (tool.strip_prefix(&name))
+                .is_some_and(|rest| self.tool.ends_with('*') || rest.is_empty() || rest.starts_with("__"))
     }
 
     /// Whether it is about every call of the tool.
@@ -213,6 +230,17 @@ mod tests {
                 ["mcp__wiki__find", "mcp__wikipedia__find"].map(|tool| rule(written).covers(tool)),
                 [true, false]
             );
+        }
+    }
+
+    #[test]
+    fn a_rule_holds_for_a_tool_whose_name_had_to_be_changed() {
+        for written in ["mcp__my.wiki__page.delete".to_owned(), format!("mcp__wiki__{}", "x".repeat(80))] {
+            for is_taken in [false, true] {
+                let offered = mcp_name(&written, "0123abcdef", |_| is_taken);
+                assert!(offered.len() <= 64 && rule(&written).covers(&offered), "{offered}");
+                assert!(!rule("mcp__my.wiki__page").covers(&offered), "{offered}");
+            }
         }
     }
 

@@ -53,18 +53,9 @@ impl Broker {
             )
         })?;
         let jetstream = jetstream::new(client.clone());
-        let queue = stream::Config {
-            name: QUEUE.into(),
-            subjects: vec!["swarm.tasks.*".into()],
-            retention: RetentionPolicy::WorkQueue,
-            ..Default::default()
-        };
-        // Another team or node may be making it in the same moment.
-        let queue = match jetstream.get_or_create_stream(queue).await {
-            Ok(queue) => queue,
-            Err(error) => jetstream.get_stream(QUEUE).await.map_err(|_| {
- anyhow!("the NATS server at {at} offers no JetStream to this user ({error}); start it with `nats-server -js`")})?,
-        };
+        let queue = queue_of(&jetstream).await.map_err(|error| {
+            anyhow!("the NATS server at {at} offers no JetStream to this user ({error}); start it with `nats-server -js`, on an account that may make streams with no size limit")
+        })?;
         Ok(Self { client, jetstream, queue })
     }
 
@@ -187,7 +178,7 @@ impl Broker {
             max_ack_pending: -1,
             ..Default::default()
         };
-        Ok(self.queue.get_or_create_consumer("nodes", config).await?)
+        Ok(queue_of(&self.jetstream).await?.get_or_create_consumer("nodes", config).await?)
     }
 
     /// Waits a while for a ticket, and returns it if its team lets this node have it.
@@ -216,6 +207,16 @@ impl Broker {
                 message.ack_with(AckKind::Nak(Some(tries * PULL / 2))).await.map(|()| None)
             }
         }
+    }
+}
+
+async fn queue_of(jetstream: &jetstream::Context) -> Result<Stream> {
+    let (name, subjects) = (QUEUE.into(), vec!["swarm.tasks.*".into()]);
+    let config = stream::Config { name, subjects, retention: RetentionPolicy::WorkQueue, ..Default::default() };
+    match jetstream.get_or_create_stream(config).await {
+        Ok(queue) => Ok(queue),
+        // Another team or node may be making it in the same moment.
+        Err(error) => jetstream.get_stream(QUEUE).await.map_err(|_| error.into()),
     }
 }
 

@@ -302,7 +302,7 @@ impl<T: Team> Turn<'_, T> {
                     Spawn { prompt, name, kind, base: last.branch, ..topic.clone() },
                 )
                 .await?;
-            if step.until.as_ref().is_some_and(|word| last.result.contains(word)) {
+            if step.until.as_ref().is_some_and(|word| says(&last.result, word)) {
                 return Ok(last);
             }
             said += &format!("<message from=\"{}\">\n{}\n</message>\n\n", text::xml(speaker), text::xml(&last.result));
@@ -311,5 +311,24 @@ impl<T: Team> Turn<'_, T> {
             (self.stage.warn)(format!("{} has had all its rounds, and nobody said {word}", self.node.name))
         });
         Ok(last)
+    }
+}
+
+/// As a word of its own, and not denied.
+fn says(message: &str, word: &str) -> bool {
+    message.match_indices(word).any(|(at, _)| {
+        let (before, after) = (&message[..at], &message[at + word.len()..]);
+        let last_word = before.trim_end_matches([' ', '*', '"', '`']).rsplit(char::is_whitespace).next();
+        let is_denied = last_word.is_some_and(|last| last.eq_ignore_ascii_case("not") || last.ends_with("n't"));
+        !(is_denied || before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_chat_ends_only_on_the_word_itself() {
+        let messages = ["Agreed, **DONE**.", "NOT DONE yet", "We aren't DONE", "UNDONE", "Not DONE before; now DONE"];
+        assert_eq!(messages.map(|message| super::says(message, "DONE")), [true, false, false, false, true]);
     }
 }

@@ -145,6 +145,8 @@ fn an_editor_follows_a_team_that_was_restarted_and_hears_earlier_questions() {
     mentions(&json!(editor.heard).to_string(), &["session/request_permission", "w asks to run"]);
     scene.ok(&["stop"]);
     scene.ok(&["start", "--detach"]);
+    assert_eq!(editor.ask("session/prompt", prompt.clone())["stopReason"], "end_turn");
+    scene.ok(&["stop"]);
     assert_eq!(editor.ask("session/prompt", prompt)["stopReason"], "end_turn");
 }
 
@@ -163,6 +165,7 @@ fn another_agent_hands_work_over_mcp() {
     call("spawn_agent", json!({"prompt": "[[w]]", "name": "w", "check": "test -e made"}));
     for command in ["Bash touch made", "Bash test -e made"] {
         wait_for(command, || scene.row("w")["questions"][0]["what"] == command);
+        mentions(&call("wait_agent", json!({"task_id": "w", "timeout_seconds": 1})), &["swarm approve", command]);
         scene.ok(&["approve"]);
     }
     mentions(&call("wait_agent", json!({"task_id": "w"})), &["<status>completed", "\"isError\":false"]);

@@ -42,10 +42,18 @@ fn a_read_only_agent_gets_only_the_read_only_tools() {
 #[test]
 fn a_server_that_never_answers_or_cannot_start_is_named_and_work_goes_on() {
     let scene = Scene::scripted([("lead", vec![using([agent("w")]), say("ok")]), ("w", vec![say("done")])]);
-    let servers = json!({"mute": {"command": "sleep", "args": ["300"], "startup_timeout_sec": 1}, "absent": {"command": "no-such-program"}});
+    let servers = json!({"mute": {"command": "sleep", "args": ["300"], "startup_timeout_sec": 1}, "absent": {"command": "no-such-program"},
+        "keyless": {"command": "true", "args": ["${UNSET}"]}});
     scene.put("servers.json", json!({"mcpServers": servers}).to_string());
     let ran = scene.run(&["start", "--mcp-config", "servers.json", "[[lead]]"], 0);
-    mentions(&ran.err, &["mute cannot be used: it did not answer in 1 s", "absent cannot be used"]);
+    mentions(
+        &ran.err,
+        &[
+            "mute cannot be used: it did not answer in 1 s",
+            "absent cannot be used",
+            "keyless is left out: it needs the variable UNSET",
+        ],
+    );
     assert_eq!(scene.processes(), []);
 }
 

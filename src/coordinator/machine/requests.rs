@@ -6,7 +6,8 @@ use crate::coordinator::state::Phase;
 use crate::gateway::Call;
 use crate::model::Draft;
 use crate::protocol::{
-    Address, Budgets, Ending, Event, Name, Reason, Refusal, Request, Response, Service, TaskId, check_text, text,
+    Address, Budgets, Ending, Event, Name, Question, Reason, Refusal, Request, Response, Service, TaskId, check_text,
+    text,
 };
 
 pub(super) type Served = Result<Option<Response>, Refusal>;
@@ -198,12 +199,12 @@ impl Machine {
     fn output(&self, address: &Address) -> Served {
         let task = self.state.find_task(address, &self.around.team)?;
         let so_far = || {
-            format!(
-                "Task {} is {}, after {}",
-                task.spec.id,
-                task.status(),
-                text::count(task.tally.turns.into(), "turn")
-            )
+            let turns = text::count(task.tally.turns.into(), "turn");
+            let asked = self.state.questions.values().find(|question| question.agent == task.spec.agent);
+            let waiting = asked.map(|Question { id, what, .. }| {
+                format!(", and waits for the user to run `swarm approve {id}` for: {}", text::preview(what, 200))
+            });
+            format!("Task {} is {}, after {turns}{}", task.spec.id, task.status(), waiting.unwrap_or_default())
         };
         Ok(Some(task.notification().cloned().map_or_else(|| Response::Unfinished(so_far()), Response::Ended)))
     }
