@@ -112,5 +112,9 @@ fn no_such_tool(name: &str, kit: &Kit) -> String {
         _ => "",
     };
     let names = kit.tools.iter().map(|tool| tool.name()).chain(kit.mcp.iter().map(|tool| &*tool.spec.name));
-    format!("You have no tool named {}. Yours are: {}.{advice}", text::preview(name, 80), text::list(names))
+    format!(
+        "You have no tool named {}. Yours are: {}.{advice}",
+        text::preview(name, 80),
+        text::list(names.filter(|own| *own != name))
+    )
 }

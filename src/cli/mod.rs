@@ -55,7 +55,10 @@ pub fn main() -> ExitCode {
         Some("template") => worker::run().map(|()| Code::Done),
         Some("keep") => os::keeper::run().map(|()| Code::Done).map_err(Into::into),
         Some("unshare") => os::namespaces::found().map(|()| Code::Done).map_err(Into::into),
-        _ => run(Cli::parse()),
+        _ => {
+            os::process::disinherit();
+            run(Cli::parse())
+        }
     };
     let code = outcome.unwrap_or_else(|error| {
         ui::note(&format!("swarm: {error:#}"));

@@ -17,7 +17,7 @@ use crate::os::command::Owner;
 use crate::os::output;
 use crate::os::{self, lock::Lock, tree};
 use crate::protocol::{AgentSpec, Refusal, Request, Response};
-use crate::store::TeamFile;
+use crate::store::{Mailbox, TeamFile};
 use crate::workspace::resolve;
 
 /// What the user has chosen for a coordinator.
@@ -93,19 +93,26 @@ impl Session {
         let earlier = stored.map(|stored| stored.settings);
         let mut settings = match (earlier.clone(), inherit) {
             (None, _) | (_, Inherit::Nothing) => configured,
-            (Some(earlier), Inherit::AsNeeded) if !state.has_work() => Settings {
-                max_tokens: earlier.max_tokens.or(configured.max_tokens),
-                max_cost: earlier.max_cost.or(configured.max_cost),
-                max_tasks: if state.tasks_by_agents >= earlier.max_tasks {
-                    earlier.max_tasks
-                } else {
-                    configured.max_tasks
-                },
-                ..configured
-            },
+            (Some(earlier), Inherit::AsNeeded)
+                if !state.has_work() && !mail_awaits_limits(&team, &state, &earlier, &configured) =>
+            {
+                Settings {
+                    max_tokens: earlier.max_tokens.or(configured.max_tokens),
+                    max_cost: earlier.max_cost.or(configured.max_cost),
+                    max_tasks: if state.tasks_by_agents >= earlier.max_tasks {
+                        earlier.max_tasks
+                    } else {
+                        configured.max_tasks
+                    },
+                    ..configured
+                }
+            }
             (Some(earlier), _) => Settings { model: earlier.model.or(configured.model), ..earlier },
         };
         settings.apply(&run.options);
+        if state.has_work() && earlier.as_ref().is_some_and(|earlier| settings.permits_more_than(earlier)) {
+            output::warn("unfinished tasks go on with wider permissions than they began with");
+        }
         settings.check = run.check.clone().or(settings.check);
         settings.anchor(|path| resolve(&workspace, path));
         if let Some(missing) = run.options.allow_write.iter().find(|path| !resolve(&workspace, path).exists()) {
@@ -223,6 +230,14 @@ impl Session {
         }
         Ok(Ended { team, workspace, finished, settings, owner, runtime, _lock: lock })
     }
+}
+
+/// Mail that was sent to a restricted team must not be acted on by a freer one.
+fn mail_awaits_limits(team: &Team, state: &State, earlier: &Settings, configured: &Settings) -> bool {
+    let has_unread =
+        |name| Mailbox::new(&team.dir, name).load().is_ok_and(|mail| mail.messages.iter().any(|message| !message.read));
+    configured.permits_more_than(earlier)
+        && state.agents.keys().filter(|name| state.halted(name).is_none()).any(has_unread)
 }
 
 pub fn log_file(team: &Team) -> Result<File> {

@@ -125,6 +125,10 @@ impl Settings {
         self.apply(&Options { max_tokens, max_cost, max_tasks, ..Options::default() });
     }
 
+    pub fn permits_more_than(&self, earlier: &Self) -> bool {
+        self.permission_mode > earlier.permission_mode || earlier.deny.iter().any(|rule| !self.deny.contains(rule))
+    }
+
     /// Whether these settings allow more spending than `earlier` did.
     pub fn spends_more_than(&self, earlier: &Self) -> bool {
         fn higher<T: PartialOrd>(now: Option<T>, before: Option<T>) -> bool {

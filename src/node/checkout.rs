@@ -61,7 +61,7 @@ impl Checkout {
                 mirror.0.join("objects").as_os_str().as_encoded_bytes(),
             )?;
         }
-        let ledger = Git::pinned(&root, &folder.join("ledger.git"));
+        let ledger = Git::pinned(&root, &folder.join("ledger.git"), folder);
         ledger.run(&["read-tree", "--reset", "-u", latest]).await?;
         Git::at(&root).run(&["reset", "--quiet", start]).await?;
         std::fs::create_dir_all(&workspace)?;

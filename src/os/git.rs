@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Stdio;
 
+use super::{process, tree};
 use crate::protocol::text;
 
 /// Nothing that a repository or an agent has set up may run, ask or go on in the background.
@@ -22,18 +23,23 @@ pub struct GitError(pub String);
 
 /// Git, pointed at one repository or checkout.
 #[derive(Clone)]
-pub struct Git(Vec<OsString>);
+pub struct Git {
+    options: Vec<OsString>,
+    /// By which it is found, with its filters, if it outlives this process.
+    mark: Option<OsString>,
+}
 
 impl Git {
     pub fn at(folder: &Path) -> Self {
-        Self(vec!["-C".into(), folder.into()])
+        Self { options: vec!["-C".into(), folder.into()], mark: None }
     }
 
     /// For a checkout that an agent could write: its `.git` file is not believed.
-    pub fn pinned(checkout: &Path, git_dir: &Path) -> Self {
+    pub fn pinned(checkout: &Path, git_dir: &Path, team_dir: &Path) -> Self {
         let words =
             [OsStr::new("-C"), checkout.as_ref(), "--git-dir".as_ref(), git_dir.as_ref(), "--work-tree=.".as_ref()];
-        Self(words.map(Into::into).into())
+        let mark = std::env::var_os(tree::MARK).unwrap_or_else(|| tree::mark(team_dir, None));
+        Self { options: words.map(Into::into).into(), mark: Some(mark) }
     }
 
     /// The same, with a name to commit under where the user has set none.
@@ -41,15 +47,20 @@ impl Git {
         let mut git = self.clone();
         for (key, own) in [("user.name", "swarm"), ("user.email", "swarm@localhost")] {
             if !self.succeeds(&["config", key]).await {
-                git.0.extend(["-c".into(), format!("{key}={own}").into()]);
+                git.options.extend(["-c".into(), format!("{key}={own}").into()]);
             }
         }
         git
     }
 
     fn command(&self, args: &[impl AsRef<OsStr>]) -> tokio::process::Command {
-        let mut command = tokio::process::Command::new("git");
-        command.args(QUIET.iter().flat_map(|setting| ["-c", setting])).args(&self.0).args(args).stdin(Stdio::null());
+        let mut command = process::helper("git");
+        command.envs(self.mark.iter().map(|mark| (tree::MARK, mark)));
+        command
+            .args(QUIET.iter().flat_map(|setting| ["-c", setting]))
+            .args(&self.options)
+            .args(args)
+            .stdin(Stdio::null());
         // They are set where swarm is run from a hook.
         command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
         command

@@ -40,6 +40,7 @@ pub fn run() -> io::Result<()> {
     // With no terminal, a command that wants a password fails instead of waiting.
     setsid()?;
     prctl::set_child_subreaper(true)?;
+    wake_with_parents_death()?;
     let link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut line = String::new();
     io::BufReader::new(&link).read_line(&mut line)?;
@@ -59,6 +60,11 @@ pub fn run() -> io::Result<()> {
     }
 }
 
+/// A keeper that someone has frozen must still see its socket close.
+fn wake_with_parents_death() -> nix::Result<()> {
+    prctl::set_pdeathsig(Signal::SIGCONT)
+}
+
 /// Goes on as the first process of the sandbox's namespaces, if it has any. The process outside only waits.
 #[allow(unsafe_code)]
 fn move_in(sandbox: &Sandbox) -> io::Result<()> {
@@ -66,7 +72,14 @@ fn move_in(sandbox: &Sandbox) -> io::Result<()> {
     Namespaces::open(address)?.enter(sandbox.network)?;
     // SAFETY: the keeper has one thread, so the child inherits no lock that is held.
     if let ForkResult::Parent { child } = unsafe { fork() }? {
-        std::process::exit(i32::from(waitpid(child, None)? != WaitStatus::Exited(child, 0)));
+        // Entering the namespaces has cleared it.
+        wake_with_parents_death()?;
+        loop {
+            match waitpid(child, Some(WaitPidFlag::WUNTRACED))? {
+                WaitStatus::Stopped(..) => tree::send(child.as_raw() as u32, Signal::SIGCONT),
+                ended => std::process::exit(i32::from(ended != WaitStatus::Exited(child, 0))),
+            }
+        }
     }
     process::die_with_parent()?;
     namespaces::arrange_mounts(sandbox).map_err(|error| io::Error::other(format!("cannot set up the sandbox: {error}")))

@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use nix::errno::Errno;
@@ -55,6 +55,16 @@ impl Namespaces {
             return Err(io::Error::other("the process that held the private network is gone"));
         }
         Ok(Self { user: File::open(&address.user)?, net: File::open(&address.net)? })
+    }
+
+    /// Those that another process holds open.
+    pub fn held_by(pid: u32) -> Option<Self> {
+        let open = |kind: &str| {
+            let mut files = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().map(|entry| entry.path());
+            let is_it = |file: &PathBuf| fs::read_link(file).is_ok_and(|to| to.to_string_lossy().starts_with(kind));
+            File::open(files.find(is_it)?).ok()
+        };
+        Some(Self { user: open("user:[")?, net: open("net:[")? })
     }
 
     /// The next child of this process is the first of a new process namespace.

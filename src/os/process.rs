@@ -32,6 +32,25 @@ pub fn die_with_parent() -> io::Result<()> {
     Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)
 }
 
+/// Undoes what the parent may have passed on: open files, which would reach into the sandbox, and an ignored SIGCHLD.
+#[allow(unsafe_code)]
+pub fn disinherit() {
+    // SAFETY: neither call touches memory, closes a file or installs a handler.
+    unsafe {
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+    }
+}
+
+/// A program that swarm runs for itself. If this thread dies it gets SIGTERM, at which git removes its lock files.
+#[allow(unsafe_code)]
+pub fn helper(program: &str) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(program);
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+    command
+}
+
 /// The name that `top` shows, which would otherwise be `exe`.
 pub fn set_name(name: &CStr) {
     let _ = prctl::set_name(name);
@@ -103,12 +122,14 @@ pub enum Detached {
 pub struct Starting(PipeWriter);
 
 /// Goes on in the background. The parent returns once the child is ready or has ended.
-/// Call it before any thread is started.
+/// Call it before any thread is started or any file opened.
 #[allow(unsafe_code)]
 pub fn detach() -> io::Result<Detached> {
     if std::fs::read_dir("/proc/self/task")?.count() != 1 {
         return Err(io::Error::other("cannot detach a process that has threads"));
     }
+    // SAFETY: nothing in this process owns these; the caller may be waiting for them to close.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
     let (mut ready, starting) = io::pipe()?;
     // SAFETY: there is one thread, so the child inherits no lock that is held.
     match unsafe { unistd::fork() }? {

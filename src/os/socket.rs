@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
 use interprocess::local_socket::{GenericFilePath, ListenerOptions, ToFsName};
@@ -36,6 +36,17 @@ pub fn inherited_listener() -> io::Result<tokio::net::UnixListener> {
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
 
     tokio::net::UnixListener::from_std(listener)
+}
+
+/// The connection of this process or its parent. Anyone who got in before that is hung up on.
+pub async fn accept_from_parent(listener: &tokio::net::UnixListener) -> io::Result<UnixStream> {
+    loop {
+        let (stream, _) = listener.accept().await?;
+        let peer = stream.peer_cred()?.pid().map(|pid| pid as u32);
+        if peer == Some(std::os::unix::process::parent_id()) || peer == Some(std::process::id()) {
+            return stream.into_std();
+        }
+    }
 }
 
 pub struct Lines<R> {

@@ -27,10 +27,10 @@ use rustix::process::WaitOptions;
 use super::{process, tree};
 use crate::protocol::Exit;
 
-/// A copy writes its command line and the end of its mark over this many blanks. Two names fit.
+/// A copy's command line and the end of its mark are written over this many blanks. Two names fit.
 const ROOM: usize = 420;
 /// For a template that someone has frozen.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Template {
     process: std::process::Child,
@@ -52,7 +52,7 @@ impl Template {
         Ok(Self { process: command.stdin(its_link).stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?, link })
     }
 
-    /// Returns once the copy shows `words` as its command line, and has `mark_end` added to its mark.
+    /// The copy shows `words` as its command line, and has `mark_end` added to its mark.
     pub fn copy(&mut self, words: &[&str], mark_end: &OsStr, stdin: BorrowedFd<'_>) -> io::Result<Twin> {
         let order = [mark_end.as_bytes(), b"\0", words.join("\0").as_bytes()].concat();
         let (mut space, files) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [stdin]);
@@ -106,18 +106,19 @@ pub fn serve() -> io::Result<bool> {
     let (mut link, mut labels) = (UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?), Labels::find()?);
     let mut order = [0; 2 * ROOM];
     while let Some((length, stdin)) = receive(&link, &mut order)? {
-        match fork_a_sibling() {
-            Ok(0) => {
-                process::die_with_parent()?;
-                // In a group of its own, so that a signal to one group reaches one worker.
-                setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
-                labels.write(&order[..length]);
-                dup2_stdin(stdin)?;
-                return link.write_all(&std::process::id().to_ne_bytes()).map(|()| true);
-            }
-            Ok(_) => {}
-            Err(errno) => link.write_all(&(-(errno as i32)).to_ne_bytes())?,
+        // Labelled before it exists and reported from here, a copy that is killed at once holds nobody up.
+        labels.write(&order[..length]);
+        let copy = fork_a_sibling();
+        if copy == Ok(0) {
+            process::die_with_parent()?;
+            // In a group of its own, so that a signal to one group reaches one worker.
+            setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+            dup2_stdin(stdin)?;
+            return Ok(true);
         }
+        drop(stdin);
+        labels.write(b"\0swarm\0template");
+        link.write_all(&copy.map_or_else(|errno| -(errno as i32), |pid| pid as i32).to_ne_bytes())?;
     }
     Ok(false)
 }
@@ -169,6 +170,7 @@ impl Labels {
     fn write(&mut self, order: &[u8]) {
         let mut parts = order.splitn(2, |byte| *byte == 0);
         self.command_line.fill(0);
+        self.mark_end.fill(b' ');
         for place in [&mut *self.mark_end, &mut *self.command_line] {
             place.iter_mut().zip(parts.next().unwrap_or_default()).for_each(|(place, byte)| *place = *byte);
         }

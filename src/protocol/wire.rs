@@ -284,4 +284,6 @@ pub struct Assignment {
     pub teammates: Vec<(Name, String)>,
     /// The position of a model call that an earlier process of this agent made and did not collect.
     pub open_call: Option<u64>,
+    /// The processes of the background commands that it left running, which hold its private network.
+    pub background_pids: Vec<u32>,
 }

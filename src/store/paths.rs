@@ -15,8 +15,13 @@ const MAX_SOCKET_PATH: usize = 107;
 pub struct Home(PathBuf);
 
 impl Home {
+    /// Processes and sockets are found by this path, so all its spellings must come to one.
     pub fn new(path: &Path) -> Result<Self> {
-        std::path::absolute(path).map(Self).doing("find", path)
+        let whole = std::path::absolute(path).doing("find", path)?;
+        let real = whole.ancestors().find_map(|existing| {
+            Some(existing.canonicalize().ok()?.join(whole.strip_prefix(existing).ok()?).components().collect())
+        });
+        Ok(Self(real.unwrap_or(whole)))
     }
 
     pub fn path(&self) -> &Path {

@@ -1,7 +1,7 @@
 //! The worker process: one agent, behind its socket.
 //!
 //! The coordinator binds the socket, connects to it and starts this process with the listener as its
-//! standard input. So the first connection is the coordinator's, and when that closes the worker ends.
+//! standard input. When that connection closes, the worker ends.
 
 mod jobs;
 mod launch;
@@ -48,7 +48,7 @@ pub fn run() -> Result<()> {
 
 /// Also runs inside the coordinator, whose `secrets` must then be kept from the agent's commands.
 pub async fn serve(listener: UnixListener, secrets: BTreeSet<String>) -> Result<()> {
-    let (reader, writer) = duplex::split(listener.accept().await?.0.into_std()?)?;
+    let (reader, writer) = duplex::split(socket::accept_from_parent(&listener).await?)?;
     let mut orders = Lines::new(reader);
     let Some(Order::Setup(setup)) = orders.next().await? else { return Ok(()) };
     let (link, assignments) = Link::new(writer);
@@ -93,6 +93,7 @@ async fn take_on(
                 Box::pin(runner.work(job)).await;
                 return Ok(());
             }
+            shell.rejoin(&assignment.background_pids);
             let (history, damaged_lines) = recall(&team, setup, &spec, &host)?;
             loaded.insert((Agent::new(host, setup.clone(), spec, shell, history), damaged_lines))
         }

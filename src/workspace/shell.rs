@@ -65,6 +65,12 @@ impl Shell {
         let _ = Namespaces::open(other).map(|namespaces| self.namespaces.set(Some(namespaces)));
     }
 
+    /// Takes back from its background commands the private network of a worker that has died.
+    pub fn rejoin(&self, background_pids: &[u32]) {
+        let held = background_pids.iter().find_map(|pid| Namespaces::held_by(*pid));
+        let _ = held.map(|namespaces| self.namespaces.set(Some(namespaces)));
+    }
+
     pub async fn loopback(&self) -> std::io::Result<Option<Loopback>> {
         self.namespaces.get_or_try_init(Namespaces::create).await?.as_ref().map(Namespaces::address).transpose()
     }

@@ -240,3 +240,38 @@ fn a_full_journal_stops_the_team_and_resume_finishes() {
     assert_eq!(scene.ok(&["resume"]), "all done");
     assert_eq!(elements(&scene.service.last().heard, "result"), ["part"; 12]);
 }
+
+#[test]
+fn frozen_keepers_end_their_commands_when_the_coordinator_dies() {
+    let (scene, run) = halfway();
+    let keepers = scene.processes().into_iter().filter(|(_, line)| line == "swarm keep");
+    keepers.for_each(|(pid, _)| signal_if_alive(pid, Signal::SIGSTOP));
+    signal(run.pid(), Signal::SIGKILL);
+    wait_for("the team to go", || scene.processes().is_empty());
+}
+
+#[test]
+fn a_restarted_worker_still_reaches_its_background_server() {
+    let serve = json!({"command": "exec python3 -m http.server 8124 --bind 127.0.0.1", "run_in_background": true});
+    let (gate, reach) =
+        (Gate::default(), "until (: </dev/tcp/127.0.0.1/8124) 2>/dev/null; do sleep 0.01; done; echo up");
+    let turns = vec![using([("Bash", serve)]), using([bash(reach)]), using([bash(reach)]).after(&gate), say("done")];
+    let scene = Scene::scripted([("w", turns)]);
+    scene.with_worker(&[]);
+    scene.calls_reach(3);
+    scene.crash("w");
+    gate.open();
+    scene.calls_reach(4);
+    mentions(scene.service.last().results[0].as_ref().unwrap(), &["up"]);
+}
+
+#[test]
+fn a_team_is_the_same_through_any_spelling_of_its_home() {
+    let mut scene = Scene::scripted([("w", vec![say("done")])]);
+    let long = scene.path(&"h".repeat(120));
+    scene.env.insert("SWARM_HOME".into(), long.display().to_string());
+    scene.ok(&["start", "--detach"]);
+    std::os::unix::fs::symlink(&long, scene.path("link")).unwrap();
+    scene.env.insert("SWARM_HOME".into(), scene.path("link").display().to_string());
+    assert_eq!(elements(&scene.ok(&["wait", &scene.ok(&["spawn", "[[w]]"])]), "result"), ["done"]);
+}

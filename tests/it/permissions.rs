@@ -178,3 +178,25 @@ fn web_fetch_comes_with_the_network_and_gives_text() {
     let (_scene, results) = results_of(&[], |_| vec![fetch(site.url.clone())]);
     mentions(results[0].as_ref().unwrap_err(), &["--allow-network"]);
 }
+
+#[test]
+fn a_command_gets_none_of_the_callers_open_files_or_signal_settings() {
+    let scene = Scene::scripted([("lead", vec![using([bash("echo leaked >&7; echo ran")]), say("done")])]);
+    let mut caller = std::process::Command::new("bash");
+    caller.args(["-c", "trap '' CHLD; exec \"$@\" 7>../outside", "-", env!("CARGO_BIN_EXE_swarm")]);
+    caller.args(["start", "--mode", "recursive", "[[lead]]"]).current_dir(&scene.work).env_clear().envs(&scene.env);
+    scene.launch_command(&mut caller).finish(0);
+    mentions(scene.service.last().results[0].as_ref().unwrap(), &["Bad file descriptor", "ran"]);
+    assert_eq!(scene.get("../outside"), "");
+}
+
+#[test]
+fn mail_that_waited_is_acted_on_under_the_rules_that_it_was_sent_to() {
+    let scene = Scene::new(|call| if call.turn == 0 { using([write("made", "x")]) } else { say("done") });
+    scene.ok(&["start", "--detach", "--permission-mode", "readonly", "--agent", "w"]);
+    scene.ok(&["stop"]);
+    scene.ok(&["send", "w", "go"]);
+    scene.ok(&["start", "--detach"]);
+    scene.ok(&["wait", "w"]);
+    assert!(scene.service.last().results[0].is_err() && !scene.work.join("made").exists());
+}

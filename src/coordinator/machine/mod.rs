@@ -181,7 +181,10 @@ impl Machine {
     pub fn is_ready(&self) -> bool {
         self.state.agents.values().all(|agent| {
             !agent.spec.is_resident()
-                || self.live.get(&agent.spec.name).is_none_or(|live| live.process != Process::Starting)
+                || self
+                    .live
+                    .get(&agent.spec.name)
+                    .is_none_or(|live| !matches!(live.process, Process::Starting | Process::Backoff { .. }))
         })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Action, Machine, Timer};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    AgentSpec, Assignment, Ending, Event, Exit, Millis, Mode, Name, Order, Reason, Role, Setup, text,
+    AgentSpec, Assignment, Ending, Event, Exit, Job, Millis, Mode, Name, Order, Reason, Role, Setup, text,
 };
 
 const RESTART_WINDOW: Millis = 60_000;
@@ -99,6 +99,10 @@ impl Machine {
             .take(hears_of_teammates)
             .map(|agent| &agent.spec)
             .filter(|spec| spec.role == Role::Teammate);
+        let children =
+            task.children.iter().filter_map(|child| self.state.agents.get(&self.state.tasks.get(child)?.spec.agent));
+        let commands =
+            children.filter(|child| matches!(child.spec.job.as_deref(), Some(Job::Bash { loopback: Some(_), .. })));
         let run = &mut self.live.entry(name.clone()).or_default().run;
         run.assigned = true;
         let assignment = Assignment {
@@ -109,6 +113,7 @@ impl Machine {
             context_window: route.map_or(128_000, |route| route.target.context_window),
             teammates: teammates.map(|spec| (spec.name.clone(), spec.kind.clone())).collect(),
             open_call: run.call.as_ref().map(|call| call.position),
+            background_pids: commands.filter_map(|command| command.local_pid()).collect(),
         };
         self.tell(name, Order::Assign(assignment));
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, Quarters, Shell, resolve};
 use crate::os::git::Git;
+use crate::os::process;
 use crate::protocol::{AgentSpec, Changes, Furnishing, Name, Permission, Policy, Profile, text};
 use crate::store::{self, TeamDir, if_present};
 
@@ -188,7 +189,7 @@ impl Worktree {
             return Ok(false);
         }
         std::fs::create_dir_all(to.parent().unwrap_or(folder))?;
-        let copied = tokio::process::Command::new("cp").args(["-a", "--"]).args([&from, &to]).output().await?;
+        let copied = process::helper("cp").args(["-a", "--"]).args([&from, &to]).output().await?;
         if !copied.status.success() {
             bail!("[worktree] copy: {}", text::preview(&String::from_utf8_lossy(&copied.stderr), 300));
         }
@@ -322,7 +323,7 @@ impl Worktree {
     }
 
     fn git(&self, ready: &Ready) -> Git {
-        Git::pinned(&self.path, &ready.git_dir)
+        Git::pinned(&self.path, &ready.git_dir, self.team.root())
     }
 
     fn quarters(&self, ready: &Ready) -> Quarters {
