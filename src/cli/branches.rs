@@ -82,7 +82,7 @@ pub fn merge(team: &Team, Merge { agents, check, resolve }: Merge) -> Result<Cod
     };
     let ask = async |request| team.demand(request).map_err(Refusal::failed);
     let left_out = runtime()?.block_on(async {
-        let mut left_out = Vec::new();
+        let (mut left_out, mut has_conflict) = (Vec::new(), false);
         for agent in &agents {
             let worktree = Worktree::of(&team.dir, &file.workspace, agent);
             let verdict = match worktree.span().await? {
@@ -101,7 +101,11 @@ pub fn merge(team: &Team, Merge { agents, check, resolve }: Merge) -> Result<Cod
                 .iter()
                 .filter(|_| matches!(verdict, Verdict::Merged))
                 .for_each(|status| ui::warn(format!("{agent} had ended as {status}, so its work may be partial")));
+            has_conflict |= matches!(verdict, Verdict::Conflict(_));
             left_out.extend(verdict.is_left_out().then_some(agent));
+        }
+        if has_conflict && !resolve {
+            ui::note("With --resolve, an agent settles conflicts.");
         }
         anyhow::Ok(left_out)
     })?;

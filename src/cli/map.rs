@@ -28,7 +28,14 @@ pub fn map(
         Some(path) => {
             workflow::from_csv(&prompt, &plans::read_file(&path, MAX_INPUT_BYTES)?, &path.display().to_string())?
         }
-        None => workflow::from_words(&prompt, with_stdin(items)?)?,
+        None => {
+            let braced = prompt.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+            let mut names = braced.filter(|name| !prompt.contains("{}") && name.chars().all(char::is_alphanumeric));
+            names.next().inspect(|name| {
+                ui::warn(format!("{{{name}}} stays as it is; {{}} stands for the item, and names need --csv"))
+            });
+            workflow::from_words(&prompt, with_stdin(items)?)?
+        }
     };
     if items.is_empty() {
         ui::note("There are no items.");
@@ -92,12 +99,17 @@ fn with_stdin(words: Vec<String>) -> Result<Vec<String>> {
         let text = std::io::read_to_string(std::io::stdin().take(MAX_INPUT_BYTES + 1));
         let text = text.map_err(|error| Refusal::Mistake(format!("standard input must be UTF-8 text: {error}")))?;
         if text.len() as u64 > MAX_INPUT_BYTES {
-            return Err(Refusal::Mistake(format!("standard input may be {} MiB", MAX_INPUT_BYTES >> 20)).into());
+            return Err(Refusal::Mistake(format!(
+                "standard input may be at most {} MiB; split the job",
+                MAX_INPUT_BYTES >> 20
+            ))
+            .into());
         }
         all.extend(
             text.trim_start_matches('\u{feff}')
                 .split(['\r', '\n'])
                 .filter(|line| !line.trim().is_empty())
+                .take(workflow::MAX_ITEMS + 1)
                 .map(str::to_owned),
         );
     }

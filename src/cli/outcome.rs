@@ -75,7 +75,8 @@ pub fn finish_work(
     let answer = answers.collect::<Vec<_>>().join("\n");
     endings.iter().for_each(|(task, ended)| explain(team, task, ended));
 
-    let check = match check.filter(|_| code == Code::Done && subject != Subject::Opening) {
+    let is_for_the_lead = subject != Subject::Opening || tasks.iter().any(|task| task.spec.agent.is_lead());
+    let check = match check.filter(|_| code == Code::Done && is_for_the_lead) {
         Some(command) => match ended.runtime.block_on(run_check(command, &ended))? {
             None => return Ok(Code::Interrupted),
             check => check,
@@ -117,13 +118,21 @@ fn worked_for_user<'a>(state: &'a State, was_open: &BTreeSet<TaskId>, earlier_ta
 
 fn explain(team: &Team, task: &Task, ended: &Notification) {
     if ended.reason.is_some() && ended.agent_id.is_some() {
-        let (agent, resume) = (&task.spec.agent, team.command("resume", task.spec.agent.as_str()));
-        let how = if ended.summary.starts_with(Ending::TEAMS) { "with a higher figure" } else { "from there" };
-        ui::note(&format!(
-            "swarm: {agent} did not finish: {}\nNothing is lost: `{resume}` goes on {how}.",
-            ended.summary
-        ));
+        let (agent, cause) = (&task.spec.agent, &ended.summary);
+        let mend = match spent_budget(ended) {
+            Some(flag) => {
+                format!("`{} {flag} N`, with a higher total for N, goes on", team.command("resume", agent.as_str()))
+            }
+            None => format!("`{}` goes on", team.command("resume", agent.as_str())),
+        };
+        ui::note(&format!("swarm: {agent} did not finish: {cause}\nNothing is lost: {mend} from there."));
     }
+}
+
+/// The flag of the team's budget that ended a task, if one did.
+pub fn spent_budget(ended: &Notification) -> Option<&'static str> {
+    let is_teams = ended.reason == Some(Reason::BudgetExceeded) && ended.summary.contains(Ending::TEAMS);
+    ["--max-cost", "--max-tokens"].into_iter().find(|flag| is_teams && ended.summary.contains(flag))
 }
 
 fn since_prompt(state: &State) -> impl Iterator<Item = &Task> + Clone {

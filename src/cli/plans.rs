@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::args::Hosting;
-use super::{Code, approvals};
+use super::{Code, approvals, outcome};
 use crate::client::{Feed, Hosted, Inherit, News, Session, Team, anchor_script, workspace};
 use crate::config::{self, Config, Definitions, Settings};
 use crate::coordinator::State;
@@ -167,7 +167,9 @@ pub fn read_file(path: &std::path::Path, max_bytes: u64) -> Result<String, Refus
 /// Explains a task that did not complete.
 pub fn code_of(ended: &Notification) -> Code {
     if ended.reason.is_some() {
-        ui::note(&format!("swarm: {}\nThe same command does only what is left.", ended.summary));
+        let mend =
+            outcome::spent_budget(ended).map_or("Run again".into(), |flag| format!("With a higher total for {flag}"));
+        ui::note(&format!("swarm: {}\n{mend}, the same command does only what is left.", ended.summary));
     }
     Code::of(ended)
 }

@@ -56,15 +56,15 @@ pub fn start(team: Team, workspace: PathBuf, Start { prompt, agents, detach, fre
         return outcome::finish_work(session, teammates, opening, Subject::Lead, run.json, Attendant::new(&team)?);
     }
 
-    let terms = session.terms();
+    let (terms, has_model) = (session.terms(), session.settings.model.is_some());
     let signal = if chats {
         let mut hosted = Hosted::start(session, teammates)?;
         let (state, feed) = Feed::open(&team)?;
-        ui::print(&welcome(&team, &terms, &state, true))?;
+        ui::print(&welcome(&team, &terms, has_model, &state, true))?;
         ui::chat::converse(&team, state, feed)?;
         hosted.stop()?
     } else {
-        let mut host = Host { progress: Progress::start(team.name())?, team: team.clone(), terms, starting };
+        let mut host = Host { progress: Progress::start(team.name())?, team: team.clone(), terms, has_model, starting };
         session.run(teammates, opening, Until::Stopped, &mut host, pending())?.finished.signal
     };
     ui::note(&outcome::farewell(&team, &Snapshot::read(&team.dir)?.state));
@@ -174,6 +174,7 @@ struct Host {
     progress: Progress,
     team: Team,
     terms: String,
+    has_model: bool,
     starting: Option<Starting>,
 }
 
@@ -190,7 +191,7 @@ impl Observer for Host {
     }
 
     fn ready(&mut self, state: &State) -> Result<()> {
-        ui::print(&welcome(&self.team, &self.terms, state, false)).unwrap_or_else(ui::warn);
+        ui::print(&welcome(&self.team, &self.terms, self.has_model, state, false)).unwrap_or_else(ui::warn);
         if let Some(starting) = self.starting.take() {
             starting.ready(&log_file(&self.team)?)?;
         }
@@ -198,7 +199,7 @@ impl Observer for Host {
     }
 }
 
-fn welcome(team: &Team, terms: &str, state: &State, chats: bool) -> String {
+fn welcome(team: &Team, terms: &str, has_model: bool, state: &State, chats: bool) -> String {
     const SHOWN: usize = 10;
     let live: Vec<_> = state.agents.iter().filter_map(|(name, agent)| Some((name, agent.local_pid()?))).collect();
     let mut lines = vec![format!("Team {} is up (coordinator pid {}): {terms}", team.name(), std::process::id())];
@@ -219,14 +220,9 @@ fn welcome(team: &Team, terms: &str, state: &State, chats: bool) -> String {
     lines.push(
         if chats { "Type to the lead here (/help for more). From another terminal, try:" } else { "Try:" }.into(),
     );
-    lines.extend(
-        [
-            team.command("send", "lead \"What is in this folder?\""),
-            team.command("wait", "lead"),
-            team.command("ps", ""),
-        ]
-        .map(|command| format!("  {command}")),
-    );
+    let errand = [team.command("send", "lead \"What is in this folder?\""), team.command("wait", "lead")];
+    let commands = errand.into_iter().filter(|_| has_model).chain([team.command("ps", "")]);
+    lines.extend(commands.map(|command| format!("  {command}")));
     lines.extend(live.first().map(|(name, pid)| format!("  kill -9 {pid}    # {name} comes back by itself")));
     lines.push(format!("  {}", team.command("stop", "")));
     lines.join("\n")

@@ -110,8 +110,8 @@ impl Session {
             (Some(earlier), _) => Settings { model: earlier.model.or(configured.model), ..earlier },
         };
         settings.apply(&run.options);
-        if state.has_work() && earlier.as_ref().is_some_and(|earlier| settings.permits_more_than(earlier)) {
-            output::warn("unfinished tasks go on with wider permissions than they began with");
+        if let Some(earlier) = &earlier {
+            warn_of_lifted_limits(earlier, &settings, &state);
         }
         settings.check = run.check.clone().or(settings.check);
         settings.anchor(|path| resolve(&workspace, path));
@@ -229,6 +229,17 @@ impl Session {
             return Err(refusal.into());
         }
         Ok(Ended { team, workspace, finished, settings, owner, runtime, _lock: lock })
+    }
+}
+
+fn warn_of_lifted_limits(earlier: &Settings, now: &Settings, state: &State) {
+    if state.has_work() && now.permits_more_than(earlier) {
+        output::warn("unfinished tasks go on with wider permissions than they began with");
+    }
+    let dollars = earlier.max_cost.filter(|_| now.max_cost.is_none()).map(|max| format!("--max-cost {max}"));
+    let tokens = earlier.max_tokens.filter(|_| now.max_tokens.is_none()).map(|max| format!("--max-tokens {max}"));
+    for budget in dollars.into_iter().chain(tokens) {
+        output::warn(format!("the earlier {budget} does not hold for this prompt; config.toml can make it last"));
     }
 }
 

@@ -47,12 +47,10 @@ struct Written {
     tool_timeout_sec: Option<u32>,
 }
 
-/// With a server that cannot be used here, the warning to give: a file is often shared with other people and tools.
-pub fn parse(
-    json: &str,
-    path: &Path,
-    environment: &Environment,
-) -> Result<Vec<(String, Result<Server, String>)>, Refusal> {
+/// The error is a warning: the file is often shared with other people and tools, so the rest of it still counts.
+type Usable = Result<Server, String>;
+
+pub fn parse(json: &str, path: &Path, environment: &Environment) -> Result<Vec<(String, Usable)>, Refusal> {
     let file: File =
         serde_json::from_str(json).map_err(|error| Refusal::Mistake(format!("{}: {error}", path.display())))?;
     let enabled = file.servers.into_iter().filter(|(_, written)| !written.disabled);

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Assembled, Fault, ModelError, number, text};
 use crate::protocol::{Block, Conversation, Name, Stop, ToolCall, Turn, Usage};
+use crate::store;
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -56,10 +57,8 @@ pub fn request(agent: &Name, conversation: &Conversation) -> Value {
 impl Script {
     pub fn load(path: &str) -> Result<Self, String> {
         let failed = |why: &dyn std::fmt::Display| format!("cannot use the script {path}: {why}");
-        if std::fs::metadata(path).map_err(|error| failed(&error))?.len() > MAX_BYTES {
-            return Err(failed(&format_args!("it is larger than {} MiB", MAX_BYTES >> 20)));
-        }
-        let yaml = std::fs::read_to_string(path).map_err(|error| failed(&error))?;
+        let yaml = store::read_text(path.as_ref(), MAX_BYTES).map_err(|error| error.to_string())?;
+        let yaml = yaml.ok_or_else(|| failed(&"there is no such file"))?;
         let parts: IndexMap<String, Vec<Step>> = serde_saphyr::from_str(&yaml).map_err(|error| failed(&error))?;
         let compile = |(pattern, steps): (String, _)| Ok((Glob::new(&pattern)?.compile_matcher(), steps));
         parts.into_iter().map(compile).collect::<Result<_, globset::Error>>().map(Self).map_err(|error| failed(&error))

@@ -77,7 +77,7 @@ pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
     let Some(about) = if_present(std::fs::metadata(path)).doing("read", path)? else { return Ok(None) };
     if !about.is_file() || about.len() > max_bytes {
-        let limit = format!("it must be a plain file of at most {} KiB", max_bytes >> 10);
+        let limit = format!("it must be a plain file of at most {} MiB", max_bytes >> 20);
         return Err(io::Error::other(limit)).doing("read", path);
     }
     std::fs::read_to_string(path)

@@ -5,6 +5,8 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
+
 use super::Local;
 use crate::agent::{self, Host};
 use crate::protocol::{
@@ -82,11 +84,17 @@ impl Runner<'_> {
         self.record(Record::User { text: command.to_owned(), mail: Vec::new() })?;
         self.record(started)?;
         agent::make_durable(self.spec, self.host).await;
-        let mut output = Capture::logged(&place);
-        let ran =
-            self.shell.run(command, &place.access, limit, stderr.map(Into::into), |bytes| output.push(bytes)).await;
-        let too_long =
-            (only_stdout && output.is_cut()).then(|| format!("printed more than {} MiB", MAX_TEXT_BYTES >> 20));
+        let (mut output, overflow) = (Capture::logged(&place), Notify::new());
+        let take = |bytes: &[u8]| {
+            output.push(bytes);
+            (only_stdout && output.is_cut()).then(|| overflow.notify_one());
+        };
+        let ran = tokio::select! {
+            ran = self.shell.run(command, &place.access, limit, stderr.map(Into::into), take) => ran,
+            () = overflow.notified() => Ok(()),
+        };
+        let too_long = (only_stdout && output.is_cut())
+            .then(|| format!("printed more than {} MiB; have it write to a file", MAX_TEXT_BYTES >> 20));
         let output = output.finish("");
         let Some(how) = ran.err().or(too_long) else {
             self.record(Record::ToolResult {

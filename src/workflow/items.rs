@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::protocol::{Refusal, text};
 
-const MAX_ITEMS: usize = 100_000;
+pub const MAX_ITEMS: usize = 100_000;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Put after the last row: if it does not come back as a row of its own, a quote was left open.
 const END: &str = "\u{1}";
@@ -69,7 +69,9 @@ fn within_limits(items: impl Iterator<Item = Result<Item, Refusal>>) -> Result<V
                 "a map takes at most {MAX_ITEMS} items, and 256 MiB of prompts; split the job"
             )));
         }
-        crate::protocol::check_text("prompt", &item.prompt).map(|()| item)
+        crate::protocol::check_text("prompt", &item.prompt)
+            .map(|()| item)
+            .map_err(|why| Refusal::Mistake(format!("item {}: {why}", index + 1)))
     });
     checked.collect()
 }

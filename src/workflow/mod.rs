@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 pub use file::Workflow;
-pub use items::{Item, from_csv, from_words};
+pub use items::{Item, MAX_ITEMS, from_csv, from_words};
 pub use map::Map;
 
 use crate::protocol::{Ending, Notification, Reason, Refusal, Request, Response, Spawn};

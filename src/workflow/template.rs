@@ -5,10 +5,13 @@ use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use minijinja::value::ValueKind;
-use minijinja::{Environment, Error, UndefinedBehavior, Value};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
 /// Bounds the work of one template.
 const FUEL: u64 = 5_000_000;
+/// minijinja recurses once for each operator and each `elif`, and sets no bound of its own.
+const MAX_TAG_BYTES: usize = 2000;
+const MAX_STATEMENTS: usize = 1000;
 /// Marks where a value goes. No command can hold it.
 const MARK: char = '\0';
 
@@ -20,15 +23,45 @@ fn environment<'a>() -> Environment<'a> {
 }
 
 fn explain(error: Error) -> String {
+    if error.kind() == ErrorKind::OutOfFuel {
+        return format!("the template takes more than {FUEL} steps; move its loops into a `run` step");
+    }
     error.detail().map_or_else(|| error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()))
 }
 
 /// The dotted names that a template uses. The error is what is wrong with it.
 pub fn names_in(template: &str) -> Result<HashSet<String>, String> {
+    if template.matches("{%").count() > MAX_STATEMENTS || has_long_tag(template.as_bytes()) {
+        return Err(format!(
+            "a template may have {MAX_STATEMENTS} statements, and {MAX_TAG_BYTES} bytes of code in one tag; split it"
+        ));
+    }
     let environment = environment();
     let mut names = environment.template_from_str(template).map_err(explain)?.undeclared_variables(true);
     names.retain(|name| environment.globals().all(|(global, _)| global != name));
     Ok(names)
+}
+
+/// Strings do not count.
+fn has_long_tag(mut rest: &[u8]) -> bool {
+    let (mut length, mut quote, mut braces) = (None, None, 0);
+    while let [byte, after @ ..] = rest {
+        rest = after;
+        match (&mut length, quote, byte, after.first()) {
+            (None, _, b'{', Some(b'{' | b'%')) => (length, braces, rest) = (Some(0), 0, &after[1..]),
+            (None, ..) => {}
+            (_, Some(_), b'\\', Some(_)) => rest = &after[1..],
+            (_, Some(open), ..) => quote = quote.filter(|_| open != byte),
+            (_, None, b'"' | b'\'', _) => quote = Some(byte),
+            (_, None, b'}' | b'%', Some(b'}')) if braces == 0 => length = None,
+            (Some(MAX_TAG_BYTES), ..) => return true,
+            (Some(length), ..) => {
+                *length += 1;
+                braces += i32::from(*byte == b'{') - i32::from(*byte == b'}');
+            }
+        }
+    }
+    false
 }
 
 /// People write an expression with its braces or without.
@@ -125,6 +158,18 @@ fn quoting_after(mut script: &str) -> Quoting {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn code_that_would_overflow_the_stack_is_refused() {
+        let chain = "+1".repeat(10_000);
+        let elifs = format!("{{% if a %}}{}{{% endif %}}", "{% elif a %}".repeat(10_000));
+        for template in
+            ["{{ 1", "{{ '}}'", "{{ {1: {2: 3}}"].map(|start| format!("{start}{chain} }}}}")).iter().chain([&elifs])
+        {
+            assert!(names_in(template).unwrap_err().contains("split it"));
+        }
+        assert_eq!(names_in(&format!("it's {{{{ a ~ '{chain}' }}}} {chain}")).unwrap().len(), 1);
+    }
 
     #[test]
     fn a_value_stays_text_in_any_quotes() {

@@ -229,3 +229,12 @@ fn the_check_decides_the_exit_status() {
         (&json!("check_failed"), &json!("red"), &json!("done"))
     );
 }
+
+#[test]
+fn a_lead_that_is_resumed_as_advised_is_still_checked() {
+    let scene = Scene::scripted([("lead", vec![say("done")])]);
+    let ran = scene.run(&["start", "--max-tokens", "100", "--check", "false", "[[lead]]"], 3);
+    mentions(&ran.err, &["lead --max-tokens N"]);
+    mentions(&scene.run(&["resume", "lead", "--max-tokens", "1M"], 1).err, &["the check `false`"]);
+    mentions(&scene.run(&["start", "[[lead]]"], 0).err, &["the earlier --max-tokens 1000000"]);
+}

@@ -99,3 +99,11 @@ fn an_unknown_type_or_model_is_found_before_anything_runs() {
     }
     assert!(!scene.work.join("ran").exists());
 }
+
+#[test]
+fn a_step_that_never_stops_printing_is_ended() {
+    let scene = Scene::new(|_| say("unused"));
+    scene.put("flow.yaml", "steps: {a: {run: 'yes'}}");
+    mentions(&scene.run(&["run", "flow.yaml"], 1).err, &["more than 4 MiB"]);
+    assert_eq!(scene.processes(), []);
+}

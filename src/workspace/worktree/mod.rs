@@ -203,7 +203,7 @@ impl Worktree {
         };
         let git = self.git(&ready);
         if_present(std::fs::remove_file(ready.git_dir.join("index.lock")))?;
-        let mut add = vec!["add".to_owned(), "--all".into(), "--".into(), ".".into()];
+        let mut add = ["add", "--all", "--", ".", ":(exclude,glob)**/__pycache__/**"].map(String::from).to_vec();
         for path in ready.copied.iter().map(|path| path.to_string_lossy()) {
             // Git refuses to hear of a path that it ignores, even to leave it out.
             if !git.succeeds(&["check-ignore", "--quiet", "--", &path]).await {
