@@ -20,6 +20,7 @@ class StandIn:
         self.latency, self.reads = latency, reads
         self.calls: Counter[str] = Counter()
         self.arrivals: list[float] = []
+        self.received = 0
         loop = asyncio.new_event_loop()
         server = loop.run_until_complete(asyncio.start_server(self.serve, "127.0.0.1", 0, backlog=4096))
         self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
@@ -33,7 +34,7 @@ class StandIn:
         calls: list[tuple[str, Json]] = []
         if prompt.startswith("lead") and turn == 0:
             calls = [("Agent", {"prompt": f"agent {n}"}) for n in range(int(prompt.split()[1]))]
-        elif prompt.startswith("agent") and turn < self.reads:
+        elif "agent " in prompt and turn < self.reads:
             # A runtime that did not really read the file is not counted.
             self.calls[prompt] -= turn > 0 and "quince" not in str(messages[-1]["content"])
             calls = [("Read", {"file_path": "notes.txt"})]
@@ -51,6 +52,7 @@ class StandIn:
                 length = int(head.lower().partition(b"content-length:")[2].split()[0])
                 request = json.loads(await reader.readexactly(length))
                 self.arrivals.append(time.monotonic())
+                self.received += length
                 message, streams = self.reply(request["messages"]), request.get("stream")
                 await asyncio.sleep(self.latency)
                 stop = "tool_calls" if "tool_calls" in message else "stop"

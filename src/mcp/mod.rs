@@ -157,7 +157,7 @@ fn offered(server: &str, listed: Vec<rmcp::model::Tool>) -> Vec<(McpTool, String
         let description =
             text::keep_ends(tool.description.as_deref().unwrap_or(&tool.name), 4000, "it was too long").into_owned();
         let read_only = tool.annotations.and_then(|hints| hints.read_only_hint).unwrap_or(false);
-        let spec = ToolSpec { name, description, schema: as_one_object((*tool.input_schema).clone()) };
+        let spec = ToolSpec { name, description, schema: as_one_object((*tool.input_schema).clone()).into() };
         tools.push((McpTool { server: server.to_owned(), spec, read_only }, tool.name.into_owned()));
     }
     tools

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Assembled, Assembler, ModelError, Target, arguments_of, number, parse_arguments, text};
-use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
+use crate::protocol::{Block, Conversation, Schema, Stop, ToolCall, Turn, Usage};
 
 pub const VERSION: &str = "2023-06-01";
 
@@ -28,7 +28,7 @@ struct Request<'a> {
 struct Tool<'a> {
     name: &'a str,
     description: &'a str,
-    input_schema: &'a Value,
+    input_schema: &'a Schema,
 }
 
 #[derive(Serialize)]

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{Assembled, Assembler, ModelError, Target, arguments_of, items, number, parse_arguments, text};
-use crate::protocol::{Block, Conversation, Stop, ToolCall, ToolSpec, Turn, Usage};
+use crate::protocol::{Block, Conversation, Schema, Stop, ToolCall, ToolSpec, Turn, Usage};
 
 /// OpenAI's reasoning models refuse the older name; Ollama and DeepSeek ignore the newer.
 pub fn cap_field(target: &Target) -> &'static str {
@@ -60,7 +60,7 @@ struct Wrapped<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Function<'a> {
-    Offered { name: &'a str, description: &'a str, parameters: &'a Value },
+    Offered { name: &'a str, description: &'a str, parameters: &'a Schema },
     Called { name: &'a str, arguments: String },
 }
 

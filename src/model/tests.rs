@@ -19,7 +19,7 @@ fn target(api: Api) -> Target {
 }
 
 fn conversation(turns: Vec<Turn>) -> Conversation {
-    let read = ToolSpec { name: "Read".into(), description: "Reads".into(), schema: json!({"type": "object"}) };
+    let read = ToolSpec { name: "Read".into(), description: "Reads".into(), schema: json!({"type": "object"}).into() };
     Conversation { system: "Be brief".into(), tools: vec![read], turns, edition: 0 }
 }
 

@@ -22,3 +22,12 @@ use crate::protocol::Millis;
 pub fn wall_clock() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
 }
+
+/// A hint only: whoever needs the file on the disk must still sync it.
+#[allow(unsafe_code)]
+pub fn start_writing_back(file: &std::fs::File) {
+    // SAFETY: the call touches no memory, and the descriptor is open.
+    unsafe {
+        nix::libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, nix::libc::SYNC_FILE_RANGE_WRITE)
+    };
+}

@@ -1,6 +1,7 @@
 //! A conversation in our own terms; `model` turns it into each API's.
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::Usage;
@@ -30,7 +31,25 @@ pub struct Conversation {
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    pub schema: Value,
+    pub schema: Schema,
+}
+
+/// A JSON Schema as text, which is copied into each request and never looked into.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Value")]
+pub struct Schema(Box<RawValue>);
+
+impl From<Value> for Schema {
+    fn from(schema: Value) -> Self {
+        // Writing a value to memory cannot fail.
+        Self(serde_json::value::to_raw_value(&schema).unwrap_or_default())
+    }
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

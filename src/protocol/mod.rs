@@ -20,7 +20,7 @@ mod wire;
 pub use address::Address;
 pub use agent::{AgentSpec, ForkPoint, Job, Mode, Profile, Role, Source};
 pub use board::{BoardRequest, Item, ItemStatus};
-pub use conversation::{Api, Block, Conversation, Reply, Stop, ToolCall, ToolResult, ToolSpec, Turn};
+pub use conversation::{Api, Block, Conversation, Reply, Schema, Stop, ToolCall, ToolResult, ToolSpec, Turn};
 pub use event::{Entry, Event, Exit};
 pub use message::{Acknowledgement, Delivery, Letter, MAX_TEXT_BYTES, Message, Parcel, check_text};
 pub use name::Name;

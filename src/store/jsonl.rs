@@ -72,7 +72,16 @@ impl Log {
 }
 
 fn open_to_append(path: &Path) -> Result<File> {
-    OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path).doing("open", path)
+    // Otherwise each look at what was just appended is a write to the inode as well.
+    let mut options = OpenOptions::new();
+    options
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .custom_flags(nix::libc::O_NOATIME)
+        .open(path)
+        .doing("open", path)
 }
 
 /// Completes a last line that lacks only its newline, and removes one that is torn.
@@ -155,10 +164,19 @@ impl Reader {
     pub fn read_from<T: DeserializeOwned>(
         &mut self,
         mut file: &File,
-        mut take: impl FnMut(Line<'_, T>),
+        take: impl FnMut(Line<'_, T>),
     ) -> Result<Vec<Damage>> {
         file.seek(SeekFrom::Start(self.offset)).doing("read", &self.path)?;
-        let (mut lines, mut bytes, mut damage) = (BufReader::new(file), Vec::new(), Vec::new());
+        self.read_rest(BufReader::new(file), take)
+    }
+
+    /// `lines` is what the file holds from [`Reader::offset`] on.
+    pub(super) fn read_rest<T: DeserializeOwned>(
+        &mut self,
+        mut lines: impl BufRead,
+        mut take: impl FnMut(Line<'_, T>),
+    ) -> Result<Vec<Damage>> {
+        let (mut bytes, mut damage) = (Vec::new(), Vec::new());
         loop {
             bytes.clear();
             let limit = MAX_FRAME_BYTES as u64;

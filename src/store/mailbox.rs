@@ -16,6 +16,7 @@ use crate::protocol::{MAX_TEXT_BYTES, Message, Name, Record};
 
 /// The same length as `false`, so that marking a message moves no other byte.
 const READ: &[u8; 5] = b"true ";
+const LANDMARK: usize = 256;
 
 /// A line as anyone may have written it.
 #[derive(Deserialize)]
@@ -85,13 +86,19 @@ impl Mailbox {
     }
 
     fn refresh_from(&mut self, file: &File) -> Result<News> {
-        if self.bytes_before_offset(file) != self.landmark {
+        // One read usually holds both the landmark and all that is new.
+        let (mut buffer, start) = ([0; 8 * LANDMARK], self.reader.offset().saturating_sub(LANDMARK as u64));
+        let length = file.read_at(&mut buffer, start).doing("read", self.reader.path())?;
+        let new = buffer[..length]
+            .strip_prefix(&*self.landmark)
+            .filter(|_| start + self.landmark.len() as u64 == self.reader.offset());
+        if new.is_none() {
             self.reader = Reader::new(self.reader.path().to_owned());
             self.repeats.clear();
         }
         let Self { reader, seen, unread, repeats, .. } = self;
         let mut messages = Vec::new();
-        let damage = reader.read_from(file, |line: Line<'_, Checked>| {
+        let take = |line: Line<'_, Checked>| {
             let message = line.value.0.into_message(seen, repeats);
             if !message.read {
                 unread.insert(message.id.clone(), line.offset..line.offset + line.bytes.len() as u64);
@@ -99,8 +106,16 @@ impl Mailbox {
             if seen.insert(message.id.clone(), gist(&message.from, &message.text)).is_none() {
                 messages.push(message);
             }
-        })?;
-        self.landmark = self.bytes_before_offset(file);
+        };
+        let damage;
+        if let Some(new) = new.filter(|_| length < buffer.len()) {
+            damage = reader.read_rest(new, take)?;
+            let end = (reader.offset() - start) as usize;
+            self.landmark = buffer[end.saturating_sub(LANDMARK)..end].to_vec();
+        } else {
+            damage = reader.read_from(file, take)?;
+            self.landmark = self.bytes_before_offset(file);
+        }
         Ok(News { messages, damage })
     }
 
@@ -152,7 +167,7 @@ impl Mailbox {
     }
 
     fn bytes_before_offset(&self, file: &File) -> Vec<u8> {
-        let mut bytes = vec![0; self.reader.offset().min(256) as usize];
+        let mut bytes = vec![0; self.reader.offset().min(LANDMARK as u64) as usize];
         let start = self.reader.offset() - bytes.len() as u64;
         file.read_exact_at(&mut bytes, start).map(|()| bytes).unwrap_or_default()
     }

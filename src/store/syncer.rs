@@ -8,6 +8,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::os;
+
 /// How long a write may wait for others to be synced with: what a power cut can lose.
 const GATHER: Duration = Duration::from_secs(1);
 
@@ -44,6 +46,8 @@ fn sync_in_groups(paths: &Receiver<PathBuf>, hurry: &Receiver<()>) {
             [first].into_iter().chain(paths.try_iter()).map(PathBuf::into_os_string).collect();
         // A new file is lost without its entry in the folder.
         let folders: HashSet<&Path> = group.iter().filter_map(|path| Path::new(path).parent()).collect();
+        // Written side by side, they share one wait for the disk.
+        group.iter().flat_map(File::open).for_each(|file| os::start_writing_back(&file));
         for path in group.iter().map(Path::new).chain(folders) {
             if let Err(error) = super::if_present(File::open(path).and_then(|file| file.sync_data())) {
                 tracing::error!(path = %path.display(), %error, "cannot sync");

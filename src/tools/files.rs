@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -23,14 +24,15 @@ pub fn open(path: &Path, as_given: &str) -> Outcome<File> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             Err(format!("{as_given} does not exist. Use Glob to find the right path."))
         }
-        _ => open_exactly(path).map(|(file, _)| file).map_err(|error| format!("Cannot open {as_given}: {error}")),
+        _ => open_exactly(path).map_err(|error| format!("Cannot open {as_given}: {error}")),
     }
 }
 
 /// Keeps other agents' file tools out of a folder until it is dropped, so that two edits of one
 /// file cannot undo each other. Also returns a path to the file that leads through that very folder.
 pub fn hold_folder_of(path: &Path) -> io::Result<(File, PathBuf)> {
-    let (folder, handle) = open_exactly(path.parent().unwrap_or(path))?;
+    let folder = open_exactly(path.parent().unwrap_or(path))?;
+    let handle = PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()));
     // A file system without locks goes without.
     let _ = folder.lock();
     Ok((folder, handle.join(path.file_name().unwrap_or_default())))

@@ -56,7 +56,7 @@ impl<'a> Given<'a> {
     }
 
     fn schema(&self) -> Value {
-        self.tool.spec(&Default::default()).schema
+        json!(self.tool.spec(&Default::default()).schema)
     }
 
     fn complain(&self, why: &str) -> String {

@@ -106,7 +106,7 @@ impl Tool {
             Self::SubscribePr => subscribe::spec(),
             Self::TaskCreate | Self::TaskList | Self::TaskClaim | Self::TaskUpdate => board::spec(self),
         };
-        ToolSpec { name: self.name().into(), description, schema }
+        ToolSpec { name: self.name().into(), description, schema: schema.into() }
     }
 
     /// Whether a call that a crash interrupted can be made again: it changes nothing, or the

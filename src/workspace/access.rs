@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::path::{as_written, resolve};
+use super::path::{as_written, real, resolve};
 use crate::os::sandbox::Zone;
 use crate::protocol::{Name, Permission, Policy, Rule, Tool};
 use crate::store::TeamDir;
@@ -218,10 +218,6 @@ impl Access {
             });
         compiled.map(|glob| (rule.clone(), glob.compile_matcher())).collect()
     }
-}
-
-fn real(path: &Path) -> PathBuf {
-    resolve(Path::new("/"), path)
 }
 
 /// Comparing bytes first is far quicker, which counts where a search asks about every file.

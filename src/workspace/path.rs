@@ -2,8 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 
 const MAX_LINKS: u32 = 40;
 
@@ -40,19 +43,20 @@ fn follow(mut real: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
     real
 }
 
-/// Opens a real path, unless a command has put a link in its way since it was judged. Also returns
-/// a path that leads to the open file whatever happens next.
-pub fn open_exactly(real: &Path) -> io::Result<(File, PathBuf)> {
-    let file = File::open(real)?;
-    let handle = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
-    // Another agent may have replaced the file itself just now, which adds a word to its name.
-    if fs::read_link(&handle)?
-        .as_os_str()
-        .as_encoded_bytes()
-        .strip_prefix(real.as_os_str().as_encoded_bytes())
-        .is_some_and(|rest| matches!(rest, b"" | b" (deleted)"))
-    {
-        return Ok((file, handle));
-    }
-    Err(io::Error::other("it was moved while it was being opened"))
+/// Opens a real path, unless a command has put a link in its way since it was judged.
+pub fn open_exactly(real: &Path) -> io::Result<File> {
+    open_without_links(real, OFlags::RDONLY).map(File::from).map_err(|errno| match errno {
+        Errno::LOOP => io::Error::other("it was moved while it was being opened"),
+        other => other.into(),
+    })
+}
+
+/// The same from the root. One look is enough for a path with no links, as most are.
+pub fn real(path: &Path) -> PathBuf {
+    let is_real = path.is_absolute() && open_without_links(path, OFlags::PATH).is_ok();
+    follow("/".into(), &expand_home(path), &mut if is_real { 0 } else { MAX_LINKS })
+}
+
+fn open_without_links(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }

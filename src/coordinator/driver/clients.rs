@@ -42,7 +42,7 @@ impl Clients {
     fn bind(&mut self) -> Result<()> {
         let listener = socket::listen(&self.path).and_then(UnixListener::from_std);
         let listener = listener.with_context(|| format!("cannot listen at {}", self.path.display()))?;
-        let accepting = tokio::spawn(accept(listener, self.door.clone())).abort_handle();
+        let accepting = tokio::task::spawn_local(accept(listener, self.door.clone())).abort_handle();
         self.accepting.replace(accepting).iter().for_each(AbortHandle::abort);
         Ok(())
     }
@@ -74,7 +74,7 @@ impl Clients {
 async fn accept(listener: UnixListener, door: Door) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(serve(stream, door.clone()))),
+            Ok((stream, _)) => drop(tokio::task::spawn_local(serve(stream, door.clone()))),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a command");
                 tokio::time::sleep(Duration::from_millis(100)).await;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
@@ -158,15 +159,19 @@ impl Staff {
             }
         };
         // A failed write ends nothing: what the worker said before it died is still to be read.
-        let speak = async {
-            let _ = socket::write_lines(writer, orders).await;
-            std::future::pending().await
+        // It is no local task, so it runs after those: a sender has its answer before the worker is woken.
+        let speaking = tokio::spawn(socket::write_lines(writer, orders));
+        // Before the link closes, which would wake it to tidy up for nothing.
+        let end = async {
+            let sweep = end.await.unwrap_or(true);
+            own_pid.into_iter().for_each(|pid| tree::send(pid, Signal::SIGKILL));
+            sweep
         };
         let sweep = tokio::select! {
             () = listen => true,
-            () = speak => true,
-            sweep = end => sweep.unwrap_or(true),
+                        sweep = end => sweep,
         };
+        speaking.abort();
         drop(watched);
         let exit = match body {
             Body::Process(child) => child.end().await,
