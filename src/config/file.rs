@@ -132,7 +132,10 @@ impl ConfigFile {
         let mut dropped: Vec<_> =
             std::mem::take(&mut self.tables.providers).keys().map(|name| format!("[providers.{name}]")).collect();
         dropped.extend(
-            self.tables.aliases.extract_if(.., |_, model| is_foreign(model)).map(|(name, _)| format!("aliases.{name}")),
+            self.tables
+                .aliases
+                .extract_if(.., |name, model| name.contains('/') || is_foreign(model))
+                .map(|(name, _)| format!("aliases.{name}")),
         );
         for options in &mut self.options {
             dropped.extend(options.model.take_if(|model| is_foreign(model)).map(|_| "model".to_owned()));
@@ -217,6 +220,7 @@ mod tests {
         let dropped = |text| ConfigFile::parse(text, "").unwrap().drop_what_needs_trust(&users, &catalog);
         assert_eq!(dropped("model = 'opus'\naliases.a = 'openai/x'\naliases.b = 'ollama/x'"), ["aliases.a", "model"]);
         assert!(dropped("model = 'ollama/big'").is_empty());
+        assert_eq!(dropped("aliases.'lab/x' = 'ollama/x'"), ["aliases.lab/x"]);
     }
 
     #[test]

@@ -126,7 +126,10 @@ impl Settings {
     }
 
     pub fn permits_more_than(&self, earlier: &Self) -> bool {
-        self.permission_mode > earlier.permission_mode || earlier.deny.iter().any(|rule| !self.deny.contains(rule))
+        self.permission_mode > earlier.permission_mode
+            || self.allow_network && !earlier.allow_network
+            || self.allow_write.len() > earlier.allow_write.len()
+            || earlier.deny.iter().any(|rule| !self.deny.contains(rule))
     }
 
     /// Whether these settings allow more spending than `earlier` did.

@@ -153,7 +153,7 @@ fn offered(server: &str, listed: Vec<rmcp::model::Tool>) -> Vec<(McpTool, String
     for tool in listed {
         let written = format!("{MCP_PREFIX}{server}__{}", tool.name);
         let is_taken = |name: &str| tools.iter().any(|(known, _)| known.spec.name == name);
-        let name = mcp_name(&written, &fingerprint(written.as_bytes()), is_taken);
+        let name = mcp_name(&written, is_taken);
         let description =
             text::keep_ends(tool.description.as_deref().unwrap_or(&tool.name), 4000, "it was too long").into_owned();
         let read_only = tool.annotations.and_then(|hints| hints.read_only_hint).unwrap_or(false);

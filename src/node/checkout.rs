@@ -73,7 +73,7 @@ impl Checkout {
     pub async fn checkpoint(&mut self, file: &Path, warn: impl Fn(String)) -> Result<bool> {
         let git = &self.ledger;
         self.open_nested_repositories().await?;
-        if let Err(error) = git.run(&["add", "--all", "--ignore-errors"]).await {
+        if let Err(error) = git.stage_all(&[]).await {
             warn(format!("some files cannot be sent back from the node: {error}"));
         }
         if git.succeeds(&["diff", "--cached", "--quiet", &self.latest]).await {

@@ -90,6 +90,14 @@ impl Git {
             .ok()
     }
 
+    /// Stages every change, but no new file among `left_out` or in Python's cache, which often no rule ignores.
+    pub async fn stage_all(&self, left_out: &[String]) -> Result<(), GitError> {
+        let add = ["add", "--ignore-errors", "--all", "--", ".", ":(exclude,glob)**/__pycache__/**"].map(String::from);
+        let literally = left_out.iter().map(|path| format!(":(exclude,literal){path}"));
+        let added = self.run(&Vec::from_iter(add.into_iter().chain(literally))).await;
+        added.and(self.run(&["add", "--ignore-errors", "--update"]).await).map(drop)
+    }
+
     pub async fn has_uncommitted_edits(&self) -> Result<bool, GitError> {
         let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=no", "--ignore-submodules"];
         Ok(!self.run(&status).await?.is_empty())

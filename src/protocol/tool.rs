@@ -11,10 +11,18 @@ pub const MCP_PREFIX: &str = "mcp__";
 /// Model APIs allow a tool's name 64 letters: room for this many, `_` and 8 hex digits.
 const MCP_STEM: usize = 55;
 
-/// A server's tool as models are offered it. `digest` tells it from another, where it is cut or `is_taken`.
-pub fn mcp_name(written: &str, digest: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let name = plain(written);
-    if name.len() <= MCP_STEM + 9 && !is_taken(&name) { name } else { format!("{name:.MCP_STEM$}_{digest:.8}") }
+/// A server's tool as models are offered it.
+pub fn mcp_name(written: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    Some(plain(written))
+        .filter(|name| name.len() <= MCP_STEM + 9 && !is_taken(name))
+        .unwrap_or_else(|| shortened(written))
+}
+
+fn shortened(written: &str) -> String {
+    // FNV-1a, since the name is stored and must not change with the compiler.
+    let digest =
+        written.bytes().fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    format!("{:.MCP_STEM$}_{digest:08x}", plain(written))
 }
 
 fn plain(name: &str) -> String {
@@ -104,11 +112,9 @@ impl Rule {
             return self.tool == tool;
         }
         // The rule may have the server's own spelling, which `mcp_name` has changed.
-        let name = plain(self.tool.trim_end_matches('*'));
-        let digest = tool.strip_prefix(&format!("{name:.MCP_STEM$}_"));
-        digest.is_some_and(|digest| digest.len() == 8 && digest.chars().all(|c| c.is_ascii_hexdigit()))
-            || (tool.strip_prefix(&name))
-                .is_some_and(|rest| self.tool.ends_with('*') || rest.is_empty() || rest.starts_with("__"))
+        let (name, lowered) = (plain(self.tool.trim_end_matches('*')).to_lowercase(), tool.to_lowercase());
+        let is_whole = |rest: &str| self.tool.ends_with('*') || rest.is_empty() || rest.starts_with("__");
+        lowered.strip_prefix(&name).is_some_and(is_whole) || tool == shortened(&self.tool)
     }
 
     /// Whether it is about every call of the tool.
@@ -225,7 +231,7 @@ mod tests {
 
     #[test]
     fn a_server_stands_for_its_tools() {
-        for written in ["mcp__wiki", "mcp__wiki__*"] {
+        for written in ["mcp__wiki", "mcp__WIKI", "mcp__wiki__*"] {
             assert_eq!(
                 ["mcp__wiki__find", "mcp__wikipedia__find"].map(|tool| rule(written).covers(tool)),
                 [true, false]
@@ -237,9 +243,9 @@ mod tests {
     fn a_rule_holds_for_a_tool_whose_name_had_to_be_changed() {
         for written in ["mcp__my.wiki__page.delete".to_owned(), format!("mcp__wiki__{}", "x".repeat(80))] {
             for is_taken in [false, true] {
-                let offered = mcp_name(&written, "0123abcdef", |_| is_taken);
+                let offered = mcp_name(&written, |_| is_taken);
                 assert!(offered.len() <= 64 && rule(&written).covers(&offered), "{offered}");
-                assert!(!rule("mcp__my.wiki__page").covers(&offered), "{offered}");
+                assert!(!rule(&format!("{written}y")).covers(&offered), "{offered}");
             }
         }
     }

@@ -318,9 +318,14 @@ impl<T: Team> Turn<'_, T> {
 fn says(message: &str, word: &str) -> bool {
     message.match_indices(word).any(|(at, _)| {
         let (before, after) = (&message[..at], &message[at + word.len()..]);
-        let last_word = before.trim_end_matches([' ', '*', '"', '`']).rsplit(char::is_whitespace).next();
-        let is_denied = last_word.is_some_and(|last| last.eq_ignore_ascii_case("not") || last.ends_with("n't"));
-        !(is_denied || before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric))
+        let words = before.trim_end_matches(['*', '"', '`']).split_whitespace().rev().map(str::to_lowercase);
+        let is_denied =
+            words.into_iter().find(|word| word != "yet").is_some_and(|last| last == "not" || last.ends_with("n't"));
+        // Other scripts may put no blanks between words.
+        let joins = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        !(is_denied
+            || before.ends_with(joins) && word.starts_with(joins)
+            || after.starts_with(joins) && word.ends_with(joins))
     })
 }
 
@@ -328,7 +333,9 @@ fn says(message: &str, word: &str) -> bool {
 mod tests {
     #[test]
     fn a_chat_ends_only_on_the_word_itself() {
-        let messages = ["Agreed, **DONE**.", "NOT DONE yet", "We aren't DONE", "UNDONE", "Not DONE before; now DONE"];
+        let messages =
+            ["Agreed, **DONE**.", "NOT DONE yet", "We aren't yet DONE", "NOT_DONE", "Not DONE before; now DONE"];
         assert_eq!(messages.map(|message| super::says(message, "DONE")), [true, false, false, false, true]);
+        assert!(super::says("我们已经完成了", "完成") && super::says("agreed<done/>", "<done/>"));
     }
 }

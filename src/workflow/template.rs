@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
+use crate::protocol::MAX_TEXT_BYTES;
+
 /// Bounds the work of one template.
 const FUEL: u64 = 5_000_000;
 /// minijinja recurses once for each operator and each `elif`, and sets no bound of its own.
-const MAX_TAG_BYTES: usize = 2000;
+const MAX_TAG_LENGTH: usize = 2000;
 const MAX_STATEMENTS: usize = 1000;
 /// Marks where a value goes. No command can hold it.
 const MARK: char = '\0';
@@ -31,9 +33,9 @@ fn explain(error: Error) -> String {
 
 /// The dotted names that a template uses. The error is what is wrong with it.
 pub fn names_in(template: &str) -> Result<HashSet<String>, String> {
-    if template.matches("{%").count() > MAX_STATEMENTS || has_long_tag(template.as_bytes()) {
+    if template.matches("{%").count() > MAX_STATEMENTS || has_long_tag(template) {
         return Err(format!(
-            "a template may have {MAX_STATEMENTS} statements, and {MAX_TAG_BYTES} bytes of code in one tag; split it"
+            "a template may have {MAX_STATEMENTS} statements, and {MAX_TAG_LENGTH} characters of code in one tag; split it"
         ));
     }
     let environment = environment();
@@ -42,26 +44,39 @@ pub fn names_in(template: &str) -> Result<HashSet<String>, String> {
     Ok(names)
 }
 
-/// Strings do not count.
-fn has_long_tag(mut rest: &[u8]) -> bool {
-    let (mut length, mut quote, mut braces) = (None, None, 0);
-    while let [byte, after @ ..] = rest {
-        rest = after;
-        match (&mut length, quote, byte, after.first()) {
-            (None, _, b'{', Some(b'{' | b'%')) => (length, braces, rest) = (Some(0), 0, &after[1..]),
-            (None, ..) => {}
-            (_, Some(_), b'\\', Some(_)) => rest = &after[1..],
-            (_, Some(open), ..) => quote = quote.filter(|_| open != byte),
-            (_, None, b'"' | b'\'', _) => quote = Some(byte),
-            (_, None, b'}' | b'%', Some(b'}')) if braces == 0 => length = None,
-            (Some(MAX_TAG_BYTES), ..) => return true,
-            (Some(length), ..) => {
-                *length += 1;
-                braces += i32::from(*byte == b'{') - i32::from(*byte == b'}');
-            }
-        }
+fn has_long_tag(template: &str) -> bool {
+    let mut rest = template;
+    while let Some((_, inner)) = rest.split_once('{') {
+        let skip_past = |end: &str| inner.split_once(end).map_or("", |(_, after)| after);
+        rest = match inner.as_bytes().first() {
+            Some(b'#') => skip_past("#}"),
+            Some(b'%') if inner.trim_start_matches(['%', '-', '+', ' ']).starts_with("raw") => skip_past("endraw"),
+            Some(b'{' | b'%') => match after_tag(&inner[1..]) {
+                Some(after) => after,
+                None => return true,
+            },
+            _ => inner,
+        };
     }
     false
+}
+
+/// `None` if the tag does not end soon enough. Strings do not count.
+fn after_tag(code: &str) -> Option<&str> {
+    let (mut chars, mut braces) = (code.chars(), 0);
+    for _ in 0..MAX_TAG_LENGTH {
+        match chars.next() {
+            Some('}' | '%') if braces == 0 && chars.as_str().starts_with('}') => return Some(chars.as_str()),
+            Some(quote @ ('"' | '\'')) => {
+                while let Some(c) = chars.next().filter(|c| *c != quote) {
+                    (c == '\\').then(|| chars.next());
+                }
+            }
+            Some(c) => braces += i32::from(c == '{') - i32::from(c == '}'),
+            None => return Some(""),
+        }
+    }
+    None
 }
 
 /// People write an expression with its braces or without.
@@ -78,7 +93,12 @@ pub fn evaluate(expression: &str, context: &Value) -> Result<Value, String> {
 }
 
 pub fn render(template: &str, context: &Value) -> Result<String, String> {
-    environment().render_str(template, context.clone()).map_err(explain)
+    environment().render_str(template, context.clone()).map_err(explain).and_then(within_limit)
+}
+
+fn within_limit(rendered: String) -> Result<String, String> {
+    let too_long = || format!("the template gives more than {} MiB; pass so much in a file", MAX_TEXT_BYTES >> 20);
+    Some(rendered).filter(|rendered| rendered.len() <= MAX_TEXT_BYTES).ok_or_else(too_long)
 }
 
 /// Values go into shell variables, which bash never reads as code, wherever in the command they stand.
@@ -109,7 +129,7 @@ pub fn render_command(template: &str, context: &Value) -> Result<String, String>
             Quoting::Verbatim => return Err("a value cannot stand in a here-document whose delimiter is quoted".into()),
         };
     }
-    Ok(preamble + &command + rendered.rsplit(MARK).next().unwrap_or_default())
+    within_limit(preamble + &command + rendered.rsplit(MARK).next().unwrap_or_default())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -163,12 +183,16 @@ mod tests {
     fn code_that_would_overflow_the_stack_is_refused() {
         let chain = "+1".repeat(10_000);
         let elifs = format!("{{% if a %}}{}{{% endif %}}", "{% elif a %}".repeat(10_000));
-        for template in
-            ["{{ 1", "{{ '}}'", "{{ {1: {2: 3}}"].map(|start| format!("{start}{chain} }}}}")).iter().chain([&elifs])
+        for template in ["{{ 1", "{{ '}}'", "{# {{ it's #} {{ 1", "{{ {1: {2: 3}}"]
+            .map(|start| format!("{start}{chain} }}}}"))
+            .iter()
+            .chain([&elifs])
         {
             assert!(names_in(template).unwrap_err().contains("split it"));
         }
         assert_eq!(names_in(&format!("it's {{{{ a ~ '{chain}' }}}} {chain}")).unwrap().len(), 1);
+        assert!(names_in(&format!("{{% raw %}}{{{{ {{% endraw %}}{chain}")).is_ok());
+        assert!(render_command("echo {{ 'x' * 5000000 }}", &Value::UNDEFINED).unwrap_err().contains("4 MiB"));
     }
 
     #[test]

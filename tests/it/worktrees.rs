@@ -125,3 +125,13 @@ fn a_failed_check_goes_back_twice_and_runs_in_the_sandbox() {
         &["<check>passed: "],
     );
 }
+
+#[test]
+fn new_python_caches_are_not_committed_but_changes_to_tracked_ones_are() {
+    let scene = workshop();
+    scene.put("pk/__pycache__/old.pyc", "x");
+    scene.commit();
+    scene.ok(&["start", "--detach"]);
+    isolated(&scene, "w", "mv pk/__pycache__/old.pyc pk/__pycache__/new.pyc", &[], 0);
+    assert_eq!(scene.git(&["ls-tree", "-r", "--name-only", "swarm/t/w"]), "notes.txt");
+}

@@ -169,7 +169,7 @@ impl Staff {
         };
         let sweep = tokio::select! {
             () = listen => true,
-                        sweep = end => sweep,
+            sweep = end => sweep,
         };
         speaking.abort();
         drop(watched);

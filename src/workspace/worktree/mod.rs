@@ -203,14 +203,14 @@ impl Worktree {
         };
         let git = self.git(&ready);
         if_present(std::fs::remove_file(ready.git_dir.join("index.lock")))?;
-        let mut add = ["add", "--all", "--", ".", ":(exclude,glob)**/__pycache__/**"].map(String::from).to_vec();
+        let mut left_out = Vec::new();
         for path in ready.copied.iter().map(|path| path.to_string_lossy()) {
             // Git refuses to hear of a path that it ignores, even to leave it out.
             if !git.succeeds(&["check-ignore", "--quiet", "--", &path]).await {
-                add.push(format!(":(exclude,literal){path}"));
+                left_out.push(path.into_owned());
             }
         }
-        git.run(&add).await?;
+        git.stage_all(&left_out).await?;
         if ready.git_dir.join("MERGE_HEAD").exists() || !git.succeeds(&["diff", "--cached", "--quiet"]).await {
             git.with_identity().await.run(&["commit", "--quiet", "--no-verify", "--message", message]).await?;
         }
