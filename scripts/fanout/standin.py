@@ -5,6 +5,7 @@ A lead that is told `lead N` starts N agents. Each agent reads a file four times
 
 import asyncio
 import json
+import math
 import threading
 import time
 from collections import Counter
@@ -16,11 +17,11 @@ READS = 4
 
 
 class StandIn:
-    def __init__(self, latency: float = 0, reads: int = READS) -> None:
-        self.latency, self.reads = latency, reads
+    def __init__(self, latency: float = 0, reads: int = READS, limit: float = math.inf) -> None:
+        self.latency, self.reads, self.limit = latency, reads, limit
         self.calls: Counter[str] = Counter()
         self.arrivals: list[float] = []
-        self.received = 0
+        self.received = self.in_flight = self.refused = 0
         loop = asyncio.new_event_loop()
         server = loop.run_until_complete(asyncio.start_server(self.serve, "127.0.0.1", 0, backlog=4096))
         self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
@@ -51,10 +52,16 @@ class StandIn:
             while head := await reader.readuntil(b"\r\n\r\n"):
                 length = int(head.lower().partition(b"content-length:")[2].split()[0])
                 request = json.loads(await reader.readexactly(length))
+                if self.in_flight >= self.limit:
+                    self.refused += 1
+                    writer.write(b"HTTP/1.1 429 Too Many Requests\r\nretry-after: 1\r\ncontent-length: 0\r\n\r\n")
+                    continue
                 self.arrivals.append(time.monotonic())
                 self.received += length
                 message, streams = self.reply(request["messages"]), request.get("stream")
+                self.in_flight += 1
                 await asyncio.sleep(self.latency)
+                self.in_flight -= 1
                 stop = "tool_calls" if "tool_calls" in message else "stop"
                 choice = {"index": 0, "delta" if streams else "message": message, "finish_reason": stop}
                 usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
