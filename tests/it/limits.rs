@@ -238,3 +238,12 @@ fn a_lead_that_is_resumed_as_advised_is_still_checked() {
     mentions(&scene.run(&["resume", "lead", "--max-tokens", "1M"], 1).err, &["the check `false`"]);
     mentions(&scene.run(&["start", "[[lead]]"], 0).err, &["the earlier --max-tokens 1000000"]);
 }
+
+#[test]
+fn a_low_soft_limit_on_open_files_does_not_bound_the_team() {
+    let scene = Scene::new(|_| say("done"));
+    let mut limited = std::process::Command::new("bash");
+    limited.args(["-c", "ulimit -Sn 32; exec \"$0\" start --detach --agent=w{1..40}", env!("CARGO_BIN_EXE_swarm")]);
+    scene.launch_command(limited.current_dir(&scene.work).env_clear().envs(&scene.env)).finish(0);
+    assert_eq!(scene.ps().iter().filter(|row| row["pid"].is_u64()).count(), 41);
+}
