@@ -93,11 +93,9 @@ impl<H: Host> Agent<H> {
         let is_stale = history.set_up_for != Some((mode, damaged_lines)) || lacks_a_tool;
         drop(history);
         if is_stale {
-            let (delegation, background) =
-                (Delegation { is_brief: kit.assignment.is_small, ..self.delegation() }, self.background(kit));
-            let prompt = prompts::system(&self.spec, &self.setup, &kit.tools, background);
-            let tools =
-                kit.tools.iter().map(|tool| tool.spec(&delegation)).chain(kit.mcp.iter().map(|tool| tool.spec.clone()));
+            let prompt = prompts::system(&self.spec, &self.setup, kit, self.background(kit));
+            let built_in = kit.tools.iter().map(|tool| tool.spec(&self.setup.types, kit.assignment.is_small));
+            let tools = built_in.chain(kit.mcp.iter().map(|tool| tool.spec.clone()));
             self.record(Record::System { prompt, tools: tools.collect(), mode, damaged_lines })?;
         }
         if is_new_task {
@@ -149,7 +147,6 @@ impl<H: Host> Agent<H> {
     pub(super) fn delegation(&self) -> Delegation {
         // An agent that the user started has no ancestors, yet stands below the lead.
         let depth = self.spec.depth.max(self.spec.ancestors.len() as u32);
-        let (types, is_fork) = (self.setup.types.clone(), self.history.borrow().is_fork);
-        Delegation { types, at_max_depth: depth >= self.setup.max_depth, is_fork, is_brief: false }
+        Delegation { at_max_depth: depth >= self.setup.max_depth, is_fork: self.history.borrow().is_fork }
     }
 }

@@ -1,5 +1,6 @@
 //! What the runtime says to a model.
 
+use super::kit::Kit;
 use crate::protocol::{AgentSpec, Assignment, Delivery, Mode, Parcel, Permission, Role, Setup, Tool, text};
 use crate::workspace::Access;
 
@@ -15,10 +16,13 @@ pub const INTERRUPTED: &str =
 pub const LEFT_TO_PARENT: &str = "This call is handled by the agent that you were copied from.";
 
 pub const NO_SUMMARY: &str = "the conversation is too long, and the model gave no summary of it";
+pub const EMPTY_REPLY: &str = "Your reply was empty. If it held tool calls, they were not valid and nothing has run. Make the calls again, or give your answer.";
+
 pub const MAKE_THE_CALLS: &str = "You described tool calls but made none, so nothing has run. Reply with only the calls to make now, and no other text.";
 
 /// It holds nothing that differs between agents of one type, so that they share a cached prefix.
-pub fn system(agent: &AgentSpec, setup: &Setup, tools: &[Tool], background: Vec<String>) -> String {
+pub fn system(agent: &AgentSpec, setup: &Setup, kit: &Kit, background: Vec<String>) -> String {
+    let tools = &kit.tools;
     let role = match (agent.role, setup.mode) {
         _ if agent.kind == AgentSpec::DREAM => return include_str!("prompts/dream.md").trim().to_owned(),
         (Role::Lead, Mode::Coordinator) => include_str!("prompts/lead.md"),
@@ -26,9 +30,11 @@ pub fn system(agent: &AgentSpec, setup: &Setup, tools: &[Tool], background: Vec<
         (Role::Teammate, _) => include_str!("prompts/teammate.md"),
         (Role::Worker, _) => include_str!("prompts/worker.md"),
     };
-    let folder = match agent.checkout {
-        Some(_) => "Write paths relative to your working folder.".into(),
-        None => format!("The working folder is {}. Write paths relative to it.", setup.workspace.display()),
+    // A small model puts the folder before every path, and garbles it.
+    let folder = if agent.checkout.is_some() || kit.assignment.is_small {
+        "Write paths relative to your working folder.".into()
+    } else {
+        format!("The working folder is {}. Write paths relative to it.", setup.workspace.display())
     };
     let results = tools.contains(&Tool::Agent).then_some(include_str!("prompts/results.md"));
     let parts = [Some(role), results, setup.prompt.as_deref()].into_iter().flatten();

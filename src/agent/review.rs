@@ -16,20 +16,32 @@ impl<H: Host> Agent<H> {
         let unused = |id: &String| !self.history.borrow().has_taken(id);
         let object =
             |id: String, words: &str| self.record(Record::User { text: prompts::reminder(words), mail: vec![id] });
-        let task = kit.assignment.task;
-        if let Some(id) = Some(format!("{task}-calls"))
-            .filter(|id| kit.assignment.is_small && self.has_only_described_calls() && unused(id))
-        {
-            return object(id, prompts::MAKE_THE_CALLS).map(|()| false);
+        let chance =
+            |about: &str| (1..=CHANCES).map(|number| format!("{}-{about}-{number}", kit.assignment.task)).find(unused);
+        if kit.assignment.is_small {
+            if self.has_said_nothing() {
+                let id =
+                    chance("empty").ok_or_else(|| Ending::new(Reason::ModelError, "the model's replies were empty"))?;
+                return object(id, prompts::EMPTY_REPLY).map(|()| false);
+            }
+            if let Some(id) = chance("calls").filter(|_| self.has_only_described_calls()) {
+                return object(id, prompts::MAKE_THE_CALLS).map(|()| false);
+            }
         }
         let Some(objection) = self.objection(kit).await? else { return Ok(true) };
-        match (1..=CHANCES).map(|number| format!("{task}-check-{number}")).find(unused) {
+        match chance("check") {
             Some(id) => {
                 object(id, &format!("You are not done: {}\nMend that, then reply again.", text::xml(&objection)))
                     .map(|()| false)
             }
             None => Err(Ending::new(Reason::CheckFailed, text::keep_ends(&objection, 1000, "see its transcript"))),
         }
+    }
+
+    /// Ollama drops a call that it cannot parse, and reports a whole reply with nothing in it.
+    fn has_said_nothing(&self) -> bool {
+        let history = self.history.borrow();
+        history.briefed && history.said.is_empty()
     }
 
     /// Small local models often write out their calls in the middle of a plan, and stop there.

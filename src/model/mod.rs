@@ -68,7 +68,7 @@ impl Draft {
         let offered_tools = conversation.tools.iter().map(|tool| tool.name.clone()).collect();
         // Writing strings and JSON values to memory cannot fail.
         let json = Bytes::from(body.unwrap_or_else(|_| b"{}".into()));
-        Self { size: json.len() as u64 + 80, json, offered_tools }
+        Self { size: json.len() as u64 + 100, json, offered_tools }
     }
 
     /// Stands for a request that a node holds, and is never sent itself.
@@ -90,7 +90,7 @@ impl Draft {
             Api::Anthropic | Api::Script => format!(r#""max_tokens":{cap}"#),
             Api::OpenaiChat => format!(r#""{}":{cap}"#, chat::cap_field(target)),
             Api::OpenaiResponses => format!(r#""max_output_tokens":{cap}"#),
-            Api::Ollama => format!(r#""options":{{"num_ctx":{},"num_predict":{cap}}}"#, target.context_window),
+            Api::Ollama => format!(r#""options":{}"#, ollama::options(target, cap)),
         };
         [&self.json[..self.json.len() - 1], b",", field.as_bytes(), b"}"].concat()
     }

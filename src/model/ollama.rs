@@ -31,6 +31,15 @@ pub fn request(target: &Target, conversation: &Conversation) -> Value {
     body
 }
 
+pub fn options(target: &Target, cap: u64) -> Value {
+    let mut options = json!({"num_ctx": target.context_window, "num_predict": cap});
+    // The default penalty steers it away from the names of tools and files, which a call must repeat.
+    if target.is_small() {
+        options["repeat_penalty"] = 1.into();
+    }
+    options
+}
+
 #[derive(Default)]
 pub struct Stream {
     content: String,

@@ -7,12 +7,8 @@ use crate::protocol::{Address, AgentSpec, Isolation, Name, Request, Response, Sp
 /// What an agent may start, going by its own files. The coordinator checks the same from its state.
 #[derive(Clone, Default)]
 pub struct Delegation {
-    /// The types, as a model is told of them.
-    pub types: String,
     pub at_max_depth: bool,
     pub is_fork: bool,
-    /// A small model fills in every field that it is shown, so it is shown few.
-    pub is_brief: bool,
 }
 
 #[derive(Deserialize)]
@@ -30,7 +26,7 @@ pub struct Input {
     check: Option<String>,
 }
 
-pub fn spec(delegation: &Delegation) -> (String, Value) {
+pub fn spec(types: Option<&str>) -> (String, Value) {
     let fields = [
         ("prompt", "string", "What to do, with which file, and what to report. The agent sees nothing else"),
         ("description", "string", "The task in a few words"),
@@ -43,10 +39,8 @@ pub fn spec(delegation: &Delegation) -> (String, Value) {
         ("check?", "string", "A shell command, such as the tests, that must pass after its edits"),
         ("budget_tokens?", "integer", "Leave out, unless the user set a budget"),
     ];
-    if delegation.is_brief {
-        return ("Give one task to a new agent and get its result.".into(), input::schema(&fields[..2]));
-    }
-    (format!("Give one task to a new agent and get its result. Types:{}", delegation.types), input::schema(&fields))
+    let types = types.map(|types| format!(" Types:{types}")).unwrap_or_default();
+    (format!("Give one task to a new agent and get its result.{types}"), input::schema(&fields))
 }
 
 pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome<Output> {

@@ -11,7 +11,7 @@ pub struct Input {
 }
 
 pub fn spec() -> (String, Value) {
-    let fields = [("pattern", "string", "Such as src/**/*.rs"), ("path?", "string", "The folder to search")];
+    let fields = [("pattern", "string", "Such as **/* for every file"), ("path?", "string", "The folder to search")];
     ("List the files whose paths match a pattern.".into(), input::schema(&fields))
 }
 

@@ -22,6 +22,11 @@ pub fn schema(fields: &[(&str, &str, &str)]) -> Value {
     json!({"type": "object", "properties": properties, "required": required})
 }
 
+pub fn first_field_of(schema: &Value) -> Value {
+    let name = schema["required"][0].as_str().unwrap_or_default();
+    json!({"type": "object", "properties": {name: schema["properties"][name]}, "required": [name]})
+}
+
 pub struct Given<'a> {
     tool: Tool,
     input: &'a Value,
@@ -56,7 +61,7 @@ impl<'a> Given<'a> {
     }
 
     fn schema(&self) -> Value {
-        json!(self.tool.spec(&Default::default()).schema)
+        json!(self.tool.spec("", false).schema)
     }
 
     fn complain(&self, why: &str) -> String {

@@ -88,8 +88,9 @@ impl From<String> for Output {
 pub type Outcome<T = String> = Result<T, String>;
 
 impl Tool {
-    pub fn spec(self, delegation: &Delegation) -> ToolSpec {
-        let (description, schema) = match self {
+    /// `types` lists the types of agent. A small model fills in every field that it is shown, so it is shown few.
+    pub fn spec(self, types: &str, is_small: bool) -> ToolSpec {
+        let (description, mut schema) = match self {
             Self::Read => read::spec(),
             Self::Write => write::spec(),
             Self::Edit => edit::spec(),
@@ -98,7 +99,7 @@ impl Tool {
             Self::Bash => bash::spec(),
             Self::KillShell => task_stop::shell_spec(),
             Self::WebFetch => web_fetch::spec(),
-            Self::Agent => agent::spec(delegation),
+            Self::Agent => agent::spec((!is_small).then_some(types)),
             Self::SendMessage => send_message::spec(),
             Self::TaskStop => task_stop::spec(),
             Self::TaskOutput => task_output::spec(),
@@ -106,6 +107,9 @@ impl Tool {
             Self::SubscribePr => subscribe::spec(),
             Self::TaskCreate | Self::TaskList | Self::TaskClaim | Self::TaskUpdate => board::spec(self),
         };
+        if is_small && matches!(self, Self::Read | Self::Glob | Self::Grep | Self::Agent) {
+            schema = input::first_field_of(&schema);
+        }
         ToolSpec { name: self.name().into(), description, schema: schema.into() }
     }
 

@@ -68,6 +68,32 @@ fn without_a_model_it_takes_the_provider_with_a_key_and_then_ollama() {
     assert_eq!(scene.ok(&["start", "hi"]), "/v1/chat/completions");
 }
 
+fn small_model(replies: &'static [&str]) -> Scene {
+    let mut scene = Scene::new(|call| {
+        let turn = call.body["messages"].as_array().unwrap().iter().filter(|said| said["role"] == "assistant").count();
+        raw(&[json!({"message": {"content": replies[turn]}, "done": true})], |json| format!("{json}\n"))
+    });
+    scene.env.insert("SWARM_MODEL".into(), "ollama/small".into());
+    scene
+}
+
+#[test]
+fn a_small_model_is_shown_little_and_asked_again_for_a_call_that_came_to_nothing() {
+    let call = r#"{"name": "Read", "arguments": {"file_path": "notes.txt"}}"#;
+    let scene = small_model(Vec::leak(vec!["", format!("I will use {call}").leak(), call, "quince"]));
+    assert_eq!(scene.ok(&["start", "--mode", "recursive", "go"]), "quince");
+    let request = scene.service.last().body;
+    mentions(&request["messages"].to_string(), &["was empty", "made none", "the word is quince"]);
+    assert_eq!(request["tools"][0]["function"]["parameters"]["properties"], json!({"file_path": {"type": "string"}}));
+    assert_eq!(request["options"]["repeat_penalty"], 1);
+}
+
+#[test]
+fn a_small_model_that_says_nothing_has_not_completed() {
+    let ran = small_model(&["", "", ""]).run(&["start", "--json", "go"], 1);
+    mentions(&(ran.out + &ran.err), &["model_error", "replies were empty"]);
+}
+
 #[test]
 fn a_repository_names_no_provider_until_it_is_trusted_as_it_stands() {
     let (scene, elsewhere) = (Scene::new(|_| say("at home")), Service::start(|_| say("elsewhere")));
