@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -72,16 +73,10 @@ impl Log {
 }
 
 fn open_to_append(path: &Path) -> Result<File> {
-    // Otherwise each look at what was just appended is a write to the inode as well.
-    let mut options = OpenOptions::new();
-    options
-        .read(true)
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .custom_flags(nix::libc::O_NOATIME)
-        .open(path)
-        .doing("open", path)
+    let file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path).doing("open", path)?;
+    // Saves a write to the inode at each look at what was just appended. Only the file's owner may ask for it.
+    let _ = fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND | OFlag::O_NOATIME));
+    Ok(file)
 }
 
 /// Completes a last line that lacks only its newline, and removes one that is torn.
