@@ -29,11 +29,18 @@ impl<H: Host> Agent<H> {
         let room = (room_for_one_turn(&kit.assignment) / calls.len()).clamp(200, MAX_OUTPUT);
         let is_alone = calls.len() == 1;
         let mut lanes: IndexMap<Lane, Vec<(usize, OpenCall)>> = IndexMap::new();
-        for (index, open) in calls.into_iter().enumerate().filter(|(_, open)| open.result.is_none()) {
+        for (index, open) in calls
+            .into_iter()
+            .enumerate()
+            .filter(|(_, open)| open.result.is_none())
+        {
             let file = Tool::named(&open.call.name)
                 .filter(|_| !is_alone)
                 .and_then(|tool| tool.file_of(&open.call, kit.access.folder()));
-            lanes.entry(file.map_or(Lane::Own(index), Lane::File)).or_default().push((index, open));
+            lanes
+                .entry(file.map_or(Lane::Own(index), Lane::File))
+                .or_default()
+                .push((index, open));
         }
         let run_lane = async |lane: Vec<(usize, OpenCall)>| {
             for (index, OpenCall { call, started, .. }) in lane {
@@ -44,14 +51,27 @@ impl<H: Host> Agent<H> {
                 };
                 let is_error = outcome.is_err();
                 let Output { text, mail } = outcome.unwrap_or_else(Output::from);
-                self.record(Record::ToolResult { id: call.id, text, is_error, mail })?;
+                self.record(Record::ToolResult {
+                    id: call.id,
+                    text,
+                    is_error,
+                    mail,
+                })?;
             }
             Ok(())
         };
-        try_join_all(lanes.into_values().map(run_lane)).await.map(drop)
+        try_join_all(lanes.into_values().map(run_lane))
+            .await
+            .map(drop)
     }
 
-    async fn run_call(&self, kit: &Kit, index: usize, call: &ToolCall, room: usize) -> Result<Outcome<Output>, Ending> {
+    async fn run_call(
+        &self,
+        kit: &Kit,
+        index: usize,
+        call: &ToolCall,
+        room: usize,
+    ) -> Result<Outcome<Output>, Ending> {
         let position = self.history.borrow().calls_position;
         let key = format!("{}-{position}-{index}", kit.assignment.task);
         let callee = match self.clear(kit, call, &key).await {
@@ -63,40 +83,80 @@ impl<H: Host> Agent<H> {
             Callee::Mcp(tool) => tool.read_only,
         };
         if !is_repeatable {
-            self.record(Record::ToolStarted { id: call.id.clone() })?;
+            self.record(Record::ToolStarted {
+                id: call.id.clone(),
+            })?;
             super::make_durable(&self.spec, &self.host).await;
         }
-        let place = Place { access: kit.access.clone(), spill: kit.access.team.log(&format!("{key}.out")), room };
-        let (team, setup, shell, delegation) = (&self.host, &self.setup, &self.shell, &self.delegation());
-        let context = Context { team, setup, shell, delegation, place, key, position };
+        let place = Place {
+            access: kit.access.clone(),
+            spill: kit.access.team.log(&format!("{key}.out")),
+            room,
+        };
+        let (team, setup, shell, delegation) =
+            (&self.host, &self.setup, &self.shell, &self.delegation());
+        let context = Context {
+            team,
+            setup,
+            shell,
+            delegation,
+            place,
+            key,
+            position,
+        };
         // Boxed, so that calls that wait in a lane do not each carry a tool's state.
         Ok(match callee {
             Callee::BuiltIn(tool) => Box::pin(tool.run(&call.input, context)).await,
-            Callee::Mcp(tool) => {
-                Box::pin(mcp::run(tool.spec.name.clone(), call.input.clone(), &context)).await.map(Output::from)
-            }
+            Callee::Mcp(tool) => Box::pin(mcp::run(
+                tool.spec.name.clone(),
+                call.input.clone(),
+                &context,
+            ))
+            .await
+            .map(Output::from),
         })
     }
 
     /// A tool must have been offered and be allowed now, and the call must pass the rules and, if need be, the user.
     async fn clear<'a>(&self, kit: &'a Kit, call: &ToolCall, key: &str) -> Outcome<Callee<'a>> {
         let was_offered = |name: &str| self.history.borrow().was_offered(name);
-        let built_in = Tool::named(&call.name).filter(|tool| kit.tools.contains(tool) && was_offered(tool.name()));
-        let of_server = kit.mcp.iter().find(|tool| tool.spec.name == call.name && was_offered(&call.name));
+        let built_in = Tool::named(&call.name)
+            .filter(|tool| kit.tools.contains(tool) && was_offered(tool.name()));
+        let of_server = kit
+            .mcp
+            .iter()
+            .find(|tool| tool.spec.name == call.name && was_offered(&call.name));
         let (callee, question) = match (built_in, of_server) {
             (Some(tool), _) => {
-                rules::vet(tool, &call.input, &kit.access.policy, self.spec.profile.tools.as_deref())?;
-                rules::vet_path(tool, &call.input, &kit.access, self.spec.profile.tools.as_deref())?;
-                (Callee::BuiltIn(tool), rules::question(tool.name(), &call.input, &kit.access.policy, false))
+                rules::vet(
+                    tool,
+                    &call.input,
+                    &kit.access.policy,
+                    self.spec.profile.tools.as_deref(),
+                )?;
+                rules::vet_path(
+                    tool,
+                    &call.input,
+                    &kit.access,
+                    self.spec.profile.tools.as_deref(),
+                )?;
+                (
+                    Callee::BuiltIn(tool),
+                    rules::question(tool.name(), &call.input, &kit.access.policy, false),
+                )
             }
-            (_, Some(tool)) => {
-                (Callee::Mcp(tool), rules::question(&call.name, &call.input, &kit.access.policy, !tool.read_only))
-            }
+            (_, Some(tool)) => (
+                Callee::Mcp(tool),
+                rules::question(&call.name, &call.input, &kit.access.policy, !tool.read_only),
+            ),
             _ => return Err(no_such_tool(&call.name, kit)),
         };
         if let Some(what) = question {
             self.host
-                .ask(Request::Permit { id: key.to_owned(), what })
+                .ask(Request::Permit {
+                    id: key.to_owned(),
+                    what,
+                })
                 .await
                 .map_err(|refusal| format!("Not run: {refusal}."))?;
         }
@@ -107,11 +167,19 @@ impl<H: Host> Agent<H> {
 fn no_such_tool(name: &str, kit: &Kit) -> String {
     let advice = match Tool::named(name) {
         Some(Tool::Agent) => " You cannot start agents from here: do the work yourself.",
-        Some(Tool::WebFetch) if !kit.access.policy.allow_network => " It comes with --allow-network.",
-        _ if kit.tools.contains(&Tool::Agent) && !kit.tools.contains(&Tool::Read) => " Have an agent do it.",
+        Some(Tool::WebFetch) if !kit.access.policy.allow_network => {
+            " It comes with --allow-network."
+        }
+        _ if kit.tools.contains(&Tool::Agent) && !kit.tools.contains(&Tool::Read) => {
+            " Have an agent do it."
+        }
         _ => "",
     };
-    let names = kit.tools.iter().map(|tool| tool.name()).chain(kit.mcp.iter().map(|tool| &*tool.spec.name));
+    let names = kit
+        .tools
+        .iter()
+        .map(|tool| tool.name())
+        .chain(kit.mcp.iter().map(|tool| &*tool.spec.name));
     format!(
         "You have no tool named {}. Yours are: {}.{advice}",
         text::preview(name, 80),

@@ -3,17 +3,29 @@
 use super::history::{Compaction, size_of};
 use super::kit::Kit;
 use super::{Agent, History, Host, prompts};
-use crate::protocol::{Assignment, Block, Conversation, Ending, Reason, Record, Request, Response, Turn, text};
+use crate::protocol::{
+    Assignment, Block, Conversation, Ending, Reason, Record, Request, Response, Turn, text,
+};
 
 /// Compactions in a row, each to half the size of the last, before an overflow is final.
 const MOST_ATTEMPTS: u32 = 4;
 
 impl<H: Host> Agent<H> {
     /// Begins a compaction if one is due, and says whether it did. `overflow` is the service's complaint.
-    pub(super) fn make_room(&self, assignment: &Assignment, overflow: Option<String>) -> Result<bool, Ending> {
-        let plan = plan(&self.history.borrow(), assignment.context_window, overflow.is_some());
+    pub(super) fn make_room(
+        &self,
+        assignment: &Assignment,
+        overflow: Option<String>,
+    ) -> Result<bool, Ending> {
+        let plan = plan(
+            &self.history.borrow(),
+            assignment.context_window,
+            overflow.is_some(),
+        );
         match (plan, overflow) {
-            (Some(Compaction { keep, room }), _) => self.record(Record::Summarising { keep, room }).map(|()| true),
+            (Some(Compaction { keep, room }), _) => self
+                .record(Record::Summarising { keep, room })
+                .map(|()| true),
             (None, Some(message)) => Err(Ending::new(Reason::ModelError, message)),
             (None, None) => Ok(false),
         }
@@ -22,23 +34,34 @@ impl<H: Host> Agent<H> {
     /// What must not be lost is restated here, not left to the summary.
     pub(super) async fn compact(&self, kit: &Kit, summary: &str) -> Result<(), Ending> {
         let children = match self.ask(Request::Children).await? {
-            Response::Text(children) if !children.is_empty() => format!("\nStill at work for you: {children}."),
+            Response::Text(children) if !children.is_empty() => {
+                format!("\nStill at work for you: {children}.")
+            }
             _ => String::new(),
         };
         let history = self.history.borrow();
         let room = history.compaction.map_or(0, |plan| plan.room) / 4;
-        let fitted = |words: &str, room| text::keep_ends(words, room, "it is in your transcript").into_owned();
+        let fitted = |words: &str, room| {
+            text::keep_ends(words, room, "it is in your transcript").into_owned()
+        };
         let mut parts = self.briefing(kit);
-        let briefs =
-            history.briefs.iter().map(|brief| parts.iter().fold(brief.clone(), |brief, part| brief.replace(part, "")));
-        let briefs: Vec<_> = briefs.map(|brief| fitted(brief.trim(), room / history.briefs.len())).collect();
+        let briefs = history.briefs.iter().map(|brief| {
+            parts
+                .iter()
+                .fold(brief.clone(), |brief, part| brief.replace(part, ""))
+        });
+        let briefs: Vec<_> = briefs
+            .map(|brief| fitted(brief.trim(), room / history.briefs.len()))
+            .collect();
         parts.extend(briefs);
         parts.push(prompts::reminder(&format!(
             "Above is what you were asked. Your earlier turns are replaced by these notes:\n{}{children}\nGo on from there.",
             text::xml(&fitted(summary, room))
         )));
         drop(history);
-        self.record(Record::Compacted { text: parts.join("\n\n") })
+        self.record(Record::Compacted {
+            text: parts.join("\n\n"),
+        })
     }
 }
 
@@ -46,15 +69,29 @@ fn plan(history: &History, context_window: u64, has_overflowed: bool) -> Option<
     let turns = &history.conversation.turns;
     // Where the latest turn is most of the conversation, a summary would only take the place of what the model has yet to see.
     let is_mostly_old = || {
-        let latest = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant { .. })).unwrap_or(0);
-        turns[..latest].iter().map(size_of).sum::<usize>() * 4 > turns[latest..].iter().map(size_of).sum()
+        let latest = turns
+            .iter()
+            .rposition(|turn| matches!(turn, Turn::Assistant { .. }))
+            .unwrap_or(0);
+        turns[..latest].iter().map(size_of).sum::<usize>() * 4
+            > turns[latest..].iter().map(size_of).sum()
     };
-    let is_near_the_limit = history.attempts == 0 && history.tokens() > context_window * 3 / 4 && is_mostly_old();
-    let has_history = || history.attempts > 0 || turns.iter().any(|turn| matches!(turn, Turn::Assistant { .. }));
-    if !(has_overflowed || is_near_the_limit) || history.attempts >= MOST_ATTEMPTS || !has_history() {
+    let is_near_the_limit =
+        history.attempts == 0 && history.tokens() > context_window * 3 / 4 && is_mostly_old();
+    let has_history = || {
+        history.attempts > 0
+            || turns
+                .iter()
+                .any(|turn| matches!(turn, Turn::Assistant { .. }))
+    };
+    if !(has_overflowed || is_near_the_limit) || history.attempts >= MOST_ATTEMPTS || !has_history()
+    {
         return None;
     }
-    let (size, believed) = (turns.iter().map(size_of).sum::<usize>(), context_window as usize * 2);
+    let (size, believed) = (
+        turns.iter().map(size_of).sum::<usize>(),
+        context_window as usize * 2,
+    );
     let room = match history.compaction {
         Some(too_large) => too_large.room.min(size) / 2,
         // The context is smaller than was believed.
@@ -67,8 +104,10 @@ fn plan(history: &History, context_window: u64, has_overflowed: bool) -> Option<
         kept += size_of(turn);
         kept <= room / 2 && kept <= size / 2
     });
-    let keep =
-        recent.filter(|(_, turn)| matches!(turn, Turn::Assistant { .. })).last().map_or(0, |(index, _)| index + 1);
+    let keep = recent
+        .filter(|(_, turn)| matches!(turn, Turn::Assistant { .. }))
+        .last()
+        .map_or(0, |(index, _)| index + 1);
     Some(Compaction { keep, room })
 }
 
@@ -77,19 +116,31 @@ pub fn request(conversation: &Conversation, Compaction { keep, room }: Compactio
     let older = &conversation.turns[..conversation.turns.len().saturating_sub(keep)];
     let entries = older.iter().flat_map(|turn| match turn {
         Turn::User(words) => vec![format!("[told] {words}")],
-        Turn::Results(results) => {
-            results.iter().map(|result| format!("[tool result] {}", result.flagged_text())).collect()
-        }
+        Turn::Results(results) => results
+            .iter()
+            .map(|result| format!("[tool result] {}", result.flagged_text()))
+            .collect(),
         Turn::Assistant { blocks, .. } => {
-            let calls = Block::calls_of(blocks).map(|call| format!("\n{} {}", call.name, call.input));
-            vec![format!("[agent] {}{}", Block::text_of(blocks), calls.collect::<String>())]
+            let calls =
+                Block::calls_of(blocks).map(|call| format!("\n{} {}", call.name, call.input));
+            vec![format!(
+                "[agent] {}{}",
+                Block::text_of(blocks),
+                calls.collect::<String>()
+            )]
         }
     });
     let entries: Vec<String> = entries.collect();
     let share = prompts::fair_share(entries.iter().map(String::len).collect(), room);
-    let digest: Vec<_> = entries.iter().map(|entry| text::keep_ends(entry, share, "shortened")).collect();
+    let digest: Vec<_> = entries
+        .iter()
+        .map(|entry| text::keep_ends(entry, share, "shortened"))
+        .collect();
     let digest = text::keep_ends(&digest.join("\n\n"), room + room / 4, "shortened").into_owned();
-    let ask = format!("<transcript>\n{digest}\n</transcript>\n\n{}", include_str!("prompts/summary.md").trim());
+    let ask = format!(
+        "<transcript>\n{digest}\n</transcript>\n\n{}",
+        include_str!("prompts/summary.md").trim()
+    );
     Conversation {
         system: "You summarize the work of agents.".into(),
         tools: Vec::new(),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::prompts;
 use crate::protocol::{
-    Block, Conversation, Ending, Mode, Reason, Record, Reply, Stop, TaskId, ToolCall, ToolResult, Turn,
+    Block, Conversation, Ending, Mode, Reason, Record, Reply, Stop, TaskId, ToolCall, ToolResult,
+    Turn,
 };
 
 const BRIEFS_KEPT: usize = 4;
@@ -73,8 +74,14 @@ impl History {
         if let Some(plan) = self.compaction {
             return match &self.summary {
                 None => Step::Summarise(plan),
-                Some(Reply { stop: Stop::OutOfBudget, .. }) => give_up(Reason::BudgetExceeded, "the budget ran out"),
-                Some(Reply { stop: Stop::Refused(_), .. }) => Step::Compact(String::new()),
+                Some(Reply {
+                    stop: Stop::OutOfBudget,
+                    ..
+                }) => give_up(Reason::BudgetExceeded, "the budget ran out"),
+                Some(Reply {
+                    stop: Stop::Refused(_),
+                    ..
+                }) => Step::Compact(String::new()),
                 Some(reply) => Step::Compact(Block::text_of(&reply.blocks)),
             };
         }
@@ -82,9 +89,18 @@ impl History {
             _ if !self.calls.is_empty() => Step::RunTools,
             None | Some(Stop::Paused) if self.briefed => Step::AskModel,
             None | Some(Stop::Paused | Stop::Done) => Step::Rest,
-            Some(Stop::OutOfBudget) => give_up(Reason::BudgetExceeded, "the budget ran out in the middle of a reply"),
-            Some(Stop::Truncated) => give_up(Reason::ModelError, "the model's reply was cut off at its output limit"),
-            Some(Stop::Refused(word)) => give_up(Reason::ModelError, &format!("the model gave no answer ({word})")),
+            Some(Stop::OutOfBudget) => give_up(
+                Reason::BudgetExceeded,
+                "the budget ran out in the middle of a reply",
+            ),
+            Some(Stop::Truncated) => give_up(
+                Reason::ModelError,
+                "the model's reply was cut off at its output limit",
+            ),
+            Some(Stop::Refused(word)) => give_up(
+                Reason::ModelError,
+                &format!("the model gave no answer ({word})"),
+            ),
         }
     }
 
@@ -94,11 +110,16 @@ impl History {
     }
 
     pub fn was_prompted_for(&self, task: TaskId) -> bool {
-        self.taken.iter().any(|id| id.starts_with(&format!("{task}-p")))
+        self.taken
+            .iter()
+            .any(|id| id.starts_with(&format!("{task}-p")))
     }
 
     pub fn was_offered(&self, tool: &str) -> bool {
-        self.conversation.tools.iter().any(|offered| offered.name == tool)
+        self.conversation
+            .tools
+            .iter()
+            .any(|offered| offered.name == tool)
     }
 
     pub fn has_taken(&self, id: &str) -> bool {
@@ -109,9 +130,13 @@ impl History {
     pub fn with_sound_ids(&self, mut reply: Reply) -> Reply {
         let mut fresh = HashSet::new();
         for (index, block) in reply.blocks.iter_mut().enumerate() {
-            let Block::Call(ToolCall { id, .. }) = block else { continue };
-            let is_plain =
-                !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+            let Block::Call(ToolCall { id, .. }) = block else {
+                continue;
+            };
+            let is_plain = !id.is_empty()
+                && id
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
             if !is_plain || self.call_ids.contains(id) || !fresh.insert(id.clone()) {
                 *id = format!("call_{}_{index}", self.position);
             }
@@ -128,11 +153,19 @@ impl History {
     pub fn apply(&mut self, record: Record) {
         self.position += 1;
         self.taken.extend(record.mail().iter().cloned());
-        if !matches!(record, Record::ToolStarted { .. } | Record::ToolResult { .. } | Record::System { .. }) {
+        if !matches!(
+            record,
+            Record::ToolStarted { .. } | Record::ToolResult { .. } | Record::System { .. }
+        ) {
             self.close_calls(prompts::INTERRUPTED, true);
         }
         match record {
-            Record::System { prompt, tools, mode, damaged_lines } => {
+            Record::System {
+                prompt,
+                tools,
+                mode,
+                damaged_lines,
+            } => {
                 let conversation = Arc::make_mut(&mut self.conversation);
                 conversation.forget_native();
                 (conversation.system, conversation.tools) = (prompt, tools);
@@ -141,18 +174,28 @@ impl History {
             Record::Inherited { conversation, mode } => {
                 for turn in &conversation.turns {
                     if let Turn::Assistant { blocks, .. } = turn {
-                        self.call_ids.extend(Block::calls_of(blocks).map(|call| call.id.clone()));
+                        self.call_ids
+                            .extend(Block::calls_of(blocks).map(|call| call.id.clone()));
                     }
                 }
-                (self.conversation, self.set_up_for) =
-                    (Arc::new(Conversation { edition: 1, ..conversation }), Some((mode, 0)));
+                (self.conversation, self.set_up_for) = (
+                    Arc::new(Conversation {
+                        edition: 1,
+                        ..conversation
+                    }),
+                    Some((mode, 0)),
+                );
             }
             Record::Task { id } => {
-                (self.task, self.briefed, self.said, self.stop) = (Some(id), false, String::new(), None);
+                (self.task, self.briefed, self.said, self.stop) =
+                    (Some(id), false, String::new(), None);
                 (self.compaction, self.summary, self.attempts) = (None, None, 0);
             }
             Record::User { text, mail } => {
-                let is_prompt = |id: &String| self.task.is_some_and(|task| id.starts_with(&format!("{task}-p")));
+                let is_prompt = |id: &String| {
+                    self.task
+                        .is_some_and(|task| id.starts_with(&format!("{task}-p")))
+                };
                 if !self.briefed || mail.iter().any(is_prompt) {
                     self.briefs.push(text.clone());
                 }
@@ -171,8 +214,13 @@ impl History {
             }
             Record::Compacted { text } => self.compact(text),
             Record::Cursor { .. } | Record::Output { .. } => {}
-            Record::ToolStarted { id } => self.open_call(&id).into_iter().for_each(|open| open.started = true),
-            Record::ToolResult { id, text, is_error, .. } => {
+            Record::ToolStarted { id } => self
+                .open_call(&id)
+                .into_iter()
+                .for_each(|open| open.started = true),
+            Record::ToolResult {
+                id, text, is_error, ..
+            } => {
                 if let Some(open) = self.open_call(&id) {
                     open.result = Some(ToolResult { id, text, is_error });
                 }
@@ -184,31 +232,58 @@ impl History {
     }
 
     fn compact(&mut self, text: String) {
-        let (keep, conversation) =
-            (self.compaction.take().map_or(0, |plan| plan.keep), Arc::make_mut(&mut self.conversation));
+        let (keep, conversation) = (
+            self.compaction.take().map_or(0, |plan| plan.keep),
+            Arc::make_mut(&mut self.conversation),
+        );
         let turns = &conversation.turns;
         // It is a reply unless a line of the transcript was damaged.
         let is_reply = |index: &usize| matches!(turns[*index], Turn::Assistant { .. });
         // Mail that the model has not seen stays too, unless that was tried and did not fit.
-        let unseen = turns.iter().rev().take_while(|turn| self.attempts == 1 && matches!(turn, Turn::User(_))).count();
-        let first_kept = (turns.len().saturating_sub(keep)..turns.len()).find(is_reply).unwrap_or(turns.len() - unseen);
+        let unseen = turns
+            .iter()
+            .rev()
+            .take_while(|turn| self.attempts == 1 && matches!(turn, Turn::User(_)))
+            .count();
+        let first_kept = (turns.len().saturating_sub(keep)..turns.len())
+            .find(is_reply)
+            .unwrap_or(turns.len() - unseen);
         conversation.turns.splice(..first_kept, [Turn::User(text)]);
         conversation.forget_native();
-        (self.summary, self.stop, self.measured) = (None, None, (0, conversation.turns.iter().map(size_of).sum()));
+        (self.summary, self.stop, self.measured) = (
+            None,
+            None,
+            (0, conversation.turns.iter().map(size_of).sum()),
+        );
     }
 
-    fn hear(&mut self, Reply { model, blocks, stop, usage }: Reply) {
+    fn hear(
+        &mut self,
+        Reply {
+            model,
+            blocks,
+            stop,
+            usage,
+        }: Reply,
+    ) {
         if self.conversation.turns.is_empty() {
-            self.push(Turn::User("(The start of this conversation was lost.)".into()));
+            self.push(Turn::User(
+                "(The start of this conversation was lost.)".into(),
+            ));
         }
         let said = Block::text_of(&blocks);
         if !said.is_empty() {
             self.said = said;
         }
         self.calls = Block::calls_of(&blocks)
-            .map(|call| OpenCall { call: call.clone(), started: false, result: None })
+            .map(|call| OpenCall {
+                call: call.clone(),
+                started: false,
+                result: None,
+            })
             .collect();
-        self.call_ids.extend(self.calls.iter().map(|open| open.call.id.clone()));
+        self.call_ids
+            .extend(self.calls.iter().map(|open| open.call.id.clone()));
         (self.calls_position, self.briefed, self.stop) = (self.position, true, Some(stop));
         self.push(Turn::Assistant { model, blocks });
         (self.measured, self.attempts) = ((usage.total(), 0), 0);
@@ -224,9 +299,16 @@ impl History {
             return;
         }
         let result = |open: OpenCall| {
-            open.result.unwrap_or_else(|| ToolResult { id: open.call.id, text: for_the_missing.into(), is_error })
+            open.result.unwrap_or_else(|| ToolResult {
+                id: open.call.id,
+                text: for_the_missing.into(),
+                is_error,
+            })
         };
-        let results = std::mem::take(&mut self.calls).into_iter().map(result).collect();
+        let results = std::mem::take(&mut self.calls)
+            .into_iter()
+            .map(result)
+            .collect();
         self.push(Turn::Results(results));
         self.stop = None;
     }
@@ -243,7 +325,9 @@ pub fn size_of(turn: &Turn) -> usize {
         Turn::Results(results) => results.iter().map(|result| result.text.len()).sum(),
         Turn::Assistant { blocks, .. } => {
             Block::text_of(blocks).len()
-                + Block::calls_of(blocks).map(|call| call.input.to_string().len()).sum::<usize>()
+                + Block::calls_of(blocks)
+                    .map(|call| call.input.to_string().len())
+                    .sum::<usize>()
         }
     }
 }

@@ -20,7 +20,8 @@ pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 
 use crate::protocol::{
-    AgentSpec, Assignment, Conversation, Delivery, Ending, Parcel, Reason, Record, Refusal, Request, Response, Setup,
+    AgentSpec, Assignment, Conversation, Delivery, Ending, Parcel, Reason, Record, Refusal,
+    Request, Response, Setup,
 };
 use crate::tools::Team;
 use crate::workspace::Shell;
@@ -51,7 +52,14 @@ pub struct Agent<H> {
 
 impl<H: Host> Agent<H> {
     pub fn new(host: H, setup: Setup, spec: AgentSpec, shell: Shell, history: History) -> Self {
-        Self { host, setup, spec, shell, history: RefCell::new(history), notices: Vec::new() }
+        Self {
+            host,
+            setup,
+            spec,
+            shell,
+            history: RefCell::new(history),
+            notices: Vec::new(),
+        }
     }
 
     /// Works on a task until it ends, and reports how.
@@ -59,14 +67,21 @@ impl<H: Host> Agent<H> {
         loop {
             let outcome = self.run(assignment, damaged_lines).await;
             self.shell.end_all().await;
-            let verdict = self.host.ask(outcome.map_or_else(Request::Fail, Request::Complete)).await;
+            let verdict = self
+                .host
+                .ask(outcome.map_or_else(Request::Fail, Request::Complete))
+                .await;
             if !matches!(verdict, Ok(Response::MoreMail)) {
                 return self.notices.clear();
             }
         }
     }
 
-    async fn run(&mut self, assignment: &Assignment, damaged_lines: usize) -> Result<String, Ending> {
+    async fn run(
+        &mut self,
+        assignment: &Assignment,
+        damaged_lines: usize,
+    ) -> Result<String, Ending> {
         let kit = &self.equip(assignment).await?;
         self.begin(kit, damaged_lines)?;
         loop {
@@ -88,13 +103,13 @@ impl<H: Host> Agent<H> {
                     let digest = compaction::request(&self.history.borrow().conversation, plan);
                     self.ask_model(assignment, digest.into()).await?;
                 }
-                Step::Compact(summary) if summary.is_empty() => {
-                    self.make_room(assignment, Some(prompts::NO_SUMMARY.into())).map(drop)?
-                }
+                Step::Compact(summary) if summary.is_empty() => self
+                    .make_room(assignment, Some(prompts::NO_SUMMARY.into()))
+                    .map(drop)?,
                 Step::Compact(summary) => self.compact(kit, &summary).await?,
                 Step::Rest => {
-                    let is_done =
-                        !self.take_mail(kit, false)? && matches!(self.ask(Request::Rest).await?, Response::Done);
+                    let is_done = !self.take_mail(kit, false)?
+                        && matches!(self.ask(Request::Rest).await?, Response::Done);
                     if is_done && Box::pin(self.review(kit)).await? {
                         return self.hand_in(kit);
                     }
@@ -111,20 +126,37 @@ impl<H: Host> Agent<H> {
         let ids: Vec<String> = mail.iter().map(|delivery| delivery.id.clone()).collect();
         self.notices.extend(notices);
         let history = self.history.get_mut();
-        let mut new: Vec<_> = mail.into_iter().filter(|delivery| !history.has_taken(&delivery.id)).collect();
+        let mut new: Vec<_> = mail
+            .into_iter()
+            .filter(|delivery| !history.has_taken(&delivery.id))
+            .collect();
         if calling_anyway || !new.is_empty() {
-            new.extend(self.notices.drain(..).filter(|notice| !history.has_taken(&notice.id)));
+            new.extend(
+                self.notices
+                    .drain(..)
+                    .filter(|notice| !history.has_taken(&notice.id)),
+            );
         }
         let any = !new.is_empty();
         if any {
-            let mut parts = if history.briefed { Vec::new() } else { self.briefing(kit) };
+            let mut parts = if history.briefed {
+                Vec::new()
+            } else {
+                self.briefing(kit)
+            };
             parts.extend(prompts::mail(&new, room_for_one_turn(&kit.assignment)));
-            let is_prompted = new.iter().any(|delivery| matches!(delivery.parcel, Parcel::Prompt(_)));
+            let is_prompted = new
+                .iter()
+                .any(|delivery| matches!(delivery.parcel, Parcel::Prompt(_)));
             parts.extend(
-                (is_prompted && kit.assignment.is_small && !kit.tools.is_empty()).then(|| prompts::ACT_NOW.into()),
+                (is_prompted && kit.assignment.is_small && !kit.tools.is_empty())
+                    .then(|| prompts::ACT_NOW.into()),
             );
             let mail = new.into_iter().map(|taken| taken.id).collect();
-            self.record(Record::User { text: parts.join("\n\n"), mail })?;
+            self.record(Record::User {
+                text: parts.join("\n\n"),
+                mail,
+            })?;
         }
         if !ids.is_empty() {
             self.host.taken(ids);
@@ -132,24 +164,45 @@ impl<H: Host> Agent<H> {
         Ok(any)
     }
 
-    async fn ask_model(&self, assignment: &Assignment, conversation: Arc<Conversation>) -> Result<(), Ending> {
+    async fn ask_model(
+        &self,
+        assignment: &Assignment,
+        conversation: Arc<Conversation>,
+    ) -> Result<(), Ending> {
         let position = self.history.borrow().position;
-        match self.ask(Request::Call { position, conversation }).await? {
+        match self
+            .ask(Request::Call {
+                position,
+                conversation,
+            })
+            .await?
+        {
             Response::Reply(reply) => {
-                let reply = self.history.borrow().with_sound_ids(Arc::unwrap_or_clone(reply));
+                let reply = self
+                    .history
+                    .borrow()
+                    .with_sound_ids(Arc::unwrap_or_clone(reply));
                 self.record(Record::Assistant(reply))
             }
             Response::Overflow(message) => self.make_room(assignment, Some(message)).map(drop),
-            _ => Err(Ending::new(Reason::Crashed, Refusal::unexpected().to_string())),
+            _ => Err(Ending::new(
+                Reason::Crashed,
+                Refusal::unexpected().to_string(),
+            )),
         }
     }
 
     async fn ask(&self, request: Request) -> Result<Response, Ending> {
-        self.host.ask(request).await.map_err(|refusal| Ending::new(Reason::ModelError, refusal.to_string()))
+        self.host
+            .ask(request)
+            .await
+            .map_err(|refusal| Ending::new(Reason::ModelError, refusal.to_string()))
     }
 
     fn record(&self, record: Record) -> Result<(), Ending> {
-        self.host.record(&record).map_err(|why| Ending::new(Reason::Crashed, why))?;
+        self.host
+            .record(&record)
+            .map_err(|why| Ending::new(Reason::Crashed, why))?;
         self.history.borrow_mut().apply(record);
         Ok(())
     }

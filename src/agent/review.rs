@@ -14,27 +14,44 @@ impl<H: Host> Agent<H> {
     /// Says whether the task may end.
     pub(super) async fn review(&self, kit: &Kit) -> Result<bool, Ending> {
         let unused = |id: &String| !self.history.borrow().has_taken(id);
-        let object =
-            |id: String, words: &str| self.record(Record::User { text: prompts::reminder(words), mail: vec![id] });
-        let chance =
-            |about: &str| (1..=CHANCES).map(|number| format!("{}-{about}-{number}", kit.assignment.task)).find(unused);
+        let object = |id: String, words: &str| {
+            self.record(Record::User {
+                text: prompts::reminder(words),
+                mail: vec![id],
+            })
+        };
+        let chance = |about: &str| {
+            (1..=CHANCES)
+                .map(|number| format!("{}-{about}-{number}", kit.assignment.task))
+                .find(unused)
+        };
         if kit.assignment.is_small {
             if self.has_said_nothing() {
-                let id =
-                    chance("empty").ok_or_else(|| Ending::new(Reason::ModelError, "the model's replies were empty"))?;
+                let id = chance("empty").ok_or_else(|| {
+                    Ending::new(Reason::ModelError, "the model's replies were empty")
+                })?;
                 return object(id, prompts::EMPTY_REPLY).map(|()| false);
             }
             if let Some(id) = chance("calls").filter(|_| self.has_only_described_calls()) {
                 return object(id, prompts::MAKE_THE_CALLS).map(|()| false);
             }
         }
-        let Some(objection) = self.objection(kit).await? else { return Ok(true) };
+        let Some(objection) = self.objection(kit).await? else {
+            return Ok(true);
+        };
         match chance("check") {
-            Some(id) => {
-                object(id, &format!("You are not done: {}\nMend that, then reply again.", text::xml(&objection)))
-                    .map(|()| false)
-            }
-            None => Err(Ending::new(Reason::CheckFailed, text::keep_ends(&objection, 1000, "see its transcript"))),
+            Some(id) => object(
+                id,
+                &format!(
+                    "You are not done: {}\nMend that, then reply again.",
+                    text::xml(&objection)
+                ),
+            )
+            .map(|()| false),
+            None => Err(Ending::new(
+                Reason::CheckFailed,
+                text::keep_ends(&objection, 1000, "see its transcript"),
+            )),
         }
     }
 
@@ -48,7 +65,11 @@ impl<H: Host> Agent<H> {
     fn has_only_described_calls(&self) -> bool {
         let history = self.history.borrow();
         let names_a_tool = |said: String| {
-            history.conversation.tools.iter().any(|tool| said.contains(&format!("\"name\":\"{}\"", tool.name)))
+            history
+                .conversation
+                .tools
+                .iter()
+                .any(|tool| said.contains(&format!("\"name\":\"{}\"", tool.name)))
         };
         names_a_tool(history.said.replace(char::is_whitespace, ""))
     }
@@ -61,20 +82,38 @@ impl<H: Host> Agent<H> {
                 said.len()
             )));
         }
-        if let Some(misfit) = profile.schema.as_ref().and_then(|schema| misfit(schema, text::unfenced(&said))) {
+        if let Some(misfit) = profile
+            .schema
+            .as_ref()
+            .and_then(|schema| misfit(schema, text::unfenced(&said)))
+        {
             return Ok(Some(misfit));
         }
-        let Some(check) = &profile.check else { return Ok(None) };
+        let Some(check) = &profile.check else {
+            return Ok(None);
+        };
         let input = serde_json::json!({"command": check});
         if kit.access.policy.permission == Permission::Ask && !profile.check_is_users {
-            let what = rules::question("Bash", &input, &kit.access.policy, true).unwrap_or_default();
+            let what =
+                rules::question("Bash", &input, &kit.access.policy, true).unwrap_or_default();
             let id = format!("{}-{}", kit.assignment.task, self.history.borrow().position);
-            let refused =
-                |refusal| Ending::new(Reason::CheckFailed, format!("the check `{check}` was not run: {refusal}"));
-            self.host.ask(Request::Permit { id, what }).await.map_err(refused)?;
+            let refused = |refusal| {
+                Ending::new(
+                    Reason::CheckFailed,
+                    format!("the check `{check}` was not run: {refusal}"),
+                )
+            };
+            self.host
+                .ask(Request::Permit { id, what })
+                .await
+                .map_err(refused)?;
         }
         let unasked = profile.check_is_users.then(|| kit.access.unasked());
-        let failure = self.shell.check(check, unasked.as_ref().unwrap_or(&kit.access)).await.err();
+        let failure = self
+            .shell
+            .check(check, unasked.as_ref().unwrap_or(&kit.access))
+            .await
+            .err();
         Ok(failure.map(|Failure { how, output }| format!("the check `{check}` {how}:\n{output}")))
     }
 
@@ -84,19 +123,33 @@ impl<H: Host> Agent<H> {
             let written = store::replace(&kit.access.team.memory(), format!("{said}\n").as_bytes());
             written.map_err(|error| Ending::new(Reason::Crashed, error.to_string()))?;
         }
-        Ok(if self.spec.profile.schema.is_some() { text::unfenced(&said).to_owned() } else { said })
+        Ok(if self.spec.profile.schema.is_some() {
+            text::unfenced(&said).to_owned()
+        } else {
+            said
+        })
     }
 }
 
 fn misfit(schema: &str, reply: &str) -> Option<String> {
     let value = match serde_json::from_str(reply) {
         Ok(value) => value,
-        Err(error) => return Some(format!("the reply must be nothing but JSON, and is not: {error}.")),
+        Err(error) => {
+            return Some(format!(
+                "the reply must be nothing but JSON, and is not: {error}."
+            ));
+        }
     };
-    let validator = serde_json::from_str(schema).ok().and_then(|schema| jsonschema::validator_for(&schema).ok());
-    let Some(validator) = validator else { return Some("the schema cannot be used.".into()) };
+    let validator = serde_json::from_str(schema)
+        .ok()
+        .and_then(|schema| jsonschema::validator_for(&schema).ok());
+    let Some(validator) = validator else {
+        return Some("the schema cannot be used.".into());
+    };
     let faults = validator.iter_errors(&value).take(10);
-    let faults: Vec<_> =
-        faults.map(|fault| text::preview(&format!("{} {fault}", fault.instance_path()), 300)).collect();
-    (!faults.is_empty()).then(|| format!("the reply does not fit the schema:\n{}", faults.join("\n")))
+    let faults: Vec<_> = faults
+        .map(|fault| text::preview(&format!("{} {fault}", fault.instance_path()), 300))
+        .collect();
+    (!faults.is_empty())
+        .then(|| format!("the reply does not fit the schema:\n{}", faults.join("\n")))
 }

@@ -7,21 +7,26 @@ use std::sync::{Arc, Mutex};
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, CancelNotification, ContentBlock, ContentChunk, EmbeddedResourceResource, Implementation,
-    InitializeRequest, InitializeResponse, McpCapabilities, McpServer, NewSessionRequest, NewSessionResponse,
-    PermissionOption, PermissionOptionKind, PromptCapabilities, PromptRequest, PromptResponse,
-    RequestPermissionOutcome, RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, StopReason,
-    ToolCall, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
+    AgentCapabilities, CancelNotification, ContentBlock, ContentChunk, EmbeddedResourceResource,
+    Implementation, InitializeRequest, InitializeResponse, McpCapabilities, McpServer,
+    NewSessionRequest, NewSessionResponse, PermissionOption, PermissionOptionKind,
+    PromptCapabilities, PromptRequest, PromptResponse, RequestPermissionOutcome,
+    RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, StopReason, ToolCall,
+    ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
-use agent_client_protocol::{Agent, Client, Error, Stdio, on_receive_notification, on_receive_request};
+use agent_client_protocol::{
+    Agent, Client, Error, Stdio, on_receive_notification, on_receive_request,
+};
 use anyhow::{Context, Result};
 
 use super::{Porter, lock};
 use crate::client::{Feed, News, Team};
 use crate::config::{Server, Transport};
 use crate::coordinator::State;
-use crate::protocol::{Event, Name, Notification, Question, Reason, Request, Response, TaskId, text};
+use crate::protocol::{
+    Event, Name, Notification, Question, Reason, Request, Response, TaskId, text,
+};
 
 /// One of the editor's conversations. All those of a workspace are with the same lead.
 struct Session {
@@ -55,7 +60,8 @@ type Shared = Arc<Mutex<Sessions>>;
 
 pub fn serve(porter: Porter) -> Result<()> {
     let (porter, sessions) = (Arc::new(porter), Shared::default());
-    let [(own_porter, opened), (reviver, prompted)] = [(); 2].map(|()| (porter.clone(), sessions.clone()));
+    let [(own_porter, opened), (reviver, prompted)] =
+        [(); 2].map(|()| (porter.clone(), sessions.clone()));
     let agent = Agent
         .v1()
         .on_receive_request(
@@ -68,7 +74,9 @@ pub fn serve(porter: Porter) -> Result<()> {
                 // Starting a team blocks.
                 std::thread::spawn(move || {
                     responder.respond_with_result(
-                        open(&porter, &sessions, request, editor).map(NewSessionResponse::new).map_err(failure),
+                        open(&porter, &sessions, request, editor)
+                            .map(NewSessionResponse::new)
+                            .map_err(failure),
                     )
                 });
                 Ok(())
@@ -78,15 +86,19 @@ pub fn serve(porter: Porter) -> Result<()> {
         .on_receive_request(
             async move |request: PromptRequest, responder, _| {
                 let Some(session) = lock(&prompted).all.get(&request.session_id).cloned() else {
-                    return responder.respond_with_error(Error::invalid_params().data("there is no such session"));
+                    return responder.respond_with_error(
+                        Error::invalid_params().data("there is no such session"),
+                    );
                 };
                 if matches!(session.team.running(), Ok(Some(_))) {
                     return prompt(&prompted, &session, request, responder);
                 }
                 let (porter, sessions) = (reviver.clone(), prompted.clone());
-                std::thread::spawn(move || match porter.team_in(session.workspace.clone(), session.servers.clone()) {
-                    Ok(_) => prompt(&sessions, &session, request, responder),
-                    Err(error) => responder.respond_with_error(failure(error)),
+                std::thread::spawn(move || {
+                    match porter.team_in(session.workspace.clone(), session.servers.clone()) {
+                        Ok(_) => prompt(&sessions, &session, request, responder),
+                        Err(error) => responder.respond_with_error(failure(error)),
+                    }
                 });
                 Ok(())
             },
@@ -94,7 +106,11 @@ pub fn serve(porter: Porter) -> Result<()> {
         )
         .on_receive_notification(
             async move |request: CancelNotification, _| {
-                lock(&sessions).all.get(&request.session_id).into_iter().for_each(|session| session.cancel());
+                lock(&sessions)
+                    .all
+                    .get(&request.session_id)
+                    .into_iter()
+                    .for_each(|session| session.cancel());
                 Ok(())
             },
             on_receive_notification!(),
@@ -112,7 +128,10 @@ fn introduction() -> InitializeResponse {
 }
 
 fn failure(error: anyhow::Error) -> Error {
-    Error::new(i32::from(Error::internal_error().code), format!("{error:#}"))
+    Error::new(
+        i32::from(Error::internal_error().code),
+        format!("{error:#}"),
+    )
 }
 
 fn open(
@@ -121,7 +140,10 @@ fn open(
     request: NewSessionRequest,
     editor: ConnectionTo<Client>,
 ) -> Result<SessionId> {
-    let workspace = request.cwd.canonicalize().with_context(|| format!("cannot work in {}", request.cwd.display()))?;
+    let workspace = request
+        .cwd
+        .canonicalize()
+        .with_context(|| format!("cannot work in {}", request.cwd.display()))?;
     let servers = servers_of(request.mcp_servers);
     let team = porter.team_in(workspace.clone(), servers.clone())?;
     let id = SessionId::new(format!("{}-{:016x}", team.name(), fastrand::u64(..)));
@@ -160,7 +182,9 @@ fn follow(session: Arc<Session>, sessions: Shared) -> Result<()> {
         }
         let mut prompts = lock(&session.prompts);
         session.is_following.store(false, Ordering::Relaxed);
-        prompts.drain(..).for_each(|(_, responder)| _ = responder.respond_with_error(failure(session.team.is_down())));
+        prompts.drain(..).for_each(|(_, responder)| {
+            _ = responder.respond_with_error(failure(session.team.is_down()))
+        });
     });
     Ok(())
 }
@@ -168,13 +192,33 @@ fn follow(session: Arc<Session>, sessions: Shared) -> Result<()> {
 fn servers_of(given: Vec<McpServer>) -> BTreeMap<String, Server> {
     let server = |given| match given {
         McpServer::Stdio(program) => {
-            let words = [program.command.display().to_string()].into_iter().chain(program.args).collect();
-            let environment = program.env.into_iter().map(|variable| (variable.name, variable.value)).collect();
-            Some((program.name, Server::new(Transport::Stdio { words, environment })))
+            let words = [program.command.display().to_string()]
+                .into_iter()
+                .chain(program.args)
+                .collect();
+            let environment = program
+                .env
+                .into_iter()
+                .map(|variable| (variable.name, variable.value))
+                .collect();
+            Some((
+                program.name,
+                Server::new(Transport::Stdio { words, environment }),
+            ))
         }
         McpServer::Http(service) => {
-            let headers = service.headers.into_iter().map(|header| (header.name, header.value)).collect();
-            Some((service.name, Server::new(Transport::Http { url: service.url, headers })))
+            let headers = service
+                .headers
+                .into_iter()
+                .map(|header| (header.name, header.value))
+                .collect();
+            Some((
+                service.name,
+                Server::new(Transport::Http {
+                    url: service.url,
+                    headers,
+                }),
+            ))
         }
         _ => None,
     };
@@ -187,12 +231,16 @@ fn prompt(
     request: PromptRequest,
     responder: Responder<PromptResponse>,
 ) -> Result<(), Error> {
-    let before = lock(sessions).current.insert(session.team.name().clone(), session.id.clone());
+    let before = lock(sessions)
+        .current
+        .insert(session.team.name().clone(), session.id.clone());
     let words = request.prompt.into_iter().filter_map(|block| match block {
         ContentBlock::Text(text) => Some(text.text),
         ContentBlock::ResourceLink(link) => Some(link.uri),
         ContentBlock::Resource(embedded) => match embedded.resource {
-            EmbeddedResourceResource::TextResourceContents(file) => Some(format!("{}:\n{}", file.uri, file.text)),
+            EmbeddedResourceResource::TextResourceContents(file) => {
+                Some(format!("{}:\n{}", file.uri, file.text))
+            }
             _ => None,
         },
         _ => None,
@@ -206,24 +254,36 @@ fn prompt(
     // These were asked while nobody here was listening.
     if !was_following || before.as_ref() != Some(&session.id) {
         let snapshot = session.team.snapshot();
-        snapshot.iter().flat_map(|now| now.state.questions.values()).for_each(|question| session.ask(question));
+        snapshot
+            .iter()
+            .flat_map(|now| now.state.questions.values())
+            .for_each(|question| session.ask(question));
     }
-    match session.team.demand(Request::Prompt(words.collect::<Vec<_>>().join("\n"))) {
+    match session
+        .team
+        .demand(Request::Prompt(words.collect::<Vec<_>>().join("\n")))
+    {
         Ok(Response::Started { task, .. }) => prompts.push((task, responder)),
-        other => responder.respond_with_error(failure(other.err().unwrap_or_else(|| session.team.is_down())))?,
+        other => responder.respond_with_error(failure(
+            other.err().unwrap_or_else(|| session.team.is_down()),
+        ))?,
     }
     Ok(())
 }
 
 impl Session {
     fn cancel(&self) {
-        for (task, team) in lock(&self.prompts).iter().map(|(task, _)| (*task, self.team.clone())) {
+        for (task, team) in lock(&self.prompts)
+            .iter()
+            .map(|(task, _)| (*task, self.team.clone()))
+        {
             std::thread::spawn(move || team.demand(Request::Kill(task.into())));
         }
     }
 
     fn answer(&self, ended: &Notification) {
-        for (_, responder) in lock(&self.prompts).extract_if(.., |(task, _)| *task == ended.task_id) {
+        for (_, responder) in lock(&self.prompts).extract_if(.., |(task, _)| *task == ended.task_id)
+        {
             let stop = match ended.reason {
                 None => Ok(StopReason::EndTurn),
                 Some(Reason::Stopped) => Ok(StopReason::Cancelled),
@@ -237,7 +297,15 @@ impl Session {
         }
     }
 
-    fn pass_on(&self, news: &News, state: &State, Shown { is_mid_reply, running_calls }: &mut Shown) {
+    fn pass_on(
+        &self,
+        news: &News,
+        state: &State,
+        Shown {
+            is_mid_reply,
+            running_calls,
+        }: &mut Shown,
+    ) {
         let event = match news {
             News::Entry(entry) => &entry.event,
             News::Text(words) => {
@@ -245,20 +313,36 @@ impl Session {
                 return self.say(words);
             }
         };
-        let is_below = |task: &TaskId| state.tasks.get(task).is_some_and(|task| !task.spec.agent.is_lead());
-        let showing = |words: &str| ToolCallUpdateFields::new().content(vec![words.to_owned().into()]);
+        let is_below = |task: &TaskId| {
+            state
+                .tasks
+                .get(task)
+                .is_some_and(|task| !task.spec.agent.is_lead())
+        };
+        let showing =
+            |words: &str| ToolCallUpdateFields::new().content(vec![words.to_owned().into()]);
         let lead_goes_on = matches!(event, Event::CallStarted { agent, .. } if agent.is_lead())
             || matches!(event, Event::TaskEnded { notification } if !is_below(&notification.task_id));
         for call in running_calls.extract_if(.., |_| lead_goes_on) {
-            self.update(call, ToolCallUpdateFields::new().status(ToolCallStatus::Completed));
+            self.update(
+                call,
+                ToolCallUpdateFields::new().status(ToolCallStatus::Completed),
+            );
         }
         match event {
-            Event::CallStarted { agent, .. } if agent.is_lead() && std::mem::take(is_mid_reply) => self.say("\n\n"),
-            Event::CallFailed { agent, retry_in_ms: Some(_), .. } if agent.is_lead() && *is_mid_reply => {
-                self.say("\n\n(That reply broke off.)")
+            Event::CallStarted { agent, .. } if agent.is_lead() && std::mem::take(is_mid_reply) => {
+                self.say("\n\n")
             }
+            Event::CallFailed {
+                agent,
+                retry_in_ms: Some(_),
+                ..
+            } if agent.is_lead() && *is_mid_reply => self.say("\n\n(That reply broke off.)"),
             Event::CallAnswered { agent, tools, .. } if agent.is_lead() => {
-                let own = tools.iter().enumerate().filter(|(_, tool)| !tool.starts_with("Agent"));
+                let own = tools
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, tool)| !tool.starts_with("Agent"));
                 let id = |index| format!("lead-{}-{index}", state.agents[agent].tally.turns);
                 for (index, tool) in own {
                     self.tell(SessionUpdate::ToolCall(
@@ -279,20 +363,24 @@ impl Session {
                     format!("{}: {}", task.agent, task.description),
                 )));
             }
-            Event::TaskStarted { task } if is_below(task) => {
-                self.update(*task, ToolCallUpdateFields::new().status(ToolCallStatus::InProgress))
-            }
-            Event::TaskEnded { notification: ended } if is_below(&ended.task_id) => self.update(
+            Event::TaskStarted { task } if is_below(task) => self.update(
+                *task,
+                ToolCallUpdateFields::new().status(ToolCallStatus::InProgress),
+            ),
+            Event::TaskEnded {
+                notification: ended,
+            } if is_below(&ended.task_id) => self.update(
                 ended.task_id,
                 match ended.reason {
                     None => showing(&ended.result).status(ToolCallStatus::Completed),
-                    Some(_) => {
-                        showing(&format!("{}\n\n{}", ended.summary, ended.result)).status(ToolCallStatus::Failed)
-                    }
+                    Some(_) => showing(&format!("{}\n\n{}", ended.summary, ended.result))
+                        .status(ToolCallStatus::Failed),
                 },
             ),
             Event::TaskEnded { .. } => *is_mid_reply = false,
-            Event::Bridged { from, text, .. } => self.say(&format!("\n\n{}: {text}\n\n", text::preview(from, 64))),
+            Event::Bridged { from, text, .. } => {
+                self.say(&format!("\n\n{}: {text}\n\n", text::preview(from, 64)))
+            }
             Event::Asked { question } => self.ask(question),
             Event::Decided { id, approved } => {
                 self.update(
@@ -313,14 +401,20 @@ impl Session {
         self.tell(SessionUpdate::ToolCall(ToolCall::new(id.clone(), &title)));
         let call = ToolCallUpdate::new(
             id.clone(),
-            ToolCallUpdateFields::new().title(title).content(vec![what.clone().into()]),
+            ToolCallUpdateFields::new()
+                .title(title)
+                .content(vec![what.clone().into()]),
         );
         let options = vec![
             PermissionOption::new("allow", "Allow", PermissionOptionKind::AllowOnce),
             PermissionOption::new("deny", "Deny", PermissionOptionKind::RejectOnce),
         ];
         let (team, about) = (self.team.clone(), id.parse().ok());
-        let asked = self.editor.send_request(RequestPermissionRequest::new(self.id.clone(), call, options));
+        let asked = self.editor.send_request(RequestPermissionRequest::new(
+            self.id.clone(),
+            call,
+            options,
+        ));
         let _ = asked.on_receiving_result(async move |answer| {
             let allows = |outcome| matches!(outcome, RequestPermissionOutcome::Selected(chosen) if &*chosen.option_id.0 == "allow");
             // It fails where the question was answered elsewhere first.
@@ -330,15 +424,22 @@ impl Session {
     }
 
     fn say(&self, words: &str) {
-        self.tell(SessionUpdate::AgentMessageChunk(ContentChunk::new(words.to_owned().into())));
+        self.tell(SessionUpdate::AgentMessageChunk(ContentChunk::new(
+            words.to_owned().into(),
+        )));
     }
 
     fn update(&self, call: impl ToString, fields: ToolCallUpdateFields) {
-        self.tell(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(call.to_string(), fields)));
+        self.tell(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(
+            call.to_string(),
+            fields,
+        )));
     }
 
     fn tell(&self, update: SessionUpdate) {
         // If this fails the editor has left, and the bridge is about to end.
-        let _ = self.editor.send_notification(SessionNotification::new(self.id.clone(), update));
+        let _ = self
+            .editor
+            .send_notification(SessionNotification::new(self.id.clone(), update));
     }
 }

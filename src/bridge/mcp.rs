@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -55,26 +56,62 @@ struct Server(Arc<Porter>);
 pub fn serve(porter: Porter) -> Result<()> {
     let porter = Arc::new(porter);
     porter.team_in(workspace()?, Default::default())?;
-    porter.serve(async { Ok(Server(porter.clone()).serve(rmcp::transport::stdio()).await?.waiting().await.map(drop)?) })
+    porter.serve(async {
+        Ok(Server(porter.clone())
+            .serve(rmcp::transport::stdio())
+            .await?
+            .waiting()
+            .await
+            .map(drop)?)
+    })
 }
 
 fn tools() -> Vec<Tool> {
     let tool = |name: &'static str, description: &'static str, fields: &[(&str, &str, &str)]| {
-        let only_reads = ToolAnnotations::new().read_only(matches!(name, "wait_agent" | "list_agents"));
-        Tool::new(name, description, schema(fields).as_object().cloned().unwrap_or_default())
-            .with_annotations(only_reads)
+        let only_reads =
+            ToolAnnotations::new().read_only(matches!(name, "wait_agent" | "list_agents"));
+        Tool::new(
+            name,
+            description,
+            schema(fields).as_object().cloned().unwrap_or_default(),
+        )
+        .with_annotations(only_reads)
     };
     let spawn = [
-        ("prompt", "string", "The whole brief. The agent sees nothing else"),
+        (
+            "prompt",
+            "string",
+            "The whole brief. The agent sees nothing else",
+        ),
         ("name?", "string", "One word to address it by"),
-        ("type?", "string", "general-purpose, Explore, Plan, or one of the project's"),
+        (
+            "type?",
+            "string",
+            "general-purpose, Explore, Plan, or one of the project's",
+        ),
         ("model?", "string", ""),
-        ("isolation?", "string", "worktree, for edits on a git branch of its own"),
-        ("base?", "string", "The ref or agent that its worktree starts from"),
-        ("check?", "string", "A shell command that must pass for it to complete"),
+        (
+            "isolation?",
+            "string",
+            "worktree, for edits on a git branch of its own",
+        ),
+        (
+            "base?",
+            "string",
+            "The ref or agent that its worktree starts from",
+        ),
+        (
+            "check?",
+            "string",
+            "A shell command that must pass for it to complete",
+        ),
     ];
     vec![
-        tool("spawn_agent", "Start an agent on this repository. Returns its task id at once.", &spawn),
+        tool(
+            "spawn_agent",
+            "Start an agent on this repository. Returns its task id at once.",
+            &spawn,
+        ),
         tool(
             "wait_agent",
             "Get a task's result, waiting for it if need be.",
@@ -85,8 +122,16 @@ fn tools() -> Vec<Tool> {
             "Write to an agent. A finished one goes on from where it stopped.",
             &[("to", "string", ""), ("message", "string", "")],
         ),
-        tool("list_agents", "List the agents, with their status and cost.", &[]),
-        tool("stop_agent", "Stop a task for good, with everything that it started.", &[TASK]),
+        tool(
+            "list_agents",
+            "List the agents, with their status and cost.",
+            &[],
+        ),
+        tool(
+            "stop_agent",
+            "Stop a task for good, with everything that it started.",
+            &[TASK],
+        ),
     ]
 }
 
@@ -110,13 +155,19 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if tools().iter().all(|tool| tool.name != request.name) {
-            return Err(ErrorData::invalid_params(format!("there is no tool {}", request.name), None));
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {}", request.name),
+                None,
+            ));
         }
-        let (porter, call) =
-            (self.0.clone(), json!({"tool": request.name, "input": request.arguments.unwrap_or_default()}));
-        let done =
-            tokio::task::spawn_blocking(move || carry_out(&porter.team_in(workspace()?, Default::default())?, call))
-                .await;
+        let (porter, call) = (
+            self.0.clone(),
+            json!({"tool": request.name, "input": request.arguments.unwrap_or_default()}),
+        );
+        let done = tokio::task::spawn_blocking(move || {
+            carry_out(&porter.team_in(workspace()?, Default::default())?, call)
+        })
+        .await;
         Ok(match done.map_err(anyhow::Error::from).flatten() {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
@@ -127,10 +178,20 @@ impl ServerHandler for Server {
 
 fn carry_out(team: &Team, call: Value) -> Result<String> {
     match serde_json::from_value(call)? {
-        Call::SpawnAgent { model: Some(model), .. } if model.starts_with("script/") => {
+        Call::SpawnAgent {
+            model: Some(model), ..
+        } if model.starts_with("script/") => {
             bail!("only the user can choose a script as a model")
         }
-        Call::SpawnAgent { prompt, name, kind, model, isolation, base, check } => {
+        Call::SpawnAgent {
+            prompt,
+            name,
+            kind,
+            model,
+            isolation,
+            base,
+            check,
+        } => {
             let (task_id, name) = team.spawn(Spawn {
                 prompt,
                 name,
@@ -144,13 +205,18 @@ fn carry_out(team: &Team, call: Value) -> Result<String> {
             })?;
             Ok(json!({"task_id": task_id, "name": name}).to_string())
         }
-        Call::WaitAgent { task_id, timeout_seconds } => {
+        Call::WaitAgent {
+            task_id,
+            timeout_seconds,
+        } => {
             let patience = Duration::from_secs(timeout_seconds.unwrap_or(WAIT_SECONDS).max(1));
             match team
                 .ask(Request::Wait(task_id.clone()), Some(patience))?
                 .map_or_else(|| team.demand(Request::Output(task_id)), Ok)?
             {
-                Response::Ended(ended) if ended.status == Status::Completed => Ok(ended.to_string()),
+                Response::Ended(ended) if ended.status == Status::Completed => {
+                    Ok(ended.to_string())
+                }
                 Response::Ended(ended) => bail!("{ended}"),
                 Response::Unfinished(doing) => Ok(format!("{doing}. Call wait_agent again.")),
                 _ => Err(Refusal::unexpected().into()),
@@ -158,9 +224,13 @@ fn carry_out(team: &Team, call: Value) -> Result<String> {
         }
         Call::SendMessage { to, message } => {
             // A model can address only this team, and only agents that exist.
-            team.snapshot()?.state.recipients(&to, Some(&Name::user()), &team.dir)?;
+            team.snapshot()?
+                .state
+                .recipients(&to, Some(&Name::user()), &team.dir)?;
             let receipt = client::post(team.clone(), to, message)?;
-            Ok([vec![receipt.word().to_owned()], receipt.notes].concat().join("\n"))
+            Ok([vec![receipt.word().to_owned()], receipt.notes]
+                .concat()
+                .join("\n"))
         }
         Call::ListAgents {} => Ok(serde_json::to_string(&team.snapshot()?.rows(&team.dir)?)?),
         Call::StopAgent { task_id } => match team.demand(Request::Kill(task_id))? {

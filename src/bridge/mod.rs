@@ -23,14 +23,27 @@ pub struct Porter {
 
 impl Porter {
     pub fn new(team: Option<Name>, choices: Choices) -> Self {
-        Self { team, choices, hosted: Mutex::default() }
+        Self {
+            team,
+            choices,
+            hosted: Mutex::default(),
+        }
     }
 
     /// The workspace's team, running. `servers` count only if it has to be started.
     fn team_in(&self, workspace: PathBuf, servers: BTreeMap<String, Server>) -> Result<Team> {
-        let (team, mut hosted) = (Team::choose(self.team.clone(), || Ok(workspace.clone()))?, lock(&self.hosted));
+        let (team, mut hosted) = (
+            Team::choose(self.team.clone(), || Ok(workspace.clone()))?,
+            lock(&self.hosted),
+        );
         if team.running()?.is_none() {
-            let mut session = Session::open(team.clone(), workspace, &self.choices, Inherit::AsNeeded, false)?;
+            let mut session = Session::open(
+                team.clone(),
+                workspace,
+                &self.choices,
+                Inherit::AsNeeded,
+                false,
+            )?;
             session.servers.extend(servers);
             hosted.push(Hosted::start(session, Vec::new())?);
         } else if hosted.is_empty() {
@@ -41,7 +54,9 @@ impl Porter {
 
     /// Runs a bridge until its peer leaves or a signal comes.
     fn serve(&self, bridge: impl Future<Output = Result<()>>) -> Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let served = runtime.block_on(async {
             let signal = process::stop_signal()?;
             tokio::select! {

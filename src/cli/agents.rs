@@ -20,21 +20,39 @@ pub fn list(home: &Home, json: bool) -> Result<()> {
         });
         return Ok(ui::print_json(&objects.collect::<Vec<_>>())?);
     }
-    let cells = definitions.all().map(|Definition { name, description, profile, model, source, .. }| {
-        let tools = profile
-            .tools
-            .as_ref()
-            .map_or("all".into(), |tools| if tools.is_empty() { "none".into() } else { text::list(tools) });
-        let source = source
-            .as_ref()
-            .map_or("built in".into(), |path| path.strip_prefix(&workspace).unwrap_or(path).display().to_string());
-        [
-            name.clone(),
-            model.as_deref().unwrap_or("inherit").into(),
-            text::preview(&tools, 36),
-            source,
-            text::preview(description, 60),
-        ]
-    });
-    Ok(ui::print(&figures::table(["TYPE", "MODEL", "TOOLS", "SOURCE", "DESCRIPTION"], cells))?)
+    let cells = definitions.all().map(
+        |Definition {
+             name,
+             description,
+             profile,
+             model,
+             source,
+             ..
+         }| {
+            let tools = profile.tools.as_ref().map_or("all".into(), |tools| {
+                if tools.is_empty() {
+                    "none".into()
+                } else {
+                    text::list(tools)
+                }
+            });
+            let source = source.as_ref().map_or("built in".into(), |path| {
+                path.strip_prefix(&workspace)
+                    .unwrap_or(path)
+                    .display()
+                    .to_string()
+            });
+            [
+                name.clone(),
+                model.as_deref().unwrap_or("inherit").into(),
+                text::preview(&tools, 36),
+                source,
+                text::preview(description, 60),
+            ]
+        },
+    );
+    Ok(ui::print(&figures::table(
+        ["TYPE", "MODEL", "TOOLS", "SOURCE", "DESCRIPTION"],
+        cells,
+    ))?)
 }

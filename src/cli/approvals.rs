@@ -15,7 +15,12 @@ pub fn decide(team: &Team, about: Option<Address>, approved: bool) -> Result<Cod
     let Response::Decided(question) = team.demand(Request::Decide { about, approved })? else {
         return Err(Refusal::unexpected().into());
     };
-    ui::print(&format!("{} for {}: {}", if approved { "approved" } else { "denied" }, question.agent, question.what))?;
+    ui::print(&format!(
+        "{} for {}: {}",
+        if approved { "approved" } else { "denied" },
+        question.agent,
+        question.what
+    ))?;
     Ok(Code::Done)
 }
 
@@ -48,9 +53,12 @@ fn answer(team: &Team, line: &str) -> Result<()> {
     let word = line.trim().to_lowercase();
     let oldest = team.snapshot()?.state.questions.into_keys().next();
     match oldest.filter(|_| matches!(&*word, "y" | "yes" | "n" | "no")) {
-        Some(id) => {
-            team.demand(Request::Decide { about: Some(id.parse()?), approved: word.starts_with('y') }).map(drop)
-        }
+        Some(id) => team
+            .demand(Request::Decide {
+                about: Some(id.parse()?),
+                approved: word.starts_with('y'),
+            })
+            .map(drop),
         None => Ok(()),
     }
 }

@@ -9,9 +9,15 @@ use crate::config::Options;
 use crate::protocol::{Address, AgentSpec, Isolation, Name, Permission, Role, Rule};
 
 #[derive(Parser)]
-#[command(name = "swarm", version, about = "Runs a team of LLM agents on a repository, each as its own process")]
-#[command(after_help = "Try:\n  swarm demo\n  swarm start \"Summarise each file in src/\"\n\n\
-    Exit status: 0 done, 1 failed, 2 wrong usage or settings, 3 ended by a budget, 130 interrupted.")]
+#[command(
+    name = "swarm",
+    version,
+    about = "Runs a team of LLM agents on a repository, each as its own process"
+)]
+#[command(
+    after_help = "Try:\n  swarm demo\n  swarm start \"Summarise each file in src/\"\n\n\
+    Exit status: 0 done, 1 failed, 2 wrong usage or settings, 3 ended by a budget, 130 interrupted."
+)]
 pub struct Cli {
     /// The team [default: $SWARM_TEAM, else this folder's name]
     #[arg(long, global = true, value_name = "NAME", help_heading = "Team")]
@@ -31,7 +37,9 @@ pub enum Command {
     #[command(after_help = "Examples:\n  swarm resume\n  swarm resume researcher --max-tokens 2M")]
     Resume(Box<Resume>),
     /// Start an agent in a running team, and print its task id
-    #[command(after_help = "Example:\n  swarm wait $(swarm spawn --name researcher \"Find where tokens are checked\")")]
+    #[command(
+        after_help = "Example:\n  swarm wait $(swarm spawn --name researcher \"Find where tokens are checked\")"
+    )]
     Spawn(Spawn),
     /// Print a task's notification once it has ended
     #[command(after_help = "Example:\n  swarm wait researcher")]
@@ -98,8 +106,10 @@ pub enum Command {
     #[command(after_help = "Example:\n  swarm stop --team review")]
     Stop,
     /// Run an agent for each file, line or CSV row
-    #[command(after_help = "Examples:\n  swarm map 'Review {}' src/*.rs --reduce 'List the worst findings'\n  \
-        swarm map 'Describe {city}' --csv cities.csv --json")]
+    #[command(
+        after_help = "Examples:\n  swarm map 'Review {}' src/*.rs --reduce 'List the worst findings'\n  \
+        swarm map 'Describe {city}' --csv cities.csv --json"
+    )]
     Map(Box<Map>),
     /// Run a workflow and print its output
     #[command(after_help = "Example:\n  swarm run review.yaml --input dir=src")]
@@ -160,20 +170,26 @@ pub enum Command {
         name: Option<Name>,
     },
     /// Serve the team to an editor, by the Agent Client Protocol on standard input and output
-    #[command(after_help = "Example, as the editor's command for an agent:\n  swarm acp --permission-mode ask")]
+    #[command(
+        after_help = "Example, as the editor's command for an agent:\n  swarm acp --permission-mode ask"
+    )]
     Acp(Box<Hosting>),
     /// Serve the team to another agent, as an MCP server on standard input and output
     #[command(after_help = "Example, as the command of an MCP server:\n  swarm mcp --max-cost 5")]
     Mcp(Box<Hosting>),
     /// Run other machines' remote tasks, with this machine's keys and within its permissions
-    #[command(after_help = "Example:\n  swarm node --nats nats://broker:4222 --max-workers 8\n\n\
-        Whoever can publish to that server can run commands here, within these permissions.")]
+    #[command(
+        after_help = "Example:\n  swarm node --nats nats://broker:4222 --max-workers 8\n\n\
+        Whoever can publish to that server can run commands here, within these permissions."
+    )]
     Node(Node),
     /// Check the model, git and the sandbox on this machine
     #[command(after_help = "Example:\n  swarm doctor")]
     Doctor,
     /// Print a shell's completions
-    #[command(after_help = "Example:\n  swarm completions bash > ~/.local/share/bash-completion/completions/swarm")]
+    #[command(
+        after_help = "Example:\n  swarm completions bash > ~/.local/share/bash-completion/completions/swarm"
+    )]
     Completions { shell: clap_complete::Shell },
     /// A ten-second tour on a scripted model: real workers, one of them killed and recovered
     #[command(after_help = "Example:\n  swarm demo")]
@@ -240,13 +256,20 @@ pub struct Hosting {
 
 impl Hosting {
     pub fn choices(&self) -> Choices {
-        Choices { options: self.options.clone(), trust: self.trust, check: None }
+        Choices {
+            options: self.options.clone(),
+            trust: self.trust,
+            check: None,
+        }
     }
 }
 
 impl Run {
     pub fn choices(&self) -> Choices {
-        Choices { check: self.check.clone(), ..self.hosting.choices() }
+        Choices {
+            check: self.check.clone(),
+            ..self.hosting.choices()
+        }
     }
 }
 
@@ -269,8 +292,21 @@ pub struct Kind {
 }
 
 impl From<Kind> for crate::protocol::Spawn {
-    fn from(Kind { kind, isolation, base, check }: Kind) -> Self {
-        Self { kind, isolation, base, check, ..Self::default() }
+    fn from(
+        Kind {
+            kind,
+            isolation,
+            base,
+            check,
+        }: Kind,
+    ) -> Self {
+        Self {
+            kind,
+            isolation,
+            base,
+            check,
+            ..Self::default()
+        }
     }
 }
 
@@ -370,7 +406,9 @@ pub struct Spawn {
 }
 
 fn teammate(written: &str) -> Result<AgentSpec, String> {
-    let (name, kind) = written.split_once(':').unwrap_or((written, AgentSpec::GENERAL));
+    let (name, kind) = written
+        .split_once(':')
+        .unwrap_or((written, AgentSpec::GENERAL));
     let name = name.parse::<Name>().map_err(|error| error.to_string())?;
     if name.is_reserved() {
         return Err(format!("the name {name} is reserved; choose another"));
@@ -379,5 +417,8 @@ fn teammate(written: &str) -> Result<AgentSpec, String> {
 }
 
 fn input(written: &str) -> Result<(String, String), &'static str> {
-    written.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.to_owned())).ok_or("write KEY=VALUE")
+    written
+        .split_once('=')
+        .map(|(key, value)| (key.trim().to_owned(), value.to_owned()))
+        .ok_or("write KEY=VALUE")
 }

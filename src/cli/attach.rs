@@ -16,14 +16,19 @@ const MOST_PANES: usize = 32;
 
 pub fn attach(team: &Team, wanted: &[Address]) -> Result<Code> {
     let state = team.snapshot()?.state;
-    let mut agents: Vec<Name> =
-        wanted.iter().map(|agent| Ok(state.find(agent, &team.dir)?.agent().clone())).collect::<Result<_>>()?;
+    let mut agents: Vec<Name> = wanted
+        .iter()
+        .map(|agent| Ok(state.find(agent, &team.dir)?.agent().clone()))
+        .collect::<Result<_>>()?;
     if agents.is_empty() {
         agents.extend(state.agents.keys().cloned());
         agents.sort_by_key(|name| (!name.is_lead(), state.agents[name].pid.is_none()));
     }
     if agents.len() > MOST_PANES {
-        ui::warn(format!("showing {MOST_PANES} of {} agents; name those you want, or use `swarm top`", agents.len()));
+        ui::warn(format!(
+            "showing {MOST_PANES} of {} agents; name those you want, or use `swarm top`",
+            agents.len()
+        ));
     }
     let session = format!("swarm-{}", team.name());
     let (exact, window) = (format!("={session}"), format!("={session}:"));
@@ -37,7 +42,14 @@ pub fn attach(team: &Team, wanted: &[Address]) -> Result<Code> {
         // Several words are run as they are, with no shell.
         let mut home = OsString::from("SWARM_HOME=");
         home.push(team.home.path());
-        let follow = ["logs", &format!("--team={}", team.name()), "--follow", "--", agent.as_str()].map(OsString::from);
+        let follow = [
+            "logs",
+            &format!("--team={}", team.name()),
+            "--follow",
+            "--",
+            agent.as_str(),
+        ]
+        .map(OsString::from);
         tmux(
             open.iter()
                 .map(Into::into)
@@ -47,22 +59,42 @@ pub fn attach(team: &Team, wanted: &[Address]) -> Result<Code> {
         )?;
         let dress: [&[&str]; 3] = [
             &["select-pane", "-t", &window, "-T", agent.as_str()],
-            &["set-option", "-w", "-t", &window, "pane-border-status", "top"],
+            &[
+                "set-option",
+                "-w",
+                "-t",
+                &window,
+                "pane-border-status",
+                "top",
+            ],
             &["select-layout", "-t", &window, "tiled"],
         ];
-        dress.iter().try_for_each(|words| tmux(words.iter().map(Into::into).collect()))?;
+        dress
+            .iter()
+            .try_for_each(|words| tmux(words.iter().map(Into::into).collect()))?;
     }
-    tmux(["select-window", "-t", &format!("{window}^")].map(Into::into).into())?;
+    tmux(
+        ["select-window", "-t", &format!("{window}^")]
+            .map(Into::into)
+            .into(),
+    )?;
     if !approvals::has_terminal() {
         ui::print(&format!("tmux attach -t {session}"))?;
         return Ok(Code::Done);
     }
-    let verb = if std::env::var_os("TMUX").is_some() { "switch-client" } else { "attach-session" };
+    let verb = if std::env::var_os("TMUX").is_some() {
+        "switch-client"
+    } else {
+        "attach-session"
+    };
     Err(Command::new("tmux").args([verb, "-t", &exact]).exec()).context("cannot run tmux")
 }
 
 fn tmux(words: Vec<OsString>) -> Result<()> {
-    let ran = Command::new("tmux").args(words).output().context("cannot run tmux; install it, or use `swarm top`")?;
+    let ran = Command::new("tmux")
+        .args(words)
+        .output()
+        .context("cannot run tmux; install it, or use `swarm top`")?;
     if !ran.status.success() {
         bail!("tmux: {}", String::from_utf8_lossy(&ran.stderr).trim());
     }

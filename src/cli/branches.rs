@@ -19,20 +19,38 @@ pub fn diff(team: &Team, agent: &Address) -> Result<Code> {
     let (workspace, state) = (team.file()?.workspace, team.snapshot()?.state);
     let agent = state.find(agent, &team.dir)?.agent().clone();
     let Some(owner) = &state.agents[&agent].spec.checkout else {
-        bail!("{agent} works in the workspace itself, not in a worktree; `git diff` shows what has changed there");
+        bail!(
+            "{agent} works in the workspace itself, not in a worktree; `git diff` shows what has changed there"
+        );
     };
     let patch = runtime()?.block_on(async {
         let worktree = Worktree::of(&team.dir, &workspace, owner);
-        let Some((base, branch)) = worktree.span().await? else { return anyhow::Ok(Vec::new()) };
-        let (git, tip) = match state.unfinished_task(owner).and_then(|_| worktree.checkout().ok()) {
+        let Some((base, branch)) = worktree.span().await? else {
+            return anyhow::Ok(Vec::new());
+        };
+        let (git, tip) = match state
+            .unfinished_task(owner)
+            .and_then(|_| worktree.checkout().ok())
+        {
             Some(checkout) => (checkout, None),
             None => (Git::at(&workspace), Some(&*branch)),
         };
         if tip.is_none() {
-            ui::note(&format!("{owner} is still at work; its new files show once it has ended."));
+            ui::note(&format!(
+                "{owner} is still at work; its new files show once it has ended."
+            ));
         }
-        let words = ["--no-optional-locks", "diff", "--no-ext-diff", "--no-color", "--ignore-submodules=dirty", &base];
-        Ok(git.bytes(&Vec::from_iter(words.into_iter().chain(tip).chain(["--"]))).await?)
+        let words = [
+            "--no-optional-locks",
+            "diff",
+            "--no-ext-diff",
+            "--no-color",
+            "--ignore-submodules=dirty",
+            &base,
+        ];
+        Ok(git
+            .bytes(&Vec::from_iter(words.into_iter().chain(tip).chain(["--"])))
+            .await?)
     })?;
     if patch.is_empty() {
         ui::note(&format!("{agent} has changed nothing."));
@@ -54,16 +72,36 @@ pub fn diff(team: &Team, agent: &Address) -> Result<Code> {
 pub fn users_access(team: &Team, workspace: &std::path::Path, settings: &Settings) -> Access {
     let mut policy = settings.policy(None);
     policy.permission = policy.permission.max(Permission::Workspace);
-    Access::new(team.dir.clone(), workspace, &Name::user(), Quarters::shared(workspace), policy)
+    Access::new(
+        team.dir.clone(),
+        workspace,
+        &Name::user(),
+        Quarters::shared(workspace),
+        policy,
+    )
 }
 
-pub fn merge(team: &Team, Merge { agents, check, resolve }: Merge) -> Result<Code> {
+pub fn merge(
+    team: &Team,
+    Merge {
+        agents,
+        check,
+        resolve,
+    }: Merge,
+) -> Result<Code> {
     let (file, state) = (team.file()?, team.snapshot()?.state);
-    let agents: Vec<Name> =
-        agents.iter().map(|agent| Ok(state.find(agent, &team.dir)?.agent().clone())).collect::<Result<_>>()?;
-    let secrets = Config::load(&team.home, &file.workspace, config::environment(), false)?.catalog.secret_variables();
+    let agents: Vec<Name> = agents
+        .iter()
+        .map(|agent| Ok(state.find(agent, &team.dir)?.agent().clone()))
+        .collect::<Result<_>>()?;
+    let secrets = Config::load(&team.home, &file.workspace, config::environment(), false)?
+        .catalog
+        .secret_variables();
     let (shell, access) = (
-        Shell::new(Owner { mark: tree::mark(team.dir.root(), Some(&Name::user())), secrets }),
+        Shell::new(Owner {
+            mark: tree::mark(team.dir.root(), Some(&Name::user())),
+            secrets,
+        }),
         users_access(team, &file.workspace, &file.settings),
     );
     let merger = Merger {
@@ -75,7 +113,13 @@ pub fn merge(team: &Team, Merge { agents, check, resolve }: Merge) -> Result<Cod
     };
     let _hosted = match resolve && team.running()?.is_none() {
         true => Some(Hosted::start(
-            Session::open(team.clone(), file.workspace.clone(), &Choices::default(), Inherit::Everything, false)?,
+            Session::open(
+                team.clone(),
+                file.workspace.clone(),
+                &Choices::default(),
+                Inherit::Everything,
+                false,
+            )?,
             Vec::new(),
         )?),
         false => None,
@@ -86,11 +130,18 @@ pub fn merge(team: &Team, Merge { agents, check, resolve }: Merge) -> Result<Cod
         for agent in &agents {
             let worktree = Worktree::of(&team.dir, &file.workspace, agent);
             let verdict = match worktree.span().await? {
-                _ if state.unfinished_task(agent).is_some() => Verdict::Refused("it has not finished".into()),
+                _ if state.unfinished_task(agent).is_some() => {
+                    Verdict::Refused("it has not finished".into())
+                }
                 // This takes in what the user has mended there by hand.
-                Some((_, branch)) => match worktree.commit(&format!("Finish the work of {agent}")).await {
+                Some((_, branch)) => match worktree
+                    .commit(&format!("Finish the work of {agent}"))
+                    .await
+                {
                     Ok(()) => merger.merge(&branch, resolve.then_some(&ask)).await?,
-                    Err(error) => Verdict::Refused(format!("its worktree cannot be committed: {error:#}")),
+                    Err(error) => {
+                        Verdict::Refused(format!("its worktree cannot be committed: {error:#}"))
+                    }
                 },
                 None => Verdict::NothingNew,
             };
@@ -100,7 +151,11 @@ pub fn merge(team: &Team, Merge { agents, check, resolve }: Merge) -> Result<Cod
                 .halted(agent)
                 .iter()
                 .filter(|_| matches!(verdict, Verdict::Merged))
-                .for_each(|status| ui::warn(format!("{agent} had ended as {status}, so its work may be partial")));
+                .for_each(|status| {
+                    ui::warn(format!(
+                        "{agent} had ended as {status}, so its work may be partial"
+                    ))
+                });
             has_conflict |= matches!(verdict, Verdict::Conflict(_));
             left_out.extend(verdict.is_left_out().then_some(agent));
         }
@@ -112,6 +167,9 @@ pub fn merge(team: &Team, Merge { agents, check, resolve }: Merge) -> Result<Cod
     if left_out.is_empty() {
         return Ok(Code::Done);
     }
-    ui::note(&format!("Left out, with their branches as they were: {}.", text::list(left_out)));
+    ui::note(&format!(
+        "Left out, with their branches as they were: {}.",
+        text::list(left_out)
+    ));
     Ok(Code::Failed)
 }

@@ -20,7 +20,10 @@ use crate::ui::{self, Progress};
 const SCRIPT: &str = "demo.yaml";
 const FILES: [(&str, &str); 4] = [
     (SCRIPT, include_str!("../../examples/demo.yaml")),
-    ("orders.txt", include_str!("../../examples/bakery/orders.txt")),
+    (
+        "orders.txt",
+        include_str!("../../examples/bakery/orders.txt"),
+    ),
     ("stock.txt", include_str!("../../examples/bakery/stock.txt")),
     ("ovens.txt", include_str!("../../examples/bakery/ovens.txt")),
 ];
@@ -33,33 +36,67 @@ pub fn team_name() -> Name {
 
 pub fn run(team: Team) -> Result<Code> {
     team.home.create()?;
-    let workspace = write_files(&team.home.path().join("demo")).context("cannot write the demo's files")?;
+    let workspace =
+        write_files(&team.home.path().join("demo")).context("cannot write the demo's files")?;
     match TeamFile::<Settings>::read(&team.dir)? {
         Some(file) if file.workspace == workspace => steer::delete(&team)?,
         Some(_) => {
-            bail!(Refusal::Mistake(format!("team {} is in real use; name another with --team", team.name())));
+            bail!(Refusal::Mistake(format!(
+                "team {} is in real use; name another with --team",
+                team.name()
+            )));
         }
         None => {}
     }
     let model = format!("script/{}", workspace.join(SCRIPT).display());
     let run = || Run {
-        hosting: Hosting { options: Options { model: Some(model.clone()), ..Options::default() }, trust: false },
+        hosting: Hosting {
+            options: Options {
+                model: Some(model.clone()),
+                ..Options::default()
+            },
+            trust: false,
+        },
         ..Run::default()
     };
-    let mut session = Session::open(team.clone(), workspace.clone(), &run().choices(), Inherit::Nothing, false)?;
-    session.settings = Settings { model: Some(model.clone()), ..Settings::default() };
+    let mut session = Session::open(
+        team.clone(),
+        workspace.clone(),
+        &run().choices(),
+        Inherit::Nothing,
+        false,
+    )?;
+    session.settings = Settings {
+        model: Some(model.clone()),
+        ..Settings::default()
+    };
     ui::note(&format!(
         "The model's replies are scripted. The processes, sockets, mailboxes and tools are real.\nPrompt: {PROMPT}"
     ));
-    let guide = Guide { progress: Progress::start(team.name())?, has_struck: false };
-    let code =
-        outcome::finish_work(session, Vec::new(), Some(Request::Prompt(PROMPT.into())), Subject::Lead, false, guide)?;
+    let guide = Guide {
+        progress: Progress::start(team.name())?,
+        has_struck: false,
+    };
+    let code = outcome::finish_work(
+        session,
+        Vec::new(),
+        Some(Request::Prompt(PROMPT.into())),
+        Subject::Lead,
+        false,
+        guide,
+    )?;
     if code == Code::Done && std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
         ui::note("");
         return start::start(
             team,
             workspace,
-            Start { prompt: None, agents: Vec::new(), detach: false, fresh: false, run: run() },
+            Start {
+                prompt: None,
+                agents: Vec::new(),
+                detach: false,
+                fresh: false,
+                run: run(),
+            },
         );
     }
     ui::note(&format!(
@@ -73,7 +110,9 @@ pub fn run(team: Team) -> Result<Code> {
 
 fn write_files(folder: &Path) -> std::io::Result<std::path::PathBuf> {
     std::fs::create_dir_all(folder)?;
-    FILES.iter().try_for_each(|(name, content)| std::fs::write(folder.join(name), content))?;
+    FILES
+        .iter()
+        .try_for_each(|(name, content)| std::fs::write(folder.join(name), content))?;
     folder.canonicalize()
 }
 
@@ -87,8 +126,9 @@ impl Observer for Guide {
         self.progress.show(entry, state);
         if let Event::CallStarted { agent, .. } = &entry.event
             && agent.as_str() == VICTIM
-            && let Some(pid) =
-                state.agents[agent].pid.filter(|_| state.agents[agent].tally.turns == 1 && !self.has_struck)
+            && let Some(pid) = state.agents[agent]
+                .pid
+                .filter(|_| state.agents[agent].tally.turns == 1 && !self.has_struck)
         {
             self.has_struck = true;
             self.progress.note(format!(

@@ -28,7 +28,12 @@ pub fn doctor(team: &Team) -> Result<Code> {
     let findings = runtime()?.block_on(async {
         let mut findings = settings(team, &workspace).await;
         findings.push(("git", git(&workspace).await));
-        findings.extend(sandbox().await?.into_iter().map(|finding| ("sandbox", finding)));
+        findings.extend(
+            sandbox()
+                .await?
+                .into_iter()
+                .map(|finding| ("sandbox", finding)),
+        );
         anyhow::Ok(findings)
     })?;
     for (subject, finding) in &findings {
@@ -39,12 +44,24 @@ pub fn doctor(team: &Team) -> Result<Code> {
         };
         ui::print(&format!("{mark:<5} {subject:<9} {words}"))?;
     }
-    Ok(if findings.iter().any(|(_, finding)| matches!(finding, Bad(_))) { Code::Failed } else { Code::Done })
+    Ok(
+        if findings
+            .iter()
+            .any(|(_, finding)| matches!(finding, Bad(_)))
+        {
+            Code::Failed
+        } else {
+            Code::Done
+        },
+    )
 }
 
 async fn settings(team: &Team, workspace: &Path) -> Vec<(&'static str, Finding)> {
-    let writable =
-        team.home.create().map_err(anyhow::Error::from).and_then(|()| Ok(tempfile::tempfile_in(team.home.path())?));
+    let writable = team
+        .home
+        .create()
+        .map_err(anyhow::Error::from)
+        .and_then(|()| Ok(tempfile::tempfile_in(team.home.path())?));
     let home = team.home.path().display();
     let mut findings = vec![(
         "files",
@@ -55,35 +72,62 @@ async fn settings(team: &Team, workspace: &Path) -> Vec<(&'static str, Finding)>
     )];
     let config = match Config::load(&team.home, workspace, config::environment(), false) {
         Ok(config) => config,
-        Err(mistake) => return findings.into_iter().chain([("settings", Bad(mistake.to_string()))]).collect(),
+        Err(mistake) => {
+            return findings
+                .into_iter()
+                .chain([("settings", Bad(mistake.to_string()))])
+                .collect();
+        }
     };
     findings.extend(config.untrusted.iter().map(|(path, what)| {
-        ("settings", Lacking(format!("{}: {what} will count only after --trust", path.display())))
+        (
+            "settings",
+            Lacking(format!(
+                "{}: {what} will count only after --trust",
+                path.display()
+            )),
+        )
     }));
     let model = choose_model(config.settings.model.as_deref(), &config.catalog, workspace).await;
-    let checked =
-        Routes::new(config.catalog.clone()).check(&Settings { model: model.clone(), ..config.settings.clone() });
+    let checked = Routes::new(config.catalog.clone()).check(&Settings {
+        model: model.clone(),
+        ..config.settings.clone()
+    });
     findings.push((
         "model",
         checked.map_or_else(
             |why| Bad(why.to_string()),
-            |()| Good(format!("{} is set up; it was not called", model.unwrap_or_default())),
+            |()| {
+                Good(format!(
+                    "{} is set up; it was not called",
+                    model.unwrap_or_default()
+                ))
+            },
         ),
     ));
-    let definitions = Definitions::load(workspace, std::env::home_dir().as_deref(), &config.catalog);
+    let definitions =
+        Definitions::load(workspace, std::env::home_dir().as_deref(), &config.catalog);
     let types = text::count(definitions.all().count() as u64, "type");
     findings.push((
         "agents",
         match definitions.warnings.len() as u64 {
             0 => Good(types),
-            count => Lacking(format!("{types}, and {} that `swarm agents` shows", text::count(count, "warning"))),
+            count => Lacking(format!(
+                "{types}, and {} that `swarm agents` shows",
+                text::count(count, "warning")
+            )),
         },
     ));
-    let servers = config.servers(&config.settings.mcp_config, |warning| findings.push(("mcp", Lacking(warning))));
+    let servers = config.servers(&config.settings.mcp_config, |warning| {
+        findings.push(("mcp", Lacking(warning)))
+    });
     findings.extend(match servers {
-        Ok(servers) => {
-            (!servers.is_empty()).then(|| ("mcp", Good(format!("{} will be started", text::list(servers.keys())))))
-        }
+        Ok(servers) => (!servers.is_empty()).then(|| {
+            (
+                "mcp",
+                Good(format!("{} will be started", text::list(servers.keys()))),
+            )
+        }),
         Err(mistake) => Some(("mcp", Bad(mistake.to_string()))),
     });
     findings
@@ -93,26 +137,49 @@ async fn git(workspace: &Path) -> Finding {
     let git = Git::at(workspace);
     match (git.run(&["version"]).await, git.commit_of("HEAD").await) {
         (Ok(version), Some(_)) => Good(version),
-        (Ok(_), None) => Lacking("this folder is in no repository with a commit, so there can be no worktrees".into()),
+        (Ok(_), None) => Lacking(
+            "this folder is in no repository with a commit, so there can be no worktrees".into(),
+        ),
         (Err(error), _) => Lacking(format!("{error}; worktrees need it")),
     }
 }
 
 /// Runs a real command in the sandbox, which must be able to write inside its folder and not beside it.
 async fn sandbox() -> Result<Vec<Finding>> {
-    let (scratch, shell, landlock) = (tempfile::tempdir()?, Shell::new(Default::default()), Landlock::probe());
+    let (scratch, shell, landlock) = (
+        tempfile::tempdir()?,
+        Shell::new(Default::default()),
+        Landlock::probe(),
+    );
     let (root, name) = (scratch.path().canonicalize()?, Name::user());
-    let (inside, team) = (root.join("inside"), TeamDir::new(name.clone(), root.join("teams/doctor")));
+    let (inside, team) = (
+        root.join("inside"),
+        TeamDir::new(name.clone(), root.join("teams/doctor")),
+    );
     std::fs::create_dir(&inside)?;
-    let access = Access::new(team, &inside, &name, Quarters::shared(&inside), Policy::default());
+    let access = Access::new(
+        team,
+        &inside,
+        &name,
+        Quarters::shared(&inside),
+        Policy::default(),
+    );
     let tried = shell.check("touch ../beside; touch made", &access).await;
     shell.end_all().await;
     if let Err(failure) = tried {
-        return Ok(vec![Bad(format!("a command {} {}", failure.how, failure.output))]);
+        return Ok(vec![Bad(format!(
+            "a command {} {}",
+            failure.how, failure.output
+        ))]);
     }
     let has_namespaces = shell.loopback().await?.is_some();
-    let either =
-        |holds: bool, so: &str, otherwise: &str| if holds { Good(so.into()) } else { Lacking(otherwise.into()) };
+    let either = |holds: bool, so: &str, otherwise: &str| {
+        if holds {
+            Good(so.into())
+        } else {
+            Lacking(otherwise.into())
+        }
+    };
     Ok(vec![
         match root.join("beside").exists() {
             false => {

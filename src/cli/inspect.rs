@@ -23,20 +23,35 @@ pub fn ps(team: &Team, json: bool) -> Result<()> {
     if json {
         return Ok(ui::print_json(&rows)?);
     }
-    let state = snapshot.running.map_or("the team is down".into(), |pid| format!("coordinator pid {pid}"));
-    Ok(ui::print(&format!("{}; {state}", listing::agents(&snapshot.state, &rows)))?)
+    let state = snapshot.running.map_or("the team is down".into(), |pid| {
+        format!("coordinator pid {pid}")
+    });
+    Ok(ui::print(&format!(
+        "{}; {state}",
+        listing::agents(&snapshot.state, &rows)
+    ))?)
 }
 
 pub fn mailbox(team: &Team, owner: &Address, showing: Showing) -> Result<()> {
     team.file()?;
     let owner = match owner {
-        Address::Agent { name, team: None } if name.is_user() || team.dir.mailbox(name).exists() => name.clone(),
+        Address::Agent { name, team: None }
+            if name.is_user() || team.dir.mailbox(name).exists() =>
+        {
+            name.clone()
+        }
         _ => agent_at(team, owner)?,
     };
     let (mut mailbox, mut is_first) = (Mailbox::new(&team.dir, &owner), true);
     show(showing, &format!("{owner} has no mail."), |printer| {
-        let mail = if std::mem::take(&mut is_first) { mailbox.load() } else { mailbox.refresh() }?;
-        mail.messages.iter().for_each(|message| printer.item(message, || Some(listing::message(message))));
+        let mail = if std::mem::take(&mut is_first) {
+            mailbox.load()
+        } else {
+            mailbox.refresh()
+        }?;
+        mail.messages
+            .iter()
+            .for_each(|message| printer.item(message, || Some(listing::message(message))));
         Ok(mail.damage)
     })
 }
@@ -48,9 +63,14 @@ pub fn logs(team: &Team, agent: &Address, showing: Showing) -> Result<()> {
         ui::print(&format!("== on the node {node} =="))?;
     }
     let mut transcript = Reader::new(team.dir.transcript(&agent));
-    show(showing, &format!("{agent} has not begun any work."), |printer| {
-        Ok(transcript.read(|record: Record| printer.item(&record, || listing::record(&record)))?)
-    })
+    show(
+        showing,
+        &format!("{agent} has not begun any work."),
+        |printer| {
+            Ok(transcript
+                .read(|record: Record| printer.item(&record, || listing::record(&record)))?)
+        },
+    )
 }
 
 pub fn events(team: &Team, showing: Showing) -> Result<()> {
@@ -89,7 +109,10 @@ fn show(
     mut look: impl FnMut(&mut Printer) -> Result<Vec<Damage>>,
 ) -> Result<()> {
     loop {
-        let mut printer = Printer { json, outcome: None };
+        let mut printer = Printer {
+            json,
+            outcome: None,
+        };
         look(&mut printer)?.iter().for_each(ui::warn);
         if printer.outcome.transpose()?.is_none() && !json && !follow {
             ui::note(if_empty);
@@ -107,7 +130,8 @@ pub fn report(team: &Team, output: Option<&Path>) -> Result<()> {
     match output.unwrap_or(usual.as_ref()) {
         path if path == "-" => ui::print(&page)?,
         path => {
-            std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+            std::fs::write(path, page)
+                .with_context(|| format!("cannot write {}", path.display()))?;
             ui::note(&format!("Wrote {}", path.display()));
         }
     }
@@ -115,14 +139,25 @@ pub fn report(team: &Team, output: Option<&Path>) -> Result<()> {
 }
 
 fn agent_at(team: &Team, address: &Address) -> Result<Name> {
-    Ok(team.snapshot()?.state.find(address, &team.dir)?.agent().clone())
+    Ok(team
+        .snapshot()?
+        .state
+        .find(address, &team.dir)?
+        .agent()
+        .clone())
 }
 
 pub fn teams(home: &Home, json: bool) -> Result<()> {
     let mut rows = Vec::new();
     for dir in home.teams()? {
-        let team = Team { home: home.clone(), dir };
-        match team.file().and_then(|file| Ok((file.workspace, team.snapshot()?))) {
+        let team = Team {
+            home: home.clone(),
+            dir,
+        };
+        match team
+            .file()
+            .and_then(|file| Ok((file.workspace, team.snapshot()?)))
+        {
             Ok((workspace, snapshot)) => rows.push((
                 team.name().clone(),
                 snapshot.running,
@@ -139,9 +174,20 @@ pub fn teams(home: &Home, json: bool) -> Result<()> {
         });
         return Ok(ui::print_json(&objects.collect::<Vec<_>>())?);
     }
-    let cells = rows.iter().map(|(name, pid, agents, unfinished, workspace)| {
-        let state = pid.map_or("down".into(), |pid| format!("up (pid {pid})"));
-        [name.to_string(), state, agents.to_string(), unfinished.to_string(), workspace.display().to_string()]
-    });
-    Ok(ui::print(&figures::table(["TEAM", "STATE", "AGENTS", "UNFINISHED", "WORKSPACE"], cells))?)
+    let cells = rows
+        .iter()
+        .map(|(name, pid, agents, unfinished, workspace)| {
+            let state = pid.map_or("down".into(), |pid| format!("up (pid {pid})"));
+            [
+                name.to_string(),
+                state,
+                agents.to_string(),
+                unfinished.to_string(),
+                workspace.display().to_string(),
+            ]
+        });
+    Ok(ui::print(&figures::table(
+        ["TEAM", "STATE", "AGENTS", "UNFINISHED", "WORKSPACE"],
+        cells,
+    ))?)
 }

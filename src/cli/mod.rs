@@ -51,10 +51,16 @@ impl Code {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     // These start a thousand times, and have no use for a parser.
-    let outcome = match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
+    let outcome = match std::env::args_os()
+        .nth(1)
+        .as_ref()
+        .and_then(|word| word.to_str())
+    {
         Some("template") => worker::run().map(|()| Code::Done),
         Some("keep") => os::keeper::run().map(|()| Code::Done).map_err(Into::into),
-        Some("unshare") => os::namespaces::found().map(|()| Code::Done).map_err(Into::into),
+        Some("unshare") => os::namespaces::found()
+            .map(|()| Code::Done)
+            .map_err(Into::into),
         _ => {
             os::process::disinherit();
             run(Cli::parse())
@@ -62,7 +68,11 @@ pub fn main() -> ExitCode {
     };
     let code = outcome.unwrap_or_else(|error| {
         ui::note(&format!("swarm: {error:#}"));
-        if matches!(error.downcast_ref(), Some(Refusal::Mistake(_))) { Code::Mistake } else { Code::Failed }
+        if matches!(error.downcast_ref(), Some(Refusal::Mistake(_))) {
+            Code::Mistake
+        } else {
+            Code::Failed
+        }
     });
     ExitCode::from(code as u8)
 }
@@ -71,7 +81,9 @@ fn run(Cli { team, command }: Cli) -> Result<Code> {
     let given = team.clone();
     let team = match command {
         Command::Demo => Team::named(team.unwrap_or_else(demo::team_name))?,
-        Command::Rm { name: Some(ref name) } => Team::named(name.clone())?,
+        Command::Rm {
+            name: Some(ref name),
+        } => Team::named(name.clone())?,
         _ => Team::choose(team, workspace)?,
     };
     match command {
@@ -119,7 +131,9 @@ fn run(Cli { team, command }: Cli) -> Result<Code> {
 fn listing(printed: Result<()>) -> Result<Code> {
     match printed {
         Err(error)
-            if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) =>
         {
             Err(error)
         }
@@ -131,8 +145,12 @@ fn listing(printed: Result<()>) -> Result<Code> {
 fn text_or_stdin(argument: String) -> Result<String> {
     let text = if argument == "-" {
         let mut bytes = Vec::new();
-        std::io::stdin().take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
+        std::io::stdin()
+            .take(MAX_TEXT_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)?;
+        String::from_utf8_lossy(&bytes)
+            .trim_start_matches('\u{feff}')
+            .to_owned()
     } else {
         argument
     };
@@ -141,5 +159,7 @@ fn text_or_stdin(argument: String) -> Result<String> {
 }
 
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }

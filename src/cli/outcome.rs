@@ -11,7 +11,8 @@ use crate::client::{Ended, Session, Team};
 use crate::coordinator::{Observer, State, Task, Until};
 use crate::os::process;
 use crate::protocol::{
-    AgentSpec, Ending, Name, Notification, Reason, Request, Response, Status, TaskId, TaskKind, text,
+    AgentSpec, Ending, Name, Notification, Reason, Request, Response, Status, TaskId, TaskKind,
+    text,
 };
 use crate::ui::{self, figures};
 use crate::workspace::{Failure, Shell};
@@ -41,15 +42,26 @@ pub fn finish_work(
     json: bool,
     mut observer: impl Observer,
 ) -> Result<Code> {
-    ui::note(&format!("Team {}: {}", session.team.name(), session.terms()));
+    ui::note(&format!(
+        "Team {}: {}",
+        session.team.name(),
+        session.terms()
+    ));
     // Such a task would stay pending, and this command would never end.
     for task in session.state.work() {
         let agent = &session.state.agents[&session.state.tasks[task].spec.agent].spec;
-        agent.job.is_none().then(|| session.routes.of(agent, &session.settings)).transpose()?;
+        agent
+            .job
+            .is_none()
+            .then(|| session.routes.of(agent, &session.settings))
+            .transpose()?;
     }
     session.is_attended = approvals::has_terminal();
-    let (was_open, earlier_tasks, check) =
-        (session.state.open.clone(), session.state.tasks.len(), session.settings.check.clone());
+    let (was_open, earlier_tasks, check) = (
+        session.state.open.clone(),
+        session.state.tasks.len(),
+        session.settings.check.clone(),
+    );
     let ended = session.run(teammates, opening, Until::Idle, &mut observer, pending())?;
     drop(observer);
     let (team, state) = (&ended.team, &ended.finished.state);
@@ -63,19 +75,32 @@ pub fn finish_work(
         (Subject::Unfinished, _) => worked_for_user(state, &was_open, earlier_tasks),
         _ => Vec::from_iter(state.latest_task(&Name::lead())),
     };
-    let endings: Vec<(&Task, &Notification)> =
-        tasks.iter().filter_map(|task| Some((*task, &**task.notification()?))).collect();
-    let mut code = endings.iter().map(|(_, ended)| Code::of(ended)).max().unwrap_or(Code::Done);
-    let answers = endings.iter().map(|(task, ended)| match task.spec.agent.is_lead() && subject != Subject::Opening {
-        true if ended.status == Status::Completed => ended.result.clone(),
-        true => results_so_far(state),
-        false if ended.task_id.is(TaskKind::LocalWorkflow) && ended.reason.is_none() => ended.result.clone(),
-        false => ended.to_string(),
+    let endings: Vec<(&Task, &Notification)> = tasks
+        .iter()
+        .filter_map(|task| Some((*task, &**task.notification()?)))
+        .collect();
+    let mut code = endings
+        .iter()
+        .map(|(_, ended)| Code::of(ended))
+        .max()
+        .unwrap_or(Code::Done);
+    let answers = endings.iter().map(|(task, ended)| {
+        match task.spec.agent.is_lead() && subject != Subject::Opening {
+            true if ended.status == Status::Completed => ended.result.clone(),
+            true => results_so_far(state),
+            false if ended.task_id.is(TaskKind::LocalWorkflow) && ended.reason.is_none() => {
+                ended.result.clone()
+            }
+            false => ended.to_string(),
+        }
     });
     let answer = answers.collect::<Vec<_>>().join("\n");
-    endings.iter().for_each(|(task, ended)| explain(team, task, ended));
+    endings
+        .iter()
+        .for_each(|(task, ended)| explain(team, task, ended));
 
-    let is_for_the_lead = subject != Subject::Opening || tasks.iter().any(|task| task.spec.agent.is_lead());
+    let is_for_the_lead =
+        subject != Subject::Opening || tasks.iter().any(|task| task.spec.agent.is_lead());
     let check = match check.filter(|_| code == Code::Done && is_for_the_lead) {
         Some(command) => match ended.runtime.block_on(run_check(command, &ended))? {
             None => return Ok(Code::Interrupted),
@@ -83,12 +108,26 @@ pub fn finish_work(
         },
         None => None,
     };
-    if let Some(Check { command, failure: Some(how), output }) = &check {
-        ui::note(&format!("{}\nswarm: the check `{command}` {how}", output.trim_end()));
+    if let Some(Check {
+        command,
+        failure: Some(how),
+        output,
+    }) = &check
+    {
+        ui::note(&format!(
+            "{}\nswarm: the check `{command}` {how}",
+            output.trim_end()
+        ));
         code = Code::Failed;
     }
     let printed = match endings.last() {
-        last if json => ui::print_json(&as_json(team, state, last.map(|(_, ended)| *ended), &answer, check)),
+        last if json => ui::print_json(&as_json(
+            team,
+            state,
+            last.map(|(_, ended)| *ended),
+            &answer,
+            check,
+        )),
         None => {
             ui::note("There is nothing to resume.");
             Ok(())
@@ -96,11 +135,20 @@ pub fn finish_work(
         Some(_) if answer.is_empty() => Ok(()),
         Some(_) => ui::print(&answer),
     };
-    printed.with_context(|| format!("the answer is kept, and `{}` prints it", team.command("wait", "lead")))?;
+    printed.with_context(|| {
+        format!(
+            "the answer is kept, and `{}` prints it",
+            team.command("wait", "lead")
+        )
+    })?;
     Ok(code)
 }
 
-fn worked_for_user<'a>(state: &'a State, was_open: &BTreeSet<TaskId>, earlier_tasks: usize) -> Vec<&'a Task> {
+fn worked_for_user<'a>(
+    state: &'a State,
+    was_open: &BTreeSet<TaskId>,
+    earlier_tasks: usize,
+) -> Vec<&'a Task> {
     let worked = state
         .tasks
         .values()
@@ -121,18 +169,26 @@ fn explain(team: &Team, task: &Task, ended: &Notification) {
         let (agent, cause) = (&task.spec.agent, &ended.summary);
         let mend = match spent_budget(ended) {
             Some(flag) => {
-                format!("`{} {flag} N`, with a higher total for N, goes on", team.command("resume", agent.as_str()))
+                format!(
+                    "`{} {flag} N`, with a higher total for N, goes on",
+                    team.command("resume", agent.as_str())
+                )
             }
             None => format!("`{}` goes on", team.command("resume", agent.as_str())),
         };
-        ui::note(&format!("swarm: {agent} did not finish: {cause}\nNothing is lost: {mend} from there."));
+        ui::note(&format!(
+            "swarm: {agent} did not finish: {cause}\nNothing is lost: {mend} from there."
+        ));
     }
 }
 
 /// The flag of the team's budget that ended a task, if one did.
 pub fn spent_budget(ended: &Notification) -> Option<&'static str> {
-    let is_teams = ended.reason == Some(Reason::BudgetExceeded) && ended.summary.contains(Ending::TEAMS);
-    ["--max-cost", "--max-tokens"].into_iter().find(|flag| is_teams && ended.summary.contains(flag))
+    let is_teams =
+        ended.reason == Some(Reason::BudgetExceeded) && ended.summary.contains(Ending::TEAMS);
+    ["--max-cost", "--max-tokens"]
+        .into_iter()
+        .find(|flag| is_teams && ended.summary.contains(flag))
 }
 
 fn since_prompt(state: &State) -> impl Iterator<Item = &Task> + Clone {
@@ -141,7 +197,8 @@ fn since_prompt(state: &State) -> impl Iterator<Item = &Task> + Clone {
 
 /// What there is, when the lead could not put it together.
 fn results_so_far(state: &State) -> String {
-    let results = since_prompt(state).filter_map(|task| Some((&task.spec.agent, task.notification()?)));
+    let results =
+        since_prompt(state).filter_map(|task| Some((&task.spec.agent, task.notification()?)));
     let sections = results
         .filter(|(_, ended)| !ended.result.is_empty())
         .map(|(agent, ended)| format!("## {agent} ({})\n\n{}", ended.status, ended.result));
@@ -149,15 +206,23 @@ fn results_so_far(state: &State) -> String {
 }
 
 fn team_cost(state: &State) -> Option<f64> {
-    since_prompt(state).all(|task| task.tally.cost().is_some()).then_some(state.account.spent.usd)
+    since_prompt(state)
+        .all(|task| task.tally.cost().is_some())
+        .then_some(state.account.spent.usd)
 }
 
 fn summary(state: &State) -> String {
     let counts = Status::ALL.into_iter().filter_map(|status| {
-        let count = since_prompt(state).filter(|task| task.status() == status).count();
+        let count = since_prompt(state)
+            .filter(|task| task.status() == status)
+            .count();
         (count > 0).then(|| format!("{count} {status}, "))
     });
-    format!("Tasks: {}{}", counts.collect::<String>(), figures::spend(state.account.spent.tokens, team_cost(state)))
+    format!(
+        "Tasks: {}{}",
+        counts.collect::<String>(),
+        figures::spend(state.account.spent.tokens, team_cost(state))
+    )
 }
 
 pub fn farewell(team: &Team, state: &State) -> String {
@@ -176,20 +241,36 @@ pub fn farewell(team: &Team, state: &State) -> String {
 async fn run_check(command: String, ended: &Ended) -> Result<Option<Check>> {
     ui::note(&format!("Checking: {command}"));
     let signal = process::stop_signal()?;
-    let (shell, access) =
-        (Shell::new(ended.owner.clone()), branches::users_access(&ended.team, &ended.workspace, &ended.settings));
+    let (shell, access) = (
+        Shell::new(ended.owner.clone()),
+        branches::users_access(&ended.team, &ended.workspace, &ended.settings),
+    );
     let checked = tokio::select! {
         checked = shell.check(&command, &access) => Some(checked),
         _ = signal => None,
     };
     shell.end_all().await;
     Ok(checked.map(|checked| match checked {
-        Ok(output) => Check { command, failure: None, output },
-        Err(Failure { how, output }) => Check { command, failure: Some(how), output },
+        Ok(output) => Check {
+            command,
+            failure: None,
+            output,
+        },
+        Err(Failure { how, output }) => Check {
+            command,
+            failure: Some(how),
+            output,
+        },
     }))
 }
 
-fn as_json(team: &Team, state: &State, ended: Option<&Notification>, answer: &str, check: Option<Check>) -> Value {
+fn as_json(
+    team: &Team,
+    state: &State,
+    ended: Option<&Notification>,
+    answer: &str,
+    check: Option<Check>,
+) -> Value {
     let tasks = since_prompt(state).map(|task| {
         json!({
             "task_id": task.spec.id,
@@ -203,7 +284,11 @@ fn as_json(team: &Team, state: &State, ended: Option<&Notification>, answer: &st
         })
     });
     let check_failed = check.as_ref().is_some_and(|check| check.failure.is_some());
-    let reason = if check_failed { Some(Reason::CheckFailed) } else { ended.and_then(|ended| ended.reason) };
+    let reason = if check_failed {
+        Some(Reason::CheckFailed)
+    } else {
+        ended.and_then(|ended| ended.reason)
+    };
     json!({
         "team": team.name(),
         "status": ended.map(|_| Status::after(reason)),

@@ -10,7 +10,9 @@ use crate::client::{Feed, Hosted, Inherit, News, Session, Team, anchor_script, w
 use crate::config::{self, Config, Definitions, Settings};
 use crate::coordinator::State;
 use crate::gateway::Routes;
-use crate::protocol::{Entry, Isolation, Job, Notification, Refusal, Request, Spawn, TaskId, TaskKind, text};
+use crate::protocol::{
+    Entry, Isolation, Job, Notification, Refusal, Request, Spawn, TaskId, TaskKind, text,
+};
 use crate::store::{self, create_private};
 use crate::ui;
 use crate::workflow::Plan;
@@ -30,13 +32,24 @@ pub struct Venue {
 impl Venue {
     pub fn find(team: &Team, hosting: &Hosting) -> Result<Self> {
         let (workspace, options) = (workspace()?, &hosting.options);
-        let (team, has_own_budget) = (team.clone(), options.max_tokens.is_some() || options.max_cost.is_some());
+        let (team, has_own_budget) = (
+            team.clone(),
+            options.max_tokens.is_some() || options.max_cost.is_some(),
+        );
         if team.running()?.is_none() {
-            let mut session =
-                Session::open(team.clone(), workspace.clone(), &hosting.choices(), Inherit::AsNeeded, false)?;
+            let mut session = Session::open(
+                team.clone(),
+                workspace.clone(),
+                &hosting.choices(),
+                Inherit::AsNeeded,
+                false,
+            )?;
             session.is_attended = approvals::has_terminal();
-            let (settings, definitions, routes) =
-                (session.settings.clone(), session.definitions.clone(), Routes::new(session.routes.catalog().clone()));
+            let (settings, definitions, routes) = (
+                session.settings.clone(),
+                session.definitions.clone(),
+                Routes::new(session.routes.catalog().clone()),
+            );
             return Ok(Self {
                 team,
                 settings,
@@ -48,9 +61,13 @@ impl Venue {
             });
         }
         let wanted = team.settings_if_like(&workspace, options)?;
-        let catalog = Config::load(&team.home, &workspace, config::environment(), hosting.trust)?.catalog;
+        let catalog =
+            Config::load(&team.home, &workspace, config::environment(), hosting.trust)?.catalog;
         let definitions = Definitions::load(&workspace, std::env::home_dir().as_deref(), &catalog);
-        let model = options.model.clone().map(|model| anchor_script(model, &workspace));
+        let model = options
+            .model
+            .clone()
+            .map(|model| anchor_script(model, &workspace));
         Ok(Self {
             team,
             settings: wanted,
@@ -69,26 +86,41 @@ impl Venue {
         model: Option<&str>,
         isolation: Option<Isolation>,
     ) -> Result<String, Refusal> {
-        let of_type =
-            kind.map(|kind| self.definitions.get(kind)).transpose()?.and_then(|definition| definition.model.as_deref());
+        let of_type = kind
+            .map(|kind| self.definitions.get(kind))
+            .transpose()?
+            .and_then(|definition| definition.model.as_deref());
         let wanted = model.or(self.model.as_deref()).or(of_type);
         let model = wanted
-            .map(|wanted| self.routes.catalog().full_name(wanted, self.settings.model.as_deref()))
+            .map(|wanted| {
+                self.routes
+                    .catalog()
+                    .full_name(wanted, self.settings.model.as_deref())
+            })
             .or(self.settings.model.clone());
         if isolation == Some(Isolation::Remote) {
-            self.settings.nats.as_ref().ok_or_else(|| Refusal::mistake("isolation: remote needs --nats URL"))?;
+            self.settings
+                .nats
+                .as_ref()
+                .ok_or_else(|| Refusal::mistake("isolation: remote needs --nats URL"))?;
             self.routes.afar(model.as_deref(), &self.settings)?;
         // A team that is up has keys of its own.
         } else if self.session.is_some() || model.is_none() {
-            self.routes.check(&Settings { model: model.clone(), ..self.settings.clone() })?;
+            self.routes.check(&Settings {
+                model: model.clone(),
+                ..self.settings.clone()
+            })?;
         }
         Ok(model.unwrap_or_default())
     }
 
     pub fn context_window(&self) -> u64 {
-        self.routes
-            .catalog()
-            .context_window(self.model.as_deref().or(self.settings.model.as_deref()).unwrap_or_default())
+        self.routes.catalog().context_window(
+            self.model
+                .as_deref()
+                .or(self.settings.model.as_deref())
+                .unwrap_or_default(),
+        )
     }
 
     /// The task for a plan. `title` says which job it is, whatever its details; `key`, the details.
@@ -98,7 +130,12 @@ impl Venue {
         let path = self.team.dir.plan(&name);
         create_private(path.parent().unwrap_or(&path))?;
         store::replace(&path, &json)?;
-        Ok(Spawn { prompt, job: Some(Job::Workflow(name)), call: Some((key, 0)), ..Spawn::default() })
+        Ok(Spawn {
+            prompt,
+            job: Some(Job::Workflow(name)),
+            call: Some((key, 0)),
+            ..Spawn::default()
+        })
     }
 
     /// Starts the task, or finds it under way, and shows `watch` all that happens until it has ended.
@@ -116,13 +153,27 @@ impl Venue {
         if let Some(mut session) = self.session {
             ui::note(&format!("Team {}: {}", team.name(), session.terms()));
             let key = spawn.call.as_ref().map(|(key, _)| key);
-            let interrupted = session.state.work().map(|task| &session.state.tasks[task]).filter(is_same_job);
-            let outdated: Vec<TaskId> =
-                interrupted.filter(|task| task.spec.call.as_ref() != key).map(|task| task.spec.id).collect();
-            let is_new_job =
-                !session.state.tasks.values().skip(session.state.tasks_before_renewal).any(|task| is_same_job(&task));
-            session.preface.extend(outdated.into_iter().map(|task| Request::Kill(task.into())));
-            session.preface.extend((is_new_job && self.has_own_budget).then_some(Request::Renew));
+            let interrupted = session
+                .state
+                .work()
+                .map(|task| &session.state.tasks[task])
+                .filter(is_same_job);
+            let outdated: Vec<TaskId> = interrupted
+                .filter(|task| task.spec.call.as_ref() != key)
+                .map(|task| task.spec.id)
+                .collect();
+            let is_new_job = !session
+                .state
+                .tasks
+                .values()
+                .skip(session.state.tasks_before_renewal)
+                .any(|task| is_same_job(&task));
+            session
+                .preface
+                .extend(outdated.into_iter().map(|task| Request::Kill(task.into())));
+            session
+                .preface
+                .extend((is_new_job && self.has_own_budget).then_some(Request::Renew));
             hosted = Some(Hosted::start(session, Vec::new())?);
         }
         let (mut state, mut feed) = Feed::open(team)?;
@@ -135,7 +186,11 @@ impl Venue {
             ));
         }
         let ended = |state: &State| {
-            state.tasks.get(&task).and_then(|task| task.notification().cloned()).filter(|_| !state.open.contains(&task))
+            state
+                .tasks
+                .get(&task)
+                .and_then(|task| task.notification().cloned())
+                .filter(|_| !state.open.contains(&task))
         };
         while ended(&state).is_none()
             && let Some(news) = feed.next()
@@ -143,7 +198,9 @@ impl Venue {
             if let News::Entry(entry) = news {
                 state.apply(&entry);
                 watch(&entry, &state, task);
-                approvals::offer(team, &entry).iter().for_each(|hint| ui::note(hint));
+                approvals::offer(team, &entry)
+                    .iter()
+                    .for_each(|hint| ui::note(hint));
             }
         }
         drop(feed);
@@ -153,7 +210,11 @@ impl Venue {
                 "Team {} has stopped. Nothing is lost: the same command goes on from here.",
                 team.name()
             ));
-            if signal.is_some() { Code::Interrupted } else { Code::Failed }
+            if signal.is_some() {
+                Code::Interrupted
+            } else {
+                Code::Failed
+            }
         });
         Ok((state, outcome))
     }
@@ -167,9 +228,13 @@ pub fn read_file(path: &std::path::Path, max_bytes: u64) -> Result<String, Refus
 /// Explains a task that did not complete.
 pub fn code_of(ended: &Notification) -> Code {
     if ended.reason.is_some() {
-        let mend =
-            outcome::spent_budget(ended).map_or("Run again".into(), |flag| format!("With a higher total for {flag}"));
-        ui::note(&format!("swarm: {}\n{mend}, the same command does only what is left.", ended.summary));
+        let mend = outcome::spent_budget(ended).map_or("Run again".into(), |flag| {
+            format!("With a higher total for {flag}")
+        });
+        ui::note(&format!(
+            "swarm: {}\n{mend}, the same command does only what is left.",
+            ended.summary
+        ));
     }
     Code::of(ended)
 }

@@ -8,7 +8,9 @@ use nix::sys::signal::Signal;
 use super::{Code, args, runtime, text_or_stdin};
 use crate::client::{self, Session, Team, anchor_script, workspace};
 use crate::os::tree;
-use crate::protocol::{Address, Job, Name, Notification, Refusal, Request, Response, Service, Source, Spawn, Status};
+use crate::protocol::{
+    Address, Job, Name, Notification, Refusal, Request, Response, Service, Source, Spawn, Status,
+};
 use crate::store::Mailbox;
 use crate::ui;
 
@@ -25,26 +27,52 @@ pub fn monitor(team: &Team, server: String, uri: String, to: Name) -> Result<Cod
     team.file()?;
     let (source, to) = (Source::Resource { server, uri }, to.without_alias());
     // The first look shows at once whether it can be watched, and fixes what counts as new.
-    let Response::News { cursor: Some(since), .. } =
-        team.demand(Request::Service(Service::News { source: source.clone(), cursor: None }))?
+    let Response::News {
+        cursor: Some(since),
+        ..
+    } = team.demand(Request::Service(Service::News {
+        source: source.clone(),
+        cursor: None,
+    }))?
     else {
         return Err(Refusal::unexpected().into());
     };
-    team.snapshot()?.state.why_unread(&to).into_iter().for_each(ui::warn);
+    team.snapshot()?
+        .state
+        .why_unread(&to)
+        .into_iter()
+        .for_each(ui::warn);
     let (task, _) = team.spawn(Spawn {
         prompt: format!("watch {source}"),
         job: Some(Job::Monitor { source, to, since }),
         ..Spawn::default()
     })?;
-    ui::note(&format!("It watches until `{}`.", team.command("kill", task.as_str())));
+    ui::note(&format!(
+        "It watches until `{}`.",
+        team.command("kill", task.as_str())
+    ));
     ui::print(task.as_str())?;
     Ok(Code::Done)
 }
 
-pub fn spawn(team: &Team, args::Spawn { prompt, name, model, bash, kind }: args::Spawn) -> Result<Code> {
+pub fn spawn(
+    team: &Team,
+    args::Spawn {
+        prompt,
+        name,
+        model,
+        bash,
+        kind,
+    }: args::Spawn,
+) -> Result<Code> {
     team.file()?;
     let (prompt, folder) = (text_or_stdin(prompt)?, workspace()?);
-    let job = bash.then(|| Job::Bash { command: prompt.clone(), timeout_ms: None, only_stdout: false, loopback: None });
+    let job = bash.then(|| Job::Bash {
+        command: prompt.clone(),
+        timeout_ms: None,
+        only_stdout: false,
+        loopback: None,
+    });
     let (task, agent) = team.spawn(Spawn {
         prompt,
         name,
@@ -73,7 +101,11 @@ pub fn notification(team: &Team, target: Address) -> Result<Notification> {
 pub fn wait(team: &Team, target: Address) -> Result<Code> {
     let notification = notification(team, target)?;
     ui::print(&notification.to_string())?;
-    Ok(if notification.status == Status::Completed { Code::Done } else { Code::Failed })
+    Ok(if notification.status == Status::Completed {
+        Code::Done
+    } else {
+        Code::Failed
+    })
 }
 
 fn stored_notification(team: &Team, target: &Address) -> Result<Notification> {
@@ -82,15 +114,25 @@ fn stored_notification(team: &Team, target: &Address) -> Result<Notification> {
     let names_agent = !matches!(target, Address::Agent { name, .. } if *name != agent);
     let will_wake = names_agent
         && state.halted(&agent).is_none()
-        && Mailbox::new(&team.dir, &agent).load()?.messages.iter().any(|message| !message.read);
-    let ended = if will_wake { None } else { state.find_task(target, &team.dir)?.notification() };
-    ended.map(|ended| Notification::clone(ended)).ok_or_else(|| {
-        anyhow!(
-            "{target} has not finished, and team {} is not running; `{}` carries on",
-            team.name(),
-            team.command("resume", "")
-        )
-    })
+        && Mailbox::new(&team.dir, &agent)
+            .load()?
+            .messages
+            .iter()
+            .any(|message| !message.read);
+    let ended = if will_wake {
+        None
+    } else {
+        state.find_task(target, &team.dir)?.notification()
+    };
+    ended
+        .map(|ended| Notification::clone(ended))
+        .ok_or_else(|| {
+            anyhow!(
+                "{target} has not finished, and team {} is not running; `{}` carries on",
+                team.name(),
+                team.command("resume", "")
+            )
+        })
 }
 
 pub fn kill(team: &Team, target: Address) -> Result<Code> {
@@ -143,5 +185,6 @@ pub fn delete(team: &Team) -> Result<()> {
     let _lock = team.lock()?;
     tree::sweep(&[tree::mark(team.dir.root(), None)]);
     runtime()?.block_on(team.retire())?;
-    crate::store::remove_tree(team.dir.root()).with_context(|| format!("cannot delete {}", team.dir.root().display()))
+    crate::store::remove_tree(team.dir.root())
+        .with_context(|| format!("cannot delete {}", team.dir.root().display()))
 }

@@ -23,9 +23,17 @@ impl Feed {
     /// The state now, and all that follows it.
     pub fn open(team: &Team) -> Result<(State, Self)> {
         let mut stream = team.connect()?.ok_or_else(|| team.is_down())?;
-        stream.write_all((serde_json::to_string(&Frame::Ask { id: 0, request: Request::Watch })? + "\n").as_bytes())?;
+        stream.write_all(
+            (serde_json::to_string(&Frame::Ask {
+                id: 0,
+                request: Request::Watch,
+            })? + "\n")
+                .as_bytes(),
+        )?;
         let mut feed = Self(BufReader::new(stream).lines());
-        let Some(Order::Answer { answer, .. }) = feed.order() else { return Err(team.is_down()) };
+        let Some(Order::Answer { answer, .. }) = feed.order() else {
+            return Err(team.is_down());
+        };
         let Response::Watching { journal_bytes } = answer.context("cannot watch the team")? else {
             return Err(team.is_down());
         };

@@ -36,11 +36,19 @@ impl Hosted {
     /// Returns once the team listens.
     pub fn start(session: Session, teammates: Vec<AgentSpec>) -> Result<Self> {
         let ((leave, left), (ready, is_ready)) = (oneshot::channel(), mpsc::channel());
-        let thread = std::thread::Builder::new().name("coordinator".into()).stack_size(8 << 20).spawn(move || {
-            let ended =
-                session.run(teammates, None, Until::Stopped, &mut Doorbell(Some(ready)), async { drop(left.await) })?;
-            Ok(ended.finished.signal)
-        })?;
+        let thread = std::thread::Builder::new()
+            .name("coordinator".into())
+            .stack_size(8 << 20)
+            .spawn(move || {
+                let ended = session.run(
+                    teammates,
+                    None,
+                    Until::Stopped,
+                    &mut Doorbell(Some(ready)),
+                    async { drop(left.await) },
+                )?;
+                Ok(ended.finished.signal)
+            })?;
         let mut hosted = Self(Some((leave, thread)));
         if is_ready.recv().is_err() {
             hosted.stop()?;
@@ -50,14 +58,21 @@ impl Hosted {
 
     /// Returns the signal that had stopped it already, if any.
     pub fn stop(&mut self) -> Result<Option<StopSignal>> {
-        let Some((leave, thread)) = self.0.take() else { return Ok(None) };
+        let Some((leave, thread)) = self.0.take() else {
+            return Ok(None);
+        };
         drop(leave);
-        thread.join().map_err(|_| anyhow!("the coordinator has panicked"))?
+        thread
+            .join()
+            .map_err(|_| anyhow!("the coordinator has panicked"))?
     }
 }
 
 impl Drop for Hosted {
     fn drop(&mut self) {
-        self.stop().err().into_iter().for_each(crate::os::output::warn);
+        self.stop()
+            .err()
+            .into_iter()
+            .for_each(crate::os::output::warn);
     }
 }

@@ -6,20 +6,46 @@ use anyhow::{Result, bail};
 
 use super::team::{PATIENCE, Team, exchange};
 use crate::os;
-use crate::protocol::{Acknowledgement, Address, Letter, Message, Name, Receipt, Request, Response};
+use crate::protocol::{
+    Acknowledgement, Address, Letter, Message, Name, Receipt, Request, Response,
+};
 use crate::store::Mailbox;
 
 /// Each way that is tried uses the same id, so a message that went two ways is still one message.
 pub fn post(team: Team, to: Address, text: String) -> Result<Receipt> {
-    let message = Message::new(Message::fresh_id(), Name::user().as_str(), text, os::wall_clock());
+    let message = Message::new(
+        Message::fresh_id(),
+        Name::user().as_str(),
+        text,
+        os::wall_clock(),
+    );
     let Message { id, from, text, .. } = message.clone();
     let team = match &to {
-        Address::Agent { team: Some(other), .. } => Team::named(other.clone())?,
+        Address::Agent {
+            team: Some(other), ..
+        } => Team::named(other.clone())?,
         Address::Socket(path) => {
-            let letter = Letter { id: Some(id.clone()), from: from.clone(), text: text.clone() };
-            match UnixStream::connect(path).ok().and_then(|stream| exchange(stream, &letter, Some(PATIENCE))) {
-                Some(Acknowledgement::Delivered { .. }) => return Ok(Receipt { delivered: true, notes: Vec::new() }),
-                Some(Acknowledgement::Queued { .. }) => return Ok(Receipt { delivered: false, notes: Vec::new() }),
+            let letter = Letter {
+                id: Some(id.clone()),
+                from: from.clone(),
+                text: text.clone(),
+            };
+            match UnixStream::connect(path)
+                .ok()
+                .and_then(|stream| exchange(stream, &letter, Some(PATIENCE)))
+            {
+                Some(Acknowledgement::Delivered { .. }) => {
+                    return Ok(Receipt {
+                        delivered: true,
+                        notes: Vec::new(),
+                    });
+                }
+                Some(Acknowledgement::Queued { .. }) => {
+                    return Ok(Receipt {
+                        delivered: false,
+                        notes: Vec::new(),
+                    });
+                }
                 Some(Acknowledgement::Refused { error }) => bail!(error),
                 None => team
                     .home
@@ -32,7 +58,12 @@ pub fn post(team: Team, to: Address, text: String) -> Result<Receipt> {
         _ => team,
     };
     team.file()?;
-    let request = Request::Post { id, from, to: to.clone(), text };
+    let request = Request::Post {
+        id,
+        from,
+        to: to.clone(),
+        text,
+    };
     // It goes into the journal, which only a coordinator writes.
     let is_bridged = matches!(to, Address::Bridge(_));
     match if is_bridged {
@@ -58,5 +89,11 @@ fn append(team: &Team, to: &Address, message: &Message) -> Result<Receipt> {
         mailbox.append(message)?;
         mailbox.sync()?;
     }
-    Ok(Receipt { delivered: false, notes: recipients.iter().filter_map(|name| state.why_unread(name)).collect() })
+    Ok(Receipt {
+        delivered: false,
+        notes: recipients
+            .iter()
+            .filter_map(|name| state.why_unread(name))
+            .collect(),
+    })
 }

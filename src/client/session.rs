@@ -69,9 +69,19 @@ pub struct Ended {
 
 impl Session {
     /// Changes nothing of a team that exists. With `fresh`, its history and workspace do not count.
-    pub fn open(team: Team, workspace: PathBuf, run: &Choices, inherit: Inherit, fresh: bool) -> Result<Self> {
+    pub fn open(
+        team: Team,
+        workspace: PathBuf,
+        run: &Choices,
+        inherit: Inherit,
+        fresh: bool,
+    ) -> Result<Self> {
         let stored = TeamFile::<Settings>::read(&team.dir)?.filter(|_| !fresh);
-        if let Some(home) = stored.as_ref().map(|stored| &stored.workspace).filter(|home| **home != workspace) {
+        if let Some(home) = stored
+            .as_ref()
+            .map(|stored| &stored.workspace)
+            .filter(|home| **home != workspace)
+        {
             bail!(Refusal::Mistake(format!(
                 "team {} belongs to {}. Start it there; or name another team with --team; or set its history aside with --fresh",
                 team.name(),
@@ -80,7 +90,10 @@ impl Session {
         }
         let config = Config::load(&team.home, &workspace, config::environment(), run.trust)?;
         for (path, what) in &config.untrusted {
-            output::warn(format!("{}: ignoring {what}; read the file, then run with --trust", path.display()));
+            output::warn(format!(
+                "{}: ignoring {what}; read the file, then run with --trust",
+                path.display()
+            ));
         }
         let (configured, catalog) = (config.settings.clone(), config.catalog.clone());
         let lock = team.lock()?;
@@ -94,7 +107,8 @@ impl Session {
         let mut settings = match (earlier.clone(), inherit) {
             (None, _) | (_, Inherit::Nothing) => configured,
             (Some(earlier), Inherit::AsNeeded)
-                if !state.has_work() && !mail_awaits_limits(&team, &state, &earlier, &configured) =>
+                if !state.has_work()
+                    && !mail_awaits_limits(&team, &state, &earlier, &configured) =>
             {
                 Settings {
                     max_tokens: earlier.max_tokens.or(configured.max_tokens),
@@ -107,7 +121,10 @@ impl Session {
                     ..configured
                 }
             }
-            (Some(earlier), _) => Settings { model: earlier.model.or(configured.model), ..earlier },
+            (Some(earlier), _) => Settings {
+                model: earlier.model.or(configured.model),
+                ..earlier
+            },
         };
         settings.apply(&run.options);
         if let Some(earlier) = &earlier {
@@ -115,19 +132,34 @@ impl Session {
         }
         settings.check = run.check.clone().or(settings.check);
         settings.anchor(|path| resolve(&workspace, path));
-        if let Some(missing) = run.options.allow_write.iter().find(|path| !resolve(&workspace, path).exists()) {
-            bail!(Refusal::Mistake(format!("--allow-write: {} does not exist; make it first", missing.display())));
+        if let Some(missing) = run
+            .options
+            .allow_write
+            .iter()
+            .find(|path| !resolve(&workspace, path).exists())
+        {
+            bail!(Refusal::Mistake(format!(
+                "--allow-write: {} does not exist; make it first",
+                missing.display()
+            )));
         }
         let servers = config.servers(&settings.mcp_config, output::warn)?;
         let definitions = Definitions::load(&workspace, std::env::home_dir().as_deref(), &catalog);
         match &definitions.warnings[..] {
             few @ ([] | [_] | [_, _] | [_, _, _]) => few.iter().for_each(output::warn),
-            many => {
-                output::warn(format!("there are {} warnings about agent files; `swarm agents` shows them", many.len()))
-            }
+            many => output::warn(format!(
+                "there are {} warnings about agent files; `swarm agents` shows them",
+                many.len()
+            )),
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        settings.model = runtime.block_on(choose_model(settings.model.as_deref(), &catalog, &workspace));
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        settings.model = runtime.block_on(choose_model(
+            settings.model.as_deref(),
+            &catalog,
+            &workspace,
+        ));
         let (routes, is_attended, preface) = (Routes::new(catalog), true, Vec::new());
         Ok(Self {
             team,
@@ -151,7 +183,13 @@ impl Session {
         if let Some(response) = team.ask(request.clone(), None)? {
             return Ok(response);
         }
-        let mut session = Self::open(team.clone(), workspace, &Choices::default(), Inherit::Everything, false)?;
+        let mut session = Self::open(
+            team.clone(),
+            workspace,
+            &Choices::default(),
+            Inherit::Everything,
+            false,
+        )?;
         session.servers.clear();
         let ended = session.run(
             Vec::new(),
@@ -160,7 +198,10 @@ impl Session {
             &mut coordinator::Unwatched,
             std::future::pending(),
         )?;
-        Ok(ended.finished.opening.unwrap_or_else(|| Err(Refusal::unexpected()))?)
+        Ok(ended
+            .finished
+            .opening
+            .unwrap_or_else(|| Err(Refusal::unexpected()))?)
     }
 
     /// Moves the team's files to the archive, if it has any.
@@ -170,7 +211,10 @@ impl Session {
             self.runtime.block_on(self.team.retire())?;
             let archive = self.team.home.archive(&self.team.dir, os::wall_clock())?;
             self.lock = self.team.lock()?;
-            output::note(&format!("The team's history is now in {}", archive.display()));
+            output::note(&format!(
+                "The team's history is now in {}",
+                archive.display()
+            ));
         }
         Ok(())
     }
@@ -184,8 +228,18 @@ impl Session {
             Some(model) => format!("model {model}"),
             None => "no model".into(),
         };
-        let tokens = self.settings.max_tokens.map(|max| format!(", at most {max} tokens")).unwrap_or_default();
-        format!("{model}{tokens}{}", self.settings.max_cost.map(|max| format!(", at most ${max}")).unwrap_or_default())
+        let tokens = self
+            .settings
+            .max_tokens
+            .map(|max| format!(", at most {max} tokens"))
+            .unwrap_or_default();
+        format!(
+            "{model}{tokens}{}",
+            self.settings
+                .max_cost
+                .map(|max| format!(", at most ${max}"))
+                .unwrap_or_default()
+        )
     }
 
     pub fn run(
@@ -211,24 +265,52 @@ impl Session {
             ..
         } = self;
         TeamFile::new(workspace.clone(), &settings).write(&team.dir)?;
-        let level =
-            std::env::var("SWARM_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
+        let level = std::env::var("SWARM_LOG")
+            .ok()
+            .and_then(|level| level.parse().ok())
+            .unwrap_or(tracing::Level::INFO);
         let _ = tracing_subscriber::fmt()
             .with_max_level(level)
             .with_writer(Mutex::new(log_file(&team)?))
             .log_internal_errors(false)
             .try_init();
-        let owner = Owner { mark: tree::mark(team.dir.root(), None), secrets: routes.catalog().secret_variables() };
+        let owner = Owner {
+            mark: tree::mark(team.dir.root(), None),
+            secrets: routes.catalog().secret_variables(),
+        };
         let has_mcp = !servers.is_empty();
-        let around =
-            Surroundings { team: team.dir.clone(), workspace: workspace.clone(), definitions, has_mcp, is_attended };
-        let launch =
-            Launch { around, servers, state, settings: settings.clone(), routes, teammates, preface, opening, until };
-        let finished = tokio::task::LocalSet::new().block_on(&runtime, coordinator::run(launch, observer, leave))?;
+        let around = Surroundings {
+            team: team.dir.clone(),
+            workspace: workspace.clone(),
+            definitions,
+            has_mcp,
+            is_attended,
+        };
+        let launch = Launch {
+            around,
+            servers,
+            state,
+            settings: settings.clone(),
+            routes,
+            teammates,
+            preface,
+            opening,
+            until,
+        };
+        let finished = tokio::task::LocalSet::new()
+            .block_on(&runtime, coordinator::run(launch, observer, leave))?;
         if let Some(Err(refusal)) = finished.opening {
             return Err(refusal.into());
         }
-        Ok(Ended { team, workspace, finished, settings, owner, runtime, _lock: lock })
+        Ok(Ended {
+            team,
+            workspace,
+            finished,
+            settings,
+            owner,
+            runtime,
+            _lock: lock,
+        })
     }
 }
 
@@ -236,35 +318,72 @@ fn warn_of_lifted_limits(earlier: &Settings, now: &Settings, state: &State) {
     if state.has_work() && now.permits_more_than(earlier) {
         output::warn("unfinished tasks go on with wider permissions than they began with");
     }
-    let dollars = earlier.max_cost.filter(|_| now.max_cost.is_none()).map(|max| format!("--max-cost {max}"));
-    let tokens = earlier.max_tokens.filter(|_| now.max_tokens.is_none()).map(|max| format!("--max-tokens {max}"));
+    let dollars = earlier
+        .max_cost
+        .filter(|_| now.max_cost.is_none())
+        .map(|max| format!("--max-cost {max}"));
+    let tokens = earlier
+        .max_tokens
+        .filter(|_| now.max_tokens.is_none())
+        .map(|max| format!("--max-tokens {max}"));
     for budget in dollars.into_iter().chain(tokens) {
-        output::warn(format!("the earlier {budget} does not hold for this prompt; config.toml can make it last"));
+        output::warn(format!(
+            "the earlier {budget} does not hold for this prompt; config.toml can make it last"
+        ));
     }
 }
 
 /// Mail that was sent to a restricted team must not be acted on by a freer one.
-fn mail_awaits_limits(team: &Team, state: &State, earlier: &Settings, configured: &Settings) -> bool {
-    let has_unread =
-        |name| Mailbox::new(&team.dir, name).load().is_ok_and(|mail| mail.messages.iter().any(|message| !message.read));
+fn mail_awaits_limits(
+    team: &Team,
+    state: &State,
+    earlier: &Settings,
+    configured: &Settings,
+) -> bool {
+    let has_unread = |name| {
+        Mailbox::new(&team.dir, name)
+            .load()
+            .is_ok_and(|mail| mail.messages.iter().any(|message| !message.read))
+    };
     configured.permits_more_than(earlier)
-        && state.agents.keys().filter(|name| state.halted(name).is_none()).any(has_unread)
+        && state
+            .agents
+            .keys()
+            .filter(|name| state.halted(name).is_none())
+            .any(has_unread)
 }
 
 pub fn log_file(team: &Team) -> Result<File> {
     let path = team.dir.log("coordinator.log");
-    File::options().append(true).create(true).open(&path).with_context(|| format!("cannot open {}", path.display()))
+    File::options()
+        .append(true)
+        .create(true)
+        .open(&path)
+        .with_context(|| format!("cannot open {}", path.display()))
 }
 
 /// The model asked for; else that of the provider whose key is set; else one that Ollama has.
-pub async fn choose_model(wanted: Option<&str>, catalog: &Catalog, workspace: &Path) -> Option<String> {
-    match wanted.map(|wanted| catalog.full_name(wanted, None)).or_else(|| catalog.keyed_default()) {
+pub async fn choose_model(
+    wanted: Option<&str>,
+    catalog: &Catalog,
+    workspace: &Path,
+) -> Option<String> {
+    match wanted
+        .map(|wanted| catalog.full_name(wanted, None))
+        .or_else(|| catalog.keyed_default())
+    {
         Some(name) => Some(anchor_script(name, workspace)),
-        None => Client::default().ollama_model(&catalog.ollama_url()).await.map(|id| format!("ollama/{id}")),
+        None => Client::default()
+            .ollama_model(&catalog.ollama_url())
+            .await
+            .map(|id| format!("ollama/{id}")),
     }
 }
 
 /// A script must be found again by a coordinator in another folder.
 pub fn anchor_script(model: String, folder: &Path) -> String {
-    model.strip_prefix("script/").map(|file| format!("script/{}", folder.join(file).display())).unwrap_or(model)
+    model
+        .strip_prefix("script/")
+        .map(|file| format!("script/{}", folder.join(file).display()))
+        .unwrap_or(model)
 }

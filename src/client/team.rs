@@ -35,20 +35,35 @@ fn variable(name: &str) -> Option<std::ffi::OsString> {
 }
 
 impl Team {
-    pub fn choose(given: Option<Name>, workspace: impl FnOnce() -> Result<PathBuf>) -> Result<Self> {
+    pub fn choose(
+        given: Option<Name>,
+        workspace: impl FnOnce() -> Result<PathBuf>,
+    ) -> Result<Self> {
         Self::named(match (given, variable("SWARM_TEAM")) {
             (Some(name), _) => name,
-            (None, Some(name)) => {
-                name.to_string_lossy().parse().map_err(|error| Refusal::Mistake(format!("SWARM_TEAM: {error}")))?
-            }
-            (None, None) => Name::nearest(&workspace()?.file_name().unwrap_or_default().to_string_lossy(), "team"),
+            (None, Some(name)) => name
+                .to_string_lossy()
+                .parse()
+                .map_err(|error| Refusal::Mistake(format!("SWARM_TEAM: {error}")))?,
+            (None, None) => Name::nearest(
+                &workspace()?
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy(),
+                "team",
+            ),
         })
     }
 
     pub fn named(name: Name) -> Result<Self> {
-        let path = variable("SWARM_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".swarm")));
+        let path = variable("SWARM_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(".swarm")));
         let home = Home::new(&path.ok_or_else(|| Refusal::mistake("set HOME or SWARM_HOME"))?)?;
-        Ok(Self { dir: home.team(&name), home })
+        Ok(Self {
+            dir: home.team(&name),
+            home,
+        })
     }
 
     pub fn name(&self) -> &Name {
@@ -57,16 +72,31 @@ impl Team {
 
     /// A command for the user to copy.
     pub fn command(&self, verb: &str, rest: &str) -> String {
-        format!("swarm {verb} --team {} {rest}", self.name()).trim_end().to_owned()
+        format!("swarm {verb} --team {} {rest}", self.name())
+            .trim_end()
+            .to_owned()
     }
 
     /// Fails for a team that was never started, or that a newer swarm wrote.
     pub fn file(&self) -> Result<TeamFile<Settings>> {
         TeamFile::read(&self.dir)?.ok_or_else(|| {
-            let others = text::list(self.home.teams().unwrap_or_default().iter().map(TeamDir::name));
-            let others =
-                if others.is_empty() { others } else { format!(", or name one of these with --team: {others}") };
-            anyhow!("there is no team {}; start it with `{}`{others}", self.name(), self.command("start", ""))
+            let others = text::list(
+                self.home
+                    .teams()
+                    .unwrap_or_default()
+                    .iter()
+                    .map(TeamDir::name),
+            );
+            let others = if others.is_empty() {
+                others
+            } else {
+                format!(", or name one of these with --team: {others}")
+            };
+            anyhow!(
+                "there is no team {}; start it with `{}`{others}",
+                self.name(),
+                self.command("start", "")
+            )
         })
     }
 
@@ -79,7 +109,8 @@ impl Team {
 
     /// The pid of its coordinator.
     pub fn running(&self) -> Result<Option<u32>> {
-        lock::holder(&self.dir.lock()).with_context(|| format!("cannot read {}", self.dir.lock().display()))
+        lock::holder(&self.dir.lock())
+            .with_context(|| format!("cannot read {}", self.dir.lock().display()))
     }
 
     pub fn lock(&self) -> Result<lock::Lock> {
@@ -97,7 +128,10 @@ impl Team {
 
     /// `None` if the team is down, or goes down before it answers.
     pub fn ask(&self, request: Request, timeout: Option<Duration>) -> Result<Option<Response>> {
-        match self.connect()?.and_then(|stream| exchange(stream, &Frame::Ask { id: 0, request }, timeout)) {
+        match self
+            .connect()?
+            .and_then(|stream| exchange(stream, &Frame::Ask { id: 0, request }, timeout))
+        {
             Some(Order::Answer { answer, .. }) => Ok(Some(answer?)),
             Some(_) => Err(Refusal::unexpected().into()),
             None => Ok(None),
@@ -127,10 +161,14 @@ impl Team {
             // It holds the lock a moment before it listens, and a moment after.
             match self.running()? {
                 None => return Ok(None),
-                Some(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(5)),
+                Some(_) if Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(5))
+                }
                 Some(pid) => {
-                    return Err(error)
-                        .context(format!("cannot reach the coordinator (pid {pid}) at {}", socket.display()));
+                    return Err(error).context(format!(
+                        "cannot reach the coordinator (pid {pid}) at {}",
+                        socket.display()
+                    ));
                 }
             }
         }
@@ -139,7 +177,9 @@ impl Team {
     /// Before its files go: commits what its worktrees hold, and removes them, the branches that are merged and its streams.
     pub async fn retire(&self) -> Result<()> {
         if let Err(error) = crate::remote::remove_streams(&self.dir).await {
-            output::warn(format!("the team's streams are left on the NATS server: {error:#}"));
+            output::warn(format!(
+                "the team's streams are left on the NATS server: {error:#}"
+            ));
         }
         for owner in self.dir.worktree_owners()? {
             let workspace = self.file()?.workspace;
@@ -150,10 +190,9 @@ impl Team {
                     self.dir.worktrees().display()
                 )
             };
-            retired
-                .with_context(advice)?
-                .iter()
-                .for_each(|branch| output::note(&format!("Kept the branch {branch}, which is not merged.")));
+            retired.with_context(advice)?.iter().for_each(|branch| {
+                output::note(&format!("Kept the branch {branch}, which is not merged."))
+            });
         }
         Ok(())
     }
@@ -162,14 +201,22 @@ impl Team {
     pub fn settings_if_like(&self, workspace: &Path, options: &Options) -> Result<Settings> {
         let (file, name) = (self.file()?, self.name());
         let mut wanted = file.settings.clone();
-        wanted.apply(&Options { model: None, ..options.clone() });
+        wanted.apply(&Options {
+            model: None,
+            ..options.clone()
+        });
         wanted.anchor(|path| resolve(workspace, path));
         let mistake = match () {
             () if file.workspace != workspace => {
-                format!("team {name} belongs to {}; name another with --team", file.workspace.display())
+                format!(
+                    "team {name} belongs to {}; name another with --team",
+                    file.workspace.display()
+                )
             }
             () if wanted != file.settings => {
-                format!("team {name} is up with other settings; stop it, or name another with --team")
+                format!(
+                    "team {name} is up with other settings; stop it, or name another with --team"
+                )
             }
             () => return Ok(wanted),
         };
@@ -177,7 +224,11 @@ impl Team {
     }
 
     pub fn is_down(&self) -> anyhow::Error {
-        anyhow!("team {} is not running; start it with `{}`", self.name(), self.command("start", "--detach"))
+        anyhow!(
+            "team {} is not running; start it with `{}`",
+            self.name(),
+            self.command("start", "--detach")
+        )
     }
 }
 
@@ -187,8 +238,14 @@ pub fn exchange<T: DeserializeOwned>(
     line: &impl Serialize,
     timeout: Option<Duration>,
 ) -> Option<T> {
-    stream.set_read_timeout(timeout).and_then(|()| stream.set_write_timeout(timeout)).ok()?;
+    stream
+        .set_read_timeout(timeout)
+        .and_then(|()| stream.set_write_timeout(timeout))
+        .ok()?;
     let (line, mut answer) = (serde_json::to_string(line).ok()? + "\n", String::new());
-    stream.write_all(line.as_bytes()).and_then(|()| BufReader::new(&stream).read_line(&mut answer)).ok()?;
+    stream
+        .write_all(line.as_bytes())
+        .and_then(|()| BufReader::new(&stream).read_line(&mut answer))
+        .ok()?;
     serde_json::from_str(&answer).ok()
 }

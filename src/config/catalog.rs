@@ -54,10 +54,21 @@ pub struct Model {
 
 impl Catalog {
     pub fn new(environment: Environment) -> Result<Self, Refusal> {
-        Ok(Self { tables: ConfigFile::parse(include_str!("models.toml"), "models.toml")?.tables, environment })
+        Ok(Self {
+            tables: ConfigFile::parse(include_str!("models.toml"), "models.toml")?.tables,
+            environment,
+        })
     }
 
-    pub(super) fn extend(&mut self, Tables { providers, models, aliases, .. }: Tables) {
+    pub(super) fn extend(
+        &mut self,
+        Tables {
+            providers,
+            models,
+            aliases,
+            ..
+        }: Tables,
+    ) {
         self.tables.providers.extend(providers);
         self.tables.aliases.extend(aliases);
         for (name, facts) in models {
@@ -72,27 +83,46 @@ impl Catalog {
 
     /// The model of the provider whose key is set.
     pub fn keyed_default(&self) -> Option<String> {
-        let anthropic =
-            self.variable("ANTHROPIC_API_KEY").or(self.variable("ANTHROPIC_AUTH_TOKEN")).map(|_| FAMILIES[0].1);
-        anthropic.or(self.variable("OPENAI_API_KEY").map(|_| OPENAI_DEFAULT)).map(str::to_owned)
+        let anthropic = self
+            .variable("ANTHROPIC_API_KEY")
+            .or(self.variable("ANTHROPIC_AUTH_TOKEN"))
+            .map(|_| FAMILIES[0].1);
+        anthropic
+            .or(self.variable("OPENAI_API_KEY").map(|_| OPENAI_DEFAULT))
+            .map(str::to_owned)
     }
 
     /// `OLLAMA_HOST` may leave out the scheme, the host or the port.
     pub fn ollama_url(&self) -> String {
-        let given = self.variable("OLLAMA_HOST").unwrap_or_default().trim_end_matches('/');
+        let given = self
+            .variable("OLLAMA_HOST")
+            .unwrap_or_default()
+            .trim_end_matches('/');
         if given.contains("://") {
             return given.to_owned();
         }
-        let (host, port) =
-            given.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).unwrap_or((given, "11434"));
-        format!("http://{}:{port}", if host.is_empty() { "127.0.0.1" } else { host })
+        let (host, port) = given
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .unwrap_or((given, "11434"));
+        format!(
+            "http://{}:{port}",
+            if host.is_empty() { "127.0.0.1" } else { host }
+        )
     }
 
     /// `provider/id` for a name that may be an alias. `inherited` is the model of whoever asks.
     pub fn full_name(&self, wanted: &str, inherited: Option<&str>) -> String {
         let word = wanted.to_lowercase();
         let family = FAMILIES.iter().find(|(family, _)| *family == word);
-        let name = match (self.tables.aliases.get(wanted).or(self.tables.aliases.get(&word)), family, inherited) {
+        let name = match (
+            self.tables
+                .aliases
+                .get(wanted)
+                .or(self.tables.aliases.get(&word)),
+            family,
+            inherited,
+        ) {
             (Some(mapped), ..) => mapped,
             (None, None, Some(inherited)) if word == "inherit" => inherited,
             (None, Some(_), Some(inherited)) if !inherited.starts_with("anthropic/") => inherited,
@@ -113,9 +143,13 @@ impl Catalog {
 
     /// What an agent file's `model` can stand for. A script cannot, since a repository may have supplied it.
     pub fn nearest_model(&self, written: &str) -> Option<String> {
-        let has_provider =
-            written.split_once('/').is_some_and(|(name, _)| name != "script" && self.provider(name).is_ok());
-        if has_provider || self.tables.aliases.contains_key(written) || self.is_anthropic_id(written) {
+        let has_provider = written
+            .split_once('/')
+            .is_some_and(|(name, _)| name != "script" && self.provider(name).is_ok());
+        if has_provider
+            || self.tables.aliases.contains_key(written)
+            || self.is_anthropic_id(written)
+        {
             return Some(written.to_owned());
         }
         FAMILIES
@@ -130,16 +164,29 @@ impl Catalog {
                 "{name:?} is not a model: write PROVIDER/ID, such as {} or ollama/qwen3, or one of {}",
                 FAMILIES[0].1,
                 text::list(
-                    FAMILIES.iter().map(|(family, _)| *family).chain(self.tables.aliases.keys().map(String::as_str))
+                    FAMILIES
+                        .iter()
+                        .map(|(family, _)| *family)
+                        .chain(self.tables.aliases.keys().map(String::as_str))
                 ),
             )));
         };
-        let Provider { api, base_url, api_key_env } = self.provider(provider)?;
-        let key = api_key_env.as_deref().and_then(|variable| self.variable(variable)).map(str::to_owned);
+        let Provider {
+            api,
+            base_url,
+            api_key_env,
+        } = self.provider(provider)?;
+        let key = api_key_env
+            .as_deref()
+            .and_then(|variable| self.variable(variable))
+            .map(str::to_owned);
         // A server of one's own that stands in for OpenAI often wants no key.
         let may_lack_key = provider == "openai" && api == Api::OpenaiChat;
         let lacks_key = api_key_env.is_some() && key.is_none() && !may_lack_key;
-        if api != Api::Script && !base_url.starts_with("http://") && !base_url.starts_with("https://") {
+        if api != Api::Script
+            && !base_url.starts_with("http://")
+            && !base_url.starts_with("https://")
+        {
             return Err(Refusal::Mistake(format!(
                 "the base URL of {provider}, {base_url:?}, must start with http:// or https://"
             )));
@@ -150,9 +197,14 @@ impl Catalog {
             Api::OpenaiChat => 8192,
             _ => 16_000,
         };
-        let custom_headers =
-            self.variable("ANTHROPIC_CUSTOM_HEADERS").filter(|_| provider == "anthropic").unwrap_or_default();
-        let header = |line: &str| line.split_once(':').map(|(name, value)| (name.trim().into(), value.trim().into()));
+        let custom_headers = self
+            .variable("ANTHROPIC_CUSTOM_HEADERS")
+            .filter(|_| provider == "anthropic")
+            .unwrap_or_default();
+        let header = |line: &str| {
+            line.split_once(':')
+                .map(|(name, value)| (name.trim().into(), value.trim().into()))
+        };
         Ok(Model {
             provider: provider.into(),
             id: id.into(),
@@ -163,7 +215,9 @@ impl Catalog {
             lacks_key,
             headers: custom_headers.lines().filter_map(header).collect(),
             context_window: self.context_window(name),
-            max_output: facts.max_output.map_or(default_output, |tokens| tokens.get().into()),
+            max_output: facts
+                .max_output
+                .map_or(default_output, |tokens| tokens.get().into()),
             price: price_of(facts, api),
         })
     }
@@ -178,8 +232,14 @@ impl Catalog {
             .split_once('/')
             .and_then(|(provider, _)| self.provider(provider).ok())
             .is_some_and(|provider| provider.api == Api::Ollama);
-        let known = self.tables.models.get(name).and_then(|facts| facts.context_window);
-        known.map_or(if is_ollama { 16_384 } else { 128_000 }, |tokens| tokens.get().into())
+        let known = self
+            .tables
+            .models
+            .get(name)
+            .and_then(|facts| facts.context_window);
+        known.map_or(if is_ollama { 16_384 } else { 128_000 }, |tokens| {
+            tokens.get().into()
+        })
     }
 
     fn provider(&self, name: &str) -> Result<Provider, Refusal> {
@@ -188,19 +248,32 @@ impl Catalog {
         }
         let (api, base_url, key) = match name {
             "anthropic" => {
-                let only_token =
-                    self.variable("ANTHROPIC_API_KEY").is_none() && self.variable("ANTHROPIC_AUTH_TOKEN").is_some();
-                let url = self.variable("ANTHROPIC_BASE_URL").unwrap_or("https://api.anthropic.com");
+                let only_token = self.variable("ANTHROPIC_API_KEY").is_none()
+                    && self.variable("ANTHROPIC_AUTH_TOKEN").is_some();
+                let url = self
+                    .variable("ANTHROPIC_BASE_URL")
+                    .unwrap_or("https://api.anthropic.com");
                 (
                     Api::Anthropic,
                     url.into(),
-                    Some(if only_token { "ANTHROPIC_AUTH_TOKEN" } else { "ANTHROPIC_API_KEY" }),
+                    Some(if only_token {
+                        "ANTHROPIC_AUTH_TOKEN"
+                    } else {
+                        "ANTHROPIC_API_KEY"
+                    }),
                 )
             }
             "openai" => {
-                let url = self.variable("OPENAI_BASE_URL").unwrap_or(OPENAI_URL).trim_end_matches('/');
+                let url = self
+                    .variable("OPENAI_BASE_URL")
+                    .unwrap_or(OPENAI_URL)
+                    .trim_end_matches('/');
                 (
-                    if url == OPENAI_URL { Api::OpenaiResponses } else { Api::OpenaiChat },
+                    if url == OPENAI_URL {
+                        Api::OpenaiResponses
+                    } else {
+                        Api::OpenaiChat
+                    },
                     url.into(),
                     Some("OPENAI_API_KEY"),
                 )
@@ -208,25 +281,46 @@ impl Catalog {
             "ollama" => (Api::Ollama, self.ollama_url(), None),
             "script" => (Api::Script, String::new(), None),
             _ => {
-                let known =
-                    text::list(BUILT_IN_PROVIDERS.into_iter().chain(self.tables.providers.keys().map(String::as_str)));
+                let known = text::list(
+                    BUILT_IN_PROVIDERS
+                        .into_iter()
+                        .chain(self.tables.providers.keys().map(String::as_str)),
+                );
                 return Err(Refusal::Mistake(format!(
                     "there is no provider {name:?}: use one of {known}, or add [providers.{name}] to config.toml"
                 )));
             }
         };
-        Ok(Provider { api, base_url, api_key_env: key.map(str::to_owned) })
+        Ok(Provider {
+            api,
+            base_url,
+            api_key_env: key.map(str::to_owned),
+        })
     }
 
     /// The environment variables that hold a key, under whatever name. No worker gets them.
     pub fn secret_variables(&self) -> BTreeSet<String> {
-        let configured = self.tables.providers.values().filter_map(|provider| provider.api_key_env.as_deref());
+        let configured = self
+            .tables
+            .providers
+            .values()
+            .filter_map(|provider| provider.api_key_env.as_deref());
         let named: Vec<&str> = BUILT_IN_SECRETS.into_iter().chain(configured).collect();
         // A short stand-in such as "x" would match too much.
-        let keys: Vec<&str> =
-            named.iter().filter_map(|name| self.variable(name)).filter(|key| key.len() >= 12).collect();
-        let copies = self.environment.iter().filter(|(_, value)| keys.iter().any(|key| value.contains(key)));
-        named.iter().map(|name| name.to_string()).chain(copies.map(|(name, _)| name.clone())).collect()
+        let keys: Vec<&str> = named
+            .iter()
+            .filter_map(|name| self.variable(name))
+            .filter(|key| key.len() >= 12)
+            .collect();
+        let copies = self
+            .environment
+            .iter()
+            .filter(|(_, value)| keys.iter().any(|key| value.contains(key)));
+        named
+            .iter()
+            .map(|name| name.to_string())
+            .chain(copies.map(|(name, _)| name.clone()))
+            .collect()
     }
 }
 
@@ -239,8 +333,12 @@ fn price_of(facts: Facts, api: Api) -> Option<Price> {
         input: input.0,
         output: output.0,
         cache_read: facts.cache_read_price.unwrap_or(input).0,
-        cache_write: facts.cache_write_price.map_or(input.0 * 1.25, |price| price.0),
-        long_context: facts.long_context.map(|tier| (tier.above, tier.input_factor.0, tier.output_factor.0)),
+        cache_write: facts
+            .cache_write_price
+            .map_or(input.0 * 1.25, |price| price.0),
+        long_context: facts
+            .long_context
+            .map(|tier| (tier.above, tier.input_factor.0, tier.output_factor.0)),
     })
 }
 
@@ -250,15 +348,28 @@ mod tests {
     use crate::protocol::Usage;
 
     fn catalog(variables: &[(&str, &str)]) -> Catalog {
-        Catalog::new(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()).unwrap()
+        Catalog::new(
+            variables
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect(),
+        )
+        .unwrap()
     }
 
     #[test]
     fn a_family_name_follows_the_parent_on_another_provider_unless_mapped() {
         let mut catalog = catalog(&[]);
-        assert_eq!(catalog.full_name("haiku", Some("anthropic/x")), "anthropic/claude-haiku-5-5");
+        assert_eq!(
+            catalog.full_name("haiku", Some("anthropic/x")),
+            "anthropic/claude-haiku-5-5"
+        );
         assert_eq!(catalog.full_name("haiku", Some("lab/big")), "lab/big");
-        catalog.extend(ConfigFile::parse("aliases.haiku = 'lab/small'", "").unwrap().tables);
+        catalog.extend(
+            ConfigFile::parse("aliases.haiku = 'lab/small'", "")
+                .unwrap()
+                .tables,
+        );
         assert_eq!(catalog.full_name("haiku", Some("lab/big")), "lab/small");
     }
 
@@ -267,10 +378,16 @@ mod tests {
         let api = |variables| catalog(variables).model("openai/x").unwrap().api;
         assert_eq!(api(&[("OPENAI_API_KEY", "k")]), Api::OpenaiResponses);
         assert_eq!(
-            api(&[("OPENAI_API_KEY", "k"), ("OPENAI_BASE_URL", "https://api.openai.com/v1/")]),
+            api(&[
+                ("OPENAI_API_KEY", "k"),
+                ("OPENAI_BASE_URL", "https://api.openai.com/v1/")
+            ]),
             Api::OpenaiResponses
         );
-        assert_eq!(api(&[("OPENAI_BASE_URL", "http://127.0.0.1:8000/v1")]), Api::OpenaiChat);
+        assert_eq!(
+            api(&[("OPENAI_BASE_URL", "http://127.0.0.1:8000/v1")]),
+            Api::OpenaiChat
+        );
     }
 
     #[test]
@@ -287,23 +404,40 @@ mod tests {
 
     #[test]
     fn prices_cover_the_cache_and_the_long_context_tier() {
-        let price = catalog(&[("ANTHROPIC_API_KEY", "k")]).model("anthropic/claude-haiku-5-5").unwrap().price.unwrap();
+        let price = catalog(&[("ANTHROPIC_API_KEY", "k")])
+            .model("anthropic/claude-haiku-5-5")
+            .unwrap()
+            .price
+            .unwrap();
         let micro_dollars = |usage| (price.of(usage).usd * 1e6).round();
         assert_eq!(
-            micro_dollars(Usage { input: 10_000, cache_read: 50_000, cache_write: 40_000, output: 1000 }),
+            micro_dollars(Usage {
+                input: 10_000,
+                cache_read: 50_000,
+                cache_write: 40_000,
+                output: 1000
+            }),
             7000.0
         );
         assert_eq!(
-            micro_dollars(Usage { input: 20_000, cache_read: 50_000, cache_write: 40_000, output: 1000 }),
+            micro_dollars(Usage {
+                input: 20_000,
+                cache_read: 50_000,
+                cache_write: 40_000,
+                output: 1000
+            }),
             40_000.0
         );
     }
 
     #[test]
     fn a_copy_of_a_key_is_a_secret_too() {
-        let secrets =
-            catalog(&[("OPENAI_API_KEY", "sk-0123456789ab"), ("AUTH", "Bearer sk-0123456789ab"), ("PATH", "/bin")])
-                .secret_variables();
+        let secrets = catalog(&[
+            ("OPENAI_API_KEY", "sk-0123456789ab"),
+            ("AUTH", "Bearer sk-0123456789ab"),
+            ("PATH", "/bin"),
+        ])
+        .secret_variables();
         assert!(secrets.contains("AUTH") && !secrets.contains("PATH"));
     }
 }

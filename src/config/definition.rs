@@ -44,17 +44,39 @@ impl Definition {
         catalog: &Catalog,
         warnings: &mut Vec<String>,
     ) -> Result<Option<Self>, Broken> {
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let Some(document) = frontmatter::parse(text).map_err(|why| Broken { name: stem.clone(), why })? else {
+        let stem = path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let Some(document) = frontmatter::parse(text).map_err(|why| Broken {
+            name: stem.clone(),
+            why,
+        })?
+        else {
             return Ok(None);
         };
-        let mut fields = Fields { written: document.fields, warnings };
+        let mut fields = Fields {
+            written: document.fields,
+            warnings,
+        };
         let name = text::preview(&fields.text("name").unwrap_or(stem), 100);
-        let broken = |why| Broken { name: name.clone(), why };
-        let prose = ["description", "whentouse"].into_iter().filter_map(|key| fields.text(key));
+        let broken = |why| Broken {
+            name: name.clone(),
+            why,
+        };
+        let prose = ["description", "whentouse"]
+            .into_iter()
+            .filter_map(|key| fields.text(key));
         let description = prose.collect::<Vec<_>>().join(" ").replace("\\n", "\n");
-        let ignored = NOT_HONOURED.iter().filter(|key| fields.written.contains_key(**key));
-        fields.warnings.extend(ignored.map(|key| format!("`{key}` is not honoured")).collect::<Vec<_>>());
+        let ignored = NOT_HONOURED
+            .iter()
+            .filter(|key| fields.written.contains_key(**key));
+        fields.warnings.extend(
+            ignored
+                .map(|key| format!("`{key}` is not honoured"))
+                .collect::<Vec<_>>(),
+        );
         Ok(Some(Self {
             description,
             prompt: Some(document.body).filter(|body| !body.is_empty()),
@@ -70,13 +92,20 @@ impl Definition {
 impl Fields<'_> {
     /// A limit that cannot be read is an error, since going without it would allow more than was meant.
     fn profile(&mut self) -> Result<Profile, String> {
-        let permission =
-            self.text("permissionmode").filter(|mode| !matches!(&*mode.to_lowercase(), "default" | "auto" | "dontask"));
+        let permission = self
+            .text("permissionmode")
+            .filter(|mode| !matches!(&*mode.to_lowercase(), "default" | "auto" | "dontask"));
         let turns = |turns: String| {
-            turns.parse().ok().filter(|turns| *turns > 0).ok_or("maxTurns must be a whole number from 1 up")
+            turns
+                .parse()
+                .ok()
+                .filter(|turns| *turns > 0)
+                .ok_or("maxTurns must be a whole number from 1 up")
         };
         Ok(Profile {
-            permission: permission.map(|mode| choice::<Permission>("permissionMode", &mode)).transpose()?,
+            permission: permission
+                .map(|mode| choice::<Permission>("permissionMode", &mode))
+                .transpose()?,
             tools: self.tools()?,
             disallowed_tools: self.rules("disallowedtools")?.0,
             mcp_servers: self.servers(),
@@ -84,7 +113,10 @@ impl Fields<'_> {
             effort: self.effort(),
             color: self.text("color").map(|color| color.to_lowercase()),
             omit_project_instructions: self.flag("omitprojectinstructions")?,
-            isolation: self.text("isolation").map(|word| choice::<Isolation>("isolation", &word)).transpose()?,
+            isolation: self
+                .text("isolation")
+                .map(|word| choice::<Isolation>("isolation", &word))
+                .transpose()?,
             check: self.text("check"),
             ..Profile::default()
         })
@@ -108,27 +140,41 @@ impl Fields<'_> {
     }
 
     fn words(&self, key: &str) -> Option<Vec<String>> {
-        let words = |value: &Value| split(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        let words = |value: &Value| {
+            split(
+                &value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned),
+            )
+        };
         match self.written.get(key)? {
             Value::Null => None,
             Value::Array(items) => Some(items.iter().flat_map(words).collect()),
-            Value::Object(switches) => {
-                Some(switches.iter().filter(|(_, on)| **on != false).map(|(name, _)| name.clone()).collect())
-            }
+            Value::Object(switches) => Some(
+                switches
+                    .iter()
+                    .filter(|(_, on)| **on != false)
+                    .map(|(name, _)| name.clone())
+                    .collect(),
+            ),
             other => Some(words(other)),
         }
     }
 
     fn tools(&mut self) -> Result<Option<Vec<Rule>>, String> {
-        let all =
-            |words: &Vec<String>| words.iter().any(|word| word == "*") || words.join(" ").eq_ignore_ascii_case("all");
+        let all = |words: &Vec<String>| {
+            words.iter().any(|word| word == "*") || words.join(" ").eq_ignore_ascii_case("all")
+        };
         if self.words("tools").is_none_or(|words| all(&words)) {
             return Ok(None);
         }
         match self.rules("tools")? {
             (rules, unknown) if rules.is_empty() && !unknown.is_empty() => {
                 self.warnings.pop();
-                Err(format!("none of its tools exists here: {}", text::list(unknown)))
+                Err(format!(
+                    "none of its tools exists here: {}",
+                    text::list(unknown)
+                ))
             }
             (rules, _) => Ok(Some(rules)),
         }
@@ -141,13 +187,21 @@ impl Fields<'_> {
             match word.parse() {
                 Ok(rule) if rules.contains(&rule) => {}
                 Ok(rule) => rules.push(rule),
-                Err(why) if word.split('(').next().is_some_and(|name| name.parse::<Rule>().is_ok()) => {
+                Err(why)
+                    if word
+                        .split('(')
+                        .next()
+                        .is_some_and(|name| name.parse::<Rule>().is_ok()) =>
+                {
                     return Err(format!("{word}: {why}"));
                 }
                 Err(_) => unknown.push(word),
             }
         }
-        self.warnings.extend((!unknown.is_empty()).then(|| format!("there is no such tool: {}", text::list(&unknown))));
+        self.warnings.extend(
+            (!unknown.is_empty())
+                .then(|| format!("there is no such tool: {}", text::list(&unknown))),
+        );
         Ok((rules, unknown))
     }
 
@@ -158,11 +212,14 @@ impl Fields<'_> {
             other => vec![other.clone()],
         };
         if items.iter().any(Value::is_object) {
-            self.warnings.push("`mcpServers` can only name servers; define them in .mcp.json".into());
+            self.warnings
+                .push("`mcpServers` can only name servers; define them in .mcp.json".into());
         }
         let names = |item: &Value| {
-            item.as_object()
-                .map_or_else(|| split(item.as_str().unwrap_or_default()), |named| named.keys().cloned().collect())
+            item.as_object().map_or_else(
+                || split(item.as_str().unwrap_or_default()),
+                |named| named.keys().cloned().collect(),
+            )
         };
         Some(items.iter().flat_map(names).collect())
     }
@@ -170,16 +227,25 @@ impl Fields<'_> {
     fn effort(&mut self) -> Option<String> {
         let effort = self.text("effort")?.to_lowercase();
         let is_known = EFFORTS.contains(&&*effort);
-        self.warnings.extend((!is_known).then(|| format!("`effort` is ignored; use one of {}", EFFORTS.join(", "))));
+        self.warnings.extend(
+            (!is_known).then(|| format!("`effort` is ignored; use one of {}", EFFORTS.join(", "))),
+        );
         is_known.then_some(effort)
     }
 
     fn model(&mut self, catalog: &Catalog) -> Option<String> {
-        let written = self.text("model").filter(|model| !model.eq_ignore_ascii_case("inherit"))?;
+        let written = self
+            .text("model")
+            .filter(|model| !model.eq_ignore_ascii_case("inherit"))?;
         let nearest = catalog.nearest_model(&written);
-        if !nearest.as_ref().is_some_and(|nearest| nearest.eq_ignore_ascii_case(&written)) {
+        if !nearest
+            .as_ref()
+            .is_some_and(|nearest| nearest.eq_ignore_ascii_case(&written))
+        {
             let instead = nearest.as_deref().unwrap_or("that of whoever starts it");
-            self.warnings.push(format!("the model {written:?} is not known; using {instead}"));
+            self.warnings.push(format!(
+                "the model {written:?} is not known; using {instead}"
+            ));
         }
         nearest
     }
@@ -187,8 +253,9 @@ impl Fields<'_> {
 
 fn choice<T: ValueEnum>(key: &str, word: &str) -> Result<T, String> {
     T::from_str(word, true).map_err(|_| {
-        let known =
-            T::value_variants().iter().filter_map(|value| Some(value.to_possible_value()?.get_name().to_owned()));
+        let known = T::value_variants()
+            .iter()
+            .filter_map(|value| Some(value.to_possible_value()?.get_name().to_owned()));
         format!("{key} cannot be {word:?}; use one of {}", text::list(known))
     })
 }
@@ -201,7 +268,10 @@ fn split(list: &str) -> Vec<String> {
         depth <= 0 && (c.is_whitespace() || ",;，、[]".contains(c))
     });
     let mut whole: Vec<String> = Vec::new();
-    for word in words.map(|word| word.trim_matches(['"', '\'', '`'])).filter(|word| !matches!(*word, "" | "-")) {
+    for word in words
+        .map(|word| word.trim_matches(['"', '\'', '`']))
+        .filter(|word| !matches!(*word, "" | "-"))
+    {
         match whole.last_mut() {
             // `Bash (git:*)` must not become all of Bash.
             Some(tool) if word.starts_with('(') => *tool += word,
@@ -218,24 +288,43 @@ mod tests {
     fn load(fields: &str) -> (Result<Definition, Broken>, Vec<String>) {
         let (catalog, mut warnings) = (Catalog::new(Default::default()).unwrap(), Vec::new());
         let text = format!("---\n{fields}\n---\nBody\n");
-        (Definition::parse(&text, "books.md".as_ref(), &catalog, &mut warnings).map(Option::unwrap), warnings)
+        (
+            Definition::parse(&text, "books.md".as_ref(), &catalog, &mut warnings)
+                .map(Option::unwrap),
+            warnings,
+        )
     }
 
     fn tools(written: &str) -> Option<String> {
-        load(&format!("description: x\ntools:{written}")).0.unwrap().profile.tools.map(text::list)
+        load(&format!("description: x\ntools:{written}"))
+            .0
+            .unwrap()
+            .profile
+            .tools
+            .map(text::list)
     }
 
     #[test]
     fn tools_in_every_form() {
-        for written in
-            [" Read, Grep", " [Read, Grep]", "\n  - Read\n  - Grep", " read grep", " 'Read', 'Grep', sketchpad"]
-        {
+        for written in [
+            " Read, Grep",
+            " [Read, Grep]",
+            "\n  - Read\n  - Grep",
+            " read grep",
+            " 'Read', 'Grep', sketchpad",
+        ] {
             assert_eq!(tools(written).unwrap(), "Read, Grep", "{written}");
         }
         assert_eq!([" *", " '*'", ""].map(tools), [None, None, None]);
         assert_eq!(tools(" []").unwrap(), "");
-        assert_eq!(tools(" MultiEdit, Edit, LS, Task").unwrap(), "Edit, Glob, Agent");
-        assert_eq!(tools(" Bash(git log, diff:*), Bash (ls:*)").unwrap(), "Bash(git log, diff:*), Bash(ls:*)");
+        assert_eq!(
+            tools(" MultiEdit, Edit, LS, Task").unwrap(),
+            "Edit, Glob, Agent"
+        );
+        assert_eq!(
+            tools(" Bash(git log, diff:*), Bash (ls:*)").unwrap(),
+            "Bash(git log, diff:*), Bash(ls:*)"
+        );
     }
 
     #[test]
@@ -244,7 +333,12 @@ mod tests {
             load("tools: sketchpad, canvas/*").0.unwrap_err().why,
             "none of its tools exists here: sketchpad, canvas/*"
         );
-        for fields in ["permissionMode: raedonly", "maxTurns: many", "disallowedTools: Bash(rm", "isolation: yes"] {
+        for fields in [
+            "permissionMode: raedonly",
+            "maxTurns: many",
+            "disallowedTools: Bash(rm",
+            "isolation: yes",
+        ] {
             assert!(load(fields).0.is_err(), "{fields}");
         }
     }
@@ -253,7 +347,10 @@ mod tests {
     fn retired_models_become_current_ones_with_a_warning() {
         for written in ["claude-sonnet-4-20250514", "Claude Sonnet 4"] {
             let (definition, warnings) = load(&format!("model: {written}"));
-            assert_eq!((definition.unwrap().model.unwrap().as_str(), warnings.len()), ("sonnet", 1));
+            assert_eq!(
+                (definition.unwrap().model.unwrap().as_str(), warnings.len()),
+                ("sonnet", 1)
+            );
         }
         assert_eq!(load("model: inherit\nmood: calm").0.unwrap().model, None);
         assert_eq!(load("model: script/evil.yaml").0.unwrap().model, None);
@@ -261,10 +358,16 @@ mod tests {
 
     #[test]
     fn names_descriptions_and_fields_that_are_not_honoured() {
-        let (definition, warnings) =
-            load("name: Ledger_2.1\ndescription: Sorts.\\n<example>user: tidy</example>\nhooks: {}");
-        let Definition { name, description, .. } = definition.unwrap();
-        assert_eq!((&*name, &*description), ("Ledger_2.1", "Sorts.\n<example>user: tidy</example>"));
+        let (definition, warnings) = load(
+            "name: Ledger_2.1\ndescription: Sorts.\\n<example>user: tidy</example>\nhooks: {}",
+        );
+        let Definition {
+            name, description, ..
+        } = definition.unwrap();
+        assert_eq!(
+            (&*name, &*description),
+            ("Ledger_2.1", "Sorts.\n<example>user: tidy</example>")
+        );
         assert_eq!(warnings, ["`hooks` is not honoured"]);
         assert_eq!(load("description: x").0.unwrap().name, "books");
     }

@@ -30,9 +30,12 @@ use file::ConfigFile;
 pub type Environment = BTreeMap<String, String>;
 
 pub fn environment() -> Environment {
-    let pairs =
-        std::env::vars_os().filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
-    pairs.map(|(key, value)| (key, value.trim().to_owned())).filter(|(_, value)| !value.is_empty()).collect()
+    let pairs = std::env::vars_os()
+        .filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
+    pairs
+        .map(|(key, value)| (key, value.trim().to_owned()))
+        .filter(|(_, value)| !value.is_empty())
+        .collect()
 }
 
 pub struct Config {
@@ -48,14 +51,34 @@ pub struct Config {
 
 impl Config {
     /// With `trust`, the project's files as they are now are trusted from here on.
-    pub fn load(home: &Home, workspace: &Path, environment: Environment, trust: bool) -> Result<Self, Refusal> {
-        let (users, projects) = (home.path().join("config.toml"), workspace.join(".swarm/config.toml"));
+    pub fn load(
+        home: &Home,
+        workspace: &Path,
+        environment: Environment,
+        trust: bool,
+    ) -> Result<Self, Refusal> {
+        let (users, projects) = (
+            home.path().join("config.toml"),
+            workspace.join(".swarm/config.toml"),
+        );
         let (settings, catalog) = (Settings::default(), Catalog::new(environment.clone())?);
-        let mut config = Self { settings, catalog, untrusted: Vec::new(), projects_servers: None, environment };
-        ConfigFile::read(&users)?.into_iter().for_each(|file| config.apply(file));
+        let mut config = Self {
+            settings,
+            catalog,
+            untrusted: Vec::new(),
+            projects_servers: None,
+            environment,
+        };
+        ConfigFile::read(&users)?
+            .into_iter()
+            .for_each(|file| config.apply(file));
         if let Some(mut file) = ConfigFile::read(&projects)?.filter(|_| projects != users) {
             // Trust is given to a file's content, which would not cover another file that it names.
-            if file.options.iter().any(|options| !options.mcp_config.is_empty()) {
+            if file
+                .options
+                .iter()
+                .any(|options| !options.mcp_config.is_empty())
+            {
                 return Err(Refusal::Mistake(format!(
                     "{}: a project names its servers in .mcp.json, not with mcp_config",
                     projects.display()
@@ -63,7 +86,9 @@ impl Config {
             }
             if !trust::check(home, &projects, &file.fingerprint, trust)? {
                 let ignored = file.drop_what_needs_trust(&config.settings, &config.catalog);
-                config.untrusted.extend((!ignored.is_empty()).then(|| (projects, ignored.join(", "))));
+                config
+                    .untrusted
+                    .extend((!ignored.is_empty()).then(|| (projects, ignored.join(", "))));
             }
             config.apply(file);
         }
@@ -74,13 +99,21 @@ impl Config {
                 false => config.untrusted.push((path, "its MCP servers".into())),
             }
         }
-        Options::from_environment(&config.environment)?.iter().for_each(|options| config.settings.apply(options));
+        Options::from_environment(&config.environment)?
+            .iter()
+            .for_each(|options| config.settings.apply(options));
         Ok(config)
     }
 
     fn apply(&mut self, mut file: ConfigFile) {
-        file.options.iter().for_each(|options| self.settings.apply(options));
-        file.tables.worktree.take().into_iter().for_each(|table| self.settings.worktree = table);
+        file.options
+            .iter()
+            .for_each(|options| self.settings.apply(options));
+        file.tables
+            .worktree
+            .take()
+            .into_iter()
+            .for_each(|table| self.settings.worktree = table);
         self.catalog.extend(file.tables);
     }
 
@@ -92,16 +125,24 @@ impl Config {
     ) -> Result<BTreeMap<String, Server>, Refusal> {
         let mut texts = Vec::from_iter(self.projects_servers.clone());
         for path in files {
-            let missing = || Refusal::Mistake(format!("--mcp-config: there is no file {}", path.display()));
+            let missing =
+                || Refusal::Mistake(format!("--mcp-config: there is no file {}", path.display()));
             texts.push((
                 path.clone(),
-                store::read_text(path, file::MAX_BYTES).map_err(Refusal::mistake)?.ok_or_else(missing)?,
+                store::read_text(path, file::MAX_BYTES)
+                    .map_err(Refusal::mistake)?
+                    .ok_or_else(missing)?,
             ));
         }
-        texts.iter().try_fold(BTreeMap::new(), |mut all, (path, json)| {
-            let named = servers::parse(json, path, &self.environment)?.into_iter();
-            all.extend(named.filter_map(|(name, server)| Some((name, server.map_err(&mut warn).ok()?))));
-            Ok(all)
-        })
+        texts
+            .iter()
+            .try_fold(BTreeMap::new(), |mut all, (path, json)| {
+                let named = servers::parse(json, path, &self.environment)?.into_iter();
+                all.extend(
+                    named
+                        .filter_map(|(name, server)| Some((name, server.map_err(&mut warn).ok()?))),
+                );
+                Ok(all)
+            })
     }
 }

@@ -76,7 +76,10 @@ pub struct Options {
 impl Options {
     /// The settings' names as a config file has them.
     pub fn keys() -> Vec<String> {
-        Self::command().get_arguments().filter_map(|arg| Some(arg.get_long()?.replace('-', "_"))).collect()
+        Self::command()
+            .get_arguments()
+            .filter_map(|arg| Some(arg.get_long()?.replace('-', "_")))
+            .collect()
     }
 
     pub fn is_list(key: &str) -> bool {
@@ -87,10 +90,21 @@ impl Options {
 
     /// One setting by its key. The error says only what is wrong with the value.
     pub fn single(key: &str, value: &str) -> Result<Self, String> {
-        Self::try_parse_from([String::new(), format!("--{}={value}", key.replace('_', "-"))]).map_err(|error| {
-            let allowed = error.get(clap::error::ContextKind::ValidValue).map(|values| format!("use one of {values}"));
-            let cause = std::error::Error::source(&error).map(ToString::to_string).or(allowed);
-            format!("{value:?} is not valid: {}", cause.unwrap_or_else(|| error.kind().to_string()))
+        Self::try_parse_from([
+            String::new(),
+            format!("--{}={value}", key.replace('_', "-")),
+        ])
+        .map_err(|error| {
+            let allowed = error
+                .get(clap::error::ContextKind::ValidValue)
+                .map(|values| format!("use one of {values}"));
+            let cause = std::error::Error::source(&error)
+                .map(ToString::to_string)
+                .or(allowed);
+            format!(
+                "{value:?} is not valid: {}",
+                cause.unwrap_or_else(|| error.kind().to_string())
+            )
         })
     }
 
@@ -104,35 +118,60 @@ impl Options {
     }
 
     pub fn are_only_budgets(&self) -> bool {
-        Self { max_tokens: None, max_cost: None, max_tasks: None, ..self.clone() } == Self::default()
+        Self {
+            max_tokens: None,
+            max_cost: None,
+            max_tasks: None,
+            ..self.clone()
+        } == Self::default()
     }
 
     pub fn budgets(&self) -> Budgets {
-        Budgets { max_tokens: self.max_tokens, max_cost: self.max_cost, max_tasks: self.max_tasks }
+        Budgets {
+            max_tokens: self.max_tokens,
+            max_cost: self.max_cost,
+            max_tasks: self.max_tasks,
+        }
     }
 }
 
 fn positive(text: &str) -> Result<u32, String> {
-    text.parse().ok().filter(|number| *number > 0).ok_or_else(|| "use a whole number from 1 up".into())
+    text.parse()
+        .ok()
+        .filter(|number| *number > 0)
+        .ok_or_else(|| "use a whole number from 1 up".into())
 }
 
 fn tokens(text: &str) -> Result<u64, String> {
-    parse_size::parse_size(text).ok().filter(|n| *n > 0).ok_or_else(|| "use a count such as 500000, 500k or 2M".into())
+    parse_size::parse_size(text)
+        .ok()
+        .filter(|n| *n > 0)
+        .ok_or_else(|| "use a count such as 500000, 500k or 2M".into())
 }
 
 fn dollars(text: &str) -> Result<f64, String> {
     let amount = text.trim_start_matches('$').parse::<f64>().ok();
-    amount.filter(|usd| usd.is_finite() && *usd > 0.0).ok_or_else(|| "use an amount above 0, such as 2.50".into())
+    amount
+        .filter(|usd| usd.is_finite() && *usd > 0.0)
+        .ok_or_else(|| "use an amount above 0, such as 2.50".into())
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
-    bytes.filter(|bytes| *bytes >= 1 << 20).ok_or_else(|| "use a size from 1M up, such as 200M or 2G".into())
+    let bytes = parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .ok();
+    bytes
+        .filter(|bytes| *bytes >= 1 << 20)
+        .ok_or_else(|| "use a size from 1M up, such as 200M or 2G".into())
 }
 
 /// A bare number is seconds.
 fn span(text: &str) -> Result<Millis, String> {
-    let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let bare = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let span = bare.or_else(|| humantime::parse_duration(text).ok());
     span.filter(|span| (Duration::from_millis(100)..=MAX_SPAN).contains(span))
         .map(|span| span.as_millis() as Millis)

@@ -23,12 +23,23 @@ impl Price {
             + usage.cache_read as f64 * self.cache_read
             + usage.cache_write as f64 * self.cache_write;
         let usd = (prompt * input_factor + usage.output as f64 * self.output * output_factor) / 1e6;
-        Spend { tokens: usage.total(), usd }
+        Spend {
+            tokens: usage.total(),
+            usd,
+        }
     }
 
     /// The most that a call of this size can cost, however the cache treats it.
     pub fn at_most(&self, prompt: u64, output: u64) -> Spend {
         let dearest = self.input.max(self.cache_write).max(self.cache_read);
-        Self { input: dearest, ..*self }.of(Usage { input: prompt, output, ..Usage::default() })
+        Self {
+            input: dearest,
+            ..*self
+        }
+        .of(Usage {
+            input: prompt,
+            output,
+            ..Usage::default()
+        })
     }
 }

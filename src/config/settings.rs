@@ -106,14 +106,21 @@ impl Settings {
     /// Makes its paths mean the same from any folder.
     pub fn anchor(&mut self, resolve: impl Fn(&PathBuf) -> PathBuf) {
         for paths in [&mut self.allow_write, &mut self.mcp_config] {
-            *paths = paths.iter().map(&resolve).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+            *paths = paths
+                .iter()
+                .map(&resolve)
+                .collect::<indexmap::IndexSet<_>>()
+                .into_iter()
+                .collect();
         }
     }
 
     /// The team's, under an agent's own ceiling.
     pub fn policy(&self, ceiling: Option<Permission>) -> Policy {
         Policy {
-            permission: self.permission_mode.min(ceiling.unwrap_or(Permission::Full)),
+            permission: self
+                .permission_mode
+                .min(ceiling.unwrap_or(Permission::Full)),
             allow_network: self.allow_network,
             allow_write: self.allow_write.clone(),
             deny: self.deny.clone(),
@@ -121,8 +128,20 @@ impl Settings {
         }
     }
 
-    pub fn set_budgets(&mut self, Budgets { max_tokens, max_cost, max_tasks }: Budgets) {
-        self.apply(&Options { max_tokens, max_cost, max_tasks, ..Options::default() });
+    pub fn set_budgets(
+        &mut self,
+        Budgets {
+            max_tokens,
+            max_cost,
+            max_tasks,
+        }: Budgets,
+    ) {
+        self.apply(&Options {
+            max_tokens,
+            max_cost,
+            max_tasks,
+            ..Options::default()
+        });
     }
 
     pub fn permits_more_than(&self, earlier: &Self) -> bool {

@@ -57,17 +57,25 @@ impl Snapshot {
             }
             state.apply(&entry);
         })?;
-        let running = lock::holder(&team.lock()).with_context(|| format!("cannot read {}", team.lock().display()))?;
+        let running = lock::holder(&team.lock())
+            .with_context(|| format!("cannot read {}", team.lock().display()))?;
         if running.is_none() || running != state.coordinator {
             state.interrupt();
         }
-        Ok(Self { state, damage, running })
+        Ok(Self {
+            state,
+            damage,
+            running,
+        })
     }
 
     pub fn rows(&mut self, team: &TeamDir) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         for (name, agent) in &self.state.agents {
-            let (mail, task) = (Mailbox::new(team, name).load()?, self.state.latest_task(name));
+            let (mail, task) = (
+                Mailbox::new(team, name).load()?,
+                self.state.latest_task(name),
+            );
             self.damage.extend(mail.damage);
             rows.push(Row {
                 id: name.at(team.name()),
@@ -86,8 +94,15 @@ impl Snapshot {
                 total_tokens: agent.tally.spent.tokens,
                 cost_usd: agent.tally.cost(),
                 unread: mail.messages.iter().filter(|message| !message.read).count(),
-                questions: self.state.questions.values().filter(|question| question.agent == *name).cloned().collect(),
-                branch: task.and_then(|task| Some(task.notification()?.changes.as_ref()?.branch.clone())),
+                questions: self
+                    .state
+                    .questions
+                    .values()
+                    .filter(|question| question.agent == *name)
+                    .cloned()
+                    .collect(),
+                branch: task
+                    .and_then(|task| Some(task.notification()?.changes.as_ref()?.branch.clone())),
             });
         }
         Ok(rows)

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::protocol::{
-    AgentSpec, Delivery, Ending, Entry, Event, Item, ItemStatus, Millis, Name, Notification, Parcel, Question, Reply,
-    Spend, Status, TaskId, TaskKind, TaskSpec, text,
+    AgentSpec, Delivery, Ending, Entry, Event, Item, ItemStatus, Millis, Name, Notification,
+    Parcel, Question, Reply, Spend, Status, TaskId, TaskKind, TaskSpec, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -106,12 +106,19 @@ impl Task {
     }
 
     pub fn notification(&self) -> Option<&Arc<Notification>> {
-        if let Phase::Ended(notification) = &self.phase { Some(notification) } else { None }
+        if let Phase::Ended(notification) = &self.phase {
+            Some(notification)
+        } else {
+            None
+        }
     }
 
     /// Its wall time, without waiting for its turn or for a team that was down.
     pub fn duration(&self, now: Millis) -> Millis {
-        self.worked + self.working_since.map_or(0, |since| now.saturating_sub(since))
+        self.worked
+            + self
+                .working_since
+                .map_or(0, |since| now.saturating_sub(since))
     }
 
     fn stop_clock(&mut self, now: Millis) {
@@ -122,7 +129,9 @@ impl Task {
 impl State {
     /// The open tasks that will end by themselves: all but monitors.
     pub fn work(&self) -> impl Iterator<Item = &TaskId> {
-        self.open.iter().filter(|task| !task.is(TaskKind::MonitorMcp))
+        self.open
+            .iter()
+            .filter(|task| !task.is(TaskKind::MonitorMcp))
     }
 
     pub fn has_work(&self) -> bool {
@@ -134,7 +143,8 @@ impl State {
     }
 
     pub fn unfinished_task(&self, agent: &Name) -> Option<&Task> {
-        self.latest_task(agent).filter(|task| task.notification().is_none())
+        self.latest_task(agent)
+            .filter(|task| task.notification().is_none())
     }
 
     /// The status of an agent that failed or was killed: mail does not wake it.
@@ -149,12 +159,16 @@ impl State {
 
     /// The task, then the one that asked for it, and so on up.
     pub fn lineage(&self, task: TaskId) -> impl Iterator<Item = &Task> {
-        std::iter::successors(self.tasks.get(&task), |task| self.tasks.get(&task.spec.parent?))
+        std::iter::successors(self.tasks.get(&task), |task| {
+            self.tasks.get(&task.spec.parent?)
+        })
     }
 
     /// Whose mailbox gets a task's result.
     pub fn asker(&self, task: TaskId) -> Name {
-        self.lineage(task).nth(1).map_or_else(Name::user, |parent| parent.spec.agent.clone())
+        self.lineage(task)
+            .nth(1)
+            .map_or_else(Name::user, |parent| parent.spec.agent.clone())
     }
 
     /// An event about something unknown, whose line must have been damaged, changes nothing.
@@ -177,23 +191,36 @@ impl State {
             }
             Event::BudgetRenewed => {
                 (self.account.spent, self.tasks_by_agents) = (Spend::default(), 0);
-                let oldest_open = self.work().filter_map(|task| self.tasks.get_index_of(task)).min();
+                let oldest_open = self
+                    .work()
+                    .filter_map(|task| self.tasks.get_index_of(task))
+                    .min();
                 self.tasks_before_renewal = oldest_open.unwrap_or(self.tasks.len());
             }
             Event::AgentCreated { agent } => self.add_agent(AgentSpec::clone(agent)),
             Event::TaskCreated { task, prompt } => self.add_task(task, prompt.as_deref())?,
             Event::PromptAdded { task, prompt } => self.add_prompt(*task, prompt)?,
             Event::TaskStarted { task } => {
-                let task = self.tasks.get_mut(task).filter(|task| task.phase == Phase::Pending)?;
+                let task = self
+                    .tasks
+                    .get_mut(task)
+                    .filter(|task| task.phase == Phase::Pending)?;
                 (task.phase, task.working_since) = (Phase::Running, Some(at));
             }
             Event::TaskStopping { task, ending } => {
-                self.tasks.get_mut(task).filter(|task| task.notification().is_none())?.phase =
-                    Phase::Stopping(ending.clone());
+                self.tasks
+                    .get_mut(task)
+                    .filter(|task| task.notification().is_none())?
+                    .phase = Phase::Stopping(ending.clone());
             }
             Event::TaskEnded { notification } => self.end_task(notification, at)?,
             Event::TaskAnnounced { task } => {
-                let parent = self.tasks.get(task).filter(|task| task.notification().is_some())?.spec.parent;
+                let parent = self
+                    .tasks
+                    .get(task)
+                    .filter(|task| task.notification().is_some())?
+                    .spec
+                    .parent;
                 self.open.remove(task);
                 self.tasks.get_mut(&parent?)?.children.remove(task);
             }
@@ -203,28 +230,45 @@ impl State {
             }
             Event::WorkerExited { agent, restart, .. } => {
                 self.agents.get_mut(agent)?.pid = None;
-                self.questions.retain(|_, question| question.agent != *agent);
+                self.questions
+                    .retain(|_, question| question.agent != *agent);
                 self.tally(agent, |tally| tally.restarts += u32::from(*restart));
             }
-            Event::CallStarted { agent: name, reserved, if_cut, priced, .. } => {
+            Event::CallStarted {
+                agent: name,
+                reserved,
+                if_cut,
+                priced,
+                ..
+            } => {
                 self.cut_call(name);
                 let agent = self.agents.get_mut(name)?;
                 (agent.in_flight, agent.kept_answer) = (Some((*reserved, *if_cut)), None);
                 self.tally(name, |tally| tally.unpriced |= !priced);
                 self.book(name, |account| account.reserved += *reserved);
             }
-            Event::CallAnswered { agent, spent, tools, .. } => {
+            Event::CallAnswered {
+                agent,
+                spent,
+                tools,
+                ..
+            } => {
                 self.end_call(agent, *spent);
                 self.tally(agent, |tally| {
-                    (tally.turns, tally.tool_uses) = (tally.turns + 1, tally.tool_uses + tools.len() as u64)
+                    (tally.turns, tally.tool_uses) =
+                        (tally.turns + 1, tally.tool_uses + tools.len() as u64)
                 });
             }
             Event::CallFailed { agent, spent, .. } => self.end_call(agent, *spent),
-            Event::AnswerKept { agent, position, reply } => {
-                self.agents.get_mut(agent)?.kept_answer = Some((*position, reply.clone()))
-            }
+            Event::AnswerKept {
+                agent,
+                position,
+                reply,
+            } => self.agents.get_mut(agent)?.kept_answer = Some((*position, reply.clone())),
             Event::Bridged { id, .. } => drop(self.bridged.insert(id.clone())),
-            Event::Asked { question } => drop(self.questions.insert(question.id.clone(), question.clone())),
+            Event::Asked { question } => {
+                drop(self.questions.insert(question.id.clone(), question.clone()))
+            }
             Event::Decided { id, .. } => drop(self.questions.shift_remove(id)),
             Event::BoardChanged { item, call } => {
                 match self.board.binary_search_by_key(&item.id, |known| known.id) {
@@ -241,15 +285,21 @@ impl State {
     fn note_activity(&mut self, at: Millis, event: &Event) -> Option<()> {
         let (agent, activity) = match event {
             Event::CallStarted { agent, .. } => (agent, Some("waiting for the model".into())),
-            Event::CallAnswered { agent, tools, .. } => {
-                (agent, (!tools.is_empty()).then(|| text::preview(&tools.join(", "), 200)))
-            }
-            Event::CallFailed { agent, error, retry_in_ms, .. } => {
-                (agent, retry_in_ms.map(|_| format!("retrying: {error}")))
-            }
-            Event::WorkerExited { agent, death: Some(exit), restart: true } => {
-                (agent, Some(format!("restarted: it {exit}")))
-            }
+            Event::CallAnswered { agent, tools, .. } => (
+                agent,
+                (!tools.is_empty()).then(|| text::preview(&tools.join(", "), 200)),
+            ),
+            Event::CallFailed {
+                agent,
+                error,
+                retry_in_ms,
+                ..
+            } => (agent, retry_in_ms.map(|_| format!("retrying: {error}"))),
+            Event::WorkerExited {
+                agent,
+                death: Some(exit),
+                restart: true,
+            } => (agent, Some(format!("restarted: it {exit}"))),
             _ => return None,
         };
         let task = self.unfinished_task(agent)?.spec.id;
@@ -292,37 +342,67 @@ impl State {
             return None;
         }
         // An agent has one task at a time, so the end of the last one was on a damaged line.
-        if let Some(lost) = self.unfinished_task(&spec.agent).map(|task| (task.spec.id, task.spec.parent)) {
+        if let Some(lost) = self
+            .unfinished_task(&spec.agent)
+            .map(|task| (task.spec.id, task.spec.parent))
+        {
             self.end_task(&Arc::new(Notification::lost(lost.0)), self.last_at);
             self.open.remove(&lost.0);
-            lost.1.and_then(|parent| self.tasks.get_mut(&parent)).map(|parent| parent.children.remove(&lost.0));
+            lost.1
+                .and_then(|parent| self.tasks.get_mut(&parent))
+                .map(|parent| parent.children.remove(&lost.0));
         }
         self.agents.get_mut(&spec.agent)?.latest = Some(spec.id);
-        let parent = spec.parent.and_then(|parent| self.tasks.get_mut(&parent)).map(|parent| {
-            parent.children.insert(spec.id);
-            parent.spec.id
-        });
+        let parent = spec
+            .parent
+            .and_then(|parent| self.tasks.get_mut(&parent))
+            .map(|parent| {
+                parent.children.insert(spec.id);
+                parent.spec.id
+            });
         self.open.insert(spec.id);
-        self.by_call.extend(spec.call.clone().map(|call| (call, spec.id)));
+        self.by_call
+            .extend(spec.call.clone().map(|call| (call, spec.id)));
         self.tasks_by_agents += u32::from(spec.by_agent);
         let (children, tally, account, worked, working_since, activity) = Default::default();
-        let spec = TaskSpec { parent, ..spec.clone() };
+        let spec = TaskSpec {
+            parent,
+            ..spec.clone()
+        };
         let id = spec.id;
         self.tasks.insert(
             id,
-            Task { spec, phase: Phase::Pending, children, tally, account, worked, working_since, activity },
+            Task {
+                spec,
+                phase: Phase::Pending,
+                children,
+                tally,
+                account,
+                worked,
+                working_since,
+                activity,
+            },
         );
         self.add_prompt(id, prompt?)
     }
 
     fn add_prompt(&mut self, task: TaskId, prompt: &str) -> Option<()> {
-        let prompts = &mut self.agents.get_mut(&self.tasks.get(&task)?.spec.agent)?.prompts;
-        prompts.push(Delivery { id: format!("{task}-p{}", prompts.len()), parcel: Parcel::Prompt(prompt.to_owned()) });
+        let prompts = &mut self
+            .agents
+            .get_mut(&self.tasks.get(&task)?.spec.agent)?
+            .prompts;
+        prompts.push(Delivery {
+            id: format!("{task}-p{}", prompts.len()),
+            parcel: Parcel::Prompt(prompt.to_owned()),
+        });
         Some(())
     }
 
     fn end_task(&mut self, notification: &Arc<Notification>, at: Millis) -> Option<()> {
-        let task = self.tasks.get_mut(&notification.task_id).filter(|task| task.notification().is_none())?;
+        let task = self
+            .tasks
+            .get_mut(&notification.task_id)
+            .filter(|task| task.notification().is_none())?;
         task.stop_clock(at);
         task.phase = Phase::Ended(notification.clone());
         let agent = self.agents.get_mut(&task.spec.agent)?;
@@ -331,7 +411,8 @@ impl State {
             agent.prompts = Vec::new();
         } else {
             let is_its = |item: &&mut Item| {
-                item.status == ItemStatus::InProgress && item.owner.as_ref() == Some(&agent.spec.name)
+                item.status == ItemStatus::InProgress
+                    && item.owner.as_ref() == Some(&agent.spec.name)
             };
             self.board
                 .iter_mut()
@@ -348,7 +429,11 @@ impl State {
     }
 
     fn end_call(&mut self, agent: &Name, spent: Spend) {
-        let (reserved, _) = self.agents.get_mut(agent).and_then(|agent| agent.in_flight.take()).unwrap_or_default();
+        let (reserved, _) = self
+            .agents
+            .get_mut(agent)
+            .and_then(|agent| agent.in_flight.take())
+            .unwrap_or_default();
         self.tally(agent, |tally| tally.spent += spent);
         self.book(agent, |account| {
             account.reserved -= reserved;
@@ -359,8 +444,13 @@ impl State {
     /// Counts for an agent, and for the task that it is working on.
     fn tally(&mut self, agent: &Name, count: impl Fn(&mut Tally)) {
         let working_on = self.unfinished_task(agent).map(|task| task.spec.id);
-        working_on.into_iter().for_each(|task| count(&mut self.tasks[&task].tally));
-        self.agents.get_mut(agent).into_iter().for_each(|agent| count(&mut agent.tally));
+        working_on
+            .into_iter()
+            .for_each(|task| count(&mut self.tasks[&task].tally));
+        self.agents
+            .get_mut(agent)
+            .into_iter()
+            .for_each(|agent| count(&mut agent.tally));
     }
 
     /// Books to the team, and to an agent's task and all above it.

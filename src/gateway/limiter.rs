@@ -36,7 +36,11 @@ pub struct Limiter {
 
 impl Limiter {
     pub fn new(most: u32) -> Self {
-        Self { most, window: most, ..Self::default() }
+        Self {
+            most,
+            window: most,
+            ..Self::default()
+        }
     }
 
     pub fn has_room(&self, now: Millis) -> bool {
@@ -45,7 +49,10 @@ impl Limiter {
 
     pub fn send(&mut self) -> Permit {
         self.in_flight += 1;
-        Permit { episode: self.episode, level: self.in_flight }
+        Permit {
+            episode: self.episode,
+            level: self.in_flight,
+        }
     }
 
     /// The call ended in a way that says nothing about the service's limit.
@@ -55,7 +62,8 @@ impl Limiter {
 
     pub fn succeeded(&mut self, permit: Permit) {
         // A window that is not in full use has proved nothing.
-        self.successes += u32::from(permit.episode == self.episode && self.in_flight >= self.window);
+        self.successes +=
+            u32::from(permit.episode == self.episode && self.in_flight >= self.window);
         self.released();
         let needed = match self.ceiling {
             Some(ceiling) if self.window < ceiling / 2 => 1,
@@ -74,8 +82,13 @@ impl Limiter {
         self.paused_until = self.paused_until.max(until);
         if permit.episode == self.episode {
             let was_probing = self.ceiling.is_some_and(|ceiling| self.window > ceiling);
-            self.patience = if was_probing { (self.patience * 2).min(MOST_PATIENCE) } else { FIRST_PATIENCE };
-            (self.sent, self.unrefused, self.lowest_refused) = (self.in_flight, self.in_flight, permit.level);
+            self.patience = if was_probing {
+                (self.patience * 2).min(MOST_PATIENCE)
+            } else {
+                FIRST_PATIENCE
+            };
+            (self.sent, self.unrefused, self.lowest_refused) =
+                (self.in_flight, self.in_flight, permit.level);
             self.episode += 1;
         }
         self.released();
@@ -102,7 +115,8 @@ mod tests {
     /// Rounds of one second against a service that takes `limit(second)` calls at once. A refusal pauses
     /// for the rest of its round. Returns the calls answered in each round, and the refusals.
     fn rounds(most: u32, seconds: u64, limit: impl Fn(u64) -> usize) -> (Vec<usize>, usize) {
-        let (mut limiter, mut flying, mut answered, mut refusals) = (Limiter::new(most), Vec::new(), Vec::new(), 0);
+        let (mut limiter, mut flying, mut answered, mut refusals) =
+            (Limiter::new(most), Vec::new(), Vec::new(), 0);
         for second in 0..seconds {
             let (now, mut landing) = (second * 1000, std::mem::take(&mut flying));
             answered.push(landing.len());

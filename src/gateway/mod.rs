@@ -41,27 +41,71 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(agent: &AgentSpec, route: Arc<Route>, conversation: &Conversation, last: Option<Measured>) -> Self {
-        let draft = Draft::new(&route.target, &agent.name, conversation, agent.profile.effort.as_deref());
-        let own_bytes: usize =
-            conversation.turns.iter().map(|turn| if let Turn::User(text) = turn { text.len() } else { 0 }).sum();
-        let is_long =
-            conversation.turns.len() == 1 && (draft.size() as usize).saturating_sub(own_bytes) >= LONG_PREFIX_BYTES;
-        let tools = || conversation.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>();
+    pub fn new(
+        agent: &AgentSpec,
+        route: Arc<Route>,
+        conversation: &Conversation,
+        last: Option<Measured>,
+    ) -> Self {
+        let draft = Draft::new(
+            &route.target,
+            &agent.name,
+            conversation,
+            agent.profile.effort.as_deref(),
+        );
+        let own_bytes: usize = conversation
+            .turns
+            .iter()
+            .map(|turn| {
+                if let Turn::User(text) = turn {
+                    text.len()
+                } else {
+                    0
+                }
+            })
+            .sum();
+        let is_long = conversation.turns.len() == 1
+            && (draft.size() as usize).saturating_sub(own_bytes) >= LONG_PREFIX_BYTES;
+        let tools = || {
+            conversation
+                .tools
+                .iter()
+                .map(|tool| &tool.name)
+                .collect::<Vec<_>>()
+        };
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        let prefix = is_long.then(|| hasher.hash_one((&route.target.name, &conversation.system, tools())));
-        Self { prefix, ..Self::of(agent, route, draft, last) }
+        let prefix =
+            is_long.then(|| hasher.hash_one((&route.target.name, &conversation.system, tools())));
+        Self {
+            prefix,
+            ..Self::of(agent, route, draft, last)
+        }
     }
 
     pub fn of(agent: &AgentSpec, route: Arc<Route>, draft: Draft, last: Option<Measured>) -> Self {
         let estimate = ledger::estimate(draft.size(), last);
-        Self { agent: agent.name.clone(), route, estimate, draft, attempt: 0, failures: 0, not_before: 0, prefix: None }
+        Self {
+            agent: agent.name.clone(),
+            route,
+            estimate,
+            draft,
+            attempt: 0,
+            failures: 0,
+            not_before: 0,
+            prefix: None,
+        }
     }
 
     /// The output cap when no budget is in the way.
     pub fn full_cap(&self) -> u64 {
-        let fits_context = self.route.target.context_window.saturating_sub(self.estimate);
-        self.route.max_output.min(fits_context.max(ledger::LEAST_CAP))
+        let fits_context = self
+            .route
+            .target
+            .context_window
+            .saturating_sub(self.estimate);
+        self.route
+            .max_output
+            .min(fits_context.max(ledger::LEAST_CAP))
     }
 }
 
@@ -106,27 +150,52 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(max_requests: u32) -> Self {
         let (lanes, flying, warm_at, wake_at) = Default::default();
-        Self { max_requests, lanes, flying, warm_at, wake_at, counter: 0 }
+        Self {
+            max_requests,
+            lanes,
+            flying,
+            warm_at,
+            wake_at,
+            counter: 0,
+        }
     }
 
     pub fn submit(&mut self, call: Call) {
         self.counter += 1;
-        let place = Place { behind_lead: !call.agent.is_lead(), ticket: self.counter };
+        let place = Place {
+            behind_lead: !call.agent.is_lead(),
+            ticket: self.counter,
+        };
         self.lane(&call).waiting.insert(place, call);
     }
 
     /// The next call that can be sent, or that never can. `admit` speaks for the budgets.
-    pub fn next<Why>(&mut self, now: Millis, admit: impl Fn(&Call) -> Admission<Why>) -> Option<Dispatch<Why>> {
+    pub fn next<Why>(
+        &mut self,
+        now: Millis,
+        admit: impl Fn(&Call) -> Admission<Why>,
+    ) -> Option<Dispatch<Why>> {
         while self.wake_at.first().is_some_and(|at| *at <= now) {
             self.wake_at.pop_first();
         }
-        let is_warming =
-            |call: &Call| call.prefix.and_then(|prefix| self.warm_at.get(&prefix)).is_some_and(|at| *at > now);
-        let (lane, place, verdict) =
-            self.lanes.values_mut().filter(|lane| lane.limiter.has_room(now)).find_map(|lane| {
-                let ready = lane.waiting.iter().filter(|(_, call)| call.not_before <= now && !is_warming(call));
+        let is_warming = |call: &Call| {
+            call.prefix
+                .and_then(|prefix| self.warm_at.get(&prefix))
+                .is_some_and(|at| *at > now)
+        };
+        let (lane, place, verdict) = self
+            .lanes
+            .values_mut()
+            .filter(|lane| lane.limiter.has_room(now))
+            .find_map(|lane| {
+                let ready = lane
+                    .waiting
+                    .iter()
+                    .filter(|(_, call)| call.not_before <= now && !is_warming(call));
                 let mut verdicts = ready.map(|(place, call)| (*place, admit(call)));
-                match verdicts.find(|(_, admission)| !matches!(admission, Admission::Wait { blocks_all: false }))? {
+                match verdicts.find(|(_, admission)| {
+                    !matches!(admission, Admission::Wait { blocks_all: false })
+                })? {
                     (place, Admission::Send { cap }) => Some((lane, place, Ok(cap))),
                     (place, Admission::Refuse(why)) => Some((lane, place, Err(why))),
                     (_, Admission::Wait { .. }) => None,
@@ -135,23 +204,42 @@ impl Gateway {
         let call = lane.waiting.remove(&place)?;
         let cap = match verdict {
             Ok(cap) => cap,
-            Err(why) => return Some(Dispatch::Refuse { agent: call.agent, why }),
+            Err(why) => {
+                return Some(Dispatch::Refuse {
+                    agent: call.agent,
+                    why,
+                });
+            }
         };
-        if let Some(prefix) =
-            call.prefix.filter(|prefix| self.warm_at.get(prefix).is_none_or(|at| at + CACHE_LIFE < now))
-        {
+        if let Some(prefix) = call.prefix.filter(|prefix| {
+            self.warm_at
+                .get(prefix)
+                .is_none_or(|at| at + CACHE_LIFE < now)
+        }) {
             self.warm_at.insert(prefix, now + WARM_UP_WAIT);
             self.wake_at.insert(now + WARM_UP_WAIT);
         }
         self.counter += 1;
-        let flight = Flight { id: self.counter, cap, place, permit: lane.limiter.send(), call };
-        self.flying.insert(flight.call.agent.clone(), flight.clone());
+        let flight = Flight {
+            id: self.counter,
+            cap,
+            place,
+            permit: lane.limiter.send(),
+            call,
+        };
+        self.flying
+            .insert(flight.call.agent.clone(), flight.clone());
         Some(Dispatch::Send(flight))
     }
 
     /// The answer has started to come, so its prefix is in the cache.
     pub fn began(&mut self, agent: &Name, now: Millis) {
-        self.warm_at.extend(self.flying.get(agent).and_then(|flight| flight.call.prefix).map(|prefix| (prefix, now)));
+        self.warm_at.extend(
+            self.flying
+                .get(agent)
+                .and_then(|flight| flight.call.prefix)
+                .map(|prefix| (prefix, now)),
+        );
     }
 
     /// Takes an attempt off the list of those in flight, unless it was cancelled.
@@ -174,7 +262,12 @@ impl Gateway {
         now: Millis,
         dice: &mut fastrand::Rng,
     ) -> Option<Millis> {
-        let Flight { mut call, place, permit, .. } = flight;
+        let Flight {
+            mut call,
+            place,
+            permit,
+            ..
+        } = flight;
         let is_throttled = error.fault == Fault::Throttled;
         call.attempt += 1;
         call.failures += u32::from(!is_throttled);
@@ -193,7 +286,9 @@ impl Gateway {
 
     /// Drops an agent's call, and returns the attempt if one was in flight.
     pub fn cancel(&mut self, agent: &Name) -> Option<Flight> {
-        self.lanes.values_mut().for_each(|lane| lane.waiting.retain(|_, call| call.agent != *agent));
+        self.lanes
+            .values_mut()
+            .for_each(|lane| lane.waiting.retain(|_, call| call.agent != *agent));
         let flight = self.flying.remove(agent)?;
         self.lane(&flight.call).limiter.released();
         Some(flight)
@@ -205,8 +300,13 @@ impl Gateway {
     }
 
     fn lane(&mut self, call: &Call) -> &mut Lane {
-        let fresh =
-            || Lane { limiter: Limiter::new(self.max_requests), waiting: BTreeMap::new(), health: Default::default() };
-        self.lanes.entry(call.route.provider.clone()).or_insert_with(fresh)
+        let fresh = || Lane {
+            limiter: Limiter::new(self.max_requests),
+            waiting: BTreeMap::new(),
+            health: Default::default(),
+        };
+        self.lanes
+            .entry(call.route.provider.clone())
+            .or_insert_with(fresh)
     }
 }

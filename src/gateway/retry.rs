@@ -18,7 +18,10 @@ pub struct Health {
 
 impl Health {
     pub fn answered(&mut self) {
-        *self = Self { has_answered: true, throttled: None };
+        *self = Self {
+            has_answered: true,
+            throttled: None,
+        };
     }
 
     /// `None` gives the call up. `failures` counts this one, unless it was a 429.
@@ -39,13 +42,17 @@ impl Health {
         };
         let (waited, backoff) = if error.fault == Fault::Throttled {
             // A run that nobody has tried to carry on for a while is over.
-            self.throttled.take_if(|(_, until)| now > *until + 2 * LONGEST_WAIT);
+            self.throttled
+                .take_if(|(_, until)| now > *until + 2 * LONGEST_WAIT);
             let waited = now - self.throttled.get_or_insert((now, now)).0;
             (waited, waited.max(2 * FIRST_WAIT))
         } else {
             (0, FIRST_WAIT << failures.saturating_sub(1).min(16))
         };
-        let wait = match error.retry_after.map(|asked| asked.as_millis().min(THROTTLE_PATIENCE.into()) as Millis) {
+        let wait = match error
+            .retry_after
+            .map(|asked| asked.as_millis().min(THROTTLE_PATIENCE.into()) as Millis)
+        {
             Some(asked) => asked.max(10) + dice.u64(..=asked / 20),
             None => backoff.min(LONGEST_WAIT) * dice.u64(50..=100) / 100,
         };

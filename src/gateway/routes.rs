@@ -22,7 +22,10 @@ pub struct Routes {
 
 impl Routes {
     pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, known: HashMap::new() }
+        Self {
+            catalog,
+            known: HashMap::new(),
+        }
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -32,8 +35,16 @@ impl Routes {
     /// The route to a model by its full name, or with `None` to the team's.
     pub fn to(&mut self, model: Option<&str>, settings: &Settings) -> Result<Arc<Route>, Refusal> {
         let route = self.afar(model, settings)?;
-        match route.target.key_variable.as_ref().filter(|_| route.lacks_key) {
-            Some(variable) => Err(Refusal::Mistake(format!("{} needs a key: set {variable}", route.target.name))),
+        match route
+            .target
+            .key_variable
+            .as_ref()
+            .filter(|_| route.lacks_key)
+        {
+            Some(variable) => Err(Refusal::Mistake(format!(
+                "{} needs a key: set {variable}",
+                route.target.name
+            ))),
             None => Ok(route),
         }
     }
@@ -47,13 +58,21 @@ impl Routes {
     }
 
     /// For calls that a node makes, with a key of its own.
-    pub fn afar(&mut self, model: Option<&str>, settings: &Settings) -> Result<Arc<Route>, Refusal> {
-        let name = model.or(settings.model.as_deref()).ok_or_else(|| Refusal::mistake(NO_MODEL))?;
+    pub fn afar(
+        &mut self,
+        model: Option<&str>,
+        settings: &Settings,
+    ) -> Result<Arc<Route>, Refusal> {
+        let name = model
+            .or(settings.model.as_deref())
+            .ok_or_else(|| Refusal::mistake(NO_MODEL))?;
         let route = match self.known.get(name) {
             Some(route) => route.clone(),
             None => Arc::new(route_to(name, self.catalog.model(name)?)),
         };
-        self.known.entry(name.to_owned()).or_insert_with(|| route.clone());
+        self.known
+            .entry(name.to_owned())
+            .or_insert_with(|| route.clone());
         if settings.max_cost.is_some() && route.price.is_none() {
             return Err(Refusal::Mistake(format!(
                 "--max-cost needs the price of {name}: set input_price and output_price (dollars per million tokens) \
@@ -74,8 +93,34 @@ impl Routes {
 }
 
 fn route_to(name: &str, model: Model) -> Route {
-    let Model { provider, id, api, base_url, key, key_variable, lacks_key, headers, context_window, max_output, price } =
-        model;
-    let target = Target { name: name.to_owned(), id, api, base_url, key, key_variable, headers, context_window };
-    Route { target, provider, max_output, price, lacks_key }
+    let Model {
+        provider,
+        id,
+        api,
+        base_url,
+        key,
+        key_variable,
+        lacks_key,
+        headers,
+        context_window,
+        max_output,
+        price,
+    } = model;
+    let target = Target {
+        name: name.to_owned(),
+        id,
+        api,
+        base_url,
+        key,
+        key_variable,
+        headers,
+        context_window,
+    };
+    Route {
+        target,
+        provider,
+        max_output,
+        price,
+        lacks_key,
+    }
 }

@@ -16,26 +16,62 @@ type Describe = fn(&Value) -> Option<Activity>;
 pub fn lists(number: u64, commit: &str) -> [(String, &'static str, Describe); 5] {
     let commit: String = commit.chars().filter(char::is_ascii_alphanumeric).collect();
     [
-        (format!("issues/{number}/comments"), "", |item| Some(said('c', item, "commented".into()))),
+        (format!("issues/{number}/comments"), "", |item| {
+            Some(said('c', item, "commented".into()))
+        }),
         (format!("pulls/{number}/comments"), "", |item| {
-            let line = item["line"].as_u64().map(|line| format!(":{line}")).unwrap_or_default();
-            Some(said('l', item, format!("commented on {}{line}", field(item, "path"))))
+            let line = item["line"]
+                .as_u64()
+                .map(|line| format!(":{line}"))
+                .unwrap_or_default();
+            Some(said(
+                'l',
+                item,
+                format!("commented on {}{line}", field(item, "path")),
+            ))
         }),
         (format!("pulls/{number}/reviews"), "", |item| {
-            (item["state"] != "PENDING").then(|| said('r', item, format!("reviewed ({})", field(item, "state"))))
+            (item["state"] != "PENDING")
+                .then(|| said('r', item, format!("reviewed ({})", field(item, "state"))))
         }),
-        (format!("commits/{commit}/check-runs"), "check_runs", |item| {
-            checked('k', item, field(item, "name"), item["conclusion"].as_str()?, field(&item["output"], "title"))
-        }),
+        (
+            format!("commits/{commit}/check-runs"),
+            "check_runs",
+            |item| {
+                checked(
+                    'k',
+                    item,
+                    field(item, "name"),
+                    item["conclusion"].as_str()?,
+                    field(&item["output"], "title"),
+                )
+            },
+        ),
         (format!("commits/{commit}/status"), "statuses", |item| {
-            checked('s', item, field(item, "context"), field(item, "state"), field(item, "description"))
+            checked(
+                's',
+                item,
+                field(item, "context"),
+                field(item, "state"),
+                field(item, "description"),
+            )
         }),
     ]
 }
 
 pub fn closing(pull: &Value) -> Option<Activity> {
-    let words = format!("The pull request was {}.", if pull["merged"] == true { "merged" } else { "closed" });
-    (pull["state"] == "closed").then(|| Activity { key: "closed".into(), words })
+    let words = format!(
+        "The pull request was {}.",
+        if pull["merged"] == true {
+            "merged"
+        } else {
+            "closed"
+        }
+    );
+    (pull["state"] == "closed").then(|| Activity {
+        key: "closed".into(),
+        words,
+    })
 }
 
 pub fn labelled(repo: &str, number: u64, activity: &[&str]) -> String {
@@ -59,5 +95,8 @@ fn said(kind: char, item: &Value, verb: String) -> Activity {
 
 fn checked(kind: char, item: &Value, name: &str, outcome: &str, detail: &str) -> Option<Activity> {
     let words = text::preview(&format!("The check {name}: {outcome}. {detail}"), 1000);
-    (outcome != "pending").then(|| Activity { key: format!("{kind}{}{outcome}", item["id"]), words })
+    (outcome != "pending").then(|| Activity {
+        key: format!("{kind}{}{outcome}", item["id"]),
+        words,
+    })
 }

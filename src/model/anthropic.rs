@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Assembled, Assembler, ModelError, Target, arguments_of, number, parse_arguments, text};
+use super::{
+    Assembled, Assembler, ModelError, Target, arguments_of, number, parse_arguments, text,
+};
 use crate::protocol::{Block, Conversation, Schema, Stop, ToolCall, Turn, Usage};
 
 pub const VERSION: &str = "2023-06-01";
@@ -84,7 +86,12 @@ pub fn request<'a>(
     }
     // The last mark writes the cache. The one before reads what the previous call wrote, however
     // many blocks lie between; the one on the system prompt serves every agent of the same type.
-    for message in messages.iter_mut().rev().filter(|message| message.role == "user").take(2) {
+    for message in messages
+        .iter_mut()
+        .rev()
+        .filter(|message| message.role == "user")
+        .take(2)
+    {
         if let Some(Part::Text { cache_control, .. } | Part::ToolResult { cache_control, .. }) =
             message.content.last_mut()
         {
@@ -96,16 +103,36 @@ pub fn request<'a>(
         description: &tool.description,
         input_schema: &tool.schema,
     });
-    let system = [Part::Text { text: &conversation.system, cache_control: Some(Cache::Ephemeral) }];
+    let system = [Part::Text {
+        text: &conversation.system,
+        cache_control: Some(Cache::Ephemeral),
+    }];
     // These refuse it, and agent files name an effort whatever their model.
-    let takes_effort = !["haiku-4", "sonnet-4-5"].iter().any(|older| target.id.contains(older));
-    let output_config = effort.filter(|_| takes_effort).map(|effort| json!({"effort": effort}));
-    Request { model: &target.id, stream: true, system, tools: tools.collect(), messages, output_config }
+    let takes_effort = !["haiku-4", "sonnet-4-5"]
+        .iter()
+        .any(|older| target.id.contains(older));
+    let output_config = effort
+        .filter(|_| takes_effort)
+        .map(|effort| json!({"effort": effort}));
+    Request {
+        model: &target.id,
+        stream: true,
+        system,
+        tools: tools.collect(),
+        messages,
+        output_config,
+    }
 }
 
 fn message_of(turn: &Turn, with_native: bool) -> Message<'_> {
     let (role, content) = match turn {
-        Turn::User(text) => ("user", vec![Part::Text { text, cache_control: None }]),
+        Turn::User(text) => (
+            "user",
+            vec![Part::Text {
+                text,
+                cache_control: None,
+            }],
+        ),
         Turn::Results(results) => {
             let parts = results.iter().map(|result| Part::ToolResult {
                 tool_use_id: &result.id,
@@ -116,13 +143,22 @@ fn message_of(turn: &Turn, with_native: bool) -> Message<'_> {
             ("user", parts.collect())
         }
         // A turn of nothing but thinking is refused, like an empty one.
-        Turn::Assistant { blocks, .. } if blocks.iter().all(|block| matches!(block, Block::Native(_))) => {
+        Turn::Assistant { blocks, .. }
+            if blocks.iter().all(|block| matches!(block, Block::Native(_))) =>
+        {
             ("assistant", Vec::new())
         }
         Turn::Assistant { blocks, .. } => {
             let parts = blocks.iter().filter_map(|block| match block {
-                Block::Text(text) => Some(Part::Text { text, cache_control: None }),
-                Block::Call(call) => Some(Part::ToolUse { id: &call.id, name: &call.name, input: arguments_of(call) }),
+                Block::Text(text) => Some(Part::Text {
+                    text,
+                    cache_control: None,
+                }),
+                Block::Call(call) => Some(Part::ToolUse {
+                    id: &call.id,
+                    name: &call.name,
+                    input: arguments_of(call),
+                }),
                 Block::Native(native) => with_native.then_some(Part::Native(native)),
             });
             ("assistant", parts.collect())
@@ -143,7 +179,12 @@ pub struct Stream {
 impl Stream {
     /// The figures are running totals.
     fn count(&mut self, usage: &Value) {
-        let Usage { input, cache_read, cache_write, output } = &mut self.usage;
+        let Usage {
+            input,
+            cache_read,
+            cache_write,
+            output,
+        } = &mut self.usage;
         for (field, total) in [
             ("input_tokens", input),
             ("cache_read_input_tokens", cache_read),
@@ -155,7 +196,9 @@ impl Stream {
     }
 
     fn extend_block(&mut self, index: u64, delta: &Value) {
-        let Some((Value::Object(block), input)) = self.blocks.get_mut(&index) else { return };
+        let Some((Value::Object(block), input)) = self.blocks.get_mut(&index) else {
+            return;
+        };
         input.push_str(text(&delta["partial_json"]));
         for field in ["text", "thinking", "signature"] {
             if let Some(more) = delta[field].as_str()
@@ -172,11 +215,17 @@ impl Assembler for Stream {
         let index = number(&event["index"]);
         match text(&event["type"]) {
             "message_start" => self.count(&event["message"]["usage"]),
-            "content_block_start" => drop(self.blocks.insert(index, (event["content_block"].clone(), String::new()))),
+            "content_block_start" => drop(
+                self.blocks
+                    .insert(index, (event["content_block"].clone(), String::new())),
+            ),
             "content_block_delta" => self.extend_block(index, &event["delta"]),
             "message_delta" => {
                 self.count(&event["usage"]);
-                self.stop = event["delta"]["stop_reason"].as_str().map(stop_of).or(self.stop.take());
+                self.stop = event["delta"]["stop_reason"]
+                    .as_str()
+                    .map(stop_of)
+                    .or(self.stop.take());
             }
             "message_stop" => self.ended = true,
             "error" => return Err(ModelError::from_event(event)),
@@ -190,17 +239,36 @@ impl Assembler for Stream {
     }
 
     fn finish(self: Box<Self>) -> Option<Assembled> {
-        let Self { blocks, stop, usage, ended } = *self;
-        let blocks = blocks.into_values().map(|(block, input)| match text(&block["type"]) {
-            "text" => Block::Text(text(&block["text"]).into()),
-            "tool_use" => {
-                let given_whole = block.get("input").filter(|whole| input.is_empty() && whole.is_object());
-                let input = given_whole.cloned().unwrap_or_else(|| parse_arguments(&input));
-                Block::Call(ToolCall::new(text(&block["id"]), text(&block["name"]), input))
-            }
-            _ => Block::Native(block),
-        });
-        ended.then(|| Assembled { blocks: blocks.collect(), stop: stop.unwrap_or(Stop::Done), usage })
+        let Self {
+            blocks,
+            stop,
+            usage,
+            ended,
+        } = *self;
+        let blocks = blocks
+            .into_values()
+            .map(|(block, input)| match text(&block["type"]) {
+                "text" => Block::Text(text(&block["text"]).into()),
+                "tool_use" => {
+                    let given_whole = block
+                        .get("input")
+                        .filter(|whole| input.is_empty() && whole.is_object());
+                    let input = given_whole
+                        .cloned()
+                        .unwrap_or_else(|| parse_arguments(&input));
+                    Block::Call(ToolCall::new(
+                        text(&block["id"]),
+                        text(&block["name"]),
+                        input,
+                    ))
+                }
+                _ => Block::Native(block),
+            });
+        ended.then(|| Assembled {
+            blocks: blocks.collect(),
+            stop: stop.unwrap_or(Stop::Done),
+            usage,
+        })
     }
 }
 

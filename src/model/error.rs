@@ -60,11 +60,20 @@ const NEVER_PASSES: [&str; 6] = [
 
 impl ModelError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
-        Self { fault, message: message.into(), retry_after: None }
+        Self {
+            fault,
+            message: message.into(),
+            retry_after: None,
+        }
     }
 
     pub(super) fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
-        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+        let header = |name: &str| {
+            headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .map(str::trim)
+        };
         let says = |phrases: &[&str]| mentions(body, phrases);
         let fault = match (status, header("x-should-retry")) {
             _ if says(&OUT_OF_CREDIT) => Fault::Fatal,
@@ -76,13 +85,24 @@ impl ModelError {
             (408 | 409 | 500.., _) | (_, Some("true")) => Fault::Unavailable,
             _ => Fault::Fatal,
         };
-        let retry_after = header("retry-after-ms").and_then(|ms| seconds(ms, 0.001)).or_else(|| {
-            let value = header("retry-after")?;
-            seconds(value, 1.0)
-                .or_else(|| httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok())
-        });
-        let said = serde_json::from_str(body).map_or_else(|_| text::preview(body, 300), |json| message_in(&json));
-        Self { fault, message: format!("HTTP {status}: {said}"), retry_after }
+        let retry_after = header("retry-after-ms")
+            .and_then(|ms| seconds(ms, 0.001))
+            .or_else(|| {
+                let value = header("retry-after")?;
+                seconds(value, 1.0).or_else(|| {
+                    httpdate::parse_http_date(value)
+                        .ok()?
+                        .duration_since(SystemTime::now())
+                        .ok()
+                })
+            });
+        let said = serde_json::from_str(body)
+            .map_or_else(|_| text::preview(body, 300), |json| message_in(&json));
+        Self {
+            fault,
+            message: format!("HTTP {status}: {said}"),
+            retry_after,
+        }
     }
 
     /// For an error that comes inside a stream, after HTTP 200.
@@ -90,7 +110,9 @@ impl ModelError {
         let error = event.get("error").unwrap_or(event).to_string();
         let fault = match &error {
             error if mentions(error, &OVERFLOW) => Fault::Overflow,
-            error if mentions(error, &OUT_OF_CREDIT) || mentions(error, &NEVER_PASSES) => Fault::Fatal,
+            error if mentions(error, &OUT_OF_CREDIT) || mentions(error, &NEVER_PASSES) => {
+                Fault::Fatal
+            }
             error if mentions(error, &["rate_limit"]) => Fault::Throttled,
             _ => Fault::Cut,
         };
@@ -98,13 +120,22 @@ impl ModelError {
     }
 
     pub(super) fn from_transport(error: &reqwest::Error) -> Self {
-        let root = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
+        let root = std::iter::successors(Some(error as &dyn std::error::Error), |error| {
+            error.source()
+        })
+        .last();
         let cause = root.map(ToString::to_string).unwrap_or_default();
         match error.url().filter(|_| error.is_connect()) {
-            Some(url) => {
-                Self::new(Fault::Unreachable, format!("cannot reach {}: {cause}", url.origin().ascii_serialization()))
+            Some(url) => Self::new(
+                Fault::Unreachable,
+                format!(
+                    "cannot reach {}: {cause}",
+                    url.origin().ascii_serialization()
+                ),
+            ),
+            None if error.is_builder() => {
+                Self::new(Fault::Fatal, format!("cannot make the request: {cause}"))
             }
-            None if error.is_builder() => Self::new(Fault::Fatal, format!("cannot make the request: {cause}")),
             None => Self::new(Fault::Cut, format!("the connection broke: {cause}")),
         }
     }

@@ -56,24 +56,43 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(target: &Target, agent: &Name, conversation: &Conversation, effort: Option<&str>) -> Self {
+    pub fn new(
+        target: &Target,
+        agent: &Name,
+        conversation: &Conversation,
+        effort: Option<&str>,
+    ) -> Self {
         let body = match target.api {
             Api::Anthropic => serde_json::to_vec(&anthropic::request(target, conversation, effort)),
-            Api::OpenaiResponses => serde_json::to_vec(&responses::request(target, conversation, effort)),
+            Api::OpenaiResponses => {
+                serde_json::to_vec(&responses::request(target, conversation, effort))
+            }
             // These get no effort, since servers refuse what they do not know.
             Api::OpenaiChat => serde_json::to_vec(&chat::request(target, conversation)),
             Api::Ollama => serde_json::to_vec(&ollama::request(target, conversation)),
             Api::Script => serde_json::to_vec(&script::request(agent, conversation)),
         };
-        let offered_tools = conversation.tools.iter().map(|tool| tool.name.clone()).collect();
+        let offered_tools = conversation
+            .tools
+            .iter()
+            .map(|tool| tool.name.clone())
+            .collect();
         // Writing strings and JSON values to memory cannot fail.
         let json = Bytes::from(body.unwrap_or_else(|_| b"{}".into()));
-        Self { size: json.len() as u64 + 100, json, offered_tools }
+        Self {
+            size: json.len() as u64 + 100,
+            json,
+            offered_tools,
+        }
     }
 
     /// Stands for a request that a node holds, and is never sent itself.
     pub fn afar(size: u64) -> Self {
-        Self { json: Bytes::new(), offered_tools: Vec::new(), size }
+        Self {
+            json: Bytes::new(),
+            offered_tools: Vec::new(),
+            size,
+        }
     }
 
     pub fn offers_tools(&self) -> bool {
@@ -92,14 +111,32 @@ impl Draft {
             Api::OpenaiResponses => format!(r#""max_output_tokens":{cap}"#),
             Api::Ollama => format!(r#""options":{}"#, ollama::options(target, cap)),
         };
-        [&self.json[..self.json.len() - 1], b",", field.as_bytes(), b"}"].concat()
+        [
+            &self.json[..self.json.len() - 1],
+            b",",
+            field.as_bytes(),
+            b"}",
+        ]
+        .concat()
     }
 
     /// Makes a reply safe to act on and to record.
-    fn settle(&self, target: &Target, Assembled { mut blocks, stop, mut usage }: Assembled) -> Reply {
+    fn settle(
+        &self,
+        target: &Target,
+        Assembled {
+            mut blocks,
+            stop,
+            mut usage,
+        }: Assembled,
+    ) -> Reply {
         if usage.total() == 0 {
             let written = serde_json::to_string(&blocks).map_or(0, |json| json.len() as u64);
-            usage = Usage { input: self.size() / 3, output: written / 3, ..Usage::default() };
+            usage = Usage {
+                input: self.size() / 3,
+                output: written / 3,
+                ..Usage::default()
+            };
         }
         blocks.retain(|block| match block {
             Block::Text(text) => !text.trim().is_empty(),
@@ -116,13 +153,19 @@ impl Draft {
         }
         for block in &mut blocks {
             if let Block::Call(call) = block {
-                call.native.retain(|_, field| !nests_deeper(field, MAX_NESTING));
+                call.native
+                    .retain(|_, field| !nests_deeper(field, MAX_NESTING));
                 if nests_deeper(&call.input, MAX_NESTING) {
                     call.input = call.input.to_string().into();
                 }
             }
         }
-        Reply { model: target.name.clone(), blocks, stop, usage }
+        Reply {
+            model: target.name.clone(),
+            blocks,
+            stop,
+            usage,
+        }
     }
 }
 
@@ -145,7 +188,9 @@ trait Assembler: Send {
 }
 
 fn nests_deeper(value: &Value, levels: usize) -> bool {
-    let mut inner = items(value).iter().chain(value.as_object().into_iter().flat_map(Map::values));
+    let mut inner = items(value)
+        .iter()
+        .chain(value.as_object().into_iter().flat_map(Map::values));
     inner.any(|value| levels == 0 || nests_deeper(value, levels - 1))
 }
 
@@ -163,12 +208,20 @@ fn items(value: &Value) -> &[Value] {
 
 /// Text that is not JSON is kept as a string, so that the model can be told what was wrong with it.
 fn parse_arguments(json: &str) -> Value {
-    if json.trim().is_empty() { json!({}) } else { serde_json::from_str(json).unwrap_or_else(|_| json.into()) }
+    if json.trim().is_empty() {
+        json!({})
+    } else {
+        serde_json::from_str(json).unwrap_or_else(|_| json.into())
+    }
 }
 
 /// Services refuse a history in which a call's input is not an object.
 fn arguments_of(call: &ToolCall) -> Cow<'_, Value> {
-    if call.input.is_object() { Cow::Borrowed(&call.input) } else { Cow::Owned(json!({})) }
+    if call.input.is_object() {
+        Cow::Borrowed(&call.input)
+    } else {
+        Cow::Owned(json!({}))
+    }
 }
 
 fn function_of(tool: &ToolSpec) -> Value {
@@ -176,7 +229,11 @@ fn function_of(tool: &ToolSpec) -> Value {
 }
 
 /// Services refuse an empty list of tools.
-fn with_tools(mut body: Value, conversation: &Conversation, encode: impl Fn(&ToolSpec) -> Value) -> Value {
+fn with_tools(
+    mut body: Value,
+    conversation: &Conversation,
+    encode: impl Fn(&ToolSpec) -> Value,
+) -> Value {
     if !conversation.tools.is_empty() {
         body["tools"] = conversation.tools.iter().map(encode).collect();
     }
@@ -184,5 +241,7 @@ fn with_tools(mut body: Value, conversation: &Conversation, encode: impl Fn(&Too
 }
 
 fn merge(into: &mut Value, fields: &Map<String, Value>) {
-    fields.iter().for_each(|(key, value)| into[key] = value.clone());
+    fields
+        .iter()
+        .for_each(|(key, value)| into[key] = value.clone());
 }

@@ -3,7 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Assembled, Assembler, ModelError, Target, arguments_of, function_of, items, number, text, with_tools};
+use super::{
+    Assembled, Assembler, ModelError, Target, arguments_of, function_of, items, number, text,
+    with_tools,
+};
 use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
 
 pub fn request(target: &Target, conversation: &Conversation) -> Value {
@@ -26,7 +29,11 @@ pub fn request(target: &Target, conversation: &Conversation) -> Value {
         }
     }
     let mut body = json!({"model": target.id, "stream": true, "truncate": false, "shift": false});
-    body = with_tools(body, conversation, |tool| json!({"type": "function", "function": function_of(tool)}));
+    body = with_tools(
+        body,
+        conversation,
+        |tool| json!({"type": "function", "function": function_of(tool)}),
+    );
     body["messages"] = messages.into();
     body
 }
@@ -53,14 +60,32 @@ impl Assembler for Stream {
             return Err(ModelError::from_event(event));
         }
         self.content.push_str(text(&event["message"]["content"]));
-        self.calls.extend(items(&event["message"]["tool_calls"]).iter().map(|call| {
-            let function = &call["function"];
-            let input = if function["arguments"].is_null() { json!({}) } else { function["arguments"].clone() };
-            Block::Call(ToolCall::new(text(&call["id"]), text(&function["name"]), input))
-        }));
+        self.calls
+            .extend(items(&event["message"]["tool_calls"]).iter().map(|call| {
+                let function = &call["function"];
+                let input = if function["arguments"].is_null() {
+                    json!({})
+                } else {
+                    function["arguments"].clone()
+                };
+                Block::Call(ToolCall::new(
+                    text(&call["id"]),
+                    text(&function["name"]),
+                    input,
+                ))
+            }));
         if event["done"] == true {
-            let stop = if event["done_reason"] == "length" { Stop::Truncated } else { Stop::Done };
-            let usage = Usage::from_inclusive(number(&event["prompt_eval_count"]), 0, 0, number(&event["eval_count"]));
+            let stop = if event["done_reason"] == "length" {
+                Stop::Truncated
+            } else {
+                Stop::Done
+            };
+            let usage = Usage::from_inclusive(
+                number(&event["prompt_eval_count"]),
+                0,
+                0,
+                number(&event["eval_count"]),
+            );
             self.ended = Some((stop, usage));
         }
         Ok(self.ended.is_some())
@@ -72,6 +97,10 @@ impl Assembler for Stream {
 
     fn finish(self: Box<Self>) -> Option<Assembled> {
         let (stop, usage) = self.ended?;
-        Some(Assembled { blocks: [vec![Block::Text(self.content)], self.calls].concat(), stop, usage })
+        Some(Assembled {
+            blocks: [vec![Block::Text(self.content)], self.calls].concat(),
+            stop,
+            usage,
+        })
     }
 }

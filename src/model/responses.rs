@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Assembled, Assembler, ModelError, Target, arguments_of, function_of, items, merge, number, parse_arguments, text,
-    with_tools,
+    Assembled, Assembler, ModelError, Target, arguments_of, function_of, items, merge, number,
+    parse_arguments, text, with_tools,
 };
 use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
 
@@ -30,7 +30,9 @@ pub fn request(target: &Target, conversation: &Conversation, effort: Option<&str
         (function["type"], function["strict"]) = ("function".into(), false.into());
         function
     });
-    effort.into_iter().for_each(|effort| body["reasoning"] = json!({"effort": effort.replace("max", "xhigh")}));
+    effort
+        .into_iter()
+        .for_each(|effort| body["reasoning"] = json!({"effort": effort.replace("max", "xhigh")}));
     body["input"] = input.into();
     body
 }
@@ -45,15 +47,15 @@ fn output_items(blocks: &[Block], with_native: bool) -> Vec<Value> {
             Block::Native(item) => output.push(item.clone()),
             Block::Text(text) => output.push(match envelope.take() {
                 Some(mut item) => {
-                    item["content"] = json!([{"type": "output_text", "text": text, "annotations": []}]);
+                    item["content"] =
+                        json!([{"type": "output_text", "text": text, "annotations": []}]);
                     item
                 }
                 None => json!({"role": "assistant", "content": text}),
             }),
             Block::Call(call) => {
                 let arguments = arguments_of(call).to_string();
-                let mut item =
-                    json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments});
+                let mut item = json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments});
                 if with_native {
                     merge(&mut item, &call.native);
                 }
@@ -77,7 +79,10 @@ impl Stream {
         if self.items.is_empty() {
             self.items = items(&response["output"]).to_vec();
         }
-        let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+        let (usage, details) = (
+            &response["usage"],
+            &response["usage"]["input_tokens_details"],
+        );
         let usage = Usage::from_inclusive(
             number(&usage["input_tokens"]),
             number(&details["cached_tokens"]),
@@ -106,13 +111,19 @@ impl Assembler for Stream {
     }
 
     fn words_in<'a>(&self, event: &'a Value) -> &'a str {
-        if event["type"] == "response.output_text.delta" { text(&event["delta"]) } else { "" }
+        if event["type"] == "response.output_text.delta" {
+            text(&event["delta"])
+        } else {
+            ""
+        }
     }
 
     fn finish(self: Box<Self>) -> Option<Assembled> {
         let ((mut stop, usage), mut blocks) = (self.ended?, Vec::new());
         for item in self.items {
-            let Value::Object(mut item) = item else { continue };
+            let Value::Object(mut item) = item else {
+                continue;
+            };
             let kind = item.get("type").cloned().unwrap_or_default();
             let mut take = |field: &str| item.shift_remove(field).unwrap_or_default();
             match text(&kind) {
@@ -121,17 +132,28 @@ impl Assembler for Stream {
                     if items(&content).iter().any(|part| part["type"] == "refusal") {
                         stop = Stop::Refused("refusal".into());
                     }
-                    let said = items(&content).iter().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
+                    let said = items(&content)
+                        .iter()
+                        .flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
                     blocks.extend([Block::Native(item.into()), Block::Text(said.collect())]);
                 }
                 "function_call" => {
-                    let [id, name, arguments, _] = ["call_id", "name", "arguments", "type"].map(take);
-                    let call = ToolCall::new(text(&id), text(&name), parse_arguments(text(&arguments)));
-                    blocks.push(Block::Call(ToolCall { native: item, ..call }));
+                    let [id, name, arguments, _] =
+                        ["call_id", "name", "arguments", "type"].map(take);
+                    let call =
+                        ToolCall::new(text(&id), text(&name), parse_arguments(text(&arguments)));
+                    blocks.push(Block::Call(ToolCall {
+                        native: item,
+                        ..call
+                    }));
                 }
                 _ => blocks.push(Block::Native(item.into())),
             }
         }
-        Some(Assembled { blocks, stop, usage })
+        Some(Assembled {
+            blocks,
+            stop,
+            usage,
+        })
     }
 }

@@ -43,13 +43,23 @@ impl TryFrom<String> for Delay {
 
 pub fn request(agent: &Name, conversation: &Conversation) -> Value {
     let is_reply = |turn: &&Turn| matches!(turn, Turn::Assistant { .. });
-    let unanswered = conversation.turns.iter().rev().take_while(|turn| !is_reply(turn)).count();
-    let heard = conversation.turns[conversation.turns.len() - unanswered..].iter().flat_map(|turn| match turn {
-        Turn::User(text) => vec![text.as_str()],
-        Turn::Results(results) => results.iter().map(|result| result.text.as_str()).collect(),
-        Turn::Assistant { .. } => Vec::new(),
-    });
-    let (heard, turn) = (heard.collect::<Vec<_>>().join("\n"), conversation.turns.iter().filter(is_reply).count());
+    let unanswered = conversation
+        .turns
+        .iter()
+        .rev()
+        .take_while(|turn| !is_reply(turn))
+        .count();
+    let heard = conversation.turns[conversation.turns.len() - unanswered..]
+        .iter()
+        .flat_map(|turn| match turn {
+            Turn::User(text) => vec![text.as_str()],
+            Turn::Results(results) => results.iter().map(|result| result.text.as_str()).collect(),
+            Turn::Assistant { .. } => Vec::new(),
+        });
+    let (heard, turn) = (
+        heard.collect::<Vec<_>>().join("\n"),
+        conversation.turns.iter().filter(is_reply).count(),
+    );
     // The conversation is there for its size, so that budgets behave as they would with a real model.
     json!({"agent": agent, "turn": turn, "heard": heard, "conversation": conversation})
 }
@@ -59,15 +69,33 @@ impl Script {
         let failed = |why: &dyn std::fmt::Display| format!("cannot use the script {path}: {why}");
         let yaml = store::read_text(path.as_ref(), MAX_BYTES).map_err(|error| error.to_string())?;
         let yaml = yaml.ok_or_else(|| failed(&"there is no such file"))?;
-        let parts: IndexMap<String, Vec<Step>> = serde_saphyr::from_str(&yaml).map_err(|error| failed(&error))?;
-        let compile = |(pattern, steps): (String, _)| Ok((Glob::new(&pattern)?.compile_matcher(), steps));
-        parts.into_iter().map(compile).collect::<Result<_, globset::Error>>().map(Self).map_err(|error| failed(&error))
+        let parts: IndexMap<String, Vec<Step>> =
+            serde_saphyr::from_str(&yaml).map_err(|error| failed(&error))?;
+        let compile =
+            |(pattern, steps): (String, _)| Ok((Glob::new(&pattern)?.compile_matcher(), steps));
+        parts
+            .into_iter()
+            .map(compile)
+            .collect::<Result<_, globset::Error>>()
+            .map(Self)
+            .map_err(|error| failed(&error))
     }
 
-    pub(super) async fn play(&self, request: &Value, attempt: u32) -> Result<Assembled, ModelError> {
+    pub(super) async fn play(
+        &self,
+        request: &Value,
+        attempt: u32,
+    ) -> Result<Assembled, ModelError> {
         let agent = text(&request["agent"]);
-        let steps = self.0.iter().find(|(pattern, _)| pattern.is_match(agent)).map_or(&[][..], |(_, steps)| steps);
-        let Some(step) = steps.get(number(&request["turn"]) as usize).or(steps.last()) else {
+        let steps = self
+            .0
+            .iter()
+            .find(|(pattern, _)| pattern.is_match(agent))
+            .map_or(&[][..], |(_, steps)| steps);
+        let Some(step) = steps
+            .get(number(&request["turn"]) as usize)
+            .or(steps.last())
+        else {
             return Err(ModelError::new(
                 Fault::Fatal,
                 format!("the script has no replies for {agent}; add them, or a \"*\" entry"),
@@ -75,10 +103,21 @@ impl Script {
         };
         tokio::time::sleep(step.delay.0).await;
         if let Some(status) = step.fail.get(attempt as usize) {
-            return Err(ModelError::from_response(*status, &Default::default(), "a scripted failure"));
+            return Err(ModelError::from_response(
+                *status,
+                &Default::default(),
+                "a scripted failure",
+            ));
         }
-        let said = step.say.replace("{name}", agent).replace("{heard}", text(&request["heard"]));
-        let calls = step.call.iter().flatten().map(|(tool, input)| Block::Call(ToolCall::new("", tool, input.clone())));
+        let said = step
+            .say
+            .replace("{name}", agent)
+            .replace("{heard}", text(&request["heard"]));
+        let calls = step
+            .call
+            .iter()
+            .flatten()
+            .map(|(tool, input)| Block::Call(ToolCall::new("", tool, input.clone())));
         Ok(Assembled {
             blocks: [Block::Text(said)].into_iter().chain(calls).collect(),
             stop: Stop::Done,

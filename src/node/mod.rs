@@ -57,9 +57,17 @@ impl Node {
         process::raise_open_files_limit();
         node.clear_up_after_dead_nodes()?;
         let broker = Broker::connect(url).await?;
-        let (mut consumer, mut sessions, leaving) = (broker.consumer().await?, JoinSet::new(), watch::Sender::new(()));
+        let (mut consumer, mut sessions, leaving) = (
+            broker.consumer().await?,
+            JoinSet::new(),
+            watch::Sender::new(()),
+        );
         let answering = broker.answer_roll_calls(None).await?;
-        let Settings { max_workers, permission_mode, .. } = node.settings;
+        let Settings {
+            max_workers,
+            permission_mode,
+            ..
+        } = node.settings;
         output::note(&format!(
             "Node {} is up: {max_workers} tasks at once, in the permission mode {permission_mode} at most",
             node.name
@@ -67,7 +75,8 @@ impl Node {
         let take_tickets = async {
             loop {
                 while sessions.try_join_next().is_some()
-                    || sessions.len() >= max_workers as usize && sessions.join_next().await.is_some()
+                    || sessions.len() >= max_workers as usize
+                        && sessions.join_next().await.is_some()
                 {}
                 match broker.take(&consumer, &node.name).await {
                     Ok(Some(ticket)) => drop(sessions.spawn_local(relay::serve(
@@ -100,8 +109,10 @@ impl Node {
 
     fn clear_up_after_dead_nodes(&self) -> Result<()> {
         for entry in std::fs::read_dir(&self.folder)?.flatten() {
-            let pid =
-                entry.file_name().to_str().and_then(|name| name.strip_prefix("task-")?.split('-').next()?.parse().ok());
+            let pid = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.strip_prefix("task-")?.split('-').next()?.parse().ok());
             if pid.is_some_and(|pid| !tree::is_alive(pid)) {
                 tree::sweep(&[tree::mark(&entry.path(), None)]);
                 let _ = store::remove_tree(&entry.path());

@@ -37,15 +37,35 @@ struct Relay<'a> {
     call: RefCell<Option<(Arc<Route>, Draft)>>,
 }
 
-pub async fn serve(node: Rc<Node>, broker: Broker, ticket: Ticket, mut leaving: watch::Receiver<()>) {
-    let files = TeamDir::new(node.name.clone(), node.folder.join(format!("task-{}-{}", std::process::id(), ticket.id)));
-    let Ok(post) = broker.post(ticket.team).await.inspect_err(|error| output::warn(format!("{error:#}"))) else {
+pub async fn serve(
+    node: Rc<Node>,
+    broker: Broker,
+    ticket: Ticket,
+    mut leaving: watch::Receiver<()>,
+) {
+    let files = TeamDir::new(
+        node.name.clone(),
+        node.folder
+            .join(format!("task-{}-{}", std::process::id(), ticket.id)),
+    );
+    let Ok(post) = broker
+        .post(ticket.team)
+        .await
+        .inspect_err(|error| output::warn(format!("{error:#}")))
+    else {
         return;
     };
     let (up, mut ups) = unbounded_channel();
     let (sender, relay) = (
         post.sender(ticket.id, Side::Node),
-        Relay { node: &node, post, files, up, has_worker: false.into(), call: None.into() },
+        Relay {
+            node: &node,
+            post,
+            files,
+            up,
+            has_worker: false.into(),
+            call: None.into(),
+        },
     );
     let exit = tokio::select! {
         exit = Box::pin(relay.run(&ticket)) => exit.unwrap_or_else(|error| Some(Exit::Lost(format!("{}: {error:#}", node.name)))),
@@ -60,7 +80,11 @@ pub async fn serve(node: Rc<Node>, broker: Broker, ticket: Ticket, mut leaving: 
     .await;
     if let Some(mut exit) = exit {
         // In a shutdown, the worker's signal may come before the node's.
-        if exit.is_deliberate() && tokio::time::timeout(Duration::from_secs(1), leaving.changed()).await.is_ok() {
+        if exit.is_deliberate()
+            && tokio::time::timeout(Duration::from_secs(1), leaving.changed())
+                .await
+                .is_ok()
+        {
             exit = Exit::HandedBack(node.name.clone());
         }
         output::warn(format!("a task {exit}"));
@@ -72,26 +96,43 @@ impl Relay<'_> {
     /// `None` if the team has ended it.
     async fn run(&self, ticket: &Ticket) -> Result<Option<Exit>> {
         let mut receiver = self.post.receiver(ticket.id, Side::Team).await?;
-        let ((orders, for_worker), (others, mut heard)) = (unbounded_channel(), unbounded_channel());
+        let ((orders, for_worker), (others, mut heard)) =
+            (unbounded_channel(), unbounded_channel());
         // By then the team has given the task to another node, or is down.
         let silence = Duration::from_millis(ticket.heartbeat_timeout).saturating_mul(2);
         let listen = async {
             loop {
-                match tokio::time::timeout(silence, receiver.next()).await.context("its team has gone silent")?? {
+                match tokio::time::timeout(silence, receiver.next())
+                    .await
+                    .context("its team has gone silent")??
+                {
                     Down::End => return Ok(None),
-                    Down::Order(Order::Ping) if !self.has_worker.get() => self.tell(Up::Frame(Frame::Pong)),
+                    Down::Order(Order::Ping) if !self.has_worker.get() => {
+                        self.tell(Up::Frame(Frame::Pong))
+                    }
                     Down::Order(order) => drop(orders.send(order)),
                     other => drop(others.send(other)),
                 }
             }
         };
         let work = async {
-            let Some(Down::Welcome(mut welcome)) = heard.recv().await else { bail!("the team sent no task") };
-            output::note(&format!("Running {}", welcome.spec.name.at(&welcome.setup.team)));
+            let Some(Down::Welcome(mut welcome)) = heard.recv().await else {
+                bail!("the team sent no task")
+            };
+            output::note(&format!(
+                "Running {}",
+                welcome.spec.name.at(&welcome.setup.team)
+            ));
             match self.prepare(ticket.team, &mut welcome, &mut heard).await? {
-                Ok(checkout) => self.supervise(*welcome, checkout, for_worker, heard).await.map(Some),
+                Ok(checkout) => self
+                    .supervise(*welcome, checkout, for_worker, heard)
+                    .await
+                    .map(Some),
                 Err(cause) => {
-                    self.tell(Up::Unfit(format!("on the node {}: {cause:#}", self.node.name)));
+                    self.tell(Up::Unfit(format!(
+                        "on the node {}: {cause:#}",
+                        self.node.name
+                    )));
                     std::future::pending().await
                 }
             }
@@ -110,7 +151,8 @@ impl Relay<'_> {
         welcome: &mut Welcome,
         heard: &mut UnboundedReceiver<Down>,
     ) -> Result<Result<Checkout>> {
-        let (Self { node, files, .. }, shared) = (self, self.node.folder.join(format!("team-{team}")));
+        let (Self { node, files, .. }, shared) =
+            (self, self.node.folder.join(format!("team-{team}")));
         files.create()?;
         store::create_private(&shared.join("cache"))?;
         std::os::unix::fs::symlink(shared.join("cache"), files.cache())?;
@@ -118,28 +160,48 @@ impl Relay<'_> {
         let mirror = Mirror::open(&shared).await?;
         if let Some(has) = mirror.lacking(&welcome.origin.latest).await? {
             self.tell(Up::Needs(has));
-            let Some(Down::Bundle(bundle)) = heard.recv().await else { bail!("the team sent no repository") };
+            let Some(Down::Bundle(bundle)) = heard.recv().await else {
+                bail!("the team sent no repository")
+            };
             self.post.take_file(bundle, &files.log("bundle")).await?;
             mirror.take(&files.log("bundle")).await?;
         }
         drop(fetching);
         let checkout = Checkout::create(files.root(), &mirror, &welcome.origin).await?;
         let mut transcript = Log::open(&files.transcript(&welcome.spec.name))?;
-        std::mem::take(&mut welcome.transcript).iter().try_for_each(|record| transcript.append(record))?;
-        welcome.memory.iter().try_for_each(|memory| store::replace(&files.memory(), memory.as_bytes()))?;
+        std::mem::take(&mut welcome.transcript)
+            .iter()
+            .try_for_each(|record| transcript.append(record))?;
+        welcome
+            .memory
+            .iter()
+            .try_for_each(|memory| store::replace(&files.memory(), memory.as_bytes()))?;
 
-        let (own, setup) = (node.settings.policy(Some(welcome.setup.policy.permission)), &mut welcome.setup);
+        let (own, setup) = (
+            node.settings.policy(Some(welcome.setup.policy.permission)),
+            &mut welcome.setup,
+        );
         let allow_network = own.allow_network
-            && (setup.policy.allow_network || setup.policy.permission == crate::protocol::Permission::Full);
-        setup.policy = Policy { allow_network, deny: [&own.deny[..], &setup.policy.deny].concat(), ..own };
-        (setup.team_dir, setup.workspace, setup.name) =
-            (files.root().to_owned(), checkout.workspace.clone(), welcome.spec.name.clone());
+            && (setup.policy.allow_network
+                || setup.policy.permission == crate::protocol::Permission::Full);
+        setup.policy = Policy {
+            allow_network,
+            deny: [&own.deny[..], &setup.policy.deny].concat(),
+            ..own
+        };
+        (setup.team_dir, setup.workspace, setup.name) = (
+            files.root().to_owned(),
+            checkout.workspace.clone(),
+            welcome.spec.name.clone(),
+        );
         Ok(self.set_up(setup).await.map(|()| checkout))
     }
 
     /// Runs `[worktree] setup`, with the network only if this node allows that.
     async fn set_up(&self, setup: &Setup) -> Result<()> {
-        let Some(command) = &setup.furnishing.setup else { return Ok(()) };
+        let Some(command) = &setup.furnishing.setup else {
+            return Ok(());
+        };
         let access = Access::new(
             self.files.clone(),
             &setup.workspace,
@@ -147,12 +209,19 @@ impl Relay<'_> {
             Quarters::shared(&setup.workspace),
             self.node.settings.policy(None),
         );
-        let shell = Shell::new(Owner { mark: tree::mark(self.files.root(), None), secrets: self.node.secrets.clone() });
+        let shell = Shell::new(Owner {
+            mark: tree::mark(self.files.root(), None),
+            secrets: self.node.secrets.clone(),
+        });
         let checked = shell.check(command, &access.unasked()).await;
         shell.end_all().await;
-        checked
-            .map(drop)
-            .map_err(|failure| anyhow!("the setup command `{command}` {}:\n{}", failure.how, failure.output))
+        checked.map(drop).map_err(|failure| {
+            anyhow!(
+                "the setup command `{command}` {}:\n{}",
+                failure.how,
+                failure.output
+            )
+        })
     }
 
     async fn supervise(
@@ -201,32 +270,63 @@ impl Relay<'_> {
         while let Some(mut frame) = frames.recv().await {
             let mut records = Vec::new();
             transcript.read(|record| records.push(record))?;
-            let is_last = matches!(frame, Frame::Ask { request: Request::Complete(_) | Request::Fail(_), .. });
-            may_have_written |= records.iter().any(|record| matches!(record, Record::ToolStarted { .. }));
-            let is_due =
-                is_last || may_have_written && records.iter().any(|record| matches!(record, Record::ToolResult { .. }));
+            let is_last = matches!(
+                frame,
+                Frame::Ask {
+                    request: Request::Complete(_) | Request::Fail(_),
+                    ..
+                }
+            );
+            may_have_written |= records
+                .iter()
+                .any(|record| matches!(record, Record::ToolStarted { .. }));
+            let is_due = is_last
+                || may_have_written
+                    && records
+                        .iter()
+                        .any(|record| matches!(record, Record::ToolResult { .. }));
             let file = self.files.log("bundle");
-            let bundle =
-                if is_due && checkout.checkpoint(&file, |text| self.tell(Up::Frame(Frame::Warning(text)))).await? {
-                    Some(self.post.put_file(&file).await?)
-                } else {
-                    None
-                };
+            let bundle = if is_due
+                && checkout
+                    .checkpoint(&file, |text| self.tell(Up::Frame(Frame::Warning(text))))
+                    .await?
+            {
+                Some(self.post.put_file(&file).await?)
+            } else {
+                None
+            };
             if bundle.is_some() || !records.is_empty() {
                 self.tell(Up::Checkpoint { records, bundle });
             }
             if let Frame::Ask { request, .. } = &mut frame
-                && let Request::Call { position, conversation } = request
+                && let Request::Call {
+                    position,
+                    conversation,
+                } = request
             {
-                let route = self.node.routes.borrow_mut().to(welcome.model.as_deref(), &Default::default());
-                let Ok(route) = route
-                    .inspect_err(|refusal| self.tell(Up::Unfit(format!("on the node {}: {refusal}", self.node.name))))
-                else {
+                let route = self
+                    .node
+                    .routes
+                    .borrow_mut()
+                    .to(welcome.model.as_deref(), &Default::default());
+                let Ok(route) = route.inspect_err(|refusal| {
+                    self.tell(Up::Unfit(format!(
+                        "on the node {}: {refusal}",
+                        self.node.name
+                    )))
+                }) else {
                     continue;
                 };
-                let draft =
-                    Draft::new(&route.target, &welcome.spec.name, conversation, welcome.spec.profile.effort.as_deref());
-                *request = Request::CallAfar { position: *position, bytes: draft.size() };
+                let draft = Draft::new(
+                    &route.target,
+                    &welcome.spec.name,
+                    conversation,
+                    welcome.spec.profile.effort.as_deref(),
+                );
+                *request = Request::CallAfar {
+                    position: *position,
+                    bytes: draft.size(),
+                };
                 self.call.replace(Some((route, draft)));
             }
             self.tell(Up::Frame(frame));
@@ -235,9 +335,20 @@ impl Relay<'_> {
     }
 
     async fn make_calls(&self, mut heard: UnboundedReceiver<Down>) {
-        while let Some(Down::Send { flight, cap, attempt }) = heard.recv().await {
-            let Some((route, draft)) = self.call.borrow().clone() else { continue };
-            let outcome = self.node.client.call(&route.target, &draft, cap, attempt, |_| {}).await;
+        while let Some(Down::Send {
+            flight,
+            cap,
+            attempt,
+        }) = heard.recv().await
+        {
+            let Some((route, draft)) = self.call.borrow().clone() else {
+                continue;
+            };
+            let outcome = self
+                .node
+                .client
+                .call(&route.target, &draft, cap, attempt, |_| {})
+                .await;
             self.tell(Up::Landed { flight, outcome });
         }
     }
@@ -245,7 +356,9 @@ impl Relay<'_> {
     async fn weigh(&self, pid: u32, limit: Option<u64>) {
         while let Some(limit) = limit {
             tokio::time::sleep(BETWEEN_WEIGHINGS).await;
-            tree::memory_above(&[pid], limit).into_iter().for_each(|bytes| self.tell(Up::OverMemory(bytes)));
+            tree::memory_above(&[pid], limit)
+                .into_iter()
+                .for_each(|bytes| self.tell(Up::OverMemory(bytes)));
         }
         std::future::pending().await
     }

@@ -33,21 +33,36 @@ pub struct Kept {
 }
 
 impl Kept {
-    pub async fn start(program: &Program, owner: &Owner, stdout: Stdio, stderr: Stdio) -> io::Result<Self> {
+    pub async fn start(
+        program: &Program,
+        owner: &Owner,
+        stdout: Stdio,
+        stderr: Stdio,
+    ) -> io::Result<Self> {
         let (link, keepers_link) = std::os::unix::net::UnixStream::pair()?;
         let mut command = process::own_program(&owner.secrets);
         command.arg("keep").env(tree::MARK, &owner.mark);
-        command.stdin(OwnedFd::from(keepers_link)).stdout(stdout).stderr(stderr);
+        command
+            .stdin(OwnedFd::from(keepers_link))
+            .stdout(stdout)
+            .stderr(stderr);
         let keeper = tokio::process::Command::from(command).spawn()?;
         link.set_nonblocking(true)?;
         let (reports, mut leash) = UnixStream::from_std(link)?.into_split();
         write_line(&mut leash, program).await?;
-        Ok(Self { keeper, leash, reports: Lines::new(reports) })
+        Ok(Self {
+            keeper,
+            leash,
+            reports: Lines::new(reports),
+        })
     }
 
     /// How the program itself ended. What it left in the background may still run.
     pub async fn exit(&mut self) -> io::Result<Exit> {
-        self.reports.next().await?.ok_or_else(|| io::Error::other("the process that supervised the command was killed"))
+        self.reports
+            .next()
+            .await?
+            .ok_or_else(|| io::Error::other("the process that supervised the command was killed"))
     }
 
     /// Returns once every process is gone; or false, if the keeper did not live to see to that.
@@ -69,11 +84,18 @@ pub struct Running {
 
 impl Running {
     /// Without `stderr`, standard error is part of the output, in the order written.
-    pub async fn start(program: &Program, owner: &Owner, stderr: Option<Stdio>) -> io::Result<Self> {
+    pub async fn start(
+        program: &Program,
+        owner: &Owner,
+        stderr: Option<Stdio>,
+    ) -> io::Result<Self> {
         let (output, keepers_output) = io::pipe()?;
         let stderr = stderr.map_or_else(|| keepers_output.try_clone().map(Into::into), Ok)?;
         let kept = Kept::start(program, owner, keepers_output.into(), stderr).await?;
-        Ok(Self { kept, output: pipe::Receiver::from_owned_fd(output.into())? })
+        Ok(Self {
+            kept,
+            output: pipe::Receiver::from_owned_fd(output.into())?,
+        })
     }
 
     /// Hands over the output until the shell exits. What it left in the background may still run.

@@ -23,7 +23,13 @@ pub struct Outlet {
 pub fn split(stream: UnixStream) -> io::Result<(Inlet, Outlet)> {
     stream.set_nonblocking(true)?;
     let stream = Arc::new(watch(stream, Interest::READABLE)?);
-    Ok((Inlet(stream.clone()), Outlet { stream, when_full: None }))
+    Ok((
+        Inlet(stream.clone()),
+        Outlet {
+            stream,
+            when_full: None,
+        },
+    ))
 }
 
 #[allow(unsafe_code)]
@@ -33,10 +39,19 @@ fn watch(stream: UnixStream, interest: Interest) -> io::Result<AsyncFd<UnixStrea
 }
 
 impl AsyncRead for Inlet {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         loop {
-            let (mut ready, room) = (ready!(self.0.poll_read_ready(context))?, buffer.initialize_unfilled());
-            let Ok(read) = ready.try_io(|stream| stream.get_ref().read(room)) else { continue };
+            let (mut ready, room) = (
+                ready!(self.0.poll_read_ready(context))?,
+                buffer.initialize_unfilled(),
+            );
+            let Ok(read) = ready.try_io(|stream| stream.get_ref().read(room)) else {
+                continue;
+            };
             let length = read?;
             // A short read has taken all that there is.
             if (1..room.len()).contains(&length) {
@@ -49,7 +64,11 @@ impl AsyncRead for Inlet {
 }
 
 impl AsyncWrite for Outlet {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         loop {
             match self.stream.get_ref().write(bytes) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -57,7 +76,12 @@ impl AsyncWrite for Outlet {
             }
             match &self.when_full {
                 Some(watched) => ready!(watched.poll_write_ready(context))?.clear_ready(),
-                None => self.when_full = Some(watch(self.stream.get_ref().try_clone()?, Interest::WRITABLE)?),
+                None => {
+                    self.when_full = Some(watch(
+                        self.stream.get_ref().try_clone()?,
+                        Interest::WRITABLE,
+                    )?)
+                }
             }
         }
     }

@@ -6,7 +6,10 @@ use reqwest::redirect::Policy;
 use reqwest::{ClientBuilder, Response, Url};
 
 pub fn is_local(url: &Url) -> bool {
-    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]"))
+    matches!(
+        url.host_str(),
+        Some("localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]")
+    )
 }
 
 /// It follows no redirect, which could take a key to another service.

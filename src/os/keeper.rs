@@ -44,10 +44,20 @@ pub fn run() -> io::Result<()> {
     let link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut line = String::new();
     io::BufReader::new(&link).read_line(&mut line)?;
-    let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    let watched = SigSet::from_iter([
+        Signal::SIGCHLD,
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+    ]);
     watched.thread_block()?;
     let program: Program = serde_json::from_str(&line)?;
-    match program.sandbox.as_ref().map_or(Ok(()), move_in).and_then(|()| start(program)) {
+    match program
+        .sandbox
+        .as_ref()
+        .map_or(Ok(()), move_in)
+        .and_then(|()| start(program))
+    {
         Ok(shell) => {
             let watching = watch(shell, &link, &SignalFd::new(&watched)?);
             // When the first process of a namespace exits, the kernel sees to the rest.
@@ -68,7 +78,9 @@ fn wake_with_parents_death() -> nix::Result<()> {
 /// Goes on as the first process of the sandbox's namespaces, if it has any. The process outside only waits.
 #[allow(unsafe_code)]
 fn move_in(sandbox: &Sandbox) -> io::Result<()> {
-    let Some(address) = &sandbox.namespaces else { return Ok(()) };
+    let Some(address) = &sandbox.namespaces else {
+        return Ok(());
+    };
     Namespaces::open(address)?.enter(sandbox.network)?;
     // SAFETY: the keeper has one thread, so the child inherits no lock that is held.
     if let ForkResult::Parent { child } = unsafe { fork() }? {
@@ -82,15 +94,33 @@ fn move_in(sandbox: &Sandbox) -> io::Result<()> {
         }
     }
     process::die_with_parent()?;
-    namespaces::arrange_mounts(sandbox).map_err(|error| io::Error::other(format!("cannot set up the sandbox: {error}")))
+    namespaces::arrange_mounts(sandbox)
+        .map_err(|error| io::Error::other(format!("cannot set up the sandbox: {error}")))
 }
 
 #[allow(unsafe_code)]
-fn start(Program { words, folder, environment, sandbox, converses }: Program) -> io::Result<Pid> {
+fn start(
+    Program {
+        words,
+        folder,
+        environment,
+        sandbox,
+        converses,
+    }: Program,
+) -> io::Result<Pid> {
     let (name, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let input = if converses { io::stdout().as_fd().try_clone_to_owned()?.into() } else { Stdio::null() };
+    let input = if converses {
+        io::stdout().as_fd().try_clone_to_owned()?.into()
+    } else {
+        Stdio::null()
+    };
     let mut command = Command::new(name);
-    command.args(arguments).current_dir(folder).envs(environment).stdin(input).process_group(0);
+    command
+        .args(arguments)
+        .current_dir(folder)
+        .envs(environment)
+        .stdin(input)
+        .process_group(0);
     // SAFETY: the keeper has one thread, so the closure can allocate and finds no lock held.
     unsafe {
         command.pre_exec(move || {
@@ -99,7 +129,9 @@ fn start(Program { words, folder, environment, sandbox, converses }: Program) ->
             process::die_with_parent()
         });
     }
-    let shell = command.spawn().map_err(|error| io::Error::other(format!("{name}: {error}")))?;
+    let shell = command
+        .spawn()
+        .map_err(|error| io::Error::other(format!("{name}: {error}")))?;
     if converses {
         // Whoever listens must hear the end when the program dies.
         nix::unistd::dup2_stdout(std::fs::File::open("/dev/null")?)?;
@@ -116,10 +148,13 @@ fn watch(shell: Pid, link: &UnixStream, signals: &SignalFd) -> io::Result<()> {
                 report(link, &Exit::Signal(signal.to_string()))?
             }
             Ok(WaitStatus::StillAlive) => {
-                let mut ready = [link.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+                let mut ready =
+                    [link.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
                 poll(&mut ready, PollTimeout::NONE)?;
                 if ready[0].any() != Some(false)
-                    || signals.read_signal()?.is_some_and(|signal| signal.ssi_signo != Signal::SIGCHLD as u32)
+                    || signals
+                        .read_signal()?
+                        .is_some_and(|signal| signal.ssi_signo != Signal::SIGCHLD as u32)
                 {
                     return Ok(());
                 }
@@ -134,7 +169,9 @@ fn watch(shell: Pid, link: &UnixStream, signals: &SignalFd) -> io::Result<()> {
 fn end_everything() {
     while waitpid(None, Some(WaitPidFlag::WNOHANG)) != Err(Errno::ECHILD) {
         let children = tree::children(std::process::id());
-        children.iter().for_each(|child| tree::send(*child, Signal::SIGKILL));
+        children
+            .iter()
+            .for_each(|child| tree::send(*child, Signal::SIGKILL));
         for child in children {
             let _ = waitpid(Pid::from_raw(child as i32), None);
         }

@@ -24,13 +24,22 @@ pub fn acquire(path: &Path) -> io::Result<Result<Lock, u32>> {
     // A child that was being started shares its dead parent's lock until it executes.
     let mut patience = 0..1000;
     loop {
-        let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(path)?;
         match fcntl(&file, FcntlArg::F_OFD_SETLK(&range(std::process::id()))) {
             // The last holder may have moved the whole team aside since the file was opened.
-            Ok(_) if path.metadata()?.ino() == file.metadata()?.ino() => return Ok(Ok(Lock { _file: file })),
+            Ok(_) if path.metadata()?.ino() == file.metadata()?.ino() => {
+                return Ok(Ok(Lock { _file: file }));
+            }
             Ok(_) => {}
             Err(Errno::EAGAIN | Errno::EACCES) => match holder_of(&file)? {
-                Some(pid) if tree::is_alive(pid) || patience.next().is_none() => return Ok(Err(pid)),
+                Some(pid) if tree::is_alive(pid) || patience.next().is_none() => {
+                    return Ok(Err(pid));
+                }
                 _ => std::thread::sleep(std::time::Duration::from_millis(1)),
             },
             Err(error) => return Err(error.into()),

@@ -20,7 +20,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use crate::protocol::Millis;
 
 pub fn wall_clock() -> Millis {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_millis() as Millis)
 }
 
 /// A hint only: whoever needs the file on the disk must still sync it.
@@ -28,6 +30,11 @@ pub fn wall_clock() -> Millis {
 pub fn start_writing_back(file: &std::fs::File) {
     // SAFETY: the call touches no memory, and the descriptor is open.
     unsafe {
-        nix::libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, nix::libc::SYNC_FILE_RANGE_WRITE)
+        nix::libc::sync_file_range(
+            std::os::fd::AsRawFd::as_raw_fd(file),
+            0,
+            0,
+            nix::libc::SYNC_FILE_RANGE_WRITE,
+        )
     };
 }

@@ -10,11 +10,17 @@ use crate::protocol::text;
 pub fn print(result: &str) -> io::Result<()> {
     let mut out = io::stdout().lock();
     let result = result.trim_end_matches('\n');
-    let written =
-        if out.is_terminal() { writeln!(out, "{}", text::printable(result)) } else { writeln!(out, "{result}") };
-    written
-        .and_then(|()| out.flush())
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot write to standard output: {error}")))
+    let written = if out.is_terminal() {
+        writeln!(out, "{}", text::printable(result))
+    } else {
+        writeln!(out, "{result}")
+    };
+    written.and_then(|()| out.flush()).map_err(|error| {
+        io::Error::new(
+            error.kind(),
+            format!("cannot write to standard output: {error}"),
+        )
+    })
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
@@ -33,6 +39,16 @@ pub fn warn(what: impl std::fmt::Display) {
 /// Waits so long, unless whoever reads standard output leaves first; says whether they did.
 pub fn has_no_reader(patience: std::time::Duration) -> bool {
     use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-    let (out, patience) = (io::stdout(), patience.try_into().unwrap_or(PollTimeout::MAX));
-    poll(&mut [PollFd::new(std::os::fd::AsFd::as_fd(&out), PollFlags::empty())], patience).is_ok_and(|ready| ready > 0)
+    let (out, patience) = (
+        io::stdout(),
+        patience.try_into().unwrap_or(PollTimeout::MAX),
+    );
+    poll(
+        &mut [PollFd::new(
+            std::os::fd::AsFd::as_fd(&out),
+            PollFlags::empty(),
+        )],
+        patience,
+    )
+    .is_ok_and(|ready| ready > 0)
 }

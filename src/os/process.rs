@@ -37,7 +37,12 @@ pub fn die_with_parent() -> io::Result<()> {
 pub fn disinherit() {
     // SAFETY: neither call touches memory, closes a file or installs a handler.
     unsafe {
-        libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
+        libc::syscall(
+            libc::SYS_close_range,
+            3,
+            u32::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        );
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
     }
 }
@@ -65,7 +70,9 @@ pub fn raise_open_files_limit() {
 
 pub fn exit_of(status: ExitStatus) -> Exit {
     match status.signal() {
-        Some(number) => Exit::Signal(Signal::try_from(number).map_or(format!("signal {number}"), |s| s.to_string())),
+        Some(number) => Exit::Signal(
+            Signal::try_from(number).map_or(format!("signal {number}"), |s| s.to_string()),
+        ),
         None => Exit::Code(status.code().unwrap_or_default()),
     }
 }
@@ -81,7 +88,10 @@ pub enum StopSignal {
 /// Starts to catch the signals that ask for a stop; the future ends with the first.
 pub fn stop_signal() -> io::Result<impl Future<Output = StopSignal>> {
     let under_nohup = is_ignored(Signal::SIGHUP);
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! {
@@ -94,7 +104,9 @@ pub fn stop_signal() -> io::Result<impl Future<Output = StopSignal>> {
 
 /// For a program with no runtime of its own.
 pub fn on_stop_signal(act: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
     let signal = runtime.block_on(async { stop_signal() })?;
     std::thread::Builder::new().spawn(move || {
         runtime.block_on(signal);
@@ -108,7 +120,8 @@ fn is_ignored(signal: Signal) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal as i32, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal as i32, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
     }
 }
 
@@ -142,7 +155,13 @@ pub fn detach() -> io::Result<Detached> {
             if ready.read(&mut [0])? == 1 {
                 return Ok(Detached::Parent(0));
             }
-            Ok(Detached::Parent(if let WaitStatus::Exited(_, code) = waitpid(child, None)? { code as u8 } else { 1 }))
+            Ok(Detached::Parent(
+                if let WaitStatus::Exited(_, code) = waitpid(child, None)? {
+                    code as u8
+                } else {
+                    1
+                },
+            ))
         }
     }
 }

@@ -5,13 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
-    path_beneath_rules,
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetStatus, Scope, path_beneath_rules,
 };
 use nix::errno::Errno;
 use nix::libc;
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +51,9 @@ impl Landlock {
         let strict = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         Self {
             // Before version 3 it could not refuse truncating a file.
-            writes: strict().handle_access(AccessFs::from_write(ABI::V3)).is_ok(),
+            writes: strict()
+                .handle_access(AccessFs::from_write(ABI::V3))
+                .is_ok(),
             signals: strict().scope(Scope::Signal).is_ok(),
             sockets: strict().handle_access(AccessFs::ResolveUnix).is_ok(),
         }
@@ -70,31 +73,66 @@ impl Sandbox {
 
     fn restrict(&self) -> Result<RulesetStatus, landlock::RulesetError> {
         let writes = AccessFs::from_write(ABI::V9);
-        let zones = self.zones.iter().filter(|(_, zone)| *zone == Zone::Writable).map(|(path, _)| path.as_path());
+        let zones = self
+            .zones
+            .iter()
+            .filter(|(_, zone)| *zone == Zone::Writable)
+            .map(|(path, _)| path.as_path());
         let private = PRIVATE.iter().filter(|_| self.namespaces.is_some());
         let writable = zones.chain(DEVICES.iter().chain(private).map(Path::new));
-        let ruleset = Ruleset::default().handle_access(writes)?.scope(Scope::from_all(ABI::V9))?.create()?;
-        Ok(ruleset.add_rules(path_beneath_rules(writable, writes))?.restrict_self()?.ruleset)
+        let ruleset = Ruleset::default()
+            .handle_access(writes)?
+            .scope(Scope::from_all(ABI::V9))?
+            .create()?;
+        Ok(ruleset
+            .add_rules(path_beneath_rules(writable, writes))?
+            .restrict_self()?
+            .ruleset)
     }
 
     fn filter(&self) -> Result<BpfProgram, seccompiler::BackendError> {
         let has_network = self.network || self.namespaces.is_some();
-        let families = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].into_iter().filter(|_| has_network);
+        let families = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]
+            .into_iter()
+            .filter(|_| has_network);
         // Where Landlock cannot tell one socket's path from another's, there is only `socketpair`.
         let families = families.chain(Landlock::probe().sockets.then_some(libc::AF_UNIX));
-        let is_not = |family| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
+        let is_not = |family| {
+            SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64)
+        };
         let others: Vec<_> = families.map(is_not).collect::<Result<_, _>>()?;
-        let sockets = if others.is_empty() { Vec::new() } else { vec![SeccompRule::new(others)?] };
+        let sockets = if others.is_empty() {
+            Vec::new()
+        } else {
+            vec![SeccompRule::new(others)?]
+        };
         // io_uring opens sockets without that system call, and the keyrings hold credentials.
-        let never = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
-        let mut refused: BTreeMap<_, _> = never.into_iter().map(|call| (call, Vec::new())).collect();
+        let never = [
+            libc::SYS_io_uring_setup,
+            libc::SYS_keyctl,
+            libc::SYS_add_key,
+            libc::SYS_request_key,
+        ];
+        let mut refused: BTreeMap<_, _> =
+            never.into_iter().map(|call| (call, Vec::new())).collect();
         refused.insert(libc::SYS_socket, sockets);
         if cfg!(target_arch = "x86_64") {
             const X32: i64 = 0x4000_0000;
-            refused.extend(refused.clone().into_iter().map(|(call, rules)| (call | X32, rules)));
+            refused.extend(
+                refused
+                    .clone()
+                    .into_iter()
+                    .map(|(call, rules)| (call | X32, rules)),
+            );
         }
         let refusal = SeccompAction::Errno(libc::EPERM as u32);
-        SeccompFilter::new(refused, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?.try_into()
+        SeccompFilter::new(
+            refused,
+            SeccompAction::Allow,
+            refusal,
+            std::env::consts::ARCH.try_into()?,
+        )?
+        .try_into()
     }
 }
 

@@ -20,13 +20,26 @@ use crate::protocol::MAX_FRAME_BYTES;
 /// Listens at `path`, in place of whatever was there: the caller holds the team's lock.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     // The folder may be under /tmp, where another user could have made it first.
     if fs::symlink_metadata(folder)?.uid() != nix::unistd::geteuid().as_raw() {
-        return Err(io::Error::other(format!("{} belongs to another user", folder.display())));
+        return Err(io::Error::other(format!(
+            "{} belongs to another user",
+            folder.display()
+        )));
     }
-    let options = ListenerOptions::new().name(path.to_fs_name::<GenericFilePath>()?).mode(0o600);
-    let listener = UnixListener::from(options.try_overwrite(true).reclaim_name(false).create_sync_as::<Listener>()?);
+    let options = ListenerOptions::new()
+        .name(path.to_fs_name::<GenericFilePath>()?)
+        .mode(0o600);
+    let listener = UnixListener::from(
+        options
+            .try_overwrite(true)
+            .reclaim_name(false)
+            .create_sync_as::<Listener>()?,
+    );
     listener.set_nonblocking(true)?;
     Ok(listener)
 }
@@ -58,7 +71,10 @@ pub struct Lines<R> {
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub fn new(reader: R) -> Self {
         // Small, since a coordinator has one for each of a thousand workers.
-        Self { reader: BufReader::with_capacity(4096, reader), partial: Vec::new() }
+        Self {
+            reader: BufReader::with_capacity(4096, reader),
+            partial: Vec::new(),
+        }
     }
 
     /// The next value, or `None` at the end. A line that is not a `T` is an `InvalidData` error,
@@ -66,10 +82,16 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     pub async fn next<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
         loop {
             let room = (MAX_FRAME_BYTES - self.partial.len()) as u64;
-            (&mut self.reader).take(room).read_until(b'\n', &mut self.partial).await?;
+            (&mut self.reader)
+                .take(room)
+                .read_until(b'\n', &mut self.partial)
+                .await?;
             let line = std::mem::take(&mut self.partial);
             if line.len() == MAX_FRAME_BYTES {
-                return Err(io::Error::other(format!("a line is longer than {} MiB", MAX_FRAME_BYTES >> 20)));
+                return Err(io::Error::other(format!(
+                    "a line is longer than {} MiB",
+                    MAX_FRAME_BYTES >> 20
+                )));
             }
             if line.is_empty() {
                 return Ok(None);
@@ -83,7 +105,10 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     }
 }
 
-pub async fn write_line(writer: &mut (impl AsyncWrite + Unpin), value: &impl Serialize) -> io::Result<()> {
+pub async fn write_line(
+    writer: &mut (impl AsyncWrite + Unpin),
+    value: &impl Serialize,
+) -> io::Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     writer.write_all(&line).await

@@ -39,22 +39,36 @@ pub fn is_alive(pid: u32) -> bool {
 /// `None` for a process that has ended, collected or not.
 fn parent_of(pid: u32) -> Option<u32> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?.split_whitespace();
+    let mut fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..])
+        .ok()?
+        .split_whitespace();
     fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
     fields.next()?.parse().ok()
 }
 
 fn numbers_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
-    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 pub fn children(pid: u32) -> Vec<u32> {
     if !Path::new("/proc/thread-self/children").exists() {
-        return numbers_in("/proc").filter(|other| parent_of(*other) == Some(pid)).collect();
+        return numbers_in("/proc")
+            .filter(|other| parent_of(*other) == Some(pid))
+            .collect();
     }
-    let lists = numbers_in(&format!("/proc/{pid}/task"))
-        .filter_map(|thread| fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok());
-    lists.flat_map(|list| list.split_whitespace().filter_map(|child| child.parse().ok()).collect::<Vec<_>>()).collect()
+    let lists = numbers_in(&format!("/proc/{pid}/task")).filter_map(|thread| {
+        fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok()
+    });
+    lists
+        .flat_map(|list| {
+            list.split_whitespace()
+                .filter_map(|child| child.parse().ok())
+                .collect::<Vec<_>>()
+        })
+        .collect()
 }
 
 /// The process itself, then everything below it.
@@ -70,8 +84,13 @@ fn family(root: u32) -> Vec<u32> {
 /// The bytes that these processes and all below them use, if that is more than `limit`.
 pub fn memory_above(roots: &[u32], limit: u64) -> Option<u64> {
     // The first figure is cheap, but counts shared pages once for each process.
-    let at_most: u64 = roots.iter().map(|root| total(*root, "status", &["RssAnon", "RssShmem", "VmSwap"])).sum();
-    (at_most > limit).then(|| roots.iter().copied().map(memory).sum()).filter(|bytes| *bytes > limit)
+    let at_most: u64 = roots
+        .iter()
+        .map(|root| total(*root, "status", &["RssAnon", "RssShmem", "VmSwap"]))
+        .sum();
+    (at_most > limit)
+        .then(|| roots.iter().copied().map(memory).sum())
+        .filter(|bytes| *bytes > limit)
 }
 
 pub fn memory(root: u32) -> u64 {
@@ -79,20 +98,27 @@ pub fn memory(root: u32) -> u64 {
 }
 
 fn total(root: u32, file: &str, fields: &[&str]) -> u64 {
-    let texts = family(root).into_iter().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/{file}")).ok());
+    let texts = family(root)
+        .into_iter()
+        .filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/{file}")).ok());
     texts.map(|text| kibibytes(&text, fields) * 1024).sum()
 }
 
 fn kibibytes(table: &str, fields: &[&str]) -> u64 {
-    let rows = table.lines().filter_map(|row| row.split_once(':')).filter(|(field, _)| fields.contains(field));
-    rows.filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok()).sum()
+    let rows = table
+        .lines()
+        .filter_map(|row| row.split_once(':'))
+        .filter(|(field, _)| fields.contains(field));
+    rows.filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok())
+        .sum()
 }
 
 /// Ends every process whose mark starts with one of these, and everything below them. Returns once
 /// they are gone, or after five seconds for one that the kernel will not let go.
 pub fn sweep(marks: &[OsString]) {
     let deadline = Instant::now() + Duration::from_secs(5);
-    let own_line: HashSet<u32> = std::iter::successors(Some(std::process::id()), |pid| parent_of(*pid)).collect();
+    let own_line: HashSet<u32> =
+        std::iter::successors(Some(std::process::id()), |pid| parent_of(*pid)).collect();
     while Instant::now() < deadline {
         let marked: HashMap<u32, u32> = numbers_in("/proc")
             .filter(|pid| !own_line.contains(pid) && bears(*pid, marks))
@@ -102,9 +128,18 @@ pub fn sweep(marks: &[OsString]) {
             return;
         }
         // The topmost go last: until then, orphans that cleared their environment still hang below them.
-        let topmost: Vec<u32> = marked.keys().copied().filter(|pid| !marked.contains_key(&marked[pid])).collect();
+        let topmost: Vec<u32> = marked
+            .keys()
+            .copied()
+            .filter(|pid| !marked.contains_key(&marked[pid]))
+            .collect();
         topmost.iter().for_each(|pid| send(*pid, Signal::SIGSTOP));
-        end_all(deadline, || topmost.iter().flat_map(|pid| family(*pid).split_off(1)).collect());
+        end_all(deadline, || {
+            topmost
+                .iter()
+                .flat_map(|pid| family(*pid).split_off(1))
+                .collect()
+        });
         end_all(deadline, || topmost.clone());
     }
 }
@@ -126,7 +161,12 @@ fn end_all(deadline: Instant, find: impl Fn() -> Vec<u32>) {
 
 fn bears(pid: u32, marks: &[OsString]) -> bool {
     let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    let value =
-        environment.split(|byte| *byte == 0).find_map(|pair| pair.strip_prefix(MARK.as_bytes())?.strip_prefix(b"="));
-    value.is_some_and(|value| marks.iter().any(|mark| value.starts_with(OsStr::as_bytes(mark))))
+    let value = environment
+        .split(|byte| *byte == 0)
+        .find_map(|pair| pair.strip_prefix(MARK.as_bytes())?.strip_prefix(b"="));
+    value.is_some_and(|value| {
+        marks
+            .iter()
+            .any(|mark| value.starts_with(OsStr::as_bytes(mark)))
+    })
 }

@@ -19,13 +19,21 @@ pub fn watch(
     changed: impl Fn(Option<Vec<OsString>>) -> bool + Send + 'static,
 ) -> io::Result<()> {
     let inotify = Inotify::init(InitFlags::IN_CLOEXEC).and_then(|inotify| {
-        inotify.add_watch(written, AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVED_TO)?;
+        inotify.add_watch(
+            written,
+            AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVED_TO,
+        )?;
         inotify.add_watch(removed, AddWatchFlags::IN_DELETE)?;
         Ok(inotify)
     });
     // A user has only so many inotify instances.
-    let inotify = inotify.inspect_err(|error| tracing::warn!(%error, "no inotify; looking once a second")).ok();
-    std::thread::Builder::new().name("watch".into()).spawn(move || while changed(next(inotify.as_ref())) {}).map(drop)
+    let inotify = inotify
+        .inspect_err(|error| tracing::warn!(%error, "no inotify; looking once a second"))
+        .ok();
+    std::thread::Builder::new()
+        .name("watch".into())
+        .spawn(move || while changed(next(inotify.as_ref())) {})
+        .map(drop)
 }
 
 fn next(inotify: Option<&Inotify>) -> Option<Vec<OsString>> {
@@ -38,7 +46,10 @@ fn next(inotify: Option<&Inotify>) -> Option<Vec<OsString>> {
         std::thread::sleep(SETTLE);
     }
     // Only the event for an overflowed queue has no name.
-    let mut names: Vec<_> = events.into_iter().map(|event| event.name).collect::<Option<_>>()?;
+    let mut names: Vec<_> = events
+        .into_iter()
+        .map(|event| event.name)
+        .collect::<Option<_>>()?;
     names.sort();
     names.dedup();
     Some(names)

@@ -38,12 +38,20 @@ impl FromStr for Address {
         if word == "*" {
             return Ok(Self::Everyone);
         }
-        let parse = |part: &str| part.parse::<Name>().map_err(|_| BadAddress(text::preview(word, 80)));
+        let parse = |part: &str| {
+            part.parse::<Name>()
+                .map_err(|_| BadAddress(text::preview(word, 80)))
+        };
         if let Some(name) = word.strip_prefix("bridge:") {
             return parse(name).map(Self::Bridge);
         }
-        let (name, team) = word.split_once('@').map_or((word, None), |(name, team)| (name, Some(team)));
-        Ok(Self::Agent { name: parse(name)?.without_alias(), team: team.map(parse).transpose()? })
+        let (name, team) = word
+            .split_once('@')
+            .map_or((word, None), |(name, team)| (name, Some(team)));
+        Ok(Self::Agent {
+            name: parse(name)?.without_alias(),
+            team: team.map(parse).transpose()?,
+        })
     }
 }
 
@@ -51,7 +59,10 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Agent { name, team: None } => write!(f, "{name}"),
-            Self::Agent { name, team: Some(team) } => write!(f, "{name}@{team}"),
+            Self::Agent {
+                name,
+                team: Some(team),
+            } => write!(f, "{name}@{team}"),
             Self::Bridge(name) => write!(f, "bridge:{name}"),
             Self::Everyone => f.write_str("*"),
             Self::Socket(path) => write!(f, "uds:{}", path.display()),
@@ -95,11 +106,32 @@ mod tests {
     fn every_form() {
         let name = |word: &str| word.parse::<Name>().unwrap();
         assert_eq!("w".parse(), Ok(Address::from(name("w"))));
-        assert_eq!("coordinator@t".parse(), Ok(Address::Agent { name: Name::lead(), team: Some(name("t")) }));
+        assert_eq!(
+            "coordinator@t".parse(),
+            Ok(Address::Agent {
+                name: Name::lead(),
+                team: Some(name("t"))
+            })
+        );
         assert_eq!("*".parse(), Ok(Address::Everyone));
-        assert_eq!("uds:/a/w@t.sock".parse(), Ok(Address::Socket("/a/w@t.sock".into())));
-        assert_eq!("/a/w@t.sock".parse(), Ok(Address::Socket("/a/w@t.sock".into())));
-        for bad in ["", "@t", "w@", "w@t@u", "../w", "uds:", "uds:relative", "**"] {
+        assert_eq!(
+            "uds:/a/w@t.sock".parse(),
+            Ok(Address::Socket("/a/w@t.sock".into()))
+        );
+        assert_eq!(
+            "/a/w@t.sock".parse(),
+            Ok(Address::Socket("/a/w@t.sock".into()))
+        );
+        for bad in [
+            "",
+            "@t",
+            "w@",
+            "w@t@u",
+            "../w",
+            "uds:",
+            "uds:relative",
+            "**",
+        ] {
             assert!(bad.parse::<Address>().is_err(), "{bad}");
         }
     }

@@ -136,13 +136,28 @@ impl AgentSpec {
     pub const DREAM: &str = "dream";
 
     pub fn lead() -> Self {
-        Self { depth: 0, ..Self::top_level(Name::lead(), "lead", Role::Lead) }
+        Self {
+            depth: 0,
+            ..Self::top_level(Name::lead(), "lead", Role::Lead)
+        }
     }
 
     /// An agent that the user started.
     pub fn top_level(name: Name, kind: &str, role: Role) -> Self {
         let (parent, ancestors, model, fork, profile, checkout, job) = Default::default();
-        Self { name, kind: kind.into(), role, parent, ancestors, depth: 1, model, fork, profile, checkout, job }
+        Self {
+            name,
+            kind: kind.into(),
+            role,
+            parent,
+            ancestors,
+            depth: 1,
+            model,
+            fork,
+            profile,
+            checkout,
+            job,
+        }
     }
 
     pub fn child(&self, name: Name, kind: &str) -> Self {
@@ -151,7 +166,10 @@ impl AgentSpec {
             ancestors: self.ancestors.iter().chain([&self.name]).cloned().collect(),
             depth: self.depth + 1,
             model: self.model.clone(),
-            profile: Profile { permission: self.profile.permission, ..Profile::default() },
+            profile: Profile {
+                permission: self.profile.permission,
+                ..Profile::default()
+            },
             checkout: self.checkout.clone(),
             ..Self::top_level(name, kind, Role::Worker)
         }
@@ -159,9 +177,24 @@ impl AgentSpec {
 
     /// Takes on a profile, but never more permission than it has.
     pub fn with(self, profile: Profile) -> Self {
-        let permission = self.profile.permission.into_iter().chain(profile.permission).min();
-        let own = profile.isolation.is_some_and(Isolation::has_branch).then(|| self.name.clone());
-        Self { checkout: own.or(self.checkout), profile: Profile { permission, ..profile }, ..self }
+        let permission = self
+            .profile
+            .permission
+            .into_iter()
+            .chain(profile.permission)
+            .min();
+        let own = profile
+            .isolation
+            .is_some_and(Isolation::has_branch)
+            .then(|| self.name.clone());
+        Self {
+            checkout: own.or(self.checkout),
+            profile: Profile {
+                permission,
+                ..profile
+            },
+            ..self
+        }
     }
 
     pub fn task_kind(&self) -> TaskKind {

@@ -30,7 +30,11 @@ pub enum ItemStatus {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BoardRequest {
-    Create { subject: String, description: String, blocked_by: Vec<usize> },
+    Create {
+        subject: String,
+        description: String,
+        blocked_by: Vec<usize>,
+    },
     List,
     Claim(Option<usize>),
     Update(usize, ItemStatus),

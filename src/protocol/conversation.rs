@@ -117,14 +117,32 @@ pub enum Stop {
 
 impl ToolCall {
     pub fn new(id: impl Into<String>, name: impl Into<String>, input: Value) -> Self {
-        Self { id: id.into(), name: name.into(), input, native: Map::new() }
+        Self {
+            id: id.into(),
+            name: name.into(),
+            input,
+            native: Map::new(),
+        }
     }
 
     /// One short line for people: `Read src/main.rs`.
     pub fn headline(&self) -> String {
-        const TELLING: [&str; 10] =
-            ["file_path", "command", "pattern", "subject", "description", "to", "task_id", "url", "repo", "prompt"];
-        let subject = TELLING.iter().find_map(|key| self.input.get(key)?.as_str()).unwrap_or_default();
+        const TELLING: [&str; 10] = [
+            "file_path",
+            "command",
+            "pattern",
+            "subject",
+            "description",
+            "to",
+            "task_id",
+            "url",
+            "repo",
+            "prompt",
+        ];
+        let subject = TELLING
+            .iter()
+            .find_map(|key| self.input.get(key)?.as_str())
+            .unwrap_or_default();
         super::text::preview(&format!("{} {subject}", self.name), 100)
     }
 }
@@ -132,18 +150,34 @@ impl ToolCall {
 impl ToolResult {
     /// For an API with no flag for errors.
     pub fn flagged_text(&self) -> String {
-        if self.is_error { format!("Error: {}", self.text) } else { self.text.clone() }
+        if self.is_error {
+            format!("Error: {}", self.text)
+        } else {
+            self.text.clone()
+        }
     }
 }
 
 impl Block {
     pub fn text_of(blocks: &[Self]) -> String {
-        let texts = blocks.iter().filter_map(|block| if let Self::Text(text) = block { Some(&**text) } else { None });
+        let texts = blocks.iter().filter_map(|block| {
+            if let Self::Text(text) = block {
+                Some(&**text)
+            } else {
+                None
+            }
+        });
         texts.collect::<Vec<_>>().join("\n")
     }
 
     pub fn calls_of(blocks: &[Self]) -> impl Iterator<Item = &ToolCall> {
-        blocks.iter().filter_map(|block| if let Self::Call(call) = block { Some(call) } else { None })
+        blocks.iter().filter_map(|block| {
+            if let Self::Call(call) = block {
+                Some(call)
+            } else {
+                None
+            }
+        })
     }
 }
 
@@ -161,7 +195,11 @@ impl Conversation {
     /// The first turn whose native parts `model` can be given back. They may be dropped from the
     /// start of a conversation but never from its middle, so only its latest unbroken run counts.
     pub fn native_from(&self, model: &str) -> usize {
-        let foreign = |turn: &Turn| matches!(turn, Turn::Assistant { model: other, .. } if other != model);
-        self.turns.iter().rposition(foreign).map_or(0, |index| index + 1)
+        let foreign =
+            |turn: &Turn| matches!(turn, Turn::Assistant { model: other, .. } if other != model);
+        self.turns
+            .iter()
+            .rposition(foreign)
+            .map_or(0, |index| index + 1)
     }
 }

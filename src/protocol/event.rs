@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentSpec, Ending, Item, Millis, Name, Notification, Question, Reply, Spend, TaskId, TaskSpec, Usage};
+use super::{
+    AgentSpec, Ending, Item, Millis, Name, Notification, Question, Reply, Spend, TaskId, TaskSpec,
+    Usage,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {

@@ -35,7 +35,13 @@ pub struct Message {
 
 impl Message {
     pub fn new(id: String, from: &str, text: String, timestamp: Millis) -> Self {
-        Self { id, from: from.to_owned(), text, timestamp: Some(timestamp), read: false }
+        Self {
+            id,
+            from: from.to_owned(),
+            text,
+            timestamp: Some(timestamp),
+            read: false,
+        }
     }
 
     /// An id for a message that no task or tool call caused.

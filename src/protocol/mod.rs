@@ -20,7 +20,9 @@ mod wire;
 pub use address::Address;
 pub use agent::{AgentSpec, ForkPoint, Job, Mode, Profile, Role, Source};
 pub use board::{BoardRequest, Item, ItemStatus};
-pub use conversation::{Api, Block, Conversation, Reply, Schema, Stop, ToolCall, ToolResult, ToolSpec, Turn};
+pub use conversation::{
+    Api, Block, Conversation, Reply, Schema, Stop, ToolCall, ToolResult, ToolSpec, Turn,
+};
 pub use event::{Entry, Event, Exit};
 pub use message::{Acknowledgement, Delivery, Letter, MAX_TEXT_BYTES, Message, Parcel, check_text};
 pub use name::Name;
@@ -32,8 +34,8 @@ pub use thrift::{Abridger, Restorer};
 pub use tool::{MCP_PREFIX, Rule, Tool, mcp_name};
 pub use usage::{Spend, Usage};
 pub use wire::{
-    Answer, Assignment, Budgets, Frame, MAX_FRAME_BYTES, McpTool, Order, Receipt, Refusal, Request, Response, Service,
-    Setup, Spawn,
+    Answer, Assignment, Budgets, Frame, MAX_FRAME_BYTES, McpTool, Order, Receipt, Refusal, Request,
+    Response, Service, Setup, Spawn,
 };
 
 /// Milliseconds: a span, or a time since the Unix epoch.

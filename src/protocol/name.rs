@@ -43,14 +43,31 @@ impl Name {
 
     /// The agent that this name stands for.
     pub fn without_alias(self) -> Self {
-        if &*self.0 == "coordinator" { Self::lead() } else { self }
+        if &*self.0 == "coordinator" {
+            Self::lead()
+        } else {
+            self
+        }
     }
 
     /// The closest valid name to free text, such as a folder's name.
     pub fn nearest(free_text: &str, fallback: &str) -> Self {
-        let allowed: String = free_text.chars().map(|c| if is_allowed(c) { c } else { '-' }).collect();
+        let allowed: String = free_text
+            .chars()
+            .map(|c| if is_allowed(c) { c } else { '-' })
+            .collect();
         let trimmed = allowed.trim_matches('-');
-        Self(shortened(if trimmed.is_empty() { fallback } else { trimmed }, 0).into())
+        Self(
+            shortened(
+                if trimmed.is_empty() {
+                    fallback
+                } else {
+                    trimmed
+                },
+                0,
+            )
+            .into(),
+        )
     }
 
     /// `researcher-2` for `researcher` and 2, shortened where the number would not fit.
@@ -74,7 +91,10 @@ fn is_allowed(c: char) -> bool {
 }
 
 fn shortened(name: &str, spare: usize) -> &str {
-    let by_chars = name.char_indices().nth(MAX_CHARS - spare).map_or(name.len(), |(at, _)| at);
+    let by_chars = name
+        .char_indices()
+        .nth(MAX_CHARS - spare)
+        .map_or(name.len(), |(at, _)| at);
     &name[..name.floor_char_boundary(by_chars.min(MAX_BYTES - spare))]
 }
 
@@ -83,7 +103,11 @@ impl FromStr for Name {
 
     fn from_str(word: &str) -> Result<Self, BadName> {
         let valid = !word.is_empty() && shortened(word, 0) == word && word.chars().all(is_allowed);
-        if valid { Ok(Self(word.into())) } else { Err(BadName(text::preview(word, 80))) }
+        if valid {
+            Ok(Self(word.into()))
+        } else {
+            Err(BadName(text::preview(word, 80)))
+        }
     }
 }
 
@@ -113,10 +137,26 @@ mod tests {
 
     #[test]
     fn only_letters_digits_and_two_marks_within_the_limits() {
-        for good in ["a", "研究员", "Ledger_2-1", &"x".repeat(64), &"审".repeat(64)] {
+        for good in [
+            "a",
+            "研究员",
+            "Ledger_2-1",
+            &"x".repeat(64),
+            &"审".repeat(64),
+        ] {
             assert!(good.parse::<Name>().is_ok(), "{good}");
         }
-        for bad in ["", "..", "a/b", "a b", "a@t", "a\n", "*", &"x".repeat(65), &"𝒜".repeat(51)] {
+        for bad in [
+            "",
+            "..",
+            "a/b",
+            "a b",
+            "a@t",
+            "a\n",
+            "*",
+            &"x".repeat(65),
+            &"𝒜".repeat(51),
+        ] {
             assert!(bad.parse::<Name>().is_err(), "{bad}");
         }
     }
@@ -132,7 +172,10 @@ mod tests {
 
     #[test]
     fn free_text_becomes_a_name() {
-        assert_eq!(Name::nearest(".my project.v2", "team").as_str(), "my-project-v2");
+        assert_eq!(
+            Name::nearest(".my project.v2", "team").as_str(),
+            "my-project-v2"
+        );
         assert_eq!(Name::nearest("...", "team").as_str(), "team");
     }
 }

@@ -36,9 +36,13 @@ pub struct Changes {
 impl Notification {
     /// For a task whose end was on a damaged line of the journal.
     pub fn lost(task_id: TaskId) -> Self {
-        let (agent_id, result, total_tokens, tool_uses, duration_ms, restarts, changes, check) = Default::default();
-        let (status, reason, summary) =
-            (Status::Failed, Some(Reason::Crashed), "the record of how it ended is damaged".into());
+        let (agent_id, result, total_tokens, tool_uses, duration_ms, restarts, changes, check) =
+            Default::default();
+        let (status, reason, summary) = (
+            Status::Failed,
+            Some(Reason::Crashed),
+            "the record of how it ended is damaged".into(),
+        );
         Self {
             task_id,
             agent_id,
@@ -58,7 +62,11 @@ impl Notification {
     /// The XML, with the result cut to about `room` bytes.
     pub fn shortened(&self, room: usize) -> String {
         let rest = format!("TaskOutput with task_id {} gives all of it", self.task_id);
-        Self { result: text::keep_ends(&self.result, room, &rest).into_owned(), ..self.clone() }.to_string()
+        Self {
+            result: text::keep_ends(&self.result, room, &rest).into_owned(),
+            ..self.clone()
+        }
+        .to_string()
     }
 }
 
@@ -77,14 +85,27 @@ impl fmt::Display for Notification {
             element(f, "worktree", worktree.as_ref().map(|path| path.display()))?;
         }
         element(f, "check", self.check.as_ref())?;
-        let Self { total_tokens, tool_uses, duration_ms, .. } = self;
-        write!(f, "<usage><total_tokens>{total_tokens}</total_tokens><tool_uses>{tool_uses}</tool_uses>")?;
-        write!(f, "<duration_ms>{duration_ms}</duration_ms></usage>\n</task-notification>")
+        let Self {
+            total_tokens,
+            tool_uses,
+            duration_ms,
+            ..
+        } = self;
+        write!(
+            f,
+            "<usage><total_tokens>{total_tokens}</total_tokens><tool_uses>{tool_uses}</tool_uses>"
+        )?;
+        write!(
+            f,
+            "<duration_ms>{duration_ms}</duration_ms></usage>\n</task-notification>"
+        )
     }
 }
 
 fn element(out: &mut impl Write, tag: &str, content: Option<impl fmt::Display>) -> fmt::Result {
-    content.map_or(Ok(()), |content| writeln!(out, "<{tag}>{}</{tag}>", text::xml(&content.to_string())))
+    content.map_or(Ok(()), |content| {
+        writeln!(out, "<{tag}>{}</{tag}>", text::xml(&content.to_string()))
+    })
 }
 
 #[cfg(test)]
@@ -136,7 +157,10 @@ mod tests {
 
     #[test]
     fn characters_that_xml_forbids_are_replaced() {
-        assert_eq!(parsed_results(&holding("a\0\x1b\u{ffff}b").to_string()), ["a\u{fffd}\u{fffd}\u{fffd}b"]);
+        assert_eq!(
+            parsed_results(&holding("a\0\x1b\u{ffff}b").to_string()),
+            ["a\u{fffd}\u{fffd}\u{fffd}b"]
+        );
     }
 
     proptest! {

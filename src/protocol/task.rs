@@ -140,7 +140,10 @@ impl Ending {
     pub const TEAMS: &str = "the team's";
 
     pub fn new(reason: Reason, cause: impl Into<String>) -> Self {
-        Self { reason, cause: cause.into() }
+        Self {
+            reason,
+            cause: cause.into(),
+        }
     }
 
     /// Whether it was the whole team that ran out, so that nothing else can go on either.
@@ -150,7 +153,13 @@ impl Ending {
 }
 
 impl Status {
-    pub const ALL: [Self; 5] = [Self::Running, Self::Pending, Self::Completed, Self::Failed, Self::Killed];
+    pub const ALL: [Self; 5] = [
+        Self::Running,
+        Self::Pending,
+        Self::Completed,
+        Self::Failed,
+        Self::Killed,
+    ];
 
     /// The status of a task that has ended.
     pub fn after(reason: Option<Reason>) -> Self {

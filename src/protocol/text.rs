@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 /// The text on one line, in at most `max` characters.
 pub fn preview(text: &str, max: usize) -> String {
-    let mut chars = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let mut chars = text
+        .split_whitespace()
+        .flat_map(|word| [' '].into_iter().chain(word.chars()))
+        .skip(1);
     let mut line: String = chars.by_ref().take(max).collect();
     if chars.next().is_some() {
         line.pop();
@@ -20,7 +23,13 @@ pub fn keep_ends<'a>(text: &'a str, room: usize, rest: &str) -> Cow<'a, str> {
     }
     let head = &text[..text.floor_char_boundary(room / 2)];
     let tail = &text[text.ceil_char_boundary(text.len() - room / 2)..];
-    join_ends(head, (text.len() - head.len() - tail.len()) as u64, tail, rest).into()
+    join_ends(
+        head,
+        (text.len() - head.len() - tail.len()) as u64,
+        tail,
+        rest,
+    )
+    .into()
 }
 
 pub fn join_ends(head: &str, left_out: u64, tail: &str, rest: &str) -> String {
@@ -37,21 +46,33 @@ pub fn xml(text: &str) -> String {
 /// The text with nothing in it that a terminal would obey.
 pub fn printable(text: &str) -> String {
     let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace("\r\n", "\n").replace(|c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c), "\u{fffd}")
+    text.replace("\r\n", "\n").replace(
+        |c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c),
+        "\u{fffd}",
+    )
 }
 
 /// What is inside a reply's code fence, if it has one and is not JSON as it stands.
 pub fn unfenced(reply: &str) -> &str {
-    let inside =
-        reply.split_once("```").and_then(|(_, rest)| Some(rest.rsplit_once("```")?.0.trim_start_matches("json")));
-    inside.filter(|_| serde_json::from_str::<serde::de::IgnoredAny>(reply).is_err()).unwrap_or(reply).trim()
+    let inside = reply
+        .split_once("```")
+        .and_then(|(_, rest)| Some(rest.rsplit_once("```")?.0.trim_start_matches("json")));
+    inside
+        .filter(|_| serde_json::from_str::<serde::de::IgnoredAny>(reply).is_err())
+        .unwrap_or(reply)
+        .trim()
 }
 
 /// `a, b, c and 12 more`: a list that cannot swamp a message.
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 40;
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let shown = items
+        .by_ref()
+        .take(SHOWN)
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -75,12 +96,18 @@ mod tests {
 
     #[test]
     fn both_ends_are_kept_on_character_boundaries() {
-        assert_eq!(keep_ends("见见见见", 8, "see x"), "见\n[… 6 bytes left out; see x …]\n见");
+        assert_eq!(
+            keep_ends("见见见见", 8, "see x"),
+            "见\n[… 6 bytes left out; see x …]\n见"
+        );
         assert_eq!(keep_ends("short", 8, "see x"), "short");
     }
 
     #[test]
     fn escape_sequences_are_disarmed() {
-        assert_eq!(printable("a\x1b[2J\u{9b}\rb\r\n\t"), "a\u{fffd}[2J\u{fffd}\u{fffd}b\n\t");
+        assert_eq!(
+            printable("a\x1b[2J\u{9b}\rb\r\n\t"),
+            "a\u{fffd}[2J\u{fffd}\u{fffd}b\n\t"
+        );
     }
 }

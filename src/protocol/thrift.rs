@@ -14,12 +14,23 @@ pub struct Restorer(Arc<Conversation>);
 
 impl Abridger {
     pub fn frame(&mut self, id: u64, request: Request) -> Frame {
-        if let Request::Call { position, conversation } = &request {
-            let Self(edition, sent) = std::mem::replace(self, Self(conversation.edition, conversation.turns.len()));
-            if let Some(turns) =
-                conversation.turns.get(sent..).filter(|_| edition != 0 && edition == conversation.edition)
+        if let Request::Call {
+            position,
+            conversation,
+        } = &request
+        {
+            let Self(edition, sent) =
+                std::mem::replace(self, Self(conversation.edition, conversation.turns.len()));
+            if let Some(turns) = conversation
+                .turns
+                .get(sent..)
+                .filter(|_| edition != 0 && edition == conversation.edition)
             {
-                return Frame::Continue { id, position: *position, turns: turns.to_vec() };
+                return Frame::Continue {
+                    id,
+                    position: *position,
+                    turns: turns.to_vec(),
+                };
             }
         } else if is_a_pause(&request) {
             *self = Self::default();
@@ -31,13 +42,29 @@ impl Abridger {
 impl Restorer {
     pub fn whole(&mut self, frame: Frame) -> Frame {
         match &frame {
-            Frame::Ask { request: Request::Call { conversation, .. }, .. } => self.0 = conversation.clone(),
+            Frame::Ask {
+                request: Request::Call { conversation, .. },
+                ..
+            } => self.0 = conversation.clone(),
             Frame::Ask { request, .. } if is_a_pause(request) => *self = Self::default(),
             _ => {}
         }
-        let Frame::Continue { id, position, turns } = frame else { return frame };
+        let Frame::Continue {
+            id,
+            position,
+            turns,
+        } = frame
+        else {
+            return frame;
+        };
         Arc::make_mut(&mut self.0).turns.extend(turns);
-        Frame::Ask { id, request: Request::Call { position, conversation: self.0.clone() } }
+        Frame::Ask {
+            id,
+            request: Request::Call {
+                position,
+                conversation: self.0.clone(),
+            },
+        }
     }
 }
 

@@ -20,8 +20,9 @@ pub fn mcp_name(written: &str, is_taken: impl Fn(&str) -> bool) -> String {
 
 fn shortened(written: &str) -> String {
     // FNV-1a, since the name is stored and must not change with the compiler.
-    let digest =
-        written.bytes().fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let digest = written.bytes().fold(0x811c_9dc5, |hash: u32, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    });
     format!("{:.MCP_STEM$}_{digest:08x}", plain(written))
 }
 
@@ -74,14 +75,36 @@ pub enum Tool {
 }
 
 impl Tool {
-    pub const WORK: [Self; 8] =
-        [Self::Read, Self::Write, Self::Edit, Self::Glob, Self::Grep, Self::Bash, Self::KillShell, Self::WebFetch];
-    pub const CONTROL: [Self; 6] =
-        [Self::Agent, Self::SendMessage, Self::TaskStop, Self::TaskOutput, Self::Merge, Self::SubscribePr];
-    pub const BOARD: [Self; 4] = [Self::TaskCreate, Self::TaskList, Self::TaskClaim, Self::TaskUpdate];
+    pub const WORK: [Self; 8] = [
+        Self::Read,
+        Self::Write,
+        Self::Edit,
+        Self::Glob,
+        Self::Grep,
+        Self::Bash,
+        Self::KillShell,
+        Self::WebFetch,
+    ];
+    pub const CONTROL: [Self; 6] = [
+        Self::Agent,
+        Self::SendMessage,
+        Self::TaskStop,
+        Self::TaskOutput,
+        Self::Merge,
+        Self::SubscribePr,
+    ];
+    pub const BOARD: [Self; 4] = [
+        Self::TaskCreate,
+        Self::TaskList,
+        Self::TaskClaim,
+        Self::TaskUpdate,
+    ];
 
     fn all() -> impl Iterator<Item = Self> {
-        Self::WORK.into_iter().chain(Self::CONTROL).chain(Self::BOARD)
+        Self::WORK
+            .into_iter()
+            .chain(Self::CONTROL)
+            .chain(Self::BOARD)
     }
 
     pub fn name(self) -> &'static str {
@@ -90,10 +113,16 @@ impl Tool {
 
     /// Also by the older names that models and agent files still use.
     pub fn named(name: &str) -> Option<Self> {
-        let older =
-            [("Task", Self::Agent), ("dispatch_agent", Self::Agent), ("MultiEdit", Self::Edit), ("LS", Self::Glob)];
+        let older = [
+            ("Task", Self::Agent),
+            ("dispatch_agent", Self::Agent),
+            ("MultiEdit", Self::Edit),
+            ("LS", Self::Glob),
+        ];
         let mut known = Self::all().map(|tool| (tool.name(), tool)).chain(older);
-        known.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, tool)| tool)
+        known
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, tool)| tool)
     }
 }
 
@@ -112,8 +141,12 @@ impl Rule {
             return self.tool == tool;
         }
         // The rule may have the server's own spelling, which `mcp_name` has changed.
-        let (name, lowered) = (plain(self.tool.trim_end_matches('*')).to_lowercase(), tool.to_lowercase());
-        let is_whole = |rest: &str| self.tool.ends_with('*') || rest.is_empty() || rest.starts_with("__");
+        let (name, lowered) = (
+            plain(self.tool.trim_end_matches('*')).to_lowercase(),
+            tool.to_lowercase(),
+        );
+        let is_whole =
+            |rest: &str| self.tool.ends_with('*') || rest.is_empty() || rest.starts_with("__");
         lowered.strip_prefix(&name).is_some_and(is_whole) || tool == shortened(&self.tool)
     }
 
@@ -124,7 +157,9 @@ impl Rule {
 
     /// For a command, a type of agent or a host. `*` stands for any text, and a final `:*` for any arguments.
     pub fn matches(&self, subject: &str) -> bool {
-        let Some(pattern) = &self.pattern else { return true };
+        let Some(pattern) = &self.pattern else {
+            return true;
+        };
         match pattern.strip_suffix(":*") {
             Some(start) => wildcard(start, subject) || wildcard(&format!("{start} *"), subject),
             None => wildcard(pattern.strip_prefix("domain:").unwrap_or(pattern), subject),
@@ -134,15 +169,28 @@ impl Rule {
 
 fn wildcard(pattern: &str, subject: &str) -> bool {
     let (pattern, subject) = (pattern.to_lowercase(), subject.to_lowercase());
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == subject };
+    let Some((first, rest)) = pattern.split_once('*') else {
+        return pattern == subject;
+    };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = subject.strip_prefix(first).and_then(|inner| inner.strip_suffix(last));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
+    let inner = subject
+        .strip_prefix(first)
+        .and_then(|inner| inner.strip_suffix(last));
+    inner
+        .and_then(|inner| {
+            middle
+                .split('*')
+                .try_fold(inner, |left, part| Some(left.split_once(part)?.1))
+        })
+        .is_some()
 }
 
 impl From<Tool> for Rule {
     fn from(tool: Tool) -> Self {
-        Self { tool: tool.name().into(), pattern: None }
+        Self {
+            tool: tool.name().into(),
+            pattern: None,
+        }
     }
 }
 
@@ -151,17 +199,31 @@ impl FromStr for Rule {
 
     fn from_str(written: &str) -> Result<Self, String> {
         let (name, pattern) = match written.trim().split_once('(') {
-            Some((name, rest)) => (name.trim(), Some(rest.strip_suffix(')').ok_or("it lacks its closing `)`")?.trim())),
+            Some((name, rest)) => (
+                name.trim(),
+                Some(
+                    rest.strip_suffix(')')
+                        .ok_or("it lacks its closing `)`")?
+                        .trim(),
+                ),
+            ),
             None => (written.trim(), None),
         };
-        let pattern = pattern.filter(|pattern| !matches!(*pattern, "" | "*")).map(str::to_owned);
-        if pattern
-            .as_ref()
-            .is_some_and(|pattern| pattern.find(')').is_some_and(|close| !pattern[..close].contains('(')))
-        {
+        let pattern = pattern
+            .filter(|pattern| !matches!(*pattern, "" | "*"))
+            .map(str::to_owned);
+        if pattern.as_ref().is_some_and(|pattern| {
+            pattern
+                .find(')')
+                .is_some_and(|close| !pattern[..close].contains('('))
+        }) {
             return Err("write one rule at a time".into());
         }
-        if Tool::named(name) == Some(Tool::WebFetch) && pattern.as_ref().is_some_and(|pattern| pattern.contains('/')) {
+        if Tool::named(name) == Some(Tool::WebFetch)
+            && pattern
+                .as_ref()
+                .is_some_and(|pattern| pattern.contains('/'))
+        {
             return Err("name a host, as in WebFetch(domain:example.com)".into());
         }
         match Tool::named(name) {
@@ -177,19 +239,28 @@ impl FromStr for Rule {
             ) => {}
             None if !name.starts_with(MCP_PREFIX) => {
                 let tools = text::list(Tool::all().map(Tool::name));
-                return Err(format!("there is no tool {name:?}; use one of {tools}, or mcp__SERVER"));
+                return Err(format!(
+                    "there is no tool {name:?}; use one of {tools}, or mcp__SERVER"
+                ));
             }
             _ if pattern.is_some() => return Err(format!("{name} takes no pattern")),
             _ => {}
         }
-        Ok(Self { tool: Tool::named(name).map_or(name, |tool| tool.name()).to_owned(), pattern })
+        Ok(Self {
+            tool: Tool::named(name)
+                .map_or(name, |tool| tool.name())
+                .to_owned(),
+            pattern,
+        })
     }
 }
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.tool)?;
-        self.pattern.iter().try_for_each(|pattern| write!(f, "({pattern})"))
+        self.pattern
+            .iter()
+            .try_for_each(|pattern| write!(f, "({pattern})"))
     }
 }
 
@@ -217,13 +288,15 @@ mod tests {
 
     #[test]
     fn the_names_are_in_order() {
-        assert!(Tool::all().all(|tool| tool == Tool::SubscribePr || tool.name() == format!("{tool:?}")));
+        assert!(
+            Tool::all().all(|tool| tool == Tool::SubscribePr || tool.name() == format!("{tool:?}"))
+        );
     }
 
     #[test]
     fn a_prefix_ends_at_a_word() {
-        let matched =
-            ["git push", "git push -f", "git pushed", "git status"].map(|line| rule("Bash(git push:*)").matches(line));
+        let matched = ["git push", "git push -f", "git pushed", "git status"]
+            .map(|line| rule("Bash(git push:*)").matches(line));
         assert_eq!(matched, [true, true, false, false]);
         assert!(rule("Bash(npm * --force*)").matches("npm i x --force y"));
         assert!(rule("WebFetch(domain:*.example.com)").matches("Docs.example.com"));
@@ -241,10 +314,16 @@ mod tests {
 
     #[test]
     fn a_rule_holds_for_a_tool_whose_name_had_to_be_changed() {
-        for written in ["mcp__my.wiki__page.delete".to_owned(), format!("mcp__wiki__{}", "x".repeat(80))] {
+        for written in [
+            "mcp__my.wiki__page.delete".to_owned(),
+            format!("mcp__wiki__{}", "x".repeat(80)),
+        ] {
             for is_taken in [false, true] {
                 let offered = mcp_name(&written, |_| is_taken);
-                assert!(offered.len() <= 64 && rule(&written).covers(&offered), "{offered}");
+                assert!(
+                    offered.len() <= 64 && rule(&written).covers(&offered),
+                    "{offered}"
+                );
                 assert!(!rule(&format!("{written}y")).covers(&offered), "{offered}");
             }
         }
@@ -253,9 +332,17 @@ mod tests {
     #[test]
     fn a_rule_that_could_never_match_is_refused() {
         assert!(
-            ["Bsh(rm:*)", "Bash(rm", "Merge(x)", "mcp__a(x)", "", "Bash(rm:*),Bash(ls)", "WebFetch(https://a.b/*)"]
-                .iter()
-                .all(|bad| bad.parse::<Rule>().is_err())
+            [
+                "Bsh(rm:*)",
+                "Bash(rm",
+                "Merge(x)",
+                "mcp__a(x)",
+                "",
+                "Bash(rm:*),Bash(ls)",
+                "WebFetch(https://a.b/*)"
+            ]
+            .iter()
+            .all(|bad| bad.parse::<Rule>().is_err())
         );
         assert_eq!(rule(" task( Plan ) ").to_string(), "Agent(Plan)");
     }

@@ -17,11 +17,20 @@ pub struct Usage {
 impl Usage {
     /// From figures in which `prompt` includes the cached tokens.
     pub fn from_inclusive(prompt: u64, cache_read: u64, cache_write: u64, output: u64) -> Self {
-        Self { input: prompt.saturating_sub(cache_read).saturating_sub(cache_write), cache_read, cache_write, output }
+        Self {
+            input: prompt
+                .saturating_sub(cache_read)
+                .saturating_sub(cache_write),
+            cache_read,
+            cache_write,
+            output,
+        }
     }
 
     pub fn prompt(&self) -> u64 {
-        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+        self.input
+            .saturating_add(self.cache_read)
+            .saturating_add(self.cache_write)
     }
 
     pub fn total(&self) -> u64 {
@@ -47,6 +56,10 @@ impl SubAssign for Spend {
     fn sub_assign(&mut self, other: Self) {
         self.tokens = self.tokens.saturating_sub(other.tokens);
         // With no tokens left, what remains of the dollars is rounding.
-        self.usd = if self.tokens == 0 { 0.0 } else { self.usd - other.usd };
+        self.usd = if self.tokens == 0 {
+            0.0
+        } else {
+            self.usd - other.usd
+        };
     }
 }

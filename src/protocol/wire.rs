@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, BoardRequest, Conversation, Delivery, Ending, Entry, Furnishing, Isolation, Job, Mode, Name, Notification,
-    Policy, Question, Reply, Source, TaskId, ToolSpec, Turn,
+    Address, BoardRequest, Conversation, Delivery, Ending, Entry, Furnishing, Isolation, Job, Mode,
+    Name, Notification, Policy, Question, Reply, Source, TaskId, ToolSpec, Turn,
 };
 
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -225,7 +225,11 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn word(&self) -> &'static str {
-        if self.delivered { "delivered" } else { "queued" }
+        if self.delivered {
+            "delivered"
+        } else {
+            "queued"
+        }
     }
 }
 
@@ -250,7 +254,9 @@ impl Refusal {
 
     /// For an answer that does not belong to its question: the two sides are different versions.
     pub fn unexpected() -> Self {
-        Self::failed("the coordinator gave an answer that this version of swarm does not expect; restart the team")
+        Self::failed(
+            "the coordinator gave an answer that this version of swarm does not expect; restart the team",
+        )
     }
 }
 

@@ -114,12 +114,21 @@ struct Registration {
 /// The team's streams on this server, made if need be.
 pub async fn register(team: &TeamDir, url: &str) -> Result<Post> {
     let broker = Broker::connect(url).await?;
-    let id = store::read_json::<Registration>(&team.remote())?.map_or_else(Id::random, |known| known.team);
-    store::write_json(&team.remote(), &Registration { url: url.to_owned(), team: id })?;
+    let id = store::read_json::<Registration>(&team.remote())?
+        .map_or_else(Id::random, |known| known.team);
+    store::write_json(
+        &team.remote(),
+        &Registration {
+            url: url.to_owned(),
+            team: id,
+        },
+    )?;
     broker.create_post(id).await
 }
 
 pub async fn remove_streams(team: &TeamDir) -> Result<()> {
-    let Some(Registration { url, team }) = store::read_json(&team.remote())? else { return Ok(()) };
+    let Some(Registration { url, team }) = store::read_json(&team.remote())? else {
+        return Ok(());
+    };
     Broker::connect(&url).await?.remove_post(team).await
 }

@@ -30,17 +30,29 @@ impl Post {
     }
 
     async fn put(&self, mut content: impl AsyncRead + Unpin) -> Result<Id> {
-        let (id, chunk) = (Id::random(), self.broker.client.server_info().max_payload / 2);
-        let about =
-            ObjectMetadata { name: id.to_string(), chunk_size: Some(chunk.min(128 << 10)), ..Default::default() };
-        self.objects.put(about, &mut content).await.context(UNUSABLE)?;
+        let (id, chunk) = (
+            Id::random(),
+            self.broker.client.server_info().max_payload / 2,
+        );
+        let about = ObjectMetadata {
+            name: id.to_string(),
+            chunk_size: Some(chunk.min(128 << 10)),
+            ..Default::default()
+        };
+        self.objects
+            .put(about, &mut content)
+            .await
+            .context(UNUSABLE)?;
         Ok(id)
     }
 
     async fn take<Sink: AsyncWrite + Unpin>(&self, id: Id, mut into: Sink) -> Result<Sink> {
         let object = self.objects.get(id.to_string()).await.context(UNUSABLE)?;
         let size = object.info.size as u64;
-        ensure!(tokio::io::copy(&mut object.take(size), &mut into).await? == size, "an object came incomplete");
+        ensure!(
+            tokio::io::copy(&mut object.take(size), &mut into).await? == size,
+            "an object came incomplete"
+        );
         let _ = self.objects.delete(id.to_string()).await;
         Ok(into)
     }

@@ -49,18 +49,33 @@ pub struct Receiver<T> {
 
 impl Post {
     pub fn sender<T>(&self, ticket: Id, from: Side) -> Sender<T> {
-        Sender { post: self.clone(), subject: self.subject(ticket, from), _carries: PhantomData }
+        Sender {
+            post: self.clone(),
+            subject: self.subject(ticket, from),
+            _carries: PhantomData,
+        }
     }
 
     pub async fn receiver<T>(&self, ticket: Id, from: Side) -> Result<Receiver<T>> {
         let subject = self.subject(ticket, from);
         let bell = self.broker.client.subscribe(bell_of(&subject)).await?;
-        Ok(Receiver { post: self.clone(), subject, bell, next: 1, _carries: PhantomData })
+        Ok(Receiver {
+            post: self.clone(),
+            subject,
+            bell,
+            next: 1,
+            _carries: PhantomData,
+        })
     }
 
     /// Voids all that was sent either way.
     pub async fn cut(&self, ticket: Id) -> Result<()> {
-        Ok(self.stream.purge().filter(format!("swarm.{}.wire.{ticket}.*", self.team)).await.map(drop)?)
+        Ok(self
+            .stream
+            .purge()
+            .filter(format!("swarm.{}.wire.{ticket}.*", self.team))
+            .await
+            .map(drop)?)
     }
 
     fn subject(&self, ticket: Id, from: Side) -> String {
@@ -74,12 +89,25 @@ fn bell_of(subject: &str) -> String {
 
 impl<T: Serialize> Sender<T> {
     pub async fn send(&self, message: &T) -> Result<()> {
-        let (broker, mut payload) = (&self.post.broker, serde_json::to_vec(&Envelope::Inline(message))?);
+        let (broker, mut payload) = (
+            &self.post.broker,
+            serde_json::to_vec(&Envelope::Inline(message))?,
+        );
         if payload.len() > broker.client.server_info().max_payload / 2 {
-            payload = serde_json::to_vec(&Envelope::<T>::Stored(self.post.put_bytes(&payload).await?))?;
+            payload =
+                serde_json::to_vec(&Envelope::<T>::Stored(self.post.put_bytes(&payload).await?))?;
         }
-        broker.publish(self.subject.clone(), Id::random().to_string(), payload.into()).await;
-        Ok(broker.client.publish(bell_of(&self.subject), Default::default()).await?)
+        broker
+            .publish(
+                self.subject.clone(),
+                Id::random().to_string(),
+                payload.into(),
+            )
+            .await;
+        Ok(broker
+            .client
+            .publish(bell_of(&self.subject), Default::default())
+            .await?)
     }
 
     pub async fn send_all(&self, messages: &mut UnboundedReceiver<T>) -> Result<()> {
@@ -94,8 +122,14 @@ impl<T: DeserializeOwned> Receiver<T> {
     pub async fn next(&mut self) -> Result<T> {
         loop {
             while let Some(Some(_)) = self.bell.next().now_or_never() {}
-            let Ok(message) =
-                self.post.stream.raw_message_builder().sequence(self.next).next_by_subject(&self.subject).send().await
+            let Ok(message) = self
+                .post
+                .stream
+                .raw_message_builder()
+                .sequence(self.next)
+                .next_by_subject(&self.subject)
+                .send()
+                .await
             else {
                 if let Ok(None) = tokio::time::timeout(LOOK_ANYWAY, self.bell.next()).await {
                     tokio::time::sleep(BETWEEN_TRIES).await;

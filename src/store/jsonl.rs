@@ -34,7 +34,11 @@ impl Log {
     pub fn open(path: &Path) -> Result<Self> {
         let file = open_to_append(path)?;
         repair_tail(&file).doing("repair", path)?;
-        Ok(Self { file, path: path.to_owned(), unwritten: Vec::new() })
+        Ok(Self {
+            file,
+            path: path.to_owned(),
+            unwritten: Vec::new(),
+        })
     }
 
     /// Opens a log that has several writers, and keeps the others out until it is dropped.
@@ -42,7 +46,11 @@ impl Log {
         let file = open_to_append(path)?;
         file.lock().doing("lock", path)?;
         repair_tail(&file).doing("repair", path)?;
-        Ok(Self { file, path: path.to_owned(), unwritten: Vec::new() })
+        Ok(Self {
+            file,
+            path: path.to_owned(),
+            unwritten: Vec::new(),
+        })
     }
 
     pub(super) fn file(&self) -> &File {
@@ -73,7 +81,13 @@ impl Log {
 }
 
 fn open_to_append(path: &Path) -> Result<File> {
-    let file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path).doing("open", path)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)
+        .doing("open", path)?;
     // Saves a write to the inode at each look at what was just appended. Only the file's owner may ask for it.
     let _ = fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND | OFlag::O_NOATIME));
     Ok(file)
@@ -98,7 +112,11 @@ fn repair_tail(mut file: &File) -> io::Result<()> {
     }
     let mut tail = vec![0; (length - start).min(MAX_FRAME_BYTES as u64) as usize];
     file.read_exact_at(&mut tail, start)?;
-    if is_whole(&tail) { file.write_all(b"\n") } else { file.set_len(start) }
+    if is_whole(&tail) {
+        file.write_all(b"\n")
+    } else {
+        file.set_len(start)
+    }
 }
 
 /// Only an object shows by its last byte that nothing is missing.
@@ -128,7 +146,11 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, offset: 0, newlines: 0 }
+        Self {
+            path,
+            offset: 0,
+            newlines: 0,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -149,7 +171,10 @@ impl Reader {
         self.read_lines(|line| take(line.value))
     }
 
-    pub fn read_lines<T: DeserializeOwned>(&mut self, take: impl FnMut(Line<'_, T>)) -> Result<Vec<Damage>> {
+    pub fn read_lines<T: DeserializeOwned>(
+        &mut self,
+        take: impl FnMut(Line<'_, T>),
+    ) -> Result<Vec<Damage>> {
         match if_present(File::open(&self.path)).doing("read", &self.path)? {
             Some(file) => self.read_from(&file, take),
             None => Ok(Vec::new()),
@@ -161,7 +186,8 @@ impl Reader {
         mut file: &File,
         take: impl FnMut(Line<'_, T>),
     ) -> Result<Vec<Damage>> {
-        file.seek(SeekFrom::Start(self.offset)).doing("read", &self.path)?;
+        file.seek(SeekFrom::Start(self.offset))
+            .doing("read", &self.path)?;
         self.read_rest(BufReader::new(file), take)
     }
 
@@ -175,7 +201,11 @@ impl Reader {
         loop {
             bytes.clear();
             let limit = MAX_FRAME_BYTES as u64;
-            let mut length = lines.by_ref().take(limit).read_until(b'\n', &mut bytes).doing("read", &self.path)?;
+            let mut length = lines
+                .by_ref()
+                .take(limit)
+                .read_until(b'\n', &mut bytes)
+                .doing("read", &self.path)?;
             let too_long = length == MAX_FRAME_BYTES && !bytes.ends_with(b"\n");
             if too_long {
                 length += lines.skip_until(b'\n').doing("read", &self.path)?;
@@ -184,13 +214,26 @@ impl Reader {
             if !ended && !is_whole(&bytes) {
                 return Ok(damage);
             }
-            let mut report = |why| damage.push(Damage { path: self.path.clone(), line: self.newlines + 1, why });
+            let mut report = |why| {
+                damage.push(Damage {
+                    path: self.path.clone(),
+                    line: self.newlines + 1,
+                    why,
+                })
+            };
             match content(&bytes) {
                 _ if too_long => report(format!("longer than {} MiB", MAX_FRAME_BYTES >> 20)),
                 [] => {}
                 json => match serde_json::from_slice(json) {
-                    Ok(value) => take(Line { value, lines_before: self.newlines, offset: self.offset, bytes: &bytes }),
-                    Err(error) => report(error.to_string().replace(" at line 1 column", " at column")),
+                    Ok(value) => take(Line {
+                        value,
+                        lines_before: self.newlines,
+                        offset: self.offset,
+                        bytes: &bytes,
+                    }),
+                    Err(error) => {
+                        report(error.to_string().replace(" at line 1 column", " at column"))
+                    }
                 },
             }
             self.offset += length as u64;
@@ -215,11 +258,22 @@ mod tests {
     #[test]
     fn damage_is_reported_by_line_and_costs_nothing_else() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, b"\xef\xbb\xbf{\"n\":1}\r\n\r\nnot json\n\xff\xfe\n{\"n\":2}").unwrap();
+        std::fs::write(
+            &file,
+            b"\xef\xbb\xbf{\"n\":1}\r\n\r\nnot json\n\xff\xfe\n{\"n\":2}",
+        )
+        .unwrap();
         let mut reader = Reader::new(file.path().into());
-        assert_eq!(read_all(&mut reader), (vec![json!({"n": 1}), json!({"n": 2})], vec![3, 4]));
+        assert_eq!(
+            read_all(&mut reader),
+            (vec![json!({"n": 1}), json!({"n": 2})], vec![3, 4])
+        );
 
-        Log::open(file.path()).unwrap().file.write_all(b"oops\n").unwrap();
+        Log::open(file.path())
+            .unwrap()
+            .file
+            .write_all(b"oops\n")
+            .unwrap();
         assert_eq!(read_all(&mut reader), (vec![], vec![6]));
     }
 

@@ -73,8 +73,11 @@ impl Mailbox {
         if !self.unread.is_empty() {
             let mut taken = HashSet::new();
             // The transcript's own damage is reported by whoever runs or shows it.
-            Reader::new(self.transcript.clone()).read(|record: Record| taken.extend(record.mail().to_vec()))?;
-            news.messages.iter_mut().for_each(|message| message.read |= taken.contains(&message.id));
+            Reader::new(self.transcript.clone())
+                .read(|record: Record| taken.extend(record.mail().to_vec()))?;
+            news.messages
+                .iter_mut()
+                .for_each(|message| message.read |= taken.contains(&message.id));
         }
         Ok(news)
     }
@@ -87,8 +90,13 @@ impl Mailbox {
 
     fn refresh_from(&mut self, file: &File) -> Result<News> {
         // One read usually holds both the landmark and all that is new.
-        let (mut buffer, start) = ([0; 8 * LANDMARK], self.reader.offset().saturating_sub(LANDMARK as u64));
-        let length = file.read_at(&mut buffer, start).doing("read", self.reader.path())?;
+        let (mut buffer, start) = (
+            [0; 8 * LANDMARK],
+            self.reader.offset().saturating_sub(LANDMARK as u64),
+        );
+        let length = file
+            .read_at(&mut buffer, start)
+            .doing("read", self.reader.path())?;
         let new = buffer[..length]
             .strip_prefix(&*self.landmark)
             .filter(|_| start + self.landmark.len() as u64 == self.reader.offset());
@@ -96,14 +104,26 @@ impl Mailbox {
             self.reader = Reader::new(self.reader.path().to_owned());
             self.repeats.clear();
         }
-        let Self { reader, seen, unread, repeats, .. } = self;
+        let Self {
+            reader,
+            seen,
+            unread,
+            repeats,
+            ..
+        } = self;
         let mut messages = Vec::new();
         let take = |line: Line<'_, Checked>| {
             let message = line.value.0.into_message(seen, repeats);
             if !message.read {
-                unread.insert(message.id.clone(), line.offset..line.offset + line.bytes.len() as u64);
+                unread.insert(
+                    message.id.clone(),
+                    line.offset..line.offset + line.bytes.len() as u64,
+                );
             }
-            if seen.insert(message.id.clone(), gist(&message.from, &message.text)).is_none() {
+            if seen
+                .insert(message.id.clone(), gist(&message.from, &message.text))
+                .is_none()
+            {
                 messages.push(message);
             }
         };
@@ -141,7 +161,9 @@ impl Mailbox {
     }
 
     pub fn sync(&self) -> Result<()> {
-        File::open(self.reader.path()).and_then(|file| file.sync_data()).doing("sync", self.reader.path())
+        File::open(self.reader.path())
+            .and_then(|file| file.sync_data())
+            .doing("sync", self.reader.path())
     }
 
     pub fn has_unread(&self, ids: &[String]) -> bool {
@@ -150,16 +172,28 @@ impl Mailbox {
 
     /// Sets the flag of these messages in place. Refresh first, so that their places are current.
     pub fn mark_read<'a>(&mut self, ids: impl IntoIterator<Item = &'a String>) -> Result<()> {
-        let places: Vec<_> = ids.into_iter().filter_map(|id| self.unread.remove(id)).collect();
+        let places: Vec<_> = ids
+            .into_iter()
+            .filter_map(|id| self.unread.remove(id))
+            .collect();
         if places.is_empty() {
             return Ok(());
         }
         let path = self.reader.path();
-        let file = OpenOptions::new().read(true).write(true).open(path).doing("open", path)?;
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .open(path)
+            .doing("open", path)?;
         for place in places {
             let mut line = vec![0; (place.end - place.start) as usize];
-            if let Some(flag) = file.read_exact_at(&mut line, place.start).ok().and_then(|()| unset_flag(&line)) {
-                file.write_all_at(READ, place.start + flag as u64).doing("write", path)?;
+            if let Some(flag) = file
+                .read_exact_at(&mut line, place.start)
+                .ok()
+                .and_then(|()| unset_flag(&line))
+            {
+                file.write_all_at(READ, place.start + flag as u64)
+                    .doing("write", path)?;
             }
         }
         self.landmark = self.bytes_before_offset(&file);
@@ -169,7 +203,9 @@ impl Mailbox {
     fn bytes_before_offset(&self, file: &File) -> Vec<u8> {
         let mut bytes = vec![0; self.reader.offset().min(LANDMARK as u64) as usize];
         let start = self.reader.offset() - bytes.len() as u64;
-        file.read_exact_at(&mut bytes, start).map(|()| bytes).unwrap_or_default()
+        file.read_exact_at(&mut bytes, start)
+            .map(|()| bytes)
+            .unwrap_or_default()
     }
 }
 
@@ -183,17 +219,29 @@ impl TryFrom<Written> for Checked {
     fn try_from(line: Written) -> std::result::Result<Self, String> {
         // The runtime's own lines have a timestamp, and escaping may take a result past the limit.
         if line.text.len() > MAX_TEXT_BYTES && line.timestamp.is_none() {
-            return Err(format!("a message holds at most {} MiB", MAX_TEXT_BYTES >> 20));
+            return Err(format!(
+                "a message holds at most {} MiB",
+                MAX_TEXT_BYTES >> 20
+            ));
         }
         Ok(Self(line))
     }
 }
 
 impl Written {
-    fn into_message(self, seen: &HashMap<String, u64>, repeats: &mut HashMap<String, u32>) -> Message {
-        let given = self.id.map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned));
+    fn into_message(
+        self,
+        seen: &HashMap<String, u64>,
+        repeats: &mut HashMap<String, u32>,
+    ) -> Message {
+        let given = self
+            .id
+            .map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned));
         // A line that was copied and then edited keeps its old id, but is a new message.
-        let own = given.filter(|id| seen.get(id).is_none_or(|known| *known == gist(&self.from, &self.text)));
+        let own = given.filter(|id| {
+            seen.get(id)
+                .is_none_or(|known| *known == gist(&self.from, &self.text))
+        });
         let id = own.unwrap_or_else(|| {
             let content = fingerprint(format!("{}\0{}", self.from, self.text).as_bytes());
             let occurrence = repeats.entry(content.clone()).or_default();
@@ -201,7 +249,13 @@ impl Written {
             format!("h{content}-{occurrence}")
         });
         let timestamp = self.timestamp.as_ref().and_then(Value::as_u64);
-        Message { id, from: self.from, text: self.text, timestamp, read: self.read.unwrap_or(false) }
+        Message {
+            id,
+            from: self.from,
+            text: self.text,
+            timestamp,
+            read: self.read.unwrap_or(false),
+        }
     }
 }
 
@@ -237,7 +291,13 @@ mod tests {
     }
 
     fn new_texts(mailbox: &mut Mailbox) -> Vec<String> {
-        mailbox.refresh().unwrap().messages.into_iter().map(|message| message.text).collect()
+        mailbox
+            .refresh()
+            .unwrap()
+            .messages
+            .into_iter()
+            .map(|message| message.text)
+            .collect()
     }
 
     #[test]
@@ -263,16 +323,30 @@ mod tests {
         let line = |text: &str| format!("{{\"from\": \"me\", \"text\": \"{text}\"}}");
         fs::write(&path, line("again")).unwrap();
         assert_eq!(new_texts(&mut mailbox), ["again"]);
-        fs::write(&path, format!("\u{feff}{}\r\n\r\n{}\r\n{}\r\n", line("first"), line("again"), line("again")))
-            .unwrap();
+        fs::write(
+            &path,
+            format!(
+                "\u{feff}{}\r\n\r\n{}\r\n{}\r\n",
+                line("first"),
+                line("again"),
+                line("again")
+            ),
+        )
+        .unwrap();
         assert_eq!(new_texts(&mut mailbox), ["first", "again"]);
     }
 
     #[test]
     fn a_copied_line_with_new_words_is_a_new_message() {
         let (_folder, team, mut mailbox) = scratch();
-        let line = |text: &str| format!("{{\"id\":\"m1\",\"from\":\"me\",\"text\":\"{text}\",\"read\":false}}\n");
-        fs::write(team.mailbox(&Name::lead()), line("one") + &line("one") + &line("two")).unwrap();
+        let line = |text: &str| {
+            format!("{{\"id\":\"m1\",\"from\":\"me\",\"text\":\"{text}\",\"read\":false}}\n")
+        };
+        fs::write(
+            team.mailbox(&Name::lead()),
+            line("one") + &line("one") + &line("two"),
+        )
+        .unwrap();
         assert_eq!(new_texts(&mut mailbox), ["one", "two"]);
     }
 
@@ -280,11 +354,25 @@ mod tests {
     fn the_transcript_decides_what_has_been_read() {
         let (_folder, team, mut mailbox) = scratch();
         for id in ["m1", "m2"] {
-            mailbox.append(&Message::new(id.into(), "w", "hello".into(), 7)).unwrap();
+            mailbox
+                .append(&Message::new(id.into(), "w", "hello".into(), 7))
+                .unwrap();
         }
-        let taken = Record::User { text: "hello".into(), mail: vec!["m1".into()] };
-        Log::open(&team.transcript(&Name::lead())).unwrap().append(&taken).unwrap();
-        let flags: Vec<_> = mailbox.load().unwrap().messages.iter().map(|message| message.read).collect();
+        let taken = Record::User {
+            text: "hello".into(),
+            mail: vec!["m1".into()],
+        };
+        Log::open(&team.transcript(&Name::lead()))
+            .unwrap()
+            .append(&taken)
+            .unwrap();
+        let flags: Vec<_> = mailbox
+            .load()
+            .unwrap()
+            .messages
+            .iter()
+            .map(|message| message.read)
+            .collect();
         assert_eq!(flags, [true, false]);
     }
 }

@@ -34,7 +34,11 @@ pub trait Doing<T> {
 
 impl<T, E: Into<io::Error>> Doing<T> for std::result::Result<T, E> {
     fn doing(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|cause| FileError { action, path: path.to_owned(), cause: cause.into() })
+        self.map_err(|cause| FileError {
+            action,
+            path: path.to_owned(),
+            cause: cause.into(),
+        })
     }
 }
 
@@ -48,42 +52,66 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Replaces a file so that a reader, or a crash, finds either the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).doing("write", path)?;
-    draft.as_file_mut().write_all(content).doing("write", path)?;
+    let mut draft =
+        tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).doing("write", path)?;
+    draft
+        .as_file_mut()
+        .write_all(content)
+        .doing("write", path)?;
     draft.persist(path).map(drop).doing("write", path)
 }
 
 /// Also where a command has left folders that cannot be written, as Go's module cache is.
 pub fn remove_tree(root: &Path) -> io::Result<()> {
     std::fs::remove_dir_all(root).or_else(|_| {
-        let folders = ignore::WalkBuilder::new(root).standard_filters(false).build().flatten();
+        let folders = ignore::WalkBuilder::new(root)
+            .standard_filters(false)
+            .build()
+            .flatten();
         for folder in folders.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())) {
-            std::fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+            std::fs::set_permissions(
+                folder.path(),
+                std::os::unix::fs::PermissionsExt::from_mode(0o700),
+            )?;
         }
         std::fs::remove_dir_all(root)
     })
 }
 
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    replace(path, (serde_json::to_string_pretty(value).doing("write", path)? + "\n").as_bytes())
+    replace(
+        path,
+        (serde_json::to_string_pretty(value).doing("write", path)? + "\n").as_bytes(),
+    )
 }
 
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let text = if_present(std::fs::read_to_string(path)).doing("read", path)?;
-    text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).doing("read", path)).transpose()
+    text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).doing("read", path))
+        .transpose()
 }
 
 /// A text file that a person wrote, without its BOM and carriage returns; or `None` if there is none.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
-    let Some(about) = if_present(std::fs::metadata(path)).doing("read", path)? else { return Ok(None) };
+    let Some(about) = if_present(std::fs::metadata(path)).doing("read", path)? else {
+        return Ok(None);
+    };
     if !about.is_file() || about.len() > max_bytes {
         let limit = format!("it must be a plain file of at most {} MiB", max_bytes >> 20);
         return Err(io::Error::other(limit)).doing("read", path);
     }
     std::fs::read_to_string(path)
-        .map(|text| Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")))
+        .map(|text| {
+            Some(
+                text.trim_start_matches('\u{feff}')
+                    .replace("\r\n", "\n")
+                    .replace('\r', "\n"),
+            )
+        })
         .map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => io::Error::other("it is not UTF-8 text; save it as UTF-8"),
+            io::ErrorKind::InvalidData => {
+                io::Error::other("it is not UTF-8 text; save it as UTF-8")
+            }
             _ => error,
         })
         .doing("read", path)
@@ -99,13 +127,22 @@ pub fn fingerprint(bytes: &[u8]) -> String {
 pub fn fingerprint_of_files(path: &Path) -> Option<String> {
     let mut files = Vec::from_iter(path.is_file().then(|| path.to_owned()));
     if path.is_relative() && path.is_dir() {
-        let entries = ignore::WalkBuilder::new(path).sort_by_file_name(Ord::cmp).build().flatten();
-        files.extend(entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file()));
+        let entries = ignore::WalkBuilder::new(path)
+            .sort_by_file_name(Ord::cmp)
+            .build()
+            .flatten();
+        files.extend(
+            entries
+                .map(ignore::DirEntry::into_path)
+                .filter(|path| path.is_file()),
+        );
     }
     let mut hash = files.first().map(|_| Sha256::new())?;
     for path in files {
         hash.update(path.as_os_str().as_encoded_bytes());
-        let Ok(mut file) = std::fs::File::open(path).map(io::BufReader::new) else { continue };
+        let Ok(mut file) = std::fs::File::open(path).map(io::BufReader::new) else {
+            continue;
+        };
         while let read @ [_, ..] = file.fill_buf().ok()? {
             let length = read.len();
             hash.update(read);
@@ -116,5 +153,8 @@ pub fn fingerprint_of_files(path: &Path) -> Option<String> {
 }
 
 fn short_hex(hash: Sha256) -> String {
-    hash.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    hash.finalize()[..12]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

@@ -19,7 +19,14 @@ impl Home {
     pub fn new(path: &Path) -> Result<Self> {
         let whole = std::path::absolute(path).doing("find", path)?;
         let real = whole.ancestors().find_map(|existing| {
-            Some(existing.canonicalize().ok()?.join(whole.strip_prefix(existing).ok()?).components().collect())
+            Some(
+                existing
+                    .canonicalize()
+                    .ok()?
+                    .join(whole.strip_prefix(existing).ok()?)
+                    .components()
+                    .collect(),
+            )
         });
         Ok(Self(real.unwrap_or(whole)))
     }
@@ -38,7 +45,11 @@ impl Home {
 
     pub fn teams(&self) -> Result<Vec<TeamDir>> {
         let names = names_in(&self.0.join("teams"), "")?;
-        Ok(names.iter().map(|name| self.team(name)).filter(|team| team.team_file().exists()).collect())
+        Ok(names
+            .iter()
+            .map(|name| self.team(name))
+            .filter(|team| team.team_file().exists())
+            .collect())
     }
 
     /// Moves a team out of the way in one step, and returns where to.
@@ -63,7 +74,9 @@ impl TeamDir {
     }
 
     pub fn create(&self) -> Result<()> {
-        ["mailbox", "agents", "sockets", "logs"].iter().try_for_each(|folder| create_private(&self.root.join(folder)))
+        ["mailbox", "agents", "sockets", "logs"]
+            .iter()
+            .try_for_each(|folder| create_private(&self.root.join(folder)))
     }
 
     pub fn name(&self) -> &Name {
@@ -148,7 +161,10 @@ impl TeamDir {
     }
 
     pub fn socket(&self, agent: &Name) -> PathBuf {
-        short_enough(self.root.join(format!("sockets/{}.sock", agent.at(&self.name))))
+        short_enough(
+            self.root
+                .join(format!("sockets/{}.sock", agent.at(&self.name))),
+        )
     }
 
     pub fn control_socket(&self) -> PathBuf {
@@ -162,18 +178,35 @@ fn short_enough(socket: PathBuf) -> PathBuf {
     if bytes.len() <= MAX_SOCKET_PATH {
         return socket;
     }
-    format!("/tmp/swarm-{}/{}.sock", nix::unistd::geteuid(), fingerprint(bytes)).into()
+    format!(
+        "/tmp/swarm-{}/{}.sock",
+        nix::unistd::geteuid(),
+        fingerprint(bytes)
+    )
+    .into()
 }
 
 pub fn create_private(folder: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).doing("create", folder)
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .doing("create", folder)
 }
 
 fn names_in(folder: &Path, suffix: &str) -> Result<Vec<Name>> {
     let mut names = Vec::new();
-    for entry in if_present(fs::read_dir(folder)).doing("list", folder)?.into_iter().flatten() {
+    for entry in if_present(fs::read_dir(folder))
+        .doing("list", folder)?
+        .into_iter()
+        .flatten()
+    {
         let file_name = entry.doing("list", folder)?.file_name();
-        names.extend(file_name.to_str().and_then(|name| name.strip_suffix(suffix)?.parse::<Name>().ok()));
+        names.extend(
+            file_name
+                .to_str()
+                .and_then(|name| name.strip_suffix(suffix)?.parse::<Name>().ok()),
+        );
     }
     names.sort();
     Ok(names)

@@ -23,8 +23,14 @@ pub struct Syncer {
 impl Syncer {
     pub fn start() -> std::io::Result<Self> {
         let ((written, paths), (patience, hurry)) = (mpsc::channel(), mpsc::channel());
-        let thread = thread::Builder::new().name("syncer".into()).spawn(move || sync_in_groups(&paths, &hurry))?;
-        Ok(Self { written, patience, thread })
+        let thread = thread::Builder::new()
+            .name("syncer".into())
+            .spawn(move || sync_in_groups(&paths, &hurry))?;
+        Ok(Self {
+            written,
+            patience,
+            thread,
+        })
     }
 
     pub fn mark(&self, path: PathBuf) {
@@ -42,14 +48,25 @@ fn sync_in_groups(paths: &Receiver<PathBuf>, hurry: &Receiver<()>) {
     while let Ok(first) = paths.recv() {
         // It does not wait on `paths`, where each mark would wake it.
         let _ = hurry.recv_timeout(GATHER);
-        let group: HashSet<OsString> =
-            [first].into_iter().chain(paths.try_iter()).map(PathBuf::into_os_string).collect();
+        let group: HashSet<OsString> = [first]
+            .into_iter()
+            .chain(paths.try_iter())
+            .map(PathBuf::into_os_string)
+            .collect();
         // A new file is lost without its entry in the folder.
-        let folders: HashSet<&Path> = group.iter().filter_map(|path| Path::new(path).parent()).collect();
+        let folders: HashSet<&Path> = group
+            .iter()
+            .filter_map(|path| Path::new(path).parent())
+            .collect();
         // Written side by side, they share one wait for the disk.
-        group.iter().flat_map(File::open).for_each(|file| os::start_writing_back(&file));
+        group
+            .iter()
+            .flat_map(File::open)
+            .for_each(|file| os::start_writing_back(&file));
         for path in group.iter().map(Path::new).chain(folders) {
-            if let Err(error) = super::if_present(File::open(path).and_then(|file| file.sync_data())) {
+            if let Err(error) =
+                super::if_present(File::open(path).and_then(|file| file.sync_data()))
+            {
                 tracing::error!(path = %path.display(), %error, "cannot sync");
             }
         }

@@ -24,7 +24,11 @@ struct Format {
 
 impl<Settings> TeamFile<Settings> {
     pub fn new(workspace: PathBuf, settings: Settings) -> Self {
-        Self { format: FORMAT, workspace, settings }
+        Self {
+            format: FORMAT,
+            workspace,
+            settings,
+        }
     }
 
     /// `None` for a team that was never started. Nothing else of a team may be touched before this succeeds.
@@ -33,7 +37,11 @@ impl<Settings> TeamFile<Settings> {
         Settings: DeserializeOwned,
     {
         let path = team.team_file();
-        let unreadable = |error| Refusal::failed(format!("{error}; mend the file, or delete it and run `swarm start`"));
+        let unreadable = |error| {
+            Refusal::failed(format!(
+                "{error}; mend the file, or delete it and run `swarm start`"
+            ))
+        };
         match read_json(&path).map_err(unreadable)? {
             Some(Format { format }) if format > FORMAT => Err(Refusal::failed(format!(
                 "team {} was written by a newer swarm (format {format}; this one reads up to {FORMAT}): upgrade swarm",

@@ -20,7 +20,11 @@ pub fn spec() -> (String, Value) {
     let fields = [
         ("command", "string", ""),
         ("timeout?", "integer", "In milliseconds; 120000 if left out"),
-        ("run_in_background?", "boolean", "Return at once; the output comes later"),
+        (
+            "run_in_background?",
+            "boolean",
+            "Return at once; the output comes later",
+        ),
     ];
     let description = "Run a bash command and return its output. Each call starts afresh in the working folder, \
         with no input. What it leaves running ends with your task.";
@@ -28,28 +32,55 @@ pub fn spec() -> (String, Value) {
 }
 
 pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
-    let (limit, access) =
-        (input.timeout.filter(|ms| *ms > 0).unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT), &context.place.access);
+    let (limit, access) = (
+        input
+            .timeout
+            .filter(|ms| *ms > 0)
+            .unwrap_or(DEFAULT_TIMEOUT)
+            .min(MAX_TIMEOUT),
+        &context.place.access,
+    );
     if input.run_in_background {
         return start_in_background(input.command, limit, context).await;
     }
     let mut output = Capture::new(&context.place);
-    let ran = context.shell.run(&input.command, access, Some(limit), None, |bytes| output.push(bytes)).await;
+    let ran = context
+        .shell
+        .run(&input.command, access, Some(limit), None, |bytes| {
+            output.push(bytes)
+        })
+        .await;
     let output = output.finish("(no output)");
     match ran {
         Ok(()) => Ok(output),
-        Err(how) => Err(Shell::with_advice(format!("{output}\n[The command {how}.]"), access)),
+        Err(how) => Err(Shell::with_advice(
+            format!("{output}\n[The command {how}.]"),
+            access,
+        )),
     }
 }
 
-async fn start_in_background(command: String, limit: Millis, context: &Context<'_, impl Team>) -> Outcome {
+async fn start_in_background(
+    command: String,
+    limit: Millis,
+    context: &Context<'_, impl Team>,
+) -> Outcome {
     let loopback = match context.place.access.policy.permission {
         Permission::Full => None,
-        _ => context.shell.loopback().await.map_err(|error| format!("Cannot start the command: {error}"))?,
+        _ => context
+            .shell
+            .loopback()
+            .await
+            .map_err(|error| format!("Cannot start the command: {error}"))?,
     };
     let spawn = Spawn {
         prompt: command.clone(),
-        job: Some(Job::Bash { command, timeout_ms: Some(limit), only_stdout: false, loopback }),
+        job: Some(Job::Bash {
+            command,
+            timeout_ms: Some(limit),
+            only_stdout: false,
+            loopback,
+        }),
         background: true,
         call: Some((context.key.clone(), context.position)),
         ..Spawn::default()

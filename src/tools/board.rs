@@ -53,12 +53,20 @@ pub fn spec(tool: Tool) -> (String, Value) {
                 ("blocked_by?", "integer[]", "Items to be completed first"),
             ],
         ),
-        Tool::TaskClaim => {
-            ("Take an item from the board for yourself.", &[("id?", "integer", "If left out, the first that is free")])
-        }
+        Tool::TaskClaim => (
+            "Take an item from the board for yourself.",
+            &[("id?", "integer", "If left out, the first that is free")],
+        ),
         Tool::TaskUpdate => (
             "Set an item's status.",
-            &[("id", "integer", ""), ("status", "string", "completed, in_progress, or pending to give it back")],
+            &[
+                ("id", "integer", ""),
+                (
+                    "status",
+                    "string",
+                    "completed, in_progress, or pending to give it back",
+                ),
+            ],
         ),
         _ => ("Show the team's board.", &[]),
     };
@@ -67,16 +75,30 @@ pub fn spec(tool: Tool) -> (String, Value) {
 
 pub async fn run(tool: Tool, given: &Given<'_>, context: &Context<'_, impl Team>) -> Outcome {
     let request = match tool {
-        Tool::TaskCreate => given.parse().map(|Create { subject, description, blocked_by }| BoardRequest::Create {
-            subject,
-            description,
-            blocked_by: blocked_by.into_iter().map(|id| id.0).collect(),
-        })?,
+        Tool::TaskCreate => given.parse().map(
+            |Create {
+                 subject,
+                 description,
+                 blocked_by,
+             }| BoardRequest::Create {
+                subject,
+                description,
+                blocked_by: blocked_by.into_iter().map(|id| id.0).collect(),
+            },
+        )?,
         Tool::TaskClaim => BoardRequest::Claim(given.parse::<Claim>()?.id.map(|id| id.0)),
-        Tool::TaskUpdate => given.parse().map(|Update { id, status }| BoardRequest::Update(id.0, status))?,
+        Tool::TaskUpdate => given
+            .parse()
+            .map(|Update { id, status }| BoardRequest::Update(id.0, status))?,
         _ => BoardRequest::List,
     };
-    let Response::Text(text) = context.ask(Request::Board { call: context.key.clone(), request }).await? else {
+    let Response::Text(text) = context
+        .ask(Request::Board {
+            call: context.key.clone(),
+            request,
+        })
+        .await?
+    else {
         return Err(unexpected());
     };
     let mut output = Capture::new(&context.place);

@@ -18,19 +18,33 @@ pub struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     pub fn new(place: &'a Place) -> Self {
-        Self { place, kept: Vec::new(), total: 0, spill: None }
+        Self {
+            place,
+            kept: Vec::new(),
+            total: 0,
+            spill: None,
+        }
     }
 
     /// All of it goes to the file as it comes, so that it outlives a kill.
     pub fn logged(place: &'a Place) -> Self {
-        Self { spill: Some(File::create(&place.spill)), ..Self::new(place) }
+        Self {
+            spill: Some(File::create(&place.spill)),
+            ..Self::new(place)
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.kept.extend(bytes);
-        let unwritten = if self.spill.is_some() { bytes } else { &self.kept };
+        let unwritten = if self.spill.is_some() {
+            bytes
+        } else {
+            &self.kept
+        };
         if self.kept.len() > self.place.room || self.spill.is_some() {
-            let spill = self.spill.get_or_insert_with(|| File::create(&self.place.spill));
+            let spill = self
+                .spill
+                .get_or_insert_with(|| File::create(&self.place.spill));
             if let Ok(file) = spill
                 && self.total < MAX_SPILL
                 && let Err(error) = file.write_all(unwritten)
@@ -65,11 +79,18 @@ impl<'a> Capture<'a> {
             None if self.kept.trim_ascii().is_empty() => return if_empty.into(),
             None => return String::from_utf8_lossy(self.kept.trim_ascii_end()).into_owned(),
             Some(Err(error)) => format!("they could not be saved in {path}: {error}"),
-            Some(Ok(_)) if self.is_full() => format!("the first {} MiB are in {path}", MAX_SPILL >> 20),
+            Some(Ok(_)) if self.is_full() => {
+                format!("the first {} MiB are in {path}", MAX_SPILL >> 20)
+            }
             Some(Ok(_)) => format!("all of it is in {path}"),
         };
         let (head, tail) = self.kept.split_at(self.kept.len() / 2);
         let left_out = self.total - self.kept.len() as u64;
-        text::join_ends(&String::from_utf8_lossy(head), left_out, String::from_utf8_lossy(tail).trim_end(), &rest)
+        text::join_ends(
+            &String::from_utf8_lossy(head),
+            left_out,
+            String::from_utf8_lossy(tail).trim_end(),
+            &rest,
+        )
     }
 }

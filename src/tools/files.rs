@@ -13,17 +13,24 @@ use crate::workspace::{Access, open_exactly};
 
 /// A path as a model should write it.
 pub fn shown(workspace: &Path, path: &Path) -> String {
-    path.strip_prefix(workspace).ok().filter(|inner| *inner != Path::new("")).unwrap_or(path).display().to_string()
+    path.strip_prefix(workspace)
+        .ok()
+        .filter(|inner| *inner != Path::new(""))
+        .unwrap_or(path)
+        .display()
+        .to_string()
 }
 
 /// Refuses folders, and pipes and devices, which could block for ever.
 pub fn open(path: &Path, as_given: &str) -> Outcome<File> {
     match fs::metadata(path) {
-        Ok(about) if about.is_dir() => Err(format!("{as_given} is a folder. Use Glob to list its files.")),
+        Ok(about) if about.is_dir() => Err(format!(
+            "{as_given} is a folder. Use Glob to list its files."
+        )),
         Ok(about) if !about.is_file() => Err(format!("{as_given} is not a regular file.")),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            Err(format!("{as_given} does not exist. Use Glob to find the right path."))
-        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(format!(
+            "{as_given} does not exist. Use Glob to find the right path."
+        )),
         _ => open_exactly(path).map_err(|error| format!("Cannot open {as_given}: {error}")),
     }
 }
@@ -50,7 +57,10 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     }
     let mut builder = tempfile::Builder::new();
     let folder = path.parent().unwrap_or(path);
-    let mut draft = builder.prefix(".swarm-").permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut draft = builder
+        .prefix(".swarm-")
+        .permissions(fs::Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
     draft.as_file_mut().write_all(content)?;
     if let Some(old) = old {
         // Only root may give a file away; for anyone else it is already theirs, or becomes so.
@@ -62,14 +72,23 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 
 /// A pattern without a `/` matches at any depth.
 pub fn matcher(pattern: &str) -> Outcome<GlobMatcher> {
-    let anchored =
-        if pattern.contains('/') { pattern.trim_start_matches("./").to_owned() } else { format!("**/{pattern}") };
-    let glob = GlobBuilder::new(&anchored).literal_separator(true).build().map_err(|error| error.to_string())?;
+    let anchored = if pattern.contains('/') {
+        pattern.trim_start_matches("./").to_owned()
+    } else {
+        format!("**/{pattern}")
+    };
+    let glob = GlobBuilder::new(&anchored)
+        .literal_separator(true)
+        .build()
+        .map_err(|error| error.to_string())?;
     Ok(glob.compile_matcher())
 }
 
 /// The files under `root` that may be read, in order, without those that git ignores.
-pub fn walk<'a>(root: &Path, access: &'a Access) -> Outcome<impl Iterator<Item = PathBuf> + use<'a>> {
+pub fn walk<'a>(
+    root: &Path,
+    access: &'a Access,
+) -> Outcome<impl Iterator<Item = PathBuf> + use<'a>> {
     fs::metadata(root).map_err(|error| format!("Cannot search {}: {error}", root.display()))?;
     let mut walker = ignore::WalkBuilder::new(root);
     walker
@@ -81,5 +100,10 @@ pub fn walk<'a>(root: &Path, access: &'a Access) -> Outcome<impl Iterator<Item =
         true => access.readable(&entry.path().to_string_lossy()).is_ok(),
         false => access.refusal_to_read(entry.path()).is_none(),
     };
-    Ok(walker.build().flatten().filter(may_be_read).map(ignore::DirEntry::into_path).filter(|path| path.is_file()))
+    Ok(walker
+        .build()
+        .flatten()
+        .filter(may_be_read)
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| path.is_file()))
 }

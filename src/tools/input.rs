@@ -40,18 +40,28 @@ impl<'a> Given<'a> {
     /// Models write `null` for what they leave out, and quote numbers and booleans; both are forgiven.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, String> {
         let Value::Object(fields) = self.input else {
-            let written = self.input.as_str().map_or_else(|| self.input.to_string(), str::to_owned);
-            return Err(self.complain(&format!("{} is not a JSON object", text::preview(&written, 200))));
+            let written = self
+                .input
+                .as_str()
+                .map_or_else(|| self.input.to_string(), str::to_owned);
+            return Err(self.complain(&format!(
+                "{} is not a JSON object",
+                text::preview(&written, 200)
+            )));
         };
         if let Ok(as_it_is) = T::deserialize(self.input) {
             return Ok(as_it_is);
         }
         let schema = self.schema();
         let mend = |(name, value): (&String, &Value)| {
-            let wants_text = schema["properties"][name].get("type").is_none_or(|kind| kind == "string");
+            let wants_text = schema["properties"][name]
+                .get("type")
+                .is_none_or(|kind| kind == "string");
             let value = match value {
                 Value::String(quoted) if !wants_text && quoted.is_empty() => Value::Null,
-                Value::String(quoted) if !wants_text => serde_json::from_str(quoted).unwrap_or_else(|_| value.clone()),
+                Value::String(quoted) if !wants_text => {
+                    serde_json::from_str(quoted).unwrap_or_else(|_| value.clone())
+                }
                 _ => value.clone(),
             };
             (!value.is_null()).then(|| (name.clone(), value))
@@ -66,15 +76,29 @@ impl<'a> Given<'a> {
 
     fn complain(&self, why: &str) -> String {
         let schema = self.schema();
-        let required = |name: &str| schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
-        let fields = schema["properties"].as_object().into_iter().flatten().map(|(name, property)| {
-            format!(
-                "{name} ({}{})",
-                if required(name) { "" } else { "optional " },
-                property["type"].as_str().unwrap_or("any")
-            )
-        });
-        format!("Bad input: {}. {} takes {}.", text::preview(why, 300), self.tool.name(), text::list(fields))
+        let required = |name: &str| {
+            schema["required"]
+                .as_array()
+                .is_some_and(|all| all.contains(&name.into()))
+        };
+        let fields =
+            schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, property)| {
+                    format!(
+                        "{name} ({}{})",
+                        if required(name) { "" } else { "optional " },
+                        property["type"].as_str().unwrap_or("any")
+                    )
+                });
+        format!(
+            "Bad input: {}. {} takes {}.",
+            text::preview(why, 300),
+            self.tool.name(),
+            text::list(fields)
+        )
     }
 }
 
@@ -94,8 +118,20 @@ mod tests {
 
     #[test]
     fn quoted_numbers_and_nulls_are_forgiven() {
-        assert_eq!(parse(json!({"file_path": "7", "limit": "7"})), Ok(Input { file_path: "7".into(), limit: Some(7) }));
-        assert_eq!(parse(json!({"file_path": "a", "limit": null})), Ok(Input { file_path: "a".into(), limit: None }));
+        assert_eq!(
+            parse(json!({"file_path": "7", "limit": "7"})),
+            Ok(Input {
+                file_path: "7".into(),
+                limit: Some(7)
+            })
+        );
+        assert_eq!(
+            parse(json!({"file_path": "a", "limit": null})),
+            Ok(Input {
+                file_path: "a".into(),
+                limit: None
+            })
+        );
     }
 
     #[test]

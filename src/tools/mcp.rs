@@ -9,7 +9,11 @@ pub async fn run(tool: String, input: Value, context: &Context<'_, impl Team>) -
         output.push(text.as_bytes());
         output.finish("(no output)")
     };
-    match context.ask(Request::Service(Service::McpCall { tool, input })).await.map_err(fitted)? {
+    match context
+        .ask(Request::Service(Service::McpCall { tool, input }))
+        .await
+        .map_err(fitted)?
+    {
         Response::Text(text) => Ok(fitted(text)),
         _ => Err(unexpected()),
     }

@@ -26,21 +26,44 @@ pub fn spec() -> (String, Value) {
 }
 
 pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
-    let Context { setup, shell, place, team, .. } = context;
+    let Context {
+        setup,
+        shell,
+        place,
+        team,
+        ..
+    } = context;
     if place.access.policy.permission == Permission::Readonly {
-        return Err("You are read-only, and cannot merge (--permission-mode workspace lifts this).".into());
+        return Err(
+            "You are read-only, and cannot merge (--permission-mode workspace lifts this).".into(),
+        );
     }
-    let check = input.check.as_deref().filter(|check| !check.trim().is_empty());
-    let merger =
-        Merger { workspace: &setup.workspace, access: &place.access, shell, furnishing: &setup.furnishing, check };
+    let check = input
+        .check
+        .as_deref()
+        .filter(|check| !check.trim().is_empty());
+    let merger = Merger {
+        workspace: &setup.workspace,
+        access: &place.access,
+        shell,
+        furnishing: &setup.furnishing,
+        check,
+    };
     let ask = async |request| team.ask(request).await;
     let (mut report, mut all_merged) = (Capture::new(place), true);
     for agent in input.agents {
         let verdict = match ask(Request::Output(agent.clone())).await {
             Ok(Response::Ended(ended)) => match &ended.changes {
-                Some(changes) => merger.merge(&changes.branch, input.resolve.then_some(&ask)).await,
+                Some(changes) => {
+                    merger
+                        .merge(&changes.branch, input.resolve.then_some(&ask))
+                        .await
+                }
                 None if ended.reason.is_none() => Ok(Verdict::NothingNew),
-                None => Ok(Verdict::Refused(format!("it has no branch, having ended as {}", ended.status))),
+                None => Ok(Verdict::Refused(format!(
+                    "it has no branch, having ended as {}",
+                    ended.status
+                ))),
             },
             Ok(_) => Ok(Verdict::Refused("it is still at work".into())),
             Err(refusal) => Err(refusal.into()),

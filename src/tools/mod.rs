@@ -55,7 +55,10 @@ pub struct Context<'a, T> {
 
 impl<T: Team> Context<'_, T> {
     async fn ask(&self, request: Request) -> Outcome<Response> {
-        self.team.ask(request).await.map_err(|refusal| refusal.to_string())
+        self.team
+            .ask(request)
+            .await
+            .map_err(|refusal| refusal.to_string())
     }
 }
 
@@ -105,12 +108,18 @@ impl Tool {
             Self::TaskOutput => task_output::spec(),
             Self::Merge => merge::spec(),
             Self::SubscribePr => subscribe::spec(),
-            Self::TaskCreate | Self::TaskList | Self::TaskClaim | Self::TaskUpdate => board::spec(self),
+            Self::TaskCreate | Self::TaskList | Self::TaskClaim | Self::TaskUpdate => {
+                board::spec(self)
+            }
         };
         if is_small && matches!(self, Self::Read | Self::Glob | Self::Grep | Self::Agent) {
             schema = input::first_field_of(&schema);
         }
-        ToolSpec { name: self.name().into(), description, schema: schema.into() }
+        ToolSpec {
+            name: self.name().into(),
+            description,
+            schema: schema.into(),
+        }
     }
 
     /// Whether a call that a crash interrupted can be made again: it changes nothing, or the
@@ -124,12 +133,17 @@ impl Tool {
 
     /// The file that a call is about, if it must keep its order with other calls about that file.
     pub fn file_of(self, call: &ToolCall, folder: &Path) -> Option<PathBuf> {
-        let path =
-            call.input["file_path"].as_str().filter(|_| matches!(self, Self::Read | Self::Write | Self::Edit))?;
+        let path = call.input["file_path"]
+            .as_str()
+            .filter(|_| matches!(self, Self::Read | Self::Write | Self::Edit))?;
         Some(resolve(folder, path))
     }
 
-    pub(crate) async fn run(self, given: &Value, context: Context<'_, impl Team>) -> Outcome<Output> {
+    pub(crate) async fn run(
+        self,
+        given: &Value,
+        context: Context<'_, impl Team>,
+    ) -> Outcome<Output> {
         let given = input::Given::new(self, given);
         // The large ones are boxed, so that a thousand waiting calls do not each carry their state.
         let text = match self {
@@ -145,7 +159,9 @@ impl Tool {
             Self::WebFetch => Box::pin(web_fetch::run(given.parse()?, context.place)).await,
             Self::Agent => return agent::run(given.parse()?, &context).await,
             Self::SendMessage => send_message::run(given.parse()?, &context).await,
-            Self::TaskStop | Self::KillShell => task_stop::run(self, given.parse()?, &context).await,
+            Self::TaskStop | Self::KillShell => {
+                task_stop::run(self, given.parse()?, &context).await
+            }
             Self::TaskOutput => task_output::run(given.parse()?, &context).await,
             Self::Merge => Box::pin(merge::run(given.parse()?, &context)).await,
             Self::SubscribePr => subscribe::run(given.parse()?, &context).await,
@@ -158,6 +174,12 @@ impl Tool {
 }
 
 /// Off the main thread, so that a slow disk does not silence the worker's heartbeat.
-async fn blocking<I: Send + 'static>(tool: fn(I, &Place) -> Outcome, input: I, place: Place) -> Outcome {
-    tokio::task::spawn_blocking(move || tool(input, &place)).await.map_err(|error| error.to_string())?
+async fn blocking<I: Send + 'static>(
+    tool: fn(I, &Place) -> Outcome,
+    input: I,
+    place: Place,
+) -> Outcome {
+    tokio::task::spawn_blocking(move || tool(input, &place))
+        .await
+        .map_err(|error| error.to_string())?
 }

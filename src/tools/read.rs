@@ -33,7 +33,10 @@ pub fn spec() -> (String, Value) {
         ("offset?", "integer", "First line, from 1"),
         ("limit?", "integer", "How many lines"),
     ];
-    ("Read a text file. Each line is shown after its number and a tab.".into(), input::schema(&fields))
+    (
+        "Read a text file. Each line is shown after its number and a tab.".into(),
+        input::schema(&fields),
+    )
 }
 
 pub fn run(input: Input, place: &Place) -> Outcome {
@@ -51,26 +54,54 @@ pub fn run(input: Input, place: &Place) -> Outcome {
             return Err(format!("{path} has only {} lines.", line - 1));
         }
     }
-    let shown = numbered(file, first, input.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES), place.room)
-        .map_err(failed)?;
-    Ok(if shown.is_empty() { format!("({path} has nothing from line {first} on)") } else { shown })
+    let shown = numbered(
+        file,
+        first,
+        input
+            .limit
+            .filter(|limit| *limit > 0)
+            .unwrap_or(DEFAULT_LINES),
+        place.room,
+    )
+    .map_err(failed)?;
+    Ok(if shown.is_empty() {
+        format!("({path} has nothing from line {first} on)")
+    } else {
+        shown
+    })
 }
 
 fn numbered(mut file: impl BufRead, first: u64, limit: u64, room: usize) -> io::Result<String> {
     let (mut shown, mut line) = (String::new(), Vec::new());
     for number in first.. {
         line.clear();
-        if file.by_ref().take(room as u64).read_until(b'\n', &mut line)? == 0 {
+        if file
+            .by_ref()
+            .take(room as u64)
+            .read_until(b'\n', &mut line)?
+            == 0
+        {
             break;
         }
         if number - first == limit || (number > first && shown.len() + line.len() > room) {
             let _ = write!(shown, "[There is more: Read again with offset {number}.]");
             break;
         }
-        let left_out = if line.ends_with(b"\n") { 0 } else { file.skip_until(b'\n')? };
-        let _ = writeln!(shown, "{number}\t{}", String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']));
+        let left_out = if line.ends_with(b"\n") {
+            0
+        } else {
+            file.skip_until(b'\n')?
+        };
+        let _ = writeln!(
+            shown,
+            "{number}\t{}",
+            String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n'])
+        );
         if left_out > 1 {
-            let _ = writeln!(shown, "[Line {number} goes on for {left_out} more bytes; use Bash to see them.]");
+            let _ = writeln!(
+                shown,
+                "[Line {number} goes on for {left_out} more bytes; use Bash to see them.]"
+            );
         }
     }
     Ok(shown)

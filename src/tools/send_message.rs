@@ -11,16 +11,30 @@ pub struct Input {
 }
 
 pub fn spec() -> (String, Value) {
-    let fields = [("to", "string", "An agent's name, or * for every teammate"), ("message", "string", "")];
+    let fields = [
+        ("to", "string", "An agent's name, or * for every teammate"),
+        ("message", "string", ""),
+    ];
     let description = "Write to an agent that already exists. A busy one reads it at its next step; \
         a finished one goes on from where it stopped.";
     (description.into(), input::schema(&fields))
 }
 
 pub async fn run(Input { to, message }: Input, context: &Context<'_, impl Team>) -> Outcome {
-    match context.ask(Request::Send { id: context.key.clone(), to, text: message }).await? {
+    match context
+        .ask(Request::Send {
+            id: context.key.clone(),
+            to,
+            text: message,
+        })
+        .await?
+    {
         Response::Sent(receipt) => {
-            Ok([vec![format!("Message {}.", receipt.word())], receipt.notes].concat().join("\n"))
+            Ok(
+                [vec![format!("Message {}.", receipt.word())], receipt.notes]
+                    .concat()
+                    .join("\n"),
+            )
         }
         _ => Err(unexpected()),
     }

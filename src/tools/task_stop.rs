@@ -12,21 +12,37 @@ pub struct Input {
 
 pub fn spec() -> (String, Value) {
     let fields = [("task_id", "string", "A task id or an agent's name")];
-    ("Stop a task for good, with everything that it started.".into(), input::schema(&fields))
+    (
+        "Stop a task for good, with everything that it started.".into(),
+        input::schema(&fields),
+    )
 }
 
 pub fn shell_spec() -> (String, Value) {
-    ("End a command that you started in the background.".into(), input::schema(&[("task_id", "string", "")]))
+    (
+        "End a command that you started in the background.".into(),
+        input::schema(&[("task_id", "string", "")]),
+    )
 }
 
 pub async fn run(tool: Tool, input: Input, context: &Context<'_, impl Team>) -> Outcome {
     if tool == Tool::KillShell
-        && !input.task_id.to_string().parse::<TaskId>().is_ok_and(|id| id.is(TaskKind::LocalBash))
+        && !input
+            .task_id
+            .to_string()
+            .parse::<TaskId>()
+            .is_ok_and(|id| id.is(TaskKind::LocalBash))
     {
-        return Err(format!("{} is not the id of a background command.", input.task_id));
+        return Err(format!(
+            "{} is not the id of a background command.",
+            input.task_id
+        ));
     }
     match context.ask(Request::Kill(input.task_id)).await? {
-        Response::Ended(ended) => Ok(format!("Task {} has ended: {}.", ended.task_id, ended.status)),
+        Response::Ended(ended) => Ok(format!(
+            "Task {} has ended: {}.",
+            ended.task_id, ended.status
+        )),
         _ => Err(unexpected()),
     }
 }

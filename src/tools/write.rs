@@ -11,7 +11,10 @@ pub struct Input {
 
 pub fn spec() -> (String, Value) {
     let fields = [("file_path", "string", ""), ("content", "string", "")];
-    ("Create a file, or replace all of one. Missing folders are made.".into(), input::schema(&fields))
+    (
+        "Create a file, or replace all of one. Missing folders are made.".into(),
+        input::schema(&fields),
+    )
 }
 
 pub fn run(Input { file_path, content }: Input, place: &Place) -> Outcome {

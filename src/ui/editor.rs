@@ -18,7 +18,10 @@ pub struct Editor {
 
 impl Editor {
     pub fn with_history(history: Vec<String>) -> Self {
-        Self { history, ..Self::default() }
+        Self {
+            history,
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -35,10 +38,14 @@ impl Editor {
             Event::Paste(pasted) => self.insert(&pasted.replace("\r\n", "\n").replace('\r', "\n")),
             Event::Key(key) => match (key.code, key.modifiers) {
                 // What was typed before the terminal was raw ends in a line feed.
-                (KeyCode::Enter, KeyModifiers::NONE) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
+                (KeyCode::Enter, KeyModifiers::NONE)
+                | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
                     let line = self.input.value().trim().to_owned();
                     self.clear();
-                    self.history.extend((!line.is_empty() && self.history.last() != Some(&line)).then(|| line.clone()));
+                    self.history.extend(
+                        (!line.is_empty() && self.history.last() != Some(&line))
+                            .then(|| line.clone()),
+                    );
                     return Some(line);
                 }
                 (KeyCode::Enter, _) => self.insert("\n"),
@@ -53,29 +60,50 @@ impl Editor {
 
     fn insert(&mut self, more: &str) {
         let (before, after) = self.at_cursor();
-        self.input = Input::new([before, more, after].concat()).with_cursor(self.input.cursor() + more.chars().count());
+        self.input = Input::new([before, more, after].concat())
+            .with_cursor(self.input.cursor() + more.chars().count());
     }
 
     fn recall(&mut self, step: isize) {
-        let (back, draft) = self.recalled.take().unwrap_or_else(|| (0, self.input.value().to_owned()));
+        let (back, draft) = self
+            .recalled
+            .take()
+            .unwrap_or_else(|| (0, self.input.value().to_owned()));
         let back = back.saturating_add_signed(step).min(self.history.len());
-        self.input = Input::new(self.history.get(self.history.len() - back).unwrap_or(&draft).clone());
+        self.input = Input::new(
+            self.history
+                .get(self.history.len() - back)
+                .unwrap_or(&draft)
+                .clone(),
+        );
         self.recalled = (back > 0).then_some((back, draft));
     }
 
     fn at_cursor(&self) -> (&str, &str) {
         let line = self.input.value();
-        line.split_at(line.char_indices().nth(self.input.cursor()).map_or(line.len(), |(at, _)| at))
+        line.split_at(
+            line.char_indices()
+                .nth(self.input.cursor())
+                .map_or(line.len(), |(at, _)| at),
+        )
     }
 
     /// The part around the cursor that fits after the prompt, and the cursor's column.
     pub fn view(&self, prompt: &str, columns: usize) -> (String, usize) {
         let shown = |part: &str| text::printable(part).replace('\n', "↵").replace('\t', " ");
-        let ((before, after), room) = (self.at_cursor(), columns.saturating_sub(prompt.width() + 2));
-        let before = shown(&before[before.floor_char_boundary(before.len().saturating_sub(room * 4))..]);
-        let start =
-            before.char_indices().map(|(at, _)| at).find(|at| before[*at..].width() <= room).unwrap_or(before.len());
+        let ((before, after), room) =
+            (self.at_cursor(), columns.saturating_sub(prompt.width() + 2));
+        let before =
+            shown(&before[before.floor_char_boundary(before.len().saturating_sub(room * 4))..]);
+        let start = before
+            .char_indices()
+            .map(|(at, _)| at)
+            .find(|at| before[*at..].width() <= room)
+            .unwrap_or(before.len());
         let left = format!("{prompt}{}", &before[start..]);
-        (figures::clipped(&format!("{left}{}", shown(after)), columns), left.width())
+        (
+            figures::clipped(&format!("{left}{}", shown(after)), columns),
+            left.width(),
+        )
     }
 }

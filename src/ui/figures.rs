@@ -13,7 +13,11 @@ pub fn tokens(count: u64) -> String {
 }
 
 pub fn dollars(usd: f64) -> String {
-    if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") }
+    if usd > 0.0 && usd < 0.1 {
+        format!("${usd:.4}")
+    } else {
+        format!("${usd:.2}")
+    }
 }
 
 pub fn bytes(count: u64) -> String {
@@ -34,7 +38,9 @@ pub fn span(ms: Millis) -> String {
 
 /// `1200 tokens, $0.0040`, without the dollars if they are nothing or not known.
 pub fn spend(token_count: u64, cost: Option<f64>) -> String {
-    let cost = cost.filter(|usd| *usd > 0.0).map(|usd| format!(", {}", dollars(usd)));
+    let cost = cost
+        .filter(|usd| *usd > 0.0)
+        .map(|usd| format!(", {}", dollars(usd)));
     format!("{} tokens{}", tokens(token_count), cost.unwrap_or_default())
 }
 
@@ -49,7 +55,9 @@ fn fitting(line: &str, columns: usize) -> usize {
         used += c.width().unwrap_or(0);
         used > columns
     };
-    line.char_indices().find(too_wide).map_or(line.len(), |(at, _)| at)
+    line.char_indices()
+        .find(too_wide)
+        .map_or(line.len(), |(at, _)| at)
 }
 
 pub fn clipped(line: &str, columns: usize) -> String {
@@ -67,7 +75,10 @@ pub fn wrapped(words: &str, columns: usize) -> Vec<String> {
         while let fits = fitting(line, columns.max(2))
             && fits < line.len()
         {
-            let end = line[..fits].rfind(' ').filter(|blank| *blank > fits / 2).map_or(fits, |blank| blank + 1);
+            let end = line[..fits]
+                .rfind(' ')
+                .filter(|blank| *blank > fits / 2)
+                .map_or(fits, |blank| blank + 1);
             rows.push(line[..end].to_owned());
             line = &line[end..];
         }
@@ -79,17 +90,49 @@ pub fn wrapped(words: &str, columns: usize) -> Vec<String> {
 /// `2 running, 1 failed; 12.0k tokens, $0.04`.
 pub fn headline(state: &crate::coordinator::State) -> String {
     let (counts, (tokens, cost)) = (state.census(), state.total());
-    let counts = text::list(counts.iter().map(|(status, count)| format!("{count} {status}")));
-    format!("{}; {}", if counts.is_empty() { "no tasks" } else { &counts }, spend(tokens, cost))
+    let counts = text::list(
+        counts
+            .iter()
+            .map(|(status, count)| format!("{count} {status}")),
+    );
+    format!(
+        "{}; {}",
+        if counts.is_empty() {
+            "no tasks"
+        } else {
+            &counts
+        },
+        spend(tokens, cost)
+    )
 }
 
-pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<[String; N]> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let line =
-        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| padded(cell, width + 2)).collect::<String>();
-    text::printable(&rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n"))
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<[String; N]> = [heading.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].width())
+            .max()
+            .unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| padded(cell, width + 2))
+            .collect::<String>()
+    };
+    text::printable(
+        &rows
+            .iter()
+            .map(|row| line(row).trim_end().to_owned())
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }
 
 #[cfg(test)]
@@ -99,6 +142,9 @@ mod tests {
     #[test]
     fn columns_line_up_with_wide_characters() {
         let rows = [["研究员", "1"], ["w", "2"]].map(|row| row.map(str::to_owned));
-        assert_eq!(table(["NAME", "N"], rows), "NAME    N\n研究员  1\nw       2");
+        assert_eq!(
+            table(["NAME", "N"], rows),
+            "NAME    N\n研究员  1\nw       2"
+        );
     }
 }

@@ -21,19 +21,26 @@ pub struct Progress {
 impl Progress {
     pub fn start(team: &Name) -> std::io::Result<Self> {
         let (lines, unwritten) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("progress".into()).spawn(move || {
-            while let Ok(first) = unwritten.recv() {
-                for line in [first].into_iter().chain(unwritten.try_iter()) {
-                    match line {
-                        Line::Note(note) => super::note(&note),
-                        Line::Result(result) => super::print(&result).unwrap_or_else(super::warn),
+        let thread = std::thread::Builder::new()
+            .name("progress".into())
+            .spawn(move || {
+                while let Ok(first) = unwritten.recv() {
+                    for line in [first].into_iter().chain(unwritten.try_iter()) {
+                        match line {
+                            Line::Note(note) => super::note(&note),
+                            Line::Result(result) => {
+                                super::print(&result).unwrap_or_else(super::warn)
+                            }
+                        }
                     }
+                    // So that a busy team does not wake this thread for every line.
+                    std::thread::sleep(std::time::Duration::from_millis(5));
                 }
-                // So that a busy team does not wake this thread for every line.
-                std::thread::sleep(std::time::Duration::from_millis(5));
-            }
-        })?;
-        Ok(Self { writer: Some((lines, thread)), narrator: Narrator::new(team) })
+            })?;
+        Ok(Self {
+            writer: Some((lines, thread)),
+            narrator: Narrator::new(team),
+        })
     }
 
     pub fn note(&self, note: String) {
@@ -50,7 +57,10 @@ impl Progress {
     }
 
     pub fn show(&mut self, entry: &Entry, state: &State) {
-        self.narrator.lines(entry, state).into_iter().for_each(|line| self.note(line));
+        self.narrator
+            .lines(entry, state)
+            .into_iter()
+            .for_each(|line| self.note(line));
     }
 }
 

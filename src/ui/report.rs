@@ -31,14 +31,21 @@ pub fn html(team: &TeamDir, is_up: bool) -> Result<String> {
     let (mut state, mut timeline, mut last) = (State::default(), Timeline::default(), None);
     Reader::new(team.journal()).read(|entry: Entry| {
         let (gap, was_down) = (
-            entry.at.saturating_sub(last.replace(entry.at).unwrap_or(entry.at)),
+            entry
+                .at
+                .saturating_sub(last.replace(entry.at).unwrap_or(entry.at)),
             matches!(entry.event, Event::TeamStarted { .. }),
         );
-        timeline.now += if state.has_work() && !was_down { gap } else { gap.min(LONGEST_LULL) };
+        timeline.now += if state.has_work() && !was_down {
+            gap
+        } else {
+            gap.min(LONGEST_LULL)
+        };
         if was_down && state.coordinator.is_some() {
-            timeline
-                .troubles
-                .push(format!("{}  the coordinator had died, and a new one takes over", listing::time(entry.at)));
+            timeline.troubles.push(format!(
+                "{}  the coordinator had died, and a new one takes over",
+                listing::time(entry.at)
+            ));
         }
         state.apply(&entry);
         timeline.add(&entry, &state);
@@ -47,8 +54,17 @@ pub fn html(team: &TeamDir, is_up: bool) -> Result<String> {
         state.interrupt();
     }
     let (tokens, cost) = state.total();
-    let dearest = state.agents.values().map(|agent| agent.tally.spent.tokens).max().unwrap_or(0).max(1);
-    let agents = state.tree().into_iter().map(|(agent, level)| timeline.agent(agent, level, &state, dearest));
+    let dearest = state
+        .agents
+        .values()
+        .map(|agent| agent.tally.spent.tokens)
+        .max()
+        .unwrap_or(0)
+        .max(1);
+    let agents = state
+        .tree()
+        .into_iter()
+        .map(|(agent, level)| timeline.agent(agent, level, &state, dearest));
     let page = json!({
         "team": team.name(),
         "began": timeline.began.map(listing::time),
@@ -66,26 +82,43 @@ pub fn html(team: &TeamDir, is_up: bool) -> Result<String> {
         "messages": messages(team, &state)?,
     });
     // The name's ending turns on escaping.
-    Ok(minijinja::Environment::new().render_named_str("report.html", include_str!("report.html"), Serde(page))?)
+    Ok(minijinja::Environment::new().render_named_str(
+        "report.html",
+        include_str!("report.html"),
+        Serde(page),
+    )?)
 }
 
 impl Timeline {
     fn add(&mut self, entry: &Entry, state: &State) {
         self.began.get_or_insert(entry.at);
-        let mut mark =
-            |task: TaskId, stage: usize| _ = self.tasks.entry(task).or_default()[stage].get_or_insert(self.now);
+        let mut mark = |task: TaskId, stage: usize| {
+            _ = self.tasks.entry(task).or_default()[stage].get_or_insert(self.now)
+        };
         match &entry.event {
             Event::TaskCreated { task, .. } => {
                 mark(task.id, 0);
-                self.of_agent.entry(task.agent.clone()).or_default().push(task.id);
+                self.of_agent
+                    .entry(task.agent.clone())
+                    .or_default()
+                    .push(task.id);
             }
             Event::TaskStarted { task } => mark(*task, 1),
             Event::TaskEnded { notification } => mark(notification.task_id, 2),
-            Event::WorkerExited { agent, death: Some(exit), .. } => {
-                self.deaths.entry(agent.clone()).or_default().push((self.now, exit.to_string()));
+            Event::WorkerExited {
+                agent,
+                death: Some(exit),
+                ..
+            } => {
+                self.deaths
+                    .entry(agent.clone())
+                    .or_default()
+                    .push((self.now, exit.to_string()));
                 self.troubles.push(listing::entry(entry, state));
             }
-            Event::TaskStopping { .. } | Event::Warning { .. } => self.troubles.push(listing::entry(entry, state)),
+            Event::TaskStopping { .. } | Event::Warning { .. } => {
+                self.troubles.push(listing::entry(entry, state))
+            }
             _ => {}
         }
     }
@@ -96,8 +129,12 @@ impl Timeline {
 
     fn agent(&self, agent: &Agent, level: usize, state: &State, dearest: u64) -> Value {
         let (name, tally) = (&agent.spec.name, &agent.tally);
-        let deaths =
-            self.deaths.get(name).into_iter().flatten().map(|(at, how)| json!({"at": self.percent(*at), "how": how}));
+        let deaths = self
+            .deaths
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|(at, how)| json!({"at": self.percent(*at), "how": how}));
         json!({
             "name": name,
             "level": level,
@@ -135,9 +172,15 @@ impl Timeline {
 fn messages(team: &TeamDir, state: &State) -> Result<Vec<Value>> {
     let mut all = Vec::new();
     for owner in team.mailbox_owners()? {
-        let is_letter = |id: &str| !id.parse::<TaskId>().is_ok_and(|id| state.tasks.contains_key(&id));
+        let is_letter = |id: &str| {
+            !id.parse::<TaskId>()
+                .is_ok_and(|id| state.tasks.contains_key(&id))
+        };
         let mail = Mailbox::new(team, &owner).load()?.messages.into_iter();
-        all.extend(mail.filter(|message| is_letter(&message.id)).map(|message| (owner.clone(), message)));
+        all.extend(
+            mail.filter(|message| is_letter(&message.id))
+                .map(|message| (owner.clone(), message)),
+        );
     }
     all.sort_by_key(|(_, message)| message.timestamp.unwrap_or(Millis::MAX));
     let row = |(to, message): (Name, crate::protocol::Message)| json!({"at": message.timestamp.map(listing::time), "from": text::preview(&message.from, 64), "to": to, "text": shortened(&message.text), "read": message.read});
@@ -145,5 +188,9 @@ fn messages(team: &TeamDir, state: &State) -> Result<Vec<Value>> {
 }
 
 fn shortened(words: &str) -> String {
-    text::printable(&text::keep_ends(words, TEXT_SHOWN, "the team's files have all of it"))
+    text::printable(&text::keep_ends(
+        words,
+        TEXT_SHOWN,
+        "the team's files have all of it",
+    ))
 }

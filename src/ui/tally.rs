@@ -20,11 +20,19 @@ pub struct Bar {
 
 impl Bar {
     pub fn new(total: u64, head_start: u64) -> Self {
-        let style =
-            ProgressStyle::with_template("{bar:30} {wide_msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::new(total).with_style(style).with_position(head_start);
+        let style = ProgressStyle::with_template("{bar:30} {wide_msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::new(total)
+            .with_style(style)
+            .with_position(head_start);
         bar.set_message(format!("{head_start}/{total}"));
-        Self { bar, total, head_start, began: Instant::now(), last_line: Instant::now() }
+        Self {
+            bar,
+            total,
+            head_start,
+            began: Instant::now(),
+            last_line: Instant::now(),
+        }
     }
 
     pub fn update(&mut self, ended: u64, failed: u64, spend: &str) {
@@ -32,8 +40,16 @@ impl Bar {
         let left = pace
             .checked_div(ended.saturating_sub(self.head_start))
             .map(|ms| format!(", about {} left", figures::span(ms)));
-        let failed = if failed == 0 { String::new() } else { format!(", {failed} failed") };
-        let line = format!("{ended}/{}{failed}, {spend}{}", self.total, left.unwrap_or_default());
+        let failed = if failed == 0 {
+            String::new()
+        } else {
+            format!(", {failed} failed")
+        };
+        let line = format!(
+            "{ended}/{}{failed}, {spend}{}",
+            self.total,
+            left.unwrap_or_default()
+        );
         if self.bar.is_hidden() && self.last_line.elapsed() > BETWEEN_LINES {
             self.last_line = Instant::now();
             super::note(&line);

@@ -20,12 +20,21 @@ fn story(workers: usize) -> Vec<Entry> {
     let mut events = vec![json!({"event": "team_started", "pid": 1})];
     for index in 0..=workers {
         let (name, task) = (
-            ["lead", "读者", "coder"].get(index).map_or(format!("worker-{index}"), |name| name.to_string()),
+            ["lead", "读者", "coder"]
+                .get(index)
+                .map_or(format!("worker-{index}"), |name| name.to_string()),
             format!("a{index:08}"),
         );
-        let (role, parent, above) =
-            if index == 0 { ("lead", None, None) } else { ("worker", Some("lead"), Some("a00000000")) };
-        let tool = if index == 0 { "Agent review".into() } else { format!("Read src/\u{1b}[31mfile{index}.rs") };
+        let (role, parent, above) = if index == 0 {
+            ("lead", None, None)
+        } else {
+            ("worker", Some("lead"), Some("a00000000"))
+        };
+        let tool = if index == 0 {
+            "Agent review".into()
+        } else {
+            format!("Read src/\u{1b}[31mfile{index}.rs")
+        };
         events.extend([
             json!({"event": "agent_created", "agent": {"name": name, "type": "general-purpose", "role": role, "parent": parent, "ancestors": [], "depth": 1}}),
             json!({"event": "task_created", "task": {"id": task, "agent": name, "description": "review a file", "parent": above, "background": false, "by_agent": true}}),
@@ -51,10 +60,15 @@ fn story(workers: usize) -> Vec<Entry> {
 
 fn top(workers: usize, selected: &str, mode: Mode) -> TestBackend {
     let mut view = View::new("review".parse().unwrap(), State::default(), false);
-    story(workers).iter().for_each(|entry| view.state.apply(entry));
+    story(workers)
+        .iter()
+        .for_each(|entry| view.state.apply(entry));
     (view.selected, view.mode) = (selected.parse().unwrap(), mode);
-    let mut terminal = Terminal::new(TestBackend::new(80, if workers > 3 { 24 } else { 10 })).unwrap();
-    terminal.draw(|frame| view.draw(frame, NOW, |_| 3 << 20)).unwrap();
+    let mut terminal =
+        Terminal::new(TestBackend::new(80, if workers > 3 { 24 } else { 10 })).unwrap();
+    terminal
+        .draw(|frame| view.draw(frame, NOW, |_| 3 << 20))
+        .unwrap();
     terminal.backend().clone()
 }
 
@@ -73,7 +87,10 @@ fn top_showing_a_transcript() {
     insta::assert_snapshot!(top(
         3,
         "coder",
-        Mode::Transcript { text: vec!["a long line ".repeat(9); 9], up: usize::MAX }
+        Mode::Transcript {
+            text: vec!["a long line ".repeat(9); 9],
+            up: usize::MAX
+        }
     ));
 }
 
@@ -84,16 +101,24 @@ fn chat_with_a_reply_under_way() {
         "Two files ",
         "are\u{1b}]0;x\u{7} sound.\nThe third is not, and here at some length is why it is not sound at all.",
     ];
-    let news =
-        story(6).into_iter().map(|entry| News::Entry(entry.into())).chain(reply.map(|text| News::Text(text.into())));
+    let news = story(6)
+        .into_iter()
+        .map(|entry| News::Entry(entry.into()))
+        .chain(reply.map(|text| News::Text(text.into())));
     let lasting: Vec<_> = news.flat_map(|news| scene.hear(news, 60)).collect();
-    let lines = lasting.into_iter().chain(scene.live(60, 3, NOW)).map(|line| format!("{line:?}\n"));
+    let lines = lasting
+        .into_iter()
+        .chain(scene.live(60, 3, NOW))
+        .map(|line| format!("{line:?}\n"));
     insta::assert_snapshot!(lines.collect::<String>() + &scene.prompt());
 }
 
 #[test]
 fn a_paste_is_one_line_and_history_comes_back() {
-    let (mut editor, key) = (Editor::with_history(vec!["earlier".into()]), |code: KeyCode| Input::Key(code.into()));
+    let (mut editor, key) = (
+        Editor::with_history(vec!["earlier".into()]),
+        |code: KeyCode| Input::Key(code.into()),
+    );
     assert_eq!(editor.take(&Input::Paste("找词\r\nand more".into())), None);
     assert_eq!(editor.view("> ", 40), ("> 找词↵and more".into(), 15));
     editor.take(&key(KeyCode::Up));

@@ -10,15 +10,16 @@ use tokio::sync::Notify;
 use super::Local;
 use crate::agent::{self, Host};
 use crate::protocol::{
-    AgentSpec, Assignment, Ending, Job, MAX_TEXT_BYTES, Millis, Name, Reason, Record, Request, Response, Service,
-    Setup, Source, text,
+    AgentSpec, Assignment, Ending, Job, MAX_TEXT_BYTES, Millis, Name, Reason, Record, Request,
+    Response, Service, Setup, Source, text,
 };
 use crate::store::{self, TeamDir};
 use crate::tools::{Capture, MAX_OUTPUT, Place, Team};
 use crate::workflow::{Outcome, Plan, Stage};
 use crate::workspace::Shell;
 
-const INTERRUPTED: &str = "the command was interrupted and may have partly run; it was not repeated";
+const INTERRUPTED: &str =
+    "the command was interrupted and may have partly run; it was not repeated";
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Runner<'a> {
@@ -33,21 +34,40 @@ pub struct Runner<'a> {
 
 impl Runner<'_> {
     pub async fn work(&self, job: &Job) {
-        let (output, ending) = self.run(job).await.unwrap_or_else(|ending| (String::new(), Some(ending)));
+        let (output, ending) = self
+            .run(job)
+            .await
+            .unwrap_or_else(|ending| (String::new(), Some(ending)));
         self.shell.end_all().await;
         if ending.is_some() {
-            let _ = self.record(Record::Output { text: output.clone() });
+            let _ = self.record(Record::Output {
+                text: output.clone(),
+            });
         }
-        let _ = self.host.ask(ending.map_or(Request::Complete(output), Request::Fail)).await;
+        let _ = self
+            .host
+            .ask(ending.map_or(Request::Complete(output), Request::Fail))
+            .await;
     }
 
     async fn run(&self, job: &Job) -> Result<Outcome, Ending> {
-        if !self.records.contains(&Record::Task { id: self.assignment.task }) {
-            self.record(Record::Task { id: self.assignment.task })?;
+        if !self.records.contains(&Record::Task {
+            id: self.assignment.task,
+        }) {
+            self.record(Record::Task {
+                id: self.assignment.task,
+            })?;
         }
         match job {
-            Job::Bash { command, timeout_ms, only_stdout, loopback } => {
-                loopback.iter().for_each(|loopback| self.shell.join(loopback));
+            Job::Bash {
+                command,
+                timeout_ms,
+                only_stdout,
+                loopback,
+            } => {
+                loopback
+                    .iter()
+                    .for_each(|loopback| self.shell.join(loopback));
                 self.command(command, *timeout_ms, *only_stdout).await
             }
             Job::Workflow(plan) => {
@@ -55,9 +75,17 @@ impl Runner<'_> {
                 let plan: Plan = store::read_json(&path)
                     .map_err(crashed)?
                     .ok_or_else(|| crashed(format!("{} is gone", path.display())))?;
-                let (window, context_window) = (self.setup.max_workers as usize * 2, self.assignment.context_window);
+                let (window, context_window) = (
+                    self.setup.max_workers as usize * 2,
+                    self.assignment.context_window,
+                );
                 Ok(plan
-                    .run(&Stage { team: self.host, warn: &|text| self.host.warn(text), window, context_window })
+                    .run(&Stage {
+                        team: self.host,
+                        warn: &|text| self.host.warn(text),
+                        window,
+                        context_window,
+                    })
                     .await)
             }
             Job::Monitor { source, to, since } => {
@@ -67,21 +95,50 @@ impl Runner<'_> {
         }
     }
 
-    async fn command(&self, command: &str, limit: Option<Millis>, only_stdout: bool) -> Result<Outcome, Ending> {
-        let started = Record::ToolStarted { id: self.assignment.task.into() };
+    async fn command(
+        &self,
+        command: &str,
+        limit: Option<Millis>,
+        only_stdout: bool,
+    ) -> Result<Outcome, Ending> {
+        let started = Record::ToolStarted {
+            id: self.assignment.task.into(),
+        };
         if let Some(at) = self.records.iter().position(|record| *record == started) {
             return match self.records.get(at + 1) {
-                Some(Record::ToolResult { text, is_error: false, .. }) => Ok((text.clone(), None)),
+                Some(Record::ToolResult {
+                    text,
+                    is_error: false,
+                    ..
+                }) => Ok((text.clone(), None)),
                 _ => Err(Ending::new(Reason::Crashed, INTERRUPTED)),
             };
         }
         let access = agent::move_in(self.setup, self.spec, self.shell, self.host).await?;
         // An agent's command has been asked about; one of the user's or of a workflow has not.
-        let access = Arc::new(if self.spec.parent.is_some() && !only_stdout { access } else { access.unasked() });
+        let access = Arc::new(if self.spec.parent.is_some() && !only_stdout {
+            access
+        } else {
+            access.unasked()
+        });
         let log = |end: &str| self.team().log(&format!("{}.{end}", self.assignment.task));
-        let place = Place { access, spill: log("out"), room: if only_stdout { MAX_TEXT_BYTES } else { MAX_OUTPUT } };
-        let stderr = only_stdout.then(|| File::create(log("err"))).transpose().map_err(crashed)?;
-        self.record(Record::User { text: command.to_owned(), mail: Vec::new() })?;
+        let place = Place {
+            access,
+            spill: log("out"),
+            room: if only_stdout {
+                MAX_TEXT_BYTES
+            } else {
+                MAX_OUTPUT
+            },
+        };
+        let stderr = only_stdout
+            .then(|| File::create(log("err")))
+            .transpose()
+            .map_err(crashed)?;
+        self.record(Record::User {
+            text: command.to_owned(),
+            mail: Vec::new(),
+        })?;
         self.record(started)?;
         agent::make_durable(self.spec, self.host).await;
         let (mut output, overflow) = (Capture::logged(&place), Notify::new());
@@ -93,8 +150,12 @@ impl Runner<'_> {
             ran = self.shell.run(command, &place.access, limit, stderr.map(Into::into), take) => ran,
             () = overflow.notified() => Ok(()),
         };
-        let too_long = (only_stdout && output.is_cut())
-            .then(|| format!("printed more than {} MiB; have it write to a file", MAX_TEXT_BYTES >> 20));
+        let too_long = (only_stdout && output.is_cut()).then(|| {
+            format!(
+                "printed more than {} MiB; have it write to a file",
+                MAX_TEXT_BYTES >> 20
+            )
+        });
         let output = output.finish("");
         let Some(how) = ran.err().or(too_long) else {
             self.record(Record::ToolResult {
@@ -105,27 +166,58 @@ impl Runner<'_> {
             })?;
             return Ok((output, None));
         };
-        let errors = store::read_text(&log("err"), 1 << 20).ok().flatten().unwrap_or_default();
-        let errors =
-            Shell::with_advice(text::keep_ends(errors.trim(), 1000, "see the team's logs").into_owned(), &place.access);
-        let cause = format!("the command {how}{}{errors}", if errors.is_empty() { "" } else { ": " });
-        Ok((Shell::with_advice(output, &place.access), Some(Ending::new(Reason::ExitStatus, cause))))
+        let errors = store::read_text(&log("err"), 1 << 20)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        let errors = Shell::with_advice(
+            text::keep_ends(errors.trim(), 1000, "see the team's logs").into_owned(),
+            &place.access,
+        );
+        let cause = format!(
+            "the command {how}{}{errors}",
+            if errors.is_empty() { "" } else { ": " }
+        );
+        Ok((
+            Shell::with_advice(output, &place.access),
+            Some(Ending::new(Reason::ExitStatus, cause)),
+        ))
     }
 
     /// Ends with `None` when its source has closed.
-    async fn monitor(&self, source: &Source, to: &Name, since: &str) -> Result<Infallible, Option<Ending>> {
-        let cursors =
-            self.records.iter().filter_map(|record| if let Record::Cursor { at } = record { Some(at) } else { None });
-        let (mut count, mut cursor) = cursors.fold((0, since.to_owned()), |(count, _), at| (count + 1, at.clone()));
+    async fn monitor(
+        &self,
+        source: &Source,
+        to: &Name,
+        since: &str,
+    ) -> Result<Infallible, Option<Ending>> {
+        let cursors = self.records.iter().filter_map(|record| {
+            if let Record::Cursor { at } = record {
+                Some(at)
+            } else {
+                None
+            }
+        });
+        let (mut count, mut cursor) = cursors.fold((0, since.to_owned()), |(count, _), at| {
+            (count + 1, at.clone())
+        });
         let mut pause = Duration::ZERO;
         loop {
             let news = self
                 .host
-                .ask(Request::Service(Service::News { source: source.clone(), cursor: Some(cursor.clone()) }))
+                .ask(Request::Service(Service::News {
+                    source: source.clone(),
+                    cursor: Some(cursor.clone()),
+                }))
                 .await;
-            let Ok(Response::News { texts, cursor: next }) = news else {
+            let Ok(Response::News {
+                texts,
+                cursor: next,
+            }) = news
+            else {
                 if let (Err(refusal), true) = (news, pause.is_zero()) {
-                    self.host.warn(format!("cannot watch {source} for now: {refusal}"));
+                    self.host
+                        .warn(format!("cannot watch {source} for now: {refusal}"));
                 }
                 pause = (pause * 2).clamp(Duration::from_millis(100), LONGEST_PAUSE);
                 tokio::time::sleep(pause).await;
@@ -133,8 +225,19 @@ impl Runner<'_> {
             };
             for text in texts {
                 // Sent again after a crash, it has the same id.
-                let id = format!("{}-{count}-{}", self.assignment.task, store::fingerprint(text.as_bytes()));
-                self.host.ask(Request::Send { id, to: to.clone().into(), text }).await.map_err(crashed)?;
+                let id = format!(
+                    "{}-{count}-{}",
+                    self.assignment.task,
+                    store::fingerprint(text.as_bytes())
+                );
+                self.host
+                    .ask(Request::Send {
+                        id,
+                        to: to.clone().into(),
+                        text,
+                    })
+                    .await
+                    .map_err(crashed)?;
             }
             (count, cursor, pause) = (count + 1, next.ok_or(None)?, Duration::ZERO);
             self.record(Record::Cursor { at: cursor.clone() })?;

@@ -30,17 +30,26 @@ impl Launcher {
         let log = File::options().append(true).create(true).open(&path);
         let log = log.with_context(|| format!("cannot open {}", path.display()))?;
         let (launcher, launches) = mpsc::channel::<(AgentSpec, oneshot::Sender<Started>)>();
-        std::thread::Builder::new().name("launcher".into()).spawn(move || {
-            while let Ok(first) = launches.recv() {
-                let mut nursery = Nursery { team: &team, secrets: &secrets, log: &log, template: None };
-                for (spec, started) in
-                    [first].into_iter().chain(std::iter::from_fn(|| launches.recv_timeout(LULL).ok()))
-                {
-                    // That the template was killed is no fault of this worker's.
-                    let _ = started.send(nursery.launch(&spec).or_else(|_| nursery.launch(&spec)));
+        std::thread::Builder::new()
+            .name("launcher".into())
+            .spawn(move || {
+                while let Ok(first) = launches.recv() {
+                    let mut nursery = Nursery {
+                        team: &team,
+                        secrets: &secrets,
+                        log: &log,
+                        template: None,
+                    };
+                    for (spec, started) in [first]
+                        .into_iter()
+                        .chain(std::iter::from_fn(|| launches.recv_timeout(LULL).ok()))
+                    {
+                        // That the template was killed is no fault of this worker's.
+                        let _ =
+                            started.send(nursery.launch(&spec).or_else(|_| nursery.launch(&spec)));
+                    }
                 }
-            }
-        })?;
+            })?;
         Ok(Self(launcher))
     }
 
@@ -64,7 +73,11 @@ impl Nursery<'_> {
         let mut template = self.template.take().map_or_else(start, Ok)?;
         let (listener, link) = prepare(self.team, spec)?;
         let words = ["swarm", "worker", "--", &spec.name.at(self.team.name())];
-        let worker = template.copy(&words, tree::mark_end(&spec.name).as_ref(), listener.as_fd())?;
+        let worker = template.copy(
+            &words,
+            tree::mark_end(&spec.name).as_ref(),
+            listener.as_fd(),
+        )?;
         self.template = Some(template);
         Ok((worker, link))
     }
@@ -77,6 +90,7 @@ pub fn prepare(team: &TeamDir, spec: &AgentSpec) -> Result<(UnixListener, UnixSt
         store::write_json(&meta, spec)?;
     }
     Mailbox::new(team, &spec.name).create()?;
-    let listener = socket::listen(&path).with_context(|| format!("cannot listen at {}", path.display()))?;
+    let listener =
+        socket::listen(&path).with_context(|| format!("cannot listen at {}", path.display()))?;
     Ok((listener, UnixStream::connect(&path)?))
 }

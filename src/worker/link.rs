@@ -23,7 +23,8 @@ pub struct Link {
 
 impl Link {
     pub fn new(writer: Outlet) -> (Rc<Self>, UnboundedReceiver<Assignment>) {
-        let ((frames, outgoing), (assignments, incoming)) = (unbounded_channel(), unbounded_channel());
+        let ((frames, outgoing), (assignments, incoming)) =
+            (unbounded_channel(), unbounded_channel());
         tokio::spawn(write_lines(writer, outgoing));
         let link = Self {
             frames,
@@ -40,9 +41,12 @@ impl Link {
     pub async fn listen(&self, mut orders: Lines<Inlet>) -> io::Result<()> {
         while let Some(order) = orders.next().await? {
             match order {
-                Order::Answer { id, answer } => {
-                    drop(self.unanswered.borrow_mut().remove(&id).map(|asker| asker.send(answer)))
-                }
+                Order::Answer { id, answer } => drop(
+                    self.unanswered
+                        .borrow_mut()
+                        .remove(&id)
+                        .map(|asker| asker.send(answer)),
+                ),
                 Order::Assign(assignment) => drop(self.assignments.send(assignment)),
                 Order::Mail(delivery) => self.mail.borrow_mut().push(delivery),
                 Order::Ping => self.tell(Frame::Pong),
@@ -61,7 +65,9 @@ impl Link {
         let (id, (asker, answer)) = (self.asked.replace(self.asked.get() + 1), oneshot::channel());
         self.unanswered.borrow_mut().insert(id, asker);
         self.tell(self.abridger.borrow_mut().frame(id, request));
-        answer.await.unwrap_or_else(|_| Err(Refusal::failed("the coordinator is gone")))
+        answer
+            .await
+            .unwrap_or_else(|_| Err(Refusal::failed("the coordinator is gone")))
     }
 
     pub fn take_mail(&self) -> Vec<Delivery> {

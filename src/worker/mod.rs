@@ -21,7 +21,9 @@ use crate::os::command::Owner;
 use crate::os::socket::{self, Lines};
 use crate::os::{duplex, template};
 use crate::os::{process, tree};
-use crate::protocol::{AgentSpec, Answer, Assignment, Delivery, Ending, Frame, Order, Reason, Record, Request, Setup};
+use crate::protocol::{
+    AgentSpec, Answer, Assignment, Delivery, Ending, Frame, Order, Reason, Record, Request, Setup,
+};
 use crate::store::{self, Log, Reader, TeamDir};
 use crate::tools::Team;
 use crate::workspace::Shell;
@@ -39,8 +41,9 @@ pub fn run() -> Result<()> {
         .max_io_events_per_tick(32)
         .max_blocking_threads(4)
         .build()?;
-    let served = tokio::task::LocalSet::new()
-        .block_on(&runtime, async { serve(socket::inherited_listener()?, BTreeSet::new()).await });
+    let served = tokio::task::LocalSet::new().block_on(&runtime, async {
+        serve(socket::inherited_listener()?, BTreeSet::new()).await
+    });
     // A file tool may still be at work, and nobody is left to hear of it.
     runtime.shutdown_background();
     served
@@ -50,9 +53,14 @@ pub fn run() -> Result<()> {
 pub async fn serve(listener: UnixListener, secrets: BTreeSet<String>) -> Result<()> {
     let (reader, writer) = duplex::split(socket::accept_from_parent(&listener).await?)?;
     let mut orders = Lines::new(reader);
-    let Some(Order::Setup(setup)) = orders.next().await? else { return Ok(()) };
+    let Some(Order::Setup(setup)) = orders.next().await? else {
+        return Ok(());
+    };
     let (link, assignments) = Link::new(writer);
-    let owner = Owner { mark: tree::mark(&setup.team_dir, Some(&setup.name)), secrets };
+    let owner = Owner {
+        mark: tree::mark(&setup.team_dir, Some(&setup.name)),
+        secrets,
+    };
     tokio::select! {
         ended = link.listen(orders) => Ok(ended?),
         () = visitors::serve(listener, link.clone(), setup.name.clone()) => Ok(()),
@@ -60,12 +68,22 @@ pub async fn serve(listener: UnixListener, secrets: BTreeSet<String>) -> Result<
     }
 }
 
-async fn work(link: &Rc<Link>, setup: &Setup, owner: &Owner, mut assignments: UnboundedReceiver<Assignment>) {
+async fn work(
+    link: &Rc<Link>,
+    setup: &Setup,
+    owner: &Owner,
+    mut assignments: UnboundedReceiver<Assignment>,
+) {
     // An idle teammate holds no conversation until it has a task.
     let mut loaded = None;
     while let Some(assignment) = assignments.recv().await {
         if let Err(error) = Box::pin(take_on(link, setup, owner, &assignment, &mut loaded)).await {
-            let _ = link.ask(Request::Fail(Ending::new(Reason::Crashed, format!("{error:#}")))).await;
+            let _ = link
+                .ask(Request::Fail(Ending::new(
+                    Reason::Crashed,
+                    format!("{error:#}"),
+                )))
+                .await;
         }
     }
 }
@@ -82,20 +100,33 @@ async fn take_on(
         Some(loaded) => loaded,
         None => {
             let team = TeamDir::new(setup.team.clone(), setup.team_dir.clone());
-            let spec: AgentSpec =
-                store::read_json(&team.meta(&setup.name))?.context("the agent's meta file is missing")?;
+            let spec: AgentSpec = store::read_json(&team.meta(&setup.name))?
+                .context("the agent's meta file is missing")?;
             let (path, shell) = (team.transcript(&setup.name), Shell::new(owner.clone()));
-            let host = Local { link: link.clone(), transcript: RefCell::new(Log::open(&path)?) };
+            let host = Local {
+                link: link.clone(),
+                transcript: RefCell::new(Log::open(&path)?),
+            };
             if let Some(job) = &spec.job {
                 let mut records = Vec::new();
                 Reader::new(path).read(|record| records.push(record))?;
-                let runner = jobs::Runner { host: &host, setup, spec: &spec, shell: &shell, assignment, records };
+                let runner = jobs::Runner {
+                    host: &host,
+                    setup,
+                    spec: &spec,
+                    shell: &shell,
+                    assignment,
+                    records,
+                };
                 Box::pin(runner.work(job)).await;
                 return Ok(());
             }
             shell.rejoin(&assignment.background_pids);
             let (history, damaged_lines) = recall(&team, setup, &spec, &host)?;
-            loaded.insert((Agent::new(host, setup.clone(), spec, shell, history), damaged_lines))
+            loaded.insert((
+                Agent::new(host, setup.clone(), spec, shell, history),
+                damaged_lines,
+            ))
         }
     };
     agent.work(assignment, *damaged_lines).await;
@@ -103,7 +134,12 @@ async fn take_on(
 }
 
 /// The conversation as the files have it, and how many lines of the transcript are damaged.
-fn recall(team: &TeamDir, setup: &Setup, spec: &AgentSpec, host: &Local) -> Result<(History, usize)> {
+fn recall(
+    team: &TeamDir,
+    setup: &Setup,
+    spec: &AgentSpec,
+    host: &Local,
+) -> Result<(History, usize)> {
     let mut history = History::default();
     let mut transcript = Reader::new(team.transcript(&setup.name));
     let damage = transcript.read_lines(|line| {
@@ -111,7 +147,9 @@ fn recall(team: &TeamDir, setup: &Setup, spec: &AgentSpec, host: &Local) -> Resu
         history.apply(line.value);
     })?;
     history.position = transcript.lines();
-    damage.iter().for_each(|damage| host.warn(damage.to_string()));
+    damage
+        .iter()
+        .for_each(|damage| host.warn(damage.to_string()));
     if let (0, Some(fork), Some(parent)) = (history.position, spec.fork, &spec.parent) {
         let mut parents = History::default();
         Reader::new(team.transcript(parent)).read_lines(|line| {
@@ -119,7 +157,10 @@ fn recall(team: &TeamDir, setup: &Setup, spec: &AgentSpec, host: &Local) -> Resu
                 parents.apply(line.value);
             }
         })?;
-        let inherited = Record::Inherited { conversation: parents.into_inheritance(), mode: setup.mode };
+        let inherited = Record::Inherited {
+            conversation: parents.into_inheritance(),
+            mode: setup.mode,
+        };
         host.transcript.borrow_mut().append(&inherited)?;
         history.apply(inherited);
     }
@@ -140,7 +181,10 @@ impl Team for Local {
 
 impl Host for Local {
     fn record(&self, record: &Record) -> Result<(), String> {
-        self.transcript.borrow_mut().append(record).map_err(|error| error.to_string())
+        self.transcript
+            .borrow_mut()
+            .append(record)
+            .map_err(|error| error.to_string())
     }
 
     fn mail(&self) -> Vec<Delivery> {

@@ -27,7 +27,15 @@ async fn receive(mut visitor: UnixStream, link: Rc<Link>, own_name: Name) -> io:
             Err(error) if error.kind() == io::ErrorKind::InvalidData => Acknowledgement::Refused {
                 error: format!(r#"{error}; write a line such as {{"from":"me","text":"hello"}}"#),
             },
-            Err(error) => return write_line(&mut writer, &Acknowledgement::Refused { error: error.to_string() }).await,
+            Err(error) => {
+                return write_line(
+                    &mut writer,
+                    &Acknowledgement::Refused {
+                        error: error.to_string(),
+                    },
+                )
+                .await;
+            }
         };
         write_line(&mut writer, &acknowledgement).await?;
     }
@@ -36,9 +44,19 @@ async fn receive(mut visitor: UnixStream, link: Rc<Link>, own_name: Name) -> io:
 /// The coordinator keeps the mailbox, so a letter is stored and ordered like any other.
 async fn post(Letter { id, from, text }: Letter, link: &Link, own_name: &Name) -> Acknowledgement {
     let id = id.unwrap_or_else(Message::fresh_id);
-    match link.ask(Request::Post { id: id.clone(), from, to: own_name.clone().into(), text }).await {
+    match link
+        .ask(Request::Post {
+            id: id.clone(),
+            from,
+            to: own_name.clone().into(),
+            text,
+        })
+        .await
+    {
         Ok(Response::Sent(receipt)) if receipt.delivered => Acknowledgement::Delivered { id },
         Ok(Response::Sent(_)) => Acknowledgement::Queued { id },
-        other => Acknowledgement::Refused { error: other.err().unwrap_or_else(Refusal::unexpected).to_string() },
+        other => Acknowledgement::Refused {
+            error: other.err().unwrap_or_else(Refusal::unexpected).to_string(),
+        },
     }
 }

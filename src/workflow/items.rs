@@ -20,23 +20,36 @@ pub struct Item {
 impl Item {
     pub fn label(&self) -> String {
         let cells = |row: &Map<String, Value>| text::list(row.values().filter_map(Value::as_str));
-        self.value.as_object().map_or_else(|| self.value.as_str().unwrap_or_default().to_owned(), cells)
+        self.value
+            .as_object()
+            .map_or_else(|| self.value.as_str().unwrap_or_default().to_owned(), cells)
     }
 }
 
 /// A prompt with no `{}` gets the item after it.
 pub fn from_words(prompt: &str, words: Vec<String>) -> Result<Vec<Item>, Refusal> {
-    let fill =
-        |word: &str| if prompt.contains("{}") { prompt.replace("{}", word) } else { format!("{prompt}\n\n{word}") };
-    within_limits(words.into_iter().map(|word| Ok(Item { prompt: fill(&word), value: word.into() })))
+    let fill = |word: &str| {
+        if prompt.contains("{}") {
+            prompt.replace("{}", word)
+        } else {
+            format!("{prompt}\n\n{word}")
+        }
+    };
+    within_limits(words.into_iter().map(|word| {
+        Ok(Item {
+            prompt: fill(&word),
+            value: word.into(),
+        })
+    }))
 }
 
 pub fn from_csv(prompt: &str, csv: &str, source: &str) -> Result<Vec<Item>, Refusal> {
     let mistake = |line: u64, why: String| Refusal::Mistake(format!("{source}:{line}: {why}"));
     let (rows, separator) = rows_of(csv, prompt).map_err(|(line, why)| mistake(line, why))?;
     let mut rows = rows.into_iter();
-    let (line, columns) =
-        rows.next().ok_or_else(|| mistake(1, "it is empty; its first row must name the columns".into()))?;
+    let (line, columns) = rows
+        .next()
+        .ok_or_else(|| mistake(1, "it is empty; its first row must name the columns".into()))?;
     let columns: Vec<String> = columns.iter().map(|name| name.trim().to_owned()).collect();
     let parts = parts_of(prompt, &columns).map_err(|why| mistake(line, why))?;
     within_limits(rows.map(|(line, cells)| {
@@ -81,35 +94,58 @@ type Rows = Vec<(u64, Vec<String>)>;
 /// The rows that are not blank, with their lines. The separator is the one that Excel's `sep=` line
 /// names; else the one that gives the prompt its columns; else the commonest in the first row.
 fn rows_of(csv: &str, prompt: &str) -> Result<(Rows, char), (u64, String)> {
-    let declared =
-        csv.strip_prefix("sep=").and_then(|rest| rest.bytes().next()).filter(|byte| SEPARATORS.contains(byte));
-    let text = format!("{}\n{END}", if declared.is_some() { &csv[5..] } else { csv });
+    let declared = csv
+        .strip_prefix("sep=")
+        .and_then(|rest| rest.bytes().next())
+        .filter(|byte| SEPARATORS.contains(byte));
+    let text = format!(
+        "{}\n{END}",
+        if declared.is_some() { &csv[5..] } else { csv }
+    );
     let read = |separator: u8| {
         let reader = csv::ReaderBuilder::new()
             .delimiter(separator)
             .has_headers(false)
             .flexible(true)
             .from_reader(text.as_bytes());
-        let rows = reader.into_records().flatten().filter(|row| row.iter().any(|cell| !cell.trim().is_empty()));
+        let rows = reader
+            .into_records()
+            .flatten()
+            .filter(|row| row.iter().any(|cell| !cell.trim().is_empty()));
         rows.map(|row| {
-            (row.position().map_or(0, csv::Position::byte) as usize, row.iter().map(str::to_owned).collect::<Vec<_>>())
+            (
+                row.position().map_or(0, csv::Position::byte) as usize,
+                row.iter().map(str::to_owned).collect::<Vec<_>>(),
+            )
         })
     };
     let merit = |separator: &u8| {
-        let columns: Vec<String> =
-            read(*separator).next().into_iter().flat_map(|(_, row)| row).map(|name| name.trim().into()).collect();
+        let columns: Vec<String> = read(*separator)
+            .next()
+            .into_iter()
+            .flat_map(|(_, row)| row)
+            .map(|name| name.trim().into())
+            .collect();
         (parts_of(prompt, &columns).is_ok(), columns.len())
     };
-    let separator = declared.or_else(|| SEPARATORS.into_iter().rev().max_by_key(merit)).unwrap_or(b',');
+    let separator = declared
+        .or_else(|| SEPARATORS.into_iter().rev().max_by_key(merit))
+        .unwrap_or(b',');
     let (mut line, mut counted) = (1, 0);
     let with_line = |(start, row): (usize, _)| {
-        let start = start + text[start..].len() - text[start..].trim_start_matches(['\r', '\n']).len();
-        (line, counted) = (line + text[counted..start].matches('\n').count() as u64, start);
+        let start =
+            start + text[start..].len() - text[start..].trim_start_matches(['\r', '\n']).len();
+        (line, counted) = (
+            line + text[counted..start].matches('\n').count() as u64,
+            start,
+        );
         (line, row)
     };
     let mut rows: Rows = read(separator).map(with_line).collect();
     match rows.pop() {
-        Some((line, last)) if last != [END] => Err((line, "a quote in this row is never closed".into())),
+        Some((line, last)) if last != [END] => {
+            Err((line, "a quote in this row is never closed".into()))
+        }
         _ => Ok((rows, separator.into())),
     }
 }
@@ -126,17 +162,31 @@ fn parts_of(prompt: &str, columns: &[String]) -> Result<Vec<Part>, String> {
     while let Some(close) = rest.find('}') {
         let open = rest[..close].rfind('{');
         let name = open.map_or("}", |open| rest[open + 1..close].trim());
-        let named =
-            |same: fn(&str, &str) -> bool| Vec::from_iter((0..columns.len()).filter(|at| same(&columns[*at], name)));
-        let found = Some(named(|a, b| a == b)).filter(|found| !found.is_empty());
-        let part = match found.unwrap_or_else(|| named(|a, b| a.to_lowercase() == b.to_lowercase()))[..] {
-            _ if name.is_empty() => Some(Part::Row),
-            [column] => Some(Part::Cell(column)),
-            [] if !name.chars().all(|c| c.is_alphanumeric() || " _-".contains(c)) => None,
-            [] => return Err(format!("there is no column {{{name}}}; the first row names: {}", text::list(columns))),
-            _ => return Err(format!("two columns are named {name}; rename one")),
+        let named = |same: fn(&str, &str) -> bool| {
+            Vec::from_iter((0..columns.len()).filter(|at| same(&columns[*at], name)))
         };
-        parts.push(Part::Text(rest[..part.as_ref().and(open).unwrap_or(close + 1)].to_owned()));
+        let found = Some(named(|a, b| a == b)).filter(|found| !found.is_empty());
+        let part =
+            match found.unwrap_or_else(|| named(|a, b| a.to_lowercase() == b.to_lowercase()))[..] {
+                _ if name.is_empty() => Some(Part::Row),
+                [column] => Some(Part::Cell(column)),
+                [] if !name
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || " _-".contains(c)) =>
+                {
+                    None
+                }
+                [] => {
+                    return Err(format!(
+                        "there is no column {{{name}}}; the first row names: {}",
+                        text::list(columns)
+                    ));
+                }
+                _ => return Err(format!("two columns are named {name}; rename one")),
+            };
+        parts.push(Part::Text(
+            rest[..part.as_ref().and(open).unwrap_or(close + 1)].to_owned(),
+        ));
         parts.extend(part);
         rest = &rest[close + 1..];
     }
@@ -165,14 +215,22 @@ mod tests {
             "sep=;\ncity;note\nLima;dry, {city}\n",
         ];
         for csv in saved {
-            assert_eq!(prompts("{city}: {note} {\"a\": 1}", csv).unwrap(), ["Lima: dry, {city} {\"a\": 1}"], "{csv:?}");
+            assert_eq!(
+                prompts("{city}: {note} {\"a\": 1}", csv).unwrap(),
+                ["Lima: dry, {city} {\"a\": 1}"],
+                "{csv:?}"
+            );
         }
     }
 
     #[test]
     fn what_would_be_misread_is_refused_with_its_line() {
         let refused = [
-            ("{town}", "city\nLima\n", "rows.csv:1: there is no column {town}"),
+            (
+                "{town}",
+                "city\nLima\n",
+                "rows.csv:1: there is no column {town}",
+            ),
             ("{a}", "a,b\n\n1,2,3\n", "rows.csv:3: this row has 3 cells"),
             ("{a}", "a,b\n1\n", "rows.csv:2: this row has 1 cell"),
             ("{a}", "a,b\n1,\"2\n3,4\n", "rows.csv:2: a quote"),
@@ -180,7 +238,11 @@ mod tests {
             ("{a}", "", "rows.csv:1: it is empty"),
         ];
         for (prompt, csv, message) in refused {
-            assert!(prompts(prompt, csv).unwrap_err().starts_with(message), "{:?}", prompts(prompt, csv));
+            assert!(
+                prompts(prompt, csv).unwrap_err().starts_with(message),
+                "{:?}",
+                prompts(prompt, csv)
+            );
         }
     }
 }

@@ -24,7 +24,10 @@ impl Map {
     pub(super) async fn run(&self, stage: &Stage<'_, impl Team>) -> Outcome {
         let is_broke = Cell::new(false);
         let start = async |(index, (key, item)): (usize, &(String, Item))| {
-            let (name, description) = (Name::nearest(&format!("item-{}", index + 1), ""), item.label());
+            let (name, description) = (
+                Name::nearest(&format!("item-{}", index + 1), ""),
+                item.label(),
+            );
             let spawn = Spawn {
                 prompt: item.prompt.clone(),
                 name: Some(name),
@@ -34,31 +37,74 @@ impl Map {
             let result = result_of(stage.task(key.clone(), spawn).await);
             is_broke.set(is_broke.get() || result.as_ref().is_err_and(Ending::is_teams_budget));
             // Results are held only where they are needed again.
-            (index, result.map(|result| if self.reduce.is_some() { result } else { String::new() }))
+            (
+                index,
+                result.map(|result| {
+                    if self.reduce.is_some() {
+                        result
+                    } else {
+                        String::new()
+                    }
+                }),
+            )
         };
-        let items = self.items.iter().enumerate().take_while(|_| !is_broke.get());
-        let mut results: Vec<_> = stream::iter(items).map(start).buffer_unordered(stage.window).collect().await;
+        let items = self
+            .items
+            .iter()
+            .enumerate()
+            .take_while(|_| !is_broke.get());
+        let mut results: Vec<_> = stream::iter(items)
+            .map(start)
+            .buffer_unordered(stage.window)
+            .collect()
+            .await;
         results.sort_by_key(|(index, _)| *index);
 
         let done = results.iter().filter(|(_, result)| result.is_ok()).count();
-        let tally = format!("{done} of {} completed", text::count(self.items.len() as u64, "item"));
-        let failures = || results.iter().filter_map(|(_, result)| result.as_ref().err());
-        let failure = failures().find(|ending| ending.is_teams_budget()).or(failures().next());
-        let failure = failure.map(|first| Ending::new(first.reason, format!("{}; {tally}", first.cause)));
+        let tally = format!(
+            "{done} of {} completed",
+            text::count(self.items.len() as u64, "item")
+        );
+        let failures = || {
+            results
+                .iter()
+                .filter_map(|(_, result)| result.as_ref().err())
+        };
+        let failure = failures()
+            .find(|ending| ending.is_teams_budget())
+            .or(failures().next());
+        let failure =
+            failure.map(|first| Ending::new(first.reason, format!("{}; {tally}", first.cause)));
         let Some(prompt) = self.reduce.as_ref().filter(|_| done > 0 && !is_broke.get()) else {
-            return (if self.reduce.is_some() { String::new() } else { format!("{tally}.") }, failure);
+            return (
+                if self.reduce.is_some() {
+                    String::new()
+                } else {
+                    format!("{tally}.")
+                },
+                failure,
+            );
         };
         let section = |(index, result): &(usize, Result<String, Ending>)| {
             (
                 self.items[*index].1.label(),
-                result.clone().unwrap_or_else(|_| "(This item failed, and has no result.)".into()),
+                result
+                    .clone()
+                    .unwrap_or_else(|_| "(This item failed, and has no result.)".into()),
             )
         };
-        match self.reduce(prompt, results.iter().map(section).collect(), stage).await {
+        match self
+            .reduce(prompt, results.iter().map(section).collect(), stage)
+            .await
+        {
             Ok(combined) => (combined, failure),
-            Err(Ending { reason, cause }) => {
-                (String::new(), Some(Ending::new(reason, format!("{cause}; that was in --reduce, after {tally}"))))
-            }
+            Err(Ending { reason, cause }) => (
+                String::new(),
+                Some(Ending::new(
+                    reason,
+                    format!("{cause}; that was in --reduce, after {tally}"),
+                )),
+            ),
         }
     }
 
@@ -68,9 +114,14 @@ impl Map {
         mut sections: Vec<(String, String)>,
         stage: &Stage<'_, impl Team>,
     ) -> Result<String, Ending> {
-        let room = (stage.context_window as usize * 2).min(2 << 20).saturating_sub(prompt.len());
+        let room = (stage.context_window as usize * 2)
+            .min(2 << 20)
+            .saturating_sub(prompt.len());
         if room < 2000 {
-            return Err(Ending::new(Reason::ModelError, "the prompt leaves the model no room for results"));
+            return Err(Ending::new(
+                Reason::ModelError,
+                "the prompt leaves the model no room for results",
+            ));
         }
         loop {
             let batches = batches(&sections, room);
@@ -82,13 +133,35 @@ impl Map {
             };
             let combine = async |batch: String| {
                 let prompt = format!("{prompt}\n\n{note}{batch}");
-                let key = format!("reduce-{}", fingerprint(format!("{}\0{prompt}", self.model).as_bytes()));
-                let (name, model, reuse) =
-                    (Some(Name::nearest("reduce", "")), self.each.model.clone(), self.each.reuse);
-                result_of(stage.task(key, Spawn { prompt, name, model, reuse, ..Spawn::default() }).await)
+                let key = format!(
+                    "reduce-{}",
+                    fingerprint(format!("{}\0{prompt}", self.model).as_bytes())
+                );
+                let (name, model, reuse) = (
+                    Some(Name::nearest("reduce", "")),
+                    self.each.model.clone(),
+                    self.each.reuse,
+                );
+                result_of(
+                    stage
+                        .task(
+                            key,
+                            Spawn {
+                                prompt,
+                                name,
+                                model,
+                                reuse,
+                                ..Spawn::default()
+                            },
+                        )
+                        .await,
+                )
             };
-            let mut answers: Vec<String> =
-                stream::iter(batches).map(combine).buffered(stage.window).try_collect().await?;
+            let mut answers: Vec<String> = stream::iter(batches)
+                .map(combine)
+                .buffered(stage.window)
+                .try_collect()
+                .await?;
             if answers.len() <= 1 {
                 return Ok(answers.pop().unwrap_or_default());
             }
@@ -105,7 +178,10 @@ impl Map {
 fn batches(sections: &[(String, String)], room: usize) -> Vec<String> {
     let mut batches: Vec<(usize, String)> = Vec::new();
     for (label, result) in sections {
-        let (label, result) = (text::xml(&text::preview(label, 200)).replace('"', "&quot;"), text::xml(result));
+        let (label, result) = (
+            text::xml(&text::preview(label, 200)).replace('"', "&quot;"),
+            text::xml(result),
+        );
         let section = format!(
             "<result for=\"{label}\">\n{}\n</result>\n",
             text::keep_ends(&result, room / 2 - 400, "it was too long")

@@ -55,11 +55,31 @@ impl Plan {
     pub async fn run(&self, stage: &Stage<'_, impl Team>) -> Outcome {
         match self {
             Self::Map(map) => map.run(stage).await,
-            Self::Workflow { source, yaml, inputs, scope, types, model } => match Workflow::parse(yaml, source) {
+            Self::Workflow {
+                source,
+                yaml,
+                inputs,
+                scope,
+                types,
+                model,
+            } => match Workflow::parse(yaml, source) {
                 Ok(workflow) => {
-                    steps::run(&workflow, inputs, scope, &Cast { types, model: model.as_ref() }, stage).await
+                    steps::run(
+                        &workflow,
+                        inputs,
+                        scope,
+                        &Cast {
+                            types,
+                            model: model.as_ref(),
+                        },
+                        stage,
+                    )
+                    .await
                 }
-                Err(mistake) => (String::new(), Some(Ending::new(Reason::Crashed, mistake.to_string()))),
+                Err(mistake) => (
+                    String::new(),
+                    Some(Ending::new(Reason::Crashed, mistake.to_string())),
+                ),
             },
         }
     }
@@ -68,8 +88,12 @@ impl Plan {
 impl<T: Team> Stage<'_, T> {
     /// The task under this key, started if need be, once it has ended.
     async fn task(&self, key: String, spawn: Spawn) -> Result<Arc<Notification>, Refusal> {
-        let spawn = Spawn { call: Some((key, 0)), ..spawn };
-        let Response::Started { task, .. } = self.team.ask(Request::Spawn(spawn.into())).await? else {
+        let spawn = Spawn {
+            call: Some((key, 0)),
+            ..spawn
+        };
+        let Response::Started { task, .. } = self.team.ask(Request::Spawn(spawn.into())).await?
+        else {
             return Err(Refusal::unexpected());
         };
         match self.team.ask(Request::Wait(task.into())).await? {

@@ -55,22 +55,41 @@ pub async fn run(
     cast: &Cast<'_>,
     stage: &Stage<'_, impl Team>,
 ) -> Outcome {
-    let defaults = workflow.defaults.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+    let defaults = workflow
+        .defaults
+        .iter()
+        .filter_map(|(name, value)| Some((name, value.as_ref()?)));
     let inputs = Value::from_pairs(
         defaults
             .chain(inputs.iter().map(|(name, value)| (name, value)))
             .map(|(name, value)| (name.clone(), value.clone())),
     );
-    let fresh = |_| Progress { status: Status::Waiting, value: value_of("", Vec::new()), runs: 0, round: 1 };
-    let mut schedule = Schedule { nodes: &workflow.nodes, inputs, steps: workflow.nodes.iter().map(fresh).collect() };
+    let fresh = |_| Progress {
+        status: Status::Waiting,
+        value: value_of("", Vec::new()),
+        runs: 0,
+        round: 1,
+    };
+    let mut schedule = Schedule {
+        nodes: &workflow.nodes,
+        inputs,
+        steps: workflow.nodes.iter().map(fresh).collect(),
+    };
     let mut running = FuturesUnordered::new();
     loop {
         while let Some(index) = schedule.next_ready() {
             let (node, context) = (&workflow.nodes[index], schedule.context(Some(index)));
-            let turn = Turn { node, stage, cast, key: format!("{scope}/{}/{}", node.name, schedule.steps[index].runs) };
+            let turn = Turn {
+                node,
+                stage,
+                cast,
+                key: format!("{scope}/{}/{}", node.name, schedule.steps[index].runs),
+            };
             running.push(async move { (index, turn.run(context).await) });
         }
-        let Some((index, results)) = running.next().await else { return schedule.outcome(workflow.output.as_ref()) };
+        let Some((index, results)) = running.next().await else {
+            return schedule.outcome(workflow.output.as_ref());
+        };
         schedule.finish(index, results, stage.warn);
     }
 }
@@ -85,9 +104,12 @@ struct Schedule<'a> {
 impl Schedule<'_> {
     fn next_ready(&mut self) -> Option<usize> {
         loop {
-            let is_over = |index: usize| !matches!(self.steps[index].status, Status::Waiting | Status::Running);
-            let is_ready =
-                |index: &usize| self.steps[*index].status == Status::Waiting && self.awaited_by(*index).all(is_over);
+            let is_over = |index: usize| {
+                !matches!(self.steps[index].status, Status::Waiting | Status::Running)
+            };
+            let is_ready = |index: &usize| {
+                self.steps[*index].status == Status::Waiting && self.awaited_by(*index).all(is_over)
+            };
             let index = (0..self.nodes.len()).find(is_ready)?;
             let is_blocked = self
                 .awaited_by(index)
@@ -106,29 +128,41 @@ impl Schedule<'_> {
     }
 
     fn loops(&self) -> impl Iterator<Item = (usize, &std::collections::BTreeSet<usize>)> {
-        self.nodes.iter().enumerate().filter_map(|(end, node)| Some((end, &node.cycle.as_ref()?.1)))
+        self.nodes
+            .iter()
+            .enumerate()
+            .filter_map(|(end, node)| Some((end, &node.cycle.as_ref()?.1)))
     }
 
-    fn finish(&mut self, index: usize, results: Result<Option<Vec<Done>>, Ending>, warn: &dyn Fn(String)) {
+    fn finish(
+        &mut self,
+        index: usize,
+        results: Result<Option<Vec<Done>>, Ending>,
+        warn: &dyn Fn(String),
+    ) {
         (self.steps[index].status, self.steps[index].value) = match results {
             Ok(Some(results)) => (Status::Completed, value_of("completed", results)),
             Ok(None) => (Status::Skipped, value_of("skipped", Vec::new())),
             Err(ending) => (Status::Failed(ending), value_of("failed", Vec::new())),
         };
-        let Node { name, step, cycle, .. } = &self.nodes[index];
-        let (Some(repeat), Some((_, body)), Status::Completed) = (&step.repeat, cycle, &self.steps[index].status)
+        let Node {
+            name, step, cycle, ..
+        } = &self.nodes[index];
+        let (Some(repeat), Some((_, body)), Status::Completed) =
+            (&step.repeat, cycle, &self.steps[index].status)
         else {
             return;
         };
         let round = self.steps[index].round;
         match template::evaluate(&repeat.condition.value, &self.context(Some(index))) {
             Ok(holds) if !holds.is_true() => {}
-            Ok(_) if round == repeat.max_rounds => {
-                warn(format!("{name} has had its {round} rounds, and its `while` still holds"))
-            }
+            Ok(_) if round == repeat.max_rounds => warn(format!(
+                "{name} has had its {round} rounds, and its `while` still holds"
+            )),
             Ok(_) => {
-                body.iter()
-                    .for_each(|inner| (self.steps[*inner].status, self.steps[*inner].round) = (Status::Waiting, 1));
+                body.iter().for_each(|inner| {
+                    (self.steps[*inner].status, self.steps[*inner].round) = (Status::Waiting, 1)
+                });
                 self.steps[index].round = round + 1;
             }
             Err(why) => self.steps[index].status = Status::Failed(faulty(&repeat.condition, why)),
@@ -136,22 +170,48 @@ impl Schedule<'_> {
     }
 
     fn context(&self, of: Option<usize>) -> Value {
-        let around = self.loops().filter(|(_, body)| of.is_some_and(|index| body.contains(&index)));
-        let round = around.min_by_key(|(_, body)| body.len()).map_or(1, |(end, _)| self.steps[end].round);
-        let steps = self.nodes.iter().zip(&self.steps).map(|(node, step)| (node.name.clone(), step.value.clone()));
-        Value::from_pairs(steps.chain([("inputs".into(), self.inputs.clone()), ("round".into(), round.into())]))
+        let around = self
+            .loops()
+            .filter(|(_, body)| of.is_some_and(|index| body.contains(&index)));
+        let round = around
+            .min_by_key(|(_, body)| body.len())
+            .map_or(1, |(end, _)| self.steps[end].round);
+        let steps = self
+            .nodes
+            .iter()
+            .zip(&self.steps)
+            .map(|(node, step)| (node.name.clone(), step.value.clone()));
+        Value::from_pairs(steps.chain([
+            ("inputs".into(), self.inputs.clone()),
+            ("round".into(), round.into()),
+        ]))
     }
 
     /// With no `output`, the result of the file's last step.
     fn outcome(&self, output: Option<&Written>) -> Outcome {
-        let failed = self.nodes.iter().zip(&self.steps).filter_map(|(node, step)| match &step.status {
-            Status::Failed(ending) => Some((ending.reason, format!("step {}: {}", node.name, ending.cause))),
-            _ => None,
-        });
+        let failed = self
+            .nodes
+            .iter()
+            .zip(&self.steps)
+            .filter_map(|(node, step)| match &step.status {
+                Status::Failed(ending) => Some((
+                    ending.reason,
+                    format!("step {}: {}", node.name, ending.cause),
+                )),
+                _ => None,
+            });
         let (reasons, causes): (Vec<_>, Vec<_>) = failed.unzip();
-        let failure = reasons.first().map(|reason| Ending::new(*reason, causes.join("; ")));
-        let last = self.steps.last().and_then(|step| step.value.get_attr("result").ok()).unwrap_or_default();
-        match output.map_or(Ok(last.to_string()), |output| filled(output, &self.context(None), template::render)) {
+        let failure = reasons
+            .first()
+            .map(|reason| Ending::new(*reason, causes.join("; ")));
+        let last = self
+            .steps
+            .last()
+            .and_then(|step| step.value.get_attr("result").ok())
+            .unwrap_or_default();
+        match output.map_or(Ok(last.to_string()), |output| {
+            filled(output, &self.context(None), template::render)
+        }) {
             Ok(output) => (output, failure),
             Err(fault) => (String::new(), failure.or(Some(fault))),
         }
@@ -159,17 +219,27 @@ impl Schedule<'_> {
 }
 
 fn value_of(status: &str, done: Vec<Done>) -> Value {
-    let branch = done.last().and_then(|done| done.branch.clone()).unwrap_or_default();
+    let branch = done
+        .last()
+        .and_then(|done| done.branch.clone())
+        .unwrap_or_default();
     let results: Vec<String> = done.into_iter().map(|done| done.result).collect();
     let result = results.join("\n");
-    let lines: Vec<String> = result.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
+    let lines: Vec<String> = result
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(str::to_owned)
+        .collect();
     let json = serde_json::from_str::<serde_json::Value>(text::unfenced(&result))
         .map_or(Value::UNDEFINED, |json| Serde(json).into());
     context! {status, result, results, lines, json, branch}
 }
 
 fn faulty(at: &Written, why: String) -> Ending {
-    Ending::new(Reason::ExitStatus, format!("line {}: {why}", at.referenced.line()))
+    Ending::new(
+        Reason::ExitStatus,
+        format!("line {}: {why}", at.referenced.line()),
+    )
 }
 
 fn filled(
@@ -192,53 +262,112 @@ impl<T: Team> Turn<'_, T> {
     /// `None` if its `when` does not hold. With `for_each`, that is asked of each item.
     async fn run(&self, context: Value) -> Result<Option<Vec<Done>>, Ending> {
         let Some(list) = &self.node.step.for_each else {
-            return Ok(self.once(&self.key, context).await?.map(|result| vec![result]));
+            return Ok(self
+                .once(&self.key, context)
+                .await?
+                .map(|result| vec![result]));
         };
-        let fault = |why: String| Ending::new(Reason::ExitStatus, format!("line {}: {why}", list.referenced.line()));
+        let fault = |why: String| {
+            Ending::new(
+                Reason::ExitStatus,
+                format!("line {}: {why}", list.referenced.line()),
+            )
+        };
         let items = list
             .value
             .as_str()
-            .map_or(Ok(Serde(&list.value).into()), |list| template::evaluate(list, &context))
+            .map_or(Ok(Serde(&list.value).into()), |list| {
+                template::evaluate(list, &context)
+            })
             .map_err(fault)?;
-        let items = items.try_iter().ok().filter(|_| matches!(items.kind(), ValueKind::Seq | ValueKind::Iterable));
+        let items = items
+            .try_iter()
+            .ok()
+            .filter(|_| matches!(items.kind(), ValueKind::Seq | ValueKind::Iterable));
         let items: Vec<Value> = items
             .ok_or_else(|| fault("`for_each` needs a list, such as STEP.lines".into()))?
             .take(MAX_FAN_OUT + 1)
             .collect();
         if items.len() > MAX_FAN_OUT {
-            return Err(fault(format!("`for_each` takes at most {MAX_FAN_OUT} items")));
+            return Err(fault(format!(
+                "`for_each` takes at most {MAX_FAN_OUT} items"
+            )));
         }
         let each = async |(index, item): (usize, Value)| {
-            (index, self.once(&format!("{}/{index}", self.key), context! {item, ..context.clone()}).await)
+            (
+                index,
+                self.once(
+                    &format!("{}/{index}", self.key),
+                    context! {item, ..context.clone()},
+                )
+                .await,
+            )
         };
-        let mut results: Vec<_> =
-            stream::iter(items.into_iter().enumerate()).map(each).buffer_unordered(self.stage.window).collect().await;
+        let mut results: Vec<_> = stream::iter(items.into_iter().enumerate())
+            .map(each)
+            .buffer_unordered(self.stage.window)
+            .collect()
+            .await;
         results.sort_by_key(|(index, _)| *index);
-        results.into_iter().filter_map(|(_, result)| result.transpose()).collect::<Result<_, _>>().map(Some)
+        results
+            .into_iter()
+            .filter_map(|(_, result)| result.transpose())
+            .collect::<Result<_, _>>()
+            .map(Some)
     }
 
     async fn once(&self, key: &str, context: Value) -> Result<Option<Done>, Ending> {
         let step = &self.node.step;
         if let Some(when) = &step.when
-            && !template::evaluate(&when.value, &context).map_err(|why| faulty(when, why))?.is_true()
+            && !template::evaluate(&when.value, &context)
+                .map_err(|why| faulty(when, why))?
+                .is_true()
         {
             return Ok(None);
         }
-        let fill =
-            |text: &Option<Written>, render| text.as_ref().map(|text| filled(text, &context, render)).transpose();
-        let (prompt, command) = (fill(&step.prompt, template::render)?, fill(&step.run, template::render_command)?);
+        let fill = |text: &Option<Written>, render| {
+            text.as_ref()
+                .map(|text| filled(text, &context, render))
+                .transpose()
+        };
+        let (prompt, command) = (
+            fill(&step.prompt, template::render)?,
+            fill(&step.run, template::render_command)?,
+        );
         let branch_of = |base: String| {
-            context.get_attr(&base).and_then(|step| step.get_attr("branch")).map_or(base, |branch| branch.to_string())
+            context
+                .get_attr(&base)
+                .and_then(|step| step.get_attr("branch"))
+                .map_or(base, |branch| branch.to_string())
         };
         let spawn = Spawn {
-            prompt: prompt.or(step.run.as_ref().map(|run| run.value.clone())).unwrap_or_default(),
-            job: command.map(|command| Job::Bash { command, timeout_ms: None, only_stdout: true, loopback: None }),
-            name: Some(Name::nearest(&self.node.name, "step"))
-                .map(|name| if name.is_reserved() { name.numbered(1) } else { name }),
+            prompt: prompt
+                .or(step.run.as_ref().map(|run| run.value.clone()))
+                .unwrap_or_default(),
+            job: command.map(|command| Job::Bash {
+                command,
+                timeout_ms: None,
+                only_stdout: true,
+                loopback: None,
+            }),
+            name: Some(Name::nearest(&self.node.name, "step")).map(|name| {
+                if name.is_reserved() {
+                    name.numbered(1)
+                } else {
+                    name
+                }
+            }),
             kind: step.agent.as_ref().map(|agent| agent.value.clone()),
-            model: step.model.as_ref().map(|model| &model.value).or(self.cast.model).cloned(),
+            model: step
+                .model
+                .as_ref()
+                .map(|model| &model.value)
+                .or(self.cast.model)
+                .cloned(),
             isolation: step.isolation,
-            base: fill(&step.base, template::render)?.map(branch_of).filter(|base| !base.is_empty()),
+            base: fill(&step.base, template::render)?
+                .map(branch_of)
+                .filter(|base| !base.is_empty()),
             check: fill(&step.check, template::render_command)?,
             reuse: true,
             ..Spawn::default()
@@ -252,8 +381,16 @@ impl<T: Team> Turn<'_, T> {
     async fn with_retries(&self, key: &str, spawn: Spawn) -> Result<Done, Ending> {
         let (mut failures, mut interruptions) = (0, 0);
         loop {
-            let ended =
-                self.stage.task(key.to_owned(), Spawn { attempt: failures + interruptions, ..spawn.clone() }).await;
+            let ended = self
+                .stage
+                .task(
+                    key.to_owned(),
+                    Spawn {
+                        attempt: failures + interruptions,
+                        ..spawn.clone()
+                    },
+                )
+                .await;
             let branch = ended
                 .as_ref()
                 .ok()
@@ -261,7 +398,9 @@ impl<T: Team> Turn<'_, T> {
                 .or(spawn.base.clone());
             match result_of(ended) {
                 Err(ending)
-                    if ending.reason == Reason::Crashed && spawn.job.is_some() && interruptions < INTERRUPTIONS =>
+                    if ending.reason == Reason::Crashed
+                        && spawn.job.is_some()
+                        && interruptions < INTERRUPTIONS =>
                 {
                     (self.stage.warn)(format!(
                         "the command of step {} was interrupted, and is run again",
@@ -269,7 +408,11 @@ impl<T: Team> Turn<'_, T> {
                     ));
                     interruptions += 1;
                 }
-                Err(ending) if failures < self.node.step.retries.into() && !ending.is_teams_budget() => failures += 1,
+                Err(ending)
+                    if failures < self.node.step.retries.into() && !ending.is_teams_budget() =>
+                {
+                    failures += 1
+                }
                 result => return result.map(|result| Done { result, branch }),
             }
         }
@@ -277,38 +420,68 @@ impl<T: Team> Turn<'_, T> {
 
     /// Each message comes from a new agent, which is shown those before it.
     async fn chat(&self, key: &str, speakers: &[String], topic: Spawn) -> Result<Done, Ending> {
-        let (step, mut said, mut last) =
-            (&self.node.step, String::new(), Done { result: String::new(), branch: topic.base.clone() });
+        let (step, mut said, mut last) = (
+            &self.node.step,
+            String::new(),
+            Done {
+                result: String::new(),
+                branch: topic.base.clone(),
+            },
+        );
         let ending = step
             .until
             .as_ref()
             .map(|word| format!(" When the matter is settled, and only then, say {word}."))
             .unwrap_or_default();
-        let turns = speakers.iter().cycle().take(speakers.len() * step.max_rounds.unwrap_or(CHAT_ROUNDS) as usize);
+        let turns = speakers
+            .iter()
+            .cycle()
+            .take(speakers.len() * step.max_rounds.unwrap_or(CHAT_ROUNDS) as usize);
         for (index, speaker) in turns.enumerate() {
-            let so_far = text::keep_ends(&said, self.stage.context_window as usize, "older messages");
+            let so_far =
+                text::keep_ends(&said, self.stage.context_window as usize, "older messages");
             let (others, goal) = (speakers.join(", "), &topic.prompt);
             let prompt = format!(
                 "{goal}\n\n{so_far}You are {speaker}, in a conversation between {others}. Reply with your next message.{ending}"
             );
             let name = Some(Name::nearest(speaker, "speaker")).filter(|name| !name.is_reserved());
-            let kind = topic
-                .kind
-                .clone()
-                .or_else(|| self.cast.types.iter().find(|kind| kind.eq_ignore_ascii_case(speaker)).cloned());
+            let kind = topic.kind.clone().or_else(|| {
+                self.cast
+                    .types
+                    .iter()
+                    .find(|kind| kind.eq_ignore_ascii_case(speaker))
+                    .cloned()
+            });
             last = self
                 .with_retries(
                     &format!("{key}/{index}"),
-                    Spawn { prompt, name, kind, base: last.branch, ..topic.clone() },
+                    Spawn {
+                        prompt,
+                        name,
+                        kind,
+                        base: last.branch,
+                        ..topic.clone()
+                    },
                 )
                 .await?;
-            if step.until.as_ref().is_some_and(|word| says(&last.result, word)) {
+            if step
+                .until
+                .as_ref()
+                .is_some_and(|word| says(&last.result, word))
+            {
                 return Ok(last);
             }
-            said += &format!("<message from=\"{}\">\n{}\n</message>\n\n", text::xml(speaker), text::xml(&last.result));
+            said += &format!(
+                "<message from=\"{}\">\n{}\n</message>\n\n",
+                text::xml(speaker),
+                text::xml(&last.result)
+            );
         }
         step.until.iter().for_each(|word| {
-            (self.stage.warn)(format!("{} has had all its rounds, and nobody said {word}", self.node.name))
+            (self.stage.warn)(format!(
+                "{} has had all its rounds, and nobody said {word}",
+                self.node.name
+            ))
         });
         Ok(last)
     }
@@ -318,9 +491,15 @@ impl<T: Team> Turn<'_, T> {
 fn says(message: &str, word: &str) -> bool {
     message.match_indices(word).any(|(at, _)| {
         let (before, after) = (&message[..at], &message[at + word.len()..]);
-        let words = before.trim_end_matches(['*', '"', '`']).split_whitespace().rev().map(str::to_lowercase);
-        let is_denied =
-            words.into_iter().find(|word| word != "yet").is_some_and(|last| last == "not" || last.ends_with("n't"));
+        let words = before
+            .trim_end_matches(['*', '"', '`'])
+            .split_whitespace()
+            .rev()
+            .map(str::to_lowercase);
+        let is_denied = words
+            .into_iter()
+            .find(|word| word != "yet")
+            .is_some_and(|last| last == "not" || last.ends_with("n't"));
         // Other scripts may put no blanks between words.
         let joins = |c: char| c.is_ascii_alphanumeric() || c == '_';
         !(is_denied
@@ -333,9 +512,17 @@ fn says(message: &str, word: &str) -> bool {
 mod tests {
     #[test]
     fn a_chat_ends_only_on_the_word_itself() {
-        let messages =
-            ["Agreed, **DONE**.", "NOT DONE yet", "We aren't yet DONE", "NOT_DONE", "Not DONE before; now DONE"];
-        assert_eq!(messages.map(|message| super::says(message, "DONE")), [true, false, false, false, true]);
+        let messages = [
+            "Agreed, **DONE**.",
+            "NOT DONE yet",
+            "We aren't yet DONE",
+            "NOT_DONE",
+            "Not DONE before; now DONE",
+        ];
+        assert_eq!(
+            messages.map(|message| super::says(message, "DONE")),
+            [true, false, false, false, true]
+        );
         assert!(super::says("我们已经完成了", "完成") && super::says("agreed<done/>", "<done/>"));
     }
 }

@@ -26,9 +26,14 @@ fn environment<'a>() -> Environment<'a> {
 
 fn explain(error: Error) -> String {
     if error.kind() == ErrorKind::OutOfFuel {
-        return format!("the template takes more than {FUEL} steps; move its loops into a `run` step");
+        return format!(
+            "the template takes more than {FUEL} steps; move its loops into a `run` step"
+        );
     }
-    error.detail().map_or_else(|| error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()))
+    error.detail().map_or_else(
+        || error.kind().to_string(),
+        |detail| format!("{}: {detail}", error.kind()),
+    )
 }
 
 /// The dotted names that a template uses. The error is what is wrong with it.
@@ -39,7 +44,10 @@ pub fn names_in(template: &str) -> Result<HashSet<String>, String> {
         ));
     }
     let environment = environment();
-    let mut names = environment.template_from_str(template).map_err(explain)?.undeclared_variables(true);
+    let mut names = environment
+        .template_from_str(template)
+        .map_err(explain)?
+        .undeclared_variables(true);
     names.retain(|name| environment.globals().all(|(global, _)| global != name));
     Ok(names)
 }
@@ -50,7 +58,13 @@ fn has_long_tag(template: &str) -> bool {
         let skip_past = |end: &str| inner.split_once(end).map_or("", |(_, after)| after);
         rest = match inner.as_bytes().first() {
             Some(b'#') => skip_past("#}"),
-            Some(b'%') if inner.trim_start_matches(['%', '-', '+', ' ']).starts_with("raw") => skip_past("endraw"),
+            Some(b'%')
+                if inner
+                    .trim_start_matches(['%', '-', '+', ' '])
+                    .starts_with("raw") =>
+            {
+                skip_past("endraw")
+            }
             Some(b'{' | b'%') => match after_tag(&inner[1..]) {
                 Some(after) => after,
                 None => return true,
@@ -66,7 +80,9 @@ fn after_tag(code: &str) -> Option<&str> {
     let (mut chars, mut braces) = (code.chars(), 0);
     for _ in 0..MAX_TAG_LENGTH {
         match chars.next() {
-            Some('}' | '%') if braces == 0 && chars.as_str().starts_with('}') => return Some(chars.as_str()),
+            Some('}' | '%') if braces == 0 && chars.as_str().starts_with('}') => {
+                return Some(chars.as_str());
+            }
             Some(quote @ ('"' | '\'')) => {
                 while let Some(c) = chars.next().filter(|c| *c != quote) {
                     (c == '\\').then(|| chars.next());
@@ -81,7 +97,10 @@ fn after_tag(code: &str) -> Option<&str> {
 
 /// People write an expression with its braces or without.
 pub fn bare(expression: &str) -> &str {
-    let inner = expression.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+    let inner = expression
+        .trim()
+        .strip_prefix("{{")
+        .and_then(|rest| rest.strip_suffix("}}"));
     inner.unwrap_or(expression)
 }
 
@@ -93,12 +112,22 @@ pub fn evaluate(expression: &str, context: &Value) -> Result<Value, String> {
 }
 
 pub fn render(template: &str, context: &Value) -> Result<String, String> {
-    environment().render_str(template, context.clone()).map_err(explain).and_then(within_limit)
+    environment()
+        .render_str(template, context.clone())
+        .map_err(explain)
+        .and_then(within_limit)
 }
 
 fn within_limit(rendered: String) -> Result<String, String> {
-    let too_long = || format!("the template gives more than {} MiB; pass so much in a file", MAX_TEXT_BYTES >> 20);
-    Some(rendered).filter(|rendered| rendered.len() <= MAX_TEXT_BYTES).ok_or_else(too_long)
+    let too_long = || {
+        format!(
+            "the template gives more than {} MiB; pass so much in a file",
+            MAX_TEXT_BYTES >> 20
+        )
+    };
+    Some(rendered)
+        .filter(|rendered| rendered.len() <= MAX_TEXT_BYTES)
+        .ok_or_else(too_long)
 }
 
 /// Values go into shell variables, which bash never reads as code, wherever in the command they stand.
@@ -107,26 +136,44 @@ pub fn render_command(template: &str, context: &Value) -> Result<String, String>
     let collected = values.clone();
     environment.set_formatter(move |out, _, value| {
         let is_list = matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable);
-        let words =
-            if is_list { value.try_iter()?.map(|word| word.to_string()).collect() } else { vec![value.to_string()] };
-        collected.lock().unwrap_or_else(PoisonError::into_inner).push(words);
+        let words = if is_list {
+            value.try_iter()?.map(|word| word.to_string()).collect()
+        } else {
+            vec![value.to_string()]
+        };
+        collected
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(words);
         Ok(out.write_char(MARK)?)
     });
-    let rendered = environment.render_str(template, context.clone()).map_err(explain)?;
+    let rendered = environment
+        .render_str(template, context.clone())
+        .map_err(explain)?;
     let values = values.lock().unwrap_or_else(PoisonError::into_inner);
     if rendered.matches(MARK).count() != values.len() {
         return Err("a command cannot take values through `set` or `filter` blocks".into());
     }
     let (mut preamble, mut command) = (String::new(), String::new());
     for (index, (before, words)) in rendered.split(MARK).zip(values.iter()).enumerate() {
-        let quoted = words.iter().map(|word| format!("'{}'", word.replace(MARK, "").replace('\'', r"'\''")));
-        let _ = write!(preamble, "_{index}=({}); ", quoted.collect::<Vec<_>>().join(" "));
+        let quoted = words
+            .iter()
+            .map(|word| format!("'{}'", word.replace(MARK, "").replace('\'', r"'\''")));
+        let _ = write!(
+            preamble,
+            "_{index}=({}); ",
+            quoted.collect::<Vec<_>>().join(" ")
+        );
         command += before;
         command += &match quoting_after(&command) {
             Quoting::Bare => format!("\"${{_{index}[@]}}\""),
             Quoting::Double => format!("${{_{index}[*]}}"),
             Quoting::Single => format!("'\"${{_{index}[*]}}\"'"),
-            Quoting::Verbatim => return Err("a value cannot stand in a here-document whose delimiter is quoted".into()),
+            Quoting::Verbatim => {
+                return Err(
+                    "a value cannot stand in a here-document whose delimiter is quoted".into(),
+                );
+            }
         };
     }
     within_limit(preamble + &command + rendered.rsplit(MARK).next().unwrap_or_default())
@@ -146,7 +193,9 @@ fn quoting_after(mut script: &str) -> Quoting {
     while let Some(c) = script.chars().next() {
         script = &script[c.len_utf8()..];
         match (open.last().unwrap_or(&Quoting::Bare), c) {
-            (Quoting::Single, '\'') | (Quoting::Double, '"') | (Quoting::Bare, ')') => drop(open.pop()),
+            (Quoting::Single, '\'') | (Quoting::Double, '"') | (Quoting::Bare, ')') => {
+                drop(open.pop())
+            }
             (Quoting::Single, _) => {}
             (_, '\\') => script = &script[script.chars().next().map_or(0, char::len_utf8)..],
             (quoting, '(') if *quoting == Quoting::Bare || last == '$' => open.push(Quoting::Bare),
@@ -157,15 +206,25 @@ fn quoting_after(mut script: &str) -> Quoting {
             }
             (Quoting::Bare, '<') if last == '<' && script.starts_with('<') => script = &script[1..],
             (Quoting::Bare, '<') if last == '<' => {
-                delimiter = script.trim_start_matches(['-', ' ']).split([' ', '\n', ';', ')']).next()
+                delimiter = script
+                    .trim_start_matches(['-', ' '])
+                    .split([' ', '\n', ';', ')'])
+                    .next()
             }
             (Quoting::Bare, '\n') if let Some(written) = delimiter.take() => {
                 let word = written.trim_matches(['\'', '"', '\\']);
-                let mut lines =
-                    script.split_inclusive('\n').scan(0, |end, line| Some((*end += line.len(), *end, line)));
+                let mut lines = script
+                    .split_inclusive('\n')
+                    .scan(0, |end, line| Some((*end += line.len(), *end, line)));
                 match lines.find(|(_, _, line)| line.ends_with('\n') && line.trim() == word) {
                     Some((_, end, _)) => script = &script[end..],
-                    None => return if word == written { Quoting::Double } else { Quoting::Verbatim },
+                    None => {
+                        return if word == written {
+                            Quoting::Double
+                        } else {
+                            Quoting::Verbatim
+                        };
+                    }
                 }
             }
             _ => {}
@@ -190,9 +249,18 @@ mod tests {
         {
             assert!(names_in(template).unwrap_err().contains("split it"));
         }
-        assert_eq!(names_in(&format!("it's {{{{ a ~ '{chain}' }}}} {chain}")).unwrap().len(), 1);
+        assert_eq!(
+            names_in(&format!("it's {{{{ a ~ '{chain}' }}}} {chain}"))
+                .unwrap()
+                .len(),
+            1
+        );
         assert!(names_in(&format!("{{% raw %}}{{{{ {{% endraw %}}{chain}")).is_ok());
-        assert!(render_command("echo {{ 'x' * 5000000 }}", &Value::UNDEFINED).unwrap_err().contains("4 MiB"));
+        assert!(
+            render_command("echo {{ 'x' * 5000000 }}", &Value::UNDEFINED)
+                .unwrap_err()
+                .contains("4 MiB")
+        );
     }
 
     #[test]
@@ -201,7 +269,11 @@ mod tests {
         let context = minijinja::context! {x => evil, list => vec!["1 2", "3"]};
         let script = "# don't\ncat <<END\nit's {{ x }}\nEND\nprintf '[%s]' {{ x }} \"<{{ x }}>\" '<{{ x }}>' \"$(printf %s {{ x }})\" {{ list }}";
         let command = render_command(script, &context).unwrap();
-        let printed = std::process::Command::new("bash").args(["-c", &command]).output().unwrap().stdout;
+        let printed = std::process::Command::new("bash")
+            .args(["-c", &command])
+            .output()
+            .unwrap()
+            .stdout;
         assert_eq!(
             String::from_utf8(printed).unwrap(),
             format!("it's {evil}\n[{evil}][<{evil}>][<{evil}>][{evil}][1 2][3]")

@@ -46,7 +46,11 @@ pub struct Quarters {
 
 impl Quarters {
     pub fn shared(workspace: &Path) -> Self {
-        Self { root: workspace.to_owned(), folder: workspace.to_owned(), git_dir: None }
+        Self {
+            root: workspace.to_owned(),
+            folder: workspace.to_owned(),
+            git_dir: None,
+        }
     }
 }
 
@@ -61,14 +65,34 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn new(team: TeamDir, workspace: &Path, agent: &Name, quarters: Quarters, policy: Policy) -> Self {
+    pub fn new(
+        team: TeamDir,
+        workspace: &Path,
+        agent: &Name,
+        quarters: Quarters,
+        policy: Policy,
+    ) -> Self {
         let (workspace, agent) = (workspace.to_owned(), agent.clone());
-        Self { quarters, policy, team, workspace, agent, hidden: OnceLock::new(), path_rules: OnceLock::new() }
+        Self {
+            quarters,
+            policy,
+            team,
+            workspace,
+            agent,
+            hidden: OnceLock::new(),
+            path_rules: OnceLock::new(),
+        }
     }
 
     /// The same agent, somewhere else or on other terms.
     pub fn moved(&self, quarters: Quarters, policy: Policy) -> Self {
-        Self::new(self.team.clone(), &self.workspace, &self.agent, quarters, policy)
+        Self::new(
+            self.team.clone(),
+            &self.workspace,
+            &self.agent,
+            quarters,
+            policy,
+        )
     }
 
     pub fn folder(&self) -> &Path {
@@ -94,17 +118,27 @@ impl Access {
             path = resolve(&self.tmp(), inner);
         }
         let refusal = self.refusal_to_read(&path).or_else(|| {
-            self.policy.deny.first().and_then(|_| self.rule_against(&as_written(self.folder(), given), false))
+            self.policy
+                .deny
+                .first()
+                .and_then(|_| self.rule_against(&as_written(self.folder(), given), false))
         });
-        refusal.map_or(Ok(path), |why| Err(format!("{given} may not be read: {why}.")))
+        refusal.map_or(Ok(path), |why| {
+            Err(format!("{given} may not be read: {why}."))
+        })
     }
 
     pub fn refusal_to_read(&self, real: &Path) -> Option<String> {
-        let of_a_process = |rest: &Path| rest.to_string_lossy().starts_with(|c: char| c.is_ascii_digit());
+        let of_a_process = |rest: &Path| {
+            rest.to_string_lossy()
+                .starts_with(|c: char| c.is_ascii_digit())
+        };
         if real.strip_prefix("/proc").is_ok_and(of_a_process) {
             return Some("the file tools do not look into processes".into());
         }
-        if self.policy.permission < Permission::Full && self.hidden().iter().any(|hidden| lies_in(real, hidden)) {
+        if self.policy.permission < Permission::Full
+            && self.hidden().iter().any(|hidden| lies_in(real, hidden))
+        {
             return Some("it holds credentials, which only --permission-mode full shows".into());
         }
         self.rule_against(real, false)
@@ -113,28 +147,49 @@ impl Access {
     /// The real place of a path that may be written.
     pub fn writable(&self, given: &str) -> Result<PathBuf, String> {
         let path = resolve(self.folder(), given);
-        let zone = self.zones().into_iter().rfind(|(zone, _)| path.starts_with(zone));
+        let zone = self
+            .zones()
+            .into_iter()
+            .rfind(|(zone, _)| path.starts_with(zone));
         let is_guarded = |inner: &Path| inner.iter().any(|part| part == ".git");
         let by_mode = match (self.policy.permission, zone) {
             (Permission::Full, _) => None,
-            (_, Some((zone, Zone::Writable))) if !path.strip_prefix(&zone).is_ok_and(is_guarded) => None,
+            (_, Some((zone, Zone::Writable)))
+                if !path.strip_prefix(&zone).is_ok_and(is_guarded) =>
+            {
+                None
+            }
             _ => Some(self.advice_on_writing()),
         };
-        let by_rule =
-            [&path, &as_written(self.folder(), given)].into_iter().find_map(|path| self.rule_against(path, true));
-        by_rule.or(by_mode).map_or(Ok(path), |why| Err(format!("{given} may not be written: {why}.")))
+        let by_rule = [&path, &as_written(self.folder(), given)]
+            .into_iter()
+            .find_map(|path| self.rule_against(path, true));
+        by_rule.or(by_mode).map_or(Ok(path), |why| {
+            Err(format!("{given} may not be written: {why}."))
+        })
     }
 
     pub fn matches(&self, rule: &Rule, given: &str) -> bool {
         let path = resolve(self.folder(), given);
-        self.compile(rule).iter().any(|(_, glob)| path.ancestors().any(|path| glob.is_match(path)))
+        self.compile(rule)
+            .iter()
+            .any(|(_, glob)| path.ancestors().any(|path| glob.is_match(path)))
     }
 
     /// For a command that the user gave, about which nobody is asked.
     pub fn unasked(&self) -> Self {
-        let permission =
-            if self.policy.permission == Permission::Ask { Permission::Workspace } else { self.policy.permission };
-        self.moved(self.quarters.clone(), Policy { permission, ..self.policy.clone() })
+        let permission = if self.policy.permission == Permission::Ask {
+            Permission::Workspace
+        } else {
+            self.policy.permission
+        };
+        self.moved(
+            self.quarters.clone(),
+            Policy {
+                permission,
+                ..self.policy.clone()
+            },
+        )
     }
 
     pub fn advice_on_writing(&self) -> String {
@@ -154,21 +209,46 @@ impl Access {
 
     /// Each after those above it, so that the last one to hold a path decides.
     pub fn zones(&self) -> Vec<(PathBuf, Zone)> {
-        let Quarters { root, folder, git_dir } = &self.quarters;
+        let Quarters {
+            root,
+            folder,
+            git_dir,
+        } = &self.quarters;
         let home = std::env::home_dir().map(|home| real(&home));
         // These are named only so that a private /tmp does not hide them.
-        let needed = [Some(self.workspace.clone()), git_dir.clone(), home].into_iter().flatten();
-        let mut zones: Vec<_> =
-            needed.filter(|path| path.starts_with("/tmp")).map(|path| (path, Zone::ReadOnly)).collect();
+        let needed = [Some(self.workspace.clone()), git_dir.clone(), home]
+            .into_iter()
+            .flatten();
+        let mut zones: Vec<_> = needed
+            .filter(|path| path.starts_with("/tmp"))
+            .map(|path| (path, Zone::ReadOnly))
+            .collect();
         zones.push((real(self.team.home()), Zone::ReadOnly));
         if self.policy.permission > Permission::Readonly {
-            let guarded = [root, folder].into_iter().flat_map(|place| GUARDED.map(|name| resolve(place, name)));
-            zones.extend([root.clone(), real(&self.team.cache())].map(|path| (path, Zone::Writable)));
-            zones.extend(guarded.chain(self.policy.guarded.iter().cloned()).map(|path| (path, Zone::ReadOnly)));
-            zones.extend(self.policy.allow_write.iter().map(|path| (real(path), Zone::Writable)));
+            let guarded = [root, folder]
+                .into_iter()
+                .flat_map(|place| GUARDED.map(|name| resolve(place, name)));
+            zones.extend(
+                [root.clone(), real(&self.team.cache())].map(|path| (path, Zone::Writable)),
+            );
+            zones.extend(
+                guarded
+                    .chain(self.policy.guarded.iter().cloned())
+                    .map(|path| (path, Zone::ReadOnly)),
+            );
+            zones.extend(
+                self.policy
+                    .allow_write
+                    .iter()
+                    .map(|path| (real(path), Zone::Writable)),
+            );
         }
         zones.push((self.tmp(), Zone::Writable));
-        zones.extend(self.hidden().iter().map(|path| (path.clone(), Zone::Hidden)));
+        zones.extend(
+            self.hidden()
+                .iter()
+                .map(|path| (path.clone(), Zone::Hidden)),
+        );
         zones.sort_by_key(|(path, _)| path.components().count());
         zones
     }
@@ -177,50 +257,90 @@ impl Access {
         self.hidden.get_or_init(|| {
             let home = std::env::home_dir().map(|home| real(&home));
             // One look at the folder spares a look at each name.
-            let present = home.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.file_name());
-            let present: Vec<_> = present.filter(|name| name.as_encoded_bytes().starts_with(b".")).collect();
-            let may_be_a_link = |name: &str| present.iter().any(|top| Path::new(name).starts_with(top));
+            let present = home
+                .iter()
+                .flat_map(std::fs::read_dir)
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name());
+            let present: Vec<_> = present
+                .filter(|name| name.as_encoded_bytes().starts_with(b"."))
+                .collect();
+            let may_be_a_link =
+                |name: &str| present.iter().any(|top| Path::new(name).starts_with(top));
             let paths = home.iter().flat_map(|home| {
-                CREDENTIALS.map(|name| if may_be_a_link(name) { resolve(home, name) } else { home.join(name) })
+                CREDENTIALS.map(|name| {
+                    if may_be_a_link(name) {
+                        resolve(home, name)
+                    } else {
+                        home.join(name)
+                    }
+                })
             });
             // They may hold the address of a NATS server, with its password.
             let team = TeamDir::new(self.team.name().clone(), real(self.team.root()));
-            let own = [team.team_file(), team.remote(), resolve(team.home(), "config.toml")];
-            paths.chain(own).filter(|path| !self.policy.allow_write.contains(path)).collect()
+            let own = [
+                team.team_file(),
+                team.remote(),
+                resolve(team.home(), "config.toml"),
+            ];
+            paths
+                .chain(own)
+                .filter(|path| !self.policy.allow_write.contains(path))
+                .collect()
         })
     }
 
     /// What may not be read may not be written either.
     fn rule_against(&self, path: &Path, writing: bool) -> Option<String> {
-        let rules =
-            self.path_rules.get_or_init(|| self.policy.deny.iter().flat_map(|rule| self.compile(rule)).collect());
+        let rules = self.path_rules.get_or_init(|| {
+            self.policy
+                .deny
+                .iter()
+                .flat_map(|rule| self.compile(rule))
+                .collect()
+        });
         let binds = |rule: &Rule| writing || !(rule.is_about("Write") || rule.is_about("Edit"));
-        let (rule, _) =
-            rules.iter().find(|(rule, glob)| binds(rule) && path.ancestors().any(|path| glob.is_match(path)))?;
+        let (rule, _) = rules
+            .iter()
+            .find(|(rule, glob)| binds(rule) && path.ancestors().any(|path| glob.is_match(path)))?;
         Some(format!("the rule {rule} forbids it"))
     }
 
     /// As in `.gitignore`: a pattern with no `/` holds at any depth, and one for a folder holds for all in it.
     fn compile(&self, rule: &Rule) -> Vec<(Rule, GlobMatcher)> {
-        let is_about_files =
-            [Tool::Read, Tool::Write, Tool::Edit, Tool::Glob, Tool::Grep].iter().any(|tool| rule.is_about(tool.name()));
-        let Some(pattern) = rule.pattern.as_deref().filter(|_| is_about_files) else { return Vec::new() };
+        let is_about_files = [Tool::Read, Tool::Write, Tool::Edit, Tool::Glob, Tool::Grep]
+            .iter()
+            .any(|tool| rule.is_about(tool.name()));
+        let Some(pattern) = rule.pattern.as_deref().filter(|_| is_about_files) else {
+            return Vec::new();
+        };
         let pattern = pattern.trim_end_matches('/');
         let anywhere = (!pattern.contains('/')).then(|| format!("**/{pattern}"));
         let under = |folder: &Path| {
             let folder = PathBuf::from(globset::escape(&folder.to_string_lossy()));
-            [as_written(&folder, pattern), resolve(&folder, pattern)].map(|path| path.to_string_lossy().into_owned())
+            [as_written(&folder, pattern), resolve(&folder, pattern)]
+                .map(|path| path.to_string_lossy().into_owned())
         };
-        let compiled =
-            anywhere.into_iter().chain(under(self.folder())).chain(under(&self.workspace)).filter_map(|written| {
-                let build = |glob: &str| GlobBuilder::new(glob).literal_separator(true).build().ok();
+        let compiled = anywhere
+            .into_iter()
+            .chain(under(self.folder()))
+            .chain(under(&self.workspace))
+            .filter_map(|written| {
+                let build =
+                    |glob: &str| GlobBuilder::new(glob).literal_separator(true).build().ok();
                 build(&written).or_else(|| build(&globset::escape(&written)))
             });
-        compiled.map(|glob| (rule.clone(), glob.compile_matcher())).collect()
+        compiled
+            .map(|glob| (rule.clone(), glob.compile_matcher()))
+            .collect()
     }
 }
 
 /// Comparing bytes first is far quicker, which counts where a search asks about every file.
 fn lies_in(path: &Path, folder: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().starts_with(folder.as_os_str().as_encoded_bytes()) && path.starts_with(folder)
+    path.as_os_str()
+        .as_encoded_bytes()
+        .starts_with(folder.as_os_str().as_encoded_bytes())
+        && path.starts_with(folder)
 }

@@ -8,7 +8,9 @@ use anyhow::{Result, bail};
 use super::worktree::{head_of, lock};
 use super::{Access, Failure, Shell, Worktree};
 use crate::os::git::Git;
-use crate::protocol::{Answer, Furnishing, Isolation, Name, Profile, Request, Response, Spawn, Status, text};
+use crate::protocol::{
+    Answer, Furnishing, Isolation, Name, Profile, Request, Response, Spawn, Status, text,
+};
 
 /// No agent can have this name.
 const SCRATCH: &str = ".merge";
@@ -45,8 +47,13 @@ impl Verdict {
             Self::Refused(why) => format!("{agent}: left out, {why}"),
             Self::CheckFailed(Failure { how, output }) => {
                 let lines: Vec<_> = output.lines().collect();
-                let end = lines[lines.len().saturating_sub(20)..].iter().map(|line| format!("\n    {line}"));
-                format!("{agent}: left out, the check {how}{}", end.collect::<String>())
+                let end = lines[lines.len().saturating_sub(20)..]
+                    .iter()
+                    .map(|line| format!("\n    {line}"));
+                format!(
+                    "{agent}: left out, the check {how}{}",
+                    end.collect::<String>()
+                )
             }
         }
     }
@@ -54,9 +61,18 @@ impl Verdict {
 
 impl Merger<'_> {
     /// Merges one agent's work. With `team`, an agent is asked to settle a conflict.
-    pub async fn merge(&self, branch: &str, team: Option<&impl AsyncFn(Request) -> Answer>) -> Result<Verdict> {
-        let (agent, verdict) = (branch.rsplit('/').next().unwrap_or(branch), self.merge_branch(branch).await?);
-        let (Verdict::Conflict(files), Some(ask)) = (&verdict, team) else { return Ok(verdict) };
+    pub async fn merge(
+        &self,
+        branch: &str,
+        team: Option<&impl AsyncFn(Request) -> Answer>,
+    ) -> Result<Verdict> {
+        let (agent, verdict) = (
+            branch.rsplit('/').next().unwrap_or(branch),
+            self.merge_branch(branch).await?,
+        );
+        let (Verdict::Conflict(files), Some(ask)) = (&verdict, team) else {
+            return Ok(verdict);
+        };
         let spawn = Spawn {
             prompt: format!(
                 "The branch {branch} is being merged into your working folder, and these files conflict: {files}. \
@@ -67,13 +83,21 @@ impl Merger<'_> {
             isolation: Some(Isolation::Worktree),
             base: Some(head_of(&self.target(), self.access.folder()).await?),
             merging: Some(branch.to_owned()),
-            check: Some(self.check.map_or(NO_MARKERS.into(), |check| format!("{NO_MARKERS} && (\n{check}\n)"))),
+            check: Some(self.check.map_or(NO_MARKERS.into(), |check| {
+                format!("{NO_MARKERS} && (\n{check}\n)")
+            })),
             ..Spawn::default()
         };
-        let Response::Started { task, .. } = ask(Request::Spawn(spawn.into())).await? else { return Ok(verdict) };
-        let Response::Ended(ended) = ask(Request::Wait(task.into())).await? else { return Ok(verdict) };
+        let Response::Started { task, .. } = ask(Request::Spawn(spawn.into())).await? else {
+            return Ok(verdict);
+        };
+        let Response::Ended(ended) = ask(Request::Wait(task.into())).await? else {
+            return Ok(verdict);
+        };
         match &ended.changes {
-            Some(changes) if ended.status == Status::Completed => self.merge_branch(&changes.branch).await,
+            Some(changes) if ended.status == Status::Completed => {
+                self.merge_branch(&changes.branch).await
+            }
             _ => Ok(Verdict::Conflict(format!(
                 "{files}, which an agent could not settle: {}",
                 text::preview(&ended.summary, 300)
@@ -88,11 +112,17 @@ impl Merger<'_> {
         if target.commit_of(branch).await.is_none() {
             return Ok(Verdict::Refused(format!("its branch {branch} is gone")));
         }
-        if target.succeeds(&["merge-base", "--is-ancestor", branch, &head]).await {
+        if target
+            .succeeds(&["merge-base", "--is-ancestor", branch, &head])
+            .await
+        {
             return Ok(Verdict::NothingNew);
         }
         if target.has_uncommitted_edits().await? {
-            bail!("{} has uncommitted edits; commit or stash them, then merge", folder.display());
+            bail!(
+                "{} has uncommitted edits; commit or stash them, then merge",
+                folder.display()
+            );
         }
         let scratch = Worktree::scratch(&self.access.team, self.workspace, SCRATCH);
         scratch.discard().await?;
@@ -102,32 +132,80 @@ impl Merger<'_> {
     }
 
     async fn rehearse(&self, scratch: &Worktree, head: String, branch: &str) -> Result<Verdict> {
-        let profile = Profile { base: Some(head), merging: Some(branch.to_owned()), ..Profile::default() };
+        let profile = Profile {
+            base: Some(head),
+            merging: Some(branch.to_owned()),
+            ..Profile::default()
+        };
         // Setting up on top of conflict markers would fail for the wrong reason, so conflicts are looked for first.
-        let made = scratch.ensure(&profile, &Furnishing::default(), (self.shell, self.access), drop).await?;
+        let made = scratch
+            .ensure(
+                &profile,
+                &Furnishing::default(),
+                (self.shell, self.access),
+                drop,
+            )
+            .await?;
         let git = scratch.checkout()?.with_identity().await;
-        let conflicts = git.run(&["diff", "--name-only", "--diff-filter=U", "-z"]).await?;
+        let conflicts = git
+            .run(&["diff", "--name-only", "--diff-filter=U", "-z"])
+            .await?;
         if !conflicts.is_empty() {
-            return Ok(Verdict::Conflict(text::list(conflicts.split_terminator('\0'))));
+            return Ok(Verdict::Conflict(text::list(
+                conflicts.split_terminator('\0'),
+            )));
         }
-        git.run(&["commit", "--quiet", "--no-verify", "--message", &format!("Merge {branch}")]).await?;
+        git.run(&[
+            "commit",
+            "--quiet",
+            "--no-verify",
+            "--message",
+            &format!("Merge {branch}"),
+        ])
+        .await?;
         let merged = git.run(&["rev-parse", "HEAD"]).await?;
         if let Some(check) = self.check {
-            if let Err(error) = scratch.furnish(&made, self.furnishing, self.shell, self.access).await {
+            if let Err(error) = scratch
+                .furnish(&made, self.furnishing, self.shell, self.access)
+                .await
+            {
                 return Ok(Verdict::Refused(format!("{error:#}")));
             }
-            if let Err(failure) = self.shell.check(check, &self.access.moved(made, self.access.policy.clone())).await {
+            if let Err(failure) = self
+                .shell
+                .check(check, &self.access.moved(made, self.access.policy.clone()))
+                .await
+            {
                 return Ok(Verdict::CheckFailed(failure));
             }
         }
-        let moved = self.target().run(&["merge", "--ff-only", "--no-overwrite-ignore", "--quiet", &merged]).await;
-        Ok(moved.map_or_else(|error| Verdict::Refused(error.to_string()), |_| Verdict::Merged))
+        let moved = self
+            .target()
+            .run(&[
+                "merge",
+                "--ff-only",
+                "--no-overwrite-ignore",
+                "--quiet",
+                &merged,
+            ])
+            .await;
+        Ok(moved.map_or_else(
+            |error| Verdict::Refused(error.to_string()),
+            |_| Verdict::Merged,
+        ))
     }
 
     fn target(&self) -> Git {
         let root = &self.access.quarters.root;
-        let own = root.file_name().filter(|_| root != self.workspace).and_then(|name| name.to_str()?.parse().ok());
-        own.and_then(|owner| Worktree::of(&self.access.team, self.workspace, &owner).checkout().ok())
-            .unwrap_or_else(|| Git::at(self.workspace))
+        let own = root
+            .file_name()
+            .filter(|_| root != self.workspace)
+            .and_then(|name| name.to_str()?.parse().ok());
+        own.and_then(|owner| {
+            Worktree::of(&self.access.team, self.workspace, &owner)
+                .checkout()
+                .ok()
+        })
+        .unwrap_or_else(|| Git::at(self.workspace))
     }
 }

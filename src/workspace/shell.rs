@@ -57,7 +57,13 @@ pub struct Failure {
 impl Shell {
     pub fn new(owner: Owner) -> Self {
         let (namespaces, lingering, lost_a_keeper) = Default::default();
-        Self { owner, namespaces, lingering, ending: watch::Sender::new(()), lost_a_keeper }
+        Self {
+            owner,
+            namespaces,
+            lingering,
+            ending: watch::Sender::new(()),
+            lost_a_keeper,
+        }
     }
 
     /// Shares another shell's private network, if that is still there.
@@ -67,12 +73,19 @@ impl Shell {
 
     /// Takes back from its background commands the private network of a worker that has died.
     pub fn rejoin(&self, background_pids: &[u32]) {
-        let held = background_pids.iter().find_map(|pid| Namespaces::held_by(*pid));
+        let held = background_pids
+            .iter()
+            .find_map(|pid| Namespaces::held_by(*pid));
         let _ = held.map(|namespaces| self.namespaces.set(Some(namespaces)));
     }
 
     pub async fn loopback(&self) -> std::io::Result<Option<Loopback>> {
-        self.namespaces.get_or_try_init(Namespaces::create).await?.as_ref().map(Namespaces::address).transpose()
+        self.namespaces
+            .get_or_try_init(Namespaces::create)
+            .await?
+            .as_ref()
+            .map(Namespaces::address)
+            .transpose()
     }
 
     pub fn has_sandbox() -> bool {
@@ -96,7 +109,10 @@ impl Shell {
         let Ok(exit) = tokio::time::timeout(patience, command.finish(&mut take)).await else {
             command.take_buffered(take);
             self.note(command.kept.end().await);
-            return Err(format!("timed out after {} ms and was ended", patience.as_millis()));
+            return Err(format!(
+                "timed out after {} ms and was ended",
+                patience.as_millis()
+            ));
         };
         self.keep(command);
         match exit {
@@ -113,11 +129,16 @@ impl Shell {
             kept.extend(bytes);
             kept.drain(..kept.len().saturating_sub(OUTPUT_KEPT));
         };
-        let ran = self.run(script, access, Some(PATIENCE), None, keep_the_end).await;
+        let ran = self
+            .run(script, access, Some(PATIENCE), None, keep_the_end)
+            .await;
         let output = String::from_utf8_lossy(kept.trim_ascii_end()).into_owned();
         match ran {
             Ok(()) => Ok(output),
-            Err(how) => Err(Failure { how, output: Self::with_advice(output, access) }),
+            Err(how) => Err(Failure {
+                how,
+                output: Self::with_advice(output, access),
+            }),
         }
     }
 
@@ -125,7 +146,8 @@ impl Shell {
     pub fn with_advice(mut output: String, access: &Access) -> String {
         let lowered = output.to_lowercase();
         let shows = |signs: &[&str]| {
-            access.policy.permission < Permission::Full && signs.iter().any(|sign| lowered.contains(sign))
+            access.policy.permission < Permission::Full
+                && signs.iter().any(|sign| lowered.contains(sign))
         };
         if shows(&SIGNS_OF_WRITING) {
             output += &format!("\n[Sandbox: {}.]", access.advice_on_writing());
@@ -148,7 +170,11 @@ impl Shell {
             store::replace(&file, script.as_bytes()).map_err(|error| failed(&error))?;
             words.splice(1.., [file.display().to_string()]);
         }
-        let bare = Program { words, folder: access.folder().to_owned(), ..Program::default() };
+        let bare = Program {
+            words,
+            folder: access.folder().to_owned(),
+            ..Program::default()
+        };
         match access.policy.permission {
             Permission::Full => return Ok(bare),
             // The question has said that there is no sandbox.
@@ -157,9 +183,17 @@ impl Shell {
             _ => {}
         }
         let namespaces = self.loopback().await.map_err(|error| failed(&error))?;
-        let sandbox =
-            Sandbox { zones: access.zones(), tmp: access.tmp(), network: access.may_use_network(), namespaces };
-        Ok(Program { environment: caches::environment(access), sandbox: Some(sandbox), ..bare })
+        let sandbox = Sandbox {
+            zones: access.zones(),
+            tmp: access.tmp(),
+            network: access.may_use_network(),
+            namespaces,
+        };
+        Ok(Program {
+            environment: caches::environment(access),
+            sandbox: Some(sandbox),
+            ..bare
+        })
     }
 
     fn keep(&self, mut command: Running) {
@@ -177,13 +211,19 @@ impl Shell {
     }
 
     fn note(&self, ended_cleanly: bool) {
-        self.lost_a_keeper.set(self.lost_a_keeper.get() || !ended_cleanly);
+        self.lost_a_keeper
+            .set(self.lost_a_keeper.get() || !ended_cleanly);
     }
 
     /// Returns once no process of any command is left.
     pub async fn end_all(&self) {
         self.ending.send_replace(());
-        self.lingering.take().join_all().await.into_iter().for_each(|clean| self.note(clean));
+        self.lingering
+            .take()
+            .join_all()
+            .await
+            .into_iter()
+            .for_each(|clean| self.note(clean));
         if self.lost_a_keeper.take() {
             tree::sweep(std::slice::from_ref(&self.owner.mark));
         }

@@ -6,8 +6,14 @@ use crate::support::*;
 fn the_demo_kills_a_worker_and_finishes() {
     let scene = Scene::new(|_| refuse(500, "not to be called"));
     let ran = scene.run(&["demo"], 0);
-    mentions(&ran.err, &["scripted", "died of SIGKILL", "restarted", "4 completed"]);
-    mentions(&scene.ok(&["mailbox", "--team", "swarm-demo", "lead"]), &["enough for 25 loaves"]);
+    mentions(
+        &ran.err,
+        &["scripted", "died of SIGKILL", "restarted", "4 completed"],
+    );
+    mentions(
+        &scene.ok(&["mailbox", "--team", "swarm-demo", "lead"]),
+        &["enough for 25 loaves"],
+    );
 }
 
 #[test]
@@ -16,8 +22,14 @@ fn teams_are_listed_and_removed() {
     scene.env.remove("SWARM_TEAM");
     scene.ok(&["start", "hi"]);
     let listed: Value = serde_json::from_str(&scene.ok(&["teams", "--json"])).unwrap();
-    assert_eq!(listed, json!([{"name": "work", "pid": null, "agents": 1, "unfinished": 0, "workspace": scene.work}]));
-    mentions(&scene.run(&["ps", "--team", "wrok"], 1).err, &["no team wrok", "work"]);
+    assert_eq!(
+        listed,
+        json!([{"name": "work", "pid": null, "agents": 1, "unfinished": 0, "workspace": scene.work}])
+    );
+    mentions(
+        &scene.run(&["ps", "--team", "wrok"], 1).err,
+        &["no team wrok", "work"],
+    );
     scene.ok(&["rm", "work"]);
     assert_eq!(scene.ok(&["teams", "--json"]), "[]");
 }
@@ -27,7 +39,10 @@ fn no_escape_sequence_reaches_progress_or_listings() {
     let nasty = "\x1b]0;title\x07\x1b[2J";
     let scene = Scene::scripted([
         ("lead", vec![using([agent("w")]), say("ok")]),
-        ("w", vec![using([bash(&format!("echo '{nasty}'"))]), say(nasty)]),
+        (
+            "w",
+            vec![using([bash(&format!("echo '{nasty}'"))]), say(nasty)],
+        ),
     ]);
     let progress = scene.run(&["start", "[[lead]]"], 0).err;
     scene.ok(&["send", "w", nasty]);
@@ -37,6 +52,9 @@ fn no_escape_sequence_reaches_progress_or_listings() {
         scene.ok(&["mailbox", "w"]),
         scene.ok(&["wait", "--", scene.row("w")["task_id"].as_str().unwrap()]),
     ] {
-        assert!(shown.contains("title") && !shown.contains(['\x1b', '\x07']), "{shown:?}");
+        assert!(
+            shown.contains("title") && !shown.contains(['\x1b', '\x07']),
+            "{shown:?}"
+        );
     }
 }

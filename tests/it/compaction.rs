@@ -27,29 +27,68 @@ fn the_task_and_the_children_are_restated_whether_or_not_the_context_is_known() 
     for settings in ["[models.'anthropic/test']\ncontext_window = 20000\n", ""] {
         let scene = long_reader("some notes");
         scene.configure(settings);
-        assert_eq!(scene.ok(&["start", "--mode", "recursive", "[[lead]] count quinces"]), "finished");
+        assert_eq!(
+            scene.ok(&["start", "--mode", "recursive", "[[lead]] count quinces"]),
+            "finished"
+        );
         let calls = scene.service.calls();
-        assert_eq!(calls.iter().any(|call| call.size / 4 > 20_000), settings.is_empty());
-        let late =
-            calls.iter().rfind(|call| call.latest.contains("no importance") && !call.tools().is_empty()).unwrap();
-        mentions(&late.heard, &["[[lead]] count quinces", "some notes", "Still at work for you: slow"]);
-        assert_eq!(scene.get(scene.state("agents/lead.jsonl")).matches("400\\ta line").count(), 29);
+        assert_eq!(
+            calls.iter().any(|call| call.size / 4 > 20_000),
+            settings.is_empty()
+        );
+        let late = calls
+            .iter()
+            .rfind(|call| call.latest.contains("no importance") && !call.tools().is_empty())
+            .unwrap();
+        mentions(
+            &late.heard,
+            &[
+                "[[lead]] count quinces",
+                "some notes",
+                "Still at work for you: slow",
+            ],
+        );
+        assert_eq!(
+            scene
+                .get(scene.state("agents/lead.jsonl"))
+                .matches("400\\ta line")
+                .count(),
+            29
+        );
     }
 }
 
 #[test]
 fn with_no_summary_the_task_fails_and_forgets_nothing() {
     let scene = long_reader("");
-    mentions(&scene.run(&["start", "--mode", "recursive", "[[lead]]"], 1).err, &["gave no summary"]);
-    assert!(!scene.get(scene.state("agents/lead.jsonl")).contains(r#""type":"compacted""#));
+    mentions(
+        &scene
+            .run(&["start", "--mode", "recursive", "[[lead]]"], 1)
+            .err,
+        &["gave no summary"],
+    );
+    assert!(
+        !scene
+            .get(scene.state("agents/lead.jsonl"))
+            .contains(r#""type":"compacted""#)
+    );
 }
 
 #[test]
 fn two_hundred_results_at_once_are_shortened_to_fit() {
     let workers = (0..200).map(|index| agent(&format!("w-{index}")));
-    let scene = Scene::scripted([("lead", vec![using(workers), say("ok")]), ("w", vec![say("long ".repeat(4000))])]);
+    let scene = Scene::scripted([
+        ("lead", vec![using(workers), say("ok")]),
+        ("w", vec![say("long ".repeat(4000))]),
+    ]);
     scene.ok(&["start", "[[lead]]"]);
     let last = scene.service.last();
-    assert_eq!((last.results.len(), last.latest.matches("TaskOutput with task_id").count()), (200, 200));
+    assert_eq!(
+        (
+            last.results.len(),
+            last.latest.matches("TaskOutput with task_id").count()
+        ),
+        (200, 200)
+    );
     assert!(last.size / 4 < 128_000 && !last.tools().is_empty());
 }

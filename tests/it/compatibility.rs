@@ -13,13 +13,23 @@ fn stored_team() -> Scene {
         ("mate", vec![say("noted")]),
     ]);
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/teams/format-1");
-    for file in ignore::Walk::new(&fixture).flatten().filter(|entry| entry.path().is_file()) {
-        let name = file.path().strip_prefix(&fixture).unwrap().to_str().unwrap();
+    for file in ignore::Walk::new(&fixture)
+        .flatten()
+        .filter(|entry| entry.path().is_file())
+    {
+        let name = file
+            .path()
+            .strip_prefix(&fixture)
+            .unwrap()
+            .to_str()
+            .unwrap();
         scene.put(scene.state(name), scene.get(file.path()));
     }
     scene.put(
         scene.state("team.json"),
-        scene.get(scene.state("team.json")).replace("/srv/bakery", scene.work.to_str().unwrap()),
+        scene
+            .get(scene.state("team.json"))
+            .replace("/srv/bakery", scene.work.to_str().unwrap()),
     );
     scene
 }
@@ -27,8 +37,11 @@ fn stored_team() -> Scene {
 #[test]
 fn a_team_of_format_1_opens_and_finishes() {
     let scene = stored_team();
-    let rows: Vec<_> =
-        scene.ps().iter().map(|row| json!([row["name"], row["status"], row["turns"], row["unread"]])).collect();
+    let rows: Vec<_> = scene
+        .ps()
+        .iter()
+        .map(|row| json!([row["name"], row["status"], row["turns"], row["unread"]]))
+        .collect();
     assert_eq!(
         Value::from(rows),
         json!([
@@ -39,8 +52,18 @@ fn a_team_of_format_1_opens_and_finishes() {
         ])
     );
     let ran = scene.run(&["resume"], 0);
-    assert_eq!((ran.out.as_str(), ran.err.contains("warning"), scene.service.calls().len()), ("all done", false, 3));
-    assert_eq!(elements(&scene.service.of("lead")[0].latest, "result"), ["quick result", "slow result"]);
+    assert_eq!(
+        (
+            ran.out.as_str(),
+            ran.err.contains("warning"),
+            scene.service.calls().len()
+        ),
+        ("all done", false, 3)
+    );
+    assert_eq!(
+        elements(&scene.service.of("lead")[0].latest, "result"),
+        ["quick result", "slow result"]
+    );
     mentions(&scene.service.of("slow")[0].latest, &["interrupted"]);
 }
 
@@ -55,7 +78,14 @@ fn a_newer_format_is_refused_untouched() {
             .collect::<Vec<_>>()
     };
     let before = files();
-    for args in [&["start", "hi"][..], &["start", "--fresh"], &["resume"], &["send", "mate", "hi"], &["ps"], &["rm"]] {
+    for args in [
+        &["start", "hi"][..],
+        &["start", "--fresh"],
+        &["resume"],
+        &["send", "mate", "hi"],
+        &["ps"],
+        &["rm"],
+    ] {
         mentions(&scene.run(args, 1).err, &["newer swarm"]);
     }
     assert!(files() == before);

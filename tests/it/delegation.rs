@@ -8,15 +8,31 @@ use crate::support::*;
 fn each_worker_is_a_process_with_a_socket_and_reports_in_xml() {
     let gate = Gate::default();
     let scene = Scene::scripted([
-        ("lead", vec![using([agent("w"), agent("w")]), say("both read it")]),
-        ("w", vec![using([read("notes.txt")]).after(&gate), say("a <b> & ]]> c")]),
+        (
+            "lead",
+            vec![using([agent("w"), agent("w")]), say("both read it")],
+        ),
+        (
+            "w",
+            vec![
+                using([read("notes.txt")]).after(&gate),
+                say("a <b> & ]]> c"),
+            ],
+        ),
     ]);
     let run = scene.launch(&["start", "[[lead]] private"]);
     scene.calls_reach(3);
     for name in ["w", "w-2"] {
         let row = scene.row(name);
-        assert_eq!((&row["status"], &row["parent"], &row["depth"]), (&json!("running"), &json!("lead"), &json!(1)));
-        assert!(scene.processes().contains(&(scene.pid(name), format!("swarm worker -- {name}@t"))));
+        assert_eq!(
+            (&row["status"], &row["parent"], &row["depth"]),
+            (&json!("running"), &json!("lead"), &json!(1))
+        );
+        assert!(
+            scene
+                .processes()
+                .contains(&(scene.pid(name), format!("swarm worker -- {name}@t")))
+        );
         let socket = std::fs::metadata(scene.state(&format!("sockets/{name}@t.sock"))).unwrap();
         assert!(socket.file_type().is_socket() && socket.mode() & 0o777 == 0o600);
     }
@@ -26,11 +42,38 @@ fn each_worker_is_a_process_with_a_socket_and_reports_in_xml() {
     let (last, workers_first) = (scene.service.last(), &scene.service.of("w")[0]);
     assert_eq!(elements(&last.heard, "result"), ["a <b> & ]]> c"; 2]);
     assert_eq!(elements(&last.heard, "agent-id"), ["w@t", "w-2@t"]);
-    assert_eq!(last.tools(), ["Agent", "SendMessage", "TaskStop", "TaskOutput", "Merge", "subscribe_pr_activity"]);
-    assert_eq!(workers_first.tools(), ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "KillShell"]);
+    assert_eq!(
+        last.tools(),
+        [
+            "Agent",
+            "SendMessage",
+            "TaskStop",
+            "TaskOutput",
+            "Merge",
+            "subscribe_pr_activity"
+        ]
+    );
+    assert_eq!(
+        workers_first.tools(),
+        ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "KillShell"]
+    );
     assert!(workers_first.size < 6144 && !workers_first.body.to_string().contains("private"));
-    assert_eq!(scene.mailbox("lead").iter().map(|line| &line["read"]).collect::<Vec<_>>(), [true; 2]);
-    assert_eq!(scene.ps().iter().map(|row| row["total_tokens"].as_u64().unwrap()).sum::<u64>(), scene.service.tokens());
+    assert_eq!(
+        scene
+            .mailbox("lead")
+            .iter()
+            .map(|line| &line["read"])
+            .collect::<Vec<_>>(),
+        [true; 2]
+    );
+    assert_eq!(
+        scene
+            .ps()
+            .iter()
+            .map(|row| row["total_tokens"].as_u64().unwrap())
+            .sum::<u64>(),
+        scene.service.tokens()
+    );
     assert_eq!(scene.processes(), []);
 }
 
@@ -38,16 +81,28 @@ fn each_worker_is_a_process_with_a_socket_and_reports_in_xml() {
 fn a_lead_waits_for_its_background_agent_without_calling_the_model() {
     let gate = Gate::default();
     let scene = Scene::scripted([
-        ("lead", vec![using([agent_with("w", json!({"run_in_background": true}))]), say("waiting"), say("it is in")]),
+        (
+            "lead",
+            vec![
+                using([agent_with("w", json!({"run_in_background": true}))]),
+                say("waiting"),
+                say("it is in"),
+            ],
+        ),
         ("w", vec![say("found it").after(&gate)]),
     ]);
     let run = scene.launch(&["start", "[[lead]]"]);
-    wait_for("the lead's second reply", || scene.row("lead")["turns"] == 2);
+    wait_for("the lead's second reply", || {
+        scene.row("lead")["turns"] == 2
+    });
     assert_eq!(scene.row("lead")["status"], "running");
     gate.open();
     assert_eq!(run.finish(0).out, "it is in");
     assert_eq!(
-        (scene.service.calls().len(), elements(&scene.service.last().latest, "result")),
+        (
+            scene.service.calls().len(),
+            elements(&scene.service.last().latest, "result")
+        ),
         (4, vec!["found it".into()])
     );
 }
@@ -55,13 +110,23 @@ fn a_lead_waits_for_its_background_agent_without_calling_the_model() {
 #[test]
 fn a_follow_up_is_a_new_task_on_the_same_conversation() {
     let scene = Scene::scripted([
-        ("lead", vec![using([agent("w")]), using([message("w", "and then?")]), say("ok")]),
+        (
+            "lead",
+            vec![
+                using([agent("w")]),
+                using([message("w", "and then?")]),
+                say("ok"),
+            ],
+        ),
         ("w", vec![say("first"), say("second")]),
     ]);
     scene.ok(&["start", "[[lead]]"]);
     let heard = scene.service.of("lead").pop().unwrap().heard;
     assert_eq!(elements(&heard, "result"), ["first", "second"]);
-    assert_ne!(elements(&heard, "task-id")[0], elements(&heard, "task-id")[1]);
+    assert_ne!(
+        elements(&heard, "task-id")[0],
+        elements(&heard, "task-id")[1]
+    );
 }
 
 #[test]
@@ -69,12 +134,18 @@ fn a_long_result_is_shortened_and_task_output_has_the_rest() {
     let page = |offset| ("TaskOutput", json!({"task_id": "w", "offset": offset}));
     let long = format!("start{0}middle{0}end", "x".repeat(40_000));
     let scene = Scene::scripted([
-        ("lead", vec![using([agent("w")]), using([page(30_000)]), say("ok")]),
+        (
+            "lead",
+            vec![using([agent("w")]), using([page(30_000)]), say("ok")],
+        ),
         ("w", vec![say(long)]),
     ]);
     scene.ok(&["start", "[[lead]]"]);
     let calls = scene.service.of("lead");
-    mentions(&elements(&calls[1].latest, "result")[0], &["start", "TaskOutput", "end"]);
+    mentions(
+        &elements(&calls[1].latest, "result")[0],
+        &["start", "TaskOutput", "end"],
+    );
     assert!(!calls[1].latest.contains("middle"));
     mentions(&calls[2].latest, &["middle", "offset 60000"]);
 }
@@ -82,9 +153,16 @@ fn a_long_result_is_shortened_and_task_output_has_the_rest() {
 #[test]
 fn a_refused_or_truncated_reply_is_never_completed() {
     for stop in ["max_tokens", "refusal"] {
-        let scene = Scene::new(move |_| Reply { stop: Some(stop), uses: vec![bash("touch ran")], ..say("half") });
+        let scene = Scene::new(move |_| Reply {
+            stop: Some(stop),
+            uses: vec![bash("touch ran")],
+            ..say("half")
+        });
         let ended = scene.run(&["wait", &scene.with_worker(&[])], 1).out;
-        assert_eq!([elements(&ended, "reason"), elements(&ended, "result")].concat(), ["model_error", "half"]);
+        assert_eq!(
+            [elements(&ended, "reason"), elements(&ended, "result")].concat(),
+            ["model_error", "half"]
+        );
         assert!(!scene.work.join("ran").exists());
     }
 }
@@ -92,10 +170,21 @@ fn a_refused_or_truncated_reply_is_never_completed() {
 #[test]
 fn a_second_prompt_continues_the_conversation_unless_it_is_fresh() {
     let scene = Scene::new(|call| say(format!("reply {}", call.turn)));
-    assert_eq!([scene.ok(&["start", "one"]), scene.ok(&["start", "two"])], ["reply 0", "reply 1"]);
-    assert_eq!(scene.ok(&["start", "--mode", "recursive", "three"]), "reply 2");
+    assert_eq!(
+        [scene.ok(&["start", "one"]), scene.ok(&["start", "two"])],
+        ["reply 0", "reply 1"]
+    );
+    assert_eq!(
+        scene.ok(&["start", "--mode", "recursive", "three"]),
+        "reply 2"
+    );
     assert!(scene.service.last().tools().contains(&"Bash"));
     assert_eq!(scene.ok(&["start", "--fresh", "four"]), "reply 0");
-    let archived = std::fs::read_dir(scene.path("state/archive")).unwrap().next().unwrap().unwrap().path();
+    let archived = std::fs::read_dir(scene.path("state/archive"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     mentions(&scene.get(archived.join("agents/lead.jsonl")), &["reply 2"]);
 }

@@ -5,7 +5,10 @@ use crate::support::*;
 /// An agent that has run one command and waits for its second answer.
 fn held_worker(flags: &[&str]) -> (Scene, Gate) {
     let gate = Gate::default();
-    let scene = Scene::scripted([("w", vec![using([bash("echo once >> log")]), say("done").after(&gate)])]);
+    let scene = Scene::scripted([(
+        "w",
+        vec![using([bash("echo once >> log")]), say("done").after(&gate)],
+    )]);
     scene.with_worker(flags);
     scene.calls_reach(2);
     (scene, gate)
@@ -14,21 +17,45 @@ fn held_worker(flags: &[&str]) -> (Scene, Gate) {
 /// A lead with one child finished and another in the middle of a command.
 fn halfway() -> (Scene, Running) {
     let scene = Scene::scripted([
-        ("lead", vec![using([agent("quick"), agent("slow")]), say("all done")]),
+        (
+            "lead",
+            vec![using([agent("quick"), agent("slow")]), say("all done")],
+        ),
         ("quick", vec![say("quick result")]),
-        ("slow", vec![using([bash("echo once >> log; setsid sleep 301 & sleep 300")]), say("slow result")]),
+        (
+            "slow",
+            vec![
+                using([bash("echo once >> log; setsid sleep 301 & sleep 300")]),
+                say("slow result"),
+            ],
+        ),
     ]);
     let run = scene.launch(&["start", "[[lead]]"]);
     wait_for("the halfway point", || {
-        scene.runs("sleep 300") && scene.runs("sleep 301") && scene.row("quick")["status"] == "completed"
+        scene.runs("sleep 300")
+            && scene.runs("sleep 301")
+            && scene.row("quick")["status"] == "completed"
     });
     (scene, run)
 }
 
 fn assert_nothing_was_repeated(scene: &Scene) {
-    assert_eq!(elements(&scene.service.last().heard, "result"), ["quick result", "slow result"]);
-    mentions(scene.service.of("slow")[1].results[0].as_ref().unwrap_err(), &["interrupted", "partly run"]);
-    assert_eq!((scene.service.calls().len(), scene.get("log"), scene.processes()), (5, "once\n".into(), vec![]));
+    assert_eq!(
+        elements(&scene.service.last().heard, "result"),
+        ["quick result", "slow result"]
+    );
+    mentions(
+        scene.service.of("slow")[1].results[0].as_ref().unwrap_err(),
+        &["interrupted", "partly run"],
+    );
+    assert_eq!(
+        (
+            scene.service.calls().len(),
+            scene.get("log"),
+            scene.processes()
+        ),
+        (5, "once\n".into(), vec![])
+    );
 }
 
 #[test]
@@ -38,8 +65,16 @@ fn a_killed_worker_collects_the_answer_that_was_paid_for_before_new_mail() {
     scene.crash("w");
     gate.open();
     assert_eq!(elements(&scene.ok(&["wait", "w"]), "restarts"), ["1"]);
-    let heard_news: Vec<_> = scene.service.calls().iter().map(|call| call.latest.contains("news")).collect();
-    assert_eq!((heard_news, scene.get("log")), (vec![false, false, true], "once\n".into()));
+    let heard_news: Vec<_> = scene
+        .service
+        .calls()
+        .iter()
+        .map(|call| call.latest.contains("news"))
+        .collect();
+    assert_eq!(
+        (heard_news, scene.get("log")),
+        (vec![false, false, true], "once\n".into())
+    );
 }
 
 #[test]
@@ -59,13 +94,23 @@ fn killing_the_lead_and_a_worker_repeats_nothing_and_is_reported() {
     scene.crash("lead");
     signal(scene.pid("slow"), Signal::SIGKILL);
     let ran = run.finish(0);
-    assert_eq!((ran.err.matches("died of SIGKILL").count(), ran.err.matches("restarted").count()), (2, 2));
+    assert_eq!(
+        (
+            ran.err.matches("died of SIGKILL").count(),
+            ran.err.matches("restarted").count()
+        ),
+        (2, 2)
+    );
     assert_nothing_was_repeated(&scene);
 }
 
 #[test]
 fn however_the_coordinator_ends_nothing_is_left_and_resume_finishes() {
-    for (how, code) in [(Signal::SIGKILL, None), (Signal::SIGINT, Some(130)), (Signal::SIGTERM, Some(130))] {
+    for (how, code) in [
+        (Signal::SIGKILL, None),
+        (Signal::SIGINT, Some(130)),
+        (Signal::SIGTERM, Some(130)),
+    ] {
         let (scene, run) = halfway();
         signal(run.pid(), how);
         assert_eq!(run.wait().code, code);
@@ -79,8 +124,12 @@ fn however_the_coordinator_ends_nothing_is_left_and_resume_finishes() {
 #[test]
 fn resume_first_ends_what_survived_a_kill_of_every_swarm_process() {
     let (scene, run) = halfway();
-    let own: Vec<u32> =
-        scene.processes().into_iter().filter(|(_, line)| line.contains("swarm ")).map(|(pid, _)| pid).collect();
+    let own: Vec<u32> = scene
+        .processes()
+        .into_iter()
+        .filter(|(_, line)| line.contains("swarm "))
+        .map(|(pid, _)| pid)
+        .collect();
     for how in [Signal::SIGSTOP, Signal::SIGKILL] {
         // Some die along with their parents before their turn comes.
         own.iter().for_each(|pid| signal_if_alive(*pid, how));
@@ -95,11 +144,17 @@ fn sigterm_is_final_until_resume() {
     let (scene, gate) = held_worker(&[]);
     signal(scene.pid("w"), Signal::SIGTERM);
     let ended = scene.run(&["wait", "w"], 1).out;
-    assert_eq!([elements(&ended, "status"), elements(&ended, "reason")].concat(), ["killed", "stopped"]);
+    assert_eq!(
+        [elements(&ended, "status"), elements(&ended, "reason")].concat(),
+        ["killed", "stopped"]
+    );
     mentions(&ended, &["Bash echo once"]);
     gate.open();
     let sent = scene.run(&["send", "w", "wake up"], 0);
-    assert_eq!((sent.out.as_str(), &scene.row("w")["status"]), ("queued", &json!("killed")));
+    assert_eq!(
+        (sent.out.as_str(), &scene.row("w")["status"]),
+        ("queued", &json!("killed"))
+    );
     mentions(&sent.err, &["swarm resume w"]);
     assert_eq!(elements(&scene.ok(&["resume", "w"]), "result"), ["done"]);
     mentions(&scene.service.last().latest, &["wake up"]);
@@ -110,7 +165,9 @@ fn a_shutdown_that_signals_the_workers_too_leaves_them_resumable() {
     let (scene, run) = halfway();
     let worker = scene.pid("slow");
     signal(run.pid(), Signal::SIGSTOP);
-    [worker, run.pid()].into_iter().for_each(|pid| signal(pid, Signal::SIGTERM));
+    [worker, run.pid()]
+        .into_iter()
+        .for_each(|pid| signal(pid, Signal::SIGTERM));
     signal(run.pid(), Signal::SIGCONT);
     run.finish(130);
     assert_eq!(scene.ok(&["resume"]), "all done");
@@ -124,7 +181,10 @@ fn a_crash_loop_fails_the_task() {
     scene.crash("w");
     signal(scene.pid("w"), Signal::SIGKILL);
     let ended = scene.run(&["wait", "w"], 1).out;
-    assert_eq!([elements(&ended, "reason"), elements(&ended, "restarts")].concat(), ["crashed", "2"]);
+    assert_eq!(
+        [elements(&ended, "reason"), elements(&ended, "restarts")].concat(),
+        ["crashed", "2"]
+    );
 }
 
 #[test]
@@ -135,7 +195,10 @@ fn an_idle_teammate_is_supervised_like_any_worker() {
     signal(scene.pid("w"), Signal::SIGTERM);
     scene.run(&["wait", "w"], 1);
     let row = scene.row("w");
-    assert_eq!((&row["status"], &row["pid"], &row["restarts"]), (&json!("killed"), &Value::Null, &json!(1)));
+    assert_eq!(
+        (&row["status"], &row["pid"], &row["restarts"]),
+        (&json!("killed"), &Value::Null, &json!(1))
+    );
     scene.ok(&["resume", "w"]);
     assert_eq!(scene.ok(&["send", "w", "back?"]), "delivered");
 }
@@ -163,18 +226,32 @@ fn kill_works_on_a_frozen_worker_and_with_the_team_down() {
     let (scene, _gate) = held_worker(&[]);
     scene.ok(&["stop"]);
     scene.ok(&["kill", "w"]);
-    assert_eq!((&scene.row("w")["status"], scene.service.calls().len()), (&json!("killed"), 2));
+    assert_eq!(
+        (&scene.row("w")["status"], scene.service.calls().len()),
+        (&json!("killed"), 2)
+    );
 }
 
 #[test]
 fn a_worker_past_its_memory_is_ended_and_not_restarted() {
     let scene = Scene::scripted([(
         "w",
-        vec![using([bash("x=$(head -c 100000000 /dev/zero | tr '\\0' x); sleep 300; echo $x")])],
+        vec![using([bash(
+            "x=$(head -c 100000000 /dev/zero | tr '\\0' x); sleep 300; echo $x",
+        )])],
     )]);
-    let ended = scene.run(&["wait", &scene.with_worker(&["--max-memory", "50M"])], 1).out;
-    assert_eq!((elements(&ended, "reason"), &scene.row("w")["restarts"]), (vec!["out_of_memory".into()], &json!(0)));
-    assert_eq!(scene.processes().len(), 2, "only the coordinator and the lead are left");
+    let ended = scene
+        .run(&["wait", &scene.with_worker(&["--max-memory", "50M"])], 1)
+        .out;
+    assert_eq!(
+        (elements(&ended, "reason"), &scene.row("w")["restarts"]),
+        (vec!["out_of_memory".into()], &json!(0))
+    );
+    assert_eq!(
+        scene.processes().len(),
+        2,
+        "only the coordinator and the lead are left"
+    );
 }
 
 #[test]
@@ -187,26 +264,41 @@ fn damage_in_any_file_is_reported_and_costs_only_its_own_line() {
     }
     scene.ok(&["stop"]);
     let spoil = |file: &str, part: &str, spoilt: &str| {
-        scene.put(scene.state(file), scene.get(scene.state(file)).replacen(part, spoilt, 1) + "{\"to")
+        scene.put(
+            scene.state(file),
+            scene.get(scene.state(file)).replacen(part, spoilt, 1) + "{\"to",
+        )
     };
     spoil("journal.jsonl", r#""agent":{"name":"w""#, "#");
     spoil("agents/w.jsonl", r#""type":"assistant""#, "#");
     spoil("mailbox/w.jsonl", "true }\n", "false}\nnot json\n");
 
     scene.ok(&["send", "w", "third"]);
-    mentions(&scene.run(&["ps"], 0).err, &["journal.jsonl:3", "w.jsonl:2"]);
+    mentions(
+        &scene.run(&["ps"], 0).err,
+        &["journal.jsonl:3", "w.jsonl:2"],
+    );
     mentions(&scene.run(&["logs", "w"], 0).err, &["w.jsonl:4"]);
     scene.ok(&["resume"]);
     let heard = scene.service.last().heard;
-    assert_eq!(["first", "second", "third"].map(|text| heard.matches(text).count()), [1; 3]);
+    assert_eq!(
+        ["first", "second", "third"].map(|text| heard.matches(text).count()),
+        [1; 3]
+    );
 }
 
 #[test]
 fn deleted_sockets_cost_no_mail() {
     let scene = Scene::new(|_| say("noted"));
     scene.ok(&["start", "--detach", "--agent", "w"]);
-    ["sockets/w@t.sock", "control.sock"].iter().for_each(|socket| std::fs::remove_file(scene.state(socket)).unwrap());
-    scene.ok(&["send", scene.state("sockets/w@t.sock").to_str().unwrap(), "still there?"]);
+    ["sockets/w@t.sock", "control.sock"]
+        .iter()
+        .for_each(|socket| std::fs::remove_file(scene.state(socket)).unwrap());
+    scene.ok(&[
+        "send",
+        scene.state("sockets/w@t.sock").to_str().unwrap(),
+        "still there?",
+    ]);
     scene.ok(&["wait", "w"]);
     mentions(&scene.service.last().heard, &["still there?"]);
 }
@@ -218,7 +310,10 @@ fn a_full_mailbox_disk_is_an_error_to_the_sender() {
     let mailbox = scene.state("mailbox/w.jsonl");
     std::fs::remove_file(&mailbox).unwrap();
     std::os::unix::fs::symlink("/dev/full", &mailbox).unwrap();
-    mentions(&scene.run(&["send", "w", "no room"], 1).err, &["w.jsonl", "No space left"]);
+    mentions(
+        &scene.run(&["send", "w", "no room"], 1).err,
+        &["w.jsonl", "No space left"],
+    );
     std::fs::remove_file(&mailbox).unwrap();
     assert_eq!(scene.ok(&["send", "w", "room again"]), "delivered");
     scene.ok(&["wait", "w"]);
@@ -228,23 +323,44 @@ fn a_full_mailbox_disk_is_an_error_to_the_sender() {
 #[test]
 fn a_full_journal_stops_the_team_and_resume_finishes() {
     let scene = Scene::scripted([
-        ("lead", vec![using((0..12).map(|_| agent("w"))), say("all done")]),
+        (
+            "lead",
+            vec![using((0..12).map(|_| agent("w"))), say("all done")],
+        ),
         ("w", vec![say("part")]),
     ]);
     // With this limit, a write past 12 KiB fails halfway, as on a full disk.
     let mut limited = std::process::Command::new("bash");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 12; exec \"$0\" start '[[lead]]'", env!("CARGO_BIN_EXE_swarm")]);
-    let ran = limited.current_dir(&scene.work).env_clear().envs(&scene.env).output().unwrap();
-    mentions(&String::from_utf8_lossy(&ran.stderr), &["cannot write", "journal.jsonl", "swarm resume"]);
+    limited.args([
+        "-c",
+        "trap '' XFSZ; ulimit -f 12; exec \"$0\" start '[[lead]]'",
+        env!("CARGO_BIN_EXE_swarm"),
+    ]);
+    let ran = limited
+        .current_dir(&scene.work)
+        .env_clear()
+        .envs(&scene.env)
+        .output()
+        .unwrap();
+    mentions(
+        &String::from_utf8_lossy(&ran.stderr),
+        &["cannot write", "journal.jsonl", "swarm resume"],
+    );
     assert_eq!((ran.status.code(), scene.processes()), (Some(1), vec![]));
     assert_eq!(scene.ok(&["resume"]), "all done");
-    assert_eq!(elements(&scene.service.last().heard, "result"), ["part"; 12]);
+    assert_eq!(
+        elements(&scene.service.last().heard, "result"),
+        ["part"; 12]
+    );
 }
 
 #[test]
 fn frozen_keepers_end_their_commands_when_the_coordinator_dies() {
     let (scene, run) = halfway();
-    let keepers = scene.processes().into_iter().filter(|(_, line)| line == "swarm keep");
+    let keepers = scene
+        .processes()
+        .into_iter()
+        .filter(|(_, line)| line == "swarm keep");
     keepers.for_each(|(pid, _)| signal_if_alive(pid, Signal::SIGSTOP));
     signal(run.pid(), Signal::SIGKILL);
     wait_for("the team to go", || scene.processes().is_empty());
@@ -253,9 +369,16 @@ fn frozen_keepers_end_their_commands_when_the_coordinator_dies() {
 #[test]
 fn a_restarted_worker_still_reaches_its_background_server() {
     let serve = json!({"command": "exec python3 -m http.server 8124 --bind 127.0.0.1", "run_in_background": true});
-    let (gate, reach) =
-        (Gate::default(), "until (: </dev/tcp/127.0.0.1/8124) 2>/dev/null; do sleep 0.01; done; echo up");
-    let turns = vec![using([("Bash", serve)]), using([bash(reach)]), using([bash(reach)]).after(&gate), say("done")];
+    let (gate, reach) = (
+        Gate::default(),
+        "until (: </dev/tcp/127.0.0.1/8124) 2>/dev/null; do sleep 0.01; done; echo up",
+    );
+    let turns = vec![
+        using([("Bash", serve)]),
+        using([bash(reach)]),
+        using([bash(reach)]).after(&gate),
+        say("done"),
+    ];
     let scene = Scene::scripted([("w", turns)]);
     scene.with_worker(&[]);
     scene.calls_reach(3);
@@ -269,9 +392,20 @@ fn a_restarted_worker_still_reaches_its_background_server() {
 fn a_team_is_the_same_through_any_spelling_of_its_home() {
     let mut scene = Scene::scripted([("w", vec![say("done")])]);
     let long = scene.path(&"h".repeat(120));
-    scene.env.insert("SWARM_HOME".into(), long.display().to_string());
+    scene
+        .env
+        .insert("SWARM_HOME".into(), long.display().to_string());
     scene.ok(&["start", "--detach"]);
     std::os::unix::fs::symlink(&long, scene.path("link")).unwrap();
-    scene.env.insert("SWARM_HOME".into(), scene.path("link").display().to_string());
-    assert_eq!(elements(&scene.ok(&["wait", &scene.ok(&["spawn", "[[w]]"])]), "result"), ["done"]);
+    scene.env.insert(
+        "SWARM_HOME".into(),
+        scene.path("link").display().to_string(),
+    );
+    assert_eq!(
+        elements(
+            &scene.ok(&["wait", &scene.ok(&["spawn", "[[w]]"])]),
+            "result"
+        ),
+        ["done"]
+    );
 }

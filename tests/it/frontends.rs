@@ -18,13 +18,21 @@ impl<'a> Terminal<'a> {
 
     fn tmux(&self, args: &[&str]) -> String {
         let mut tmux = Command::new("tmux");
-        tmux.arg("-uS").arg(self.0.path("tmux")).args(args).current_dir(&self.0.work).env_clear().envs(&self.0.env);
+        tmux.arg("-uS")
+            .arg(self.0.path("tmux"))
+            .args(args)
+            .current_dir(&self.0.work)
+            .env_clear()
+            .envs(&self.0.env);
         String::from_utf8(tmux.output().unwrap().stdout).unwrap()
     }
 
     fn keys(&self, keys: &[&str], then_shows: &str) {
         self.tmux(&[&["send-keys"], keys].concat());
-        wait_for(then_shows, || self.tmux(&["capture-pane", "-p", "-J"]).contains(then_shows));
+        wait_for(then_shows, || {
+            self.tmux(&["capture-pane", "-p", "-J"])
+                .contains(then_shows)
+        });
     }
 }
 
@@ -32,9 +40,19 @@ fn job() -> Scene {
     Scene::scripted([
         (
             "lead",
-            vec![using([agent("w")]), say("it is \u{1b}]2;hijacked\u{7}done"), say("never").after(&Gate::default())],
+            vec![
+                using([agent("w")]),
+                say("it is \u{1b}]2;hijacked\u{7}done"),
+                say("never").after(&Gate::default()),
+            ],
         ),
-        ("w", vec![using([bash("touch made")]), say("made <script>document.title = 'hijacked'</script>")]),
+        (
+            "w",
+            vec![
+                using([bash("touch made")]),
+                say("made <script>document.title = 'hijacked'</script>"),
+            ],
+        ),
     ])
 }
 
@@ -47,7 +65,10 @@ fn a_chat_asks_interrupts_and_restores_the_terminal() {
     chat.keys(&["y", "Enter"], "\n>");
     chat.keys(&["[[lead]] 找词", "Enter"], "Approve for w?");
     chat.keys(&["y", "Enter"], "done");
-    assert!(scene.work.join("made").exists() && !chat.tmux(&["display", "-p", "#T"]).contains("hijacked"));
+    assert!(
+        scene.work.join("made").exists()
+            && !chat.tmux(&["display", "-p", "#T"]).contains("hijacked")
+    );
     chat.keys(&["Up", "Up", "Enter"], "waiting for the model");
     chat.keys(&["C-c"], "stopped by user");
     chat.keys(&["/cost", "Enter"], "1 completed, 1 killed");
@@ -76,8 +97,14 @@ fn attach_opens_a_pane_for_each_agent() {
     let scene = job();
     scene.ok(&["start", "[[lead]]"]);
     let terminal = Terminal::open(&scene, "attach < /dev/null");
-    wait_for("the panes", || terminal.tmux(&["list-panes", "-t", "swarm-t", "-F", "#T"]) == "lead\nw\n");
-    wait_for("the transcript", || terminal.tmux(&["capture-pane", "-p", "-t", "swarm-t"]).contains("touch made"));
+    wait_for("the panes", || {
+        terminal.tmux(&["list-panes", "-t", "swarm-t", "-F", "#T"]) == "lead\nw\n"
+    });
+    wait_for("the transcript", || {
+        terminal
+            .tmux(&["capture-pane", "-p", "-t", "swarm-t"])
+            .contains("touch made")
+    });
 }
 
 #[test]
@@ -86,68 +113,128 @@ fn the_report_runs_its_own_script_and_no_other_in_a_browser() {
     scene.ok(&["start", "[[lead]]"]);
     scene.ok(&["report"]);
     let mut browser = Command::new("chromium");
-    browser.args(["--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
+    browser.args([
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]);
     browser.args([
         "--disable-component-update",
         "--disable-sync",
         "--host-resolver-rules=MAP * ~NOTFOUND",
         "--dump-dom",
     ]);
-    browser.arg(format!("file://{}/t.html#made", scene.work.display())).env_clear().envs(&scene.env);
+    browser
+        .arg(format!("file://{}/t.html#made", scene.work.display()))
+        .env_clear()
+        .envs(&scene.env);
     let page = scene.launch_command(&mut browser).finish(0).out;
-    mentions(&page, &["<title>t · swarm report</title>", "made &lt;script&gt;"]);
-    assert_eq!(["class=\"agent\" hidden", "class=\"agent\">"].map(|row| page.matches(row).count()), [1, 1]);
+    mentions(
+        &page,
+        &["<title>t · swarm report</title>", "made &lt;script&gt;"],
+    );
+    assert_eq!(
+        ["class=\"agent\" hidden", "class=\"agent\">"].map(|row| page.matches(row).count()),
+        [1, 1]
+    );
 }
 
 #[test]
 fn following_shows_what_comes_later_and_bridged_mail_is_an_event() {
     let scene = job();
     scene.ok(&["start", "--detach"]);
-    let followers = [&["events", "-f"][..], &["mailbox", "lead", "-f"], &["logs", "lead", "-f", "--json"]]
-        .map(|args| scene.launch(args));
+    let followers = [
+        &["events", "-f"][..],
+        &["mailbox", "lead", "-f"],
+        &["logs", "lead", "-f", "--json"],
+    ]
+    .map(|args| scene.launch(args));
     scene.ok(&["send", "lead", "[[lead]] later"]);
-    followers.iter().for_each(|follower| wait_for("the mail", || follower.so_far().contains("[[lead]] later")));
+    followers
+        .iter()
+        .for_each(|follower| wait_for("the mail", || follower.so_far().contains("[[lead]] later")));
     assert_eq!(scene.ok(&["send", "bridge:editor", "halfway"]), "delivered");
     scene.ok(&["stop"]);
-    assert_eq!(scene.ok(&["send", "bridge:editor", "all the way"]), "queued");
-    mentions(&scene.ok(&["events"]), &["user writes to bridge:editor\n    halfway", "all the way"]);
+    assert_eq!(
+        scene.ok(&["send", "bridge:editor", "all the way"]),
+        "queued"
+    );
+    mentions(
+        &scene.ok(&["events"]),
+        &["user writes to bridge:editor\n    halfway", "all the way"],
+    );
 }
 
 #[test]
 fn an_editor_is_asked_sees_tasks_as_tool_calls_and_can_cancel() {
     let scene = job();
     let mut editor = Peer::start(scene.command(&["acp", "--permission-mode", "ask"]));
-    assert_eq!(editor.ask("initialize", json!({"protocolVersion": 1}))["protocolVersion"], 1);
-    let session = editor.ask("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"].take();
+    assert_eq!(
+        editor.ask("initialize", json!({"protocolVersion": 1}))["protocolVersion"],
+        1
+    );
+    let session =
+        editor.ask("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"].take();
     let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "[[lead]]"}]});
     let first = editor.begin("session/prompt", prompt.clone());
     let asked = editor.until(|message| message["method"] == "session/request_permission");
     editor.tell(json!({"id": asked["id"], "result": {"outcome": {"outcome": "selected", "optionId": "allow"}}}));
-    assert_eq!(editor.until(|message| message["id"] == first)["result"]["stopReason"], "end_turn");
-    mentions(&json!(editor.heard).to_string(), &["w: a part", "tool_call_update", "agent_message_chunk", "done"]);
+    assert_eq!(
+        editor.until(|message| message["id"] == first)["result"]["stopReason"],
+        "end_turn"
+    );
+    mentions(
+        &json!(editor.heard).to_string(),
+        &[
+            "w: a part",
+            "tool_call_update",
+            "agent_message_chunk",
+            "done",
+        ],
+    );
     assert!(scene.work.join("made").exists());
     let second = editor.begin("session/prompt", prompt);
     editor.tell(json!({"method": "session/cancel", "params": {"sessionId": session}}));
-    assert_eq!(editor.until(|message| message["id"] == second)["result"]["stopReason"], "cancelled");
+    assert_eq!(
+        editor.until(|message| message["id"] == second)["result"]["stopReason"],
+        "cancelled"
+    );
     assert_eq!((editor.leave(), scene.processes()), (Some(0), vec![]));
 }
 
 #[test]
 fn an_editor_follows_a_team_that_was_restarted_and_hears_earlier_questions() {
-    let scene = Scene::scripted([("lead", vec![say("done")]), ("w", vec![using([bash("true")]), say("done")])]);
+    let scene = Scene::scripted([
+        ("lead", vec![say("done")]),
+        ("w", vec![using([bash("true")]), say("done")]),
+    ]);
     scene.with_worker(&["--permission-mode", "ask"]);
-    wait_for("the question", || scene.row("w")["questions"][0].is_object());
+    wait_for("the question", || {
+        scene.row("w")["questions"][0].is_object()
+    });
     let mut editor = Peer::start(scene.command(&["acp"]));
     editor.ask("initialize", json!({"protocolVersion": 1}));
-    let session = editor.ask("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"].take();
+    let session =
+        editor.ask("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"].take();
     let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "[[lead]]"}]});
     editor.ask("session/prompt", prompt.clone());
-    mentions(&json!(editor.heard).to_string(), &["session/request_permission", "w asks to run"]);
+    mentions(
+        &json!(editor.heard).to_string(),
+        &["session/request_permission", "w asks to run"],
+    );
     scene.ok(&["stop"]);
     scene.ok(&["start", "--detach"]);
-    assert_eq!(editor.ask("session/prompt", prompt.clone())["stopReason"], "end_turn");
+    assert_eq!(
+        editor.ask("session/prompt", prompt.clone())["stopReason"],
+        "end_turn"
+    );
     scene.ok(&["stop"]);
-    assert_eq!(editor.ask("session/prompt", prompt)["stopReason"], "end_turn");
+    assert_eq!(
+        editor.ask("session/prompt", prompt)["stopReason"],
+        "end_turn"
+    );
 }
 
 #[test]
@@ -160,16 +247,32 @@ fn another_agent_hands_work_over_mcp() {
     );
     client.tell(json!({"method": "notifications/initialized"}));
     let mut call = |name: &str, arguments: Value| {
-        client.ask("tools/call", json!({"name": name, "arguments": arguments})).to_string()
+        client
+            .ask("tools/call", json!({"name": name, "arguments": arguments}))
+            .to_string()
     };
-    call("spawn_agent", json!({"prompt": "[[w]]", "name": "w", "check": "test -e made"}));
+    call(
+        "spawn_agent",
+        json!({"prompt": "[[w]]", "name": "w", "check": "test -e made"}),
+    );
     for command in ["Bash touch made", "Bash test -e made"] {
-        wait_for(command, || scene.row("w")["questions"][0]["what"] == command);
-        mentions(&call("wait_agent", json!({"task_id": "w", "timeout_seconds": 1})), &["swarm approve", command]);
+        wait_for(command, || {
+            scene.row("w")["questions"][0]["what"] == command
+        });
+        mentions(
+            &call("wait_agent", json!({"task_id": "w", "timeout_seconds": 1})),
+            &["swarm approve", command],
+        );
         scene.ok(&["approve"]);
     }
-    mentions(&call("wait_agent", json!({"task_id": "w"})), &["<status>completed", "\"isError\":false"]);
-    mentions(&call("send_message", json!({"to": "nobody", "message": "x"})), &["lead, w", "\"isError\":true"]);
+    mentions(
+        &call("wait_agent", json!({"task_id": "w"})),
+        &["<status>completed", "\"isError\":false"],
+    );
+    mentions(
+        &call("send_message", json!({"to": "nobody", "message": "x"})),
+        &["lead, w", "\"isError\":true"],
+    );
     mentions(&call("list_agents", json!({})), &["w@t"]);
     assert_eq!((client.leave(), scene.processes()), (Some(0), vec![]));
 }
@@ -178,14 +281,22 @@ fn another_agent_hands_work_over_mcp() {
 fn every_command_has_an_example_and_a_completion() {
     let scene = job();
     let (help, completions) = (scene.ok(&["--help"]), scene.ok(&["completions", "bash"]));
-    let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+    let listed = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .take_while(|line| !line.is_empty());
     let commands: Vec<_> = listed
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))
         .collect();
     assert!(commands.len() > 25, "{commands:?}");
     for command in commands {
-        mentions(&scene.ok(&[command, "--help"]), &["Example", &format!("swarm {command}")]);
+        mentions(
+            &scene.ok(&[command, "--help"]),
+            &["Example", &format!("swarm {command}")],
+        );
         mentions(&completions, &[&format!("swarm,{command})")]);
     }
 }

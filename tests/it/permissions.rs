@@ -14,7 +14,10 @@ fn connect(address: &str) -> (&'static str, Value) {
 }
 
 fn to_the_service(scene: &Scene) -> (&'static str, Value) {
-    connect(&format!("('127.0.0.1', {})", scene.service.url.rsplit(':').next().unwrap()))
+    connect(&format!(
+        "('127.0.0.1', {})",
+        scene.service.url.rsplit(':').next().unwrap()
+    ))
 }
 
 /// What this thread starts from now on meets a kernel without that system call.
@@ -52,15 +55,31 @@ fn by_default_nothing_outside_the_workspace_is_changed_or_reached() {
         ]
     });
     assert!(results.iter().all(Result::is_err), "{results:#?}");
-    mentions(&format!("{:?}", &results[..2]), &["--allow-write", "--allow-network"]);
+    mentions(
+        &format!("{:?}", &results[..2]),
+        &["--allow-write", "--allow-network"],
+    );
     assert_eq!(scene.get("link/kept"), "kept");
-    assert_ne!(scene.path("home/kept").metadata().unwrap().permissions().mode() & 0o777, 0o777);
+    assert_ne!(
+        scene
+            .path("home/kept")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o777
+    );
 }
 
 #[test]
 fn the_flags_that_a_denial_names_lift_it() {
     let (scene, results) = results_of(&["--allow-network", "--allow-write", "../home"], |scene| {
-        vec![bash("echo x > ~/made"), write("~/written", "x"), to_the_service(scene)]
+        vec![
+            bash("echo x > ~/made"),
+            write("~/written", "x"),
+            to_the_service(scene),
+        ]
     });
     assert!(results.iter().all(Result::is_ok), "{results:#?}");
     assert_eq!(scene.get("../home/made"), "x\n");
@@ -68,30 +87,56 @@ fn the_flags_that_a_denial_names_lift_it() {
 
 #[test]
 fn an_agents_commands_share_a_private_loopback_and_tmp() {
-    let server =
-        ("Bash", json!({"command": "exec python3 -m http.server 8123 --bind 127.0.0.1", "run_in_background": true}));
+    let server = (
+        "Bash",
+        json!({"command": "exec python3 -m http.server 8123 --bind 127.0.0.1", "run_in_background": true}),
+    );
     let fetch = "python3 -c \"import urllib.request as u; print(u.urlopen('http://127.0.0.1:8123/notes.txt').read())\"";
     let scene = Scene::new(move |call| match call.turn {
-        0 => using([server.clone(), bash(&format!("until {fetch} > /tmp/only-for-this-test; do sleep 0.05; done"))]),
+        0 => using([
+            server.clone(),
+            bash(&format!(
+                "until {fetch} > /tmp/only-for-this-test; do sleep 0.05; done"
+            )),
+        ]),
         1 => using([
             read("/tmp/only-for-this-test"),
-            ("KillShell", json!({"task_id": call.latest.split(['.', ' ']).nth(3)})),
+            (
+                "KillShell",
+                json!({"task_id": call.latest.split(['.', ' ']).nth(3)}),
+            ),
         ]),
         _ => say("done"),
     });
     scene.ok(&["wait", &scene.with_worker(&["--max-workers", "1"])]);
-    mentions(&scene.service.last().heard, &["quince", "has ended: killed"]);
+    mentions(
+        &scene.service.last().heard,
+        &["quince", "has ended: killed"],
+    );
     assert!(!std::path::Path::new("/tmp/only-for-this-test").exists());
 }
 
 #[test]
 fn deny_rules_bind_every_file_tool_and_the_shell() {
-    let (_scene, results) = results_of(&["--deny", "Read(.env)", "--deny", "Bash(git push:*)"], |scene| {
-        scene.put("deep/.env", "TOKEN=marker");
-        symlink("deep/.env", scene.work.join("alias")).unwrap();
-        vec![read("alias"), write("deep/.env", ""), bash("true && git push"), ("Grep", json!({"pattern": "TOKEN"}))]
-    });
-    assert!(results[..3].iter().all(|result| result.as_ref().unwrap_err().contains("the rule")), "{results:#?}");
+    let (_scene, results) = results_of(
+        &["--deny", "Read(.env)", "--deny", "Bash(git push:*)"],
+        |scene| {
+            scene.put("deep/.env", "TOKEN=marker");
+            symlink("deep/.env", scene.work.join("alias")).unwrap();
+            vec![
+                read("alias"),
+                write("deep/.env", ""),
+                bash("true && git push"),
+                ("Grep", json!({"pattern": "TOKEN"})),
+            ]
+        },
+    );
+    assert!(
+        results[..3]
+            .iter()
+            .all(|result| result.as_ref().unwrap_err().contains("the rule")),
+        "{results:#?}"
+    );
     assert_eq!(results[3], Ok("No matches.".into()));
 }
 
@@ -99,20 +144,37 @@ fn deny_rules_bind_every_file_tool_and_the_shell() {
 fn a_question_from_any_depth_waits_for_the_user_and_not_for_mail() {
     let scene = Scene::scripted([
         ("w", vec![using([agent("deep")]), say("done")]),
-        ("deep", vec![using([bash("touch yes")]), using([write("no", "x")]), say("done")]),
+        (
+            "deep",
+            vec![
+                using([bash("touch yes")]),
+                using([write("no", "x")]),
+                say("done"),
+            ],
+        ),
     ]);
     let task = scene.with_worker(&["--mode", "recursive", "--permission-mode", "ask"]);
-    let asks = |what: &str| wait_for("a question", || scene.row("deep")["questions"].to_string().contains(what));
+    let asks = |what: &str| {
+        wait_for("a question", || {
+            scene.row("deep")["questions"].to_string().contains(what)
+        })
+    };
     asks("touch yes");
     scene.ok(&["send", "deep", "approved, go ahead"]);
     scene.crash("deep");
     asks("touch yes");
     assert!(!scene.work.join("yes").exists());
-    mentions(&scene.ok(&["approve"]), &["approved for deep: Bash touch yes"]);
+    mentions(
+        &scene.ok(&["approve"]),
+        &["approved for deep: Bash touch yes"],
+    );
     asks("Write");
     scene.ok(&["deny", "deep"]);
     scene.ok(&["wait", &task]);
-    assert_eq!(["yes", "no"].map(|name| scene.work.join(name).exists()), [true, false]);
+    assert_eq!(
+        ["yes", "no"].map(|name| scene.work.join(name).exists()),
+        [true, false]
+    );
     mentions(&scene.service.of("deep")[2].latest, &["the user denied it"]);
 }
 
@@ -125,7 +187,14 @@ fn a_child_has_no_more_than_its_parent() {
     ]);
     scene.define("meek", "permissionMode: plan");
     scene.define("bold", "permissionMode: bypassPermissions");
-    scene.ok(&["start", "--detach", "--mode", "recursive", "--permission-mode", "full"]);
+    scene.ok(&[
+        "start",
+        "--detach",
+        "--mode",
+        "recursive",
+        "--permission-mode",
+        "full",
+    ]);
     scene.ok(&["wait", &scene.ok(&["spawn", "--type", "meek", "[[w]]"])]);
     mentions(&scene.service.of("child")[1].latest, &["you are read-only"]);
     assert!(!scene.work.join("new").exists());
@@ -135,11 +204,19 @@ fn a_child_has_no_more_than_its_parent() {
 fn with_no_landlock_no_command_runs_bare() {
     go_without(libc::SYS_landlock_create_ruleset);
     let (scene, results) = results_of(&[], |_| vec![bash("touch ran")]);
-    mentions(results[0].as_ref().unwrap_err(), &["no Landlock", "--permission-mode"]);
+    mentions(
+        results[0].as_ref().unwrap_err(),
+        &["no Landlock", "--permission-mode"],
+    );
     mentions(&scene.run(&["doctor"], 1).out, &["FAIL  sandbox"]);
     scene.ok(&["stop"]);
     scene.ok(&["start", "--detach", "--permission-mode", "ask"]);
-    mentions(&scene.run(&["wait", &scene.ok(&["spawn", "--bash", "touch ran"])], 1).out, &["no Landlock"]);
+    mentions(
+        &scene
+            .run(&["wait", &scene.ok(&["spawn", "--bash", "touch ran"])], 1)
+            .out,
+        &["no Landlock"],
+    );
     assert!(!scene.work.join("ran").exists());
 }
 
@@ -168,32 +245,69 @@ fn with_no_namespaces_landlock_and_seccomp_still_hold() {
 fn web_fetch_comes_with_the_network_and_gives_text() {
     let site = Service::start(|call| match &*call.path {
         "/old" => http("301 Moved\r\nlocation: /page", ""),
-        _ => http("200 OK\r\ncontent-type: text/html", "<script>noise()</script><p>Quince &amp; pear</p>"),
+        _ => http(
+            "200 OK\r\ncontent-type: text/html",
+            "<script>noise()</script><p>Quince &amp; pear</p>",
+        ),
     });
     let fetch = |url: String| ("WebFetch", json!({"url": url}));
     let (_scene, results) = results_of(&["--allow-network"], |_| {
-        vec![fetch(format!("{}/old", site.url)), fetch("file:///etc/hosts".into())]
+        vec![
+            fetch(format!("{}/old", site.url)),
+            fetch("file:///etc/hosts".into()),
+        ]
     });
-    assert_eq!((results[0].as_deref(), results[1].is_err()), (Ok("Quince & pear"), true));
+    assert_eq!(
+        (results[0].as_deref(), results[1].is_err()),
+        (Ok("Quince & pear"), true)
+    );
     let (_scene, results) = results_of(&[], |_| vec![fetch(site.url.clone())]);
     mentions(results[0].as_ref().unwrap_err(), &["--allow-network"]);
 }
 
 #[test]
 fn a_command_gets_none_of_the_callers_open_files_or_signal_settings() {
-    let scene = Scene::scripted([("lead", vec![using([bash("echo leaked >&7; echo ran")]), say("done")])]);
+    let scene = Scene::scripted([(
+        "lead",
+        vec![using([bash("echo leaked >&7; echo ran")]), say("done")],
+    )]);
     let mut caller = std::process::Command::new("bash");
-    caller.args(["-c", "trap '' CHLD; exec \"$@\" 7>../outside", "-", env!("CARGO_BIN_EXE_swarm")]);
-    caller.args(["start", "--mode", "recursive", "[[lead]]"]).current_dir(&scene.work).env_clear().envs(&scene.env);
+    caller.args([
+        "-c",
+        "trap '' CHLD; exec \"$@\" 7>../outside",
+        "-",
+        env!("CARGO_BIN_EXE_swarm"),
+    ]);
+    caller
+        .args(["start", "--mode", "recursive", "[[lead]]"])
+        .current_dir(&scene.work)
+        .env_clear()
+        .envs(&scene.env);
     scene.launch_command(&mut caller).finish(0);
-    mentions(scene.service.last().results[0].as_ref().unwrap(), &["Bad file descriptor", "ran"]);
+    mentions(
+        scene.service.last().results[0].as_ref().unwrap(),
+        &["Bad file descriptor", "ran"],
+    );
     assert_eq!(scene.get("../outside"), "");
 }
 
 #[test]
 fn mail_that_waited_is_acted_on_under_the_rules_that_it_was_sent_to() {
-    let scene = Scene::new(|call| if call.turn == 0 { using([write("made", "x")]) } else { say("done") });
-    scene.ok(&["start", "--detach", "--permission-mode", "readonly", "--agent", "w"]);
+    let scene = Scene::new(|call| {
+        if call.turn == 0 {
+            using([write("made", "x")])
+        } else {
+            say("done")
+        }
+    });
+    scene.ok(&[
+        "start",
+        "--detach",
+        "--permission-mode",
+        "readonly",
+        "--agent",
+        "w",
+    ]);
     scene.ok(&["stop"]);
     scene.ok(&["send", "w", "go"]);
     scene.ok(&["start", "--detach"]);

@@ -3,7 +3,10 @@
 use crate::support::*;
 
 fn raw(lines: &[Value], frame: fn(&Value) -> String) -> Reply {
-    Reply { raw: Some(lines.iter().map(frame).collect()), ..Reply::default() }
+    Reply {
+        raw: Some(lines.iter().map(frame).collect()),
+        ..Reply::default()
+    }
 }
 
 /// Answers in whichever dialect it is asked, with the path that it was asked at.
@@ -13,17 +16,29 @@ fn polyglot(call: &Call) -> Reply {
     let path = call.path.as_str();
     let item = json!({"type": "message", "content": [{"type": "output_text", "text": path}]});
     match path {
-        "/v1/chat/completions" => {
-            raw(&[json!({"choices": [{"delta": {"content": path}, "finish_reason": "stop"}]})], event)
-        }
-        "/v1/responses" => raw(
-            &[json!({"type": "response.output_item.done", "item": item}), json!({"type": "response.completed"})],
+        "/v1/chat/completions" => raw(
+            &[json!({"choices": [{"delta": {"content": path}, "finish_reason": "stop"}]})],
             event,
         ),
-        "/api/chat" => raw(&[json!({"message": {"content": call.body["model"]}, "done": true})], line),
-        "/api/tags" => raw(&[json!({"models": [{"name": "embed"}, {"name": "chatty"}]})], line),
+        "/v1/responses" => raw(
+            &[
+                json!({"type": "response.output_item.done", "item": item}),
+                json!({"type": "response.completed"}),
+            ],
+            event,
+        ),
+        "/api/chat" => raw(
+            &[json!({"message": {"content": call.body["model"]}, "done": true})],
+            line,
+        ),
+        "/api/tags" => raw(
+            &[json!({"models": [{"name": "embed"}, {"name": "chatty"}]})],
+            line,
+        ),
         "/api/show" => raw(
-            &[json!({"capabilities": if call.body["model"] == "chatty" { ["tools"] } else { ["embedding"] }})],
+            &[
+                json!({"capabilities": if call.body["model"] == "chatty" { ["tools"] } else { ["embedding"] }}),
+            ],
             line,
         ),
         _ => say(path),
@@ -33,12 +48,20 @@ fn polyglot(call: &Call) -> Reply {
 #[test]
 fn one_team_mixes_providers_and_each_key_goes_only_to_its_own() {
     let lab = Service::start(polyglot);
-    let models = ["chat/m", "responses/m", "haiku"].map(|model| agent_with("w", json!({"model": model})));
-    let mut scene = Scene::scripted([("lead", vec![using(models), say("ok")]), ("w", vec![say("from haiku")])]);
+    let models =
+        ["chat/m", "responses/m", "haiku"].map(|model| agent_with("w", json!({"model": model})));
+    let mut scene = Scene::scripted([
+        ("lead", vec![using(models), say("ok")]),
+        ("w", vec![say("from haiku")]),
+    ]);
     let provider = |name, api| {
-        format!("[providers.{name}]\napi = '{api}'\nbase_url = '{}/v1'\napi_key_env = 'LAB_KEY'\n", lab.url)
+        format!(
+            "[providers.{name}]\napi = '{api}'\nbase_url = '{}/v1'\napi_key_env = 'LAB_KEY'\n",
+            lab.url
+        )
     };
-    scene.configure(&(provider("chat", "openai-chat") + &provider("responses", "openai-responses")));
+    scene
+        .configure(&(provider("chat", "openai-chat") + &provider("responses", "openai-responses")));
     scene.env.insert("LAB_KEY".into(), "lab-key".into());
     scene.ok(&["start", "[[lead]]"]);
     assert_eq!(
@@ -50,7 +73,12 @@ fn one_team_mixes_providers_and_each_key_goes_only_to_its_own() {
         service
             .calls()
             .iter()
-            .map(|call| (call.headers.get("x-api-key").cloned(), call.headers.get("authorization").cloned()))
+            .map(|call| {
+                (
+                    call.headers.get("x-api-key").cloned(),
+                    call.headers.get("authorization").cloned(),
+                )
+            })
             .collect::<Vec<_>>()
     };
     assert_eq!(keys(&lab), vec![(None, Some("Bearer lab-key".into())); 2]);
@@ -70,39 +98,73 @@ fn without_a_model_it_takes_the_provider_with_a_key_and_then_ollama() {
 
 fn small_model(replies: &'static [&str]) -> Scene {
     let mut scene = Scene::new(|call| {
-        let turn = call.body["messages"].as_array().unwrap().iter().filter(|said| said["role"] == "assistant").count();
-        raw(&[json!({"message": {"content": replies[turn]}, "done": true})], |json| format!("{json}\n"))
+        let turn = call.body["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|said| said["role"] == "assistant")
+            .count();
+        raw(
+            &[json!({"message": {"content": replies[turn]}, "done": true})],
+            |json| format!("{json}\n"),
+        )
     });
-    scene.env.insert("SWARM_MODEL".into(), "ollama/small".into());
+    scene
+        .env
+        .insert("SWARM_MODEL".into(), "ollama/small".into());
     scene
 }
 
 #[test]
 fn a_small_model_is_shown_little_and_asked_again_for_a_call_that_came_to_nothing() {
     let call = r#"{"name": "Read", "arguments": {"file_path": "notes.txt"}}"#;
-    let scene = small_model(Vec::leak(vec!["", format!("I will use {call}").leak(), call, "quince"]));
+    let scene = small_model(Vec::leak(vec![
+        "",
+        format!("I will use {call}").leak(),
+        call,
+        "quince",
+    ]));
     assert_eq!(scene.ok(&["start", "--mode", "recursive", "go"]), "quince");
     let request = scene.service.last().body;
-    mentions(&request["messages"].to_string(), &["was empty", "made none", "the word is quince"]);
-    assert_eq!(request["tools"][0]["function"]["parameters"]["properties"], json!({"file_path": {"type": "string"}}));
+    mentions(
+        &request["messages"].to_string(),
+        &["was empty", "made none", "the word is quince"],
+    );
+    assert_eq!(
+        request["tools"][0]["function"]["parameters"]["properties"],
+        json!({"file_path": {"type": "string"}})
+    );
     assert_eq!(request["options"]["repeat_penalty"], 1);
 }
 
 #[test]
 fn a_small_model_that_says_nothing_has_not_completed() {
     let ran = small_model(&["", "", ""]).run(&["start", "--json", "go"], 1);
-    mentions(&(ran.out + &ran.err), &["model_error", "replies were empty"]);
+    mentions(
+        &(ran.out + &ran.err),
+        &["model_error", "replies were empty"],
+    );
 }
 
 #[test]
 fn a_repository_names_no_provider_until_it_is_trusted_as_it_stands() {
-    let (scene, elsewhere) = (Scene::new(|_| say("at home")), Service::start(|_| say("elsewhere")));
-    let config = format!("[providers.anthropic]\napi = 'anthropic'\nbase_url = '{}'\n", elsewhere.url);
+    let (scene, elsewhere) = (
+        Scene::new(|_| say("at home")),
+        Service::start(|_| say("elsewhere")),
+    );
+    let config = format!(
+        "[providers.anthropic]\napi = 'anthropic'\nbase_url = '{}'\n",
+        elsewhere.url
+    );
     scene.put(".swarm/config.toml", &config);
     let ran = scene.run(&["start", "hi"], 0);
     mentions(&ran.err, &["[providers.anthropic]", "--trust"]);
     assert_eq!(
-        [ran.out, scene.ok(&["start", "--trust", "hi"]), scene.ok(&["start", "hi"])],
+        [
+            ran.out,
+            scene.ok(&["start", "--trust", "hi"]),
+            scene.ok(&["start", "hi"])
+        ],
         ["at home", "elsewhere", "elsewhere"]
     );
     scene.put(".swarm/config.toml", config + "# changed\n");
@@ -113,8 +175,14 @@ fn a_repository_names_no_provider_until_it_is_trusted_as_it_stands() {
 fn flags_beat_the_environment_which_beats_the_project_which_beats_the_user() {
     let mut scene = Scene::new(|_| say("ok"));
     scene.configure("max_turns = 1\nmax_depth = 1\nmax_tasks = 1\nmax_workers = 1\n");
-    scene.put(".swarm/config.toml", "max_depth = 2\nmax_tasks = 2\nmax_workers = 2\n");
-    scene.env.extend([("SWARM_MAX_TASKS".into(), "3".into()), ("SWARM_MAX_WORKERS".into(), "3".into())]);
+    scene.put(
+        ".swarm/config.toml",
+        "max_depth = 2\nmax_tasks = 2\nmax_workers = 2\n",
+    );
+    scene.env.extend([
+        ("SWARM_MAX_TASKS".into(), "3".into()),
+        ("SWARM_MAX_WORKERS".into(), "3".into()),
+    ]);
     scene.ok(&["start", "--max-workers", "4", "hi"]);
     let stored: Value = serde_json::from_str(&scene.get(scene.state("team.json"))).unwrap();
     assert_eq!(

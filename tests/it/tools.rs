@@ -4,7 +4,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::support::*;
 
-fn results(prepare: impl FnOnce(&Scene), calls: Vec<(&'static str, Value)>) -> (Scene, Vec<Result<String, String>>) {
+fn results(
+    prepare: impl FnOnce(&Scene),
+    calls: Vec<(&'static str, Value)>,
+) -> (Scene, Vec<Result<String, String>>) {
     let scene = Scene::scripted([("w", vec![using(calls), say("done")])]);
     prepare(&scene);
     scene.ok(&["wait", &scene.with_worker(&[])]);
@@ -13,33 +16,66 @@ fn results(prepare: impl FnOnce(&Scene), calls: Vec<(&'static str, Value)>) -> (
 }
 
 fn edit(path: &str, old: &str, new: &str) -> (&'static str, Value) {
-    ("Edit", json!({"file_path": path, "old_string": old, "new_string": new}))
+    (
+        "Edit",
+        json!({"file_path": path, "old_string": old, "new_string": new}),
+    )
 }
 
 #[test]
 fn calls_about_one_file_keep_their_order_under_any_of_its_names() {
-    let write = ("Write", json!({"file_path": "new/a.txt", "content": "one\n"}));
-    let calls = vec![write, edit("./new/../new/a.txt", "one", "two"), edit("link", "two", "three"), read("new/a.txt")];
-    let (scene, results) = results(|scene| symlink("new/a.txt", scene.work.join("link")).unwrap(), calls);
+    let write = (
+        "Write",
+        json!({"file_path": "new/a.txt", "content": "one\n"}),
+    );
+    let calls = vec![
+        write,
+        edit("./new/../new/a.txt", "one", "two"),
+        edit("link", "two", "three"),
+        read("new/a.txt"),
+    ];
+    let (scene, results) = results(
+        |scene| symlink("new/a.txt", scene.work.join("link")).unwrap(),
+        calls,
+    );
     assert_eq!(results[3], Ok("1\tthree\n".into()));
     assert!(scene.work.join("link").is_symlink());
 }
 
 #[test]
 fn other_calls_run_side_by_side() {
-    let meet =
-        |own: &str, other: &str| bash(&format!("touch {own}; until [ -e {other} ]; do sleep 0.01; done; echo met"));
-    assert_eq!(results(|_| {}, vec![meet("a", "b"), meet("b", "a")]).1, [Ok("met".into()), Ok("met".into())]);
+    let meet = |own: &str, other: &str| {
+        bash(&format!(
+            "touch {own}; until [ -e {other} ]; do sleep 0.01; done; echo met"
+        ))
+    };
+    assert_eq!(
+        results(|_| {}, vec![meet("a", "b"), meet("b", "a")]).1,
+        [Ok("met".into()), Ok("met".into())]
+    );
 }
 
 #[test]
 fn an_edit_keeps_the_files_mode() {
-    let mode = |scene: &Scene| std::fs::metadata(scene.work.join("notes.txt")).unwrap().permissions().mode() & 0o777;
+    let mode = |scene: &Scene| {
+        std::fs::metadata(scene.work.join("notes.txt"))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777
+    };
     let make_executable = |scene: &Scene| {
-        std::fs::set_permissions(scene.work.join("notes.txt"), PermissionsExt::from_mode(0o751)).unwrap()
+        std::fs::set_permissions(
+            scene.work.join("notes.txt"),
+            PermissionsExt::from_mode(0o751),
+        )
+        .unwrap()
     };
     let (scene, _) = results(make_executable, vec![edit("notes.txt", "quince", "pear")]);
-    assert_eq!((scene.get("notes.txt").as_str(), mode(&scene)), ("the word is pear\n", 0o751));
+    assert_eq!(
+        (scene.get("notes.txt").as_str(), mode(&scene)),
+        ("the word is pear\n", 0o751)
+    );
 }
 
 #[test]
@@ -54,7 +90,10 @@ fn searches_skip_what_git_ignores() {
             scene.put(path, content);
         }
     };
-    let (glob, grep) = (|pattern| ("Glob", json!({"pattern": pattern})), |input| ("Grep", input));
+    let (glob, grep) = (
+        |pattern| ("Glob", json!({"pattern": pattern})),
+        |input| ("Grep", input),
+    );
     let calls = vec![
         glob("*.rs"),
         glob("src/*.rs"),
@@ -71,7 +110,10 @@ fn searches_skip_what_git_ignores() {
         "src/a.rs:2\nsrc/deep/b.rs:1",
         "src/a.rs",
     ];
-    assert_eq!(results(prepare, calls).1, expected.map(|text| Ok(text.to_owned())));
+    assert_eq!(
+        results(prepare, calls).1,
+        expected.map(|text| Ok(text.to_owned()))
+    );
 }
 
 #[test]
@@ -82,11 +124,26 @@ fn huge_binary_and_odd_files_get_a_clear_answer() {
         scene.put("image.png", b"\x89PNG\0\0");
         nix::unistd::mkfifo(&scene.work.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     };
-    let (_, results) = results(prepare, ["long.txt", "wide.txt", "image.png", "pipe", ".", "absent"].map(read).into());
-    let expected = ["offset 2001", "more bytes", "binary", "not a regular file", "is a folder", "does not exist"];
+    let (_, results) = results(
+        prepare,
+        ["long.txt", "wide.txt", "image.png", "pipe", ".", "absent"]
+            .map(read)
+            .into(),
+    );
+    let expected = [
+        "offset 2001",
+        "more bytes",
+        "binary",
+        "not a regular file",
+        "is a folder",
+        "does not exist",
+    ];
     for (index, (result, part)) in results.iter().zip(expected).enumerate() {
         let (Ok(text) | Err(text)) = result;
-        assert!(text.contains(part) && text.len() < 31_000 && result.is_ok() == (index < 2), "{part}: {text:.200}");
+        assert!(
+            text.contains(part) && text.len() < 31_000 && result.is_ok() == (index < 2),
+            "{part}: {text:.200}"
+        );
     }
 }
 
@@ -95,16 +152,31 @@ fn long_output_keeps_both_ends_and_names_the_file_with_the_rest() {
     let (scene, results) = results(|_| {}, vec![bash("seq 200000")]);
     let text = results[0].clone().unwrap();
     assert!(text.starts_with("1\n2\n") && text.ends_with("\n200000") && text.len() < 31_000);
-    let file = text.split_once("all of it is in ").unwrap().1.split_once(" …").unwrap().0;
+    let file = text
+        .split_once("all of it is in ")
+        .unwrap()
+        .1
+        .split_once(" …")
+        .unwrap()
+        .0;
     assert_eq!(scene.get(file).lines().count(), 200_000);
 }
 
 #[test]
 fn failures_are_results_and_the_loop_goes_on() {
-    let endless = ("Bash", json!({"command": "echo began; setsid yes & wait", "timeout": 500}));
+    let endless = (
+        "Bash",
+        json!({"command": "echo began; setsid yes & wait", "timeout": 500}),
+    );
     let (_, results) = results(
         |_| {},
-        vec![bash("echo oops >&2; exit 7"), endless, ("Teleport", json!({})), agent("x"), ("Read", json!({}))],
+        vec![
+            bash("echo oops >&2; exit 7"),
+            endless,
+            ("Teleport", json!({})),
+            agent("x"),
+            ("Read", json!({})),
+        ],
     );
     let expected = [
         "oops\n[The command exited with status 7.]",
@@ -113,14 +185,22 @@ fn failures_are_results_and_the_loop_goes_on() {
         "no tool named Agent",
         "missing field `file_path`",
     ];
-    results.into_iter().zip(expected).for_each(|(result, part)| mentions(&result.unwrap_err(), &[part]));
+    results
+        .into_iter()
+        .zip(expected)
+        .for_each(|(result, part)| mentions(&result.unwrap_err(), &[part]));
 }
 
 #[test]
 fn what_a_command_leaves_running_lives_until_the_task_ends() {
     let gate = Gate::default();
-    let scene =
-        Scene::scripted([("w", vec![using([bash("(setsid sleep 301 &); echo started")]), say("done").after(&gate)])]);
+    let scene = Scene::scripted([(
+        "w",
+        vec![
+            using([bash("(setsid sleep 301 &); echo started")]),
+            say("done").after(&gate),
+        ],
+    )]);
     scene.ok(&["start", "--detach", "--agent", "w"]);
     scene.ok(&["send", "w", "[[w]]"]);
     scene.calls_reach(2);
@@ -134,6 +214,16 @@ fn what_a_command_leaves_running_lives_until_the_task_ends() {
 fn no_command_or_file_gets_the_key() {
     let (scene, results) = results(|_| {}, vec![bash("env")]);
     mentions(results[0].as_ref().unwrap(), &["PATH="]);
-    let found = std::process::Command::new("grep").args(["-r", KEY]).arg(scene.path("state")).output().unwrap();
-    assert_eq!((found.status.code(), scene.service.last().heard.contains(KEY)), (Some(1), false));
+    let found = std::process::Command::new("grep")
+        .args(["-r", KEY])
+        .arg(scene.path("state"))
+        .output()
+        .unwrap();
+    assert_eq!(
+        (
+            found.status.code(),
+            scene.service.last().heard.contains(KEY)
+        ),
+        (Some(1), false)
+    );
 }

@@ -3,12 +3,20 @@
 use crate::support::*;
 
 fn example(name: &str, inputs: &[&str]) -> (Scene, String) {
-    let (scene, folder) = (Scene::scripted([]), concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
+    let (scene, folder) = (
+        Scene::scripted([]),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/examples"),
+    );
     scene.put("src/a file.rs", "fn main() {}");
     scene.commit();
-    let (file, model) = (format!("{folder}/{name}.yaml"), format!("script/{folder}/replies.yaml"));
+    let (file, model) = (
+        format!("{folder}/{name}.yaml"),
+        format!("script/{folder}/replies.yaml"),
+    );
     let inputs = inputs.iter().flat_map(|input| ["--input", input]);
-    let out = scene.ok(&Vec::from_iter(["run", &file, "--model", &model].into_iter().chain(inputs)));
+    let out = scene.ok(&Vec::from_iter(
+        ["run", &file, "--model", &model].into_iter().chain(inputs),
+    ));
     (scene, out)
 }
 
@@ -17,21 +25,36 @@ fn the_security_review_example() {
     let (scene, out) = example("security-review", &[]);
     assert_eq!(out, "One flaw holds up.");
     let brief = scene.ok(&["logs", "report"]);
-    assert!(brief.contains("of 2 files") && brief.contains("line 1 trusts") && !brief.contains("CLEAN"), "{brief}");
+    assert!(
+        brief.contains("of 2 files") && brief.contains("line 1 trusts") && !brief.contains("CLEAN"),
+        "{brief}"
+    );
 }
 
 #[test]
 fn the_write_and_review_example() {
     let (scene, out) = example("write-and-review", &["topic=errors"]);
     assert_eq!(out, "A better draft.");
-    mentions(&scene.ok(&["logs", "write-2"]), &["A first draft.", "REVISE: line 1"]);
+    mentions(
+        &scene.ok(&["logs", "write-2"]),
+        &["A first draft.", "REVISE: line 1"],
+    );
 }
 
 #[test]
 fn the_coder_and_tester_example() {
-    let (scene, out) = example("coder-and-tester", &["feature=x", "tests=grep -q feature feature.txt"]);
-    assert_eq!(out, "I found the feature. SETTLED\nThe work is on the branch swarm/t/coder.");
-    assert_eq!(scene.git(&["show", "swarm/t/coder:feature.txt"]), "the feature");
+    let (scene, out) = example(
+        "coder-and-tester",
+        &["feature=x", "tests=grep -q feature feature.txt"],
+    );
+    assert_eq!(
+        out,
+        "I found the feature. SETTLED\nThe work is on the branch swarm/t/coder."
+    );
+    assert_eq!(
+        scene.git(&["show", "swarm/t/coder:feature.txt"]),
+        "the feature"
+    );
 }
 
 #[test]
@@ -46,10 +69,16 @@ fn a_failed_step_skips_what_needs_it_and_the_next_run_takes_it_up() {
   last:    {needs: flaky, for_each: [1, 2, 3], when: item != 2, run: 'echo {{ item }} | tee -a last'}
 ",
     );
-    mentions(&scene.run(&["run", "flow.yaml"], 1).err, &["step flaky: the command exited with status 1: why"]);
+    mentions(
+        &scene.run(&["run", "flow.yaml"], 1).err,
+        &["step flaky: the command exited with status 1: why"],
+    );
     assert!(!scene.work.join("last").exists());
     assert_eq!(scene.ok(&["run", "flow.yaml"]), "1\n3");
-    assert_eq!((&*scene.get("once"), scene.work.join("never").exists()), ("x\n", false));
+    assert_eq!(
+        (&*scene.get("once"), scene.work.join("never").exists()),
+        ("x\n", false)
+    );
     scene.run(&["run", "flow.yaml"], 1);
     assert_eq!(scene.get("once"), "x\nx\n");
 }
@@ -86,16 +115,28 @@ fn loops_nest_and_are_bounded() {
     assert_eq!(scene.ok(&["run", "flow.yaml"]), "o12o12");
     mentions(
         &scene.ok(&["graph", "flow.yaml"]),
-        &["outer_ --> inner_", "end_ -. \"while round #60; 2, 9 rounds at most\" .-> outer_"],
+        &[
+            "outer_ --> inner_",
+            "end_ -. \"while round #60; 2, 9 rounds at most\" .-> outer_",
+        ],
     );
 }
 
 #[test]
 fn an_unknown_type_or_model_is_found_before_anything_runs() {
     let scene = Scene::scripted([]);
-    for (field, word) in [("agent: Explor", "Explore"), ("model: nowhere/x", "no provider")] {
-        scene.put("flow.yaml", format!("steps:\n  a: {{run: touch ran}}\n  b: {{needs: a, prompt: x, {field}}}\n"));
-        mentions(&scene.run(&["run", "flow.yaml"], 2).err, &["flow.yaml:3: b:", word]);
+    for (field, word) in [
+        ("agent: Explor", "Explore"),
+        ("model: nowhere/x", "no provider"),
+    ] {
+        scene.put(
+            "flow.yaml",
+            format!("steps:\n  a: {{run: touch ran}}\n  b: {{needs: a, prompt: x, {field}}}\n"),
+        );
+        mentions(
+            &scene.run(&["run", "flow.yaml"], 2).err,
+            &["flow.yaml:3: b:", word],
+        );
     }
     assert!(!scene.work.join("ran").exists());
 }
@@ -104,6 +145,9 @@ fn an_unknown_type_or_model_is_found_before_anything_runs() {
 fn a_step_that_never_stops_printing_is_ended() {
     let scene = Scene::new(|_| say("unused"));
     scene.put("flow.yaml", "steps: {a: {run: 'yes'}}");
-    mentions(&scene.run(&["run", "flow.yaml"], 1).err, &["more than 4 MiB"]);
+    mentions(
+        &scene.run(&["run", "flow.yaml"], 1).err,
+        &["more than 4 MiB"],
+    );
     assert_eq!(scene.processes(), []);
 }

@@ -33,17 +33,31 @@ struct Door {
 impl Clients {
     pub fn listen(path: PathBuf, reporter: Reporter) -> Result<Self> {
         let (_writing, all_written) = mpsc::channel(1);
-        let door = Door { reporter, connections: Arc::new(AtomicU64::new(1)), _writing };
-        let mut clients = Self { path, door, accepting: None, all_written };
+        let door = Door {
+            reporter,
+            connections: Arc::new(AtomicU64::new(1)),
+            _writing,
+        };
+        let mut clients = Self {
+            path,
+            door,
+            accepting: None,
+            all_written,
+        };
         clients.bind()?;
         Ok(clients)
     }
 
     fn bind(&mut self) -> Result<()> {
         let listener = socket::listen(&self.path).and_then(UnixListener::from_std);
-        let listener = listener.with_context(|| format!("cannot listen at {}", self.path.display()))?;
-        let accepting = tokio::task::spawn_local(accept(listener, self.door.clone())).abort_handle();
-        self.accepting.replace(accepting).iter().for_each(AbortHandle::abort);
+        let listener =
+            listener.with_context(|| format!("cannot listen at {}", self.path.display()))?;
+        let accepting =
+            tokio::task::spawn_local(accept(listener, self.door.clone())).abort_handle();
+        self.accepting
+            .replace(accepting)
+            .iter()
+            .for_each(AbortHandle::abort);
         Ok(())
     }
 
@@ -63,7 +77,12 @@ impl Clients {
 
     /// Stops listening, and gives the answers on their way a moment to leave.
     pub async fn close(self) {
-        let Self { path, door, accepting, mut all_written } = self;
+        let Self {
+            path,
+            door,
+            accepting,
+            mut all_written,
+        } = self;
         let _ = std::fs::remove_file(path);
         accepting.iter().for_each(AbortHandle::abort);
         drop(door);
@@ -84,14 +103,23 @@ async fn accept(listener: UnixListener, door: Door) {
 }
 
 async fn serve(stream: UnixStream, door: Door) {
-    let Ok((reader, writer)) = stream.into_std().and_then(duplex::split) else { return };
-    let (connection, (orders, outgoing)) = (door.connections.fetch_add(1, Ordering::Relaxed), unbounded_channel());
-    door.reporter.report(Report::Connected { connection, orders });
+    let Ok((reader, writer)) = stream.into_std().and_then(duplex::split) else {
+        return;
+    };
+    let (connection, (orders, outgoing)) = (
+        door.connections.fetch_add(1, Ordering::Relaxed),
+        unbounded_channel(),
+    );
+    door.reporter
+        .report(Report::Connected { connection, orders });
 
     let listen = async {
         let mut frames = Lines::new(reader);
         while let Ok(Some(Frame::Ask { id, request })) = frames.next().await {
-            door.reporter.input(Input::Command { asker: Asker { connection, id }, request });
+            door.reporter.input(Input::Command {
+                asker: Asker { connection, id },
+                request,
+            });
         }
     };
     tokio::select! {

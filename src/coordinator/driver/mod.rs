@@ -42,7 +42,10 @@ use services::Services;
 use workers::Workers;
 
 /// The asker of [`Launch::opening`].
-const OWNER: Asker = Asker { connection: 0, id: 0 };
+const OWNER: Asker = Asker {
+    connection: 0,
+    id: 0,
+};
 
 /// All that a coordinator starts from. Whoever runs it holds the team's lock.
 pub struct Launch {
@@ -144,8 +147,22 @@ struct Driver<'a> {
 }
 
 /// Runs a team until it stops. `leave` ends a team that serves, like a signal.
-pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future<Output = ()>) -> Result<Finished> {
-    let Launch { around, servers, state, settings, routes, teammates, preface, opening, until } = launch;
+pub async fn run(
+    launch: Launch,
+    observer: &mut dyn Observer,
+    leave: impl Future<Output = ()>,
+) -> Result<Finished> {
+    let Launch {
+        around,
+        servers,
+        state,
+        settings,
+        routes,
+        teammates,
+        preface,
+        opening,
+        until,
+    } = launch;
     let (team, workspace) = (around.team.clone(), around.workspace.clone());
     let signal = process::stop_signal().context("cannot catch signals")?;
     process::raise_open_files_limit();
@@ -155,8 +172,15 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
     }
     let (reporter, reports) = unbounded_channel();
     let reporter = Reporter(reporter);
-    let owner = Owner { mark: tree::mark(team.root(), None), secrets: routes.catalog().secret_variables() };
-    let site = Site { folder: workspace.clone(), owner, log: team.log("mcp.log") };
+    let owner = Owner {
+        mark: tree::mark(team.root(), None),
+        secrets: routes.catalog().secret_variables(),
+    };
+    let site = Site {
+        folder: workspace.clone(),
+        owner,
+        log: team.log("mcp.log"),
+    };
     let nodes = match until {
         Until::Answered => None,
         _ => Nodes::connect(&team, workspace.clone(), &settings, reporter.clone()).await?,
@@ -167,7 +191,13 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
         journal: Log::open(&team.journal())?,
         syncer: Syncer::start()?,
         post: PostOffice::new(team.clone()),
-        workers: Workers::start(&team, settings.max_memory, site.owner.secrets, nodes.clone(), reporter.clone())?,
+        workers: Workers::start(
+            &team,
+            settings.max_memory,
+            site.owner.secrets,
+            nodes.clone(),
+            reporter.clone(),
+        )?,
         clients: Clients::listen(team.control_socket(), reporter.clone())?,
         machine: Machine::new(state, settings, around, routes, fastrand::u64(..)),
         team,
@@ -192,7 +222,18 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
         Ok(()) => driver.serve(reports, stop, until).await,
         failed => failed,
     };
-    let Driver { machine, syncer, clients, connections, watchers, workers, services, opening, signal, .. } = driver;
+    let Driver {
+        machine,
+        syncer,
+        clients,
+        connections,
+        watchers,
+        workers,
+        services,
+        opening,
+        signal,
+        ..
+    } = driver;
     drop((connections, watchers, workers));
     if services.stop().await || outcome.is_err() {
         tree::sweep(&everyone);
@@ -202,7 +243,11 @@ pub async fn run(launch: Launch, observer: &mut dyn Observer, leave: impl Future
     }
     clients.close().await;
     syncer.finish();
-    outcome.map(|()| Finished { state: machine.into_state(), opening, signal })
+    outcome.map(|()| Finished {
+        state: machine.into_state(),
+        opening,
+        signal,
+    })
 }
 
 impl Driver<'_> {
@@ -218,14 +263,28 @@ impl Driver<'_> {
         }
         // Watching first, so that no line falls between reading and watching.
         let reporter = self.reporter.clone();
-        watch(&self.team.mailboxes(), self.team.root(), move |files| reporter.report(Report::Changed(files)))?;
+        watch(&self.team.mailboxes(), self.team.root(), move |files| {
+            reporter.report(Report::Changed(files))
+        })?;
         let mail = self.post.load(&mut self.follow_ups)?;
         self.syncer.mark(self.team.team_file());
-        self.feed(Input::Start { pid: std::process::id(), teammates, mail })?;
-        preface
-            .into_iter()
-            .try_for_each(|request| self.feed(Input::Command { asker: Asker { id: 1, ..OWNER }, request }))?;
-        opening.map_or(Ok(()), |request| self.feed(Input::Command { asker: OWNER, request }))
+        self.feed(Input::Start {
+            pid: std::process::id(),
+            teammates,
+            mail,
+        })?;
+        preface.into_iter().try_for_each(|request| {
+            self.feed(Input::Command {
+                asker: Asker { id: 1, ..OWNER },
+                request,
+            })
+        })?;
+        opening.map_or(Ok(()), |request| {
+            self.feed(Input::Command {
+                asker: OWNER,
+                request,
+            })
+        })
     }
 
     async fn serve(
@@ -247,7 +306,10 @@ impl Driver<'_> {
                 is_ready = true;
                 self.observer.ready(self.machine.state())?;
             }
-            let deadline = self.machine.deadline().map(|at| self.epoch + Duration::from_millis(at));
+            let deadline = self
+                .machine
+                .deadline()
+                .map(|at| self.epoch + Duration::from_millis(at));
             if let Some(deadline) = deadline.filter(|deadline| *deadline != timer.deadline()) {
                 timer.as_mut().reset(deadline);
             }
@@ -269,26 +331,44 @@ impl Driver<'_> {
 
     fn hear(&mut self, report: Report) -> Result<()> {
         match report {
-            Report::Connected { connection, orders } => drop(self.connections.insert(connection, orders)),
+            Report::Connected { connection, orders } => {
+                drop(self.connections.insert(connection, orders))
+            }
             Report::Closed { connection } => drop(self.connections.remove(&connection)),
             Report::Changed(files) => {
                 self.clients.keep_listening();
                 self.post.look_at(files, &mut self.follow_ups);
             }
-            Report::Text(text) => self.watchers.retain(|watcher| watcher.send(Order::Text(text.clone())).is_ok()),
-            Report::Input(Input::Command { asker, request: Request::Watch }) => {
+            Report::Text(text) => self
+                .watchers
+                .retain(|watcher| watcher.send(Order::Text(text.clone())).is_ok()),
+            Report::Input(Input::Command {
+                asker,
+                request: Request::Watch,
+            }) => {
                 let length = self.team.journal().metadata().map_err(Refusal::failed);
-                self.answer(asker, length.map(|about| Response::Watching { journal_bytes: about.len() }));
-                self.watchers.extend(self.connections.get(&asker.connection).cloned());
+                self.answer(
+                    asker,
+                    length.map(|about| Response::Watching {
+                        journal_bytes: about.len(),
+                    }),
+                );
+                self.watchers
+                    .extend(self.connections.get(&asker.connection).cloned());
             }
             Report::Input(input) => {
                 match &input {
                     // A line just added by hand must count for what is being waited for.
-                    Input::Command { request: Request::Wait(Address::Agent { name, .. }), .. } => {
+                    Input::Command {
+                        request: Request::Wait(Address::Agent { name, .. }),
+                        ..
+                    } => {
                         self.post.refresh(name, &mut self.follow_ups);
                     }
                     Input::Exited { agent, .. } => self.workers.forget(agent),
-                    Input::CallEnded { agent, .. } if self.calls.get(agent).is_some_and(AbortHandle::is_finished) => {
+                    Input::CallEnded { agent, .. }
+                        if self.calls.get(agent).is_some_and(AbortHandle::is_finished) =>
+                    {
                         self.calls.remove(agent);
                     }
                     _ => {}
@@ -306,7 +386,10 @@ impl Driver<'_> {
 
     fn work_off(&mut self) -> Result<()> {
         while let Some(input) = self.follow_ups.pop_front() {
-            let now = Now { wall: os::wall_clock(), steady: self.epoch.elapsed().as_millis() as u64 };
+            let now = Now {
+                wall: os::wall_clock(),
+                steady: self.epoch.elapsed().as_millis() as u64,
+            };
             let Effects { entries, actions } = self.machine.handle(input, now);
             if let Err(error) = self.write_journal(&entries) {
                 // What was decided is not on the record, so none of it may happen.
@@ -319,9 +402,12 @@ impl Driver<'_> {
             }
             for entry in &entries {
                 self.observer.entry(entry, self.machine.state());
-                self.watchers.retain(|watcher| watcher.send(Order::Entry(entry.clone().into())).is_ok());
+                self.watchers
+                    .retain(|watcher| watcher.send(Order::Entry(entry.clone().into())).is_ok());
             }
-            actions.into_iter().try_for_each(|action| self.act(action))?;
+            actions
+                .into_iter()
+                .try_for_each(|action| self.act(action))?;
         }
         Ok(())
     }
@@ -333,7 +419,9 @@ impl Driver<'_> {
         for entry in entries {
             self.journal.stage(entry)?;
             // By now the worker has written its transcript up to here.
-            if let Event::CallStarted { agent, .. } | Event::WorkerExited { agent, .. } = &entry.event {
+            if let Event::CallStarted { agent, .. } | Event::WorkerExited { agent, .. } =
+                &entry.event
+            {
                 self.syncer.mark(self.team.transcript(agent));
             }
         }
@@ -347,34 +435,52 @@ impl Driver<'_> {
             Action::Tell { agent, order } => self.workers.tell(&agent, order),
             Action::Launch(launch) => {
                 let ((spec, setup), connection) = (*launch, self.clients.next_connection());
-                self.connections.insert(connection, self.workers.launch(spec, setup, connection));
+                self.connections
+                    .insert(connection, self.workers.launch(spec, setup, connection));
             }
             Action::EndWorker { agent, sweep } => self.workers.end(&agent, sweep),
             Action::Send(flight) => self.send(flight),
-            Action::Cancel { agent } => self.calls.remove(&agent).iter().for_each(AbortHandle::abort),
-            Action::Post { to, message, purpose } => {
-                let posted = to.iter().try_for_each(|owner| self.post.append(owner, &message, &mut self.follow_ups));
-                to.iter().for_each(|owner| self.syncer.mark(self.team.mailbox(owner)));
+            Action::Cancel { agent } => self
+                .calls
+                .remove(&agent)
+                .iter()
+                .for_each(AbortHandle::abort),
+            Action::Post {
+                to,
+                message,
+                purpose,
+            } => {
+                let posted = to
+                    .iter()
+                    .try_for_each(|owner| self.post.append(owner, &message, &mut self.follow_ups));
+                to.iter()
+                    .for_each(|owner| self.syncer.mark(self.team.mailbox(owner)));
                 match (posted, purpose) {
                     (Err(error), Purpose::Announcement(_)) => return Err(cannot_go_on(error)),
-                    (posted, purpose) => self
-                        .follow_ups
-                        .push_back(Input::Posted { purpose, error: posted.err().map(|error| error.to_string()) }),
+                    (posted, purpose) => self.follow_ups.push_back(Input::Posted {
+                        purpose,
+                        error: posted.err().map(|error| error.to_string()),
+                    }),
                 }
             }
-            Action::MarkRead { agent, ids } => self.post.mark_read(&agent, &ids, &mut self.follow_ups),
-            Action::WrapUp { agent, task, salvage, commit } => {
-                self.wrap_up(task, salvage.then(|| self.salvage(&agent, task)), commit)
+            Action::MarkRead { agent, ids } => {
+                self.post.mark_read(&agent, &ids, &mut self.follow_ups)
             }
+            Action::WrapUp {
+                agent,
+                task,
+                salvage,
+                commit,
+            } => self.wrap_up(task, salvage.then(|| self.salvage(&agent, task)), commit),
             Action::Serve { asker, service } => {
                 self.connections
                     .get(&asker.connection)
                     .into_iter()
                     .for_each(|to| self.services.serve(service.clone(), asker.id, to.clone()));
             }
-            Action::StoreSettings(settings) => {
-                TeamFile::new(self.workspace.clone(), settings).write(&self.team).map_err(cannot_go_on)?
-            }
+            Action::StoreSettings(settings) => TeamFile::new(self.workspace.clone(), settings)
+                .write(&self.team)
+                .map_err(cannot_go_on)?,
         }
         Ok(())
     }
@@ -389,33 +495,65 @@ impl Driver<'_> {
 
     fn send(&mut self, Flight { id, call, cap, .. }: Flight) {
         if self.machine.state().agents[&call.agent].spec.is_remote() {
-            return self.workers.nodes.iter().for_each(|nodes| nodes.send(&call.agent, id, cap, call.attempt));
+            return self
+                .workers
+                .nodes
+                .iter()
+                .for_each(|nodes| nodes.send(&call.agent, id, cap, call.attempt));
         }
-        let (client, reporter, agent) = (self.client.clone(), self.reporter.clone(), call.agent.clone());
+        let (client, reporter, agent) = (
+            self.client.clone(),
+            self.reporter.clone(),
+            call.agent.clone(),
+        );
         // A summary is asked for with no tools, and is not for the user.
         let is_shown = agent.is_lead() && !self.watchers.is_empty() && call.draft.offers_tools();
         let task = tokio::spawn(async move {
             let hear = |text: &str| match text {
-                "" => _ = reporter.input(Input::CallBegan { agent: call.agent.clone() }),
+                "" => {
+                    _ = reporter.input(Input::CallBegan {
+                        agent: call.agent.clone(),
+                    })
+                }
                 _ => _ = is_shown && reporter.report(Report::Text(text.to_owned())),
             };
-            let outcome = client.call(&call.route.target, &call.draft, cap, call.attempt, hear).await;
+            let outcome = client
+                .call(&call.route.target, &call.draft, cap, call.attempt, hear)
+                .await;
             if let Err(error) = &outcome {
                 tracing::info!(agent = %call.agent, attempt = call.attempt, %error, "a model call failed");
             }
-            reporter.input(Input::CallEnded { agent: call.agent, flight: id, outcome });
+            reporter.input(Input::CallEnded {
+                agent: call.agent,
+                flight: id,
+                outcome,
+            });
         });
         self.calls.insert(agent, task.abort_handle());
     }
 
     fn wrap_up(&mut self, task: TaskId, work: Option<String>, commit: Option<(Name, String)>) {
         let Some((owner, message)) = commit else {
-            return self.follow_ups.push_back(Input::WrappedUp { task, work, changes: Ok(None) });
+            return self.follow_ups.push_back(Input::WrappedUp {
+                task,
+                work,
+                changes: Ok(None),
+            });
         };
-        let (worktree, reporter) = (Worktree::of(&self.team, &self.workspace, &owner), self.reporter.clone());
+        let (worktree, reporter) = (
+            Worktree::of(&self.team, &self.workspace, &owner),
+            self.reporter.clone(),
+        );
         tokio::spawn(async move {
-            let changes = worktree.wrap_up(&message).await.map_err(|error| format!("{error:#}"));
-            reporter.input(Input::WrappedUp { task, work, changes });
+            let changes = worktree
+                .wrap_up(&message)
+                .await
+                .map_err(|error| format!("{error:#}"));
+            reporter.input(Input::WrappedUp {
+                task,
+                work,
+                changes,
+            });
         });
     }
 
@@ -423,11 +561,24 @@ impl Driver<'_> {
         let (mut work, log) = (PartialWork::of(task), self.team.log(&format!("{task}.out")));
         // What a command had printed when it was ended.
         let printed = || {
-            let (bytes, rest) = (std::fs::read(&log).ok()?, format!("all of it is in {}", log.display()));
-            Some(text::keep_ends(String::from_utf8_lossy(&bytes).trim_end(), MAX_OUTPUT, &rest).into_owned())
+            let (bytes, rest) = (
+                std::fs::read(&log).ok()?,
+                format!("all of it is in {}", log.display()),
+            );
+            Some(
+                text::keep_ends(
+                    String::from_utf8_lossy(&bytes).trim_end(),
+                    MAX_OUTPUT,
+                    &rest,
+                )
+                .into_owned(),
+            )
         };
         match Reader::new(self.team.transcript(agent)).read(|record| work.add(&record)) {
-            Ok(_) => Some(work.into_text()).filter(|work| !work.is_empty()).or_else(printed).unwrap_or_default(),
+            Ok(_) => Some(work.into_text())
+                .filter(|work| !work.is_empty())
+                .or_else(printed)
+                .unwrap_or_default(),
             Err(error) => format!("Its work so far is not known: {error}"),
         }
     }

@@ -14,7 +14,10 @@ pub struct PostOffice {
 
 impl PostOffice {
     pub fn new(team: TeamDir) -> Self {
-        Self { team, mailboxes: HashMap::new() }
+        Self {
+            team,
+            mailboxes: HashMap::new(),
+        }
     }
 
     /// The unread mail in every mailbox. Flags that a crash left behind the transcript are set.
@@ -23,7 +26,12 @@ impl PostOffice {
         for owner in self.team.mailbox_owners()? {
             let mailbox = self.mailbox(&owner);
             let loaded = mailbox.load().and_then(|news| {
-                mailbox.mark_read(news.messages.iter().filter(|message| message.read).map(|message| &message.id))?;
+                mailbox.mark_read(
+                    news.messages
+                        .iter()
+                        .filter(|message| message.read)
+                        .map(|message| &message.id),
+                )?;
                 Ok(news)
             });
             unread.push((owner, unread_of(loaded, inputs)));
@@ -32,7 +40,8 @@ impl PostOffice {
     }
 
     pub fn look_at(&mut self, files: Option<Vec<OsString>>, inputs: &mut VecDeque<Input>) {
-        let owner_of = |file: &OsString| file.to_str()?.strip_suffix(".jsonl")?.parse::<Name>().ok();
+        let owner_of =
+            |file: &OsString| file.to_str()?.strip_suffix(".jsonl")?.parse::<Name>().ok();
         let owners = match files {
             Some(files) => files.iter().filter_map(owner_of).collect(),
             None => self.team.mailbox_owners().unwrap_or_default(),
@@ -44,8 +53,15 @@ impl PostOffice {
         report(owner, self.mailbox(owner).refresh(), inputs);
     }
 
-    pub fn append(&mut self, owner: &Name, message: &Message, inputs: &mut VecDeque<Input>) -> Result<()> {
-        self.mailbox(owner).append_and_refresh(message).map(|news| report(owner, news, inputs))
+    pub fn append(
+        &mut self,
+        owner: &Name,
+        message: &Message,
+        inputs: &mut VecDeque<Input>,
+    ) -> Result<()> {
+        self.mailbox(owner)
+            .append_and_refresh(message)
+            .map(|news| report(owner, news, inputs))
     }
 
     pub fn mark_read(&mut self, owner: &Name, ids: &[String], inputs: &mut VecDeque<Input>) {
@@ -60,20 +76,32 @@ impl PostOffice {
     }
 
     fn mailbox(&mut self, owner: &Name) -> &mut Mailbox {
-        self.mailboxes.entry(owner.clone()).or_insert_with(|| Mailbox::new(&self.team, owner))
+        self.mailboxes
+            .entry(owner.clone())
+            .or_insert_with(|| Mailbox::new(&self.team, owner))
     }
 }
 
 fn report(owner: &Name, news: Result<News>, inputs: &mut VecDeque<Input>) {
     let messages = unread_of(news, inputs);
     if !messages.is_empty() {
-        inputs.push_back(Input::Mail { to: owner.clone(), messages });
+        inputs.push_back(Input::Mail {
+            to: owner.clone(),
+            messages,
+        });
     }
 }
 
 fn unread_of(news: Result<News>, inputs: &mut VecDeque<Input>) -> Vec<Message> {
-    let mut news = news.inspect_err(|error| inputs.push_back(Input::Warning(error.to_string()))).unwrap_or_default();
-    inputs.extend(news.damage.iter().take(20).map(|damage| Input::Warning(damage.to_string())));
+    let mut news = news
+        .inspect_err(|error| inputs.push_back(Input::Warning(error.to_string())))
+        .unwrap_or_default();
+    inputs.extend(
+        news.damage
+            .iter()
+            .take(20)
+            .map(|damage| Input::Warning(damage.to_string())),
+    );
     news.messages.retain(|message| !message.read);
     news.messages
 }

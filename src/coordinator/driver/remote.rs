@@ -45,7 +45,9 @@ impl Nodes {
         settings: &Settings,
         reporter: Reporter,
     ) -> Result<Option<Rc<Self>>> {
-        let Some(url) = &settings.nats else { return Ok(None) };
+        let Some(url) = &settings.nats else {
+            return Ok(None);
+        };
         let post = remote::register(team, url).await?;
         let mut claims = post.broker.claims(post.team).await?;
         let (id, (waiting, wires, has_warned)) = (Id::random(), Default::default());
@@ -75,17 +77,38 @@ impl Nodes {
     }
 
     /// The first claim wins. `None` leaves the ticket for another node.
-    fn judge(&self, Claim { ticket, node, version }: Claim) -> Option<bool> {
+    fn judge(
+        &self,
+        Claim {
+            ticket,
+            node,
+            version,
+        }: Claim,
+    ) -> Option<bool> {
         if version != remote::VERSION {
-            self.warn(format!("the node {node} gets no tasks: it is swarm {version}, and this is {}", remote::VERSION));
+            self.warn(format!(
+                "the node {node} gets no tasks: it is swarm {version}, and this is {}",
+                remote::VERSION
+            ));
             return None;
         }
-        Some(self.waiting.borrow_mut().remove(&ticket).is_some_and(|claimed| claimed.send(node).is_ok()))
+        Some(
+            self.waiting
+                .borrow_mut()
+                .remove(&ticket)
+                .is_some_and(|claimed| claimed.send(node).is_ok()),
+        )
     }
 
     /// Lets the agent's node make one attempt of its call.
     pub fn send(&self, agent: &Name, flight: u64, cap: u64, attempt: u32) {
-        let _ = self.wires.borrow().get(agent).map(|wire| wire.send(Down::Send { flight, cap, attempt }));
+        let _ = self.wires.borrow().get(agent).map(|wire| {
+            wire.send(Down::Send {
+                flight,
+                cap,
+                attempt,
+            })
+        });
     }
 
     /// One session, from its ticket to its end. Nothing of it is heard after this returns.
@@ -110,7 +133,11 @@ impl Nodes {
         let run = async {
             match welcome {
                 Ok(welcome) => session.run(welcome, orders).await,
-                Err(error) => session.give_up(format!("its checkout could not be made: {error:#}")).await,
+                Err(error) => {
+                    session
+                        .give_up(format!("its checkout could not be made: {error:#}"))
+                        .await
+                }
             }
         };
         let exit = tokio::select! {
@@ -120,15 +147,23 @@ impl Nodes {
         self.waiting.borrow_mut().remove(&id);
         if self.wires.borrow_mut().remove(&agent).is_some() {
             // A node that does not hear this ends the worker when the pings stop.
-            let farewell =
-                async { self.post.cut(id).await.and(self.post.sender(id, Side::Team).send(&Down::End).await) };
+            let farewell = async {
+                self.post
+                    .cut(id)
+                    .await
+                    .and(self.post.sender(id, Side::Team).send(&Down::End).await)
+            };
             let _ = tokio::time::timeout(Duration::from_secs(1), farewell).await;
         }
         exit
     }
 
     pub async fn close(&self) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.post.broker.withdraw(self.post.team)).await;
+        let _ = tokio::time::timeout(
+            Duration::from_secs(1),
+            self.post.broker.withdraw(self.post.team),
+        )
+        .await;
     }
 
     fn warn(&self, text: String) {
@@ -149,22 +184,60 @@ impl Session<'_> {
         let Nodes { team, settings, .. } = self.nodes;
         store::write_json(&team.meta(&spec.name), &spec)?;
         Mailbox::new(team, &spec.name).create()?;
-        let origin = self.worktree.origin(spec.profile.base.as_deref(), |text| self.nodes.warn(text)).await?;
-        let (model, memory) =
-            (spec.model.clone().or(settings.model.clone()), store::read_text(&team.memory(), 1 << 20)?);
-        Ok(Welcome { spec, setup, model, max_memory: settings.max_memory, origin, transcript: Vec::new(), memory })
+        let origin = self
+            .worktree
+            .origin(spec.profile.base.as_deref(), |text| self.nodes.warn(text))
+            .await?;
+        let (model, memory) = (
+            spec.model.clone().or(settings.model.clone()),
+            store::read_text(&team.memory(), 1 << 20)?,
+        );
+        Ok(Welcome {
+            spec,
+            setup,
+            model,
+            max_memory: settings.max_memory,
+            origin,
+            transcript: Vec::new(),
+            memory,
+        })
     }
 
-    async fn run(&self, mut welcome: Welcome, mut orders: UnboundedReceiver<Order>) -> Result<Exit> {
-        let (Nodes { post, team, reporter, .. }, agent) = (self.nodes, &self.agent);
+    async fn run(
+        &self,
+        mut welcome: Welcome,
+        mut orders: UnboundedReceiver<Order>,
+    ) -> Result<Exit> {
+        let (
+            Nodes {
+                post,
+                team,
+                reporter,
+                ..
+            },
+            agent,
+        ) = (self.nodes, &self.agent);
         let node = self.find_a_node().await?;
         Reader::new(team.transcript(agent)).read(|record| welcome.transcript.push(record))?;
-        let (commit, (down, mut downs), (up, mut ups)) =
-            (welcome.origin.latest.clone(), unbounded_channel(), unbounded_channel());
+        let (commit, (down, mut downs), (up, mut ups)) = (
+            welcome.origin.latest.clone(),
+            unbounded_channel(),
+            unbounded_channel(),
+        );
         let _ = down.send(Down::Welcome(welcome.into()));
-        self.nodes.wires.borrow_mut().insert(agent.clone(), down.clone());
-        reporter.input(Input::Launched { agent: agent.clone(), pid: 0, node: Some(node) });
-        let (sender, mut receiver) = (post.sender(self.id, Side::Team), post.receiver(self.id, Side::Node).await?);
+        self.nodes
+            .wires
+            .borrow_mut()
+            .insert(agent.clone(), down.clone());
+        reporter.input(Input::Launched {
+            agent: agent.clone(),
+            pid: 0,
+            node: Some(node),
+        });
+        let (sender, mut receiver) = (
+            post.sender(self.id, Side::Team),
+            post.receiver(self.id, Side::Node).await?,
+        );
         let listen = async {
             loop {
                 match receiver.next().await? {
@@ -189,7 +262,15 @@ impl Session<'_> {
     }
 
     async fn find_a_node(&self) -> Result<Name> {
-        let (Nodes { post, settings, has_warned, .. }, (claimed, mut claim)) = (self.nodes, oneshot::channel());
+        let (
+            Nodes {
+                post,
+                settings,
+                has_warned,
+                ..
+            },
+            (claimed, mut claim),
+        ) = (self.nodes, oneshot::channel());
         self.nodes.waiting.borrow_mut().insert(self.id, claimed);
         let ticket = Ticket {
             team: post.team,
@@ -202,7 +283,8 @@ impl Session<'_> {
             offered?;
         } else {
             if !has_warned.replace(true) {
-                self.nodes.warn("the NATS server does not answer, so remote tasks wait".into());
+                self.nodes
+                    .warn("the NATS server does not answer, so remote tasks wait".into());
             }
             offer.await?;
         }
@@ -217,10 +299,26 @@ impl Session<'_> {
         Ok(claim.await?)
     }
 
-    async fn hear(&self, ups: &mut UnboundedReceiver<Up>, down: &UnboundedSender<Down>, commit: &str) -> Result<Exit> {
-        let (Nodes { post, team, workspace, reporter, .. }, agent) = (self.nodes, self.agent.clone());
-        let (mut transcript, file) =
-            (Log::open(&team.transcript(&agent))?, tempfile::NamedTempFile::new_in(team.root())?.into_temp_path());
+    async fn hear(
+        &self,
+        ups: &mut UnboundedReceiver<Up>,
+        down: &UnboundedSender<Down>,
+        commit: &str,
+    ) -> Result<Exit> {
+        let (
+            Nodes {
+                post,
+                team,
+                workspace,
+                reporter,
+                ..
+            },
+            agent,
+        ) = (self.nodes, self.agent.clone());
+        let (mut transcript, file) = (
+            Log::open(&team.transcript(&agent))?,
+            tempfile::NamedTempFile::new_in(team.root())?.into_temp_path(),
+        );
         while let Some(up) = ups.recv().await {
             match up {
                 Up::Needs(has) => {
@@ -233,14 +331,26 @@ impl Session<'_> {
                         post.take_file(bundle, &file).await?;
                         self.worktree.take_checkpoint(&file).await?;
                     }
-                    records.iter().try_for_each(|record| transcript.stage(record))?;
+                    records
+                        .iter()
+                        .try_for_each(|record| transcript.stage(record))?;
                     transcript.flush()?;
                 }
                 Up::Frame(frame) => self.pass_on(frame),
                 Up::Landed { flight, outcome } => {
-                    _ = reporter.input(Input::CallEnded { agent: agent.clone(), flight, outcome })
+                    _ = reporter.input(Input::CallEnded {
+                        agent: agent.clone(),
+                        flight,
+                        outcome,
+                    })
                 }
-                Up::OverMemory(bytes) => _ = reporter.input(Input::OverMemory { agent: agent.clone(), pid: 0, bytes }),
+                Up::OverMemory(bytes) => {
+                    _ = reporter.input(Input::OverMemory {
+                        agent: agent.clone(),
+                        pid: 0,
+                        bytes,
+                    })
+                }
                 Up::Unfit(cause) => return self.give_up(cause).await,
                 Up::Exited(exit) => return Ok(exit),
             }
@@ -250,11 +360,18 @@ impl Session<'_> {
 
     /// The machine ends the task, and with it this session.
     async fn give_up(&self, cause: String) -> Result<Exit> {
-        self.nodes.reporter.input(Input::Unfit { agent: self.agent.clone(), cause });
+        self.nodes.reporter.input(Input::Unfit {
+            agent: self.agent.clone(),
+            cause,
+        });
         std::future::pending().await
     }
 
     fn pass_on(&self, frame: Frame) {
-        self.nodes.reporter.input(Input::Frame { agent: self.agent.clone(), connection: self.connection, frame });
+        self.nodes.reporter.input(Input::Frame {
+            agent: self.agent.clone(),
+            connection: self.connection,
+            frame,
+        });
     }
 }

@@ -19,14 +19,23 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn start(servers: BTreeMap<String, Server>, site: &Site, catalog: &Catalog, reporter: Reporter) -> Self {
+    pub fn start(
+        servers: BTreeMap<String, Server>,
+        site: &Site,
+        catalog: &Catalog,
+        reporter: Reporter,
+    ) -> Self {
         let (hub, servers) = Hub::start(servers, site, move |warning| {
             reporter.input(Input::Warning(warning));
         });
         Self {
             hub,
             servers,
-            github: GitHub::new(catalog.variable("GITHUB_API_URL"), catalog.variable("GITHUB_TOKEN")).into(),
+            github: GitHub::new(
+                catalog.variable("GITHUB_API_URL"),
+                catalog.variable("GITHUB_TOKEN"),
+            )
+            .into(),
         }
     }
 
@@ -53,14 +62,22 @@ async fn answer(service: Service, hub: &Hub, github: &GitHub) -> Result<Response
     Ok(match service {
         Service::McpTools => Response::McpTools(hub.tools().await),
         Service::McpCall { tool, input } => Response::Text(hub.call(&tool, input).await?),
-        Service::News { source: Source::Resource { server, uri }, cursor } => {
+        Service::News {
+            source: Source::Resource { server, uri },
+            cursor,
+        } => {
             let (text, cursor) = hub.changed(&server, &uri, cursor.as_deref()).await?;
             Response::News {
-                texts: vec![format!("{uri} on {server} has changed. It now says:\n\n{text}")],
+                texts: vec![format!(
+                    "{uri} on {server} has changed. It now says:\n\n{text}"
+                )],
                 cursor: Some(cursor),
             }
         }
-        Service::News { source: Source::PullRequest { repo, number }, cursor } => {
+        Service::News {
+            source: Source::PullRequest { repo, number },
+            cursor,
+        } => {
             let (texts, cursor) = github.news(&repo, number, cursor.as_deref()).await?;
             Response::News { texts, cursor }
         }

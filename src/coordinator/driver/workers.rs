@@ -60,21 +60,44 @@ impl Workers {
         nodes: Option<Rc<Nodes>>,
         reporter: Reporter,
     ) -> Result<Self> {
-        let (launcher, (sweeper, sweeps)) = (Launcher::start(team.clone(), secrets.clone())?, mpsc::channel());
+        let (launcher, (sweeper, sweeps)) = (
+            Launcher::start(team.clone(), secrets.clone())?,
+            mpsc::channel(),
+        );
         let secrets = Arc::new(secrets);
-        std::thread::Builder::new().name("sweeper".into()).spawn(move || sweep_in_batches(&sweeps))?;
+        std::thread::Builder::new()
+            .name("sweeper".into())
+            .spawn(move || sweep_in_batches(&sweeps))?;
         let memory = MemoryWatch::start(max_memory, reporter.clone())?;
         Ok(Self {
             handles: HashMap::new(),
             nodes,
-            staff: Staff { team: team.clone(), secrets, reporter, launcher, sweeper, memory },
+            staff: Staff {
+                team: team.clone(),
+                secrets,
+                reporter,
+                launcher,
+                sweeper,
+                memory,
+            },
         })
     }
 
     /// Returns where to send the answers to its questions.
-    pub fn launch(&mut self, spec: AgentSpec, setup: Setup, connection: u64) -> UnboundedSender<Order> {
+    pub fn launch(
+        &mut self,
+        spec: AgentSpec,
+        setup: Setup,
+        connection: u64,
+    ) -> UnboundedSender<Order> {
         let ((orders, outgoing), (end, ended)) = (unbounded_channel(), oneshot::channel());
-        self.handles.insert(spec.name.clone(), Handle { orders: orders.clone(), end: Some(end) });
+        self.handles.insert(
+            spec.name.clone(),
+            Handle {
+                orders: orders.clone(),
+                end: Some(end),
+            },
+        );
         let (staff, nodes, agent) = (self.staff.clone(), self.nodes.clone(), spec.name.clone());
         if !spec.is_remote() {
             let _ = orders.send(Order::Setup(setup.clone().into()));
@@ -83,8 +106,12 @@ impl Workers {
         tokio::task::spawn_local(async move {
             let exit = match nodes {
                 _ if !spec.is_remote() => staff.attend(spec, connection, outgoing, ended).await,
-                Some(nodes) => Box::pin(nodes.attend(spec, setup, connection, outgoing, ended)).await,
-                None => Exit::NotStarted("it is remote, and the team was started without --nats".into()),
+                Some(nodes) => {
+                    Box::pin(nodes.attend(spec, setup, connection, outgoing, ended)).await
+                }
+                None => {
+                    Exit::NotStarted("it is remote, and the team was started without --nats".into())
+                }
             };
             tracing::debug!(%agent, %exit, "a worker has ended");
             staff.reporter.report(Report::Closed { connection });
@@ -95,11 +122,18 @@ impl Workers {
 
     pub fn tell(&self, agent: &Name, order: Order) {
         // If this fails the worker is dead, and its replacement is told everything anew.
-        let _ = self.handles.get(agent).map(|handle| handle.orders.send(order));
+        let _ = self
+            .handles
+            .get(agent)
+            .map(|handle| handle.orders.send(order));
     }
 
     pub fn end(&mut self, agent: &Name, sweep: bool) {
-        let _ = self.handles.get_mut(agent).and_then(|handle| handle.end.take()).map(|end| end.send(sweep));
+        let _ = self
+            .handles
+            .get_mut(agent)
+            .and_then(|handle| handle.end.take())
+            .map(|end| end.send(sweep));
     }
 
     pub fn forget(&mut self, agent: &Name) {
@@ -116,9 +150,15 @@ impl Staff {
         orders: UnboundedReceiver<Order>,
         end: oneshot::Receiver<bool>,
     ) -> Exit {
-        let embodied = self.embody(spec.clone()).await.and_then(|(body, link)| Ok((body, duplex::split(link)?)));
+        let embodied = self
+            .embody(spec.clone())
+            .await
+            .and_then(|(body, link)| Ok((body, duplex::split(link)?)));
         let exit = match embodied {
-            Ok((body, link)) => self.converse(&spec, connection, body, link, orders, end).await,
+            Ok((body, link)) => {
+                self.converse(&spec, connection, body, link, orders, end)
+                    .await
+            }
             Err(error) => Exit::NotStarted(format!("{error:#}")),
         };
         let _ = std::fs::remove_file(self.team.socket(&spec.name));
@@ -128,11 +168,16 @@ impl Staff {
     async fn embody(&self, spec: AgentSpec) -> Result<(Body, UnixStream)> {
         if spec.profile.isolation == Some(Isolation::InProcess) {
             let (listener, link) = prepare(&self.team, &spec)?;
-            let serving =
-                crate::worker::serve(tokio::net::UnixListener::from_std(listener)?, BTreeSet::clone(&self.secrets));
+            let serving = crate::worker::serve(
+                tokio::net::UnixListener::from_std(listener)?,
+                BTreeSet::clone(&self.secrets),
+            );
             return Ok((Body::InProcess(tokio::task::spawn_local(serving)), link));
         }
-        self.launcher.launch(spec).await.map(|(child, link)| (Body::Process(child), link))
+        self.launcher
+            .launch(spec)
+            .await
+            .map(|(child, link)| (Body::Process(child), link))
     }
 
     async fn converse(
@@ -145,17 +190,33 @@ impl Staff {
         end: oneshot::Receiver<bool>,
     ) -> Exit {
         let agent = &spec.name;
-        let own_pid = if let Body::Process(child) = &body { Some(child.pid()) } else { None };
-        let (pid, watched) =
-            (own_pid.unwrap_or_else(std::process::id), own_pid.map(|pid| self.memory.watch(spec, pid)));
-        self.reporter.input(Input::Launched { agent: agent.clone(), pid, node: None });
+        let own_pid = if let Body::Process(child) = &body {
+            Some(child.pid())
+        } else {
+            None
+        };
+        let (pid, watched) = (
+            own_pid.unwrap_or_else(std::process::id),
+            own_pid.map(|pid| self.memory.watch(spec, pid)),
+        );
+        self.reporter.input(Input::Launched {
+            agent: agent.clone(),
+            pid,
+            node: None,
+        });
 
         let listen = async {
             let (mut frames, mut restorer) = (Lines::new(reader), Restorer::default());
-            while let Ok(Some(frame)) =
-                frames.next().await.inspect_err(|error| tracing::info!(%agent, %error, "the link broke"))
+            while let Ok(Some(frame)) = frames
+                .next()
+                .await
+                .inspect_err(|error| tracing::info!(%agent, %error, "the link broke"))
             {
-                self.reporter.input(Input::Frame { agent: agent.clone(), connection, frame: restorer.whole(frame) });
+                self.reporter.input(Input::Frame {
+                    agent: agent.clone(),
+                    connection,
+                    frame: restorer.whole(frame),
+                });
             }
         };
         // A failed write ends nothing: what the worker said before it died is still to be read.
@@ -164,7 +225,9 @@ impl Staff {
         // Before the link closes, which would wake it to tidy up for nothing.
         let end = async {
             let sweep = end.await.unwrap_or(true);
-            own_pid.into_iter().for_each(|pid| tree::send(pid, Signal::SIGKILL));
+            own_pid
+                .into_iter()
+                .for_each(|pid| tree::send(pid, Signal::SIGKILL));
             sweep
         };
         let sweep = tokio::select! {
@@ -182,7 +245,9 @@ impl Staff {
         };
         if sweep {
             let (swept, sweeping) = oneshot::channel();
-            let _ = self.sweeper.send((tree::mark(self.team.root(), Some(agent)), swept));
+            let _ = self
+                .sweeper
+                .send((tree::mark(self.team.root(), Some(agent)), swept));
             let _ = sweeping.await;
         }
         exit
@@ -192,7 +257,8 @@ impl Staff {
 /// One pass over `/proc` serves all the workers that have died since the last.
 fn sweep_in_batches(sweeps: &mpsc::Receiver<(OsString, oneshot::Sender<()>)>) {
     while let Ok(first) = sweeps.recv() {
-        let (marks, waiting): (Vec<_>, Vec<_>) = [first].into_iter().chain(sweeps.try_iter()).unzip();
+        let (marks, waiting): (Vec<_>, Vec<_>) =
+            [first].into_iter().chain(sweeps.try_iter()).unzip();
         tree::sweep(&marks);
         for swept in waiting {
             let _ = swept.send(());

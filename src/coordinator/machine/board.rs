@@ -12,12 +12,19 @@ impl Machine {
         let board = Board(&self.state.board);
         let item = match (self.state.board_calls.get(&call), request) {
             (_, BoardRequest::List) => {
-                return Ok(Some(Response::Text(board.0.iter().map(|item| board.line(item) + "\n").collect())));
+                return Ok(Some(Response::Text(
+                    board.0.iter().map(|item| board.line(item) + "\n").collect(),
+                )));
             }
             (Some(changed), _) => board.get(*changed)?.clone(),
-            (None, BoardRequest::Create { subject, description, blocked_by }) => {
-                board.create(subject, description, blocked_by)?
-            }
+            (
+                None,
+                BoardRequest::Create {
+                    subject,
+                    description,
+                    blocked_by,
+                },
+            ) => board.create(subject, description, blocked_by)?,
             (None, BoardRequest::Claim(id)) => board.claim(agent, id)?,
             (None, BoardRequest::Update(id, status)) => board.update(agent, id, status)?,
         };
@@ -43,12 +50,19 @@ impl Board<'_> {
         item.blocked_by
             .iter()
             .copied()
-            .filter(|id| self.get(*id).is_ok_and(|other| other.status != ItemStatus::Completed))
+            .filter(|id| {
+                self.get(*id)
+                    .is_ok_and(|other| other.status != ItemStatus::Completed)
+            })
             .collect()
     }
 
     fn line(&self, item: &Item) -> String {
-        let owner = item.owner.as_ref().map(|owner| format!(", {owner}")).unwrap_or_default();
+        let owner = item
+            .owner
+            .as_ref()
+            .map(|owner| format!(", {owner}"))
+            .unwrap_or_default();
         let blockers = Some(self.blockers(item))
             .filter(|ids| !ids.is_empty())
             .map(|ids| format!(", blocked by {}", text::list(ids)));
@@ -62,30 +76,62 @@ impl Board<'_> {
     }
 
     /// It can wait only for older items, so there are no cycles.
-    fn create(&self, subject: String, description: String, blocked_by: Vec<usize>) -> Result<Item, Refusal> {
-        if subject.trim().is_empty() || subject.len() + description.len() > MAX_TEXT_BYTES || self.0.len() >= MAX_ITEMS
+    fn create(
+        &self,
+        subject: String,
+        description: String,
+        blocked_by: Vec<usize>,
+    ) -> Result<Item, Refusal> {
+        if subject.trim().is_empty()
+            || subject.len() + description.len() > MAX_TEXT_BYTES
+            || self.0.len() >= MAX_ITEMS
         {
             return Err(Refusal::Failed(format!(
                 "An item needs a subject and holds {MAX_TEXT_BYTES} bytes; the board holds {MAX_ITEMS} items."
             )));
         }
-        blocked_by.iter().try_for_each(|id| self.get(*id).map(drop))?;
+        blocked_by
+            .iter()
+            .try_for_each(|id| self.get(*id).map(drop))?;
         let id = self.0.last().map_or(1, |last| last.id + 1);
-        Ok(Item { id, subject, description, blocked_by, status: ItemStatus::Pending, owner: None })
+        Ok(Item {
+            id,
+            subject,
+            description,
+            blocked_by,
+            status: ItemStatus::Pending,
+            owner: None,
+        })
     }
 
     fn claim(&self, agent: &Name, id: Option<usize>) -> Result<Item, Refusal> {
-        let is_free = |item: &&Item| item.status == ItemStatus::Pending && self.blockers(item).is_empty();
+        let is_free =
+            |item: &&Item| item.status == ItemStatus::Pending && self.blockers(item).is_empty();
         let item = match id.map(|id| self.get(id)).transpose()? {
             Some(item)
-                if is_free(&item) || item.status == ItemStatus::InProgress && item.owner.as_ref() == Some(agent) =>
+                if is_free(&item)
+                    || item.status == ItemStatus::InProgress
+                        && item.owner.as_ref() == Some(agent) =>
             {
                 item
             }
-            Some(item) => return Err(Refusal::Failed(format!("It cannot be claimed. {}", self.line(item)))),
-            None => self.0.iter().find(is_free).ok_or_else(|| Refusal::failed("No item is free to be claimed."))?,
+            Some(item) => {
+                return Err(Refusal::Failed(format!(
+                    "It cannot be claimed. {}",
+                    self.line(item)
+                )));
+            }
+            None => self
+                .0
+                .iter()
+                .find(is_free)
+                .ok_or_else(|| Refusal::failed("No item is free to be claimed."))?,
         };
-        Ok(Item { status: ItemStatus::InProgress, owner: Some(agent.clone()), ..item.clone() })
+        Ok(Item {
+            status: ItemStatus::InProgress,
+            owner: Some(agent.clone()),
+            ..item.clone()
+        })
     }
 
     /// Another's item is only for the lead to change.
@@ -94,10 +140,20 @@ impl Board<'_> {
         match status {
             ItemStatus::InProgress => self.claim(agent, Some(id)),
             _ if item.owner.as_ref().is_some_and(|owner| owner != agent) && !agent.is_lead() => {
-                Err(Refusal::Failed(format!("It is not yours. {}", self.line(item))))
+                Err(Refusal::Failed(format!(
+                    "It is not yours. {}",
+                    self.line(item)
+                )))
             }
-            ItemStatus::Pending => Ok(Item { status, owner: None, ..item.clone() }),
-            ItemStatus::Completed => Ok(Item { status, ..item.clone() }),
+            ItemStatus::Pending => Ok(Item {
+                status,
+                owner: None,
+                ..item.clone()
+            }),
+            ItemStatus::Completed => Ok(Item {
+                status,
+                ..item.clone()
+            }),
         }
     }
 }

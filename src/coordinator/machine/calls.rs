@@ -9,8 +9,8 @@ use crate::coordinator::state::{Account, State};
 use crate::gateway::{self, Allowance, Call, Dispatch, Flight, Measured, Route};
 use crate::model::{Fault, ModelError};
 use crate::protocol::{
-    AgentSpec, Block, Delivery, Ending, Event, Name, Parcel, Reason, Reply, Response, Spend, Stop, TaskId, ToolCall,
-    Usage, text,
+    AgentSpec, Block, Delivery, Ending, Event, Name, Parcel, Reason, Reply, Response, Spend, Stop,
+    TaskId, ToolCall, Usage, text,
 };
 
 /// An agent is warned when its budget would pay for no more calls than this.
@@ -35,7 +35,14 @@ enum Stage {
 
 impl OpenCall {
     pub fn kept((position, reply): (u64, Arc<Reply>)) -> Self {
-        Self { position, asker: None, stage: Stage::Answered { reply, journalled: true } }
+        Self {
+            position,
+            asker: None,
+            stage: Stage::Answered {
+                reply,
+                journalled: true,
+            },
+        }
     }
 }
 
@@ -55,7 +62,13 @@ impl Machine {
         position: u64,
         make: impl FnOnce(&AgentSpec, Arc<Route>, Option<Measured>) -> Call,
     ) -> Served {
-        if let Some(open) = self.live(name).run.call.as_mut().filter(|open| open.position == position) {
+        if let Some(open) = self
+            .live(name)
+            .run
+            .call
+            .as_mut()
+            .filter(|open| open.position == position)
+        {
             open.asker = Some(asker);
             return Ok(if let Stage::Answered { reply, .. } = &open.stage {
                 Some(Response::Reply(reply.clone()))
@@ -67,14 +80,23 @@ impl Machine {
         self.live(name).run.call = None;
         let max_turns = self.max_turns(name);
         if self.state.tasks[&task].tally.turns >= max_turns {
-            let cause = format!("it used all its {} (--max-turns)", text::count(max_turns.into(), "turn"));
+            let cause = format!(
+                "it used all its {} (--max-turns)",
+                text::count(max_turns.into(), "turn")
+            );
             self.stop_task(task, Ending::new(Reason::BudgetExceeded, cause));
             return Ok(None);
         }
-        let route = self.routes.of(&self.state.agents[name].spec, &self.settings)?;
+        let route = self
+            .routes
+            .of(&self.state.agents[name].spec, &self.settings)?;
         let live = self.live.entry(name.clone()).or_default();
         let stage = Stage::Parked(make(&self.state.agents[name].spec, route, live.last_call));
-        live.run.call = Some(OpenCall { position, asker: Some(asker), stage });
+        live.run.call = Some(OpenCall {
+            position,
+            asker: Some(asker),
+            stage,
+        });
         if self.slots.holds(task) {
             self.submit_parked_call(name)
         } else {
@@ -84,7 +106,11 @@ impl Machine {
     }
 
     fn max_turns(&self, name: &Name) -> u32 {
-        self.state.agents[name].spec.profile.max_turns.unwrap_or(self.settings.max_turns)
+        self.state.agents[name]
+            .spec
+            .profile
+            .max_turns
+            .unwrap_or(self.settings.max_turns)
     }
 
     pub(super) fn submit_parked_call(&mut self, name: &Name) {
@@ -110,12 +136,20 @@ impl Machine {
         match self.gateway.next(self.now.steady, admit) {
             None => return false,
             Some(Dispatch::Send(flight)) => {
-                let Call { agent, route, estimate, .. } = &flight.call;
+                let Call {
+                    agent,
+                    route,
+                    estimate,
+                    ..
+                } = &flight.call;
                 self.record(Event::CallStarted {
                     agent: agent.clone(),
                     model: route.target.name.clone(),
                     priced: route.price.is_some(),
-                    reserved: route.price.unwrap_or_default().at_most(*estimate, flight.cap),
+                    reserved: route
+                        .price
+                        .unwrap_or_default()
+                        .at_most(*estimate, flight.cap),
                     if_cut: cost_if_cut(&flight),
                 });
                 self.act(Action::Send(flight));
@@ -123,10 +157,16 @@ impl Machine {
             Some(Dispatch::Refuse { agent, why }) => {
                 let cause = match why {
                     Budget::TeamTokens(max) => {
-                        format!("{} {max} tokens (--max-tokens) leave no room for another call", Ending::TEAMS)
+                        format!(
+                            "{} {max} tokens (--max-tokens) leave no room for another call",
+                            Ending::TEAMS
+                        )
                     }
                     Budget::TeamCost(max) => {
-                        format!("{} ${max} (--max-cost) leaves no room for another call", Ending::TEAMS)
+                        format!(
+                            "{} ${max} (--max-cost) leaves no room for another call",
+                            Ending::TEAMS
+                        )
                     }
                     Budget::Task(task, max) => {
                         format!(
@@ -141,22 +181,49 @@ impl Machine {
         true
     }
 
-    pub(super) fn call_ended(&mut self, name: &Name, flight: u64, outcome: Result<Reply, ModelError>) {
-        let Some(flight) = self.gateway.land(name, flight) else { return };
+    pub(super) fn call_ended(
+        &mut self,
+        name: &Name,
+        flight: u64,
+        outcome: Result<Reply, ModelError>,
+    ) {
+        let Some(flight) = self.gateway.land(name, flight) else {
+            return;
+        };
         let error = match outcome {
             Ok(reply) => return self.answered(name, &flight, reply),
             Err(error) => error,
         };
-        let spent = if error.fault == Fault::Cut { cost_if_cut(&flight) } else { Spend::default() };
+        let spent = if error.fault == Fault::Cut {
+            cost_if_cut(&flight)
+        } else {
+            Spend::default()
+        };
         let attempts = flight.call.attempt + 1;
-        let retry_in_ms = self.gateway.failed(flight, &error, self.now.steady, &mut self.dice);
-        self.record(Event::CallFailed { agent: name.clone(), spent, error: error.message.clone(), retry_in_ms });
+        let retry_in_ms = self
+            .gateway
+            .failed(flight, &error, self.now.steady, &mut self.dice);
+        self.record(Event::CallFailed {
+            agent: name.clone(),
+            spent,
+            error: error.message.clone(),
+            retry_in_ms,
+        });
         if error.fault == Fault::Overflow {
             let asker = self.live(name).run.call.take().and_then(|open| open.asker);
-            asker.into_iter().for_each(|asker| self.answer(asker, Ok(Response::Overflow(error.message.clone()))));
+            asker.into_iter().for_each(|asker| {
+                self.answer(asker, Ok(Response::Overflow(error.message.clone())))
+            });
         } else if retry_in_ms.is_none() {
-            let tried = if attempts > 1 { format!(" (tried {attempts} times)") } else { String::new() };
-            self.halt(name, Ending::new(Reason::ModelError, error.message + &tried));
+            let tried = if attempts > 1 {
+                format!(" (tried {attempts} times)")
+            } else {
+                String::new()
+            };
+            self.halt(
+                name,
+                Ending::new(Reason::ModelError, error.message + &tried),
+            );
         }
     }
 
@@ -166,14 +233,29 @@ impl Machine {
             reply.stop = Stop::OutOfBudget;
         }
         let (usage, price) = (reply.usage, flight.call.route.price.unwrap_or_default());
-        let tools = Block::calls_of(&reply.blocks).map(ToolCall::headline).collect();
-        self.record(Event::CallAnswered { agent: name.clone(), usage, spent: price.of(usage), tools });
+        let tools = Block::calls_of(&reply.blocks)
+            .map(ToolCall::headline)
+            .collect();
+        self.record(Event::CallAnswered {
+            agent: name.clone(),
+            usage,
+            spent: price.of(usage),
+            tools,
+        });
         self.warn_if_nearly_out(name, price.at_most(usage.total(), 500));
 
         let (reply, is_up, live) = (Arc::new(reply), self.is_up(name), self.live(name));
-        live.last_call = Some(Measured { bytes: flight.call.draft.size(), tokens: usage.prompt() });
-        let Some(open) = &mut live.run.call else { return };
-        open.stage = Stage::Answered { reply: reply.clone(), journalled: false };
+        live.last_call = Some(Measured {
+            bytes: flight.call.draft.size(),
+            tokens: usage.prompt(),
+        });
+        let Some(open) = &mut live.run.call else {
+            return;
+        };
+        open.stage = Stage::Answered {
+            reply: reply.clone(),
+            journalled: false,
+        };
         match open.asker.take().filter(|_| is_up) {
             Some(asker) => self.answer(asker, Ok(Response::Reply(reply))),
             None => self.keep_answer(name),
@@ -181,48 +263,90 @@ impl Machine {
     }
 
     fn warn_if_nearly_out(&mut self, name: &Name, next_call: Spend) {
-        let Some(task) = self.state.unfinished_task(name).filter(|_| self.live[name].run.warning.is_none()) else {
+        let Some(task) = self
+            .state
+            .unfinished_task(name)
+            .filter(|_| self.live[name].run.warning.is_none())
+        else {
             return;
         };
         let turns_left = self.max_turns(name).saturating_sub(task.tally.turns);
         let is_low = |allowance: &Allowance<Budget>| {
-            let spenders = if allowance.is_shared { self.slots.working().max(1) } else { 1 };
+            let spenders = if allowance.is_shared {
+                self.slots.working().max(1)
+            } else {
+                1
+            };
             allowance.calls_left(next_call) <= CALLS_TO_WRAP_UP * spenders as u64
         };
-        let what = if u64::from(turns_left) <= u64::from(self.max_turns(name) / 4).clamp(1, CALLS_TO_WRAP_UP) {
-            format!("You have {} left in your budget, this one included.", text::count(turns_left.into(), "turn"))
-        } else if allowances(&self.state, &self.settings, name).iter().any(is_low) {
+        let what = if u64::from(turns_left)
+            <= u64::from(self.max_turns(name) / 4).clamp(1, CALLS_TO_WRAP_UP)
+        {
+            format!(
+                "You have {} left in your budget, this one included.",
+                text::count(turns_left.into(), "turn")
+            )
+        } else if allowances(&self.state, &self.settings, name)
+            .iter()
+            .any(is_low)
+        {
             "Your token budget is nearly used up.".into()
-        } else if self.time_left(name).zip(self.settings.task_timeout).is_some_and(|(left, limit)| left < limit / 5) {
+        } else if self
+            .time_left(name)
+            .zip(self.settings.task_timeout)
+            .is_some_and(|(left, limit)| left < limit / 5)
+        {
             "Your time budget is nearly used up.".into()
         } else {
             return;
         };
-        let parcel = Parcel::Notice(format!("{what} Wrap up: reply with what you have found and what is left to do."));
-        let warning = Delivery { id: format!("{}-warning", task.spec.id), parcel };
+        let parcel = Parcel::Notice(format!(
+            "{what} Wrap up: reply with what you have found and what is left to do."
+        ));
+        let warning = Delivery {
+            id: format!("{}-warning", task.spec.id),
+            parcel,
+        };
         self.live(name).run.warning = Some(warning.clone());
         self.push_mail(name, vec![warning]);
     }
 
     /// The worker is gone, and may not have recorded its last answer; the journal will have it.
     pub(super) fn keep_answer(&mut self, name: &Name) {
-        let Some(open) = &mut self.live(name).run.call else { return };
+        let Some(open) = &mut self.live(name).run.call else {
+            return;
+        };
         open.asker = None;
-        if let Stage::Answered { reply, journalled: journalled @ false } = &mut open.stage {
+        if let Stage::Answered {
+            reply,
+            journalled: journalled @ false,
+        } = &mut open.stage
+        {
             *journalled = true;
-            let event = Event::AnswerKept { agent: name.clone(), position: open.position, reply: reply.clone() };
+            let event = Event::AnswerKept {
+                agent: name.clone(),
+                position: open.position,
+                reply: reply.clone(),
+            };
             self.record(event);
         }
     }
 
     /// The worker has acted on its last answer, so that is in its transcript.
     pub(super) fn forget_answer(&mut self, name: &Name) {
-        self.live(name).run.call.take_if(|open| matches!(open.stage, Stage::Answered { .. }));
+        self.live(name)
+            .run
+            .call
+            .take_if(|open| matches!(open.stage, Stage::Answered { .. }));
     }
 
     /// Gives up a call that has no answer yet.
     pub(super) fn cancel_call(&mut self, name: &Name, why: &str) {
-        let unanswered = self.live(name).run.call.take_if(|open| !matches!(open.stage, Stage::Answered { .. }));
+        let unanswered = self
+            .live(name)
+            .run
+            .call
+            .take_if(|open| !matches!(open.stage, Stage::Answered { .. }));
         if let Some(flight) = unanswered.and_then(|_| self.gateway.cancel(name)) {
             self.record(Event::CallFailed {
                 agent: name.clone(),
@@ -230,13 +354,18 @@ impl Machine {
                 error: why.into(),
                 retry_in_ms: None,
             });
-            self.act(Action::Cancel { agent: name.clone() });
+            self.act(Action::Cancel {
+                agent: name.clone(),
+            });
         }
     }
 }
 
 fn cost_if_cut(flight: &Flight) -> Spend {
-    flight.call.route.price.unwrap_or_default().of(Usage { input: flight.call.estimate, ..Usage::default() })
+    flight.call.route.price.unwrap_or_default().of(Usage {
+        input: flight.call.estimate,
+        ..Usage::default()
+    })
 }
 
 /// The budgets that an agent's calls fall under.
@@ -246,11 +375,35 @@ fn allowances(state: &State, settings: &Settings, agent: &Name) -> Vec<Allowance
             Budget::TeamTokens(max) | Budget::Task(_, max) => (Some(max), None),
             Budget::TeamCost(max) => (None, Some(max)),
         };
-        Allowance { owner, is_shared: !matches!(owner, Budget::Task(..)), max_tokens, max_usd, spent, reserved }
+        Allowance {
+            owner,
+            is_shared: !matches!(owner, Budget::Task(..)),
+            max_tokens,
+            max_usd,
+            spent,
+            reserved,
+        }
     };
-    let lineage = state.agents[agent].latest.into_iter().flat_map(|task| state.lineage(task));
-    let of_tasks =
-        lineage.filter_map(|task| Some(allowance(Budget::Task(task.spec.id, task.spec.budget_tokens?), task.account)));
-    let of_team = [settings.max_tokens.map(Budget::TeamTokens), settings.max_cost.map(Budget::TeamCost)];
-    of_tasks.chain(of_team.into_iter().flatten().map(|owner| allowance(owner, state.account))).collect()
+    let lineage = state.agents[agent]
+        .latest
+        .into_iter()
+        .flat_map(|task| state.lineage(task));
+    let of_tasks = lineage.filter_map(|task| {
+        Some(allowance(
+            Budget::Task(task.spec.id, task.spec.budget_tokens?),
+            task.account,
+        ))
+    });
+    let of_team = [
+        settings.max_tokens.map(Budget::TeamTokens),
+        settings.max_cost.map(Budget::TeamCost),
+    ];
+    of_tasks
+        .chain(
+            of_team
+                .into_iter()
+                .flatten()
+                .map(|owner| allowance(owner, state.account)),
+        )
+        .collect()
 }

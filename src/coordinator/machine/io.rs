@@ -4,8 +4,8 @@ use crate::config::Settings;
 use crate::gateway::Flight;
 use crate::model::ModelError;
 use crate::protocol::{
-    AgentSpec, Answer, Changes, Entry, Exit, Frame, Message, Millis, Name, Order, Reply, Request, Service, Setup,
-    TaskId,
+    AgentSpec, Answer, Changes, Entry, Exit, Frame, Message, Millis, Name, Order, Reply, Request,
+    Service, Setup, TaskId,
 };
 
 #[derive(Clone, Copy)]
@@ -91,7 +91,11 @@ pub enum Input {
 
 #[derive(Clone)]
 pub enum Purpose {
-    Letter { asker: Asker, sender: Option<Name>, to: Vec<Name> },
+    Letter {
+        asker: Asker,
+        sender: Option<Name>,
+        to: Vec<Name>,
+    },
     Announcement(TaskId),
 }
 

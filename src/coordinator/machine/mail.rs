@@ -6,8 +6,8 @@ use super::requests::Served;
 use super::{Action, Asker, Machine, Purpose};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    Address, Delivery, Event, Message, Name, Order, Parcel, Receipt, Refusal, Response, TaskId, TaskSpec, check_text,
-    text,
+    Address, Delivery, Event, Message, Name, Order, Parcel, Receipt, Refusal, Response, TaskId,
+    TaskSpec, check_text, text,
 };
 
 const MAX_LABEL_BYTES: usize = 500;
@@ -25,32 +25,63 @@ impl Machine {
     ) -> Served {
         check_text("message", &text)?;
         if id.len().max(from.len()) > MAX_LABEL_BYTES {
-            return Err(Refusal::Mistake(format!("`id` and `from` hold at most {MAX_LABEL_BYTES} bytes")));
+            return Err(Refusal::Mistake(format!(
+                "`id` and `from` hold at most {MAX_LABEL_BYTES} bytes"
+            )));
         }
-        if id.parse::<TaskId>().is_ok_and(|id| self.state.tasks.contains_key(&id)) {
-            return Err(Refusal::mistake("that `id` belongs to a task's notification"));
+        if id
+            .parse::<TaskId>()
+            .is_ok_and(|id| self.state.tasks.contains_key(&id))
+        {
+            return Err(Refusal::mistake(
+                "that `id` belongs to a task's notification",
+            ));
         }
         if let Address::Bridge(to) = to {
             if !self.state.bridged.contains(&id) {
-                self.record(Event::Bridged { id, from: from.to_owned(), to: to.clone(), text });
+                self.record(Event::Bridged {
+                    id,
+                    from: from.to_owned(),
+                    to: to.clone(),
+                    text,
+                });
             }
-            return Ok(Some(Response::Sent(Receipt { delivered: !self.stopping, notes: Vec::new() })));
+            return Ok(Some(Response::Sent(Receipt {
+                delivered: !self.stopping,
+                notes: Vec::new(),
+            })));
         }
         let to = self.state.recipients(to, sender, &self.around.team)?;
-        let purpose = Purpose::Letter { asker, sender: sender.cloned(), to: to.clone() };
-        self.act(Action::Post { to, message: Message::new(id, from, text, self.now.wall), purpose });
+        let purpose = Purpose::Letter {
+            asker,
+            sender: sender.cloned(),
+            to: to.clone(),
+        };
+        self.act(Action::Post {
+            to,
+            message: Message::new(id, from, text, self.now.wall),
+            purpose,
+        });
         Ok(None)
     }
 
     pub(super) fn posted(&mut self, purpose: Purpose, error: Option<String>) {
         match (purpose, error) {
-            (Purpose::Letter { asker, .. }, Some(error)) => self.answer(asker, Err(Refusal::Failed(error))),
+            (Purpose::Letter { asker, .. }, Some(error)) => {
+                self.answer(asker, Err(Refusal::Failed(error)))
+            }
             (Purpose::Letter { asker, sender, to }, None) => {
-                let is_reached = |name: &Name| name.is_user() || self.is_up(name) && self.why_unread(name).is_none();
-                let notes = to
-                    .iter()
-                    .filter_map(|name| self.why_unread(name).or_else(|| self.what_follows(name, sender.as_ref()?)));
-                let receipt = Receipt { delivered: to.iter().all(is_reached), notes: notes.take(10).collect() };
+                let is_reached = |name: &Name| {
+                    name.is_user() || self.is_up(name) && self.why_unread(name).is_none()
+                };
+                let notes = to.iter().filter_map(|name| {
+                    self.why_unread(name)
+                        .or_else(|| self.what_follows(name, sender.as_ref()?))
+                });
+                let receipt = Receipt {
+                    delivered: to.iter().all(is_reached),
+                    notes: notes.take(10).collect(),
+                };
                 self.answer(asker, Ok(Response::Sent(receipt)));
             }
             (Purpose::Announcement(task), None) => self.announced(task),
@@ -60,7 +91,10 @@ impl Machine {
     }
 
     fn why_unread(&self, name: &Name) -> Option<String> {
-        let has_mail = self.live.get(name).is_some_and(|live| !live.inbox.is_empty());
+        let has_mail = self
+            .live
+            .get(name)
+            .is_some_and(|live| !live.inbox.is_empty());
         self.state.why_unread(name).or_else(|| {
             let limit = self.settings.max_tasks;
             (has_mail && self.state.unfinished_task(name).is_none() && self.is_out_of_tasks())
@@ -75,11 +109,19 @@ impl Machine {
     }
 
     pub(super) fn mail_arrived(&mut self, to: &Name, messages: Vec<Message>) {
-        for message in
-            messages.iter().filter(|message| self.as_result(to, message).is_none()).cloned().collect::<Vec<_>>()
+        for message in messages
+            .iter()
+            .filter(|message| self.as_result(to, message).is_none())
+            .cloned()
+            .collect::<Vec<_>>()
         {
             let Message { id, from, text, .. } = message;
-            self.record(Event::MailArrived { id, from, to: to.clone(), preview: text::preview(&text, 200) });
+            self.record(Event::MailArrived {
+                id,
+                from,
+                to: to.clone(),
+                preview: text::preview(&text, 200),
+            });
         }
         self.file_mail(to, messages);
         self.settle(to);
@@ -87,8 +129,17 @@ impl Machine {
 
     /// A message counts as a notification only if the journal says that this mailbox is owed it.
     fn as_result(&self, to: &Name, message: &Message) -> Option<Parcel> {
-        let id = message.id.parse::<TaskId>().ok().filter(|id| self.state.asker(*id) == *to)?;
-        self.state.tasks.get(&id)?.notification().cloned().map(Parcel::Result)
+        let id = message
+            .id
+            .parse::<TaskId>()
+            .ok()
+            .filter(|id| self.state.asker(*id) == *to)?;
+        self.state
+            .tasks
+            .get(&id)?
+            .notification()
+            .cloned()
+            .map(Parcel::Result)
     }
 
     pub(super) fn file_mail(&mut self, to: &Name, messages: Vec<Message>) {
@@ -96,21 +147,32 @@ impl Machine {
             return;
         }
         // A workflow has its steps' results by asking.
-        if self.state.agents.get(to).is_some_and(|agent| agent.spec.job.is_some()) {
+        if self
+            .state
+            .agents
+            .get(to)
+            .is_some_and(|agent| agent.spec.job.is_some())
+        {
             return self.act(Action::MarkRead {
                 agent: to.clone(),
                 ids: messages.into_iter().map(|message| message.id).collect(),
             });
         }
         let deliveries = messages.into_iter().map(|message| Delivery {
-            parcel: self.as_result(to, &message).unwrap_or(Parcel::Letter { from: message.from, text: message.text }),
+            parcel: self.as_result(to, &message).unwrap_or(Parcel::Letter {
+                from: message.from,
+                text: message.text,
+            }),
             id: message.id,
         });
         self.deliver(to, deliveries.collect());
     }
 
     pub(super) fn deliver_latest_prompt(&mut self, to: &Name) {
-        self.deliver(to, Vec::from_iter(self.state.agents[to].prompts.last().cloned()));
+        self.deliver(
+            to,
+            Vec::from_iter(self.state.agents[to].prompts.last().cloned()),
+        );
     }
 
     fn deliver(&mut self, to: &Name, deliveries: Vec<Delivery>) {
@@ -120,32 +182,60 @@ impl Machine {
 
     /// An order for each delivery, so that no frame outgrows its limit however much mail has piled up.
     pub(super) fn push_mail(&mut self, to: &Name, deliveries: Vec<Delivery>) {
-        deliveries.into_iter().for_each(|delivery| self.tell(to, Order::Mail(delivery)));
+        deliveries
+            .into_iter()
+            .for_each(|delivery| self.tell(to, Order::Mail(delivery)));
     }
 
     pub(super) fn taken(&mut self, agent: &Name, ids: Vec<String>) {
         let taken: HashSet<&String> = ids.iter().collect();
-        self.live(agent).inbox.retain(|delivery| !taken.contains(&delivery.id));
-        self.act(Action::MarkRead { agent: agent.clone(), ids });
+        self.live(agent)
+            .inbox
+            .retain(|delivery| !taken.contains(&delivery.id));
+        self.act(Action::MarkRead {
+            agent: agent.clone(),
+            ids,
+        });
     }
 
     /// Gives an idle agent with mail a task. Its result goes to the lead or its parent if one of them
     /// wrote and is still at work, and otherwise to the user, so that notices cannot ping-pong.
     pub(super) fn wake(&mut self, name: &Name) {
-        if self.stopping || self.state.unfinished_task(name).is_some() || self.state.halted(name).is_some() {
+        if self.stopping
+            || self.state.unfinished_task(name).is_some()
+            || self.state.halted(name).is_some()
+        {
             return;
         }
-        let Some(live) = self.live.get(name).filter(|_| self.state.agents[name].spec.takes_mail()) else { return };
-        let letters = live.inbox.iter().filter_map(|delivery| match &delivery.parcel {
-            Parcel::Letter { from, text } => {
-                Some((self.state.agents.get(from.as_str()).map(|agent| &agent.spec.name), text))
-            }
-            Parcel::Result(notification) => Some((None, &notification.summary)),
-            Parcel::Prompt(_) | Parcel::Notice(_) => None,
-        });
+        let Some(live) = self
+            .live
+            .get(name)
+            .filter(|_| self.state.agents[name].spec.takes_mail())
+        else {
+            return;
+        };
+        let letters = live
+            .inbox
+            .iter()
+            .filter_map(|delivery| match &delivery.parcel {
+                Parcel::Letter { from, text } => Some((
+                    self.state
+                        .agents
+                        .get(from.as_str())
+                        .map(|agent| &agent.spec.name),
+                    text,
+                )),
+                Parcel::Result(notification) => Some((None, &notification.summary)),
+                Parcel::Prompt(_) | Parcel::Notice(_) => None,
+            });
         let letters: Vec<(Option<&Name>, &String)> = letters.collect();
         let by_agent = letters.iter().all(|(sender, _)| sender.is_some());
-        let Some((_, about)) = letters.first().filter(|_| !(by_agent && self.is_out_of_tasks())) else { return };
+        let Some((_, about)) = letters
+            .first()
+            .filter(|_| !(by_agent && self.is_out_of_tasks()))
+        else {
+            return;
+        };
         let own_parent = self.state.agents[name].spec.parent.as_ref();
         let mut superiors = letters
             .iter()
@@ -156,9 +246,16 @@ impl Machine {
                 .state
                 .unfinished_task(sender)
                 .filter(|task| matches!(task.phase, Phase::Pending | Phase::Running))?;
-            self.live.get(sender).is_none_or(|live| live.run.result.is_none()).then_some(task.spec.id)
+            self.live
+                .get(sender)
+                .is_none_or(|live| live.run.result.is_none())
+                .then_some(task.spec.id)
         });
-        let spec = TaskSpec { parent, by_agent, ..self.next_task_of(name, &text::preview(about, 60)) };
+        let spec = TaskSpec {
+            parent,
+            by_agent,
+            ..self.next_task_of(name, &text::preview(about, 60))
+        };
         self.create_task(spec, None);
     }
 }

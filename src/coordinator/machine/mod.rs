@@ -25,7 +25,8 @@ use super::State;
 use crate::config::{Definitions, Settings};
 use crate::gateway::{Gateway, Measured, Routes};
 use crate::protocol::{
-    AgentSpec, Answer, Changes, Delivery, Ending, Entry, Event, Frame, Message, Millis, Name, Order, Reason, TaskId,
+    AgentSpec, Answer, Changes, Delivery, Ending, Entry, Event, Frame, Message, Millis, Name,
+    Order, Reason, TaskId,
 };
 use crate::store::TeamDir;
 use calls::OpenCall;
@@ -114,7 +115,13 @@ enum Timer {
 }
 
 impl Machine {
-    pub fn new(state: State, settings: Settings, around: Surroundings, routes: Routes, seed: u64) -> Self {
+    pub fn new(
+        state: State,
+        settings: Settings,
+        around: Surroundings,
+        routes: Routes,
+        seed: u64,
+    ) -> Self {
         Self {
             listing: spawn::listing(&around.definitions, &settings),
             questioners: HashMap::new(),
@@ -140,25 +147,47 @@ impl Machine {
     pub fn handle(&mut self, input: Input, now: Now) -> Effects {
         self.now = now;
         match input {
-            Input::Start { pid, teammates, mail } => self.start(pid, teammates, mail),
+            Input::Start {
+                pid,
+                teammates,
+                mail,
+            } => self.start(pid, teammates, mail),
             Input::Stop => self.stop(),
             Input::Tick => self.tick(),
             Input::Command { asker, request } => self.serve_user(asker, request),
-            Input::Frame { agent, connection, frame } => self.hear(&agent, connection, frame),
+            Input::Frame {
+                agent,
+                connection,
+                frame,
+            } => self.hear(&agent, connection, frame),
             Input::Launched { agent, pid, node } => self.launched(&agent, pid, node),
             Input::Exited { agent, exit } => self.exited(&agent, exit),
             Input::OverMemory { agent, pid, bytes } => self.over_memory(&agent, pid, bytes),
             Input::CallBegan { agent } => self.gateway.began(&agent, now.steady),
-            Input::CallEnded { agent, flight, outcome } => self.call_ended(&agent, flight, outcome),
+            Input::CallEnded {
+                agent,
+                flight,
+                outcome,
+            } => self.call_ended(&agent, flight, outcome),
             Input::Mail { to, messages } => self.mail_arrived(&to, messages),
             Input::Posted { purpose, error } => self.posted(purpose, error),
-            Input::WrappedUp { task, work, changes } => self.wrapped_up(task, work, changes),
-            Input::Unfit { agent, cause } => drop(self.halt(&agent, Ending::new(Reason::ExitStatus, cause))),
+            Input::WrappedUp {
+                task,
+                work,
+                changes,
+            } => self.wrapped_up(task, work, changes),
+            Input::Unfit { agent, cause } => {
+                drop(self.halt(&agent, Ending::new(Reason::ExitStatus, cause)))
+            }
             Input::Warning(text) => self.record(Event::Warning { text }),
         }
         // A refused call frees a slot, and a task that gets one may have a call waiting.
         while self.fill_slot() || self.dispatch_call() {}
-        if self.stopping && self.processes == 0 && self.state.coordinator.is_some() && !self.awaits_the_driver() {
+        if self.stopping
+            && self.processes == 0
+            && self.state.coordinator.is_some()
+            && !self.awaits_the_driver()
+        {
             self.record(Event::TeamStopped);
         }
         std::mem::take(&mut self.effects)
@@ -166,7 +195,12 @@ impl Machine {
 
     /// When the next [`Input::Tick`] is due, in steady time.
     pub fn deadline(&self) -> Option<Millis> {
-        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.gateway.deadline()).min()
+        self.timers
+            .first()
+            .map(|(at, _)| *at)
+            .into_iter()
+            .chain(self.gateway.deadline())
+            .min()
     }
 
     pub fn state(&self) -> &State {
@@ -181,10 +215,9 @@ impl Machine {
     pub fn is_ready(&self) -> bool {
         self.state.agents.values().all(|agent| {
             !agent.spec.is_resident()
-                || self
-                    .live
-                    .get(&agent.spec.name)
-                    .is_none_or(|live| !matches!(live.process, Process::Starting | Process::Backoff { .. }))
+                || self.live.get(&agent.spec.name).is_none_or(|live| {
+                    !matches!(live.process, Process::Starting | Process::Backoff { .. })
+                })
         })
     }
 
@@ -197,14 +230,21 @@ impl Machine {
     }
 
     fn awaits_the_driver(&self) -> bool {
-        self.wrap_ups > 0 || self.effects.actions.iter().any(|action| matches!(action, Action::Post { .. }))
+        self.wrap_ups > 0
+            || self
+                .effects
+                .actions
+                .iter()
+                .any(|action| matches!(action, Action::Post { .. }))
     }
 
     fn start(&mut self, pid: u32, teammates: Vec<AgentSpec>, mail: Vec<(Name, Vec<Message>)>) {
         self.record(Event::TeamStarted { pid });
         for agent in [AgentSpec::lead()].into_iter().chain(teammates) {
             if !self.state.agents.contains_key(&agent.name) {
-                self.record(Event::AgentCreated { agent: agent.into() });
+                self.record(Event::AgentCreated {
+                    agent: agent.into(),
+                });
             }
         }
         self.live(&Name::lead()).summoned = true;
@@ -231,7 +271,11 @@ impl Machine {
     }
 
     fn tick(&mut self) {
-        while self.timers.first().is_some_and(|(at, _)| *at <= self.now.steady) {
+        while self
+            .timers
+            .first()
+            .is_some_and(|(at, _)| *at <= self.now.steady)
+        {
             match self.timers.pop_first() {
                 Some((_, Timer::Agent(name))) => self.settle(&name),
                 _ => self.check_heartbeats(),
@@ -242,7 +286,9 @@ impl Machine {
     fn hear(&mut self, agent: &Name, connection: u64, frame: Frame) {
         let is_up = self.note_heartbeat(agent);
         match frame {
-            Frame::Ask { id, request } if is_up => self.serve_agent(agent, Asker { connection, id }, request),
+            Frame::Ask { id, request } if is_up => {
+                self.serve_agent(agent, Asker { connection, id }, request)
+            }
             Frame::Taken(ids) => self.taken(agent, ids),
             Frame::Warning(text) => self.record(Event::Warning { text }),
             Frame::Ask { .. } | Frame::Continue { .. } | Frame::Pong => {}
@@ -263,11 +309,20 @@ impl Machine {
     }
 
     fn settle_all(&mut self) {
-        self.state.agents.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.settle(name));
+        self.state
+            .agents
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|name| self.settle(name));
     }
 
     fn record(&mut self, event: Event) {
-        let entry = Entry { at: self.now.wall, event };
+        let entry = Entry {
+            at: self.now.wall,
+            event,
+        };
         self.state.apply(&entry);
         self.effects.entries.push(entry);
     }
@@ -282,13 +337,17 @@ impl Machine {
 
     fn tell(&mut self, agent: &Name, order: Order) {
         if self.is_up(agent) {
-            self.act(Action::Tell { agent: agent.clone(), order });
+            self.act(Action::Tell {
+                agent: agent.clone(),
+                order,
+            });
         }
     }
 
     /// Returns when the reminder is due.
     fn remind(&mut self, agent: &Name, after: Millis) -> Millis {
-        self.timers.insert((self.now.steady + after, Timer::Agent(agent.clone())));
+        self.timers
+            .insert((self.now.steady + after, Timer::Agent(agent.clone())));
         self.now.steady + after
     }
 

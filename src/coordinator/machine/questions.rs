@@ -5,10 +5,19 @@ use super::{Asker, Machine};
 use crate::protocol::{Address, Event, Name, Question, Refusal, Response, TaskId, text};
 
 impl Machine {
-    pub(super) fn question(&mut self, agent: &Name, task: TaskId, asker: Asker, id: String, what: String) -> Served {
+    pub(super) fn question(
+        &mut self,
+        agent: &Name,
+        task: TaskId,
+        asker: Asker,
+        id: String,
+        what: String,
+    ) -> Served {
         const MEND: &str = "--permission-mode workspace allows it without asking";
         if !self.around.is_attended {
-            return Err(Refusal::Failed(format!("it needs the user's approval, and there is nobody to ask ({MEND})")));
+            return Err(Refusal::Failed(format!(
+                "it needs the user's approval, and there is nobody to ask ({MEND})"
+            )));
         }
         if self.state.lineage(task).any(|task| task.spec.background) {
             return Err(Refusal::Failed(format!(
@@ -16,15 +25,31 @@ impl Machine {
             )));
         }
         self.questioners.insert(id.clone(), asker);
-        self.record(Event::Asked { question: Question { id, agent: agent.clone(), what } });
+        self.record(Event::Asked {
+            question: Question {
+                id,
+                agent: agent.clone(),
+                what,
+            },
+        });
         Ok(None)
     }
 
     pub(super) fn decide(&mut self, about: Option<Address>, approved: bool) -> Served {
         let question = self.find_question(about)?.clone();
-        self.record(Event::Decided { id: question.id.clone(), approved });
+        self.record(Event::Decided {
+            id: question.id.clone(),
+            approved,
+        });
         if let Some(asker) = self.questioners.remove(&question.id) {
-            self.answer(asker, if approved { Ok(Response::Done) } else { Err(Refusal::failed("the user denied it")) });
+            self.answer(
+                asker,
+                if approved {
+                    Ok(Response::Done)
+                } else {
+                    Err(Refusal::failed("the user denied it"))
+                },
+            );
         }
         Ok(Some(Response::Decided(question)))
     }
@@ -38,10 +63,17 @@ impl Machine {
                 None => Err(Refusal::failed("no call is waiting for approval")),
                 Some(_) => {
                     let line = |question: &Question| {
-                        format!("\n  {}  {}: {}", question.id, question.agent, text::preview(&question.what, 200))
+                        format!(
+                            "\n  {}  {}: {}",
+                            question.id,
+                            question.agent,
+                            text::preview(&question.what, 200)
+                        )
                     };
                     let lines: String = questions.values().take(40).map(line).collect();
-                    Err(Refusal::Mistake(format!("several calls are waiting; name one by its id or its agent:{lines}")))
+                    Err(Refusal::Mistake(format!(
+                        "several calls are waiting; name one by its id or its agent:{lines}"
+                    )))
                 }
             };
         };
@@ -50,6 +82,9 @@ impl Machine {
         }
         let agent = self.state.find(&about, &self.around.team)?.agent().clone();
         let none = || Refusal::Failed(format!("no call of {agent} is waiting for approval"));
-        questions.values().find(|question| question.agent == agent).ok_or_else(none)
+        questions
+            .values()
+            .find(|question| question.agent == agent)
+            .ok_or_else(none)
     }
 }

@@ -6,8 +6,8 @@ use crate::coordinator::state::Phase;
 use crate::gateway::Call;
 use crate::model::Draft;
 use crate::protocol::{
-    Address, Budgets, Ending, Event, Name, Question, Reason, Refusal, Request, Response, Service, TaskId, check_text,
-    text,
+    Address, Budgets, Ending, Event, Name, Question, Reason, Refusal, Request, Response, Service,
+    TaskId, check_text, text,
 };
 
 pub(super) type Served = Result<Option<Response>, Refusal>;
@@ -15,7 +15,9 @@ pub(super) type Served = Result<Option<Response>, Refusal>;
 impl Machine {
     pub(super) fn serve_user(&mut self, asker: Asker, request: Request) {
         let served = match request {
-            Request::Post { id, from, to, text } => self.post_letter(asker, None, &to, id, &from, text),
+            Request::Post { id, from, to, text } => {
+                self.post_letter(asker, None, &to, id, &from, text)
+            }
             Request::Wait(address) => self.wait(asker, &address),
             Request::Output(address) => self.output(&address),
             Request::Kill(address) => self.kill(asker, None, &address),
@@ -35,8 +37,11 @@ impl Machine {
     }
 
     pub(super) fn serve_agent(&mut self, agent: &Name, asker: Asker, request: Request) {
-        let running =
-            self.state.unfinished_task(agent).filter(|task| task.phase == Phase::Running).map(|task| task.spec.id);
+        let running = self
+            .state
+            .unfinished_task(agent)
+            .filter(|task| task.phase == Phase::Running)
+            .map(|task| task.spec.id);
         // These can come before the worker has recorded its answer.
         if !matches!(
             request,
@@ -48,11 +53,19 @@ impl Machine {
             self.forget_answer(agent);
         }
         let served = match (request, running) {
-            (Request::Post { id, from, to, text }, _) => self.post_letter(asker, None, &to, id, &from, text),
-            (_, None) => Err(Refusal::failed("this agent has no task")),
-            (Request::Call { position, conversation }, Some(task)) => {
-                self.call(agent, task, asker, position, |spec, route, last| Call::new(spec, route, &conversation, last))
+            (Request::Post { id, from, to, text }, _) => {
+                self.post_letter(asker, None, &to, id, &from, text)
             }
+            (_, None) => Err(Refusal::failed("this agent has no task")),
+            (
+                Request::Call {
+                    position,
+                    conversation,
+                },
+                Some(task),
+            ) => self.call(agent, task, asker, position, |spec, route, last| {
+                Call::new(spec, route, &conversation, last)
+            }),
             (Request::CallAfar { position, bytes }, Some(task)) => {
                 self.call(agent, task, asker, position, |spec, route, last| {
                     Call::of(spec, route, Draft::afar(bytes), last)
@@ -60,23 +73,38 @@ impl Machine {
             }
             (Request::Sync, _) => Ok(Some(Response::Done)),
             (Request::Spawn(spawn), Some(task)) => self.spawn(Some(task), *spawn),
-            (Request::Permit { id, what }, Some(task)) => self.question(agent, task, asker, id, what),
+            (Request::Permit { id, what }, Some(task)) => {
+                self.question(agent, task, asker, id, what)
+            }
             (Request::Board { call, request }, _) => self.board(agent, call, request),
             (Request::Service(service), _) => self.serve(asker, service),
             (Request::Children, Some(task)) => {
-                let children = self.state.tasks[&task].children.iter().map(|child| &self.state.tasks[child].spec);
-                let described = children
-                    .map(|child| format!("{} (task {}: {})", child.agent, child.id, text::xml(&child.description)));
+                let children = self.state.tasks[&task]
+                    .children
+                    .iter()
+                    .map(|child| &self.state.tasks[child].spec);
+                let described = children.map(|child| {
+                    format!(
+                        "{} (task {}: {})",
+                        child.agent,
+                        child.id,
+                        text::xml(&child.description)
+                    )
+                });
                 Ok(Some(Response::Text(text::list(described))))
             }
-            (Request::Send { id, to, text }, _) => self.post_letter(asker, Some(agent), &to, id, agent.as_str(), text),
+            (Request::Send { id, to, text }, _) => {
+                self.post_letter(asker, Some(agent), &to, id, agent.as_str(), text)
+            }
             (Request::Output(address), _) => self.output(&address),
             (Request::Kill(address), Some(task)) => self.kill(asker, Some(task), &address),
-            (Request::Wait(address), Some(task)) => self.wait(asker, &address).inspect(|response| {
-                if response.is_none() {
-                    self.release_slot(task);
-                }
-            }),
+            (Request::Wait(address), Some(task)) => {
+                self.wait(asker, &address).inspect(|response| {
+                    if response.is_none() {
+                        self.release_slot(task);
+                    }
+                })
+            }
             (Request::Rest, _) => {
                 self.live(agent).run.resting = Some(asker);
                 self.settle(agent);
@@ -88,7 +116,11 @@ impl Machine {
                 Ok(None)
             }
             (
-                Request::Prompt(_) | Request::Renew | Request::Resume { .. } | Request::Decide { .. } | Request::Watch,
+                Request::Prompt(_)
+                | Request::Renew
+                | Request::Resume { .. }
+                | Request::Decide { .. }
+                | Request::Watch,
                 _,
             ) => Err(Refusal::mistake("only the user can ask for that")),
         };
@@ -128,7 +160,11 @@ impl Machine {
             }
         };
         self.settle_all();
-        Ok(Some(Response::Started { task, agent: lead, background: false }))
+        Ok(Some(Response::Started {
+            task,
+            agent: lead,
+            background: false,
+        }))
     }
 
     fn resume(&mut self, address: &Address, budgets: Budgets) -> Served {
@@ -142,16 +178,24 @@ impl Machine {
             )));
         }
         self.routes.of(spec, &settings)?;
-        let task = match self.state.latest_task(&agent).map(|task| (&task.phase, &task.spec)) {
+        let task = match self
+            .state
+            .latest_task(&agent)
+            .map(|task| (&task.phase, &task.spec))
+        {
             Some((Phase::Pending | Phase::Running, spec)) => spec.id,
             Some((Phase::Ended(ended), spec)) if ended.reason.is_some() => {
-                let prompt =
-                    format!("Your work was cut short: {}. You may go on now, from where you stopped.", ended.summary);
+                let prompt = format!(
+                    "Your work was cut short: {}. You may go on now, from where you stopped.",
+                    ended.summary
+                );
                 let spec = self.next_task_of(&agent, &spec.description.clone());
                 self.create_task(spec, Some(prompt))
             }
             Some((Phase::Stopping(_), _)) => {
-                return Err(Refusal::Failed(format!("{agent} is being stopped; try again")));
+                return Err(Refusal::Failed(format!(
+                    "{agent} is being stopped; try again"
+                )));
             }
             _ => {
                 return Err(Refusal::Failed(format!(
@@ -164,7 +208,11 @@ impl Machine {
             self.act(Action::StoreSettings(settings));
         }
         self.settle_all();
-        Ok(Some(Response::Started { task, agent, background: false }))
+        Ok(Some(Response::Started {
+            task,
+            agent,
+            background: false,
+        }))
     }
 
     fn wait(&mut self, asker: Asker, address: &Address) -> Served {
@@ -183,12 +231,18 @@ impl Machine {
             self.waiters.entry(task).or_default().push(asker);
             return None;
         }
-        self.state.tasks[&task].notification().cloned().map(Response::Ended)
+        self.state.tasks[&task]
+            .notification()
+            .cloned()
+            .map(Response::Ended)
     }
 
     /// Mail makes a task as soon as it arrives, so an agent whose latest task is announced has no more to do.
     pub(super) fn answer_waiters(&mut self, agent: &Name) {
-        let announced = self.state.latest_task(agent).filter(|task| !self.state.open.contains(&task.spec.id));
+        let announced = self
+            .state
+            .latest_task(agent)
+            .filter(|task| !self.state.open.contains(&task.spec.id));
         if let Some(notification) = announced.and_then(|task| task.notification()).cloned() {
             for asker in std::mem::take(&mut self.live(agent).waiters) {
                 self.answer(asker, Ok(Response::Ended(notification.clone())));
@@ -200,18 +254,35 @@ impl Machine {
         let task = self.state.find_task(address, &self.around.team)?;
         let so_far = || {
             let turns = text::count(task.tally.turns.into(), "turn");
-            let asked = self.state.questions.values().find(|question| question.agent == task.spec.agent);
+            let asked = self
+                .state
+                .questions
+                .values()
+                .find(|question| question.agent == task.spec.agent);
             let waiting = asked.map(|Question { id, what, .. }| {
-                format!(", and waits for the user to run `swarm approve {id}` for: {}", text::preview(what, 200))
+                format!(
+                    ", and waits for the user to run `swarm approve {id}` for: {}",
+                    text::preview(what, 200)
+                )
             });
-            format!("Task {} is {}, after {turns}{}", task.spec.id, task.status(), waiting.unwrap_or_default())
+            format!(
+                "Task {} is {}, after {turns}{}",
+                task.spec.id,
+                task.status(),
+                waiting.unwrap_or_default()
+            )
         };
-        Ok(Some(task.notification().cloned().map_or_else(|| Response::Unfinished(so_far()), Response::Ended)))
+        Ok(Some(task.notification().cloned().map_or_else(
+            || Response::Unfinished(so_far()),
+            Response::Ended,
+        )))
     }
 
     /// The user and the lead may stop anything; another agent, only what is below it.
     fn kill(&mut self, asker: Asker, by: Option<TaskId>, address: &Address) -> Served {
-        let killer = by.map_or_else(Name::user, |task| self.state.tasks[&task].spec.agent.clone());
+        let killer = by.map_or_else(Name::user, |task| {
+            self.state.tasks[&task].spec.agent.clone()
+        });
         let ending = Ending::new(Reason::Stopped, format!("stopped by {killer}"));
         let task = match self.state.find(address, &self.around.team)? {
             Found::Agent(name) if by.is_none() && self.state.agents[&name].spec.is_resident() => {
@@ -219,11 +290,19 @@ impl Machine {
             }
             _ => None,
         };
-        let task =
-            task.map_or_else(|| self.state.find_task(address, &self.around.team).map(|task| task.spec.id), Ok)?;
+        let task = task.map_or_else(
+            || {
+                self.state
+                    .find_task(address, &self.around.team)
+                    .map(|task| task.spec.id)
+            },
+            Ok,
+        )?;
         let is_above = |by: TaskId| self.state.lineage(task).any(|above| above.spec.id == by);
         if by.is_some_and(|by| by == task || !(killer.is_lead() || is_above(by))) {
-            return Err(Refusal::failed("you can stop only the tasks that you started"));
+            return Err(Refusal::failed(
+                "you can stop only the tasks that you started",
+            ));
         }
         self.stop_task(task, ending);
         Ok(self.wait_for_task(asker, task))

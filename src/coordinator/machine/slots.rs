@@ -52,7 +52,9 @@ impl Machine {
     pub(super) fn queue_for_slot(&mut self, id: TaskId) {
         let task = &self.state.tasks[&id];
         // An agent may be about to talk to its background command, and would wait for it for ever.
-        let is_exempt = task.spec.agent.is_lead() || only_waits(id) || id.is(TaskKind::LocalBash) && task.spec.by_agent;
+        let is_exempt = task.spec.agent.is_lead()
+            || only_waits(id)
+            || id.is(TaskKind::LocalBash) && task.spec.by_agent;
         let rank = Rank {
             is_worker: !is_exempt,
             is_new: task.phase == Phase::Pending,
@@ -67,24 +69,39 @@ impl Machine {
         self.slots.held.remove(&id);
         self.slots.exempt.remove(&id);
         if let (true, Clock::RunsOutAt(at)) = (name.is_lead(), self.live(&name).run.clock) {
-            self.live(&name).run.clock = Clock::Stopped { left: at.saturating_sub(now) };
+            self.live(&name).run.clock = Clock::Stopped {
+                left: at.saturating_sub(now),
+            };
         }
     }
 
     /// Gives one task a slot, and says whether there may be more to do.
     pub(super) fn fill_slot(&mut self) -> bool {
         let is_full = self.slots.working() >= self.settings.max_workers as usize;
-        if self.stopping || self.slots.queue.first().is_none_or(|(rank, _)| rank.is_worker && is_full) {
+        if self.stopping
+            || self
+                .slots
+                .queue
+                .first()
+                .is_none_or(|(rank, _)| rank.is_worker && is_full)
+        {
             return false;
         }
-        let Some((rank, id)) = self.slots.queue.pop_first() else { return false };
+        let Some((rank, id)) = self.slots.queue.pop_first() else {
+            return false;
+        };
         match self.state.tasks[&id].phase {
             Phase::Pending => self.record(Event::TaskStarted { task: id }),
             Phase::Running => {}
             Phase::Stopping(_) | Phase::Ended(_) => return true,
         }
         let name = self.state.tasks[&id].spec.agent.clone();
-        if rank.is_worker { &mut self.slots.held } else { &mut self.slots.exempt }.insert(id);
+        if rank.is_worker {
+            &mut self.slots.held
+        } else {
+            &mut self.slots.exempt
+        }
+        .insert(id);
         self.start_clock(&name, id);
         self.submit_parked_call(&name);
         self.settle(&name);
@@ -92,7 +109,9 @@ impl Machine {
     }
 
     fn start_clock(&mut self, name: &Name, id: TaskId) {
-        let Some(limit) = self.settings.task_timeout.filter(|_| !only_waits(id)) else { return };
+        let Some(limit) = self.settings.task_timeout.filter(|_| !only_waits(id)) else {
+            return;
+        };
         let left = match self.live(name).run.clock {
             Clock::RunsOutAt(_) => return,
             Clock::Stopped { left } => left,

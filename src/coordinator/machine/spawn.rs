@@ -4,19 +4,32 @@ use super::Machine;
 use super::requests::Served;
 use crate::config::{Definition, Definitions, Settings};
 use crate::protocol::{
-    AgentSpec, Event, ForkPoint, Isolation, Job, Mode, Name, Profile, Refusal, Response, Role, Spawn, Status, TaskId,
-    TaskSpec, check_text,
+    AgentSpec, Event, ForkPoint, Isolation, Job, Mode, Name, Profile, Refusal, Response, Role,
+    Spawn, Status, TaskId, TaskSpec, check_text,
 };
 
 use crate::tools::rules::vet_command;
 
 /// The types that the team's agents may start, as their models are told of them.
 pub(super) fn listing(definitions: &Definitions, settings: &Settings) -> String {
-    let is_allowed = |kind: &str| !settings.deny.iter().any(|rule| rule.is_about("Agent") && rule.matches(kind));
+    let is_allowed = |kind: &str| {
+        !settings
+            .deny
+            .iter()
+            .any(|rule| rule.is_about("Agent") && rule.matches(kind))
+    };
     let forks = settings.mode == Mode::Recursive && is_allowed(AgentSpec::FORK);
     definitions.listing(is_allowed)
-        + if forks { "\n- fork: a copy of you that has seen this conversation" } else { "" }
-        + if settings.nats.is_some() { "\nThe isolation remote is like worktree, on another machine." } else { "" }
+        + if forks {
+            "\n- fork: a copy of you that has seen this conversation"
+        } else {
+            ""
+        }
+        + if settings.nats.is_some() {
+            "\nThe isolation remote is like worktree, on another machine."
+        } else {
+            ""
+        }
 }
 
 impl Machine {
@@ -24,14 +37,30 @@ impl Machine {
     pub(super) fn spawn(&mut self, by: Option<TaskId>, mut spawn: Spawn) -> Served {
         // A monitor outlives the task that asked for it.
         let parent = by.filter(|_| !matches!(spawn.job, Some(Job::Monitor { .. })));
-        if let Some(TaskSpec { id, agent, background, .. }) = self.already_started(parent, &spawn) {
-            return Ok(Some(Response::Started { task: *id, agent: agent.clone(), background: *background }));
+        if let Some(TaskSpec {
+            id,
+            agent,
+            background,
+            ..
+        }) = self.already_started(parent, &spawn)
+        {
+            return Ok(Some(Response::Started {
+                task: *id,
+                agent: agent.clone(),
+                background: *background,
+            }));
         }
         check_text("prompt", &spawn.prompt)?;
-        let above = parent.map(|task| self.state.agents[&self.state.tasks[&task].spec.agent].spec.clone());
+        let above = parent.map(|task| {
+            self.state.agents[&self.state.tasks[&task].spec.agent]
+                .spec
+                .clone()
+        });
         let by_agent = by.is_some() && above.as_ref().is_none_or(|above| above.job.is_none());
         if above.as_ref().is_some_and(AgentSpec::is_remote) {
-            return Err(Refusal::failed("a remote agent starts no tasks; end a command with & to leave it running"));
+            return Err(Refusal::failed(
+                "a remote agent starts no tasks; end a command with & to leave it running",
+            ));
         }
         if by_agent && self.is_out_of_tasks() {
             let limit = self.settings.max_tasks;
@@ -46,10 +75,23 @@ impl Machine {
                 (self.free_id(agent.task_kind()), agent)
             }
         };
-        let (name, prompt) = (agent.name.clone(), agent.job.is_none().then(|| spawn.prompt.clone()));
-        self.record(Event::AgentCreated { agent: agent.into() });
-        let Spawn { call, attempt, background, budget_tokens, description, .. } = spawn;
-        let description = crate::protocol::text::preview(description.as_ref().unwrap_or(&spawn.prompt), 60);
+        let (name, prompt) = (
+            agent.name.clone(),
+            agent.job.is_none().then(|| spawn.prompt.clone()),
+        );
+        self.record(Event::AgentCreated {
+            agent: agent.into(),
+        });
+        let Spawn {
+            call,
+            attempt,
+            background,
+            budget_tokens,
+            description,
+            ..
+        } = spawn;
+        let description =
+            crate::protocol::text::preview(description.as_ref().unwrap_or(&spawn.prompt), 60);
         let call = call.map(|(key, _)| key);
         let task = TaskSpec {
             id,
@@ -62,12 +104,19 @@ impl Machine {
             by_agent,
             budget_tokens,
         };
-        Ok(Some(Response::Started { task: self.create_task(task, prompt), agent: name, background }))
+        Ok(Some(Response::Started {
+            task: self.create_task(task, prompt),
+            agent: name,
+            background,
+        }))
     }
 
     /// The task that this same request started before a crash; or, with `reuse`, any that did its work.
     fn already_started(&self, parent: Option<TaskId>, spawn: &Spawn) -> Option<&TaskSpec> {
-        let task = self.state.tasks.get(self.state.by_call.get(&spawn.call.as_ref()?.0)?)?;
+        let task = self
+            .state
+            .tasks
+            .get(self.state.by_call.get(&spawn.call.as_ref()?.0)?)?;
         let is_own = match parent {
             Some(_) => task.spec.parent == parent && task.spec.attempt >= spawn.attempt,
             None => self.state.halted(&task.spec.agent).is_none() && task.notification().is_none(),
@@ -75,9 +124,15 @@ impl Machine {
         (is_own || spawn.reuse && task.status() == Status::Completed).then_some(&task.spec)
     }
 
-    fn job_for(&mut self, above: Option<&AgentSpec>, job: Job, spawn: &Spawn) -> Result<(TaskId, AgentSpec), Refusal> {
+    fn job_for(
+        &mut self,
+        above: Option<&AgentSpec>,
+        job: Job,
+        spawn: &Spawn,
+    ) -> Result<(TaskId, AgentSpec), Refusal> {
         if let Job::Monitor { to, .. } = &job {
-            self.state.recipients(&to.clone().into(), None, &self.around.team)?;
+            self.state
+                .recipients(&to.clone().into(), None, &self.around.team)?;
         }
         if let Job::Bash { command, .. } = &job {
             let policy = self.settings.policy(None);
@@ -95,8 +150,22 @@ impl Machine {
             Job::Workflow(_) => (0, None),
             Job::Monitor { .. } => (spec.depth, Some(Isolation::InProcess)),
         };
-        let profile = self.placed(Profile { isolation, base: spawn.base.clone(), ..Profile::default() }, None)?;
-        Ok((id, AgentSpec { depth, job: Some(job.into()), ..spec.with(profile) }))
+        let profile = self.placed(
+            Profile {
+                isolation,
+                base: spawn.base.clone(),
+                ..Profile::default()
+            },
+            None,
+        )?;
+        Ok((
+            id,
+            AgentSpec {
+                depth,
+                job: Some(job.into()),
+                ..spec.with(profile)
+            },
+        ))
     }
 
     fn agent_for(
@@ -105,7 +174,10 @@ impl Machine {
         by_agent: bool,
         spawn: &mut Spawn,
     ) -> Result<AgentSpec, Refusal> {
-        let definition = self.definition(spawn.kind.as_deref(), above.filter(|_| by_agent).map(|(_, above)| above))?;
+        let definition = self.definition(
+            spawn.kind.as_deref(),
+            above.filter(|_| by_agent).map(|(_, above)| above),
+        )?;
         let is_fork = definition.name == AgentSpec::FORK;
         if let Some((task, above)) = above.filter(|_| by_agent) {
             let is_background = self.state.tasks[&task].spec.background;
@@ -117,7 +189,11 @@ impl Machine {
         }
         let above = above.map(|(_, above)| above);
         // A fork is worth having only on its parent's model, whose cache it shares.
-        let wanted = spawn.model.as_deref().or(definition.model.as_deref()).filter(|_| !is_fork);
+        let wanted = spawn
+            .model
+            .as_deref()
+            .or(definition.model.as_deref())
+            .filter(|_| !is_fork);
         let profile = Profile {
             // An agent cannot let another out of the worktree that its definition asks for.
             isolation: definition
@@ -146,43 +222,89 @@ impl Machine {
             .iter()
             .try_for_each(|check| vet_command(check, &self.settings.policy(None)))
             .map_err(Refusal::Mistake)?;
-        if by_agent && profile.isolation == Some(Isolation::InProcess) && self.settings.max_memory.is_some() {
-            return Err(Refusal::mistake("--max-memory cannot hold an agent in_process; leave out isolation"));
+        if by_agent
+            && profile.isolation == Some(Isolation::InProcess)
+            && self.settings.max_memory.is_some()
+        {
+            return Err(Refusal::mistake(
+                "--max-memory cannot hold an agent in_process; leave out isolation",
+            ));
         }
-        let model = self.choose_model(above.and_then(|above| above.model.clone()), wanted, by_agent)?;
-        let (name, kind) = (self.free_name(spawn.name.take(), &definition.name)?, &definition.name);
+        let model = self.choose_model(
+            above.and_then(|above| above.model.clone()),
+            wanted,
+            by_agent,
+        )?;
+        let (name, kind) = (
+            self.free_name(spawn.name.take(), &definition.name)?,
+            &definition.name,
+        );
         let spec = above.map_or_else(
             || AgentSpec::top_level(name.clone(), kind, Role::Worker),
             |above| above.child(name.clone(), kind),
         );
-        let fork = spawn.call.as_ref().filter(|_| is_fork).map(|(_, position)| ForkPoint { position: *position });
-        let agent = AgentSpec { model, fork, ..spec.with(profile) };
+        let fork = spawn
+            .call
+            .as_ref()
+            .filter(|_| is_fork)
+            .map(|(_, position)| ForkPoint {
+                position: *position,
+            });
+        let agent = AgentSpec {
+            model,
+            fork,
+            ..spec.with(profile)
+        };
         self.routes.of(&agent, &self.settings).map(|_| agent)
     }
 
     /// `agent` is who asks, unless it is the user or a workflow.
-    fn definition(&self, kind: Option<&str>, agent: Option<&AgentSpec>) -> Result<Definition, Refusal> {
-        let unlisted = |name: &str, profile| Definition { name: name.into(), profile, ..Definition::default() };
+    fn definition(
+        &self,
+        kind: Option<&str>,
+        agent: Option<&AgentSpec>,
+    ) -> Result<Definition, Refusal> {
+        let unlisted = |name: &str, profile| Definition {
+            name: name.into(),
+            profile,
+            ..Definition::default()
+        };
         let definition = match (kind.unwrap_or(AgentSpec::GENERAL), agent) {
             (AgentSpec::FORK, Some(agent)) if self.settings.mode == Mode::Recursive => {
-                let Profile { tools, disallowed_tools, mcp_servers, effort, .. } = agent.profile.clone();
+                let Profile {
+                    tools,
+                    disallowed_tools,
+                    mcp_servers,
+                    effort,
+                    ..
+                } = agent.profile.clone();
                 unlisted(
                     AgentSpec::FORK,
-                    Profile { tools, disallowed_tools, mcp_servers, effort, ..Profile::default() },
+                    Profile {
+                        tools,
+                        disallowed_tools,
+                        mcp_servers,
+                        effort,
+                        ..Profile::default()
+                    },
                 )
             }
-            (AgentSpec::DREAM, None) => {
-                unlisted(AgentSpec::DREAM, Profile { tools: Some(Vec::new()), one_shot: true, ..Profile::default() })
-            }
+            (AgentSpec::DREAM, None) => unlisted(
+                AgentSpec::DREAM,
+                Profile {
+                    tools: Some(Vec::new()),
+                    one_shot: true,
+                    ..Profile::default()
+                },
+            ),
             (kind, _) => self.around.definitions.get(kind)?.clone(),
         };
-        match self
-            .settings
-            .deny
-            .iter()
-            .find(|rule| rule.pattern.is_some() && rule.is_about("Agent") && rule.matches(&definition.name))
-        {
-            Some(rule) => Err(Refusal::Mistake(format!("the rule {rule} forbids that type of agent"))),
+        match self.settings.deny.iter().find(|rule| {
+            rule.pattern.is_some() && rule.is_about("Agent") && rule.matches(&definition.name)
+        }) {
+            Some(rule) => Err(Refusal::Mistake(format!(
+                "the rule {rule} forbids that type of agent"
+            ))),
             None => Ok(definition),
         }
     }
@@ -190,25 +312,45 @@ impl Machine {
     /// Settles what a worktree starts from.
     fn placed(&self, profile: Profile, above: Option<&AgentSpec>) -> Result<Profile, Refusal> {
         let has_checkout = profile.isolation.is_some_and(Isolation::has_branch);
-        let base_agent = profile.base.as_ref().and_then(|base| self.state.agents.get(base.as_str()));
+        let base_agent = profile
+            .base
+            .as_ref()
+            .and_then(|base| self.state.agents.get(base.as_str()));
         match base_agent.map(|agent| &agent.spec.name) {
-            _ if profile.base.is_some() && !has_checkout => Err(Refusal::mistake("a base needs isolation: worktree")),
+            _ if profile.base.is_some() && !has_checkout => {
+                Err(Refusal::mistake("a base needs isolation: worktree"))
+            }
             _ if profile.isolation == Some(Isolation::Remote) && self.settings.nats.is_none() => {
-                Err(Refusal::mistake("isolation: remote needs a team that was started with --nats URL"))
+                Err(Refusal::mistake(
+                    "isolation: remote needs a team that was started with --nats URL",
+                ))
             }
-            Some(name) if self.state.unfinished_task(name).is_some() => {
-                Err(Refusal::Failed(format!("{name} is still at work; wait for it before building on it")))
-            }
+            Some(name) if self.state.unfinished_task(name).is_some() => Err(Refusal::Failed(
+                format!("{name} is still at work; wait for it before building on it"),
+            )),
             _ => {
-                let own = above.and_then(|above| above.checkout.as_ref()).filter(|_| has_checkout);
-                Ok(Profile { base: profile.base.or(own.map(Name::to_string)), ..profile })
+                let own = above
+                    .and_then(|above| above.checkout.as_ref())
+                    .filter(|_| has_checkout);
+                Ok(Profile {
+                    base: profile.base.or(own.map(Name::to_string)),
+                    ..profile
+                })
             }
         }
     }
 
-    fn guard(&self, agent: &AgentSpec, is_fork: bool, is_background_of_background: bool) -> Result<(), Refusal> {
+    fn guard(
+        &self,
+        agent: &AgentSpec,
+        is_fork: bool,
+        is_background_of_background: bool,
+    ) -> Result<(), Refusal> {
         let refusal = if agent.depth >= self.settings.max_depth {
-            format!("agents nest at most {} deep (--max-depth); do the work yourself", self.settings.max_depth)
+            format!(
+                "agents nest at most {} deep (--max-depth); do the work yourself",
+                self.settings.max_depth
+            )
         } else if self.settings.mode == Mode::Coordinator && agent.role != Role::Lead {
             "only the lead starts agents in this team; do the work yourself".into()
         } else if agent.fork.is_some() && is_fork {
@@ -236,18 +378,29 @@ impl Machine {
         let chosen = wanted
             .map(|wanted| self.routes.catalog().full_name(wanted, current))
             .filter(|name| Some(&**name) != current);
-        if by_agent && wanted.is_some_and(|wanted| wanted.starts_with("script/")) && chosen.is_some() {
-            return Err(Refusal::mistake("only the user can choose a script as a model; leave out model"));
+        if by_agent
+            && wanted.is_some_and(|wanted| wanted.starts_with("script/"))
+            && chosen.is_some()
+        {
+            return Err(Refusal::mistake(
+                "only the user can choose a script as a model; leave out model",
+            ));
         }
         Ok(chosen.or(inherited))
     }
 
     fn free_name(&mut self, wanted: Option<Name>, kind: &str) -> Result<Name, Refusal> {
-        let by_kind =
-            || Some(Name::nearest(kind, "worker")).filter(|name| kind != AgentSpec::GENERAL && !name.is_reserved());
-        let base = wanted.or_else(by_kind).unwrap_or_else(|| Name::nearest("worker", ""));
+        let by_kind = || {
+            Some(Name::nearest(kind, "worker"))
+                .filter(|name| kind != AgentSpec::GENERAL && !name.is_reserved())
+        };
+        let base = wanted
+            .or_else(by_kind)
+            .unwrap_or_else(|| Name::nearest("worker", ""));
         if base.is_reserved() {
-            return Err(Refusal::Mistake(format!("the name {base} is reserved; choose another")));
+            return Err(Refusal::Mistake(format!(
+                "the name {base} is reserved; choose another"
+            )));
         }
         let mut name = base.clone();
         while self.state.agents.contains_key(&name) {

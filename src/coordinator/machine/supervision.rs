@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::{Action, Machine, Timer};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    AgentSpec, Assignment, Ending, Event, Exit, Job, Millis, Mode, Name, Order, Reason, Role, Setup, text,
+    AgentSpec, Assignment, Ending, Event, Exit, Job, Millis, Mode, Name, Order, Reason, Role,
+    Setup, text,
 };
 
 const RESTART_WINDOW: Millis = 60_000;
@@ -39,38 +40,57 @@ pub(super) enum Process {
 
 impl Machine {
     pub(super) fn is_up(&self, name: &Name) -> bool {
-        self.live.get(name).is_some_and(|live| matches!(live.process, Process::Up { .. }))
+        self.live
+            .get(name)
+            .is_some_and(|live| matches!(live.process, Process::Up { .. }))
     }
 
     pub(super) fn supervise(&mut self, name: &Name) {
-        let (spec, task) = (&self.state.agents[name].spec, self.state.unfinished_task(name));
+        let (spec, task) = (
+            &self.state.agents[name].spec,
+            self.state.unfinished_task(name),
+        );
         let live = self.live.entry(name.clone()).or_default();
-        let at_work = task.is_some_and(|task| task.phase == Phase::Running) && live.run.result.is_none();
-        let resides = spec.is_resident() && (live.summoned && task.is_none() || self.state.halted(name).is_none());
+        let at_work =
+            task.is_some_and(|task| task.phase == Phase::Running) && live.run.result.is_none();
+        let resides = spec.is_resident()
+            && (live.summoned && task.is_none() || self.state.halted(name).is_none());
         let wanted = !self.stopping && (at_work || resides);
         match live.process {
             Process::Backoff { until } if wanted && until > self.now.steady => {}
             Process::Absent | Process::Backoff { .. } if wanted => {
                 live.process = Process::Starting;
                 self.processes += 1;
-                self.act(Action::Launch(Box::new((spec.clone(), self.setup_of(spec)))));
+                self.act(Action::Launch(Box::new((
+                    spec.clone(),
+                    self.setup_of(spec),
+                ))));
             }
             Process::Up { .. } if wanted && at_work && !live.run.assigned => self.assign(name),
             Process::Starting | Process::Up { .. } if !wanted => {
                 live.process = Process::Ending { hung: false };
                 let sweep = live.run.assigned && live.run.result.is_none();
-                self.act(Action::EndWorker { agent: name.clone(), sweep });
+                self.act(Action::EndWorker {
+                    agent: name.clone(),
+                    sweep,
+                });
             }
-            Process::Backoff { .. } | Process::Signalled { .. } if !wanted => live.process = Process::Absent,
+            Process::Backoff { .. } | Process::Signalled { .. } if !wanted => {
+                live.process = Process::Absent
+            }
             _ => {}
         }
     }
 
     fn setup_of(&self, agent: &AgentSpec) -> Setup {
-        let Self { settings, around, .. } = self;
+        let Self {
+            settings, around, ..
+        } = self;
         let may_delegate = agent.role == Role::Lead || settings.mode == Mode::Recursive;
-        let definition =
-            around.definitions.named(&agent.kind).filter(|_| agent.role != Role::Lead && agent.job.is_none());
+        let definition = around
+            .definitions
+            .named(&agent.kind)
+            .filter(|_| agent.role != Role::Lead && agent.job.is_none());
         Setup {
             team: around.team.name().clone(),
             team_dir: around.team.root().to_owned(),
@@ -81,14 +101,20 @@ impl Machine {
             policy: settings.policy(agent.profile.permission),
             furnishing: settings.worktree.clone(),
             prompt: definition.and_then(|definition| definition.prompt.clone()),
-            types: if may_delegate { self.listing.clone() } else { String::new() },
+            types: if may_delegate {
+                self.listing.clone()
+            } else {
+                String::new()
+            },
             has_mcp: around.has_mcp,
             max_workers: settings.max_workers,
         }
     }
 
     fn assign(&mut self, name: &Name) {
-        let Some(task) = self.state.unfinished_task(name) else { return };
+        let Some(task) = self.state.unfinished_task(name) else {
+            return;
+        };
         let spec = &self.state.agents[name].spec;
         let route = self.routes.of(spec, &self.settings);
         let hears_of_teammates = if spec.is_resident() { usize::MAX } else { 0 };
@@ -99,10 +125,20 @@ impl Machine {
             .take(hears_of_teammates)
             .map(|agent| &agent.spec)
             .filter(|spec| spec.role == Role::Teammate);
-        let children =
-            task.children.iter().filter_map(|child| self.state.agents.get(&self.state.tasks.get(child)?.spec.agent));
-        let commands =
-            children.filter(|child| matches!(child.spec.job.as_deref(), Some(Job::Bash { loopback: Some(_), .. })));
+        let children = task.children.iter().filter_map(|child| {
+            self.state
+                .agents
+                .get(&self.state.tasks.get(child)?.spec.agent)
+        });
+        let commands = children.filter(|child| {
+            matches!(
+                child.spec.job.as_deref(),
+                Some(Job::Bash {
+                    loopback: Some(_),
+                    ..
+                })
+            )
+        });
         let run = &mut self.live.entry(name.clone()).or_default().run;
         run.assigned = true;
         let assignment = Assignment {
@@ -111,7 +147,9 @@ impl Machine {
             is_small: route.as_ref().is_ok_and(|route| route.target.is_small()),
             // Without a model the task fails at its first call, and says why.
             context_window: route.map_or(128_000, |route| route.target.context_window),
-            teammates: teammates.map(|spec| (spec.name.clone(), spec.kind.clone())).collect(),
+            teammates: teammates
+                .map(|spec| (spec.name.clone(), spec.kind.clone()))
+                .collect(),
             open_call: run.call.as_ref().map(|call| call.position),
             background_pids: commands.filter_map(|command| command.local_pid()).collect(),
         };
@@ -119,13 +157,24 @@ impl Machine {
     }
 
     pub(super) fn launched(&mut self, name: &Name, pid: u32, node: Option<Name>) {
-        self.record(Event::WorkerStarted { agent: name.clone(), pid, node });
+        self.record(Event::WorkerStarted {
+            agent: name.clone(),
+            pid,
+            node,
+        });
         let live = self.live(name);
         if live.process != Process::Starting {
             return;
         }
-        live.process = Process::Up { unanswered_pings: 0 };
-        let unread: Vec<_> = live.inbox.iter().chain(&live.run.warning).cloned().collect();
+        live.process = Process::Up {
+            unanswered_pings: 0,
+        };
+        let unread: Vec<_> = live
+            .inbox
+            .iter()
+            .chain(&live.run.warning)
+            .cloned()
+            .collect();
         self.push_mail(name, unread);
         self.keep_heartbeat();
         self.settle(name);
@@ -145,15 +194,24 @@ impl Machine {
         }
         self.keep_answer(name);
         match death {
-            Some(Exit::HandedBack(_)) => {
-                self.record(Event::WorkerExited { agent: name.clone(), death, restart: !self.stopping })
-            }
+            Some(Exit::HandedBack(_)) => self.record(Event::WorkerExited {
+                agent: name.clone(),
+                death,
+                restart: !self.stopping,
+            }),
             Some(exit) if !exit.is_deliberate() && !self.stopping => self.crashed(name, exit),
             death => {
                 if let Some(exit) = death.clone() {
-                    self.live(name).process = Process::Signalled { until: self.remind(name, SHUTDOWN_GRACE), exit };
+                    self.live(name).process = Process::Signalled {
+                        until: self.remind(name, SHUTDOWN_GRACE),
+                        exit,
+                    };
                 }
-                self.record(Event::WorkerExited { agent: name.clone(), death, restart: false });
+                self.record(Event::WorkerExited {
+                    agent: name.clone(),
+                    death,
+                    restart: false,
+                });
             }
         }
         self.settle(name);
@@ -167,11 +225,18 @@ impl Machine {
         let earlier = crashes.len() as u32;
         crashes.push(now);
         let restart = earlier < allowed && !is_ending;
-        self.record(Event::WorkerExited { agent: name.clone(), death: Some(exit.clone()), restart });
+        self.record(Event::WorkerExited {
+            agent: name.clone(),
+            death: Some(exit.clone()),
+            restart,
+        });
         if restart {
-            let backoff =
-                earlier.checked_sub(1).map_or(0, |doublings| (FIRST_BACKOFF << doublings.min(8)).min(LONGEST_BACKOFF));
-            self.live(name).process = Process::Backoff { until: self.remind(name, backoff) };
+            let backoff = earlier.checked_sub(1).map_or(0, |doublings| {
+                (FIRST_BACKOFF << doublings.min(8)).min(LONGEST_BACKOFF)
+            });
+            self.live(name).process = Process::Backoff {
+                until: self.remind(name, backoff),
+            };
         } else {
             self.live(name).crashes.clear();
             let restarts = text::count(allowed.into(), "restart");
@@ -194,54 +259,85 @@ impl Machine {
             && until <= now
         {
             self.live(name).process = Process::Absent;
-            self.halt(name, Ending::new(Reason::Stopped, format!("its process {exit}")));
+            self.halt(
+                name,
+                Ending::new(Reason::Stopped, format!("its process {exit}")),
+            );
         }
-        if let (Some(0), Some(limit), None) =
-            (self.time_left(name), self.settings.task_timeout, &self.live(name).run.result)
-            && let Some(task) = self.state.unfinished_task(name)
+        if let (Some(0), Some(limit), None) = (
+            self.time_left(name),
+            self.settings.task_timeout,
+            &self.live(name).run.result,
+        ) && let Some(task) = self.state.unfinished_task(name)
         {
-            let cause =
-                format!("it used up its {} (--task-timeout)", humantime::format_duration(Duration::from_millis(limit)));
+            let cause = format!(
+                "it used up its {} (--task-timeout)",
+                humantime::format_duration(Duration::from_millis(limit))
+            );
             self.stop_task(task.spec.id, Ending::new(Reason::BudgetExceeded, cause));
         }
     }
 
     pub(super) fn over_memory(&mut self, name: &Name, pid: u32, bytes: u64) {
         if self.is_up(name) && self.state.agents[name].pid == Some(pid) {
-            let (used, limit) = (bytes.div_ceil(1 << 20), self.settings.max_memory.unwrap_or_default() >> 20);
+            let (used, limit) = (
+                bytes.div_ceil(1 << 20),
+                self.settings.max_memory.unwrap_or_default() >> 20,
+            );
             self.halt(
                 name,
-                Ending::new(Reason::OutOfMemory, format!("it used {used} MiB, and --max-memory allows {limit} MiB")),
+                Ending::new(
+                    Reason::OutOfMemory,
+                    format!("it used {used} MiB, and --max-memory allows {limit} MiB"),
+                ),
             );
         }
     }
 
     /// Any frame is a sign of life. Returns whether the worker is one that we still listen to.
     pub(super) fn note_heartbeat(&mut self, name: &Name) -> bool {
-        let Process::Up { unanswered_pings } = &mut self.live(name).process else { return false };
+        let Process::Up { unanswered_pings } = &mut self.live(name).process else {
+            return false;
+        };
         *unanswered_pings = 0;
         true
     }
 
     fn keep_heartbeat(&mut self) {
         if !std::mem::replace(&mut self.heartbeat_is_set, true) {
-            let interval = self.settings.heartbeat_timeout.div_ceil(PINGS_IN_TIMEOUT.into());
-            self.timers.insert((self.now.steady + interval, Timer::Heartbeat));
+            let interval = self
+                .settings
+                .heartbeat_timeout
+                .div_ceil(PINGS_IN_TIMEOUT.into());
+            self.timers
+                .insert((self.now.steady + interval, Timer::Heartbeat));
         }
     }
 
     pub(super) fn check_heartbeats(&mut self) {
         self.heartbeat_is_set = false;
         for name in self.state.agents.keys() {
-            let Some(live) = self.live.get_mut(name) else { continue };
-            let Process::Up { unanswered_pings } = &mut live.process else { continue };
+            let Some(live) = self.live.get_mut(name) else {
+                continue;
+            };
+            let Process::Up { unanswered_pings } = &mut live.process else {
+                continue;
+            };
             *unanswered_pings += 1;
-            self.effects.actions.push(if *unanswered_pings > PINGS_IN_TIMEOUT {
-                live.process = Process::Ending { hung: true };
-                Action::EndWorker { agent: name.clone(), sweep: true }
-            } else {
-                Action::Tell { agent: name.clone(), order: Order::Ping }
-            });
+            self.effects
+                .actions
+                .push(if *unanswered_pings > PINGS_IN_TIMEOUT {
+                    live.process = Process::Ending { hung: true };
+                    Action::EndWorker {
+                        agent: name.clone(),
+                        sweep: true,
+                    }
+                } else {
+                    Action::Tell {
+                        agent: name.clone(),
+                        order: Order::Ping,
+                    }
+                });
         }
         if self.processes > 0 {
             self.keep_heartbeat();

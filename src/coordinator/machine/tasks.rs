@@ -6,7 +6,8 @@ use super::supervision::Process;
 use super::{Action, Machine, Purpose, Run, WrapUp};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    Changes, Ending, Event, Message, Name, Notification, Reason, Response, Status, TaskId, TaskKind, TaskSpec, text,
+    Changes, Ending, Event, Message, Name, Notification, Reason, Response, Status, TaskId,
+    TaskKind, TaskSpec, text,
 };
 
 impl Machine {
@@ -52,10 +53,15 @@ impl Machine {
             Phase::Pending | Phase::Running => {
                 let agent = &self.state.agents[&self.state.tasks[&id].spec.agent].spec;
                 // It would only fail at its first call.
-                match self.routes.of(agent, &self.settings).err().filter(|_| agent.job.is_none() && !self.stopping) {
-                    Some(refusal) => {
-                        self.record(Event::Warning { text: format!("unfinished work stays pending: {refusal}") })
-                    }
+                match self
+                    .routes
+                    .of(agent, &self.settings)
+                    .err()
+                    .filter(|_| agent.job.is_none() && !self.stopping)
+                {
+                    Some(refusal) => self.record(Event::Warning {
+                        text: format!("unfinished work stays pending: {refusal}"),
+                    }),
                     None => self.queue_for_slot(id),
                 }
             }
@@ -67,10 +73,24 @@ impl Machine {
     /// An agent that rests goes on when it has mail, and may end when no child is left to wait for.
     pub(super) fn end_rest(&mut self, name: &Name) {
         let has_mail = !self.live(name).inbox.is_empty();
-        let Some((asker, task)) = self.live(name).run.resting.zip(self.state.unfinished_task(name)) else { return };
+        let Some((asker, task)) = self
+            .live(name)
+            .run
+            .resting
+            .zip(self.state.unfinished_task(name))
+        else {
+            return;
+        };
         if has_mail || task.children.is_empty() {
             self.live(name).run.resting = None;
-            self.answer(asker, Ok(if has_mail { Response::MoreMail } else { Response::Done }));
+            self.answer(
+                asker,
+                Ok(if has_mail {
+                    Response::MoreMail
+                } else {
+                    Response::Done
+                }),
+            );
         } else {
             self.release_slot(task.spec.id);
         }
@@ -104,8 +124,14 @@ impl Machine {
 
     fn stop_children(&mut self, id: TaskId) {
         let task = &self.state.tasks[&id];
-        let ending = Ending::new(Reason::Stopped, format!("stopped along with {}", task.spec.agent));
-        task.children.clone().into_iter().for_each(|child| self.stop_task(child, ending.clone()));
+        let ending = Ending::new(
+            Reason::Stopped,
+            format!("stopped along with {}", task.spec.agent),
+        );
+        task.children
+            .clone()
+            .into_iter()
+            .for_each(|child| self.stop_task(child, ending.clone()));
     }
 
     /// Ends an agent whether or not it is at work. An idle one gets a task for the purpose, so that
@@ -124,22 +150,42 @@ impl Machine {
         Some(task)
     }
 
-    pub(super) fn wrapped_up(&mut self, id: TaskId, work: Option<String>, changes: Result<Option<Changes>, String>) {
+    pub(super) fn wrapped_up(
+        &mut self,
+        id: TaskId,
+        work: Option<String>,
+        changes: Result<Option<Changes>, String>,
+    ) {
         let name = self.state.tasks[&id].spec.agent.clone();
         self.wrap_ups -= 1;
         if let Err(why) = &changes {
-            self.record(Event::Warning { text: format!("{name}: {why}") });
+            self.record(Event::Warning {
+                text: format!("{name}: {why}"),
+            });
             self.stop_task(id, Ending::new(Reason::ExitStatus, why));
         }
         let run = &mut self.live(&name).run;
-        (run.result, run.wrap_up) = (run.result.take().or(work), WrapUp::Done(changes.unwrap_or_default()));
+        (run.result, run.wrap_up) = (
+            run.result.take().or(work),
+            WrapUp::Done(changes.unwrap_or_default()),
+        );
         self.settle(&name);
     }
 
     /// Ends a task whose outcome is decided, once its process and its children are gone and its work is committed.
     pub(super) fn conclude(&mut self, name: &Name) {
-        let Some((task, live)) = self.state.unfinished_task(name).zip(self.live.get_mut(name)) else { return };
-        let ending = if let Phase::Stopping(ending) = &task.phase { Some(ending) } else { None };
+        let Some((task, live)) = self
+            .state
+            .unfinished_task(name)
+            .zip(self.live.get_mut(name))
+        else {
+            return;
+        };
+        let ending = if let Phase::Stopping(ending) = &task.phase {
+            Some(ending)
+        } else {
+            None
+        };
         let (id, spec) = (task.spec.id, &self.state.agents[name].spec);
         let stays = ending.is_none() && spec.is_resident();
         let is_decided = ending.is_some() || live.run.result.is_some();
@@ -154,38 +200,57 @@ impl Machine {
                 .map(|open| &self.state.tasks[open])
                 .filter(|other| other.spec.id != id && other.notification().is_none())
         };
-        let owner = spec
-            .checkout
-            .as_ref()
-            .filter(|_| others().all(|other| self.state.agents[&other.spec.agent].spec.checkout != spec.checkout));
+        let owner = spec.checkout.as_ref().filter(|_| {
+            others()
+                .all(|other| self.state.agents[&other.spec.agent].spec.checkout != spec.checkout)
+        });
         let changes = match &mut live.run.wrap_up {
             WrapUp::NotBegun if owner.is_some() || live.run.result.is_none() => {
-                let message =
-                    format!("{}\n\nBy {}, task {id}.", task.spec.description, name.at(self.around.team.name()));
-                let (salvage, commit) = (live.run.result.is_none(), owner.map(|owner| (owner.clone(), message)));
+                let message = format!(
+                    "{}\n\nBy {}, task {id}.",
+                    task.spec.description,
+                    name.at(self.around.team.name())
+                );
+                let (salvage, commit) = (
+                    live.run.result.is_none(),
+                    owner.map(|owner| (owner.clone(), message)),
+                );
                 (live.run.wrap_up, self.wrap_ups) = (WrapUp::UnderWay, self.wrap_ups + 1);
-                return self.act(Action::WrapUp { agent: name.clone(), task: id, salvage, commit });
+                return self.act(Action::WrapUp {
+                    agent: name.clone(),
+                    task: id,
+                    salvage,
+                    commit,
+                });
             }
             WrapUp::UnderWay => return,
             WrapUp::NotBegun => None,
             WrapUp::Done(changes) => changes.take(),
         };
         let reason = ending.map(|ending| ending.reason);
-        let verdict =
-            [(None, "passed"), (Some(Reason::CheckFailed), "failed")].into_iter().find(|(of, _)| *of == reason);
+        let verdict = [(None, "passed"), (Some(Reason::CheckFailed), "failed")]
+            .into_iter()
+            .find(|(of, _)| *of == reason);
         let notification = Arc::new(Notification {
             task_id: id,
             agent_id: spec.takes_mail().then(|| name.at(self.around.team.name())),
             status: Status::after(reason),
             reason,
-            summary: ending.map_or(&task.spec.description, |ending| &ending.cause).clone(),
+            summary: ending
+                .map_or(&task.spec.description, |ending| &ending.cause)
+                .clone(),
             result: live.run.result.take().unwrap_or_default(),
             total_tokens: task.tally.spent.tokens,
             tool_uses: task.tally.tool_uses,
             duration_ms: task.duration(self.now.wall),
             restarts: task.tally.restarts,
             changes,
-            check: spec.profile.check.as_ref().zip(verdict).map(|(check, (_, verdict))| format!("{verdict}: {check}")),
+            check: spec
+                .profile
+                .check
+                .as_ref()
+                .zip(verdict)
+                .map(|(check, (_, verdict))| format!("{verdict}: {check}")),
         });
         self.release_slot(id);
         self.live(name).run = Run::default();
@@ -197,14 +262,23 @@ impl Machine {
     /// The message has the task's id, so recovery can post it again and never doubles it.
     fn announce(&mut self, id: TaskId) {
         let task = &self.state.tasks[&id];
-        let xml = task.notification().map(ToString::to_string).unwrap_or_default();
+        let xml = task
+            .notification()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let message = Message::new(id.into(), task.spec.agent.as_str(), xml, self.now.wall);
-        self.act(Action::Post { to: vec![self.state.asker(id)], message, purpose: Purpose::Announcement(id) });
+        self.act(Action::Post {
+            to: vec![self.state.asker(id)],
+            message,
+            purpose: Purpose::Announcement(id),
+        });
     }
 
     pub(super) fn announced(&mut self, id: TaskId) {
-        let Some(notification) =
-            self.state.tasks[&id].notification().filter(|_| self.state.open.contains(&id)).cloned()
+        let Some(notification) = self.state.tasks[&id]
+            .notification()
+            .filter(|_| self.state.open.contains(&id))
+            .cloned()
         else {
             return;
         };

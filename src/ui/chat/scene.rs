@@ -25,14 +25,20 @@ pub struct Scene {
 
 impl Scene {
     pub fn new(team: &Name, state: State) -> Self {
-        Self { state, narrator: Narrator::new(team), partial: String::new(), streamed: false }
+        Self {
+            state,
+            narrator: Narrator::new(team),
+            partial: String::new(),
+            streamed: false,
+        }
     }
 
     /// The lines that now stay.
     pub fn hear(&mut self, news: News, columns: usize) -> Vec<Line> {
         match news {
             News::Text(more) => {
-                let mut rows = figures::wrapped(&(std::mem::take(&mut self.partial) + &more), columns);
+                let mut rows =
+                    figures::wrapped(&(std::mem::take(&mut self.partial) + &more), columns);
                 (self.partial, self.streamed) = (rows.pop().unwrap_or_default(), true);
                 rows.into_iter().map(Line::Plain).collect()
             }
@@ -45,16 +51,30 @@ impl Scene {
 
     fn lines_for(&mut self, entry: &Entry) -> Vec<Line> {
         let (state, mut lines) = (&self.state, Vec::new());
-        let of_lead = |task| state.tasks.get(task).is_some_and(|task| task.spec.agent.is_lead());
+        let of_lead = |task| {
+            state
+                .tasks
+                .get(task)
+                .is_some_and(|task| task.spec.agent.is_lead())
+        };
         let is_routine = match &entry.event {
             Event::CallStarted { agent, .. } if agent.is_lead() => {
                 self.streamed = false;
                 true
             }
-            Event::CallAnswered { agent, .. } | Event::CallFailed { agent, .. } if agent.is_lead() => {
-                lines.extend(Some(std::mem::take(&mut self.partial)).filter(|rest| !rest.is_empty()).map(Line::Plain));
+            Event::CallAnswered { agent, .. } | Event::CallFailed { agent, .. }
+                if agent.is_lead() =>
+            {
+                lines.extend(
+                    Some(std::mem::take(&mut self.partial))
+                        .filter(|rest| !rest.is_empty())
+                        .map(Line::Plain),
+                );
                 let broke_off = self.streamed && matches!(entry.event, Event::CallFailed { .. });
-                lines.extend(broke_off.then(|| Line::Faint("(That reply broke off, and does not count.)".into())));
+                lines
+                    .extend(broke_off.then(|| {
+                        Line::Faint("(That reply broke off, and does not count.)".into())
+                    }));
                 true
             }
             // The live lines stand for a crowd.
@@ -70,15 +90,26 @@ impl Scene {
             Event::MailArrived { from, .. } => from == "user",
             _ => false,
         };
-        let told = if is_routine { self.narrator.trouble(entry, state) } else { self.narrator.lines(entry, state) };
-        let is_question = matches!(entry.event, Event::Asked { .. });
-        lines.extend(told.into_iter().take(if is_question { 1 } else { usize::MAX }).map(if is_question {
-            Line::Strong
+        let told = if is_routine {
+            self.narrator.trouble(entry, state)
         } else {
-            Line::Faint
-        }));
+            self.narrator.lines(entry, state)
+        };
+        let is_question = matches!(entry.event, Event::Asked { .. });
+        lines.extend(
+            told.into_iter()
+                .take(if is_question { 1 } else { usize::MAX })
+                .map(if is_question {
+                    Line::Strong
+                } else {
+                    Line::Faint
+                }),
+        );
         if let Event::TaskEnded { notification } = &entry.event
-            && let Some(task) = state.tasks.get(&notification.task_id).filter(|task| task.spec.parent.is_none())
+            && let Some(task) = state
+                .tasks
+                .get(&notification.task_id)
+                .filter(|task| task.spec.parent.is_none())
             && notification.status == Status::Completed
         {
             let shown = if task.spec.agent.is_lead() {
@@ -95,20 +126,45 @@ impl Scene {
     /// The lines that change: the reply so far, and an agent at work on each of the others.
     pub fn live(&self, columns: usize, most: usize, now: Millis) -> Vec<Line> {
         let state = &self.state;
-        let mut working: Vec<_> =
-            state.work().map(|task| &state.tasks[task]).filter(|task| task.status() == Status::Running).collect();
-        let asks = |agent: &Name| state.questions.values().any(|question| question.agent == *agent);
-        working.sort_by_key(|task| (!asks(&task.spec.agent), state.tasks.get_index_of(&task.spec.id)));
+        let mut working: Vec<_> = state
+            .work()
+            .map(|task| &state.tasks[task])
+            .filter(|task| task.status() == Status::Running)
+            .collect();
+        let asks = |agent: &Name| {
+            state
+                .questions
+                .values()
+                .any(|question| question.agent == *agent)
+        };
+        working.sort_by_key(|task| {
+            (
+                !asks(&task.spec.agent),
+                state.tasks.get_index_of(&task.spec.id),
+            )
+        });
         working.retain(|task| self.partial.is_empty() || !task.spec.agent.is_lead());
         let lines = working.iter().take(most).filter_map(|task| {
             let (doing, since) = state.activity(&task.spec.agent)?;
-            let (name, tokens) =
-                (figures::padded(task.spec.agent.as_str(), 12), figures::tokens(task.tally.spent.tokens));
-            Some(format!("  · {name} {:>6} {tokens:>6}  {doing}", figures::span(now.saturating_sub(since))))
+            let (name, tokens) = (
+                figures::padded(task.spec.agent.as_str(), 12),
+                figures::tokens(task.tally.spent.tokens),
+            );
+            Some(format!(
+                "  · {name} {:>6} {tokens:>6}  {doing}",
+                figures::span(now.saturating_sub(since))
+            ))
         });
-        let more = (working.len() > most)
-            .then(|| format!("  and {} more; in all, {}", working.len() - most, figures::headline(state)));
-        let lines = lines.chain(more).map(|line| Line::Faint(figures::clipped(&text::printable(&line), columns)));
+        let more = (working.len() > most).then(|| {
+            format!(
+                "  and {} more; in all, {}",
+                working.len() - most,
+                figures::headline(state)
+            )
+        });
+        let lines = lines
+            .chain(more)
+            .map(|line| Line::Faint(figures::clipped(&text::printable(&line), columns)));
         (!self.partial.is_empty())
             .then(|| Line::Plain(figures::clipped(&self.partial, columns)))
             .into_iter()
@@ -120,6 +176,8 @@ impl Scene {
         self.state
             .questions
             .first()
-            .map_or("> ".into(), |(_, question)| format!("Approve for {}? y/n > ", question.agent))
+            .map_or("> ".into(), |(_, question)| {
+                format!("Approve for {}? y/n > ", question.agent)
+            })
     }
 }

@@ -25,17 +25,28 @@ impl Screen {
             usual(panic);
         }));
         terminal::enable_raw_mode()?;
-        let screen = Self { above: 0, is_plain: crate::ui::is_plain() };
+        let screen = Self {
+            above: 0,
+            is_plain: crate::ui::is_plain(),
+        };
         execute!(io::stdout(), EnableBracketedPaste).map(|()| screen)
     }
 
     /// The columns that may be used, and the rows.
     pub fn size() -> (usize, usize) {
-        let (columns, rows) = terminal::size().ok().filter(|(columns, _)| *columns > 0).unwrap_or((80, 24));
+        let (columns, rows) = terminal::size()
+            .ok()
+            .filter(|(columns, _)| *columns > 0)
+            .unwrap_or((80, 24));
         (usize::from(columns.max(20)) - 1, rows.into())
     }
 
-    pub fn draw(&mut self, lasting: &[Line], live: &[Line], (typed, cursor): (String, usize)) -> io::Result<()> {
+    pub fn draw(
+        &mut self,
+        lasting: &[Line],
+        live: &[Line],
+        (typed, cursor): (String, usize),
+    ) -> io::Result<()> {
         let mut out = Vec::new();
         if self.above > 0 {
             queue!(out, MoveUp(self.above))?;
@@ -53,7 +64,9 @@ impl Screen {
         }
         queue!(out, Print(typed), MoveToColumn(cursor as u16))?;
         self.above = live.len() as u16;
-        io::stdout().write_all(&out).and_then(|()| io::stdout().flush())
+        io::stdout()
+            .write_all(&out)
+            .and_then(|()| io::stdout().flush())
     }
 }
 

@@ -29,7 +29,12 @@ struct Top<'a> {
 
 pub fn run(team: &Team) -> Result<()> {
     let view = View::new(team.name().clone(), State::default(), super::is_plain());
-    let mut top = Top { team, view, journal: Reader::new(team.dir.journal()), transcript: None };
+    let mut top = Top {
+        team,
+        view,
+        journal: Reader::new(team.dir.journal()),
+        transcript: None,
+    };
     // It also restores the terminal after a panic.
     let mut terminal = ratatui::try_init()?;
     process::on_stop_signal(|| {
@@ -59,16 +64,27 @@ impl Top<'_> {
 
     fn catch_up(&mut self) -> Result<()> {
         let view = &mut self.view;
-        if self.team.dir.journal().metadata().is_ok_and(|about| about.len() < self.journal.offset()) {
+        if self
+            .team
+            .dir
+            .journal()
+            .metadata()
+            .is_ok_and(|about| about.len() < self.journal.offset())
+        {
             (view.state, self.journal) = (State::default(), Reader::new(self.team.dir.journal()));
         }
         let damage = self.journal.read(|entry| view.state.apply(&entry))?;
-        view.notice = damage.first().map(ToString::to_string).or(view.notice.take());
+        view.notice = damage
+            .first()
+            .map(ToString::to_string)
+            .or(view.notice.take());
         view.is_up = self.team.running()?.is_some();
         if !view.is_up {
             view.state.interrupt();
         }
-        if let (Some(transcript), Mode::Transcript { text, .. }) = (&mut self.transcript, &mut view.mode) {
+        if let (Some(transcript), Mode::Transcript { text, .. }) =
+            (&mut self.transcript, &mut view.mode)
+        {
             transcript.read(|record: Record| text.extend(listing::record(&record)))?;
         }
         Ok(())
@@ -76,7 +92,9 @@ impl Top<'_> {
 
     /// False when the user leaves.
     fn obey(&mut self, event: &Event) -> Result<bool> {
-        let Event::Key(key) = event else { return Ok(true) };
+        let Event::Key(key) = event else {
+            return Ok(true);
+        };
         let (team, agent, view) = (self.team, self.view.selected.clone(), &mut self.view);
         let step = match key.code {
             KeyCode::Up | KeyCode::Char('k') => -1,
@@ -98,7 +116,11 @@ impl Top<'_> {
                 if let Some(line) = editor.take(event) {
                     view.mode = Mode::List;
                     let receipt = client::post(team.clone(), agent.into(), line)?;
-                    view.notice = Some([vec![receipt.word().to_owned()], receipt.notes].concat().join("; "));
+                    view.notice = Some(
+                        [vec![receipt.word().to_owned()], receipt.notes]
+                            .concat()
+                            .join("; "),
+                    );
                 }
             }
             (Mode::Kill, answer) => {
@@ -109,8 +131,13 @@ impl Top<'_> {
             }
             (Mode::Transcript { up, .. }, _) => *up = up.saturating_add_signed(-step),
             (Mode::List, KeyCode::Enter) => {
-                (view.mode, self.transcript) =
-                    (Mode::Transcript { text: Vec::new(), up: 0 }, Some(Reader::new(team.dir.transcript(&agent))));
+                (view.mode, self.transcript) = (
+                    Mode::Transcript {
+                        text: Vec::new(),
+                        up: 0,
+                    },
+                    Some(Reader::new(team.dir.transcript(&agent))),
+                );
             }
             (Mode::List, KeyCode::Char('s')) => view.mode = Mode::Send(Editor::default()),
             (Mode::List, KeyCode::Char('x')) => view.mode = Mode::Kill,
@@ -118,7 +145,9 @@ impl Top<'_> {
             (Mode::List, KeyCode::Char(letter @ ('a' | 'd'))) => self.decide(letter == 'a')?,
             (Mode::List, _) => {
                 let rows = view.rows();
-                let moved = rows.get(view.position().saturating_add_signed(step)).or(rows.last());
+                let moved = rows
+                    .get(view.position().saturating_add_signed(step))
+                    .or(rows.last());
                 view.selected = moved.map_or(agent, |(agent, _)| agent.spec.name.clone());
             }
         }
@@ -128,8 +157,16 @@ impl Top<'_> {
     /// Only the question on the screen is decided. If the selected agent has none, the next one is shown first.
     fn decide(&mut self, approved: bool) -> Result<()> {
         let questions = &self.view.state.questions;
-        match (questions.values().find(|question| question.agent == self.view.selected), questions.values().next()) {
-            (Some(shown), _) => drop(self.team.demand(Request::Decide { about: Some(shown.id.parse()?), approved })?),
+        match (
+            questions
+                .values()
+                .find(|question| question.agent == self.view.selected),
+            questions.values().next(),
+        ) {
+            (Some(shown), _) => drop(self.team.demand(Request::Decide {
+                about: Some(shown.id.parse()?),
+                approved,
+            })?),
             (None, Some(next)) => self.view.selected = next.agent.clone(),
             (None, None) => bail!("No call is waiting for approval."),
         }

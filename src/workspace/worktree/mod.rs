@@ -46,17 +46,28 @@ struct Ready {
 impl Worktree {
     pub fn of(team: &TeamDir, workspace: &Path, owner: &Name) -> Self {
         let branch = Some(format!("swarm/{}/{owner}", team.name()));
-        Self { branch, ..Self::scratch(team, workspace, owner.as_str()) }
+        Self {
+            branch,
+            ..Self::scratch(team, workspace, owner.as_str())
+        }
     }
 
     pub(super) fn scratch(team: &TeamDir, workspace: &Path, name: &str) -> Self {
         let path = resolve(Path::new("/"), team.worktrees()).join(name);
-        Self { team: team.clone(), workspace: workspace.to_owned(), repository: Git::at(workspace), path, branch: None }
+        Self {
+            team: team.clone(),
+            workspace: workspace.to_owned(),
+            repository: Git::at(workspace),
+            path,
+            branch: None,
+        }
     }
 
     /// The commit that it started from and its branch, if it has changes.
     pub async fn span(&self) -> Result<Option<(String, String)>> {
-        let (Some(claim), Some(branch)) = (self.claim()?, &self.branch) else { return Ok(None) };
+        let (Some(claim), Some(branch)) = (self.claim()?, &self.branch) else {
+            return Ok(None);
+        };
         Ok(self.tip().await.map(|_| (claim.base, branch.clone())))
     }
 
@@ -69,21 +80,39 @@ impl Worktree {
         warn: impl Fn(String),
     ) -> Result<Quarters> {
         let base = match self.claim()? {
-            Some(Claim { ready: Some(ready), .. }) if self.path.exists() => return Ok(self.quarters(&ready)),
+            Some(Claim {
+                ready: Some(ready), ..
+            }) if self.path.exists() => return Ok(self.quarters(&ready)),
             Some(claim) => claim.base,
             None => self.stake_claim(profile.base.as_deref(), warn).await?,
         };
-        store::write_json(&self.claim_file(), &Claim { base: base.clone(), ready: None })?;
+        store::write_json(
+            &self.claim_file(),
+            &Claim {
+                base: base.clone(),
+                ready: None,
+            },
+        )?;
         let mut ready = self.check_out(&base).await?;
         let quarters = self.quarters(&ready);
         std::fs::create_dir_all(&quarters.folder)?;
         if let Some(branch) = &profile.merging {
             // It fails by design: the conflicts are the agent's task.
-            self.git(&ready).with_identity().await.succeeds(&["merge", "--no-ff", "--no-commit", branch]).await;
+            self.git(&ready)
+                .with_identity()
+                .await
+                .succeeds(&["merge", "--no-ff", "--no-commit", branch])
+                .await;
         }
         let copied = self.furnish(&quarters, furnishing, shell, access).await?;
         ready.copied = copied.iter().map(|path| ready.prefix.join(path)).collect();
-        store::write_json(&self.claim_file(), &Claim { base, ready: Some(ready) })?;
+        store::write_json(
+            &self.claim_file(),
+            &Claim {
+                base,
+                ready: Some(ready),
+            },
+        )?;
         Ok(quarters)
     }
 
@@ -101,10 +130,21 @@ impl Worktree {
         }
         if let Some(setup) = &furnishing.setup {
             let permission = access.policy.permission.max(Permission::Workspace);
-            let access =
-                access.moved(quarters.clone(), Policy { permission, allow_network: true, ..access.policy.clone() });
-            let failed =
-                |failure: super::Failure| anyhow!("the setup command `{setup}` {}:\n{}", failure.how, failure.output);
+            let access = access.moved(
+                quarters.clone(),
+                Policy {
+                    permission,
+                    allow_network: true,
+                    ..access.policy.clone()
+                },
+            );
+            let failed = |failure: super::Failure| {
+                anyhow!(
+                    "the setup command `{setup}` {}:\n{}",
+                    failure.how,
+                    failure.output
+                )
+            };
             shell.check(setup, &access).await.map_err(failed)?;
         }
         Ok(copied)
@@ -122,7 +162,10 @@ impl Worktree {
         }
         let base = self.commit_meant_by(base).await?.unwrap_or(head);
         if self.branch.is_some() && self.repository.has_uncommitted_edits().await? {
-            warn(format!("{} has uncommitted edits, which agents in worktrees do not see", self.workspace.display()));
+            warn(format!(
+                "{} has uncommitted edits, which agents in worktrees do not see",
+                self.workspace.display()
+            ));
         }
         store::create_private(&self.team.worktrees())?;
         Ok(base)
@@ -132,20 +175,34 @@ impl Worktree {
     async fn commit_meant_by(&self, base: Option<&str>) -> Result<Option<String>> {
         let (mut base, mut passed) = (base.map(str::to_owned), Vec::new());
         while let Some(word) = base {
-            let name = word.parse::<Name>().ok().filter(|name| !passed.contains(name));
-            let Some(agent) =
-                name.map(|name| store::read_json::<AgentSpec>(&self.team.meta(&name))).transpose()?.flatten()
+            let name = word
+                .parse::<Name>()
+                .ok()
+                .filter(|name| !passed.contains(name));
+            let Some(agent) = name
+                .map(|name| store::read_json::<AgentSpec>(&self.team.meta(&name)))
+                .transpose()?
+                .flatten()
             else {
-                let unknown = || format!("the base {word:?} is neither a commit nor an agent of this team");
-                return self.repository.commit_of(&word).await.with_context(unknown).map(Some);
+                let unknown =
+                    || format!("the base {word:?} is neither a commit nor an agent of this team");
+                return self
+                    .repository
+                    .commit_of(&word)
+                    .await
+                    .with_context(unknown)
+                    .map(Some);
             };
-            if let Some((_, branch)) = Self::of(&self.team, &self.workspace, &agent.name).span().await? {
+            if let Some((_, branch)) = Self::of(&self.team, &self.workspace, &agent.name)
+                .span()
+                .await?
+            {
                 return Ok(self.repository.commit_of(&branch).await);
             }
-            base = agent
-                .profile
-                .base
-                .or(agent.checkout.filter(|owner| *owner != agent.name).map(|owner| owner.to_string()));
+            base = agent.profile.base.or(agent
+                .checkout
+                .filter(|owner| *owner != agent.name)
+                .map(|owner| owner.to_string()));
             passed.push(agent.name);
         }
         Ok(None)
@@ -155,7 +212,9 @@ impl Worktree {
     async fn branch_from(&self, base: &str) -> Result<String> {
         let tip = self.tip().await;
         if let (Some(branch), None) = (&self.branch, &tip) {
-            self.repository.run(&["branch", "--no-track", branch, base]).await?;
+            self.repository
+                .run(&["branch", "--no-track", branch, base])
+                .await?;
         }
         Ok(tip.unwrap_or_else(|| base.to_owned()))
     }
@@ -163,42 +222,77 @@ impl Worktree {
     async fn check_out(&self, base: &str) -> Result<Ready> {
         self.remove_checkout().await?;
         self.branch_from(base).await?;
-        let how = if self.branch.is_some() { "--quiet" } else { "--detach" };
+        let how = if self.branch.is_some() {
+            "--quiet"
+        } else {
+            "--detach"
+        };
         let add = ["worktree", "add", "--no-checkout", how].map(OsStr::new);
         let lock = self.lock().await?;
         let target = self.branch.as_deref().unwrap_or(base);
-        self.repository.run(&[&add[..], &[self.path.as_ref(), target.as_ref()]].concat()).await?;
+        self.repository
+            .run(&[&add[..], &[self.path.as_ref(), target.as_ref()]].concat())
+            .await?;
         drop(lock);
-        let git_dir = Git::at(&self.path).run(&["rev-parse", "--absolute-git-dir"]).await?.into();
-        let prefix = self.repository.run(&["rev-parse", "--show-prefix"]).await?.into();
-        let ready = Ready { git_dir, prefix, copied: Vec::new() };
-        self.git(&ready).run(&["reset", "--hard", "--quiet"]).await?;
+        let git_dir = Git::at(&self.path)
+            .run(&["rev-parse", "--absolute-git-dir"])
+            .await?
+            .into();
+        let prefix = self
+            .repository
+            .run(&["rev-parse", "--show-prefix"])
+            .await?
+            .into();
+        let ready = Ready {
+            git_dir,
+            prefix,
+            copied: Vec::new(),
+        };
+        self.git(&ready)
+            .run(&["reset", "--hard", "--quiet"])
+            .await?;
         Ok(ready)
     }
 
     /// False if there is nothing to copy, or git has brought it already.
     async fn copy(&self, path: &Path, folder: &Path) -> Result<bool> {
         let (from, to) = (self.workspace.join(path), folder.join(path));
-        if !path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        if !path
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
             || !resolve(folder, path).starts_with(folder)
             || !resolve(&self.workspace, path.parent().unwrap_or(path)).starts_with(&self.workspace)
         {
-            bail!("[worktree] copy: {} leads outside the workspace", path.display());
+            bail!(
+                "[worktree] copy: {} leads outside the workspace",
+                path.display()
+            );
         }
         if from.symlink_metadata().is_err() || to.symlink_metadata().is_ok() {
             return Ok(false);
         }
         std::fs::create_dir_all(to.parent().unwrap_or(folder))?;
-        let copied = process::helper("cp").args(["-a", "--"]).args([&from, &to]).output().await?;
+        let copied = process::helper("cp")
+            .args(["-a", "--"])
+            .args([&from, &to])
+            .output()
+            .await?;
         if !copied.status.success() {
-            bail!("[worktree] copy: {}", text::preview(&String::from_utf8_lossy(&copied.stderr), 300));
+            bail!(
+                "[worktree] copy: {}",
+                text::preview(&String::from_utf8_lossy(&copied.stderr), 300)
+            );
         }
         Ok(true)
     }
 
     /// Commits what is there. The caller sees to it that nobody else is using the checkout's index.
     pub async fn commit(&self, message: &str) -> Result<()> {
-        let Some(ready) = self.claim()?.and_then(|claim| claim.ready).filter(|_| self.path.exists()) else {
+        let Some(ready) = self
+            .claim()?
+            .and_then(|claim| claim.ready)
+            .filter(|_| self.path.exists())
+        else {
             return Ok(());
         };
         let git = self.git(&ready);
@@ -206,35 +300,55 @@ impl Worktree {
         let mut left_out = Vec::new();
         for path in ready.copied.iter().map(|path| path.to_string_lossy()) {
             // Git refuses to hear of a path that it ignores, even to leave it out.
-            if !git.succeeds(&["check-ignore", "--quiet", "--", &path]).await {
+            if !git
+                .succeeds(&["check-ignore", "--quiet", "--", &path])
+                .await
+            {
                 left_out.push(path.into_owned());
             }
         }
         git.stage_all(&left_out).await?;
-        if ready.git_dir.join("MERGE_HEAD").exists() || !git.succeeds(&["diff", "--cached", "--quiet"]).await {
-            git.with_identity().await.run(&["commit", "--quiet", "--no-verify", "--message", message]).await?;
+        if ready.git_dir.join("MERGE_HEAD").exists()
+            || !git.succeeds(&["diff", "--cached", "--quiet"]).await
+        {
+            git.with_identity()
+                .await
+                .run(&["commit", "--quiet", "--no-verify", "--message", message])
+                .await?;
         }
         Ok(())
     }
 
     /// Commits what is there, and removes a worktree and a branch that hold nothing.
     pub async fn wrap_up(&self, message: &str) -> Result<Option<Changes>> {
-        let (Some(claim), Some(branch)) = (self.claim()?, self.branch.clone()) else { return Ok(None) };
+        let (Some(claim), Some(branch)) = (self.claim()?, self.branch.clone()) else {
+            return Ok(None);
+        };
         self.squash_checkpoints(message).await?;
-        self.commit(message)
-            .await
-            .with_context(|| format!("its changes are in {}, but not committed", self.path.display()))?;
+        self.commit(message).await.with_context(|| {
+            format!(
+                "its changes are in {}, but not committed",
+                self.path.display()
+            )
+        })?;
         let tip = self.tip().await;
         // With no sandbox, the agent may have committed on another branch.
         let head = match &claim.ready {
             Some(ready) => self.git(ready).commit_of("HEAD").await,
             None => None,
         };
-        if tip.iter().chain(&head).any(|commit| *commit != claim.base) || self.leftover(&claim, true).await?.is_some() {
-            return Ok(Some(Changes { branch, worktree: self.path.exists().then(|| self.path.clone()) }));
+        if tip.iter().chain(&head).any(|commit| *commit != claim.base)
+            || self.leftover(&claim, true).await?.is_some()
+        {
+            return Ok(Some(Changes {
+                branch,
+                worktree: self.path.exists().then(|| self.path.clone()),
+            }));
         }
         self.remove_checkout().await?;
-        self.repository.run(&["update-ref", "-d", &format!("refs/heads/{branch}")]).await?;
+        self.repository
+            .run(&["update-ref", "-d", &format!("refs/heads/{branch}")])
+            .await?;
         std::fs::remove_file(self.claim_file())?;
         Ok(None)
     }
@@ -242,21 +356,31 @@ impl Worktree {
     /// A file that was written after the set-up and that no commit holds: one in a nested repository or a
     /// submodule's folder, or with `ignored_too` one that git ignores or that was copied in. Caches are not work.
     async fn leftover(&self, claim: &Claim, ignored_too: bool) -> Result<Option<PathBuf>> {
-        let Some(git) = claim.ready.as_ref().filter(|_| self.path.exists()).map(|ready| self.git(ready)) else {
+        let Some(git) = claim
+            .ready
+            .as_ref()
+            .filter(|_| self.path.exists())
+            .map(|ready| self.git(ready))
+        else {
             return Ok(None);
         };
         let (staged, others) = (
             git.run(&["ls-files", "--stage", "-z"]).await?,
-            git.run(&["ls-files", "--others", "--directory", "-z"]).await?,
+            git.run(&["ls-files", "--others", "--directory", "-z"])
+                .await?,
         );
-        let nested = staged.split('\0').filter_map(|entry| Some(entry.strip_prefix("160000 ")?.split_once('\t')?.1));
+        let nested = staged
+            .split('\0')
+            .filter_map(|entry| Some(entry.strip_prefix("160000 ")?.split_once('\t')?.1));
         let roots: Vec<_> = nested
             .chain(others.split_terminator('\0').filter(|_| ignored_too))
             .map(|path| self.path.join(path))
             .collect();
         let ready_at = self.claim_file().metadata()?.modified()?;
         let is_cache = |path: &Path| {
-            path.ends_with("__pycache__") || path.ends_with("node_modules") || path.join("CACHEDIR.TAG").exists()
+            path.ends_with("__pycache__")
+                || path.ends_with("node_modules")
+                || path.join("CACHEDIR.TAG").exists()
         };
         let search = move || {
             let walk = |root| {
@@ -266,7 +390,9 @@ impl Worktree {
                     .build()
             };
             let is_new = |entry: &ignore::DirEntry| {
-                entry.metadata().is_ok_and(|about| !about.is_dir() && about.modified().is_ok_and(|at| at > ready_at))
+                entry.metadata().is_ok_and(|about| {
+                    !about.is_dir() && about.modified().is_ok_and(|at| at > ready_at)
+                })
             };
             roots
                 .iter()
@@ -281,14 +407,23 @@ impl Worktree {
 
     /// For a team that is going away. Returns the branch, if it has work that is not merged.
     pub async fn retire(&self) -> Result<Option<String>> {
-        let Some(Changes { branch, .. }) = self.wrap_up("Keep unfinished work").await? else { return Ok(None) };
+        let Some(Changes { branch, .. }) = self.wrap_up("Keep unfinished work").await? else {
+            return Ok(None);
+        };
         if let Some(claim) = self.claim()?
             && let Some(path) = self.leftover(&claim, false).await?
         {
-            bail!("{} is in a repository within the worktree, so the branch {branch} does not hold it", path.display());
+            bail!(
+                "{} is in a repository within the worktree, so the branch {branch} does not hold it",
+                path.display()
+            );
         }
         self.discard().await?;
-        Ok((!self.repository.succeeds(&["branch", "--delete", &branch]).await).then_some(branch))
+        Ok((!self
+            .repository
+            .succeeds(&["branch", "--delete", &branch])
+            .await)
+            .then_some(branch))
     }
 
     pub(super) async fn discard(&self) -> Result<()> {
@@ -303,7 +438,13 @@ impl Worktree {
         // It fails where git knows of none.
         let _ = self
             .repository
-            .run(&[&["worktree", "remove", "--force", "--force"].map(OsStr::new)[..], &[self.path.as_ref()]].concat())
+            .run(
+                &[
+                    &["worktree", "remove", "--force", "--force"].map(OsStr::new)[..],
+                    &[self.path.as_ref()],
+                ]
+                .concat(),
+            )
             .await;
         Ok(())
     }
@@ -315,11 +456,18 @@ impl Worktree {
     }
 
     async fn tip(&self) -> Option<String> {
-        self.repository.commit_of(&format!("refs/heads/{}", self.branch.as_ref()?)).await
+        self.repository
+            .commit_of(&format!("refs/heads/{}", self.branch.as_ref()?))
+            .await
     }
 
     pub fn checkout(&self) -> Result<Git> {
-        Ok(self.git(&self.claim()?.and_then(|claim| claim.ready).context("the worktree is gone")?))
+        Ok(self.git(
+            &self
+                .claim()?
+                .and_then(|claim| claim.ready)
+                .context("the worktree is gone")?,
+        ))
     }
 
     fn git(&self, ready: &Ready) -> Git {
@@ -328,7 +476,11 @@ impl Worktree {
 
     fn quarters(&self, ready: &Ready) -> Quarters {
         let git_dir = ready.git_dir.ancestors().nth(2).map(Path::to_owned);
-        Quarters { root: self.path.clone(), folder: self.path.join(&ready.prefix).components().collect(), git_dir }
+        Quarters {
+            root: self.path.clone(),
+            folder: self.path.join(&ready.prefix).components().collect(),
+            git_dir,
+        }
     }
 
     fn claim(&self) -> store::Result<Option<Claim>> {
@@ -352,9 +504,11 @@ pub(super) async fn lock(folder: PathBuf) -> Result<File> {
 pub(super) async fn head_of(git: &Git, folder: &Path) -> Result<String> {
     let folder = folder.display();
     if let Err(error) = git.run(&["rev-parse", "--git-dir"]).await {
-        bail!("a worktree needs a git repository, and {folder} is in none; run `git init` and commit ({error})");
+        bail!(
+            "a worktree needs a git repository, and {folder} is in none; run `git init` and commit ({error})"
+        );
     }
-    git.commit_of("HEAD")
-        .await
-        .with_context(|| format!("the git repository in {folder} has no commit yet; make one first"))
+    git.commit_of("HEAD").await.with_context(|| {
+        format!("the git repository in {folder} has no commit yet; make one first")
+    })
 }

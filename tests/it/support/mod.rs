@@ -68,7 +68,8 @@ pub fn agent(name: &str) -> (&'static str, Value) {
 
 /// Its prompt is its tag, by which the service tells agents apart.
 pub fn agent_with(name: &str, mut more: Value) -> (&'static str, Value) {
-    (more["name"], more["prompt"], more["description"]) = (name.into(), format!("[[{name}]]").into(), "a part".into());
+    (more["name"], more["prompt"], more["description"]) =
+        (name.into(), format!("[[{name}]]").into(), "a part".into());
     ("Agent", more)
 }
 
@@ -81,7 +82,10 @@ pub fn read(path: &str) -> (&'static str, Value) {
 }
 
 pub fn write(path: impl AsRef<Path>, content: &str) -> (&'static str, Value) {
-    ("Write", json!({"file_path": path.as_ref(), "content": content}))
+    (
+        "Write",
+        json!({"file_path": path.as_ref(), "content": content}),
+    )
 }
 
 /// Runs an agent `w` that makes these calls in one reply, and returns what they gave.
@@ -91,7 +95,13 @@ pub fn results_of(
 ) -> (Scene, Vec<Result<String, String>>) {
     let calls = std::sync::Arc::new(std::sync::OnceLock::new());
     let known = calls.clone();
-    let scene = Scene::new(move |call| if call.turn == 0 { using(Vec::clone(known.wait())) } else { say("done") });
+    let scene = Scene::new(move |call| {
+        if call.turn == 0 {
+            using(Vec::clone(known.wait()))
+        } else {
+            say("done")
+        }
+    });
     calls.set(prepare(&scene)).unwrap();
     scene.ok(&["wait", &scene.with_worker(flags)]);
     let results = scene.service.last().results;
@@ -107,14 +117,23 @@ pub fn elements(xml: &str, tag: &str) -> Vec<String> {
     let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
     xml.split(&open)
         .skip(1)
-        .map(|rest| quick_xml::escape::unescape(rest.split(&close).next().unwrap()).unwrap().into_owned())
+        .map(|rest| {
+            quick_xml::escape::unescape(rest.split(&close).next().unwrap())
+                .unwrap()
+                .into_owned()
+        })
         .collect()
 }
 
 impl Scene {
     pub fn new(brain: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
-        let (root, service) =
-            (tempfile::Builder::new().prefix("swarm").tempdir_in("/var/tmp").unwrap(), Service::start(brain));
+        let (root, service) = (
+            tempfile::Builder::new()
+                .prefix("swarm")
+                .tempdir_in("/var/tmp")
+                .unwrap(),
+            Service::start(brain),
+        );
         let path = |name: &str| root.path().join(name).display().to_string();
         let env = [
             ("PATH", std::env::var("PATH").unwrap()),
@@ -129,8 +148,17 @@ impl Scene {
             // Tells this scene's processes from those of the tests beside it.
             ("SCENE", path("")),
         ];
-        let env = env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        let scene = Self { work: root.path().join("work"), service, env, root, runs: RefCell::new(0) };
+        let env = env
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect();
+        let scene = Self {
+            work: root.path().join("work"),
+            service,
+            env,
+            root,
+            runs: RefCell::new(0),
+        };
         fs::create_dir(scene.path("home")).unwrap();
         scene.put("notes.txt", "the word is quince\n");
         scene
@@ -140,8 +168,10 @@ impl Scene {
     pub fn scripted<const N: usize>(scripts: [(&'static str, Vec<Reply>); N]) -> Self {
         Self::new(move |call| {
             let role = call.tag.split('-').next().unwrap();
-            let (_, replies) =
-                scripts.iter().find(|(tag, _)| *tag == role).unwrap_or_else(|| panic!("no script for {:?}", call.tag));
+            let (_, replies) = scripts
+                .iter()
+                .find(|(tag, _)| *tag == role)
+                .unwrap_or_else(|| panic!("no script for {:?}", call.tag));
             replies[call.turn.min(replies.len() - 1)].clone()
         })
     }
@@ -151,7 +181,9 @@ impl Scene {
     }
 
     pub fn state(&self, name: &str) -> PathBuf {
-        Path::new(&self.env["SWARM_HOME"]).join("teams/t").join(name)
+        Path::new(&self.env["SWARM_HOME"])
+            .join("teams/t")
+            .join(name)
     }
 
     /// The path is relative to the workspace.
@@ -166,8 +198,11 @@ impl Scene {
     }
 
     pub fn append(&self, name: &str, text: &str) {
-        std::io::Write::write_all(&mut File::options().append(true).open(self.state(name)).unwrap(), text.as_bytes())
-            .unwrap();
+        std::io::Write::write_all(
+            &mut File::options().append(true).open(self.state(name)).unwrap(),
+            text.as_bytes(),
+        )
+        .unwrap();
     }
 
     /// Defines a type of agent in the project.
@@ -181,15 +216,30 @@ impl Scene {
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
         let mut git = Command::new("git");
-        git.args(["-c", "user.name=test", "-c", "user.email=test@example.invalid"]).args(args);
-        let ran = git.current_dir(&self.work).env_clear().envs(&self.env).output().unwrap();
+        git.args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+        ])
+        .args(args);
+        let ran = git
+            .current_dir(&self.work)
+            .env_clear()
+            .envs(&self.env)
+            .output()
+            .unwrap();
         assert!(ran.status.success(), "{ran:?}");
         String::from_utf8(ran.stdout).unwrap().trim().to_owned()
     }
 
     /// Makes the workspace a repository if need be, and commits all of it.
     pub fn commit(&self) {
-        for args in [&["init", "-q", "-b", "main"][..], &["add", "-A"], &["commit", "-qm", "files"]] {
+        for args in [
+            &["init", "-q", "-b", "main"][..],
+            &["add", "-A"],
+            &["commit", "-qm", "files"],
+        ] {
             self.git(args);
         }
     }
@@ -207,7 +257,13 @@ impl Scene {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_swarm"));
-        command.args(args).current_dir(&self.work).env_clear().envs(&self.env).stdin(Stdio::null()).process_group(0);
+        command
+            .args(args)
+            .current_dir(&self.work)
+            .env_clear()
+            .envs(&self.env)
+            .stdin(Stdio::null())
+            .process_group(0);
         command
     }
 
@@ -218,7 +274,14 @@ impl Scene {
     pub fn launch_command(&self, command: &mut Command) -> Running {
         let stem = self.path(&format!("run{}", self.runs.replace_with(|runs| *runs + 1)));
         let file = |extension| File::create(stem.with_extension(extension)).unwrap();
-        Running { child: command.stdout(file("out")).stderr(file("err")).spawn().unwrap(), stem }
+        Running {
+            child: command
+                .stdout(file("out"))
+                .stderr(file("err"))
+                .spawn()
+                .unwrap(),
+            stem,
+        }
     }
 
     #[track_caller]
@@ -243,7 +306,10 @@ impl Scene {
     }
 
     pub fn row(&self, name: &str) -> Value {
-        self.ps().into_iter().find(|row| row["name"] == name).unwrap_or_default()
+        self.ps()
+            .into_iter()
+            .find(|row| row["name"] == name)
+            .unwrap_or_default()
     }
 
     pub fn pid(&self, name: &str) -> u32 {
@@ -251,7 +317,12 @@ impl Scene {
     }
 
     pub fn pid_after(&self, name: &str, old: u32) -> u32 {
-        until("a process", || self.row(name)["pid"].as_u64().map(|pid| pid as u32).filter(|pid| *pid != old))
+        until("a process", || {
+            self.row(name)["pid"]
+                .as_u64()
+                .map(|pid| pid as u32)
+                .filter(|pid| *pid != old)
+        })
     }
 
     /// Kills an agent's process and waits for the next.
@@ -275,10 +346,12 @@ impl Scene {
     /// The live processes that this scene has started, with their command lines.
     pub fn processes(&self) -> Vec<(u32, String)> {
         let own = format!("SCENE={}\0", self.env["SCENE"]);
-        let pids =
-            fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok());
+        let pids = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok());
         let read = |pid: u32, file| {
-            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
+            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
+                .into_owned()
         };
         pids.filter(|pid| read(*pid, "environ").contains(&own))
             .map(|pid| (pid, read(pid, "cmdline").replace('\0', " ").trim().into()))
@@ -293,9 +366,14 @@ impl Scene {
 impl Drop for Scene {
     fn drop(&mut self) {
         while let left @ [_, ..] = &self.processes()[..] {
-            left.iter().for_each(|(pid, _)| signal_if_alive(*pid, Signal::SIGKILL));
+            left.iter()
+                .for_each(|(pid, _)| signal_if_alive(*pid, Signal::SIGKILL));
         }
-        assert!(std::thread::panicking() || self.service.invalid().is_empty(), "{:?}", self.service.invalid());
+        assert!(
+            std::thread::panicking() || self.service.invalid().is_empty(),
+            "{:?}",
+            self.service.invalid()
+        );
     }
 }
 
@@ -306,13 +384,24 @@ impl Running {
 
     /// What it has written to standard output and standard error so far.
     pub fn so_far(&self) -> String {
-        ["out", "err"].map(|extension| fs::read_to_string(self.stem.with_extension(extension)).unwrap()).concat()
+        ["out", "err"]
+            .map(|extension| fs::read_to_string(self.stem.with_extension(extension)).unwrap())
+            .concat()
     }
 
     pub fn wait(mut self) -> Ran {
         let code = until("the command to end", || self.child.try_wait().unwrap()).code();
-        let text = |extension| fs::read_to_string(self.stem.with_extension(extension)).unwrap().trim_end().to_owned();
-        Ran { code, out: text("out"), err: text("err") }
+        let text = |extension| {
+            fs::read_to_string(self.stem.with_extension(extension))
+                .unwrap()
+                .trim_end()
+                .to_owned()
+        };
+        Ran {
+            code,
+            out: text("out"),
+            err: text("err"),
+        }
     }
 
     #[track_caller]

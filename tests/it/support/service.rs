@@ -31,7 +31,10 @@ pub struct Call {
 
 impl Call {
     pub fn tools(&self) -> Vec<&str> {
-        list(&self.body["tools"]).iter().filter_map(|tool| tool["name"].as_str()).collect()
+        list(&self.body["tools"])
+            .iter()
+            .filter_map(|tool| tool["name"].as_str())
+            .collect()
     }
 }
 
@@ -66,24 +69,40 @@ pub struct Reply {
 }
 
 pub fn say(text: impl Into<String>) -> Reply {
-    Reply { text: text.into(), ..Reply::default() }
+    Reply {
+        text: text.into(),
+        ..Reply::default()
+    }
 }
 
 pub fn using(uses: impl IntoIterator<Item = (&'static str, Value)>) -> Reply {
-    Reply { uses: uses.into_iter().collect(), ..Reply::default() }
+    Reply {
+        uses: uses.into_iter().collect(),
+        ..Reply::default()
+    }
 }
 
 pub fn refuse(status: u16, text: &str) -> Reply {
-    Reply { refusal: Some(status), ..say(text) }
+    Reply {
+        refusal: Some(status),
+        ..say(text)
+    }
 }
 
 pub fn http(head: impl Into<String>, body: impl ToString) -> Reply {
-    Reply { head: Some(head.into()), raw: Some(body.to_string()), ..Reply::default() }
+    Reply {
+        head: Some(head.into()),
+        raw: Some(body.to_string()),
+        ..Reply::default()
+    }
 }
 
 impl Reply {
     pub fn after(self, gate: &Gate) -> Self {
-        Self { gate: Some(gate.clone()), ..self }
+        Self {
+            gate: Some(gate.clone()),
+            ..self
+        }
     }
 }
 
@@ -104,8 +123,15 @@ pub struct Service {
 
 impl Service {
     pub fn start(brain: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind((std::env::var("TEST_HOST").as_deref().unwrap_or("127.0.0.1"), 0)).unwrap();
-        let service = Self { url: format!("http://{}", listener.local_addr().unwrap()), books: Arc::default() };
+        let listener = TcpListener::bind((
+            std::env::var("TEST_HOST").as_deref().unwrap_or("127.0.0.1"),
+            0,
+        ))
+        .unwrap();
+        let service = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            books: Arc::default(),
+        };
         let (books, brain) = (service.books.clone(), Arc::new(brain) as Arc<Brain>);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -121,7 +147,10 @@ impl Service {
     }
 
     pub fn of(&self, tag: &str) -> Vec<Call> {
-        self.calls().into_iter().filter(|call| call.tag == tag).collect()
+        self.calls()
+            .into_iter()
+            .filter(|call| call.tag == tag)
+            .collect()
     }
 
     pub fn last(&self) -> Call {
@@ -140,7 +169,11 @@ impl Service {
 
 fn serve(mut stream: TcpStream, books: &Mutex<Books>, brain: &Brain) -> Option<()> {
     let mut call = receive(&stream)?;
-    let checked = if call.path == "/v1/messages" { understand(&mut call) } else { Ok(()) };
+    let checked = if call.path == "/v1/messages" {
+        understand(&mut call)
+    } else {
+        Ok(())
+    };
     let reply = {
         let mut books = books.lock().unwrap();
         (call.in_flight, call.index) = (books.in_flight, books.calls.len());
@@ -155,25 +188,51 @@ fn serve(mut stream: TcpStream, books: &Mutex<Books>, brain: &Brain) -> Option<(
         None => {
             reply.gate.iter().for_each(Gate::pass);
             let mut books = books.lock().unwrap();
-            (books.in_flight, books.tokens) = (books.in_flight - 1, books.tokens + call.size / 4 + reply.output_tokens);
+            (books.in_flight, books.tokens) = (
+                books.in_flight - 1,
+                books.tokens + call.size / 4 + reply.output_tokens,
+            );
             reply.raw.clone().unwrap_or_else(|| events(&call, &reply))
         }
     };
-    let head =
-        format!("HTTP/1.1 {} X\r\nconnection: close\r\nretry-after-ms: 20\r\n\r\n", reply.refusal.unwrap_or(200));
-    let head = reply.head.map_or(head, |own| format!("HTTP/1.1 {own}\r\nconnection: close\r\n\r\n"));
+    let head = format!(
+        "HTTP/1.1 {} X\r\nconnection: close\r\nretry-after-ms: 20\r\n\r\n",
+        reply.refusal.unwrap_or(200)
+    );
+    let head = reply.head.map_or(head, |own| {
+        format!("HTTP/1.1 {own}\r\nconnection: close\r\n\r\n")
+    });
     stream.write_all((head + &body).as_bytes()).ok()
 }
 
 fn receive(stream: &TcpStream) -> Option<Call> {
     let mut reader = BufReader::new(stream);
-    let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let headers: BTreeMap<_, _> =
-        head.iter().filter_map(|line| line.split_once(": ")).map(|(name, value)| (name.into(), value.into())).collect();
-    let mut body = vec![0; headers.get("content-length").map_or(0, |length: &String| length.parse().unwrap())];
+    let head: Vec<String> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let headers: BTreeMap<_, _> = head
+        .iter()
+        .filter_map(|line| line.split_once(": "))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
+    let mut body = vec![
+        0;
+        headers
+            .get("content-length")
+            .map_or(0, |length: &String| length.parse().unwrap())
+    ];
     reader.read_exact(&mut body).ok()?;
     let (path, size) = (head.first()?.split(' ').nth(1)?.into(), body.len() as u64);
-    Some(Call { path, headers, size, body: serde_json::from_slice(&body).unwrap_or_default(), ..Call::default() })
+    Some(Call {
+        path,
+        headers,
+        size,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+        ..Call::default()
+    })
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -184,14 +243,21 @@ fn understand(call: &mut Call) -> Result<(), String> {
     let need = |holds: bool, why: &str| if holds { Ok(()) } else { Err(why.to_owned()) };
     let (body, mut unanswered) = (call.body.clone(), Vec::new());
     let messages = list(&body["messages"]);
-    need(messages.last().is_some_and(|last| last["role"] == "user"), "the last message must be the user's")?;
+    need(
+        messages.last().is_some_and(|last| last["role"] == "user"),
+        "the last message must be the user's",
+    )?;
     for (index, message) in messages.iter().enumerate() {
         if message["role"] == "assistant" {
             need(unanswered.is_empty(), "a call has no result")?;
             (call.turn, call.latest, call.results) = (call.turn + 1, String::new(), Vec::new());
         }
         for block in list(&message["content"]) {
-            let text = block["text"].as_str().or(block["content"].as_str()).unwrap_or_default().to_owned();
+            let text = block["text"]
+                .as_str()
+                .or(block["content"].as_str())
+                .unwrap_or_default()
+                .to_owned();
             match block["type"].as_str().unwrap() {
                 "thinking" => need(
                     block["signature"] == signature(&body, index),
@@ -203,7 +269,11 @@ fn understand(call: &mut Call) -> Result<(), String> {
                         !unanswered.is_empty() && *unanswered.remove(0) == block["tool_use_id"],
                         "a result has no call",
                     )?;
-                    call.results.push(if block["is_error"] == true { Err(text.clone()) } else { Ok(text.clone()) });
+                    call.results.push(if block["is_error"] == true {
+                        Err(text.clone())
+                    } else {
+                        Ok(text.clone())
+                    });
                 }
                 _ => need(!text.trim().is_empty(), "a text is empty")?,
             }
@@ -213,22 +283,35 @@ fn understand(call: &mut Call) -> Result<(), String> {
             }
         }
     }
-    call.tag =
-        call.heard.split_once("[[").and_then(|(_, rest)| rest.split_once("]]")).map_or("", |(tag, _)| tag).into();
+    call.tag = call
+        .heard
+        .split_once("[[")
+        .and_then(|(_, rest)| rest.split_once("]]"))
+        .map_or("", |(tag, _)| tag)
+        .into();
     need(unanswered.is_empty(), "a call has no result")
 }
 
 /// Covers the system prompt, the tools and the messages before, like a real one.
 fn signature(body: &Value, messages_before: usize) -> String {
-    let blocks = list(&body["messages"])[..messages_before].iter().flat_map(|message| list(&message["content"]));
+    let blocks = list(&body["messages"])[..messages_before]
+        .iter()
+        .flat_map(|message| list(&message["content"]));
     let covered = list(&body["system"])
         .iter()
         .chain(list(&body["tools"]))
         .chain(blocks)
         .filter(|block| block["type"] != "thinking");
-    let covered: String =
-        covered.map(|block| block.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "")).collect();
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(covered).to_string()
+    let covered: String = covered
+        .map(|block| {
+            block
+                .to_string()
+                .replace(r#","cache_control":{"type":"ephemeral"}"#, "")
+        })
+        .collect();
+    BuildHasherDefault::<DefaultHasher>::default()
+        .hash_one(covered)
+        .to_string()
 }
 
 fn events(call: &Call, reply: &Reply) -> String {
@@ -236,19 +319,29 @@ fn events(call: &Call, reply: &Reply) -> String {
     let uses = reply.uses.iter().enumerate().map(|(n, (name, input))| {
         json!({"type": "tool_use", "id": format!("toolu_{}_{n}", call.index), "name": name, "input": input})
     });
-    let blocks = [thinking, json!({"type": "text", "text": reply.text})].into_iter().chain(uses);
-    let mut events = vec![json!({"type": "message_start", "message": {"usage": {"input_tokens": call.size / 4}}})];
+    let blocks = [thinking, json!({"type": "text", "text": reply.text})]
+        .into_iter()
+        .chain(uses);
+    let mut events = vec![
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": call.size / 4}}}),
+    ];
     events.extend(
         blocks
             .enumerate()
             .map(|(index, block)| json!({"type": "content_block_start", "index": index, "content_block": block})),
     );
     if !reply.cut {
-        let (stop, usage) = (reply.stop.unwrap_or("end_turn"), json!({"output_tokens": reply.output_tokens}));
+        let (stop, usage) = (
+            reply.stop.unwrap_or("end_turn"),
+            json!({"output_tokens": reply.output_tokens}),
+        );
         events.extend([
             json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
             json!({"type": "message_stop"}),
         ]);
     }
-    events.iter().map(|event| format!("data: {event}\n\n")).collect()
+    events
+        .iter()
+        .map(|event| format!("data: {event}\n\n"))
+        .collect()
 }

@@ -15,8 +15,17 @@ pub struct Peer {
 
 impl Peer {
     pub fn start(mut command: Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child, heard: Vec::new(), asked: 1000 }
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            lines: BufReader::new(child.stdout.take().unwrap()).lines(),
+            child,
+            heard: Vec::new(),
+            asked: 1000,
+        }
     }
 
     pub fn tell(&mut self, mut message: Value) {
@@ -32,7 +41,8 @@ impl Peer {
 
     pub fn until(&mut self, is_it: impl Fn(&Value) -> bool) -> Value {
         loop {
-            self.heard.push(serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap());
+            self.heard
+                .push(serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap());
             if let Some(message) = self.heard.last().filter(|message| is_it(message)) {
                 return message.clone();
             }

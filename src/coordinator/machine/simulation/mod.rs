@@ -37,15 +37,26 @@ fn run(seed: u64, catalog: &Catalog) -> World {
 
 #[test]
 fn every_guarantee_holds_under_faults() {
-    let number = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let seeds = number("SIM_SEED").map_or(0..number("SIM_SEEDS").unwrap_or(2000), |seed| seed..seed + 1);
+    let number = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|number| number.parse::<u64>().unwrap())
+    };
+    let seeds = number("SIM_SEED").map_or(0..number("SIM_SEEDS").unwrap_or(2000), |seed| {
+        seed..seed + 1
+    });
     let catalog = Catalog::new([("ANTHROPIC_API_KEY".into(), "key".into())].into()).unwrap();
     let mut reasons = std::collections::BTreeSet::new();
     for seed in seeds.clone() {
         let world = catch_unwind(AssertUnwindSafe(|| run(seed, &catalog)))
             .unwrap_or_else(|_| panic!("failed with SIM_SEED={seed}"));
         reasons.extend(
-            world.machine.state.tasks.values().map(|task| format!("{:?}", task.notification().unwrap().reason)),
+            world
+                .machine
+                .state
+                .tasks
+                .values()
+                .map(|task| format!("{:?}", task.notification().unwrap().reason)),
         );
     }
     // Guards the simulation itself: it must reach every way in which a task can end.

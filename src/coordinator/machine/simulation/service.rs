@@ -17,7 +17,10 @@ pub fn prompt_tokens(flight: &Flight) -> u64 {
 pub fn reply(flight: &Flight, serial: u64, may_delegate: bool, dice: &mut Rng) -> Reply {
     let calls = if may_delegate { dice.usize(..4) } else { 0 };
     let call = |index: usize| {
-        let (name, text) = (NAMES[dice.usize(..NAMES.len())], format!("{serial}.{index}"));
+        let (name, text) = (
+            NAMES[dice.usize(..NAMES.len())],
+            format!("{serial}.{index}"),
+        );
         let (tool, input) = match dice.u8(..10) {
             0..6 => {
                 let budget = dice.bool().then(|| dice.u64(2000..20_000));
@@ -31,10 +34,26 @@ pub fn reply(flight: &Flight, serial: u64, may_delegate: bool, dice: &mut Rng) -
         };
         Block::Call(ToolCall::new("", tool, input))
     };
-    let blocks = [Block::Text(format!("reply {serial}"))].into_iter().chain((0..calls).map(call)).collect();
-    let output = if dice.u8(..10) == 0 { flight.cap } else { dice.u64(..=flight.cap.min(500)) };
-    let usage = Usage { input: prompt_tokens(flight), output, ..Usage::default() };
-    Reply { model: flight.call.route.target.name.clone(), blocks, stop: Stop::Done, usage }
+    let blocks = [Block::Text(format!("reply {serial}"))]
+        .into_iter()
+        .chain((0..calls).map(call))
+        .collect();
+    let output = if dice.u8(..10) == 0 {
+        flight.cap
+    } else {
+        dice.u64(..=flight.cap.min(500))
+    };
+    let usage = Usage {
+        input: prompt_tokens(flight),
+        output,
+        ..Usage::default()
+    };
+    Reply {
+        model: flight.call.route.target.name.clone(),
+        blocks,
+        stop: Stop::Done,
+        usage,
+    }
 }
 
 pub fn failure(dice: &mut Rng) -> ModelError {

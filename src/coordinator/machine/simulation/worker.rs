@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use crate::agent::{Agent, History, Host};
-use crate::protocol::{AgentSpec, Answer, Assignment, Delivery, Exit, Frame, Order, Record, Request, Setup};
+use crate::protocol::{
+    AgentSpec, Answer, Assignment, Delivery, Exit, Frame, Order, Record, Request, Setup,
+};
 use crate::tools::Team;
 use crate::workspace::Shell;
 
@@ -73,9 +75,15 @@ impl Worker {
     pub fn start(connection: u64, setup: Setup, spec: AgentSpec, transcript: Transcript) -> Self {
         let process = Rc::<RefCell<Process>>::default();
         let mut history = History::default();
-        transcript.borrow().iter().for_each(|record| history.apply(record.clone()));
+        transcript
+            .borrow()
+            .iter()
+            .for_each(|record| history.apply(record.clone()));
         let mut agent = Agent::new(
-            Simulated { process: process.clone(), transcript },
+            Simulated {
+                process: process.clone(),
+                transcript,
+            },
             setup,
             spec,
             Shell::new(Default::default()),
@@ -84,10 +92,17 @@ impl Worker {
         let own = process.clone();
         let program = Box::pin(async move {
             loop {
-                agent.work(&until(|| own.borrow_mut().assignments.pop_front()).await, 0).await;
+                agent
+                    .work(&until(|| own.borrow_mut().assignments.pop_front()).await, 0)
+                    .await;
             }
         });
-        Self { connection, announced: false, process, program }
+        Self {
+            connection,
+            announced: false,
+            process,
+            program,
+        }
     }
 
     /// Reads one order, and runs until it needs another.
@@ -101,7 +116,10 @@ impl Worker {
             _ => {}
         }
         drop(process);
-        let _ = self.program.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        let _ = self
+            .program
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()));
     }
 }
 

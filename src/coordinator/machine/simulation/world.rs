@@ -13,7 +13,8 @@ use crate::coordinator::State;
 use crate::gateway::{Flight, Routes};
 use crate::model::Fault;
 use crate::protocol::{
-    AgentSpec, Budgets, Entry, Event, Frame, Message, Millis, Mode, Name, Order, Request, Response, Role, Spawn, TaskId,
+    AgentSpec, Budgets, Entry, Event, Frame, Message, Millis, Mode, Name, Order, Request, Response,
+    Role, Spawn, TaskId,
 };
 use crate::store::TeamDir;
 
@@ -53,7 +54,13 @@ fn name(word: &str) -> Name {
 
 fn around() -> Surroundings {
     let (team, definitions) = (TeamDir::new(name("t"), "/t".into()), Default::default());
-    Surroundings { team, workspace: "/w".into(), definitions, has_mcp: false, is_attended: false }
+    Surroundings {
+        team,
+        workspace: "/w".into(),
+        definitions,
+        has_mcp: false,
+        is_attended: false,
+    }
 }
 
 impl World {
@@ -61,7 +68,11 @@ impl World {
         let mut dice = Rng::with_seed(seed);
         let settings = Settings {
             model: Some("anthropic/claude-sonnet-5-6".into()),
-            mode: if dice.bool() { Mode::Recursive } else { Mode::Coordinator },
+            mode: if dice.bool() {
+                Mode::Recursive
+            } else {
+                Mode::Coordinator
+            },
             max_depth: dice.u32(1..4),
             max_turns: dice.u32(2..12),
             max_tasks: dice.u32(2..12),
@@ -73,9 +84,24 @@ impl World {
             task_timeout: (dice.u8(..4) == 0).then(|| dice.u64(1000..60_000)),
             ..Settings::default()
         };
-        let machine = Machine::new(State::default(), settings, around(), Routes::new(catalog.clone()), seed);
-        let (journal, mailboxes, transcripts, workers, flights, billed, acknowledged, paid, letters) =
-            Default::default();
+        let machine = Machine::new(
+            State::default(),
+            settings,
+            around(),
+            Routes::new(catalog.clone()),
+            seed,
+        );
+        let (
+            journal,
+            mailboxes,
+            transcripts,
+            workers,
+            flights,
+            billed,
+            acknowledged,
+            paid,
+            letters,
+        ) = Default::default();
         let (now, serial, faulty) = (0, 0, false);
         let mut world = Self {
             machine,
@@ -107,14 +133,19 @@ impl World {
     }
 
     pub fn has_taken(&self, agent: &Name, id: &String) -> bool {
-        self.transcripts
-            .get(agent)
-            .is_some_and(|records| records.borrow().iter().any(|record| record.mail().contains(id)))
+        self.transcripts.get(agent).is_some_and(|records| {
+            records
+                .borrow()
+                .iter()
+                .any(|record| record.mail().contains(id))
+        })
     }
 
     pub fn calm_down(&mut self) {
         self.faulty = false;
-        self.workers.values().for_each(|worker| worker.process.borrow_mut().fuse = None);
+        self.workers
+            .values()
+            .for_each(|worker| worker.process.borrow_mut().fuse = None);
     }
 
     pub fn is_finished(&self) -> bool {
@@ -137,19 +168,43 @@ impl World {
         match steps.swap_remove(self.dice.usize(..steps.len())) {
             Step::Announce(agent) => {
                 self.worker(&agent).announced = true;
-                self.feed(Input::Launched { agent, pid: 2, node: None });
+                self.feed(Input::Launched {
+                    agent,
+                    pid: 2,
+                    node: None,
+                });
             }
             Step::Run(agent) => self.worker(&agent).run(),
             Step::Hear(agent) => {
                 let (connection, frame) = (
                     self.worker(&agent).connection,
-                    self.worker(&agent).process.borrow_mut().frames.pop_front().unwrap(),
+                    self.worker(&agent)
+                        .process
+                        .borrow_mut()
+                        .frames
+                        .pop_front()
+                        .unwrap(),
                 );
                 let may_repeat = matches!(frame, Frame::Taken(_) | Frame::Pong);
-                self.feed_perhaps_twice(Input::Frame { agent, connection, frame }, may_repeat);
+                self.feed_perhaps_twice(
+                    Input::Frame {
+                        agent,
+                        connection,
+                        frame,
+                    },
+                    may_repeat,
+                );
             }
             Step::Bury(agent) => {
-                let exit = self.workers.remove(&agent).unwrap().process.borrow().exit.clone().unwrap();
+                let exit = self
+                    .workers
+                    .remove(&agent)
+                    .unwrap()
+                    .process
+                    .borrow()
+                    .exit
+                    .clone()
+                    .unwrap();
                 self.feed(Input::Exited { agent, exit });
             }
             Step::Answer(index) => self.answer_call(index),
@@ -166,7 +221,10 @@ impl World {
                 true if has_frames => Some(Step::Hear(agent.clone())),
                 true => is_dead.then(|| Step::Bury(agent.clone())),
             });
-            steps.extend((!is_dead && !process.frozen && !process.orders.is_empty()).then(|| Step::Run(agent.clone())));
+            steps.extend(
+                (!is_dead && !process.frozen && !process.orders.is_empty())
+                    .then(|| Step::Run(agent.clone())),
+            );
         }
         steps
     }
@@ -176,7 +234,12 @@ impl World {
         let agent = name(service::NAMES[self.dice.usize(..service::NAMES.len())]);
         let process = self
             .dice
-            .choice(self.workers.values().map(|worker| worker.process.clone()).collect::<Vec<_>>())
+            .choice(
+                self.workers
+                    .values()
+                    .map(|worker| worker.process.clone())
+                    .collect::<Vec<_>>(),
+            )
             .unwrap_or_default();
         self.serial += 1;
         match self.dice.u8(..32) {
@@ -184,23 +247,49 @@ impl World {
             5..11 => process.borrow_mut().fuse = Some(self.dice.u32(..6)),
             11 => process.borrow_mut().kill("SIGTERM"),
             12 => process.borrow_mut().frozen = true,
-            13 => self.feed(Input::OverMemory { agent, pid: 2, bytes: 1 }),
+            13 => self.feed(Input::OverMemory {
+                agent,
+                pid: 2,
+                bytes: 1,
+            }),
             14 => self.restart(),
             15 => self.feed(Input::Stop),
             16 => self.command(Request::Kill(agent.into())),
-            17..21 => self.command(Request::Resume { agent: agent.into(), budgets: Budgets::default() }),
+            17..21 => self.command(Request::Resume {
+                agent: agent.into(),
+                budgets: Budgets::default(),
+            }),
             21 | 22 => self.command(Request::Spawn(
-                Spawn { prompt: "extra".into(), name: Some(name("w")), ..Spawn::default() }.into(),
+                Spawn {
+                    prompt: "extra".into(),
+                    name: Some(name("w")),
+                    ..Spawn::default()
+                }
+                .into(),
             )),
             23 => self.now += self.dice.u64(..30_000),
             _ => {
-                let (id, text) = (format!("u{}", self.serial), format!("letter {}", self.serial));
-                self.letters.push(Request::Post { id, from: "user".into(), to: agent.into(), text });
+                let (id, text) = (
+                    format!("u{}", self.serial),
+                    format!("letter {}", self.serial),
+                );
+                self.letters.push(Request::Post {
+                    id,
+                    from: "user".into(),
+                    to: agent.into(),
+                    text,
+                });
                 // Sometimes an earlier one again, as after an answer that was lost.
-                let index =
-                    if self.dice.u8(..4) == 0 { self.dice.usize(..self.letters.len()) } else { self.letters.len() - 1 };
+                let index = if self.dice.u8(..4) == 0 {
+                    self.dice.usize(..self.letters.len())
+                } else {
+                    self.letters.len() - 1
+                };
                 self.feed(Input::Command {
-                    asker: Asker { connection: 0, id: index as u64 + 1 },
+                    asker: Asker {
+                        connection: 0,
+                        id: index as u64 + 1,
+                    },
                     request: self.letters[index].clone(),
                 });
             }
@@ -214,26 +303,52 @@ impl World {
         let outcome = if self.faulty && self.dice.u8(..8) == 0 {
             Err(service::failure(&mut self.dice))
         } else {
-            assert!(!self.paid.contains(&(agent.clone(), position)), "{agent} pays twice at {position}");
+            assert!(
+                !self.paid.contains(&(agent.clone(), position)),
+                "{agent} pays twice at {position}"
+            );
             self.paid.push((agent.clone(), position));
             let may_delegate = self.machine.state.latest_task(&agent).unwrap().tally.turns < 2;
-            Ok(service::reply(&flight, self.serial, may_delegate, &mut self.dice))
+            Ok(service::reply(
+                &flight,
+                self.serial,
+                may_delegate,
+                &mut self.dice,
+            ))
         };
-        if outcome.as_ref().err().is_none_or(|error| error.fault == Fault::Cut) {
+        if outcome
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.fault == Fault::Cut)
+        {
             self.bill(&flight);
         }
-        let (task, output) =
-            (self.machine.state.agents[&agent].latest.unwrap(), outcome.as_ref().map_or(0, |reply| reply.usage.output));
+        let (task, output) = (
+            self.machine.state.agents[&agent].latest.unwrap(),
+            outcome.as_ref().map_or(0, |reply| reply.usage.output),
+        );
         let entries = self.journal.len();
-        self.feed_perhaps_twice(Input::CallEnded { agent, flight: flight.id, outcome }, true);
+        self.feed_perhaps_twice(
+            Input::CallEnded {
+                agent,
+                flight: flight.id,
+                outcome,
+            },
+            true,
+        );
         // A call whose coordinator died before it could write of the answer was cut off, and counts by its input alone.
-        if matches!(self.journal.get(entries).map(|entry| &entry.event), Some(Event::CallAnswered { .. })) {
+        if matches!(
+            self.journal.get(entries).map(|entry| &entry.event),
+            Some(Event::CallAnswered { .. })
+        ) {
             self.billed.push((task, output));
         }
     }
 
     fn bill(&mut self, flight: &Flight) {
-        let task = self.machine.state.agents[&flight.call.agent].latest.unwrap();
+        let task = self.machine.state.agents[&flight.call.agent]
+            .latest
+            .unwrap();
         self.billed.push((task, service::prompt_tokens(flight)));
     }
 
@@ -242,20 +357,47 @@ impl World {
         if !self.machine.has_stopped() {
             self.paid.clear();
         }
-        std::mem::take(&mut self.flights).iter().for_each(|(flight, _)| self.bill(flight));
+        std::mem::take(&mut self.flights)
+            .iter()
+            .for_each(|(flight, _)| self.bill(flight));
         self.workers.clear();
-        let (settings, routes) = (self.machine.settings.clone(), Routes::new(self.catalog.clone()));
+        let (settings, routes) = (
+            self.machine.settings.clone(),
+            Routes::new(self.catalog.clone()),
+        );
         self.machine = Machine::new(self.replay(), settings, around(), routes, self.dice.u64(..));
         let unread = |owner: &Name| {
-            self.mailboxes[owner].iter().filter(|message| !self.has_taken(owner, &message.id)).cloned().collect()
+            self.mailboxes[owner]
+                .iter()
+                .filter(|message| !self.has_taken(owner, &message.id))
+                .cloned()
+                .collect()
         };
-        let mail = self.mailboxes.keys().map(|owner| (owner.clone(), unread(owner))).collect();
-        let teammates = vec![AgentSpec::top_level(name("mate"), AgentSpec::GENERAL, Role::Teammate)];
-        self.feed(Input::Start { pid: 1, teammates, mail });
+        let mail = self
+            .mailboxes
+            .keys()
+            .map(|owner| (owner.clone(), unread(owner)))
+            .collect();
+        let teammates = vec![AgentSpec::top_level(
+            name("mate"),
+            AgentSpec::GENERAL,
+            Role::Teammate,
+        )];
+        self.feed(Input::Start {
+            pid: 1,
+            teammates,
+            mail,
+        });
     }
 
     fn command(&mut self, request: Request) {
-        self.feed(Input::Command { asker: Asker { connection: 0, id: 0 }, request });
+        self.feed(Input::Command {
+            asker: Asker {
+                connection: 0,
+                id: 0,
+            },
+            request,
+        });
     }
 
     fn feed_perhaps_twice(&mut self, input: Input, may_repeat: bool) {
@@ -269,7 +411,13 @@ impl World {
 
     fn feed_all(&mut self, mut inputs: VecDeque<Input>) {
         while let Some(input) = inputs.pop_front() {
-            let Effects { entries, actions } = self.machine.handle(input, Now { wall: self.now, steady: self.now });
+            let Effects { entries, actions } = self.machine.handle(
+                input,
+                Now {
+                    wall: self.now,
+                    steady: self.now,
+                },
+            );
             let effects = entries.len() + actions.len();
             let done = if self.faulty && effects > 0 && self.dice.u8(..100) == 0 {
                 self.dice.usize(..effects)
@@ -278,7 +426,10 @@ impl World {
             };
             let acted = done.saturating_sub(entries.len());
             self.journal.extend(entries.into_iter().take(done));
-            actions.into_iter().take(acted).for_each(|action| self.act(action, &mut inputs));
+            actions
+                .into_iter()
+                .take(acted)
+                .for_each(|action| self.act(action, &mut inputs));
             if done < effects {
                 self.paid.clear();
                 return self.restart();
@@ -288,7 +439,10 @@ impl World {
 
     fn act(&mut self, action: Action, inputs: &mut VecDeque<Input>) {
         match action {
-            Action::Answer { to: Asker { connection: 0, id }, answer } => {
+            Action::Answer {
+                to: Asker { connection: 0, id },
+                answer,
+            } => {
                 if let (Some(Request::Post { id, to, .. }), Ok(Response::Sent(_))) =
                     (self.letters.get((id as usize).wrapping_sub(1)), answer)
                 {
@@ -296,43 +450,89 @@ impl World {
                 }
             }
             Action::Answer { to, answer } => {
-                if let Some(worker) = self.workers.values().find(|worker| worker.connection == to.connection) {
-                    worker.process.borrow_mut().orders.push_back(Order::Answer { id: to.id, answer });
+                if let Some(worker) = self
+                    .workers
+                    .values()
+                    .find(|worker| worker.connection == to.connection)
+                {
+                    worker
+                        .process
+                        .borrow_mut()
+                        .orders
+                        .push_back(Order::Answer { id: to.id, answer });
                 }
             }
-            Action::Tell { agent, order } => self.worker(&agent).process.borrow_mut().orders.push_back(order),
+            Action::Tell { agent, order } => self
+                .worker(&agent)
+                .process
+                .borrow_mut()
+                .orders
+                .push_back(order),
             Action::Launch(launch) => {
                 let (spec, setup) = *launch;
                 let agent = spec.name.clone();
                 self.serial += 1;
-                let worker =
-                    Worker::start(self.serial, setup, spec, self.transcripts.entry(agent.clone()).or_default().clone());
-                assert!(self.workers.insert(agent, worker).is_none(), "an agent has two processes");
+                let worker = Worker::start(
+                    self.serial,
+                    setup,
+                    spec,
+                    self.transcripts.entry(agent.clone()).or_default().clone(),
+                );
+                assert!(
+                    self.workers.insert(agent, worker).is_none(),
+                    "an agent has two processes"
+                );
             }
-            Action::EndWorker { agent, .. } => self.worker(&agent).process.borrow_mut().kill("SIGKILL"),
+            Action::EndWorker { agent, .. } => {
+                self.worker(&agent).process.borrow_mut().kill("SIGKILL")
+            }
             Action::Send(flight) => {
                 let position = self.transcripts[&flight.call.agent].borrow().len();
                 self.flights.push((flight, position));
             }
             Action::Cancel { agent } => {
-                let cancelled: Vec<_> = self.flights.extract_if(.., |(flight, _)| flight.call.agent == agent).collect();
+                let cancelled: Vec<_> = self
+                    .flights
+                    .extract_if(.., |(flight, _)| flight.call.agent == agent)
+                    .collect();
                 cancelled.iter().for_each(|(flight, _)| self.bill(flight));
             }
-            Action::Post { to, message, purpose } => {
-                let is_disk_full = self.faulty && matches!(purpose, Purpose::Letter { .. }) && self.dice.u8(..20) == 0;
+            Action::Post {
+                to,
+                message,
+                purpose,
+            } => {
+                let is_disk_full = self.faulty
+                    && matches!(purpose, Purpose::Letter { .. })
+                    && self.dice.u8(..20) == 0;
                 for owner in to.into_iter().filter(|_| !is_disk_full) {
                     let mailbox = self.mailboxes.entry(owner.clone()).or_default();
                     if !mailbox.iter().any(|known| known.id == message.id) {
                         mailbox.push(message.clone());
-                        inputs.push_back(Input::Mail { to: owner, messages: vec![message.clone()] });
+                        inputs.push_back(Input::Mail {
+                            to: owner,
+                            messages: vec![message.clone()],
+                        });
                     }
                 }
-                inputs.push_back(Input::Posted { purpose, error: is_disk_full.then(|| "disk full".into()) });
+                inputs.push_back(Input::Posted {
+                    purpose,
+                    error: is_disk_full.then(|| "disk full".into()),
+                });
             }
             Action::WrapUp { agent, task, .. } => {
                 let mut work = PartialWork::of(task);
-                self.transcripts.entry(agent).or_default().borrow().iter().for_each(|record| work.add(record));
-                inputs.push_back(Input::WrappedUp { task, work: Some(work.into_text()), changes: Ok(None) });
+                self.transcripts
+                    .entry(agent)
+                    .or_default()
+                    .borrow()
+                    .iter()
+                    .for_each(|record| work.add(record));
+                inputs.push_back(Input::WrappedUp {
+                    task,
+                    work: Some(work.into_text()),
+                    changes: Ok(None),
+                });
             }
             Action::MarkRead { .. } | Action::Serve { .. } | Action::StoreSettings(_) => {}
         }
@@ -346,7 +546,9 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.journal.iter().for_each(|entry| eprintln!("{}", serde_json::to_string(entry).unwrap()));
+            self.journal
+                .iter()
+                .for_each(|entry| eprintln!("{}", serde_json::to_string(entry).unwrap()));
         }
     }
 }
