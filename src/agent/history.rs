@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::prompts;
 use crate::protocol::{
-    Block, Conversation, Ending, Mode, Reason, Record, Reply, Stop, TaskId, ToolCall, ToolResult,
-    Turn,
+    Block, Conversation, Ending, Mode, Reason, Record, Reply, StopReason, TaskId, ToolCall,
+    ToolResult, Turn,
 };
 
 const BRIEFS_KEPT: usize = 4;
@@ -38,7 +38,7 @@ pub struct History {
     /// The tokens that the service counted at its last reply, and the bytes added since.
     measured: (u64, usize),
     /// How the latest reply stopped, if nothing has followed it.
-    stop: Option<Stop>,
+    stop: Option<StopReason>,
     taken: HashSet<String>,
     call_ids: HashSet<String>,
 }
@@ -75,11 +75,11 @@ impl History {
             return match &self.summary {
                 None => Step::Summarise(plan),
                 Some(Reply {
-                    stop: Stop::OutOfBudget,
+                    stop: StopReason::OutOfBudget,
                     ..
                 }) => give_up(Reason::BudgetExceeded, "the budget ran out"),
                 Some(Reply {
-                    stop: Stop::Refused(_),
+                    stop: StopReason::Refused(_),
                     ..
                 }) => Step::Compact(String::new()),
                 Some(reply) => Step::Compact(Block::text_of(&reply.blocks)),
@@ -87,17 +87,17 @@ impl History {
         }
         match &self.stop {
             _ if !self.calls.is_empty() => Step::RunTools,
-            None | Some(Stop::Paused) if self.briefed => Step::AskModel,
-            None | Some(Stop::Paused | Stop::Done) => Step::Rest,
-            Some(Stop::OutOfBudget) => give_up(
+            None | Some(StopReason::Paused) if self.briefed => Step::AskModel,
+            None | Some(StopReason::Paused | StopReason::Done) => Step::Rest,
+            Some(StopReason::OutOfBudget) => give_up(
                 Reason::BudgetExceeded,
                 "the budget ran out in the middle of a reply",
             ),
-            Some(Stop::Truncated) => give_up(
+            Some(StopReason::Truncated) => give_up(
                 Reason::ModelError,
                 "the model's reply was cut off at its output limit",
             ),
-            Some(Stop::Refused(word)) => give_up(
+            Some(StopReason::Refused(word)) => give_up(
                 Reason::ModelError,
                 &format!("the model gave no answer ({word})"),
             ),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::{Agent, Host, prompts};
 use crate::protocol::{
     AgentSpec, Assignment, Ending, McpTool, Mode, Permission, Reason, Record, Request, Response,
-    Role, Service, Setup, Tool, text,
+    Role, Service, Tool, WorkerSetup, text,
 };
 use crate::store::{self, TeamDir};
 use crate::tools::{Delegation, rules};
-use crate::workspace::{Access, Quarters, Shell, Worktree};
+use crate::workspace::{Access, CheckoutPaths, Shell, Worktree};
 
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const MAX_INSTRUCTIONS: usize = 40_000;
@@ -23,7 +23,7 @@ pub struct Kit {
 
 /// Makes the worktree that an agent or a command works in, if it has one.
 pub async fn move_in(
-    setup: &Setup,
+    setup: &WorkerSetup,
     spec: &AgentSpec,
     shell: &Shell,
     host: &impl Host,
@@ -39,7 +39,7 @@ pub async fn move_in(
         team,
         &setup.workspace,
         &spec.name,
-        Quarters::shared(&setup.workspace),
+        CheckoutPaths::shared(&setup.workspace),
         policy,
     );
     // A node has made the checkout already.
@@ -47,14 +47,15 @@ pub async fn move_in(
         return Ok(access);
     };
     let worktree = Worktree::of(&access.team, &setup.workspace, owner);
-    match Box::pin(
-        worktree.ensure(&spec.profile, &setup.furnishing, (shell, &access), |text| {
-            host.warn(text)
-        }),
-    )
+    match Box::pin(worktree.ensure(
+        &spec.profile,
+        &setup.worktree_setup,
+        (shell, &access),
+        |text| host.warn(text),
+    ))
     .await
     {
-        Ok(quarters) => Ok(access.moved(quarters, access.policy.clone())),
+        Ok(paths) => Ok(access.moved(paths, access.policy.clone())),
         Err(error) => Err(Ending::new(
             Reason::ExitStatus,
             format!("its worktree could not be made: {error:#}"),

@@ -20,16 +20,16 @@ pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 
 use crate::protocol::{
-    AgentSpec, Assignment, Conversation, Delivery, Ending, Parcel, Reason, Record, Refusal,
-    Request, Response, Setup,
+    AgentSpec, Assignment, Conversation, Delivery, Ending, Payload, Reason, Record, Refusal,
+    Request, Response, WorkerSetup,
 };
-use crate::tools::Team;
+use crate::tools::Coordinator;
 use crate::workspace::Shell;
 use history::Step;
 use kit::Kit;
 
 /// All that the loop needs of the world outside it.
-pub trait Host: Team {
+pub trait Host: Coordinator {
     /// Appends to the agent's transcript.
     fn record(&self, record: &Record) -> Result<(), String>;
     /// The mail that has come since the last look.
@@ -42,7 +42,7 @@ pub trait Host: Team {
 
 pub struct Agent<H> {
     host: H,
-    setup: Setup,
+    setup: WorkerSetup,
     spec: AgentSpec,
     shell: Shell,
     history: RefCell<History>,
@@ -51,7 +51,13 @@ pub struct Agent<H> {
 }
 
 impl<H: Host> Agent<H> {
-    pub fn new(host: H, setup: Setup, spec: AgentSpec, shell: Shell, history: History) -> Self {
+    pub fn new(
+        host: H,
+        setup: WorkerSetup,
+        spec: AgentSpec,
+        shell: Shell,
+        history: History,
+    ) -> Self {
         Self {
             host,
             setup,
@@ -121,7 +127,7 @@ impl<H: Host> Agent<H> {
 
     /// Takes new mail into the conversation, and says whether there was any.
     fn take_mail(&mut self, kit: &Kit, calling_anyway: bool) -> Result<bool, Ending> {
-        let is_notice = |delivery: &Delivery| matches!(delivery.parcel, Parcel::Notice(_));
+        let is_notice = |delivery: &Delivery| matches!(delivery.payload, Payload::Notice(_));
         let (notices, mail): (Vec<_>, Vec<_>) = self.host.mail().into_iter().partition(is_notice);
         let ids: Vec<String> = mail.iter().map(|delivery| delivery.id.clone()).collect();
         self.notices.extend(notices);
@@ -147,7 +153,7 @@ impl<H: Host> Agent<H> {
             parts.extend(prompts::mail(&new, room_for_one_turn(&kit.assignment)));
             let is_prompted = new
                 .iter()
-                .any(|delivery| matches!(delivery.parcel, Parcel::Prompt(_)));
+                .any(|delivery| matches!(delivery.payload, Payload::Prompt(_)));
             parts.extend(
                 (is_prompted && kit.assignment.is_small && !kit.tools.is_empty())
                     .then(|| prompts::ACT_NOW.into()),

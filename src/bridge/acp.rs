@@ -20,8 +20,8 @@ use agent_client_protocol::{
 };
 use anyhow::{Context, Result};
 
-use super::{Porter, lock};
-use crate::client::{Feed, News, Team};
+use super::{TeamHost, lock};
+use crate::client::{Feed, Team, Update};
 use crate::config::{Server, Transport};
 use crate::coordinator::State;
 use crate::protocol::{
@@ -58,10 +58,10 @@ struct Shown {
 
 type Shared = Arc<Mutex<Sessions>>;
 
-pub fn serve(porter: Porter) -> Result<()> {
-    let (porter, sessions) = (Arc::new(porter), Shared::default());
+pub fn serve(team_host: TeamHost) -> Result<()> {
+    let (team_host, sessions) = (Arc::new(team_host), Shared::default());
     let [(own_porter, opened), (reviver, prompted)] =
-        [(); 2].map(|()| (porter.clone(), sessions.clone()));
+        [(); 2].map(|()| (team_host.clone(), sessions.clone()));
     let agent = Agent
         .v1()
         .on_receive_request(
@@ -70,11 +70,11 @@ pub fn serve(porter: Porter) -> Result<()> {
         )
         .on_receive_request(
             async move |request: NewSessionRequest, responder, editor| {
-                let (porter, sessions) = (own_porter.clone(), opened.clone());
+                let (team_host, sessions) = (own_porter.clone(), opened.clone());
                 // Starting a team blocks.
                 std::thread::spawn(move || {
                     responder.respond_with_result(
-                        open(&porter, &sessions, request, editor)
+                        open(&team_host, &sessions, request, editor)
                             .map(NewSessionResponse::new)
                             .map_err(failure),
                     )
@@ -93,9 +93,9 @@ pub fn serve(porter: Porter) -> Result<()> {
                 if matches!(session.team.running(), Ok(Some(_))) {
                     return prompt(&prompted, &session, request, responder);
                 }
-                let (porter, sessions) = (reviver.clone(), prompted.clone());
+                let (team_host, sessions) = (reviver.clone(), prompted.clone());
                 std::thread::spawn(move || {
-                    match porter.team_in(session.workspace.clone(), session.servers.clone()) {
+                    match team_host.team_in(session.workspace.clone(), session.servers.clone()) {
                         Ok(_) => prompt(&sessions, &session, request, responder),
                         Err(error) => responder.respond_with_error(failure(error)),
                     }
@@ -115,7 +115,7 @@ pub fn serve(porter: Porter) -> Result<()> {
             },
             on_receive_notification!(),
         );
-    porter.serve(async { Ok(agent.connect_to(Stdio::new()).await?) })
+    team_host.serve(async { Ok(agent.connect_to(Stdio::new()).await?) })
 }
 
 fn introduction() -> InitializeResponse {
@@ -135,7 +135,7 @@ fn failure(error: anyhow::Error) -> Error {
 }
 
 fn open(
-    porter: &Porter,
+    team_host: &TeamHost,
     sessions: &Shared,
     request: NewSessionRequest,
     editor: ConnectionTo<Client>,
@@ -145,7 +145,7 @@ fn open(
         .canonicalize()
         .with_context(|| format!("cannot work in {}", request.cwd.display()))?;
     let servers = servers_of(request.mcp_servers);
-    let team = porter.team_in(workspace.clone(), servers.clone())?;
+    let team = team_host.team_in(workspace.clone(), servers.clone())?;
     let id = SessionId::new(format!("{}-{:016x}", team.name(), fastrand::u64(..)));
     let session = Arc::new(Session {
         id: id.clone(),
@@ -168,13 +168,13 @@ fn follow(session: Arc<Session>, sessions: Shared) -> Result<()> {
     std::thread::spawn(move || {
         let mut shown = Shown::default();
         for news in feed {
-            if let News::Entry(entry) = &news {
+            if let Update::Entry(entry) = &news {
                 state.apply(entry);
             }
             if lock(&sessions).current.get(session.team.name()) == Some(&session.id) {
                 session.pass_on(&news, &state, &mut shown);
             }
-            if let News::Entry(entry) = &news
+            if let Update::Entry(entry) = &news
                 && let Event::TaskEnded { notification } = &entry.event
             {
                 session.answer(notification);
@@ -299,7 +299,7 @@ impl Session {
 
     fn pass_on(
         &self,
-        news: &News,
+        news: &Update,
         state: &State,
         Shown {
             is_mid_reply,
@@ -307,8 +307,8 @@ impl Session {
         }: &mut Shown,
     ) {
         let event = match news {
-            News::Entry(entry) => &entry.event,
-            News::Text(words) => {
+            Update::Entry(entry) => &entry.event,
+            Update::Text(words) => {
                 *is_mid_reply = true;
                 return self.say(words);
             }

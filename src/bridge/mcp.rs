@@ -14,9 +14,9 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Porter;
+use super::TeamHost;
 use crate::client::{self, Team, workspace};
-use crate::protocol::{Address, Isolation, Name, Refusal, Request, Response, Spawn, Status};
+use crate::protocol::{Address, Isolation, Name, Refusal, Request, Response, SpawnRequest, Status};
 use crate::tools::schema;
 
 /// Clients give up on a call after a minute or so.
@@ -51,13 +51,13 @@ enum Call {
     },
 }
 
-struct Server(Arc<Porter>);
+struct Server(Arc<TeamHost>);
 
-pub fn serve(porter: Porter) -> Result<()> {
-    let porter = Arc::new(porter);
-    porter.team_in(workspace()?, Default::default())?;
-    porter.serve(async {
-        Ok(Server(porter.clone())
+pub fn serve(team_host: TeamHost) -> Result<()> {
+    let team_host = Arc::new(team_host);
+    team_host.team_in(workspace()?, Default::default())?;
+    team_host.serve(async {
+        Ok(Server(team_host.clone())
             .serve(rmcp::transport::stdio())
             .await?
             .waiting()
@@ -160,12 +160,12 @@ impl ServerHandler for Server {
                 None,
             ));
         }
-        let (porter, call) = (
+        let (team_host, call) = (
             self.0.clone(),
             json!({"tool": request.name, "input": request.arguments.unwrap_or_default()}),
         );
         let done = tokio::task::spawn_blocking(move || {
-            carry_out(&porter.team_in(workspace()?, Default::default())?, call)
+            carry_out(&team_host.team_in(workspace()?, Default::default())?, call)
         })
         .await;
         Ok(match done.map_err(anyhow::Error::from).flatten() {
@@ -192,7 +192,7 @@ fn carry_out(team: &Team, call: Value) -> Result<String> {
             base,
             check,
         } => {
-            let (task_id, name) = team.spawn(Spawn {
+            let (task_id, name) = team.spawn(SpawnRequest {
                 prompt,
                 name,
                 kind,
@@ -201,7 +201,7 @@ fn carry_out(team: &Team, call: Value) -> Result<String> {
                 base,
                 check,
                 is_relayed: true,
-                ..Spawn::default()
+                ..SpawnRequest::default()
             })?;
             Ok(json!({"task_id": task_id, "name": name}).to_string())
         }

@@ -9,19 +9,19 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
-use crate::client::{Choices, Hosted, Inherit, Session, Team};
+use crate::client::{Choices, Hosted, Inherit, LockedTeam, Team};
 use crate::config::Server;
 use crate::os::process;
 use crate::protocol::Name;
 
 /// Starts teams that are down, and stops those again when the bridge ends.
-pub struct Porter {
+pub struct TeamHost {
     team: Option<Name>,
     choices: Choices,
     hosted: Mutex<Vec<Hosted>>,
 }
 
-impl Porter {
+impl TeamHost {
     pub fn new(team: Option<Name>, choices: Choices) -> Self {
         Self {
             team,
@@ -37,7 +37,7 @@ impl Porter {
             lock(&self.hosted),
         );
         if team.running()?.is_none() {
-            let mut session = Session::open(
+            let mut session = LockedTeam::open(
                 team.clone(),
                 workspace,
                 &self.choices,

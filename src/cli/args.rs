@@ -291,7 +291,7 @@ pub struct Kind {
     pub check: Option<String>,
 }
 
-impl From<Kind> for crate::protocol::Spawn {
+impl From<Kind> for crate::protocol::SpawnRequest {
     fn from(
         Kind {
             kind,

@@ -6,14 +6,14 @@ use anyhow::{Result, bail};
 
 use super::args::Merge;
 use super::{Code, listing, runtime};
-use crate::client::{Choices, Hosted, Inherit, Session, Team};
+use crate::client::{Choices, Hosted, Inherit, LockedTeam, Team};
 use crate::config::{self, Config, Settings};
-use crate::os::command::Owner;
+use crate::os::command::ProcessOwner;
 use crate::os::git::Git;
 use crate::os::tree;
 use crate::protocol::{Address, Name, Permission, Refusal, text};
 use crate::ui;
-use crate::workspace::{Access, Merger, Quarters, Shell, Verdict, Worktree};
+use crate::workspace::{Access, CheckoutPaths, Merger, Shell, Verdict, Worktree};
 
 pub fn diff(team: &Team, agent: &Address) -> Result<Code> {
     let (workspace, state) = (team.file()?.workspace, team.snapshot()?.state);
@@ -76,7 +76,7 @@ pub fn users_access(team: &Team, workspace: &std::path::Path, settings: &Setting
         team.dir.clone(),
         workspace,
         &Name::user(),
-        Quarters::shared(workspace),
+        CheckoutPaths::shared(workspace),
         policy,
     )
 }
@@ -98,7 +98,7 @@ pub fn merge(
         .catalog
         .secret_variables();
     let (shell, access) = (
-        Shell::new(Owner {
+        Shell::new(ProcessOwner {
             mark: tree::mark(team.dir.root(), Some(&Name::user())),
             secrets,
         }),
@@ -108,12 +108,12 @@ pub fn merge(
         workspace: &file.workspace,
         access: &access,
         shell: &shell,
-        furnishing: &file.settings.worktree,
+        worktree_setup: &file.settings.worktree,
         check: check.as_deref(),
     };
     let _hosted = match resolve && team.running()?.is_none() {
         true => Some(Hosted::start(
-            Session::open(
+            LockedTeam::open(
                 team.clone(),
                 file.workspace.clone(),
                 &Choices::default(),

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use super::args::{Hosting, Run, Start};
 use super::outcome::{self, Subject};
 use super::{Code, start, steer};
-use crate::client::{Inherit, Session, Team};
+use crate::client::{Inherit, LockedTeam, Team};
 use crate::config::{Options, Settings};
 use crate::coordinator::{Observer, State};
 use crate::os::tree;
@@ -59,7 +59,7 @@ pub fn run(team: Team) -> Result<Code> {
         },
         ..Run::default()
     };
-    let mut session = Session::open(
+    let mut session = LockedTeam::open(
         team.clone(),
         workspace.clone(),
         &run().choices(),

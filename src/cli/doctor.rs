@@ -13,7 +13,7 @@ use crate::os::sandbox::Landlock;
 use crate::protocol::{Name, Policy, text};
 use crate::store::TeamDir;
 use crate::ui;
-use crate::workspace::{Access, Quarters, Shell};
+use crate::workspace::{Access, CheckoutPaths, Shell};
 
 enum Finding {
     Good(String),
@@ -161,7 +161,7 @@ async fn sandbox() -> Result<Vec<Finding>> {
         team,
         &inside,
         &name,
-        Quarters::shared(&inside),
+        CheckoutPaths::shared(&inside),
         Policy::default(),
     );
     let tried = shell.check("touch ../beside; touch made", &access).await;

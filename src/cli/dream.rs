@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::Code;
 use super::args::Hosting;
-use super::plans::Venue;
+use super::plans::TargetTeam;
 use crate::agent::MAX_MEMORY_BYTES;
 use crate::client::Team;
 use crate::coordinator::State;
-use crate::protocol::{AgentSpec, Block, Record, Spawn, Status, TaskKind, text};
+use crate::protocol::{AgentSpec, Block, Record, SpawnRequest, Status, TaskKind, text};
 use crate::store::{self, Reader, TeamDir};
 use crate::ui::{self, Progress};
 
@@ -17,10 +17,10 @@ const LEAST_SHARE: usize = 1000;
 
 pub fn dream(team: &Team, hosting: &Hosting) -> Result<Code> {
     let state = team.snapshot()?.state;
-    let mut venue = Venue::find(team, hosting)?;
-    venue.check_agent(None, None, None)?;
+    let mut target = TargetTeam::find(team, hosting)?;
+    target.check_agent(None, None, None)?;
     let memory = store::read_text(&team.dir.memory(), 1 << 20)?.unwrap_or_default();
-    let room = (venue.context_window() as usize * 2)
+    let room = (target.context_window() as usize * 2)
         .min(1 << 20)
         .saturating_sub(MAX_MEMORY_BYTES);
     let (memory, transcripts) = (text::xml(&memory), transcripts(&team.dir, &state, room)?);
@@ -32,15 +32,15 @@ pub fn dream(team: &Team, hosting: &Hosting) -> Result<Code> {
         Some(AgentSpec::DREAM.into()),
         Some("update the team's memory".into()),
     );
-    let spawn = Spawn {
+    let spawn = SpawnRequest {
         prompt,
         kind,
         description,
-        model: venue.model.clone(),
-        ..Spawn::default()
+        model: target.model.clone(),
+        ..SpawnRequest::default()
     };
     let mut progress = Progress::start(team.name())?;
-    let (_, ended) = venue.see_through(spawn, |entry, state, _| progress.show(entry, state))?;
+    let (_, ended) = target.see_through(spawn, |entry, state, _| progress.show(entry, state))?;
     drop(progress);
     ended.map_or_else(Ok, |ended| {
         ui::print(&ended.to_string())

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::plans::{self, Venue};
+use super::plans::{self, TargetTeam};
 use super::{Code, args};
 use crate::client::Team;
 use crate::coordinator::{State, Task};
 use crate::os::git::Git;
-use crate::protocol::{Event, Refusal, Spawn, Status, TaskId, check_text, text};
+use crate::protocol::{Event, Refusal, SpawnRequest, Status, TaskId, check_text, text};
 use crate::store::{self, fingerprint};
 use crate::ui::{self, Bar, Narrator, figures};
 use crate::workflow::{self, Item, Map, Plan};
@@ -63,17 +63,17 @@ pub fn map(
         return Ok(Code::Done);
     }
     let schema = schema.as_deref().map(read_schema).transpose()?;
-    let mut venue = Venue::find(team, &hosting)?;
-    let each = Spawn {
+    let mut target = TargetTeam::find(team, &hosting)?;
+    let each = SpawnRequest {
         schema: schema.map(Into::into),
-        model: venue.model.clone(),
+        model: target.model.clone(),
         ..each.into()
     };
-    let model = venue.check_agent(each.kind.as_deref(), None, each.isolation)?;
+    let model = target.check_agent(each.kind.as_deref(), None, each.isolation)?;
     let definition = each
         .kind
         .as_ref()
-        .and_then(|kind| venue.definitions.named(kind))
+        .and_then(|kind| target.definitions.named(kind))
         .map(|known| (&known.prompt, &known.profile));
     let terms = json!([
         model,
@@ -105,7 +105,7 @@ pub fn map(
     let plan = Plan::Map(
         Map {
             items,
-            each: Spawn {
+            each: SpawnRequest {
                 reuse: !fresh,
                 ..each
             },
@@ -119,7 +119,7 @@ pub fn map(
     } else {
         format!("map-{job}")
     };
-    let spawn = venue.task_for(&plan, &format!("map {prompt}"), key)?;
+    let spawn = target.task_for(&plan, &format!("map {prompt}"), key)?;
     let Plan::Map(map) = plan else {
         return Ok(Code::Failed);
     };
@@ -129,7 +129,7 @@ pub fn map(
         counts: None,
     };
     let (state, ended) =
-        venue.see_through(spawn, |entry, state, task| watcher.see(entry, state, task))?;
+        target.see_through(spawn, |entry, state, task| watcher.see(entry, state, task))?;
     drop(watcher);
     let ended = match ended {
         Ok(ended) => ended,

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use crate::bridge::{self, Porter};
+use crate::bridge::{self, TeamHost};
 use crate::client::{Team, workspace};
 use crate::protocol::{MAX_TEXT_BYTES, Notification, Reason, Refusal};
 use crate::{os, ui, worker};
@@ -109,8 +109,12 @@ fn run(Cli { team, command }: Cli) -> Result<Code> {
         Command::Top => team.file().and_then(|_| listing(ui::top::run(&team))),
         Command::Attach { agents } => attach::attach(&team, &agents),
         Command::Report { output } => listing(inspect::report(&team, output.as_deref())),
-        Command::Acp(hosting) => listing(bridge::acp::serve(Porter::new(given, hosting.choices()))),
-        Command::Mcp(hosting) => listing(bridge::mcp::serve(Porter::new(given, hosting.choices()))),
+        Command::Acp(hosting) => {
+            listing(bridge::acp::serve(TeamHost::new(given, hosting.choices())))
+        }
+        Command::Mcp(hosting) => {
+            listing(bridge::mcp::serve(TeamHost::new(given, hosting.choices())))
+        }
         Command::Node(args) => node::node(&team.home, args),
         Command::Doctor => doctor::doctor(&team),
         Command::Completions { shell } => {

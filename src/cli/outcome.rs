@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{Code, approvals, branches};
-use crate::client::{Ended, Session, Team};
+use crate::client::{Ended, LockedTeam, Team};
 use crate::coordinator::{Observer, State, Task, Until};
 use crate::os::process;
 use crate::protocol::{
@@ -35,7 +35,7 @@ struct Check {
 }
 
 pub fn finish_work(
-    mut session: Session,
+    mut session: LockedTeam,
     teammates: Vec<AgentSpec>,
     opening: Option<Request>,
     subject: Subject,

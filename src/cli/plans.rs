@@ -6,30 +6,30 @@ use anyhow::Result;
 
 use super::args::Hosting;
 use super::{Code, approvals, outcome};
-use crate::client::{Feed, Hosted, Inherit, News, Session, Team, anchor_script, workspace};
+use crate::client::{Feed, Hosted, Inherit, LockedTeam, Team, Update, anchor_script, workspace};
 use crate::config::{self, Config, Definitions, Settings};
 use crate::coordinator::State;
 use crate::gateway::Routes;
 use crate::protocol::{
-    Entry, Isolation, Job, Notification, Refusal, Request, Spawn, TaskId, TaskKind, text,
+    Entry, Isolation, Job, Notification, Refusal, Request, SpawnRequest, TaskId, TaskKind, text,
 };
 use crate::store::{self, create_private};
 use crate::ui;
 use crate::workflow::Plan;
 
 /// A team that is up, or is ready to be.
-pub struct Venue {
+pub struct TargetTeam {
     pub team: Team,
     pub settings: Settings,
     pub definitions: Definitions,
     /// For the agents, where the team is up on another.
     pub model: Option<String>,
     routes: Routes,
-    session: Option<Session>,
+    session: Option<LockedTeam>,
     has_own_budget: bool,
 }
 
-impl Venue {
+impl TargetTeam {
     pub fn find(team: &Team, hosting: &Hosting) -> Result<Self> {
         let (workspace, options) = (workspace()?, &hosting.options);
         let (team, has_own_budget) = (
@@ -37,7 +37,7 @@ impl Venue {
             options.max_tokens.is_some() || options.max_cost.is_some(),
         );
         if team.running()?.is_none() {
-            let mut session = Session::open(
+            let mut session = LockedTeam::open(
                 team.clone(),
                 workspace.clone(),
                 &hosting.choices(),
@@ -124,17 +124,17 @@ impl Venue {
     }
 
     /// The task for a plan. `title` says which job it is, whatever its details; `key`, the details.
-    pub fn task_for(&self, plan: &Plan, title: &str, key: String) -> Result<Spawn> {
+    pub fn task_for(&self, plan: &Plan, title: &str, key: String) -> Result<SpawnRequest> {
         let json = serde_json::to_vec(plan)?;
         let (name, prompt) = (store::fingerprint(&json), text::preview(title, 60));
         let path = self.team.dir.plan(&name);
         create_private(path.parent().unwrap_or(&path))?;
         store::replace(&path, &json)?;
-        Ok(Spawn {
+        Ok(SpawnRequest {
             prompt,
             job: Some(Job::Workflow(name)),
             call: Some((key, 0)),
-            ..Spawn::default()
+            ..SpawnRequest::default()
         })
     }
 
@@ -142,7 +142,7 @@ impl Venue {
     /// The error is the exit status, if the team stopped first.
     pub fn see_through(
         self,
-        spawn: Spawn,
+        spawn: SpawnRequest,
         mut watch: impl FnMut(&Entry, &State, TaskId),
     ) -> Result<(State, Result<Arc<Notification>, Code>)> {
         let (team, title) = (&self.team, spawn.prompt.clone());
@@ -195,7 +195,7 @@ impl Venue {
         while ended(&state).is_none()
             && let Some(news) = feed.next()
         {
-            if let News::Entry(entry) = news {
+            if let Update::Entry(entry) = news {
                 state.apply(&entry);
                 watch(&entry, &state, task);
                 approvals::offer(team, &entry)

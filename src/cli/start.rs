@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use super::args::{Resume, Start};
 use super::outcome::{self, Subject};
 use super::{Code, approvals, steer, text_or_stdin};
-use crate::client::{Feed, Hosted, Inherit, Session, Team, log_file};
+use crate::client::{Feed, Hosted, Inherit, LockedTeam, Team, log_file};
 use crate::config::{self, Config};
 use crate::coordinator::{Observer, Snapshot, State, Until};
 use crate::os::process::{self, Detached, Starting, StopSignal};
@@ -52,7 +52,7 @@ pub fn start(
     } else {
         Inherit::AsNeeded
     };
-    let mut session = Session::open(team.clone(), workspace, &run.choices(), inherit, fresh)?;
+    let mut session = LockedTeam::open(team.clone(), workspace, &run.choices(), inherit, fresh)?;
     let was_asked_for =
         run.hosting.options.model.is_some() || run.hosting.options.max_cost.is_some();
     // Nodes have keys of their own.
@@ -157,7 +157,7 @@ pub fn resume(team: Team, Resume { agent, run }: Resume) -> Result<Code> {
             workspace.display()
         )));
     }
-    let mut session = Session::open(
+    let mut session = LockedTeam::open(
         team.clone(),
         workspace,
         &run.choices(),
@@ -216,7 +216,7 @@ fn distinct(agents: Vec<AgentSpec>, state: &State) -> Result<Vec<AgentSpec>, Ref
 }
 
 /// A teammate with what its type lays down.
-fn defined(agent: AgentSpec, session: &Session) -> Result<AgentSpec, Refusal> {
+fn defined(agent: AgentSpec, session: &LockedTeam) -> Result<AgentSpec, Refusal> {
     let definition = session.definitions.get(&agent.kind)?;
     if definition.profile.one_shot {
         return Err(Refusal::Mistake(format!(

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::Signal;
 
 use super::{Code, args, runtime, text_or_stdin};
-use crate::client::{self, Session, Team, anchor_script, workspace};
+use crate::client::{self, LockedTeam, Team, anchor_script, workspace};
 use crate::os::tree;
 use crate::protocol::{
-    Address, Job, Name, Notification, Refusal, Request, Response, Service, Source, Spawn, Status,
+    Address, Job, MonitorSource, Name, Notification, Refusal, Request, Response, Service,
+    SpawnRequest, Status,
 };
 use crate::store::Mailbox;
 use crate::ui;
@@ -25,7 +26,7 @@ pub fn send(team: Team, to: Address, text: String) -> Result<Code> {
 
 pub fn monitor(team: &Team, server: String, uri: String, to: Name) -> Result<Code> {
     team.file()?;
-    let (source, to) = (Source::Resource { server, uri }, to.without_alias());
+    let (source, to) = (MonitorSource::Resource { server, uri }, to.without_alias());
     // The first look shows at once whether it can be watched, and fixes what counts as new.
     let Response::News {
         cursor: Some(since),
@@ -42,10 +43,10 @@ pub fn monitor(team: &Team, server: String, uri: String, to: Name) -> Result<Cod
         .why_unread(&to)
         .into_iter()
         .for_each(ui::warn);
-    let (task, _) = team.spawn(Spawn {
+    let (task, _) = team.spawn(SpawnRequest {
         prompt: format!("watch {source}"),
         job: Some(Job::Monitor { source, to, since }),
-        ..Spawn::default()
+        ..SpawnRequest::default()
     })?;
     ui::note(&format!(
         "It watches until `{}`.",
@@ -73,7 +74,7 @@ pub fn spawn(
         only_stdout: false,
         loopback: None,
     });
-    let (task, agent) = team.spawn(Spawn {
+    let (task, agent) = team.spawn(SpawnRequest {
         prompt,
         name,
         job,
@@ -136,7 +137,7 @@ fn stored_notification(team: &Team, target: &Address) -> Result<Notification> {
 }
 
 pub fn kill(team: &Team, target: Address) -> Result<Code> {
-    let Response::Ended(ended) = Session::ask_even_if_down(team, Request::Kill(target))? else {
+    let Response::Ended(ended) = LockedTeam::ask_even_if_down(team, Request::Kill(target))? else {
         return Err(Refusal::unexpected().into());
     };
     ui::print(&format!("{} {}", ended.task_id, ended.status))?;

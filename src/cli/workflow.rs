@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Code;
 use super::args::RunWorkflow;
-use super::plans::{self, Venue};
+use super::plans::{self, TargetTeam};
 use crate::client::Team;
 use crate::protocol::{Status, TaskKind};
 use crate::store::fingerprint;
@@ -41,11 +41,11 @@ pub fn run(
     let workflow = Workflow::parse(&yaml, &source)?;
     inputs.sort_by(|a, b| a.0.cmp(&b.0));
     workflow.check_inputs(&inputs)?;
-    let mut venue = Venue::find(team, &hosting)?;
+    let mut target = TargetTeam::find(team, &hosting)?;
     for node in workflow.nodes.iter().filter(|node| node.step.run.is_none()) {
         let [kind, model] =
             [&node.step.agent, &node.step.model].map(|word| word.as_ref().map(|word| &*word.value));
-        venue
+        target
             .check_agent(kind, model, node.step.isolation)
             .map_err(|refusal| workflow.mistake(node.line, format!("{}: {refusal}", node.name)))?;
     }
@@ -54,7 +54,7 @@ pub fn run(
         .iter()
         .flat_map(|node| node.step.chat.iter().flatten());
     let types = speakers
-        .filter(|speaker| venue.definitions.named(speaker).is_some())
+        .filter(|speaker| target.definitions.named(speaker).is_some())
         .cloned()
         .collect();
 
@@ -89,11 +89,12 @@ pub fn run(
         inputs,
         scope: scope.clone(),
         types,
-        model: venue.model.clone(),
+        model: target.model.clone(),
     };
-    let spawn = venue.task_for(&plan, &format!("run {source}"), scope)?;
+    let spawn = target.task_for(&plan, &format!("run {source}"), scope)?;
     let mut progress = Progress::start(team.name())?;
-    let (state, ended) = venue.see_through(spawn, |entry, state, _| progress.show(entry, state))?;
+    let (state, ended) =
+        target.see_through(spawn, |entry, state, _| progress.show(entry, state))?;
     drop(progress);
     ended.map_or_else(Ok, |ended| {
         let spent = state.tasks[&ended.task_id].account.spent;

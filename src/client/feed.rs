@@ -10,7 +10,7 @@ use crate::coordinator::State;
 use crate::protocol::{Entry, Frame, Order, Request, Response};
 use crate::store::Reader;
 
-pub enum News {
+pub enum Update {
     Entry(Box<Entry>),
     /// More of the reply that the lead is being given.
     Text(String),
@@ -52,12 +52,12 @@ impl Feed {
 }
 
 impl Iterator for Feed {
-    type Item = News;
+    type Item = Update;
 
-    fn next(&mut self) -> Option<News> {
+    fn next(&mut self) -> Option<Update> {
         match self.order()? {
-            Order::Entry(entry) => Some(News::Entry(entry)),
-            Order::Text(text) => Some(News::Text(text)),
+            Order::Entry(entry) => Some(Update::Entry(entry)),
+            Order::Text(text) => Some(Update::Text(text)),
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use anyhow::{Result, anyhow};
 use tokio::sync::oneshot;
 
-use super::Session;
+use super::LockedTeam;
 use crate::coordinator::{Observer, State, Until};
 use crate::os::process::StopSignal;
 use crate::protocol::{AgentSpec, Entry, Event};
@@ -34,7 +34,7 @@ impl Observer for Doorbell {
 
 impl Hosted {
     /// Returns once the team listens.
-    pub fn start(session: Session, teammates: Vec<AgentSpec>) -> Result<Self> {
+    pub fn start(session: LockedTeam, teammates: Vec<AgentSpec>) -> Result<Self> {
         let ((leave, left), (ready, is_ready)) = (oneshot::channel(), mpsc::channel());
         let thread = std::thread::Builder::new()
             .name("coordinator".into())

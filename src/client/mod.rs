@@ -2,12 +2,12 @@
 
 mod feed;
 mod hosted;
+mod locked;
 mod post;
-mod session;
 mod team;
 
-pub use feed::{Feed, News};
+pub use feed::{Feed, Update};
 pub use hosted::Hosted;
+pub use locked::{Choices, Ended, Inherit, LockedTeam, anchor_script, choose_model, log_file};
 pub use post::post;
-pub use session::{Choices, Ended, Inherit, Session, anchor_script, choose_model, log_file};
 pub use team::{Team, workspace};

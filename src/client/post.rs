@@ -67,7 +67,7 @@ pub fn post(team: Team, to: Address, text: String) -> Result<Receipt> {
     // It goes into the journal, which only a coordinator writes.
     let is_bridged = matches!(to, Address::Bridge(_));
     match if is_bridged {
-        super::Session::ask_even_if_down(&team, request).map(Some)
+        super::LockedTeam::ask_even_if_down(&team, request).map(Some)
     } else {
         team.ask(request, Some(PATIENCE))
     } {

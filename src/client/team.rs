@@ -13,7 +13,7 @@ use crate::config::{Options, Settings};
 use crate::coordinator::Snapshot;
 use crate::os::lock;
 use crate::os::output;
-use crate::protocol::{Frame, Name, Order, Refusal, Request, Response, Spawn, TaskId, text};
+use crate::protocol::{Frame, Name, Order, Refusal, Request, Response, SpawnRequest, TaskId, text};
 use crate::store::{Home, TeamDir, TeamFile};
 use crate::workspace::{Worktree, resolve};
 
@@ -144,7 +144,7 @@ impl Team {
     }
 
     /// Starts a task, and returns it and its agent.
-    pub fn spawn(&self, spawn: Spawn) -> Result<(TaskId, Name)> {
+    pub fn spawn(&self, spawn: SpawnRequest) -> Result<(TaskId, Name)> {
         match self.demand(Request::Spawn(spawn.into()))? {
             Response::Started { task, agent, .. } => Ok((task, agent)),
             _ => Err(Refusal::unexpected().into()),

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use super::{Catalog, frontmatter};
-use crate::protocol::{Isolation, Permission, Profile, Rule, text};
+use crate::protocol::{AgentProfile, Isolation, Permission, Rule, text};
 
 const NOT_HONOURED: [&str; 4] = ["hooks", "skills", "memory", "initialprompt"];
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
@@ -19,7 +19,7 @@ pub struct Definition {
     /// `None` is the model of whoever starts it.
     pub model: Option<String>,
     pub background: bool,
-    pub profile: Profile,
+    pub profile: AgentProfile,
     /// `None` for a built-in type.
     pub source: Option<PathBuf>,
 }
@@ -91,7 +91,7 @@ impl Definition {
 
 impl Fields<'_> {
     /// A limit that cannot be read is an error, since going without it would allow more than was meant.
-    fn profile(&mut self) -> Result<Profile, String> {
+    fn profile(&mut self) -> Result<AgentProfile, String> {
         let permission = self
             .text("permissionmode")
             .filter(|mode| !matches!(&*mode.to_lowercase(), "default" | "auto" | "dontask"));
@@ -102,7 +102,7 @@ impl Fields<'_> {
                 .filter(|turns| *turns > 0)
                 .ok_or("maxTurns must be a whole number from 1 up")
         };
-        Ok(Profile {
+        Ok(AgentProfile {
             permission: permission
                 .map(|mode| choice::<Permission>("permissionMode", &mode))
                 .transpose()?,
@@ -118,7 +118,7 @@ impl Fields<'_> {
                 .map(|word| choice::<Isolation>("isolation", &word))
                 .transpose()?,
             check: self.text("check"),
-            ..Profile::default()
+            ..AgentProfile::default()
         })
     }
 

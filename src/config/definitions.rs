@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::Catalog;
 use super::definition::{Broken, Definition};
-use crate::protocol::{AgentSpec, Permission, Profile, Refusal, Rule, Tool, text};
+use crate::protocol::{AgentProfile, AgentSpec, Permission, Refusal, Rule, Tool, text};
 use crate::store;
 
 const FOLDERS: [&str; 2] = [".swarm/agents", ".claude/agents"];
@@ -24,7 +24,7 @@ pub struct Definitions {
 
 impl Default for Definitions {
     fn default() -> Self {
-        let looker = Profile {
+        let looker = AgentProfile {
             permission: Some(Permission::Readonly),
             tools: Some(
                 [
@@ -38,14 +38,14 @@ impl Default for Definitions {
                 .into(),
             ),
             one_shot: true,
-            ..Profile::default()
+            ..AgentProfile::default()
         };
         let types = [
             (
                 AgentSpec::GENERAL,
                 "the default; works with files and commands",
                 None,
-                Profile::default(),
+                AgentProfile::default(),
             ),
             (
                 "Explore",

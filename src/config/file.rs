@@ -9,7 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::{Catalog, Options, Settings};
-use crate::protocol::{Api, Furnishing, Refusal};
+use crate::protocol::{Api, Refusal, WorktreeSetup};
 use crate::store;
 
 pub const MAX_BYTES: u64 = 1 << 20;
@@ -27,7 +27,7 @@ pub struct Tables {
     pub providers: BTreeMap<String, Provider>,
     pub models: BTreeMap<String, Facts>,
     pub aliases: BTreeMap<String, String>,
-    pub worktree: Option<Furnishing>,
+    pub worktree: Option<WorktreeSetup>,
 }
 
 #[derive(Clone, Deserialize)]

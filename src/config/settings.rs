@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::protocol::{Budgets, Furnishing, Millis, Mode, Permission, Policy, Rule};
+use crate::protocol::{Budgets, Millis, Mode, Permission, Policy, Rule, WorktreeSetup};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,7 +17,7 @@ pub struct Settings {
     pub allow_write: Vec<PathBuf>,
     pub deny: Vec<Rule>,
     pub mcp_config: Vec<PathBuf>,
-    pub worktree: Furnishing,
+    pub worktree: WorktreeSetup,
     pub nats: Option<String>,
     pub max_depth: u32,
     pub max_turns: u32,
@@ -46,7 +46,7 @@ impl Default for Settings {
             allow_write: Vec::new(),
             deny: Vec::new(),
             mcp_config: Vec::new(),
-            worktree: Furnishing::default(),
+            worktree: WorktreeSetup::default(),
             nats: None,
             max_depth: 3,
             max_turns: 100,

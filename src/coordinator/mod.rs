@@ -11,6 +11,6 @@ mod snapshot;
 mod state;
 
 pub use driver::{Finished, Launch, Observer, Until, Unwatched, run};
-pub use machine::Surroundings;
+pub use machine::TeamContext;
 pub use snapshot::{Row, Snapshot};
 pub use state::{Agent, State, Task};

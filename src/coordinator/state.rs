@@ -6,8 +6,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::protocol::{
-    AgentSpec, Delivery, Ending, Entry, Event, Item, ItemStatus, Millis, Name, Notification,
-    Parcel, Question, Reply, Spend, Status, TaskId, TaskKind, TaskSpec, text,
+    AgentSpec, BoardItem, Delivery, Ending, Entry, Event, ItemStatus, Millis, Name, Notification,
+    Payload, Question, Reply, Spend, Status, TaskId, TaskKind, TaskSpec, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,7 +27,7 @@ pub struct State {
     pub tasks_before_renewal: usize,
     /// Those that wait for the user, by id.
     pub questions: IndexMap<String, Question>,
-    pub board: Vec<Item>,
+    pub board: Vec<BoardItem>,
     /// The item that each tool call has changed.
     pub board_calls: HashMap<String, usize>,
     /// The ids of the messages to `bridge:` addresses.
@@ -393,7 +393,7 @@ impl State {
             .prompts;
         prompts.push(Delivery {
             id: format!("{task}-p{}", prompts.len()),
-            parcel: Parcel::Prompt(prompt.to_owned()),
+            payload: Payload::Prompt(prompt.to_owned()),
         });
         Some(())
     }
@@ -410,7 +410,7 @@ impl State {
         if notification.status == Status::Completed {
             agent.prompts = Vec::new();
         } else {
-            let is_its = |item: &&mut Item| {
+            let is_its = |item: &&mut BoardItem| {
                 item.status == ItemStatus::InProgress
                     && item.owner.as_ref() == Some(&agent.spec.name)
             };

@@ -111,7 +111,7 @@ impl Call {
 
 /// One attempt of a call, on its way.
 #[derive(Clone)]
-pub struct Flight {
+pub struct Attempt {
     pub id: u64,
     pub call: Call,
     pub cap: u64,
@@ -120,7 +120,7 @@ pub struct Flight {
 }
 
 pub enum Dispatch<Why> {
-    Send(Flight),
+    Send(Attempt),
     Refuse { agent: Name, why: Why },
 }
 
@@ -140,7 +140,7 @@ struct Lane {
 pub struct Gateway {
     max_requests: u32,
     lanes: BTreeMap<String, Lane>,
-    flying: HashMap<Name, Flight>,
+    flying: HashMap<Name, Attempt>,
     /// When each long prefix can be read from the service's cache, or is no longer worth waiting for.
     warm_at: HashMap<u64, Millis>,
     wake_at: BTreeSet<Millis>,
@@ -220,7 +220,7 @@ impl Gateway {
             self.wake_at.insert(now + WARM_UP_WAIT);
         }
         self.counter += 1;
-        let flight = Flight {
+        let flight = Attempt {
             id: self.counter,
             cap,
             place,
@@ -243,12 +243,12 @@ impl Gateway {
     }
 
     /// Takes an attempt off the list of those in flight, unless it was cancelled.
-    pub fn land(&mut self, agent: &Name, id: u64) -> Option<Flight> {
+    pub fn land(&mut self, agent: &Name, id: u64) -> Option<Attempt> {
         self.flying.get(agent).filter(|flight| flight.id == id)?;
         self.flying.remove(agent)
     }
 
-    pub fn answered(&mut self, flight: &Flight) {
+    pub fn answered(&mut self, flight: &Attempt) {
         let lane = self.lane(&flight.call);
         lane.limiter.succeeded(flight.permit);
         lane.health.answered();
@@ -257,12 +257,12 @@ impl Gateway {
     /// Queues the call again, and returns how long it will wait; or `None` if it is given up.
     pub fn failed(
         &mut self,
-        flight: Flight,
+        flight: Attempt,
         error: &ModelError,
         now: Millis,
-        dice: &mut fastrand::Rng,
+        rng: &mut fastrand::Rng,
     ) -> Option<Millis> {
-        let Flight {
+        let Attempt {
             mut call,
             place,
             permit,
@@ -272,7 +272,7 @@ impl Gateway {
         call.attempt += 1;
         call.failures += u32::from(!is_throttled);
         let lane = self.lane(&call);
-        let wait = lane.health.wait_after(error, call.failures, now, dice);
+        let wait = lane.health.wait_after(error, call.failures, now, rng);
         match wait {
             Some(wait) if is_throttled => lane.limiter.throttled(permit, now + wait),
             _ => lane.limiter.released(),
@@ -285,7 +285,7 @@ impl Gateway {
     }
 
     /// Drops an agent's call, and returns the attempt if one was in flight.
-    pub fn cancel(&mut self, agent: &Name) -> Option<Flight> {
+    pub fn cancel(&mut self, agent: &Name) -> Option<Attempt> {
         self.lanes
             .values_mut()
             .for_each(|lane| lane.waiting.retain(|_, call| call.agent != *agent));

@@ -30,7 +30,7 @@ impl Health {
         error: &ModelError,
         failures: u32,
         now: Millis,
-        dice: &mut fastrand::Rng,
+        rng: &mut fastrand::Rng,
     ) -> Option<Millis> {
         // A service that has never answered is more likely set up wrongly than having a bad minute.
         let allowed = match error.fault {
@@ -53,8 +53,8 @@ impl Health {
             .retry_after
             .map(|asked| asked.as_millis().min(THROTTLE_PATIENCE.into()) as Millis)
         {
-            Some(asked) => asked.max(10) + dice.u64(..=asked / 20),
-            None => backoff.min(LONGEST_WAIT) * dice.u64(50..=100) / 100,
+            Some(asked) => asked.max(10) + rng.u64(..=asked / 20),
+            None => backoff.min(LONGEST_WAIT) * rng.u64(50..=100) / 100,
         };
         let wait = (failures < allowed && waited + wait < THROTTLE_PATIENCE).then_some(wait);
         if let (Some((_, until)), Some(wait)) = (&mut self.throttled, wait) {

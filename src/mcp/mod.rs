@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::config::Server;
-use crate::os::command::Owner;
+use crate::os::command::ProcessOwner;
 use crate::protocol::{MCP_PREFIX, McpTool, ToolSpec, mcp_name, text};
 use crate::store::fingerprint;
 use connection::Connection;
@@ -26,7 +26,7 @@ const REREAD: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Site {
     pub folder: PathBuf,
-    pub owner: Owner,
+    pub owner: ProcessOwner,
     /// Gets what the programs write to standard error.
     pub log: PathBuf,
 }

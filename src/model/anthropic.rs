@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     Assembled, Assembler, ModelError, Target, arguments_of, number, parse_arguments, text,
 };
-use crate::protocol::{Block, Conversation, Schema, Stop, ToolCall, Turn, Usage};
+use crate::protocol::{Block, Conversation, Schema, StopReason, ToolCall, Turn, Usage};
 
 pub const VERSION: &str = "2023-06-01";
 
@@ -171,7 +171,7 @@ fn message_of(turn: &Turn, with_native: bool) -> Message<'_> {
 pub struct Stream {
     /// Each block as it started, with the fragments of its tool input.
     blocks: BTreeMap<u64, (Value, String)>,
-    stop: Option<Stop>,
+    stop: Option<StopReason>,
     usage: Usage,
     ended: bool,
 }
@@ -266,17 +266,17 @@ impl Assembler for Stream {
             });
         ended.then(|| Assembled {
             blocks: blocks.collect(),
-            stop: stop.unwrap_or(Stop::Done),
+            stop: stop.unwrap_or(StopReason::Done),
             usage,
         })
     }
 }
 
-fn stop_of(reason: &str) -> Stop {
+fn stop_of(reason: &str) -> StopReason {
     match reason {
-        "pause_turn" => Stop::Paused,
-        "max_tokens" | "model_context_window_exceeded" => Stop::Truncated,
-        "refusal" | "schema_enforcement_failed" => Stop::Refused(reason.into()),
-        _ => Stop::Done,
+        "pause_turn" => StopReason::Paused,
+        "max_tokens" | "model_context_window_exceeded" => StopReason::Truncated,
+        "refusal" | "schema_enforcement_failed" => StopReason::Refused(reason.into()),
+        _ => StopReason::Done,
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Assembled, Assembler, ModelError, Target, arguments_of, items, number, parse_arguments, text,
 };
-use crate::protocol::{Block, Conversation, Schema, Stop, ToolCall, ToolSpec, Turn, Usage};
+use crate::protocol::{Block, Conversation, Schema, StopReason, ToolCall, ToolSpec, Turn, Usage};
 
 /// OpenAI's reasoning models refuse the older name; Ollama and DeepSeek ignore the newer.
 pub fn cap_field(target: &Target) -> &'static str {
@@ -158,7 +158,7 @@ pub struct Stream {
     reasoning: Option<String>,
     reasoning_details: Vec<Value>,
     calls: Vec<PartialCall>,
-    stop: Option<Stop>,
+    stop: Option<StopReason>,
     usage: Usage,
 }
 
@@ -259,10 +259,10 @@ impl Assembler for Stream {
             .for_each(|fragment| self.extend_call(fragment));
         match text(&choice["finish_reason"]) {
             "" => {}
-            "length" => self.stop = Some(Stop::Truncated),
-            "content_filter" => self.stop = Some(Stop::Refused("content_filter".into())),
+            "length" => self.stop = Some(StopReason::Truncated),
+            "content_filter" => self.stop = Some(StopReason::Refused("content_filter".into())),
             "error" | "insufficient_system_resource" => return Err(ModelError::from_event(choice)),
-            _ => self.stop = self.stop.take().or(Some(Stop::Done)),
+            _ => self.stop = self.stop.take().or(Some(StopReason::Done)),
         }
         Ok(false)
     }
@@ -285,7 +285,7 @@ impl Assembler for Stream {
             if refusal.is_empty() {
                 stop
             } else {
-                Stop::Refused("refusal".into())
+                StopReason::Refused("refusal".into())
             }
         })?;
         let mut native = Map::new();

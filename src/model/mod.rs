@@ -21,7 +21,9 @@ pub use client::Client;
 pub use error::{Fault, ModelError};
 pub use script::Script;
 
-use crate::protocol::{Api, Block, Conversation, Name, Reply, Stop, ToolCall, ToolSpec, Usage};
+use crate::protocol::{
+    Api, Block, Conversation, Name, Reply, StopReason, ToolCall, ToolSpec, Usage,
+};
 
 /// JSON is read to a depth of 128, and the records that hold a reply need some of that.
 const MAX_NESTING: usize = 100;
@@ -141,10 +143,10 @@ impl Draft {
         blocks.retain(|block| match block {
             Block::Text(text) => !text.trim().is_empty(),
             // The calls of an unfinished reply may be cut, or be what was refused.
-            Block::Call(_) => matches!(stop, Stop::Done | Stop::Paused),
+            Block::Call(_) => matches!(stop, StopReason::Done | StopReason::Paused),
             Block::Native(native) => !nests_deeper(native, MAX_NESTING),
         });
-        if stop == Stop::Done && Block::calls_of(&blocks).next().is_none() {
+        if stop == StopReason::Done && Block::calls_of(&blocks).next().is_none() {
             let calls = plain_call::parse(&Block::text_of(&blocks), &self.offered_tools);
             if !calls.is_empty() {
                 blocks.retain(|block| matches!(block, Block::Native(_)));
@@ -172,7 +174,7 @@ impl Draft {
 #[derive(Debug, PartialEq)]
 struct Assembled {
     blocks: Vec<Block>,
-    stop: Stop,
+    stop: StopReason,
     usage: Usage,
 }
 

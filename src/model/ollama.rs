@@ -7,7 +7,7 @@ use super::{
     Assembled, Assembler, ModelError, Target, arguments_of, function_of, items, number, text,
     with_tools,
 };
-use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
+use crate::protocol::{Block, Conversation, StopReason, ToolCall, Turn, Usage};
 
 pub fn request(target: &Target, conversation: &Conversation) -> Value {
     let mut messages = vec![json!({"role": "system", "content": conversation.system})];
@@ -51,7 +51,7 @@ pub fn options(target: &Target, cap: u64) -> Value {
 pub struct Stream {
     content: String,
     calls: Vec<Block>,
-    ended: Option<(Stop, Usage)>,
+    ended: Option<(StopReason, Usage)>,
 }
 
 impl Assembler for Stream {
@@ -76,9 +76,9 @@ impl Assembler for Stream {
             }));
         if event["done"] == true {
             let stop = if event["done_reason"] == "length" {
-                Stop::Truncated
+                StopReason::Truncated
             } else {
-                Stop::Done
+                StopReason::Done
             };
             let usage = Usage::from_inclusive(
                 number(&event["prompt_eval_count"]),

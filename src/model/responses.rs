@@ -6,7 +6,7 @@ use super::{
     Assembled, Assembler, ModelError, Target, arguments_of, function_of, items, merge, number,
     parse_arguments, text, with_tools,
 };
-use crate::protocol::{Block, Conversation, Stop, ToolCall, Turn, Usage};
+use crate::protocol::{Block, Conversation, StopReason, ToolCall, Turn, Usage};
 
 pub fn request(target: &Target, conversation: &Conversation, effort: Option<&str>) -> Value {
     let native_from = conversation.native_from(&target.name);
@@ -71,11 +71,11 @@ fn output_items(blocks: &[Block], with_native: bool) -> Vec<Value> {
 #[derive(Default)]
 pub struct Stream {
     items: Vec<Value>,
-    ended: Option<(Stop, Usage)>,
+    ended: Option<(StopReason, Usage)>,
 }
 
 impl Stream {
-    fn end(&mut self, response: &Value, stop: Stop) {
+    fn end(&mut self, response: &Value, stop: StopReason) {
         if self.items.is_empty() {
             self.items = items(&response["output"]).to_vec();
         }
@@ -98,10 +98,12 @@ impl Assembler for Stream {
         let response = &event["response"];
         match text(&event["type"]) {
             "response.output_item.done" => self.items.push(event["item"].clone()),
-            "response.completed" => self.end(response, Stop::Done),
+            "response.completed" => self.end(response, StopReason::Done),
             "response.incomplete" => match text(&response["incomplete_details"]["reason"]) {
-                "content_filter" => self.end(response, Stop::Refused("content_filter".into())),
-                _ => self.end(response, Stop::Truncated),
+                "content_filter" => {
+                    self.end(response, StopReason::Refused("content_filter".into()))
+                }
+                _ => self.end(response, StopReason::Truncated),
             },
             "response.failed" => return Err(ModelError::from_event(response)),
             "error" => return Err(ModelError::from_event(event)),
@@ -130,7 +132,7 @@ impl Assembler for Stream {
                 "message" => {
                     let content = take("content");
                     if items(&content).iter().any(|part| part["type"] == "refusal") {
-                        stop = Stop::Refused("refusal".into());
+                        stop = StopReason::Refused("refusal".into());
                     }
                     let said = items(&content)
                         .iter()

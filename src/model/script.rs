@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Assembled, Fault, ModelError, number, text};
-use crate::protocol::{Block, Conversation, Name, Stop, ToolCall, Turn, Usage};
+use crate::protocol::{Block, Conversation, Name, StopReason, ToolCall, Turn, Usage};
 use crate::store;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -120,7 +120,7 @@ impl Script {
             .map(|(tool, input)| Block::Call(ToolCall::new("", tool, input.clone())));
         Ok(Assembled {
             blocks: [Block::Text(said)].into_iter().chain(calls).collect(),
-            stop: Stop::Done,
+            stop: StopReason::Done,
             usage: Usage::default(),
         })
     }

@@ -151,7 +151,7 @@ fn every_stream_gives_its_call_and_its_tokens() {
         assert_eq!(
             (reply.stop, reply.usage),
             (
-                Stop::Done,
+                StopReason::Done,
                 Usage {
                     input,
                     cache_read,
@@ -307,7 +307,7 @@ fn a_truncated_reply_runs_no_tool_and_still_counts() {
     let reply = chat_reply(&deltas, "length");
     assert_eq!(
         (reply.stop, reply.blocks),
-        (Stop::Truncated, vec![Block::Text("half".into())])
+        (StopReason::Truncated, vec![Block::Text("half".into())])
     );
     assert!(reply.usage.input > 0 && reply.usage.output > 0);
 }

@@ -15,14 +15,14 @@ use super::Node;
 use super::checkout::{Checkout, Mirror};
 use crate::gateway::Route;
 use crate::model::Draft;
-use crate::os::command::Owner;
+use crate::os::command::ProcessOwner;
 use crate::os::socket::{self, Lines};
 use crate::os::{duplex, output, tree};
-use crate::protocol::{Exit, Frame, Order, Policy, Record, Request, Restorer, Setup};
+use crate::protocol::{Exit, Frame, Order, Policy, Record, Request, Restorer, WorkerSetup};
 use crate::remote::{Broker, Down, Id, Post, Side, Ticket, Up, Welcome};
 use crate::store::{self, Log, Reader, TeamDir};
 use crate::worker::Launcher;
-use crate::workspace::{Access, Quarters, Shell};
+use crate::workspace::{Access, CheckoutPaths, Shell};
 
 const BETWEEN_WEIGHINGS: Duration = Duration::from_millis(200);
 
@@ -198,18 +198,18 @@ impl Relay<'_> {
     }
 
     /// Runs `[worktree] setup`, with the network only if this node allows that.
-    async fn set_up(&self, setup: &Setup) -> Result<()> {
-        let Some(command) = &setup.furnishing.setup else {
+    async fn set_up(&self, setup: &WorkerSetup) -> Result<()> {
+        let Some(command) = &setup.worktree_setup.setup else {
             return Ok(());
         };
         let access = Access::new(
             self.files.clone(),
             &setup.workspace,
             &setup.name,
-            Quarters::shared(&setup.workspace),
+            CheckoutPaths::shared(&setup.workspace),
             self.node.settings.policy(None),
         );
-        let shell = Shell::new(Owner {
+        let shell = Shell::new(ProcessOwner {
             mark: tree::mark(self.files.root(), None),
             secrets: self.node.secrets.clone(),
         });

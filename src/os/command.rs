@@ -18,7 +18,7 @@ use crate::protocol::Exit;
 
 /// What all the commands of one owner have in common.
 #[derive(Clone, Default)]
-pub struct Owner {
+pub struct ProcessOwner {
     /// The value of [`tree::MARK`] that they bear.
     pub mark: OsString,
     /// Environment variables that they must not get.
@@ -35,7 +35,7 @@ pub struct Kept {
 impl Kept {
     pub async fn start(
         program: &Program,
-        owner: &Owner,
+        owner: &ProcessOwner,
         stdout: Stdio,
         stderr: Stdio,
     ) -> io::Result<Self> {
@@ -86,7 +86,7 @@ impl Running {
     /// Without `stderr`, standard error is part of the output, in the order written.
     pub async fn start(
         program: &Program,
-        owner: &Owner,
+        owner: &ProcessOwner,
         stderr: Option<Stdio>,
     ) -> io::Result<Self> {
         let (output, keepers_output) = io::pipe()?;

@@ -38,7 +38,7 @@ pub struct Template {
 }
 
 /// Dropping it kills the process.
-pub struct Twin(Option<u32>);
+pub struct ChildProcess(Option<u32>);
 
 impl Template {
     /// The template and its copies die with the thread that calls this.
@@ -73,7 +73,7 @@ impl Template {
         words: &[&str],
         mark_end: &OsStr,
         stdin: BorrowedFd<'_>,
-    ) -> io::Result<Twin> {
+    ) -> io::Result<ChildProcess> {
         let order = [mark_end.as_bytes(), b"\0", words.join("\0").as_bytes()].concat();
         let (mut space, files) = (
             [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
@@ -90,7 +90,7 @@ impl Template {
         let mut answer = [0; 4];
         self.link.read_exact(&mut answer)?;
         match i32::from_ne_bytes(answer) {
-            pid @ 1.. => Ok(Twin(Some(pid as u32))),
+            pid @ 1.. => Ok(ChildProcess(Some(pid as u32))),
             errno => Err(io::Error::from_raw_os_error(-errno)),
         }
     }
@@ -102,7 +102,7 @@ impl Drop for Template {
     }
 }
 
-impl Twin {
+impl ChildProcess {
     pub fn pid(&self) -> u32 {
         self.0.unwrap_or_default()
     }
@@ -130,7 +130,7 @@ impl Twin {
     }
 }
 
-impl Drop for Twin {
+impl Drop for ChildProcess {
     fn drop(&mut self) {
         self.collect();
     }

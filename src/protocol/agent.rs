@@ -22,7 +22,7 @@ pub struct AgentSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fork: Option<ForkPoint>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub profile: Profile,
+    pub profile: AgentProfile,
     /// The agent in whose worktree it works: itself, or one above it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkout: Option<Name>,
@@ -34,7 +34,7 @@ pub struct AgentSpec {
 /// What an agent's definition, and whoever started it, have laid down.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Profile {
+pub struct AgentProfile {
     /// A ceiling, below the team's own.
     #[serde(skip_serializing_if = "is_default")]
     pub permission: Option<Permission>,
@@ -89,7 +89,7 @@ pub enum Job {
     /// The name of a file under `plans/`.
     Workflow(String),
     Monitor {
-        source: Source,
+        source: MonitorSource,
         to: Name,
         /// Stands for what was there when it began.
         since: String,
@@ -99,7 +99,7 @@ pub enum Job {
 /// What a monitor watches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum MonitorSource {
     Resource { server: String, uri: String },
     PullRequest { repo: String, number: u64 },
 }
@@ -166,9 +166,9 @@ impl AgentSpec {
             ancestors: self.ancestors.iter().chain([&self.name]).cloned().collect(),
             depth: self.depth + 1,
             model: self.model.clone(),
-            profile: Profile {
+            profile: AgentProfile {
                 permission: self.profile.permission,
-                ..Profile::default()
+                ..AgentProfile::default()
             },
             checkout: self.checkout.clone(),
             ..Self::top_level(name, kind, Role::Worker)
@@ -176,7 +176,7 @@ impl AgentSpec {
     }
 
     /// Takes on a profile, but never more permission than it has.
-    pub fn with(self, profile: Profile) -> Self {
+    pub fn with(self, profile: AgentProfile) -> Self {
         let permission = self
             .profile
             .permission
@@ -189,7 +189,7 @@ impl AgentSpec {
             .then(|| self.name.clone());
         Self {
             checkout: own.or(self.checkout),
-            profile: Profile {
+            profile: AgentProfile {
                 permission,
                 ..profile
             },
@@ -230,7 +230,7 @@ impl Job {
     }
 }
 
-impl std::fmt::Display for Source {
+impl std::fmt::Display for MonitorSource {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Resource { server, uri } => write!(f, "{uri} on {server}"),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Item {
+pub struct BoardItem {
     /// Counted from 1.
     pub id: usize,
     pub subject: String,

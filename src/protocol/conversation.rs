@@ -96,13 +96,13 @@ pub struct ToolResult {
 pub struct Reply {
     pub model: String,
     pub blocks: Vec<Block>,
-    pub stop: Stop,
+    pub stop: StopReason,
     pub usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stop {
+pub enum StopReason {
     /// The model finished its turn, with or without tool calls.
     Done,
     /// The service wants the reply sent back, to go on.

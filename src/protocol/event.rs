@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentSpec, Ending, Item, Millis, Name, Notification, Question, Reply, Spend, TaskId, TaskSpec,
-    Usage,
+    AgentSpec, BoardItem, Ending, Millis, Name, Notification, Question, Reply, Spend, TaskId,
+    TaskSpec, Usage,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,7 +117,7 @@ pub enum Event {
     },
     /// An item of the board as it is now. `call` is the tool call that made it so.
     BoardChanged {
-        item: Item,
+        item: BoardItem,
         call: String,
     },
     Warning {

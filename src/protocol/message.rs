@@ -71,13 +71,13 @@ pub enum Acknowledgement {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     pub id: String,
-    pub parcel: Parcel,
+    pub payload: Payload,
 }
 
 /// The coordinator decides which kind a thing is, so that no sender can pose as another kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Parcel {
+pub enum Payload {
     /// The words of whoever gave the task.
     Prompt(String),
     Letter {

@@ -18,16 +18,18 @@ mod usage;
 mod wire;
 
 pub use address::Address;
-pub use agent::{AgentSpec, ForkPoint, Job, Mode, Profile, Role, Source};
-pub use board::{BoardRequest, Item, ItemStatus};
+pub use agent::{AgentProfile, AgentSpec, ForkPoint, Job, Mode, MonitorSource, Role};
+pub use board::{BoardItem, BoardRequest, ItemStatus};
 pub use conversation::{
-    Api, Block, Conversation, Reply, Schema, Stop, ToolCall, ToolResult, ToolSpec, Turn,
+    Api, Block, Conversation, Reply, Schema, StopReason, ToolCall, ToolResult, ToolSpec, Turn,
 };
 pub use event::{Entry, Event, Exit};
-pub use message::{Acknowledgement, Delivery, Letter, MAX_TEXT_BYTES, Message, Parcel, check_text};
+pub use message::{
+    Acknowledgement, Delivery, Letter, MAX_TEXT_BYTES, Message, Payload, check_text,
+};
 pub use name::Name;
 pub use notification::{Changes, Notification};
-pub use permission::{Furnishing, Isolation, Loopback, Permission, Policy, Question};
+pub use permission::{Isolation, Loopback, Permission, Policy, Question, WorktreeSetup};
 pub use record::Record;
 pub use task::{Ending, Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use thrift::{Abridger, Restorer};
@@ -35,7 +37,7 @@ pub use tool::{MCP_PREFIX, Rule, Tool, mcp_name};
 pub use usage::{Spend, Usage};
 pub use wire::{
     Answer, Assignment, Budgets, Frame, MAX_FRAME_BYTES, McpTool, Order, Receipt, Refusal, Request,
-    Response, Service, Setup, Spawn,
+    Response, Service, SpawnRequest, WorkerSetup,
 };
 
 /// Milliseconds: a span, or a time since the Unix epoch.

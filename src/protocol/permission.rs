@@ -68,7 +68,7 @@ impl Isolation {
 /// `[worktree]` in the settings: how to bring in what git does not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Furnishing {
+pub struct WorktreeSetup {
     pub copy: Vec<PathBuf>,
     pub setup: Option<String>,
 }

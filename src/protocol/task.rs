@@ -34,8 +34,8 @@ pub struct TaskId([u8; ID_LENGTH]);
 pub struct BadTaskId;
 
 impl TaskId {
-    pub fn random(kind: TaskKind, dice: &mut fastrand::Rng) -> Self {
-        let mut id = [0; ID_LENGTH].map(|_| ALPHABET[dice.usize(..ALPHABET.len())]);
+    pub fn random(kind: TaskKind, rng: &mut fastrand::Rng) -> Self {
+        let mut id = [0; ID_LENGTH].map(|_| ALPHABET[rng.usize(..ALPHABET.len())]);
         id[0] = kind as u8;
         Self(id)
     }

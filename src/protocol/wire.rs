@@ -9,8 +9,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, BoardRequest, Conversation, Delivery, Ending, Entry, Furnishing, Isolation, Job, Mode,
-    Name, Notification, Policy, Question, Reply, Source, TaskId, ToolSpec, Turn,
+    Address, BoardRequest, Conversation, Delivery, Ending, Entry, Isolation, Job, Mode,
+    MonitorSource, Name, Notification, Policy, Question, Reply, TaskId, ToolSpec, Turn,
+    WorktreeSetup,
 };
 
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -44,7 +45,7 @@ pub enum Order {
         id: u64,
         answer: Answer,
     },
-    Setup(Box<Setup>),
+    Setup(Box<WorkerSetup>),
     Assign(Assignment),
     Mail(Delivery),
     Ping,
@@ -63,7 +64,7 @@ pub enum Request {
     Prompt(String),
     /// The user has given a new job a budget of its own.
     Renew,
-    Spawn(Box<Spawn>),
+    Spawn(Box<SpawnRequest>),
     /// Answered once the task has ended.
     Wait(Address),
     /// Answered at once, ended or not.
@@ -127,7 +128,7 @@ pub enum Request {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Spawn {
+pub struct SpawnRequest {
     pub prompt: String,
     pub description: Option<String>,
     pub name: Option<Name>,
@@ -164,7 +165,7 @@ pub enum Service {
     },
     /// Answered once there is news since `cursor`, or at once if there is none to go by.
     News {
-        source: Source,
+        source: MonitorSource,
         cursor: Option<String>,
     },
 }
@@ -262,7 +263,7 @@ impl Refusal {
 
 /// The first thing that a worker hears.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setup {
+pub struct WorkerSetup {
     pub team: Name,
     pub team_dir: PathBuf,
     pub workspace: PathBuf,
@@ -270,7 +271,7 @@ pub struct Setup {
     pub mode: Mode,
     pub max_depth: u32,
     pub policy: Policy,
-    pub furnishing: Furnishing,
+    pub worktree_setup: WorktreeSetup,
     /// The body of its definition.
     pub prompt: Option<String>,
     /// The types of agent that it may start, as its model is told of them.

@@ -14,7 +14,7 @@ pub use broker::{Broker, Post};
 pub use wire::Side;
 
 use crate::model::ModelError;
-use crate::protocol::{AgentSpec, Exit, Frame, Millis, Name, Order, Record, Reply, Setup};
+use crate::protocol::{AgentSpec, Exit, Frame, Millis, Name, Order, Record, Reply, WorkerSetup};
 use crate::store::{self, TeamDir};
 use crate::workspace::Origin;
 
@@ -74,7 +74,7 @@ pub enum Down {
 #[derive(Serialize, Deserialize)]
 pub struct Welcome {
     pub spec: AgentSpec,
-    pub setup: Setup,
+    pub setup: WorkerSetup,
     pub model: Option<String>,
     pub max_memory: Option<u64>,
     pub origin: Origin,

@@ -9,7 +9,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Doing, Result, if_present};
+use super::{IoContext, Result, if_present};
 use crate::protocol::MAX_FRAME_BYTES;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -33,7 +33,7 @@ pub struct Log {
 impl Log {
     pub fn open(path: &Path) -> Result<Self> {
         let file = open_to_append(path)?;
-        repair_tail(&file).doing("repair", path)?;
+        repair_tail(&file).io_context("repair", path)?;
         Ok(Self {
             file,
             path: path.to_owned(),
@@ -44,8 +44,8 @@ impl Log {
     /// Opens a log that has several writers, and keeps the others out until it is dropped.
     pub fn open_exclusive(path: &Path) -> Result<Self> {
         let file = open_to_append(path)?;
-        file.lock().doing("lock", path)?;
-        repair_tail(&file).doing("repair", path)?;
+        file.lock().io_context("lock", path)?;
+        repair_tail(&file).io_context("repair", path)?;
         Ok(Self {
             file,
             path: path.to_owned(),
@@ -64,7 +64,7 @@ impl Log {
 
     /// Adds a line to the next [`Log::flush`].
     pub fn stage(&mut self, value: &impl Serialize) -> Result<()> {
-        let line = serde_json::to_vec(value).doing("write", &self.path)?;
+        let line = serde_json::to_vec(value).io_context("write", &self.path)?;
         self.unwritten.extend(line);
         self.unwritten.push(b'\n');
         Ok(())
@@ -76,7 +76,7 @@ impl Log {
             // Whoever opens the log next repairs it, should this fail too.
             let _ = repair_tail(&self.file);
         }
-        written.doing("write", &self.path)
+        written.io_context("write", &self.path)
     }
 }
 
@@ -87,7 +87,7 @@ fn open_to_append(path: &Path) -> Result<File> {
         .create(true)
         .mode(0o600)
         .open(path)
-        .doing("open", path)?;
+        .io_context("open", path)?;
     // Saves a write to the inode at each look at what was just appended. Only the file's owner may ask for it.
     let _ = fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND | OFlag::O_NOATIME));
     Ok(file)
@@ -175,7 +175,7 @@ impl Reader {
         &mut self,
         take: impl FnMut(Line<'_, T>),
     ) -> Result<Vec<Damage>> {
-        match if_present(File::open(&self.path)).doing("read", &self.path)? {
+        match if_present(File::open(&self.path)).io_context("read", &self.path)? {
             Some(file) => self.read_from(&file, take),
             None => Ok(Vec::new()),
         }
@@ -187,7 +187,7 @@ impl Reader {
         take: impl FnMut(Line<'_, T>),
     ) -> Result<Vec<Damage>> {
         file.seek(SeekFrom::Start(self.offset))
-            .doing("read", &self.path)?;
+            .io_context("read", &self.path)?;
         self.read_rest(BufReader::new(file), take)
     }
 
@@ -205,10 +205,10 @@ impl Reader {
                 .by_ref()
                 .take(limit)
                 .read_until(b'\n', &mut bytes)
-                .doing("read", &self.path)?;
+                .io_context("read", &self.path)?;
             let too_long = length == MAX_FRAME_BYTES && !bytes.ends_with(b"\n");
             if too_long {
-                length += lines.skip_until(b'\n').doing("read", &self.path)?;
+                length += lines.skip_until(b'\n').io_context("read", &self.path)?;
             }
             let ended = too_long || bytes.ends_with(b"\n");
             if !ended && !is_whole(&bytes) {

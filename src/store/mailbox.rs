@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::jsonl::Line;
-use super::{Damage, Doing, Log, Reader, Result, TeamDir, fingerprint, if_present};
+use super::{Damage, IoContext, Log, Reader, Result, TeamDir, fingerprint, if_present};
 use crate::protocol::{MAX_TEXT_BYTES, Message, Name, Record};
 
 /// The same length as `false`, so that marking a message moves no other byte.
@@ -31,7 +31,7 @@ struct Written {
 }
 
 #[derive(Default)]
-pub struct News {
+pub struct NewMail {
     /// The messages not seen before, read or not.
     pub messages: Vec<Message>,
     pub damage: Vec<Damage>,
@@ -68,7 +68,7 @@ impl Mailbox {
 
     /// Reads the whole mailbox, with `read` as the transcript has it: the flag in the file may lag
     /// after a crash, and a line written by hand has none.
-    pub fn load(&mut self) -> Result<News> {
+    pub fn load(&mut self) -> Result<NewMail> {
         let mut news = self.refresh()?;
         if !self.unread.is_empty() {
             let mut taken = HashSet::new();
@@ -83,12 +83,13 @@ impl Mailbox {
     }
 
     /// Reads what has been added since the last look.
-    pub fn refresh(&mut self) -> Result<News> {
-        let file = if_present(File::open(self.reader.path())).doing("read", self.reader.path())?;
-        file.map_or_else(|| Ok(News::default()), |file| self.refresh_from(&file))
+    pub fn refresh(&mut self) -> Result<NewMail> {
+        let file =
+            if_present(File::open(self.reader.path())).io_context("read", self.reader.path())?;
+        file.map_or_else(|| Ok(NewMail::default()), |file| self.refresh_from(&file))
     }
 
-    fn refresh_from(&mut self, file: &File) -> Result<News> {
+    fn refresh_from(&mut self, file: &File) -> Result<NewMail> {
         // One read usually holds both the landmark and all that is new.
         let (mut buffer, start) = (
             [0; 8 * LANDMARK],
@@ -96,7 +97,7 @@ impl Mailbox {
         );
         let length = file
             .read_at(&mut buffer, start)
-            .doing("read", self.reader.path())?;
+            .io_context("read", self.reader.path())?;
         let new = buffer[..length]
             .strip_prefix(&*self.landmark)
             .filter(|_| start + self.landmark.len() as u64 == self.reader.offset());
@@ -136,7 +137,7 @@ impl Mailbox {
             damage = reader.read_from(file, take)?;
             self.landmark = self.bytes_before_offset(file);
         }
-        Ok(News { messages, damage })
+        Ok(NewMail { messages, damage })
     }
 
     /// Appends the message, unless one with its id is there already. The next refresh returns it.
@@ -145,7 +146,7 @@ impl Mailbox {
     }
 
     /// An append and a refresh in one opening of the file. Only a failed append is the outer error.
-    pub fn append_and_refresh(&mut self, message: &Message) -> Result<Result<News>> {
+    pub fn append_and_refresh(&mut self, message: &Message) -> Result<Result<NewMail>> {
         Ok(match self.appended(message)? {
             Some(log) => self.refresh_from(log.file()),
             None => self.refresh(),
@@ -163,7 +164,7 @@ impl Mailbox {
     pub fn sync(&self) -> Result<()> {
         File::open(self.reader.path())
             .and_then(|file| file.sync_data())
-            .doing("sync", self.reader.path())
+            .io_context("sync", self.reader.path())
     }
 
     pub fn has_unread(&self, ids: &[String]) -> bool {
@@ -184,7 +185,7 @@ impl Mailbox {
             .read(true)
             .write(true)
             .open(path)
-            .doing("open", path)?;
+            .io_context("open", path)?;
         for place in places {
             let mut line = vec![0; (place.end - place.start) as usize];
             if let Some(flag) = file
@@ -193,7 +194,7 @@ impl Mailbox {
                 .and_then(|()| unset_flag(&line))
             {
                 file.write_all_at(READ, place.start + flag as u64)
-                    .doing("write", path)?;
+                    .io_context("write", path)?;
             }
         }
         self.landmark = self.bytes_before_offset(&file);

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 pub use jsonl::{Damage, Log, Reader};
-pub use mailbox::{Mailbox, News};
+pub use mailbox::{Mailbox, NewMail};
 pub use paths::{Home, TeamDir, create_private};
 pub use syncer::Syncer;
 pub use team_file::TeamFile;
@@ -28,12 +28,12 @@ pub struct FileError {
 
 pub type Result<T> = std::result::Result<T, FileError>;
 
-pub trait Doing<T> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+pub trait IoContext<T> {
+    fn io_context(self, action: &'static str, path: &Path) -> Result<T>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for std::result::Result<T, E> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+impl<T, E: Into<io::Error>> IoContext<T> for std::result::Result<T, E> {
+    fn io_context(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|cause| FileError {
             action,
             path: path.to_owned(),
@@ -53,12 +53,12 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Replaces a file so that a reader, or a crash, finds either the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let mut draft =
-        tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).doing("write", path)?;
+        tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).io_context("write", path)?;
     draft
         .as_file_mut()
         .write_all(content)
-        .doing("write", path)?;
-    draft.persist(path).map(drop).doing("write", path)
+        .io_context("write", path)?;
+    draft.persist(path).map(drop).io_context("write", path)
 }
 
 /// Also where a command has left folders that cannot be written, as Go's module cache is.
@@ -81,24 +81,26 @@ pub fn remove_tree(root: &Path) -> io::Result<()> {
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     replace(
         path,
-        (serde_json::to_string_pretty(value).doing("write", path)? + "\n").as_bytes(),
+        (serde_json::to_string_pretty(value).io_context("write", path)? + "\n").as_bytes(),
     )
 }
 
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let text = if_present(std::fs::read_to_string(path)).doing("read", path)?;
-    text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).doing("read", path))
-        .transpose()
+    let text = if_present(std::fs::read_to_string(path)).io_context("read", path)?;
+    text.map(|text| {
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).io_context("read", path)
+    })
+    .transpose()
 }
 
 /// A text file that a person wrote, without its BOM and carriage returns; or `None` if there is none.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
-    let Some(about) = if_present(std::fs::metadata(path)).doing("read", path)? else {
+    let Some(about) = if_present(std::fs::metadata(path)).io_context("read", path)? else {
         return Ok(None);
     };
     if !about.is_file() || about.len() > max_bytes {
         let limit = format!("it must be a plain file of at most {} MiB", max_bytes >> 20);
-        return Err(io::Error::other(limit)).doing("read", path);
+        return Err(io::Error::other(limit)).io_context("read", path);
     }
     std::fs::read_to_string(path)
         .map(|text| {
@@ -114,7 +116,7 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
             }
             _ => error,
         })
-        .doing("read", path)
+        .io_context("read", path)
 }
 
 /// A short name for some bytes that stays the same from one release to the next.

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::{Doing, Result, fingerprint, if_present};
+use super::{IoContext, Result, fingerprint, if_present};
 use crate::protocol::{Millis, Name};
 
 /// What `sun_path` holds.
@@ -17,7 +17,7 @@ pub struct Home(PathBuf);
 impl Home {
     /// Processes and sockets are found by this path, so all its spellings must come to one.
     pub fn new(path: &Path) -> Result<Self> {
-        let whole = std::path::absolute(path).doing("find", path)?;
+        let whole = std::path::absolute(path).io_context("find", path)?;
         let real = whole.ancestors().find_map(|existing| {
             Some(
                 existing
@@ -57,7 +57,7 @@ impl Home {
         let archive = self.0.join("archive");
         create_private(&archive)?;
         let target = archive.join(format!("{}-{now}", team.name));
-        fs::rename(&team.root, &target).doing("move", &team.root)?;
+        fs::rename(&team.root, &target).io_context("move", &team.root)?;
         Ok(target)
     }
 }
@@ -191,17 +191,17 @@ pub fn create_private(folder: &Path) -> Result<()> {
         .recursive(true)
         .mode(0o700)
         .create(folder)
-        .doing("create", folder)
+        .io_context("create", folder)
 }
 
 fn names_in(folder: &Path, suffix: &str) -> Result<Vec<Name>> {
     let mut names = Vec::new();
     for entry in if_present(fs::read_dir(folder))
-        .doing("list", folder)?
+        .io_context("list", folder)?
         .into_iter()
         .flatten()
     {
-        let file_name = entry.doing("list", folder)?.file_name();
+        let file_name = entry.io_context("list", folder)?.file_name();
         names.extend(
             file_name
                 .to_str()

@@ -1,8 +1,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Outcome, Output, Team, input, unexpected};
-use crate::protocol::{Address, AgentSpec, Isolation, Name, Request, Response, Spawn};
+use super::{Context, Coordinator, Outcome, Output, input, unexpected};
+use crate::protocol::{Address, AgentSpec, Isolation, Name, Request, Response, SpawnRequest};
 
 /// What an agent may start, going by its own files. The coordinator checks the same from its state.
 #[derive(Clone, Default)]
@@ -76,7 +76,7 @@ pub fn spec(types: Option<&str>) -> (String, Value) {
     )
 }
 
-pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome<Output> {
+pub async fn run(input: Input, context: &Context<'_, impl Coordinator>) -> Outcome<Output> {
     let given = |field: Option<String>| field.filter(|text| !text.trim().is_empty());
     let kind = given(input.subagent_type);
     if context.delegation.at_max_depth {
@@ -91,7 +91,7 @@ pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome<Outp
         <Isolation as clap::ValueEnum>::from_str(&word, true)
             .map_err(|_| format!("There is no isolation {word:?}. Use worktree, or leave it out."))
     };
-    let spawn = Spawn {
+    let spawn = SpawnRequest {
         prompt: input.prompt,
         description: given(input.description),
         name: given(input.name)
@@ -109,7 +109,7 @@ pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome<Outp
             .transpose()?,
         base: given(input.base),
         check: given(input.check),
-        ..Spawn::default()
+        ..SpawnRequest::default()
     };
     let Response::Started {
         task,

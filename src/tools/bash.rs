@@ -1,8 +1,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Capture, Context, Outcome, Team, input, unexpected};
-use crate::protocol::{Job, Millis, Permission, Request, Response, Spawn};
+use super::{Capture, Context, Coordinator, Outcome, input, unexpected};
+use crate::protocol::{Job, Millis, Permission, Request, Response, SpawnRequest};
 use crate::workspace::Shell;
 
 const DEFAULT_TIMEOUT: Millis = 120_000;
@@ -31,7 +31,7 @@ pub fn spec() -> (String, Value) {
     (description.into(), input::schema(&fields))
 }
 
-pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
+pub async fn run(input: Input, context: &Context<'_, impl Coordinator>) -> Outcome {
     let (limit, access) = (
         input
             .timeout
@@ -63,7 +63,7 @@ pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
 async fn start_in_background(
     command: String,
     limit: Millis,
-    context: &Context<'_, impl Team>,
+    context: &Context<'_, impl Coordinator>,
 ) -> Outcome {
     let loopback = match context.place.access.policy.permission {
         Permission::Full => None,
@@ -73,7 +73,7 @@ async fn start_in_background(
             .await
             .map_err(|error| format!("Cannot start the command: {error}"))?,
     };
-    let spawn = Spawn {
+    let spawn = SpawnRequest {
         prompt: command.clone(),
         job: Some(Job::Bash {
             command,
@@ -83,7 +83,7 @@ async fn start_in_background(
         }),
         background: true,
         call: Some((context.key.clone(), context.position)),
-        ..Spawn::default()
+        ..SpawnRequest::default()
     };
     let Response::Started { task, .. } = context.ask(Request::Spawn(spawn.into())).await? else {
         return Err(unexpected());

@@ -2,7 +2,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::input::{self, Given};
-use super::{Capture, Context, Outcome, Team, unexpected};
+use super::{Capture, Context, Coordinator, Outcome, unexpected};
 use crate::protocol::{BoardRequest, ItemStatus, Request, Response, Tool};
 
 /// Models write `3`, `"3"` and `"#3"`.
@@ -73,7 +73,11 @@ pub fn spec(tool: Tool) -> (String, Value) {
     (description.into(), input::schema(fields))
 }
 
-pub async fn run(tool: Tool, given: &Given<'_>, context: &Context<'_, impl Team>) -> Outcome {
+pub async fn run(
+    tool: Tool,
+    given: &Given<'_>,
+    context: &Context<'_, impl Coordinator>,
+) -> Outcome {
     let request = match tool {
         Tool::TaskCreate => given.parse().map(
             |Create {

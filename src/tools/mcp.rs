@@ -1,9 +1,9 @@
 use serde_json::Value;
 
-use super::{Capture, Context, Outcome, Team, unexpected};
+use super::{Capture, Context, Coordinator, Outcome, unexpected};
 use crate::protocol::{Request, Response, Service};
 
-pub async fn run(tool: String, input: Value, context: &Context<'_, impl Team>) -> Outcome {
+pub async fn run(tool: String, input: Value, context: &Context<'_, impl Coordinator>) -> Outcome {
     let fitted = |text: String| {
         let mut output = Capture::new(&context.place);
         output.push(text.as_bytes());

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Capture, Context, Outcome, Team, input};
+use super::{Capture, Context, Coordinator, Outcome, input};
 use crate::protocol::{Address, Permission, Request, Response};
 use crate::workspace::{Merger, Verdict};
 
@@ -25,7 +25,7 @@ pub fn spec() -> (String, Value) {
     )
 }
 
-pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
+pub async fn run(input: Input, context: &Context<'_, impl Coordinator>) -> Outcome {
     let Context {
         setup,
         shell,
@@ -46,7 +46,7 @@ pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
         workspace: &setup.workspace,
         access: &place.access,
         shell,
-        furnishing: &setup.furnishing,
+        worktree_setup: &setup.worktree_setup,
         check,
     };
     let ask = async |request| team.ask(request).await;

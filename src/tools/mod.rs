@@ -29,21 +29,21 @@ pub use agent::Delegation;
 pub use capture::Capture;
 pub use input::schema;
 
-use crate::protocol::{Answer, Refusal, Request, Response, Setup, Tool, ToolCall, ToolSpec};
+use crate::protocol::{Answer, Refusal, Request, Response, Tool, ToolCall, ToolSpec, WorkerSetup};
 use crate::workspace::{Access, Shell, resolve};
 
 /// About how much of one tool's output a model is shown.
 pub const MAX_OUTPUT: usize = 30_000;
 
 /// The coordinator, as an agent's tools reach it.
-pub trait Team {
+pub trait Coordinator {
     async fn ask(&self, request: Request) -> Answer;
 }
 
 /// What one call may use.
 pub struct Context<'a, T> {
     pub team: &'a T,
-    pub setup: &'a Setup,
+    pub setup: &'a WorkerSetup,
     pub shell: &'a Shell,
     pub delegation: &'a Delegation,
     pub place: Place,
@@ -53,7 +53,7 @@ pub struct Context<'a, T> {
     pub position: u64,
 }
 
-impl<T: Team> Context<'_, T> {
+impl<T: Coordinator> Context<'_, T> {
     async fn ask(&self, request: Request) -> Outcome<Response> {
         self.team
             .ask(request)
@@ -142,7 +142,7 @@ impl Tool {
     pub(crate) async fn run(
         self,
         given: &Value,
-        context: Context<'_, impl Team>,
+        context: Context<'_, impl Coordinator>,
     ) -> Outcome<Output> {
         let given = input::Given::new(self, given);
         // The large ones are boxed, so that a thousand waiting calls do not each carry their state.

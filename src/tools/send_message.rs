@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Outcome, Team, input, unexpected};
+use super::{Context, Coordinator, Outcome, input, unexpected};
 use crate::protocol::{Address, Request, Response};
 
 #[derive(Deserialize)]
@@ -20,7 +20,7 @@ pub fn spec() -> (String, Value) {
     (description.into(), input::schema(&fields))
 }
 
-pub async fn run(Input { to, message }: Input, context: &Context<'_, impl Team>) -> Outcome {
+pub async fn run(Input { to, message }: Input, context: &Context<'_, impl Coordinator>) -> Outcome {
     match context
         .ask(Request::Send {
             id: context.key.clone(),

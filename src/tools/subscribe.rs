@@ -1,8 +1,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Capture, Context, Outcome, Team, input, unexpected};
-use crate::protocol::{Job, Request, Response, Service, Source, Spawn, text};
+use super::{Capture, Context, Coordinator, Outcome, input, unexpected};
+use crate::protocol::{Job, MonitorSource, Request, Response, Service, SpawnRequest, text};
 
 #[derive(Deserialize)]
 pub struct Input {
@@ -18,8 +18,11 @@ pub fn spec() -> (String, Value) {
     )
 }
 
-pub async fn run(Input { repo, number }: Input, context: &Context<'_, impl Team>) -> Outcome {
-    let source = Source::PullRequest { repo, number };
+pub async fn run(
+    Input { repo, number }: Input,
+    context: &Context<'_, impl Coordinator>,
+) -> Outcome {
+    let source = MonitorSource::PullRequest { repo, number };
     // The first look shows at once whether it can be watched, and fixes what counts as new.
     let first_look = Request::Service(Service::News {
         source: source.clone(),
@@ -34,11 +37,11 @@ pub async fn run(Input { repo, number }: Input, context: &Context<'_, impl Team>
         since: cursor.ok_or("That pull request is closed.")?,
     };
     let call = Some((context.key.clone(), context.position));
-    let spawn = Spawn {
+    let spawn = SpawnRequest {
         prompt: format!("watch {source}"),
         job: Some(job),
         call,
-        ..Spawn::default()
+        ..SpawnRequest::default()
     };
     let Response::Started { task, .. } = context.ask(Request::Spawn(spawn.into())).await? else {
         return Err(unexpected());

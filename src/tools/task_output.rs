@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Outcome, Team, input, unexpected};
+use super::{Context, Coordinator, Outcome, input, unexpected};
 use crate::protocol::{Address, Notification, Request, Response};
 
 #[derive(Deserialize)]
@@ -22,7 +22,7 @@ pub fn spec() -> (String, Value) {
     )
 }
 
-pub async fn run(input: Input, context: &Context<'_, impl Team>) -> Outcome {
+pub async fn run(input: Input, context: &Context<'_, impl Coordinator>) -> Outcome {
     match context.ask(Request::Output(input.task_id)).await? {
         Response::Ended(ended) => Ok(page(&ended, input.offset, context.place.room)),
         Response::Unfinished(doing) => {

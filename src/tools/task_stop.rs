@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Outcome, Team, input, unexpected};
+use super::{Context, Coordinator, Outcome, input, unexpected};
 use crate::protocol::{Address, Request, Response, TaskId, TaskKind, Tool};
 
 #[derive(Deserialize)]
@@ -25,7 +25,7 @@ pub fn shell_spec() -> (String, Value) {
     )
 }
 
-pub async fn run(tool: Tool, input: Input, context: &Context<'_, impl Team>) -> Outcome {
+pub async fn run(tool: Tool, input: Input, context: &Context<'_, impl Coordinator>) -> Outcome {
     if tool == Tool::KillShell
         && !input
             .task_id

@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::figures;
 use crate::coordinator::{Row, State};
-use crate::protocol::{Block, Entry, Event, Message, Millis, Record, Stop, text};
+use crate::protocol::{Block, Entry, Event, Message, Millis, Record, StopReason, text};
 
 /// The agents as a tree.
 pub fn agents(state: &State, rows: &[Row]) -> String {
@@ -190,7 +190,7 @@ pub fn record(record: &Record) -> Option<String> {
                 Block::Call(call) => Some(format!("-> {} {}", call.name, call.input)),
                 Block::Native(_) => None,
             });
-            let stop = if reply.stop == Stop::Done {
+            let stop = if reply.stop == StopReason::Done {
                 String::new()
             } else {
                 format!(", {:?}", reply.stop).to_lowercase()

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::chat::scene::Scene;
 use super::editor::Editor;
 use super::top::view::{Mode, View};
-use crate::client::News;
+use crate::client::Update;
 use crate::coordinator::State;
 use crate::protocol::{Entry, Name};
 
@@ -103,8 +103,8 @@ fn chat_with_a_reply_under_way() {
     ];
     let news = story(6)
         .into_iter()
-        .map(|entry| News::Entry(entry.into()))
-        .chain(reply.map(|text| News::Text(text.into())));
+        .map(|entry| Update::Entry(entry.into()))
+        .chain(reply.map(|text| Update::Text(text.into())));
     let lasting: Vec<_> = news.flat_map(|news| scene.hear(news, 60)).collect();
     let lines = lasting
         .into_iter()

@@ -10,11 +10,11 @@ use tokio::sync::Notify;
 use super::Local;
 use crate::agent::{self, Host};
 use crate::protocol::{
-    AgentSpec, Assignment, Ending, Job, MAX_TEXT_BYTES, Millis, Name, Reason, Record, Request,
-    Response, Service, Setup, Source, text,
+    AgentSpec, Assignment, Ending, Job, MAX_TEXT_BYTES, Millis, MonitorSource, Name, Reason,
+    Record, Request, Response, Service, WorkerSetup, text,
 };
 use crate::store::{self, TeamDir};
-use crate::tools::{Capture, MAX_OUTPUT, Place, Team};
+use crate::tools::{Capture, Coordinator, MAX_OUTPUT, Place};
 use crate::workflow::{Outcome, Plan, Stage};
 use crate::workspace::Shell;
 
@@ -24,7 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Runner<'a> {
     pub host: &'a Local,
-    pub setup: &'a Setup,
+    pub setup: &'a WorkerSetup,
     pub spec: &'a AgentSpec,
     pub shell: &'a Shell,
     pub assignment: &'a Assignment,
@@ -187,7 +187,7 @@ impl Runner<'_> {
     /// Ends with `None` when its source has closed.
     async fn monitor(
         &self,
-        source: &Source,
+        source: &MonitorSource,
         to: &Name,
         since: &str,
     ) -> Result<Infallible, Option<Ending>> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
-use crate::os::template::{Template, Twin};
+use crate::os::template::{ChildProcess, Template};
 use crate::os::{socket, tree};
 use crate::protocol::AgentSpec;
 use crate::store::{self, Mailbox, TeamDir};
@@ -18,7 +18,7 @@ use crate::store::{self, Mailbox, TeamDir};
 /// The template is kept only while workers are started in quick succession.
 const LULL: Duration = Duration::from_millis(100);
 
-type Started = Result<(Twin, UnixStream)>;
+type Started = Result<(ChildProcess, UnixStream)>;
 
 /// Its workers die once it and its clones are dropped.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Launcher {
             .name("launcher".into())
             .spawn(move || {
                 while let Ok(first) = launches.recv() {
-                    let mut nursery = Nursery {
+                    let mut spawner = Spawner {
                         team: &team,
                         secrets: &secrets,
                         log: &log,
@@ -46,7 +46,7 @@ impl Launcher {
                     {
                         // That the template was killed is no fault of this worker's.
                         let _ =
-                            started.send(nursery.launch(&spec).or_else(|_| nursery.launch(&spec)));
+                            started.send(spawner.launch(&spec).or_else(|_| spawner.launch(&spec)));
                     }
                 }
             })?;
@@ -60,14 +60,14 @@ impl Launcher {
     }
 }
 
-struct Nursery<'a> {
+struct Spawner<'a> {
     team: &'a TeamDir,
     secrets: &'a BTreeSet<String>,
     log: &'a File,
     template: Option<Template>,
 }
 
-impl Nursery<'_> {
+impl Spawner<'_> {
     fn launch(&mut self, spec: &AgentSpec) -> Started {
         let start = || Template::start(&tree::mark(self.team.root(), None), self.secrets, self.log);
         let mut template = self.template.take().map_or_else(start, Ok)?;

@@ -17,15 +17,16 @@ use tokio::net::UnixListener;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::agent::{Agent, History, Host};
-use crate::os::command::Owner;
+use crate::os::command::ProcessOwner;
 use crate::os::socket::{self, Lines};
 use crate::os::{duplex, template};
 use crate::os::{process, tree};
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Delivery, Ending, Frame, Order, Reason, Record, Request, Setup,
+    AgentSpec, Answer, Assignment, Delivery, Ending, Frame, Order, Reason, Record, Request,
+    WorkerSetup,
 };
 use crate::store::{self, Log, Reader, TeamDir};
-use crate::tools::Team;
+use crate::tools::Coordinator;
 use crate::workspace::Shell;
 pub use launch::{Launcher, prepare};
 use link::Link;
@@ -57,7 +58,7 @@ pub async fn serve(listener: UnixListener, secrets: BTreeSet<String>) -> Result<
         return Ok(());
     };
     let (link, assignments) = Link::new(writer);
-    let owner = Owner {
+    let owner = ProcessOwner {
         mark: tree::mark(&setup.team_dir, Some(&setup.name)),
         secrets,
     };
@@ -70,8 +71,8 @@ pub async fn serve(listener: UnixListener, secrets: BTreeSet<String>) -> Result<
 
 async fn work(
     link: &Rc<Link>,
-    setup: &Setup,
-    owner: &Owner,
+    setup: &WorkerSetup,
+    owner: &ProcessOwner,
     mut assignments: UnboundedReceiver<Assignment>,
 ) {
     // An idle teammate holds no conversation until it has a task.
@@ -91,8 +92,8 @@ async fn work(
 /// `loaded` is the agent from an earlier task, and how many lines of its transcript are damaged.
 async fn take_on(
     link: &Rc<Link>,
-    setup: &Setup,
-    owner: &Owner,
+    setup: &WorkerSetup,
+    owner: &ProcessOwner,
     assignment: &Assignment,
     loaded: &mut Option<(Agent<Local>, usize)>,
 ) -> Result<()> {
@@ -136,7 +137,7 @@ async fn take_on(
 /// The conversation as the files have it, and how many lines of the transcript are damaged.
 fn recall(
     team: &TeamDir,
-    setup: &Setup,
+    setup: &WorkerSetup,
     spec: &AgentSpec,
     host: &Local,
 ) -> Result<(History, usize)> {
@@ -173,7 +174,7 @@ struct Local {
     transcript: RefCell<Log>,
 }
 
-impl Team for Local {
+impl Coordinator for Local {
     async fn ask(&self, request: Request) -> Answer {
         self.link.ask(request).await
     }

@@ -6,29 +6,29 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Outcome, Stage, result_of};
-use crate::protocol::{Ending, Name, Reason, Spawn, text};
+use crate::protocol::{Ending, Name, Reason, SpawnRequest, text};
 use crate::store::fingerprint;
-use crate::tools::Team;
+use crate::tools::Coordinator;
 
 #[derive(Serialize, Deserialize)]
 pub struct Map {
     /// Each with a key that stands for all that its result depends on.
     pub items: Vec<(String, Item)>,
     /// What every item's agent is started with.
-    pub each: Spawn,
+    pub each: SpawnRequest,
     pub reduce: Option<String>,
     pub model: String,
 }
 
 impl Map {
-    pub(super) async fn run(&self, stage: &Stage<'_, impl Team>) -> Outcome {
+    pub(super) async fn run(&self, stage: &Stage<'_, impl Coordinator>) -> Outcome {
         let is_broke = Cell::new(false);
         let start = async |(index, (key, item)): (usize, &(String, Item))| {
             let (name, description) = (
                 Name::nearest(&format!("item-{}", index + 1), ""),
                 item.label(),
             );
-            let spawn = Spawn {
+            let spawn = SpawnRequest {
                 prompt: item.prompt.clone(),
                 name: Some(name),
                 description: Some(description),
@@ -112,7 +112,7 @@ impl Map {
         &self,
         prompt: &str,
         mut sections: Vec<(String, String)>,
-        stage: &Stage<'_, impl Team>,
+        stage: &Stage<'_, impl Coordinator>,
     ) -> Result<String, Ending> {
         let room = (stage.context_window as usize * 2)
             .min(2 << 20)
@@ -146,12 +146,12 @@ impl Map {
                     stage
                         .task(
                             key,
-                            Spawn {
+                            SpawnRequest {
                                 prompt,
                                 name,
                                 model,
                                 reuse,
-                                ..Spawn::default()
+                                ..SpawnRequest::default()
                             },
                         )
                         .await,

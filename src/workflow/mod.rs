@@ -17,8 +17,8 @@ pub use file::Workflow;
 pub use items::{Item, MAX_ITEMS, from_csv, from_words};
 pub use map::Map;
 
-use crate::protocol::{Ending, Notification, Reason, Refusal, Request, Response, Spawn};
-use crate::tools::Team;
+use crate::protocol::{Ending, Notification, Reason, Refusal, Request, Response, SpawnRequest};
+use crate::tools::Coordinator;
 use steps::Cast;
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +52,7 @@ pub struct Stage<'a, T> {
 pub type Outcome = (String, Option<Ending>);
 
 impl Plan {
-    pub async fn run(&self, stage: &Stage<'_, impl Team>) -> Outcome {
+    pub async fn run(&self, stage: &Stage<'_, impl Coordinator>) -> Outcome {
         match self {
             Self::Map(map) => map.run(stage).await,
             Self::Workflow {
@@ -85,10 +85,10 @@ impl Plan {
     }
 }
 
-impl<T: Team> Stage<'_, T> {
+impl<T: Coordinator> Stage<'_, T> {
     /// The task under this key, started if need be, once it has ended.
-    async fn task(&self, key: String, spawn: Spawn) -> Result<Arc<Notification>, Refusal> {
-        let spawn = Spawn {
+    async fn task(&self, key: String, spawn: SpawnRequest) -> Result<Arc<Notification>, Refusal> {
+        let spawn = SpawnRequest {
             call: Some((key, 0)),
             ..spawn
         };

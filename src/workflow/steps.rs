@@ -6,8 +6,8 @@ use minijinja::{Value, context};
 
 use super::file::{Node, Workflow, Written};
 use super::{Outcome, Stage, result_of, template};
-use crate::protocol::{Ending, Job, Name, Reason, Spawn, text};
-use crate::tools::Team;
+use crate::protocol::{Ending, Job, Name, Reason, SpawnRequest, text};
+use crate::tools::Coordinator;
 
 const MAX_FAN_OUT: usize = 100_000;
 const CHAT_ROUNDS: u32 = 10;
@@ -53,7 +53,7 @@ pub async fn run(
     inputs: &[(String, String)],
     scope: &str,
     cast: &Cast<'_>,
-    stage: &Stage<'_, impl Team>,
+    stage: &Stage<'_, impl Coordinator>,
 ) -> Outcome {
     let defaults = workflow
         .defaults
@@ -170,10 +170,10 @@ impl Schedule<'_> {
     }
 
     fn context(&self, of: Option<usize>) -> Value {
-        let around = self
+        let context = self
             .loops()
             .filter(|(_, body)| of.is_some_and(|index| body.contains(&index)));
-        let round = around
+        let round = context
             .min_by_key(|(_, body)| body.len())
             .map_or(1, |(end, _)| self.steps[end].round);
         let steps = self
@@ -258,7 +258,7 @@ struct Turn<'a, T> {
     cast: &'a Cast<'a>,
 }
 
-impl<T: Team> Turn<'_, T> {
+impl<T: Coordinator> Turn<'_, T> {
     /// `None` if its `when` does not hold. With `for_each`, that is asked of each item.
     async fn run(&self, context: Value) -> Result<Option<Vec<Done>>, Ending> {
         let Some(list) = &self.node.step.for_each else {
@@ -340,7 +340,7 @@ impl<T: Team> Turn<'_, T> {
                 .and_then(|step| step.get_attr("branch"))
                 .map_or(base, |branch| branch.to_string())
         };
-        let spawn = Spawn {
+        let spawn = SpawnRequest {
             prompt: prompt
                 .or(step.run.as_ref().map(|run| run.value.clone()))
                 .unwrap_or_default(),
@@ -370,7 +370,7 @@ impl<T: Team> Turn<'_, T> {
                 .filter(|base| !base.is_empty()),
             check: fill(&step.check, template::render_command)?,
             reuse: true,
-            ..Spawn::default()
+            ..SpawnRequest::default()
         };
         match &step.chat {
             Some(speakers) => self.chat(key, speakers, spawn).await.map(Some),
@@ -378,14 +378,14 @@ impl<T: Team> Turn<'_, T> {
         }
     }
 
-    async fn with_retries(&self, key: &str, spawn: Spawn) -> Result<Done, Ending> {
+    async fn with_retries(&self, key: &str, spawn: SpawnRequest) -> Result<Done, Ending> {
         let (mut failures, mut interruptions) = (0, 0);
         loop {
             let ended = self
                 .stage
                 .task(
                     key.to_owned(),
-                    Spawn {
+                    SpawnRequest {
                         attempt: failures + interruptions,
                         ..spawn.clone()
                     },
@@ -419,7 +419,12 @@ impl<T: Team> Turn<'_, T> {
     }
 
     /// Each message comes from a new agent, which is shown those before it.
-    async fn chat(&self, key: &str, speakers: &[String], topic: Spawn) -> Result<Done, Ending> {
+    async fn chat(
+        &self,
+        key: &str,
+        speakers: &[String],
+        topic: SpawnRequest,
+    ) -> Result<Done, Ending> {
         let (step, mut said, mut last) = (
             &self.node.step,
             String::new(),
@@ -455,7 +460,7 @@ impl<T: Team> Turn<'_, T> {
             last = self
                 .with_retries(
                     &format!("{key}/{index}"),
-                    Spawn {
+                    SpawnRequest {
                         prompt,
                         name,
                         kind,

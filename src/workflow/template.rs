@@ -194,7 +194,7 @@ fn quoting_after(mut script: &str) -> Quoting {
         script = &script[c.len_utf8()..];
         match (open.last().unwrap_or(&Quoting::Bare), c) {
             (Quoting::Single, '\'') | (Quoting::Double, '"') | (Quoting::Bare, ')') => {
-                drop(open.pop())
+                open.pop();
             }
             (Quoting::Single, _) => {}
             (_, '\\') => script = &script[script.chars().next().map_or(0, char::len_utf8)..],

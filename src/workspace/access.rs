@@ -35,7 +35,7 @@ const GUARDED: [&str; 3] = [".git", ".swarm", ".mcp.json"];
 
 /// Where an agent works.
 #[derive(Clone)]
-pub struct Quarters {
+pub struct CheckoutPaths {
     /// All that it may write of the repository.
     pub root: PathBuf,
     /// Its working folder: the root, or in a worktree the place that the workspace has in the repository.
@@ -44,7 +44,7 @@ pub struct Quarters {
     pub git_dir: Option<PathBuf>,
 }
 
-impl Quarters {
+impl CheckoutPaths {
     pub fn shared(workspace: &Path) -> Self {
         Self {
             root: workspace.to_owned(),
@@ -55,7 +55,7 @@ impl Quarters {
 }
 
 pub struct Access {
-    pub quarters: Quarters,
+    pub paths: CheckoutPaths,
     pub policy: Policy,
     pub team: TeamDir,
     workspace: PathBuf,
@@ -69,12 +69,12 @@ impl Access {
         team: TeamDir,
         workspace: &Path,
         agent: &Name,
-        quarters: Quarters,
+        paths: CheckoutPaths,
         policy: Policy,
     ) -> Self {
         let (workspace, agent) = (workspace.to_owned(), agent.clone());
         Self {
-            quarters,
+            paths,
             policy,
             team,
             workspace,
@@ -85,18 +85,18 @@ impl Access {
     }
 
     /// The same agent, somewhere else or on other terms.
-    pub fn moved(&self, quarters: Quarters, policy: Policy) -> Self {
+    pub fn moved(&self, paths: CheckoutPaths, policy: Policy) -> Self {
         Self::new(
             self.team.clone(),
             &self.workspace,
             &self.agent,
-            quarters,
+            paths,
             policy,
         )
     }
 
     pub fn folder(&self) -> &Path {
-        &self.quarters.folder
+        &self.paths.folder
     }
 
     pub fn tmp(&self) -> PathBuf {
@@ -184,7 +184,7 @@ impl Access {
             self.policy.permission
         };
         self.moved(
-            self.quarters.clone(),
+            self.paths.clone(),
             Policy {
                 permission,
                 ..self.policy.clone()
@@ -193,7 +193,7 @@ impl Access {
     }
 
     pub fn advice_on_writing(&self) -> String {
-        let (root, tmp) = (self.quarters.root.display(), self.tmp());
+        let (root, tmp) = (self.paths.root.display(), self.tmp());
         if self.policy.permission == Permission::Readonly {
             return format!(
                 "you are read-only, and can write only in {} (--permission-mode workspace lifts this)",
@@ -209,11 +209,11 @@ impl Access {
 
     /// Each after those above it, so that the last one to hold a path decides.
     pub fn zones(&self) -> Vec<(PathBuf, Zone)> {
-        let Quarters {
+        let CheckoutPaths {
             root,
             folder,
             git_dir,
-        } = &self.quarters;
+        } = &self.paths;
         let home = std::env::home_dir().map(|home| real(&home));
         // These are named only so that a private /tmp does not hide them.
         let needed = [Some(self.workspace.clone()), git_dir.clone(), home]

@@ -9,7 +9,8 @@ use super::worktree::{head_of, lock};
 use super::{Access, Failure, Shell, Worktree};
 use crate::os::git::Git;
 use crate::protocol::{
-    Answer, Furnishing, Isolation, Name, Profile, Request, Response, Spawn, Status, text,
+    AgentProfile, Answer, Isolation, Name, Request, Response, SpawnRequest, Status, WorktreeSetup,
+    text,
 };
 
 /// No agent can have this name.
@@ -21,7 +22,7 @@ pub struct Merger<'a> {
     /// Its folder is what is merged into, and the check runs on its terms.
     pub access: &'a Access,
     pub shell: &'a Shell,
-    pub furnishing: &'a Furnishing,
+    pub worktree_setup: &'a WorktreeSetup,
     pub check: Option<&'a str>,
 }
 
@@ -73,7 +74,7 @@ impl Merger<'_> {
         let (Verdict::Conflict(files), Some(ask)) = (&verdict, team) else {
             return Ok(verdict);
         };
-        let spawn = Spawn {
+        let spawn = SpawnRequest {
             prompt: format!(
                 "The branch {branch} is being merged into your working folder, and these files conflict: {files}. \
                  Edit them so that what both sides meant is kept and no conflict marker is left. Do not commit."
@@ -86,7 +87,7 @@ impl Merger<'_> {
             check: Some(self.check.map_or(NO_MARKERS.into(), |check| {
                 format!("{NO_MARKERS} && (\n{check}\n)")
             })),
-            ..Spawn::default()
+            ..SpawnRequest::default()
         };
         let Response::Started { task, .. } = ask(Request::Spawn(spawn.into())).await? else {
             return Ok(verdict);
@@ -132,16 +133,16 @@ impl Merger<'_> {
     }
 
     async fn rehearse(&self, scratch: &Worktree, head: String, branch: &str) -> Result<Verdict> {
-        let profile = Profile {
+        let profile = AgentProfile {
             base: Some(head),
             merging: Some(branch.to_owned()),
-            ..Profile::default()
+            ..AgentProfile::default()
         };
         // Setting up on top of conflict markers would fail for the wrong reason, so conflicts are looked for first.
         let made = scratch
             .ensure(
                 &profile,
-                &Furnishing::default(),
+                &WorktreeSetup::default(),
                 (self.shell, self.access),
                 drop,
             )
@@ -166,7 +167,7 @@ impl Merger<'_> {
         let merged = git.run(&["rev-parse", "HEAD"]).await?;
         if let Some(check) = self.check {
             if let Err(error) = scratch
-                .furnish(&made, self.furnishing, self.shell, self.access)
+                .furnish(&made, self.worktree_setup, self.shell, self.access)
                 .await
             {
                 return Ok(Verdict::Refused(format!("{error:#}")));
@@ -196,7 +197,7 @@ impl Merger<'_> {
     }
 
     fn target(&self) -> Git {
-        let root = &self.access.quarters.root;
+        let root = &self.access.paths.root;
         let own = root
             .file_name()
             .filter(|_| root != self.workspace)

@@ -7,7 +7,7 @@ mod path;
 mod shell;
 mod worktree;
 
-pub use access::{Access, Quarters};
+pub use access::{Access, CheckoutPaths};
 pub use merge::{Merger, Verdict};
 pub use path::{open_exactly, resolve};
 pub use shell::{Failure, Shell};

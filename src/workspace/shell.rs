@@ -8,7 +8,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::task::JoinSet;
 
 use super::{Access, caches};
-use crate::os::command::{Owner, Program, Running};
+use crate::os::command::{ProcessOwner, Program, Running};
 use crate::os::namespaces::Namespaces;
 use crate::os::sandbox::{Landlock, Sandbox};
 use crate::os::tree;
@@ -38,7 +38,7 @@ const SIGNS_OF_NETWORK: [&str; 11] = [
 ];
 
 pub struct Shell {
-    owner: Owner,
+    owner: ProcessOwner,
     /// Shared by all its commands, so that one can reach a server that another started.
     namespaces: OnceCell<Option<Namespaces>>,
     /// What commands have left running, such as a server started with `&`.
@@ -55,7 +55,7 @@ pub struct Failure {
 }
 
 impl Shell {
-    pub fn new(owner: Owner) -> Self {
+    pub fn new(owner: ProcessOwner) -> Self {
         let (namespaces, lingering, lost_a_keeper) = Default::default();
         Self {
             owner,

@@ -10,7 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::{self, unbounded_channel};
 use tokio::task::AbortHandle;
 
-use super::{Asker, Input, Report, Reporter};
+use super::{Input, Report, Reporter, Requester};
 use crate::os::duplex;
 use crate::os::socket::{self, Lines};
 use crate::protocol::Frame;
@@ -117,7 +117,7 @@ async fn serve(stream: UnixStream, door: Door) {
         let mut frames = Lines::new(reader);
         while let Ok(Some(Frame::Ask { id, request })) = frames.next().await {
             door.reporter.input(Input::Command {
-                asker: Asker { connection, id },
+                asker: Requester { connection, id },
                 request,
             });
         }

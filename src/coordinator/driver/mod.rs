@@ -19,13 +19,13 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::State;
-use super::machine::{Action, Asker, Effects, Input, Machine, Now, Purpose, Surroundings};
+use super::machine::{Action, Effects, Input, Machine, Now, Purpose, Requester, TeamContext};
 use crate::agent::PartialWork;
 use crate::config::{Server, Settings};
-use crate::gateway::{Flight, Routes};
+use crate::gateway::{Attempt, Routes};
 use crate::mcp::Site;
 use crate::model::Client;
-use crate::os::command::Owner;
+use crate::os::command::ProcessOwner;
 use crate::os::process::{self, StopSignal};
 use crate::os::watch::watch;
 use crate::os::{self, tree};
@@ -42,14 +42,14 @@ use services::Services;
 use workers::Workers;
 
 /// The asker of [`Launch::opening`].
-const OWNER: Asker = Asker {
+const OWNER: Requester = Requester {
     connection: 0,
     id: 0,
 };
 
 /// All that a coordinator starts from. Whoever runs it holds the team's lock.
 pub struct Launch {
-    pub around: Surroundings,
+    pub context: TeamContext,
     pub servers: BTreeMap<String, Server>,
     pub state: State,
     pub settings: Settings,
@@ -153,7 +153,7 @@ pub async fn run(
     leave: impl Future<Output = ()>,
 ) -> Result<Finished> {
     let Launch {
-        around,
+        context,
         servers,
         state,
         settings,
@@ -163,7 +163,7 @@ pub async fn run(
         opening,
         until,
     } = launch;
-    let (team, workspace) = (around.team.clone(), around.workspace.clone());
+    let (team, workspace) = (context.team.clone(), context.workspace.clone());
     let signal = process::stop_signal().context("cannot catch signals")?;
     process::raise_open_files_limit();
     let everyone = [tree::mark(team.root(), None)];
@@ -172,7 +172,7 @@ pub async fn run(
     }
     let (reporter, reports) = unbounded_channel();
     let reporter = Reporter(reporter);
-    let owner = Owner {
+    let owner = ProcessOwner {
         mark: tree::mark(team.root(), None),
         secrets: routes.catalog().secret_variables(),
     };
@@ -199,7 +199,7 @@ pub async fn run(
             reporter.clone(),
         )?,
         clients: Clients::listen(team.control_socket(), reporter.clone())?,
-        machine: Machine::new(state, settings, around, routes, fastrand::u64(..)),
+        machine: Machine::new(state, settings, context, routes, fastrand::u64(..)),
         team,
         workspace,
         connections: HashMap::new(),
@@ -275,7 +275,7 @@ impl Driver<'_> {
         })?;
         preface.into_iter().try_for_each(|request| {
             self.feed(Input::Command {
-                asker: Asker { id: 1, ..OWNER },
+                asker: Requester { id: 1, ..OWNER },
                 request,
             })
         })?;
@@ -485,7 +485,7 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn answer(&mut self, to: Asker, answer: Answer) {
+    fn answer(&mut self, to: Requester, answer: Answer) {
         if to == OWNER {
             self.opening = Some(answer);
         } else if let Some(orders) = self.connections.get(&to.connection) {
@@ -493,7 +493,7 @@ impl Driver<'_> {
         }
     }
 
-    fn send(&mut self, Flight { id, call, cap, .. }: Flight) {
+    fn send(&mut self, Attempt { id, call, cap, .. }: Attempt) {
         if self.machine.state().agents[&call.agent].spec.is_remote() {
             return self
                 .workers

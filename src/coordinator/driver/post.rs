@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use super::Input;
 use crate::protocol::{Message, Name};
-use crate::store::{Mailbox, News, Result, TeamDir};
+use crate::store::{Mailbox, NewMail, Result, TeamDir};
 
 pub struct PostOffice {
     team: TeamDir,
@@ -82,7 +82,7 @@ impl PostOffice {
     }
 }
 
-fn report(owner: &Name, news: Result<News>, inputs: &mut VecDeque<Input>) {
+fn report(owner: &Name, news: Result<NewMail>, inputs: &mut VecDeque<Input>) {
     let messages = unread_of(news, inputs);
     if !messages.is_empty() {
         inputs.push_back(Input::Mail {
@@ -92,7 +92,7 @@ fn report(owner: &Name, news: Result<News>, inputs: &mut VecDeque<Input>) {
     }
 }
 
-fn unread_of(news: Result<News>, inputs: &mut VecDeque<Input>) -> Vec<Message> {
+fn unread_of(news: Result<NewMail>, inputs: &mut VecDeque<Input>) -> Vec<Message> {
     let mut news = news
         .inspect_err(|error| inputs.push_back(Input::Warning(error.to_string())))
         .unwrap_or_default();

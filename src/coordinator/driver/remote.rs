@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use super::{Input, Reporter};
 use crate::config::Settings;
 use crate::os::git::Git;
-use crate::protocol::{AgentSpec, Exit, Frame, Name, Order, Setup};
+use crate::protocol::{AgentSpec, Exit, Frame, Name, Order, WorkerSetup};
 use crate::remote::{self, Claim, Down, Id, Post, Side, Ticket, Up, Welcome};
 use crate::store::{self, Log, Mailbox, Reader, TeamDir};
 use crate::workspace::{self, Worktree};
@@ -115,7 +115,7 @@ impl Nodes {
     pub async fn attend(
         &self,
         spec: AgentSpec,
-        setup: Setup,
+        setup: WorkerSetup,
         connection: u64,
         orders: UnboundedReceiver<Order>,
         end: oneshot::Receiver<bool>,
@@ -180,7 +180,7 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    async fn welcome(&self, spec: AgentSpec, setup: Setup) -> Result<Welcome> {
+    async fn welcome(&self, spec: AgentSpec, setup: WorkerSetup) -> Result<Welcome> {
         let Nodes { team, settings, .. } = self.nodes;
         store::write_json(&team.meta(&spec.name), &spec)?;
         Mailbox::new(team, &spec.name).create()?;

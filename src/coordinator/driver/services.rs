@@ -10,7 +10,7 @@ use super::{Input, Reporter};
 use crate::config::{Catalog, Server};
 use crate::github::GitHub;
 use crate::mcp::{Hub, Site};
-use crate::protocol::{Order, Refusal, Response, Service, Source};
+use crate::protocol::{MonitorSource, Order, Refusal, Response, Service};
 
 pub struct Services {
     hub: Hub,
@@ -63,7 +63,7 @@ async fn answer(service: Service, hub: &Hub, github: &GitHub) -> Result<Response
         Service::McpTools => Response::McpTools(hub.tools().await),
         Service::McpCall { tool, input } => Response::Text(hub.call(&tool, input).await?),
         Service::News {
-            source: Source::Resource { server, uri },
+            source: MonitorSource::Resource { server, uri },
             cursor,
         } => {
             let (text, cursor) = hub.changed(&server, &uri, cursor.as_deref()).await?;
@@ -75,7 +75,7 @@ async fn answer(service: Service, hub: &Hub, github: &GitHub) -> Result<Response
             }
         }
         Service::News {
-            source: Source::PullRequest { repo, number },
+            source: MonitorSource::PullRequest { repo, number },
             cursor,
         } => {
             let (texts, cursor) = github.news(&repo, number, cursor.as_deref()).await?;

@@ -18,14 +18,14 @@ use super::remote::Nodes;
 use super::{Input, Report, Reporter};
 use crate::os::duplex::{self, Inlet, Outlet};
 use crate::os::socket::{self, Lines};
-use crate::os::template::Twin;
+use crate::os::template::ChildProcess;
 use crate::os::tree;
-use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, Restorer, Setup};
+use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, Restorer, WorkerSetup};
 use crate::store::TeamDir;
 use crate::worker::{Launcher, prepare};
 
 enum Body {
-    Process(Twin),
+    Process(ChildProcess),
     InProcess(JoinHandle<Result<()>>),
 }
 
@@ -87,7 +87,7 @@ impl Workers {
     pub fn launch(
         &mut self,
         spec: AgentSpec,
-        setup: Setup,
+        setup: WorkerSetup,
         connection: u64,
     ) -> UnboundedSender<Order> {
         let ((orders, outgoing), (end, ended)) = (unbounded_channel(), oneshot::channel());

@@ -2,7 +2,7 @@
 
 use super::Machine;
 use super::requests::Served;
-use crate::protocol::{BoardRequest, Event, Item, ItemStatus, Name, Refusal, Response, text};
+use crate::protocol::{BoardItem, BoardRequest, Event, ItemStatus, Name, Refusal, Response, text};
 
 const MAX_ITEMS: usize = 10_000;
 const MAX_TEXT_BYTES: usize = 20_000;
@@ -36,17 +36,17 @@ impl Machine {
     }
 }
 
-struct Board<'a>(&'a [Item]);
+struct Board<'a>(&'a [BoardItem]);
 
 impl Board<'_> {
-    fn get(&self, id: usize) -> Result<&Item, Refusal> {
+    fn get(&self, id: usize) -> Result<&BoardItem, Refusal> {
         let index = self.0.binary_search_by_key(&id, |item| item.id);
         index
             .map(|index| &self.0[index])
             .map_err(|_| Refusal::Failed(format!("There is no item {id}; TaskList shows them.")))
     }
 
-    fn blockers(&self, item: &Item) -> Vec<usize> {
+    fn blockers(&self, item: &BoardItem) -> Vec<usize> {
         item.blocked_by
             .iter()
             .copied()
@@ -57,7 +57,7 @@ impl Board<'_> {
             .collect()
     }
 
-    fn line(&self, item: &Item) -> String {
+    fn line(&self, item: &BoardItem) -> String {
         let owner = item
             .owner
             .as_ref()
@@ -81,7 +81,7 @@ impl Board<'_> {
         subject: String,
         description: String,
         blocked_by: Vec<usize>,
-    ) -> Result<Item, Refusal> {
+    ) -> Result<BoardItem, Refusal> {
         if subject.trim().is_empty()
             || subject.len() + description.len() > MAX_TEXT_BYTES
             || self.0.len() >= MAX_ITEMS
@@ -94,7 +94,7 @@ impl Board<'_> {
             .iter()
             .try_for_each(|id| self.get(*id).map(drop))?;
         let id = self.0.last().map_or(1, |last| last.id + 1);
-        Ok(Item {
+        Ok(BoardItem {
             id,
             subject,
             description,
@@ -104,9 +104,10 @@ impl Board<'_> {
         })
     }
 
-    fn claim(&self, agent: &Name, id: Option<usize>) -> Result<Item, Refusal> {
-        let is_free =
-            |item: &&Item| item.status == ItemStatus::Pending && self.blockers(item).is_empty();
+    fn claim(&self, agent: &Name, id: Option<usize>) -> Result<BoardItem, Refusal> {
+        let is_free = |item: &&BoardItem| {
+            item.status == ItemStatus::Pending && self.blockers(item).is_empty()
+        };
         let item = match id.map(|id| self.get(id)).transpose()? {
             Some(item)
                 if is_free(&item)
@@ -127,7 +128,7 @@ impl Board<'_> {
                 .find(is_free)
                 .ok_or_else(|| Refusal::failed("No item is free to be claimed."))?,
         };
-        Ok(Item {
+        Ok(BoardItem {
             status: ItemStatus::InProgress,
             owner: Some(agent.clone()),
             ..item.clone()
@@ -135,7 +136,7 @@ impl Board<'_> {
     }
 
     /// Another's item is only for the lead to change.
-    fn update(&self, agent: &Name, id: usize, status: ItemStatus) -> Result<Item, Refusal> {
+    fn update(&self, agent: &Name, id: usize, status: ItemStatus) -> Result<BoardItem, Refusal> {
         let item = self.get(id)?;
         match status {
             ItemStatus::InProgress => self.claim(agent, Some(id)),
@@ -145,12 +146,12 @@ impl Board<'_> {
                     self.line(item)
                 )))
             }
-            ItemStatus::Pending => Ok(Item {
+            ItemStatus::Pending => Ok(BoardItem {
                 status,
                 owner: None,
                 ..item.clone()
             }),
-            ItemStatus::Completed => Ok(Item {
+            ItemStatus::Completed => Ok(BoardItem {
                 status,
                 ..item.clone()
             }),

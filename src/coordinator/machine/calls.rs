@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::requests::Served;
-use super::{Action, Asker, Machine};
+use super::{Action, Machine, Requester};
 use crate::config::Settings;
 use crate::coordinator::state::{Account, State};
-use crate::gateway::{self, Allowance, Call, Dispatch, Flight, Measured, Route};
+use crate::gateway::{self, Allowance, Attempt, Call, Dispatch, Measured, Route};
 use crate::model::{Fault, ModelError};
 use crate::protocol::{
-    AgentSpec, Block, Delivery, Ending, Event, Name, Parcel, Reason, Reply, Response, Spend, Stop,
-    TaskId, ToolCall, Usage, text,
+    AgentSpec, Block, Delivery, Ending, Event, Name, Payload, Reason, Reply, Response, Spend,
+    StopReason, TaskId, ToolCall, Usage, text,
 };
 
 /// An agent is warned when its budget would pay for no more calls than this.
@@ -19,7 +19,7 @@ const CALLS_TO_WRAP_UP: u64 = 3;
 /// It belongs to the agent, not to its process: a replacement asks at the same position and gets the same answer.
 pub(super) struct OpenCall {
     pub position: u64,
-    asker: Option<Asker>,
+    asker: Option<Requester>,
     stage: Stage,
 }
 
@@ -58,7 +58,7 @@ impl Machine {
         &mut self,
         name: &Name,
         task: TaskId,
-        asker: Asker,
+        asker: Requester,
         position: u64,
         make: impl FnOnce(&AgentSpec, Arc<Route>, Option<Measured>) -> Call,
     ) -> Served {
@@ -202,7 +202,7 @@ impl Machine {
         let attempts = flight.call.attempt + 1;
         let retry_in_ms = self
             .gateway
-            .failed(flight, &error, self.now.steady, &mut self.dice);
+            .failed(flight, &error, self.now.steady, &mut self.rng);
         self.record(Event::CallFailed {
             agent: name.clone(),
             spent,
@@ -227,10 +227,10 @@ impl Machine {
         }
     }
 
-    fn answered(&mut self, name: &Name, flight: &Flight, mut reply: Reply) {
+    fn answered(&mut self, name: &Name, flight: &Attempt, mut reply: Reply) {
         self.gateway.answered(flight);
-        if reply.stop == Stop::Truncated && flight.cap < flight.call.full_cap() {
-            reply.stop = Stop::OutOfBudget;
+        if reply.stop == StopReason::Truncated && flight.cap < flight.call.full_cap() {
+            reply.stop = StopReason::OutOfBudget;
         }
         let (usage, price) = (reply.usage, flight.call.route.price.unwrap_or_default());
         let tools = Block::calls_of(&reply.blocks)
@@ -300,12 +300,12 @@ impl Machine {
         } else {
             return;
         };
-        let parcel = Parcel::Notice(format!(
+        let payload = Payload::Notice(format!(
             "{what} Wrap up: reply with what you have found and what is left to do."
         ));
         let warning = Delivery {
             id: format!("{}-warning", task.spec.id),
-            parcel,
+            payload,
         };
         self.live(name).run.warning = Some(warning.clone());
         self.push_mail(name, vec![warning]);
@@ -361,7 +361,7 @@ impl Machine {
     }
 }
 
-fn cost_if_cut(flight: &Flight) -> Spend {
+fn cost_if_cut(flight: &Attempt) -> Spend {
     flight.call.route.price.unwrap_or_default().of(Usage {
         input: flight.call.estimate,
         ..Usage::default()

@@ -1,11 +1,11 @@
 //! What goes into the machine, and what comes out.
 
 use crate::config::Settings;
-use crate::gateway::Flight;
+use crate::gateway::Attempt;
 use crate::model::ModelError;
 use crate::protocol::{
     AgentSpec, Answer, Changes, Entry, Exit, Frame, Message, Millis, Name, Order, Reply, Request,
-    Service, Setup, TaskId,
+    Service, TaskId, WorkerSetup,
 };
 
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub struct Now {
 
 /// A question on one connection. An answer to a connection that has closed goes nowhere.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Asker {
+pub struct Requester {
     pub connection: u64,
     pub id: u64,
 }
@@ -35,7 +35,7 @@ pub enum Input {
     /// The machine's deadline has come.
     Tick,
     Command {
-        asker: Asker,
+        asker: Requester,
         request: Request,
     },
     Frame {
@@ -92,7 +92,7 @@ pub enum Input {
 #[derive(Clone)]
 pub enum Purpose {
     Letter {
-        asker: Asker,
+        asker: Requester,
         sender: Option<Name>,
         to: Vec<Name>,
     },
@@ -101,20 +101,20 @@ pub enum Purpose {
 
 pub enum Action {
     Answer {
-        to: Asker,
+        to: Requester,
         answer: Answer,
     },
     Tell {
         agent: Name,
         order: Order,
     },
-    Launch(Box<(AgentSpec, Setup)>),
+    Launch(Box<(AgentSpec, WorkerSetup)>),
     /// With `sweep`, commands may be running, and must be gone before `Exited`.
     EndWorker {
         agent: Name,
         sweep: bool,
     },
-    Send(Flight),
+    Send(Attempt),
     Cancel {
         agent: Name,
     },
@@ -138,7 +138,7 @@ pub enum Action {
     },
     /// The driver answers.
     Serve {
-        asker: Asker,
+        asker: Requester,
         service: Service,
     },
     StoreSettings(Settings),

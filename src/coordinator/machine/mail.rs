@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::requests::Served;
-use super::{Action, Asker, Machine, Purpose};
+use super::{Action, Machine, Purpose, Requester};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    Address, Delivery, Event, Message, Name, Order, Parcel, Receipt, Refusal, Response, TaskId,
+    Address, Delivery, Event, Message, Name, Order, Payload, Receipt, Refusal, Response, TaskId,
     TaskSpec, check_text, text,
 };
 
@@ -16,7 +16,7 @@ impl Machine {
     /// `sender` is the agent that writes, or `None` for anyone outside the team.
     pub(super) fn post_letter(
         &mut self,
-        asker: Asker,
+        asker: Requester,
         sender: Option<&Name>,
         to: &Address,
         id: String,
@@ -51,7 +51,7 @@ impl Machine {
                 notes: Vec::new(),
             })));
         }
-        let to = self.state.recipients(to, sender, &self.around.team)?;
+        let to = self.state.recipients(to, sender, &self.context.team)?;
         let purpose = Purpose::Letter {
             asker,
             sender: sender.cloned(),
@@ -128,7 +128,7 @@ impl Machine {
     }
 
     /// A message counts as a notification only if the journal says that this mailbox is owed it.
-    fn as_result(&self, to: &Name, message: &Message) -> Option<Parcel> {
+    fn as_result(&self, to: &Name, message: &Message) -> Option<Payload> {
         let id = message
             .id
             .parse::<TaskId>()
@@ -139,7 +139,7 @@ impl Machine {
             .get(&id)?
             .notification()
             .cloned()
-            .map(Parcel::Result)
+            .map(Payload::Result)
     }
 
     pub(super) fn file_mail(&mut self, to: &Name, messages: Vec<Message>) {
@@ -159,7 +159,7 @@ impl Machine {
             });
         }
         let deliveries = messages.into_iter().map(|message| Delivery {
-            parcel: self.as_result(to, &message).unwrap_or(Parcel::Letter {
+            payload: self.as_result(to, &message).unwrap_or(Payload::Letter {
                 from: message.from,
                 text: message.text,
             }),
@@ -217,16 +217,16 @@ impl Machine {
         let letters = live
             .inbox
             .iter()
-            .filter_map(|delivery| match &delivery.parcel {
-                Parcel::Letter { from, text } => Some((
+            .filter_map(|delivery| match &delivery.payload {
+                Payload::Letter { from, text } => Some((
                     self.state
                         .agents
                         .get(from.as_str())
                         .map(|agent| &agent.spec.name),
                     text,
                 )),
-                Parcel::Result(notification) => Some((None, &notification.summary)),
-                Parcel::Prompt(_) | Parcel::Notice(_) => None,
+                Payload::Result(notification) => Some((None, &notification.summary)),
+                Payload::Prompt(_) | Payload::Notice(_) => None,
             });
         let letters: Vec<(Option<&Name>, &String)> = letters.collect();
         let by_agent = letters.iter().all(|(sender, _)| sender.is_some());

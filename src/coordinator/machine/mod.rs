@@ -19,7 +19,7 @@ mod tasks;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-pub use io::{Action, Asker, Effects, Input, Now, Purpose};
+pub use io::{Action, Effects, Input, Now, Purpose, Requester};
 
 use super::State;
 use crate::config::{Definitions, Settings};
@@ -34,7 +34,7 @@ use slots::Slots;
 use supervision::Process;
 
 /// What stays the same while a coordinator runs.
-pub struct Surroundings {
+pub struct TeamContext {
     pub team: TeamDir,
     pub workspace: PathBuf,
     pub definitions: Definitions,
@@ -46,15 +46,15 @@ pub struct Surroundings {
 pub struct Machine {
     state: State,
     settings: Settings,
-    around: Surroundings,
+    context: TeamContext,
     routes: Routes,
     gateway: Gateway,
     live: HashMap<Name, Live>,
     slots: Slots,
     /// Those who wait for one task; see also [`Live::waiters`].
-    waiters: HashMap<TaskId, Vec<Asker>>,
+    waiters: HashMap<TaskId, Vec<Requester>>,
     /// Those who wait for the user, by the question's id.
-    questioners: HashMap<String, Asker>,
+    questioners: HashMap<String, Requester>,
     /// The types of agent, as models are told of them.
     listing: String,
     timers: BTreeSet<(Millis, Timer)>,
@@ -62,7 +62,7 @@ pub struct Machine {
     processes: usize,
     wrap_ups: usize,
     stopping: bool,
-    dice: fastrand::Rng,
+    rng: fastrand::Rng,
     now: Now,
     effects: Effects,
 }
@@ -78,7 +78,7 @@ struct Live {
     /// Mail and prompts that it has not reported taking. A mailbox with no agent yet has this too.
     inbox: Vec<Delivery>,
     /// Those who wait for it to have nothing left to do.
-    waiters: Vec<Asker>,
+    waiters: Vec<Requester>,
     last_call: Option<Measured>,
     /// The last number given to a namesake.
     namesakes: u32,
@@ -90,7 +90,7 @@ struct Live {
 struct Run {
     /// Its current process has been told of the task.
     assigned: bool,
-    resting: Option<Asker>,
+    resting: Option<Requester>,
     call: Option<OpenCall>,
     clock: slots::Clock,
     warning: Option<Delivery>,
@@ -118,18 +118,18 @@ impl Machine {
     pub fn new(
         state: State,
         settings: Settings,
-        around: Surroundings,
+        context: TeamContext,
         routes: Routes,
         seed: u64,
     ) -> Self {
         Self {
-            listing: spawn::listing(&around.definitions, &settings),
+            listing: spawn::listing(&context.definitions, &settings),
             questioners: HashMap::new(),
             wrap_ups: 0,
             gateway: Gateway::new(settings.max_requests),
             state,
             settings,
-            around,
+            context,
             routes,
             live: HashMap::new(),
             slots: Slots::default(),
@@ -138,7 +138,7 @@ impl Machine {
             heartbeat_is_set: false,
             processes: 0,
             stopping: false,
-            dice: fastrand::Rng::with_seed(seed),
+            rng: fastrand::Rng::with_seed(seed),
             now: Now { wall: 0, steady: 0 },
             effects: Effects::default(),
         }
@@ -177,7 +177,7 @@ impl Machine {
                 changes,
             } => self.wrapped_up(task, work, changes),
             Input::Unfit { agent, cause } => {
-                drop(self.halt(&agent, Ending::new(Reason::ExitStatus, cause)))
+                self.halt(&agent, Ending::new(Reason::ExitStatus, cause));
             }
             Input::Warning(text) => self.record(Event::Warning { text }),
         }
@@ -287,7 +287,7 @@ impl Machine {
         let is_up = self.note_heartbeat(agent);
         match frame {
             Frame::Ask { id, request } if is_up => {
-                self.serve_agent(agent, Asker { connection, id }, request)
+                self.serve_agent(agent, Requester { connection, id }, request)
             }
             Frame::Taken(ids) => self.taken(agent, ids),
             Frame::Warning(text) => self.record(Event::Warning { text }),
@@ -331,7 +331,7 @@ impl Machine {
         self.effects.actions.push(action);
     }
 
-    fn answer(&mut self, to: Asker, answer: Answer) {
+    fn answer(&mut self, to: Requester, answer: Answer) {
         self.act(Action::Answer { to, answer });
     }
 

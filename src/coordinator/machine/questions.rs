@@ -1,7 +1,7 @@
 //! Calls that wait for the user's yes or no. Only the control socket can give it; mail never does.
 
 use super::requests::Served;
-use super::{Asker, Machine};
+use super::{Machine, Requester};
 use crate::protocol::{Address, Event, Name, Question, Refusal, Response, TaskId, text};
 
 impl Machine {
@@ -9,12 +9,12 @@ impl Machine {
         &mut self,
         agent: &Name,
         task: TaskId,
-        asker: Asker,
+        asker: Requester,
         id: String,
         what: String,
     ) -> Served {
         const MEND: &str = "--permission-mode workspace allows it without asking";
-        if !self.around.is_attended {
+        if !self.context.is_attended {
             return Err(Refusal::Failed(format!(
                 "it needs the user's approval, and there is nobody to ask ({MEND})"
             )));
@@ -80,7 +80,7 @@ impl Machine {
         if let Some(question) = questions.get(&about.to_string()) {
             return Ok(question);
         }
-        let agent = self.state.find(&about, &self.around.team)?.agent().clone();
+        let agent = self.state.find(&about, &self.context.team)?.agent().clone();
         let none = || Refusal::Failed(format!("no call of {agent} is waiting for approval"));
         questions
             .values()

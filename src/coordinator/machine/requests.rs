@@ -1,6 +1,6 @@
 //! What users and agents may ask for. `None` in place of a response means that it comes later.
 
-use super::{Action, Asker, Machine};
+use super::{Action, Machine, Requester};
 use crate::coordinator::directory::Found;
 use crate::coordinator::state::Phase;
 use crate::gateway::Call;
@@ -13,7 +13,7 @@ use crate::protocol::{
 pub(super) type Served = Result<Option<Response>, Refusal>;
 
 impl Machine {
-    pub(super) fn serve_user(&mut self, asker: Asker, request: Request) {
+    pub(super) fn serve_user(&mut self, asker: Requester, request: Request) {
         let served = match request {
             Request::Post { id, from, to, text } => {
                 self.post_letter(asker, None, &to, id, &from, text)
@@ -36,7 +36,7 @@ impl Machine {
         self.reply(asker, served);
     }
 
-    pub(super) fn serve_agent(&mut self, agent: &Name, asker: Asker, request: Request) {
+    pub(super) fn serve_agent(&mut self, agent: &Name, asker: Requester, request: Request) {
         let running = self
             .state
             .unfinished_task(agent)
@@ -127,12 +127,12 @@ impl Machine {
         self.reply(asker, served);
     }
 
-    fn serve(&mut self, asker: Asker, service: Service) -> Served {
+    fn serve(&mut self, asker: Requester, service: Service) -> Served {
         self.act(Action::Serve { asker, service });
         Ok(None)
     }
 
-    fn reply(&mut self, asker: Asker, served: Served) {
+    fn reply(&mut self, asker: Requester, served: Served) {
         if let Some(answer) = served.transpose() {
             self.answer(asker, answer);
         }
@@ -168,7 +168,11 @@ impl Machine {
     }
 
     fn resume(&mut self, address: &Address, budgets: Budgets) -> Served {
-        let agent = self.state.find(address, &self.around.team)?.agent().clone();
+        let agent = self
+            .state
+            .find(address, &self.context.team)?
+            .agent()
+            .clone();
         let mut settings = self.settings.clone();
         settings.set_budgets(budgets);
         let spec = &self.state.agents[&agent].spec;
@@ -215,8 +219,8 @@ impl Machine {
         }))
     }
 
-    fn wait(&mut self, asker: Asker, address: &Address) -> Served {
-        match self.state.find(address, &self.around.team)? {
+    fn wait(&mut self, asker: Requester, address: &Address) -> Served {
+        match self.state.find(address, &self.context.team)? {
             Found::Task(task) => Ok(self.wait_for_task(asker, task.spec.id)),
             Found::Agent(name) => {
                 self.live(&name).waiters.push(asker);
@@ -226,7 +230,7 @@ impl Machine {
         }
     }
 
-    fn wait_for_task(&mut self, asker: Asker, task: TaskId) -> Option<Response> {
+    fn wait_for_task(&mut self, asker: Requester, task: TaskId) -> Option<Response> {
         if self.state.open.contains(&task) {
             self.waiters.entry(task).or_default().push(asker);
             return None;
@@ -251,7 +255,7 @@ impl Machine {
     }
 
     fn output(&self, address: &Address) -> Served {
-        let task = self.state.find_task(address, &self.around.team)?;
+        let task = self.state.find_task(address, &self.context.team)?;
         let so_far = || {
             let turns = text::count(task.tally.turns.into(), "turn");
             let asked = self
@@ -279,12 +283,12 @@ impl Machine {
     }
 
     /// The user and the lead may stop anything; another agent, only what is below it.
-    fn kill(&mut self, asker: Asker, by: Option<TaskId>, address: &Address) -> Served {
+    fn kill(&mut self, asker: Requester, by: Option<TaskId>, address: &Address) -> Served {
         let killer = by.map_or_else(Name::user, |task| {
             self.state.tasks[&task].spec.agent.clone()
         });
         let ending = Ending::new(Reason::Stopped, format!("stopped by {killer}"));
-        let task = match self.state.find(address, &self.around.team)? {
+        let task = match self.state.find(address, &self.context.team)? {
             Found::Agent(name) if by.is_none() && self.state.agents[&name].spec.is_resident() => {
                 self.halt(&name, ending.clone())
             }
@@ -293,7 +297,7 @@ impl Machine {
         let task = task.map_or_else(
             || {
                 self.state
-                    .find_task(address, &self.around.team)
+                    .find_task(address, &self.context.team)
                     .map(|task| task.spec.id)
             },
             Ok,

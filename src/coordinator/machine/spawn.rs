@@ -4,8 +4,8 @@ use super::Machine;
 use super::requests::Served;
 use crate::config::{Definition, Definitions, Settings};
 use crate::protocol::{
-    AgentSpec, Event, ForkPoint, Isolation, Job, Mode, Name, Profile, Refusal, Response, Role,
-    Spawn, Status, TaskId, TaskSpec, check_text,
+    AgentProfile, AgentSpec, Event, ForkPoint, Isolation, Job, Mode, Name, Refusal, Response, Role,
+    SpawnRequest, Status, TaskId, TaskSpec, check_text,
 };
 
 use crate::tools::rules::vet_command;
@@ -34,7 +34,7 @@ pub(super) fn listing(definitions: &Definitions, settings: &Settings) -> String 
 
 impl Machine {
     /// `by` is the task that asks, or `None` for the user.
-    pub(super) fn spawn(&mut self, by: Option<TaskId>, mut spawn: Spawn) -> Served {
+    pub(super) fn spawn(&mut self, by: Option<TaskId>, mut spawn: SpawnRequest) -> Served {
         // A monitor outlives the task that asked for it.
         let parent = by.filter(|_| !matches!(spawn.job, Some(Job::Monitor { .. })));
         if let Some(TaskSpec {
@@ -82,7 +82,7 @@ impl Machine {
         self.record(Event::AgentCreated {
             agent: agent.into(),
         });
-        let Spawn {
+        let SpawnRequest {
             call,
             attempt,
             background,
@@ -112,7 +112,7 @@ impl Machine {
     }
 
     /// The task that this same request started before a crash; or, with `reuse`, any that did its work.
-    fn already_started(&self, parent: Option<TaskId>, spawn: &Spawn) -> Option<&TaskSpec> {
+    fn already_started(&self, parent: Option<TaskId>, spawn: &SpawnRequest) -> Option<&TaskSpec> {
         let task = self
             .state
             .tasks
@@ -128,11 +128,11 @@ impl Machine {
         &mut self,
         above: Option<&AgentSpec>,
         job: Job,
-        spawn: &Spawn,
+        spawn: &SpawnRequest,
     ) -> Result<(TaskId, AgentSpec), Refusal> {
         if let Job::Monitor { to, .. } = &job {
             self.state
-                .recipients(&to.clone().into(), None, &self.around.team)?;
+                .recipients(&to.clone().into(), None, &self.context.team)?;
         }
         if let Job::Bash { command, .. } = &job {
             let policy = self.settings.policy(None);
@@ -151,10 +151,10 @@ impl Machine {
             Job::Monitor { .. } => (spec.depth, Some(Isolation::InProcess)),
         };
         let profile = self.placed(
-            Profile {
+            AgentProfile {
                 isolation,
                 base: spawn.base.clone(),
-                ..Profile::default()
+                ..AgentProfile::default()
             },
             None,
         )?;
@@ -172,7 +172,7 @@ impl Machine {
         &mut self,
         above: Option<(TaskId, &AgentSpec)>,
         by_agent: bool,
-        spawn: &mut Spawn,
+        spawn: &mut SpawnRequest,
     ) -> Result<AgentSpec, Refusal> {
         let definition = self.definition(
             spawn.kind.as_deref(),
@@ -194,7 +194,7 @@ impl Machine {
             .as_deref()
             .or(definition.model.as_deref())
             .filter(|_| !is_fork);
-        let profile = Profile {
+        let profile = AgentProfile {
             // An agent cannot let another out of the worktree that its definition asks for.
             isolation: definition
                 .profile
@@ -271,7 +271,7 @@ impl Machine {
         };
         let definition = match (kind.unwrap_or(AgentSpec::GENERAL), agent) {
             (AgentSpec::FORK, Some(agent)) if self.settings.mode == Mode::Recursive => {
-                let Profile {
+                let AgentProfile {
                     tools,
                     disallowed_tools,
                     mcp_servers,
@@ -280,24 +280,24 @@ impl Machine {
                 } = agent.profile.clone();
                 unlisted(
                     AgentSpec::FORK,
-                    Profile {
+                    AgentProfile {
                         tools,
                         disallowed_tools,
                         mcp_servers,
                         effort,
-                        ..Profile::default()
+                        ..AgentProfile::default()
                     },
                 )
             }
             (AgentSpec::DREAM, None) => unlisted(
                 AgentSpec::DREAM,
-                Profile {
+                AgentProfile {
                     tools: Some(Vec::new()),
                     one_shot: true,
-                    ..Profile::default()
+                    ..AgentProfile::default()
                 },
             ),
-            (kind, _) => self.around.definitions.get(kind)?.clone(),
+            (kind, _) => self.context.definitions.get(kind)?.clone(),
         };
         match self.settings.deny.iter().find(|rule| {
             rule.pattern.is_some() && rule.is_about("Agent") && rule.matches(&definition.name)
@@ -310,7 +310,11 @@ impl Machine {
     }
 
     /// Settles what a worktree starts from.
-    fn placed(&self, profile: Profile, above: Option<&AgentSpec>) -> Result<Profile, Refusal> {
+    fn placed(
+        &self,
+        profile: AgentProfile,
+        above: Option<&AgentSpec>,
+    ) -> Result<AgentProfile, Refusal> {
         let has_checkout = profile.isolation.is_some_and(Isolation::has_branch);
         let base_agent = profile
             .base
@@ -332,7 +336,7 @@ impl Machine {
                 let own = above
                     .and_then(|above| above.checkout.as_ref())
                     .filter(|_| has_checkout);
-                Ok(Profile {
+                Ok(AgentProfile {
                     base: profile.base.or(own.map(Name::to_string)),
                     ..profile
                 })

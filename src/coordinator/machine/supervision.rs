@@ -6,7 +6,7 @@ use super::{Action, Machine, Timer};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
     AgentSpec, Assignment, Ending, Event, Exit, Job, Millis, Mode, Name, Order, Reason, Role,
-    Setup, text,
+    WorkerSetup, text,
 };
 
 const RESTART_WINDOW: Millis = 60_000;
@@ -82,31 +82,31 @@ impl Machine {
         }
     }
 
-    fn setup_of(&self, agent: &AgentSpec) -> Setup {
+    fn setup_of(&self, agent: &AgentSpec) -> WorkerSetup {
         let Self {
-            settings, around, ..
+            settings, context, ..
         } = self;
         let may_delegate = agent.role == Role::Lead || settings.mode == Mode::Recursive;
-        let definition = around
+        let definition = context
             .definitions
             .named(&agent.kind)
             .filter(|_| agent.role != Role::Lead && agent.job.is_none());
-        Setup {
-            team: around.team.name().clone(),
-            team_dir: around.team.root().to_owned(),
-            workspace: around.workspace.clone(),
+        WorkerSetup {
+            team: context.team.name().clone(),
+            team_dir: context.team.root().to_owned(),
+            workspace: context.workspace.clone(),
             name: agent.name.clone(),
             mode: settings.mode,
             max_depth: settings.max_depth,
             policy: settings.policy(agent.profile.permission),
-            furnishing: settings.worktree.clone(),
+            worktree_setup: settings.worktree.clone(),
             prompt: definition.and_then(|definition| definition.prompt.clone()),
             types: if may_delegate {
                 self.listing.clone()
             } else {
                 String::new()
             },
-            has_mcp: around.has_mcp,
+            has_mcp: context.has_mcp,
             max_workers: settings.max_workers,
         }
     }

@@ -30,7 +30,7 @@ impl Machine {
 
     pub(super) fn free_id(&mut self, kind: TaskKind) -> TaskId {
         loop {
-            let id = TaskId::random(kind, &mut self.dice);
+            let id = TaskId::random(kind, &mut self.rng);
             if !self.state.tasks.contains_key(&id) && !self.state.agents.contains_key(id.as_str()) {
                 return id;
             }
@@ -209,7 +209,7 @@ impl Machine {
                 let message = format!(
                     "{}\n\nBy {}, task {id}.",
                     task.spec.description,
-                    name.at(self.around.team.name())
+                    name.at(self.context.team.name())
                 );
                 let (salvage, commit) = (
                     live.run.result.is_none(),
@@ -233,7 +233,7 @@ impl Machine {
             .find(|(of, _)| *of == reason);
         let notification = Arc::new(Notification {
             task_id: id,
-            agent_id: spec.takes_mail().then(|| name.at(self.around.team.name())),
+            agent_id: spec.takes_mail().then(|| name.at(self.context.team.name())),
             status: Status::after(reason),
             reason,
             summary: ending

@@ -11,7 +11,7 @@ use ratatui::crossterm::event::{self, Event as Input, KeyCode, KeyModifiers};
 
 use super::editor::Editor;
 use super::{figures, listing};
-use crate::client::{self, Feed, News, Team};
+use crate::client::{self, Feed, Team, Update};
 use crate::coordinator::State;
 use crate::os;
 use crate::protocol::{Name, Request};
@@ -30,7 +30,7 @@ const MOST_LIVE_LINES: usize = 10;
 
 enum Happening {
     Typed(Input),
-    Heard(News),
+    Heard(Update),
     /// The team has stopped, or the terminal is gone.
     Over,
 }

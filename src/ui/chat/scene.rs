@@ -1,6 +1,6 @@
 //! What a chat shows: lines that stay, and under them lines that change. No I/O.
 
-use crate::client::News;
+use crate::client::Update;
 use crate::coordinator::State;
 use crate::protocol::{Entry, Event, Millis, Name, Status, text};
 use crate::ui::{Narrator, figures};
@@ -34,15 +34,15 @@ impl Scene {
     }
 
     /// The lines that now stay.
-    pub fn hear(&mut self, news: News, columns: usize) -> Vec<Line> {
+    pub fn hear(&mut self, news: Update, columns: usize) -> Vec<Line> {
         match news {
-            News::Text(more) => {
+            Update::Text(more) => {
                 let mut rows =
                     figures::wrapped(&(std::mem::take(&mut self.partial) + &more), columns);
                 (self.partial, self.streamed) = (rows.pop().unwrap_or_default(), true);
                 rows.into_iter().map(Line::Plain).collect()
             }
-            News::Entry(entry) => {
+            Update::Entry(entry) => {
                 self.state.apply(&entry);
                 self.lines_for(&entry)
             }

@@ -10,7 +10,7 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 
 use super::editor::Editor;
 use super::listing;
-use crate::client::{self, Session, Team};
+use crate::client::{self, LockedTeam, Team};
 use crate::coordinator::State;
 use crate::os::{self, process, tree};
 use crate::protocol::{Record, Request};
@@ -126,7 +126,7 @@ impl Top<'_> {
             (Mode::Kill, answer) => {
                 view.mode = Mode::List;
                 (answer == KeyCode::Char('y'))
-                    .then(|| Session::ask_even_if_down(team, Request::Kill(agent.into())))
+                    .then(|| LockedTeam::ask_even_if_down(team, Request::Kill(agent.into())))
                     .transpose()?;
             }
             (Mode::Transcript { up, .. }, _) => *up = up.saturating_add_signed(-step),

@@ -7,15 +7,17 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Quarters, Shell, resolve};
+use super::{Access, CheckoutPaths, Shell, resolve};
 use crate::os::git::Git;
 use crate::os::process;
-use crate::protocol::{AgentSpec, Changes, Furnishing, Name, Permission, Policy, Profile, text};
+use crate::protocol::{
+    AgentProfile, AgentSpec, Changes, Name, Permission, Policy, WorktreeSetup, text,
+};
 use crate::store::{self, TeamDir, if_present};
 
-mod afar;
+mod remote;
 
-pub use afar::{Origin, bundle, unbundle};
+pub use remote::{Origin, bundle, unbundle};
 
 pub struct Worktree {
     team: TeamDir,
@@ -74,15 +76,15 @@ impl Worktree {
     /// Makes the checkout, unless it is there. `warn` hears of what the user should know.
     pub async fn ensure(
         &self,
-        profile: &Profile,
-        furnishing: &Furnishing,
+        profile: &AgentProfile,
+        worktree_setup: &WorktreeSetup,
         (shell, access): (&Shell, &Access),
         warn: impl Fn(String),
-    ) -> Result<Quarters> {
+    ) -> Result<CheckoutPaths> {
         let base = match self.claim()? {
             Some(Claim {
                 ready: Some(ready), ..
-            }) if self.path.exists() => return Ok(self.quarters(&ready)),
+            }) if self.path.exists() => return Ok(self.paths(&ready)),
             Some(claim) => claim.base,
             None => self.stake_claim(profile.base.as_deref(), warn).await?,
         };
@@ -94,8 +96,8 @@ impl Worktree {
             },
         )?;
         let mut ready = self.check_out(&base).await?;
-        let quarters = self.quarters(&ready);
-        std::fs::create_dir_all(&quarters.folder)?;
+        let paths = self.paths(&ready);
+        std::fs::create_dir_all(&paths.folder)?;
         if let Some(branch) = &profile.merging {
             // It fails by design: the conflicts are the agent's task.
             self.git(&ready)
@@ -104,7 +106,7 @@ impl Worktree {
                 .succeeds(&["merge", "--no-ff", "--no-commit", branch])
                 .await;
         }
-        let copied = self.furnish(&quarters, furnishing, shell, access).await?;
+        let copied = self.furnish(&paths, worktree_setup, shell, access).await?;
         ready.copied = copied.iter().map(|path| ready.prefix.join(path)).collect();
         store::write_json(
             &self.claim_file(),
@@ -113,25 +115,25 @@ impl Worktree {
                 ready: Some(ready),
             },
         )?;
-        Ok(quarters)
+        Ok(paths)
     }
 
     /// Returns what was copied.
     pub(super) async fn furnish<'a>(
         &self,
-        quarters: &Quarters,
-        furnishing: &'a Furnishing,
+        paths: &CheckoutPaths,
+        worktree_setup: &'a WorktreeSetup,
         shell: &Shell,
         access: &Access,
     ) -> Result<Vec<&'a PathBuf>> {
         let mut copied = Vec::new();
-        for path in &furnishing.copy {
-            copied.extend(self.copy(path, &quarters.folder).await?.then_some(path));
+        for path in &worktree_setup.copy {
+            copied.extend(self.copy(path, &paths.folder).await?.then_some(path));
         }
-        if let Some(setup) = &furnishing.setup {
+        if let Some(setup) = &worktree_setup.setup {
             let permission = access.policy.permission.max(Permission::Workspace);
             let access = access.moved(
-                quarters.clone(),
+                paths.clone(),
                 Policy {
                     permission,
                     allow_network: true,
@@ -474,9 +476,9 @@ impl Worktree {
         Git::pinned(&self.path, &ready.git_dir, self.team.root())
     }
 
-    fn quarters(&self, ready: &Ready) -> Quarters {
+    fn paths(&self, ready: &Ready) -> CheckoutPaths {
         let git_dir = ready.git_dir.ancestors().nth(2).map(Path::to_owned);
-        Quarters {
+        CheckoutPaths {
             root: self.path.clone(),
             folder: self.path.join(&ready.prefix).components().collect(),
             git_dir,

@@ -3,30 +3,27 @@
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::gateway::Flight;
+use crate::gateway::Attempt;
 use crate::model::{Fault, ModelError};
-use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
+use crate::protocol::{Block, Reply, StopReason, ToolCall, Usage};
 
 pub const NAMES: [&str; 5] = ["lead", "mate", "w", "w-2", "w-3"];
 
-pub fn prompt_tokens(flight: &Flight) -> u64 {
+pub fn prompt_tokens(flight: &Attempt) -> u64 {
     flight.call.draft.size() / 4
 }
 
 /// `serial` makes what this reply says unlike anything else.
-pub fn reply(flight: &Flight, serial: u64, may_delegate: bool, dice: &mut Rng) -> Reply {
-    let calls = if may_delegate { dice.usize(..4) } else { 0 };
+pub fn reply(flight: &Attempt, serial: u64, may_delegate: bool, rng: &mut Rng) -> Reply {
+    let calls = if may_delegate { rng.usize(..4) } else { 0 };
     let call = |index: usize| {
-        let (name, text) = (
-            NAMES[dice.usize(..NAMES.len())],
-            format!("{serial}.{index}"),
-        );
-        let (tool, input) = match dice.u8(..10) {
+        let (name, text) = (NAMES[rng.usize(..NAMES.len())], format!("{serial}.{index}"));
+        let (tool, input) = match rng.u8(..10) {
             0..6 => {
-                let budget = dice.bool().then(|| dice.u64(2000..20_000));
+                let budget = rng.bool().then(|| rng.u64(2000..20_000));
                 (
                     "Agent",
-                    json!({"name": "w", "prompt": text, "run_in_background": dice.bool(), "budget_tokens": budget}),
+                    json!({"name": "w", "prompt": text, "run_in_background": rng.bool(), "budget_tokens": budget}),
                 )
             }
             6..9 => ("SendMessage", json!({"to": name, "message": text})),
@@ -38,10 +35,10 @@ pub fn reply(flight: &Flight, serial: u64, may_delegate: bool, dice: &mut Rng) -
         .into_iter()
         .chain((0..calls).map(call))
         .collect();
-    let output = if dice.u8(..10) == 0 {
+    let output = if rng.u8(..10) == 0 {
         flight.cap
     } else {
-        dice.u64(..=flight.cap.min(500))
+        rng.u64(..=flight.cap.min(500))
     };
     let usage = Usage {
         input: prompt_tokens(flight),
@@ -51,12 +48,12 @@ pub fn reply(flight: &Flight, serial: u64, may_delegate: bool, dice: &mut Rng) -
     Reply {
         model: flight.call.route.target.name.clone(),
         blocks,
-        stop: Stop::Done,
+        stop: StopReason::Done,
         usage,
     }
 }
 
-pub fn failure(dice: &mut Rng) -> ModelError {
+pub fn failure(rng: &mut Rng) -> ModelError {
     let faults = [
         Fault::Throttled,
         Fault::Throttled,
@@ -66,5 +63,5 @@ pub fn failure(dice: &mut Rng) -> ModelError {
         Fault::Unreachable,
         Fault::Fatal,
     ];
-    ModelError::new(faults[dice.usize(..faults.len())], "simulated")
+    ModelError::new(faults[rng.usize(..faults.len())], "simulated")
 }

@@ -8,9 +8,9 @@ use std::task::{Context, Poll, Waker};
 
 use crate::agent::{Agent, History, Host};
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Delivery, Exit, Frame, Order, Record, Request, Setup,
+    AgentSpec, Answer, Assignment, Delivery, Exit, Frame, Order, Record, Request, WorkerSetup,
 };
-use crate::tools::Team;
+use crate::tools::Coordinator;
 use crate::workspace::Shell;
 
 pub type Transcript = Rc<RefCell<Vec<Record>>>;
@@ -72,7 +72,12 @@ async fn until<T>(mut ready: impl FnMut() -> Option<T>) -> T {
 }
 
 impl Worker {
-    pub fn start(connection: u64, setup: Setup, spec: AgentSpec, transcript: Transcript) -> Self {
+    pub fn start(
+        connection: u64,
+        setup: WorkerSetup,
+        spec: AgentSpec,
+        transcript: Transcript,
+    ) -> Self {
         let process = Rc::<RefCell<Process>>::default();
         let mut history = History::default();
         transcript
@@ -123,7 +128,7 @@ impl Worker {
     }
 }
 
-impl Team for Simulated {
+impl Coordinator for Simulated {
     async fn ask(&self, request: Request) -> Answer {
         let id = self.process.borrow().asked;
         self.process.borrow_mut().asked += 1;

@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 
-use super::super::{Action, Asker, Effects, Input, Machine, Now, Purpose, Surroundings};
+use super::super::{Action, Effects, Input, Machine, Now, Purpose, Requester, TeamContext};
 use super::service;
 use super::worker::{Transcript, Worker};
 use crate::agent::PartialWork;
 use crate::config::{Catalog, Settings};
 use crate::coordinator::State;
-use crate::gateway::{Flight, Routes};
+use crate::gateway::{Attempt, Routes};
 use crate::model::Fault;
 use crate::protocol::{
     AgentSpec, Budgets, Entry, Event, Frame, Message, Millis, Mode, Name, Order, Request, Response,
-    Role, Spawn, TaskId,
+    Role, SpawnRequest, TaskId,
 };
 use crate::store::TeamDir;
 
@@ -25,7 +25,7 @@ pub struct World {
     pub transcripts: BTreeMap<Name, Transcript>,
     pub workers: BTreeMap<Name, Worker>,
     /// Each with the length of its agent's transcript when it was sent.
-    pub flights: Vec<(Flight, usize)>,
+    pub flights: Vec<(Attempt, usize)>,
     /// What the service would bill, by task.
     pub billed: Vec<(TaskId, u64)>,
     /// The letters that the user was told are stored.
@@ -34,7 +34,7 @@ pub struct World {
     paid: Vec<(Name, usize)>,
     letters: Vec<Request>,
     catalog: Catalog,
-    dice: Rng,
+    rng: Rng,
     now: Millis,
     serial: u64,
     faulty: bool,
@@ -52,9 +52,9 @@ fn name(word: &str) -> Name {
     word.parse().unwrap()
 }
 
-fn around() -> Surroundings {
+fn context() -> TeamContext {
     let (team, definitions) = (TeamDir::new(name("t"), "/t".into()), Default::default());
-    Surroundings {
+    TeamContext {
         team,
         workspace: "/w".into(),
         definitions,
@@ -65,29 +65,29 @@ fn around() -> Surroundings {
 
 impl World {
     pub fn new(seed: u64, catalog: Catalog) -> Self {
-        let mut dice = Rng::with_seed(seed);
+        let mut rng = Rng::with_seed(seed);
         let settings = Settings {
             model: Some("anthropic/claude-sonnet-5-6".into()),
-            mode: if dice.bool() {
+            mode: if rng.bool() {
                 Mode::Recursive
             } else {
                 Mode::Coordinator
             },
-            max_depth: dice.u32(1..4),
-            max_turns: dice.u32(2..12),
-            max_tasks: dice.u32(2..12),
-            max_workers: dice.u32(1..4),
-            max_requests: dice.u32(1..4),
-            max_restarts: dice.u32(..6),
-            max_tokens: (dice.u8(..3) == 0).then(|| dice.u64(5000..80_000)),
-            max_cost: (dice.u8(..4) == 0).then(|| 0.02 + dice.f64() / 3.0),
-            task_timeout: (dice.u8(..4) == 0).then(|| dice.u64(1000..60_000)),
+            max_depth: rng.u32(1..4),
+            max_turns: rng.u32(2..12),
+            max_tasks: rng.u32(2..12),
+            max_workers: rng.u32(1..4),
+            max_requests: rng.u32(1..4),
+            max_restarts: rng.u32(..6),
+            max_tokens: (rng.u8(..3) == 0).then(|| rng.u64(5000..80_000)),
+            max_cost: (rng.u8(..4) == 0).then(|| 0.02 + rng.f64() / 3.0),
+            task_timeout: (rng.u8(..4) == 0).then(|| rng.u64(1000..60_000)),
             ..Settings::default()
         };
         let machine = Machine::new(
             State::default(),
             settings,
-            around(),
+            context(),
             Routes::new(catalog.clone()),
             seed,
         );
@@ -115,7 +115,7 @@ impl World {
             paid,
             letters,
             catalog,
-            dice,
+            rng,
             now,
             serial,
             faulty,
@@ -156,16 +156,16 @@ impl World {
         if self.machine.has_stopped() {
             return self.restart();
         }
-        self.now += self.dice.u64(..20);
+        self.now += self.rng.u64(..20);
         let mut steps = self.possible_steps();
-        if self.faulty && self.dice.u8(..if steps.is_empty() { 4 } else { 25 }) == 0 {
+        if self.faulty && self.rng.u8(..if steps.is_empty() { 4 } else { 25 }) == 0 {
             return self.meddle();
         }
         if steps.is_empty() || self.machine.deadline().is_some_and(|at| at <= self.now) {
             self.now = self.now.max(self.machine.deadline().unwrap_or_default());
             return self.feed(Input::Tick);
         }
-        match steps.swap_remove(self.dice.usize(..steps.len())) {
+        match steps.swap_remove(self.rng.usize(..steps.len())) {
             Step::Announce(agent) => {
                 self.worker(&agent).announced = true;
                 self.feed(Input::Launched {
@@ -231,9 +231,9 @@ impl World {
 
     /// What users and bad luck do.
     fn meddle(&mut self) {
-        let agent = name(service::NAMES[self.dice.usize(..service::NAMES.len())]);
+        let agent = name(service::NAMES[self.rng.usize(..service::NAMES.len())]);
         let process = self
-            .dice
+            .rng
             .choice(
                 self.workers
                     .values()
@@ -242,9 +242,9 @@ impl World {
             )
             .unwrap_or_default();
         self.serial += 1;
-        match self.dice.u8(..32) {
+        match self.rng.u8(..32) {
             0..5 => process.borrow_mut().kill("SIGKILL"),
-            5..11 => process.borrow_mut().fuse = Some(self.dice.u32(..6)),
+            5..11 => process.borrow_mut().fuse = Some(self.rng.u32(..6)),
             11 => process.borrow_mut().kill("SIGTERM"),
             12 => process.borrow_mut().frozen = true,
             13 => self.feed(Input::OverMemory {
@@ -260,14 +260,14 @@ impl World {
                 budgets: Budgets::default(),
             }),
             21 | 22 => self.command(Request::Spawn(
-                Spawn {
+                SpawnRequest {
                     prompt: "extra".into(),
                     name: Some(name("w")),
-                    ..Spawn::default()
+                    ..SpawnRequest::default()
                 }
                 .into(),
             )),
-            23 => self.now += self.dice.u64(..30_000),
+            23 => self.now += self.rng.u64(..30_000),
             _ => {
                 let (id, text) = (
                     format!("u{}", self.serial),
@@ -280,13 +280,13 @@ impl World {
                     text,
                 });
                 // Sometimes an earlier one again, as after an answer that was lost.
-                let index = if self.dice.u8(..4) == 0 {
-                    self.dice.usize(..self.letters.len())
+                let index = if self.rng.u8(..4) == 0 {
+                    self.rng.usize(..self.letters.len())
                 } else {
                     self.letters.len() - 1
                 };
                 self.feed(Input::Command {
-                    asker: Asker {
+                    asker: Requester {
                         connection: 0,
                         id: index as u64 + 1,
                     },
@@ -300,8 +300,8 @@ impl World {
         let (flight, position) = self.flights.swap_remove(index);
         let agent = flight.call.agent.clone();
         self.serial += 1;
-        let outcome = if self.faulty && self.dice.u8(..8) == 0 {
-            Err(service::failure(&mut self.dice))
+        let outcome = if self.faulty && self.rng.u8(..8) == 0 {
+            Err(service::failure(&mut self.rng))
         } else {
             assert!(
                 !self.paid.contains(&(agent.clone(), position)),
@@ -313,7 +313,7 @@ impl World {
                 &flight,
                 self.serial,
                 may_delegate,
-                &mut self.dice,
+                &mut self.rng,
             ))
         };
         if outcome
@@ -345,7 +345,7 @@ impl World {
         }
     }
 
-    fn bill(&mut self, flight: &Flight) {
+    fn bill(&mut self, flight: &Attempt) {
         let task = self.machine.state.agents[&flight.call.agent]
             .latest
             .unwrap();
@@ -365,7 +365,7 @@ impl World {
             self.machine.settings.clone(),
             Routes::new(self.catalog.clone()),
         );
-        self.machine = Machine::new(self.replay(), settings, around(), routes, self.dice.u64(..));
+        self.machine = Machine::new(self.replay(), settings, context(), routes, self.rng.u64(..));
         let unread = |owner: &Name| {
             self.mailboxes[owner]
                 .iter()
@@ -392,7 +392,7 @@ impl World {
 
     fn command(&mut self, request: Request) {
         self.feed(Input::Command {
-            asker: Asker {
+            asker: Requester {
                 connection: 0,
                 id: 0,
             },
@@ -401,7 +401,7 @@ impl World {
     }
 
     fn feed_perhaps_twice(&mut self, input: Input, may_repeat: bool) {
-        let again = (may_repeat && self.faulty && self.dice.u8(..10) == 0).then(|| input.clone());
+        let again = (may_repeat && self.faulty && self.rng.u8(..10) == 0).then(|| input.clone());
         self.feed_all([input].into_iter().chain(again).collect());
     }
 
@@ -419,8 +419,8 @@ impl World {
                 },
             );
             let effects = entries.len() + actions.len();
-            let done = if self.faulty && effects > 0 && self.dice.u8(..100) == 0 {
-                self.dice.usize(..effects)
+            let done = if self.faulty && effects > 0 && self.rng.u8(..100) == 0 {
+                self.rng.usize(..effects)
             } else {
                 effects
             };
@@ -440,7 +440,7 @@ impl World {
     fn act(&mut self, action: Action, inputs: &mut VecDeque<Input>) {
         match action {
             Action::Answer {
-                to: Asker { connection: 0, id },
+                to: Requester { connection: 0, id },
                 answer,
             } => {
                 if let (Some(Request::Post { id, to, .. }), Ok(Response::Sent(_))) =
@@ -504,7 +504,7 @@ impl World {
             } => {
                 let is_disk_full = self.faulty
                     && matches!(purpose, Purpose::Letter { .. })
-                    && self.dice.u8(..20) == 0;
+                    && self.rng.u8(..20) == 0;
                 for owner in to.into_iter().filter(|_| !is_disk_full) {
                     let mailbox = self.mailboxes.entry(owner.clone()).or_default();
                     if !mailbox.iter().any(|known| known.id == message.id) {

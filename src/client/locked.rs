@@ -10,10 +10,10 @@ use tokio::runtime::Runtime;
 
 use super::team::Team;
 use crate::config::{self, Catalog, Config, Definitions, Options, Server, Settings};
-use crate::coordinator::{self, Finished, Launch, Observer, Snapshot, State, Surroundings, Until};
+use crate::coordinator::{self, Finished, Launch, Observer, Snapshot, State, TeamContext, Until};
 use crate::gateway::Routes;
 use crate::model::Client;
-use crate::os::command::Owner;
+use crate::os::command::ProcessOwner;
 use crate::os::output;
 use crate::os::{self, lock::Lock, tree};
 use crate::protocol::{AgentSpec, Refusal, Request, Response};
@@ -37,7 +37,7 @@ pub enum Inherit {
     Everything,
 }
 
-pub struct Session {
+pub struct LockedTeam {
     pub team: Team,
     pub workspace: PathBuf,
     pub settings: Settings,
@@ -62,12 +62,12 @@ pub struct Ended {
     pub finished: Finished,
     pub settings: Settings,
     /// For commands that are run afterwards.
-    pub owner: Owner,
+    pub owner: ProcessOwner,
     pub runtime: Runtime,
     _lock: Lock,
 }
 
-impl Session {
+impl LockedTeam {
     /// Changes nothing of a team that exists. With `fresh`, its history and workspace do not count.
     pub fn open(
         team: Team,
@@ -274,12 +274,12 @@ impl Session {
             .with_writer(Mutex::new(log_file(&team)?))
             .log_internal_errors(false)
             .try_init();
-        let owner = Owner {
+        let owner = ProcessOwner {
             mark: tree::mark(team.dir.root(), None),
             secrets: routes.catalog().secret_variables(),
         };
         let has_mcp = !servers.is_empty();
-        let around = Surroundings {
+        let context = TeamContext {
             team: team.dir.clone(),
             workspace: workspace.clone(),
             definitions,
@@ -287,7 +287,7 @@ impl Session {
             is_attended,
         };
         let launch = Launch {
-            around,
+            context,
             servers,
             state,
             settings: settings.clone(),
