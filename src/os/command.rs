@@ -39,8 +39,26 @@ impl Kept {
         stdout: Stdio,
         stderr: Stdio,
     ) -> io::Result<Self> {
+        Self::start_in(None, program, owner, stdout, stderr).await
+    }
+
+    async fn start_in(
+        environment: Option<&[(String, String)]>,
+        program: &Program,
+        owner: &ProcessOwner,
+        stdout: Stdio,
+        stderr: Stdio,
+    ) -> io::Result<Self> {
         let (link, keepers_link) = std::os::unix::net::UnixStream::pair()?;
         let mut command = process::own_program(&owner.secrets);
+        if let Some(variables) = environment {
+            command.env_clear();
+            for (name, value) in variables {
+                if !owner.secrets.contains(name) {
+                    command.env(name, value);
+                }
+            }
+        }
         command.arg("keep").env(tree::MARK, &owner.mark);
         command
             .stdin(OwnedFd::from(keepers_link))
@@ -87,11 +105,13 @@ impl Running {
     pub async fn start(
         program: &Program,
         owner: &ProcessOwner,
+        environment: Option<&[(String, String)]>,
         stderr: Option<Stdio>,
     ) -> io::Result<Self> {
         let (output, keepers_output) = io::pipe()?;
         let stderr = stderr.map_or_else(|| keepers_output.try_clone().map(Into::into), Ok)?;
-        let kept = Kept::start(program, owner, keepers_output.into(), stderr).await?;
+        let kept =
+            Kept::start_in(environment, program, owner, keepers_output.into(), stderr).await?;
         Ok(Self {
             kept,
             output: pipe::Receiver::from_owned_fd(output.into())?,

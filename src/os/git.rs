@@ -1,14 +1,21 @@
 //! Running the `git` program on the runtime's own behalf.
+//!
+//! A git that fails has not said "no". [`Git::test`], [`Git::resolve`] and [`Git::read_ref`] keep
+//! the two apart, so that a broken repository never reads as "no branch" or "no changes".
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
+
+use tokio::process::Command;
+use tracing::debug;
 
 use super::{process, tree};
 use crate::protocol::text;
 
-/// Nothing that a repository or an agent has set up may run, ask or go on in the background.
-const QUIET: [&str; 6] = [
+/// With these settings, nothing that a repository or an agent has set up can run, ask a question
+/// or go on in the background.
+const SAFE_SETTINGS: [&str; 6] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "commit.gpgSign=false",
@@ -17,19 +24,51 @@ const QUIET: [&str; 6] = [
     "submodule.recurse=false",
 ];
 
+/// These are set where swarm is run from a git hook, and would point git at the hook's repository.
+const HOOK_VARIABLES: [&str; 3] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
+
+/// The settings that name a commit's author, each with its value for a user who has set none.
+const DEFAULT_IDENTITY: [(&str, &str); 2] =
+    [("user.name", "swarm"), ("user.email", "swarm@localhost")];
+
+/// The exit status with which git answers a question with "no".
+const STATUS_NO: i32 = 1;
+
+/// How much of git's own words an error repeats.
+const MAX_ERROR_CHARS: usize = 600;
+
+/// Git could not be run, or it failed. The text is for the user, and has git's own words.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct GitError(pub String);
 
+impl GitError {
+    fn from_output(output: &Output) -> Self {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let mut message = text::preview(&format!("{stderr} {stdout}"), MAX_ERROR_CHARS);
+        if message.is_empty() {
+            message = process::exit_of(output.status).to_string();
+        }
+        Self(format!("git: {message}"))
+    }
+}
+
 /// Git, pointed at one repository or checkout.
+///
+/// It holds no process and no lock. Each call runs git once or a few times, outside the sandbox
+/// and with no input.
 #[derive(Clone)]
 pub struct Git {
+    /// The arguments that go before the subcommand.
     options: Vec<OsString>,
-    /// By which it is found, with its filters, if it outlives this process.
+    /// The value of [`tree::MARK`] by which git and its filters are found if they outlive this
+    /// process.
     mark: Option<OsString>,
 }
 
 impl Git {
+    /// Git as the user would run it in `folder`.
     pub fn at(folder: &Path) -> Self {
         Self {
             options: vec!["-C".into(), folder.into()],
@@ -37,122 +76,239 @@ impl Git {
         }
     }
 
-    /// For a checkout that an agent could write: its `.git` file is not believed.
+    /// Git for a checkout that an agent could write, whose `.git` file is therefore not believed.
     pub fn pinned(checkout: &Path, git_dir: &Path, team_dir: &Path) -> Self {
-        let words = [
-            OsStr::new("-C"),
-            checkout.as_ref(),
-            "--git-dir".as_ref(),
-            git_dir.as_ref(),
-            "--work-tree=.".as_ref(),
+        let options = vec![
+            "-C".into(),
+            checkout.into(),
+            "--git-dir".into(),
+            git_dir.into(),
+            "--work-tree=.".into(),
         ];
         let mark = std::env::var_os(tree::MARK).unwrap_or_else(|| tree::mark(team_dir, None));
         Self {
-            options: words.map(Into::into).into(),
+            options,
             mark: Some(mark),
         }
     }
 
-    /// The same, with a name to commit under where the user has set none.
+    /// A copy that has a name to commit under, even where the user has set none.
     pub async fn with_identity(&self) -> Self {
         let mut git = self.clone();
-        for (key, own) in [("user.name", "swarm"), ("user.email", "swarm@localhost")] {
-            if !self.succeeds(&["config", key]).await {
-                git.options
-                    .extend(["-c".into(), format!("{key}={own}").into()]);
+        for (key, default) in DEFAULT_IDENTITY {
+            match self.test(&["config", key]).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    git.options.push("-c".into());
+                    git.options.push(format!("{key}={default}").into());
+                }
+                // The commit that follows meets the same trouble, and reports it.
+                Err(error) => debug!(key, %error, "cannot read git's settings"),
             }
         }
         git
     }
 
-    fn command(&self, args: &[impl AsRef<OsStr>]) -> tokio::process::Command {
-        let mut command = process::helper("git");
-        command.envs(self.mark.iter().map(|mark| (tree::MARK, mark)));
-        command
-            .args(QUIET.iter().flat_map(|setting| ["-c", setting]))
-            .args(&self.options)
-            .args(args)
-            .stdin(Stdio::null());
-        // They are set where swarm is run from a hook.
-        command
-            .env_remove("GIT_DIR")
-            .env_remove("GIT_WORK_TREE")
-            .env_remove("GIT_INDEX_FILE");
-        command
-    }
-
-    /// What it printed, without the last newline.
+    /// Runs git, and returns what it printed, without the white space at the end.
     pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
-        Ok(String::from_utf8_lossy(&self.bytes(args).await?)
-            .trim_end()
-            .to_owned())
+        let stdout = self.bytes(args).await?;
+        Ok(trimmed_text(&stdout))
     }
 
+    /// Runs git, and returns exactly what it printed.
     pub async fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
-        let ran = self
-            .command(args)
-            .output()
-            .await
-            .map_err(|error| GitError(format!("cannot run git: {error}")))?;
-        if ran.status.success() {
-            return Ok(ran.stdout);
+        let output = output_of(&mut self.command(args)).await?;
+        if !output.status.success() {
+            return Err(GitError::from_output(&output));
         }
-        let (out, err) = (
-            String::from_utf8_lossy(&ran.stdout),
-            String::from_utf8_lossy(&ran.stderr),
-        );
-        Err(GitError(format!(
-            "git: {}",
-            text::preview(&format!("{err} {out}"), 600)
-        )))
+        Ok(output.stdout)
     }
 
+    /// Asks a question that git answers with its exit status: 0 is true, and 1 is false.
+    ///
+    /// Any other end is an error.
+    pub async fn test(&self, args: &[impl AsRef<OsStr>]) -> Result<bool, GitError> {
+        let output = output_of(&mut self.command(args)).await?;
+        answer_of(&output)
+    }
+
+    /// The id of the commit that `revision` names, or `None` if it names no commit.
+    ///
+    /// A ref that is damaged, or whose commit is missing, is an error.
+    pub async fn resolve(&self, revision: &str) -> Result<Option<String>, GitError> {
+        let commit = self.object_id(&format!("{revision}^{{commit}}")).await?;
+        if commit.is_some() {
+            return Ok(commit);
+        }
+
+        // Git gives the same answer for a ref whose commit is lost as for no ref. A bare id is no
+        // ref, and may well name a commit that only another repository has.
+        if let Some(id) = self.object_id(revision).await?
+            && !id.eq_ignore_ascii_case(revision)
+            && !self.test(&["cat-file", "-e", &id]).await?
+        {
+            let message = format!("git: {revision} points to {id}, which is missing");
+            return Err(GitError(message));
+        }
+        Ok(None)
+    }
+
+    /// The id that a ref holds, or `None` if there is no such ref. A damaged ref is an error.
+    ///
+    /// It is quicker than [`Git::resolve`], since it does not look at the commit.
+    pub async fn read_ref(&self, full_name: &str) -> Result<Option<String>, GitError> {
+        self.object_id(full_name).await
+    }
+
+    /// Whether git ran and succeeded. Unlike [`Git::test`], it takes a failure for "no".
     pub async fn succeeds(&self, args: &[&str]) -> bool {
         self.run(args).await.is_ok()
     }
 
+    /// The commit that `revision` names. Unlike [`Git::resolve`], it takes a failure for "none".
     pub async fn commit_of(&self, revision: &str) -> Option<String> {
-        self.run(&[
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--end-of-options",
-            &format!("{revision}^{{commit}}"),
-        ])
-        .await
-        .ok()
+        self.resolve(revision).await.ok().flatten()
     }
 
-    /// Stages every change, but no new file among `left_out` or in Python's cache, which often no rule ignores.
+    /// Stages every change, except new files that are among `left_out` or in Python's cache, which
+    /// often no rule ignores.
+    ///
+    /// If some files cannot be staged, the others still are.
     pub async fn stage_all(&self, left_out: &[String]) -> Result<(), GitError> {
-        let add = [
-            "add",
-            "--ignore-errors",
-            "--all",
-            "--",
-            ".",
-            ":(exclude,glob)**/__pycache__/**",
-        ]
-        .map(String::from);
-        let literally = left_out
-            .iter()
-            .map(|path| format!(":(exclude,literal){path}"));
-        let added = self
-            .run(&Vec::from_iter(add.into_iter().chain(literally)))
-            .await;
-        added
-            .and(self.run(&["add", "--ignore-errors", "--update"]).await)
-            .map(drop)
+        let mut args = Vec::from(["add", "--ignore-errors", "--all", "--", "."].map(String::from));
+        args.push(":(exclude,glob)**/__pycache__/**".to_owned());
+        for path in left_out {
+            args.push(format!(":(exclude,literal){path}"));
+        }
+        let added = self.run(&args).await;
+
+        // The exclusions also held for files that are tracked, whose changes are wanted.
+        let updated = self.run(&["add", "--ignore-errors", "--update"]).await;
+
+        added?;
+        updated?;
+        Ok(())
     }
 
+    /// Whether a tracked file differs from the last commit.
     pub async fn has_uncommitted_edits(&self) -> Result<bool, GitError> {
-        let status = [
+        let args = [
             "--no-optional-locks",
             "status",
             "--porcelain",
             "--untracked-files=no",
             "--ignore-submodules",
         ];
-        Ok(!self.run(&status).await?.is_empty())
+        let edits = self.run(&args).await?;
+        Ok(!edits.is_empty())
+    }
+
+    /// The id that `name` stands for, whether or not the repository has that object.
+    async fn object_id(&self, name: &str) -> Result<Option<String>, GitError> {
+        let args = ["rev-parse", "--verify", "--quiet", "--end-of-options", name];
+        // Only a warning tells a damaged ref from an absent one, so it must not be translated.
+        let output = output_of(self.command(&args).env("LC_ALL", "C")).await?;
+
+        if answer_of(&output)? {
+            return Ok(Some(trimmed_text(&output.stdout)));
+        }
+        if String::from_utf8_lossy(&output.stderr).contains("ignoring broken ref") {
+            return Err(GitError::from_output(&output));
+        }
+        Ok(None)
+    }
+
+    fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = process::helper("git");
+        for setting in SAFE_SETTINGS {
+            command.args(["-c", setting]);
+        }
+        command.args(&self.options).args(args).stdin(Stdio::null());
+
+        if let Some(mark) = &self.mark {
+            command.env(tree::MARK, mark);
+        }
+        for variable in HOOK_VARIABLES {
+            command.env_remove(variable);
+        }
+        command
+    }
+}
+
+async fn output_of(command: &mut Command) -> Result<Output, GitError> {
+    let output = command.output().await;
+    output.map_err(|error| GitError(format!("cannot run git: {error}")))
+}
+
+/// Reads git's exit status as a yes or a no.
+fn answer_of(output: &Output) -> Result<bool, GitError> {
+    match output.status.code() {
+        Some(0) => Ok(true),
+        Some(STATUS_NO) => Ok(false),
+        _ => Err(GitError::from_output(output)),
+    }
+}
+
+fn trimmed_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use tempfile::TempDir;
+
+    use super::*;
+
+    const UNKNOWN_ID: &str = "1111111111111111111111111111111111111111";
+
+    async fn repository_with_a_commit() -> TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        let git = Git::at(folder.path());
+        git.run(&["init"]).await.unwrap();
+        let commit = ["commit", "--allow-empty", "--message", "Begin"];
+        git.with_identity().await.run(&commit).await.unwrap();
+        folder
+    }
+
+    #[tokio::test]
+    async fn a_revision_names_a_commit_or_none() {
+        let folder = repository_with_a_commit().await;
+        let git = Git::at(folder.path());
+        let head = git.run(&["rev-parse", "HEAD"]).await.unwrap();
+
+        assert_eq!(git.resolve("HEAD").await.unwrap(), Some(head));
+        for revision in ["absent", "HEAD~3", "HEAD^{tree}", "--all", UNKNOWN_ID] {
+            assert_eq!(git.resolve(revision).await.unwrap(), None, "{revision}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_damaged_branch_is_not_an_absent_one() {
+        let folder = repository_with_a_commit().await;
+        let git = Git::at(folder.path());
+        let branches = folder.path().join(".git/refs/heads");
+        fs::write(branches.join("torn"), "").unwrap();
+        fs::write(branches.join("lost"), UNKNOWN_ID).unwrap();
+
+        git.resolve("torn").await.unwrap_err();
+        git.resolve("lost").await.unwrap_err();
+        git.read_ref("refs/heads/torn").await.unwrap_err();
+        assert_eq!(git.read_ref("refs/heads/absent").await.unwrap(), None);
+    }
+
+    #[tokio::test]
+    async fn a_failure_is_neither_yes_nor_no() {
+        let folder = repository_with_a_commit().await;
+        let git = Git::at(folder.path());
+        assert!(git.test(&["diff", "--quiet"]).await.unwrap());
+        assert!(!git.test(&["config", "no.such"]).await.unwrap());
+
+        fs::write(folder.path().join(".git/config"), "[broken").unwrap();
+
+        let error = git.test(&["diff", "--quiet"]).await.unwrap_err();
+        assert!(error.to_string().contains(".git/config"), "{error}");
+        git.resolve("HEAD").await.unwrap_err();
     }
 }

@@ -1,7 +1,15 @@
-//! What is particular to Linux: processes, signals, sockets, locks and the sandbox; and git. All `unsafe` code is here.
+//! The operating system, and the `git` program.
+//!
+//! Whatever is particular to Linux lives here, behind functions that are named for their purpose,
+//! so that a port would touch this folder alone. So does all `unsafe` code. Nothing here knows of
+//! teams or tasks beyond the plain data in `protocol`.
+//!
+//! A command runs through three of these modules: [`command`] starts a [`keeper`], which confines
+//! the program in a [`sandbox`] and ends all that it leaves behind.
 
 pub mod command;
 pub mod duplex;
+pub mod fs;
 pub mod git;
 pub mod http;
 pub mod keeper;
@@ -11,30 +19,11 @@ pub mod output;
 pub mod process;
 pub mod sandbox;
 pub mod socket;
+mod system;
 pub mod template;
+pub mod terminal;
 pub mod tree;
 pub mod watch;
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use crate::protocol::Millis;
-
-pub fn wall_clock() -> Millis {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_millis() as Millis)
-}
-
-/// A hint only: whoever needs the file on the disk must still sync it.
-#[allow(unsafe_code)]
-pub fn start_writing_back(file: &std::fs::File) {
-    // SAFETY: the call touches no memory, and the descriptor is open.
-    unsafe {
-        nix::libc::sync_file_range(
-            std::os::fd::AsRawFd::as_raw_fd(file),
-            0,
-            0,
-            nix::libc::SYNC_FILE_RANGE_WRITE,
-        )
-    };
-}
+pub use fs::start_writing_back;
+pub use system::{host_name, user_id, wall_clock};

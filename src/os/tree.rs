@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 
 use crate::protocol::Name;
@@ -29,7 +29,22 @@ pub fn mark_end(agent: &Name) -> String {
 
 pub fn send(pid: u32, signal: Signal) {
     // It may have ended by itself; callers look at what is left, not at this result.
-    let _ = kill(Pid::from_raw(pid as i32), signal);
+    let _ = signal::kill(Pid::from_raw(pid as i32), signal);
+}
+
+/// Ends a process at once, even one that is frozen.
+pub fn kill(pid: u32) {
+    send(pid, Signal::SIGKILL);
+}
+
+/// Asks a process to end. One that is frozen hears of it only after [`resume`].
+pub fn terminate(pid: u32) {
+    send(pid, Signal::SIGTERM);
+}
+
+/// Lets a process go on that someone has frozen.
+pub fn resume(pid: u32) {
+    send(pid, Signal::SIGCONT);
 }
 
 pub fn is_alive(pid: u32) -> bool {

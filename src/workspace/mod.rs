@@ -7,8 +7,9 @@ mod path;
 mod shell;
 mod worktree;
 
+pub use crate::os::fs::open_exactly;
 pub use access::{Access, CheckoutPaths};
 pub use merge::{Merger, Verdict};
-pub use path::{open_exactly, resolve};
+pub use path::resolve;
 pub use shell::{Failure, Shell};
 pub use worktree::{Origin, Worktree, bundle, unbundle};

@@ -1,81 +1,114 @@
 //! Paths with their symbolic links followed.
+//!
+//! A *real* path is absolute, and has no `.`, `..` or symbolic link in it. Permissions are judged
+//! on real paths. Unlike `canonicalize`, these functions also serve for a file that does not exist
+//! yet, and they take a leading `~` for the home folder.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::fd::OwnedFd;
+use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-use rustix::io::Errno;
+use crate::os;
 
+/// How many links one path may lead through, as in the kernel. It ends a cycle of links.
 const MAX_LINKS: u32 = 40;
 
-/// The real place of a path, whether or not it exists yet. `folder` must be a real place itself.
+/// The real path of `path` as seen from `folder`, which must be a real path itself.
 pub fn resolve(folder: &Path, path: impl AsRef<Path>) -> PathBuf {
     let path = expand_home(path.as_ref());
-    follow(
-        folder.to_owned(),
-        path.strip_prefix(folder).unwrap_or(&path),
-        &mut { MAX_LINKS },
-    )
+    // The parts of `folder` are known to be no links, and need no look.
+    let rest = path.strip_prefix(folder).unwrap_or(&path);
+    join_following_links(folder, rest, MAX_LINKS)
 }
 
-/// The same, with the links left as they are.
+/// The absolute path of `path` as seen from `folder`, with its links left as they are.
 pub fn as_written(folder: &Path, path: &str) -> PathBuf {
-    follow(folder.to_owned(), &expand_home(path.as_ref()), &mut 0)
+    let path = expand_home(Path::new(path));
+    join_following_links(folder, &path, 0)
+}
+
+/// The real path of `path` as seen from the root.
+pub fn real(path: &Path) -> PathBuf {
+    // One look is enough for a path with no links, as most are.
+    let has_no_links = path.is_absolute() && os::fs::exists_without_links(path);
+    let max_links = if has_no_links { 0 } else { MAX_LINKS };
+    join_following_links(Path::new("/"), &expand_home(path), max_links)
 }
 
 fn expand_home(path: &Path) -> PathBuf {
-    let in_home = path
-        .strip_prefix("~")
-        .ok()
-        .and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    in_home.unwrap_or_else(|| path.to_owned())
+    if let Ok(rest) = path.strip_prefix("~")
+        && let Some(home) = std::env::home_dir()
+    {
+        return home.join(rest);
+    }
+    path.to_owned()
 }
 
-fn follow(mut real: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(real.pop()),
-            _ => match (*links_left > 0).then(|| fs::read_link(real.join(part))) {
-                Some(Ok(target)) => {
-                    *links_left -= 1;
-                    real = follow(real, &target, links_left);
+fn join_following_links(folder: &Path, path: &Path, max_links: u32) -> PathBuf {
+    let mut walk = PathWalk {
+        reached: folder.to_owned(),
+        links_left: max_links,
+    };
+    walk.follow(path);
+    walk.reached
+}
+
+/// A walk along a path, one part at a time.
+struct PathWalk {
+    reached: PathBuf,
+    /// Once this is zero, a link is taken as any other name is.
+    links_left: u32,
+}
+
+impl PathWalk {
+    fn follow(&mut self, path: &Path) {
+        for part in path.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => {
+                    self.reached.pop();
                 }
-                _ => real.push(part),
-            },
+                _ => self.enter(part),
+            }
         }
     }
-    real
+
+    fn enter(&mut self, part: Component<'_>) {
+        // A part that cannot be read as a link is a plain file, or is missing, or is out of
+        // reach. In the last case, opening the path fails as well.
+        if self.links_left > 0
+            && let Ok(target) = fs::read_link(self.reached.join(part))
+        {
+            self.links_left -= 1;
+            self.follow(&target);
+        } else {
+            self.reached.push(part);
+        }
+    }
 }
 
-/// Opens a real path, unless a command has put a link in its way since it was judged.
-pub fn open_exactly(real: &Path) -> io::Result<File> {
-    open_without_links(real, OFlags::RDONLY)
-        .map(File::from)
-        .map_err(|errno| match errno {
-            Errno::LOOP => io::Error::other("it was moved while it was being opened"),
-            other => other.into(),
-        })
-}
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
 
-/// The same from the root. One look is enough for a path with no links, as most are.
-pub fn real(path: &Path) -> PathBuf {
-    let is_real = path.is_absolute() && open_without_links(path, OFlags::PATH).is_ok();
-    follow(
-        "/".into(),
-        &expand_home(path),
-        &mut if is_real { 0 } else { MAX_LINKS },
-    )
-}
+    use super::*;
 
-fn open_without_links(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-    openat2(
-        CWD,
-        path,
-        flags | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    )
+    #[test]
+    fn links_are_followed_even_to_a_file_that_does_not_exist() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        symlink("deep/inside", root.join("link")).unwrap();
+
+        assert_eq!(resolve(&root, "link/../new"), root.join("deep/new"));
+        assert_eq!(real(&root.join("link/new")), root.join("deep/inside/new"));
+        assert_eq!(as_written(&root, "./link/new"), root.join("link/new"));
+    }
+
+    #[test]
+    fn a_cycle_of_links_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        symlink("cycle", root.join("cycle")).unwrap();
+
+        assert_eq!(resolve(&root, "cycle"), root.join("cycle"));
+    }
 }

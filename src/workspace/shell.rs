@@ -39,6 +39,7 @@ const SIGNS_OF_NETWORK: [&str; 11] = [
 
 pub struct Shell {
     owner: ProcessOwner,
+    environment: Option<Vec<(String, String)>>,
     /// Shared by all its commands, so that one can reach a server that another started.
     namespaces: OnceCell<Option<Namespaces>>,
     /// What commands have left running, such as a server started with `&`.
@@ -59,11 +60,20 @@ impl Shell {
         let (namespaces, lingering, lost_a_keeper) = Default::default();
         Self {
             owner,
+            environment: None,
             namespaces,
             lingering,
             ending: watch::Sender::new(()),
             lost_a_keeper,
         }
+    }
+
+    /// Gives its commands exactly these variables in place of this process's own.
+    ///
+    /// The owner's secrets are still left out, and the mark and the sandbox's variables are added.
+    pub fn with_environment(mut self, variables: Vec<(String, String)>) -> Self {
+        self.environment = Some(variables);
+        self
     }
 
     /// Shares another shell's private network, if that is still there.
@@ -102,9 +112,10 @@ impl Shell {
         mut take: impl FnMut(&[u8]),
     ) -> Result<(), String> {
         let program = self.program(script, access).await?;
-        let mut command = Running::start(&program, &self.owner, stderr)
-            .await
-            .map_err(|error| format!("could not be started: {error}"))?;
+        let mut command =
+            Running::start(&program, &self.owner, self.environment.as_deref(), stderr)
+                .await
+                .map_err(|error| format!("could not be started: {error}"))?;
         let patience = limit.map_or(Duration::MAX, Duration::from_millis);
         let Ok(exit) = tokio::time::timeout(patience, command.finish(&mut take)).await else {
             command.take_buffered(take);

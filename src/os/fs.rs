@@ -1,0 +1,126 @@
+//! File operations that the standard library lacks, or that differ between systems.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::libc;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+use tracing::trace;
+
+/// Whether a real path lies where the kernel shows a process, such as its environment and memory.
+pub fn is_process_entry(path: &Path) -> bool {
+    let Ok(entry) = path.strip_prefix("/proc") else {
+        return false;
+    };
+    let first_byte = entry.as_os_str().as_encoded_bytes().first();
+    first_byte.is_some_and(u8::is_ascii_digit)
+}
+
+/// A path that leads to this very folder, wherever it is moved, for as long as it is open.
+pub fn path_through(folder: &File) -> PathBuf {
+    PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()))
+}
+
+/// Stops reads of `file` from updating its access time, which saves a write to its inode.
+///
+/// The file must have been opened to append. The call sets all of its status flags at once, and
+/// takes that one for granted to save asking for them.
+pub fn skip_access_times(file: &File) {
+    let flags = OFlag::O_APPEND | OFlag::O_NOATIME;
+    // Only the file's owner may ask for this. Anyone else goes without the saving.
+    if let Err(error) = fcntl(file, FcntlArg::F_SETFL(flags)) {
+        trace!(%error, "the file keeps its access times");
+    }
+}
+
+/// Asks the kernel to begin writing `file` to the disk, and does not wait.
+///
+/// This is only a hint. Whoever needs the file on the disk must still sync it, and hears of any
+/// failure then.
+#[allow(unsafe_code)]
+pub fn start_writing_back(file: &File) {
+    // SAFETY: The call touches no memory, and the descriptor is open.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// Opens a real path to read, unless a command has put a link in its way since it was judged.
+pub fn open_exactly(real_path: &Path) -> io::Result<File> {
+    match open_without_links(real_path, OFlags::RDONLY) {
+        Ok(descriptor) => Ok(File::from(descriptor)),
+        Err(Errno::LOOP) => Err(io::Error::other("it was moved while it was being opened")),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Whether one look shows that `path` exists and that no part of it is a symbolic link.
+///
+/// False proves nothing: the caller must then look at the parts one by one.
+pub fn exists_without_links(path: &Path) -> bool {
+    open_without_links(path, OFlags::PATH).is_ok()
+}
+
+fn open_without_links(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    let flags = flags | OFlags::CLOEXEC;
+    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn only_numbered_entries_of_proc_are_processes() {
+        assert!(is_process_entry(Path::new("/proc/12/environ")));
+        assert!(!is_process_entry(Path::new("/proc/cpuinfo")));
+        assert!(!is_process_entry(Path::new("/proc")));
+        assert!(!is_process_entry(Path::new("/process/12")));
+    }
+
+    #[test]
+    fn a_path_through_a_folder_follows_it_when_it_moves() {
+        let root = tempfile::tempdir().unwrap();
+        let before = root.path().join("before");
+        fs::create_dir(&before).unwrap();
+        let folder = File::open(&before).unwrap();
+
+        fs::rename(&before, root.path().join("after")).unwrap();
+        fs::write(path_through(&folder).join("file"), "").unwrap();
+
+        assert!(root.path().join("after/file").exists());
+    }
+
+    #[test]
+    fn a_file_that_skips_access_times_still_appends() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&log, "first ").unwrap();
+        let mut file = File::options().append(true).open(&log).unwrap();
+
+        skip_access_times(&file);
+        file.write_all(b"second").unwrap();
+
+        assert_eq!(fs::read_to_string(&log).unwrap(), "first second");
+    }
+
+    #[test]
+    fn a_path_with_a_link_is_not_opened() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let file = root.join("file");
+        let link = root.join("link");
+        fs::write(&file, "").unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+
+        assert!(exists_without_links(&file));
+        assert!(!exists_without_links(&link));
+        open_exactly(&file).unwrap();
+        let error = open_exactly(&link).unwrap_err();
+        assert_eq!(error.to_string(), "it was moved while it was being opened");
+    }
+}
