@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn mistakes_in_usage_and_settings_exit_with_2() {
     let scene = Scene::new(|_| say("unused"));
-    scene.put("broken.yaml", "lead:\n  - sya: hello\n");
+    scene.write_file("broken.yaml", "lead:\n  - sya: hello\n");
     for (args, parts) in [
         (
             &["start", "--team", "../out"][..],
@@ -31,16 +31,16 @@ fn mistakes_in_usage_and_settings_exit_with_2() {
         (&["start", "--max-memory", "lots", "hi"], &["200M"]),
         (&["send", "a b", "hi"], &["not an address"]),
     ] {
-        mentions(&scene.run(args, 2).err, parts);
+        assert_contains(&scene.run(args, 2).stderr, parts);
     }
-    scene.configure("\nmax_trns = 3\n");
-    mentions(
-        &scene.run(&["start", "hi"], 2).err,
+    scene.write_user_config("\nmax_trns = 3\n");
+    assert_contains(
+        &scene.run(&["start", "hi"], 2).stderr,
         &["config.toml:2", "max_turns"],
     );
     assert_eq!(
         (
-            scene.ok(&["teams", "--json"]).as_str(),
+            scene.run_ok(&["teams", "--json"]).as_str(),
             scene.service.calls().len()
         ),
         ("[]", 0)
@@ -51,21 +51,21 @@ fn mistakes_in_usage_and_settings_exit_with_2() {
 fn without_a_key_a_prompt_is_refused_but_the_team_starts() {
     let mut scene = Scene::new(|_| refuse(404, "no Ollama here"));
     scene.env.remove("ANTHROPIC_API_KEY");
-    mentions(
-        &scene.run(&["start", "hi"], 2).err,
+    assert_contains(
+        &scene.run(&["start", "hi"], 2).stderr,
         &["set ANTHROPIC_API_KEY"],
     );
     scene.env.remove("SWARM_MODEL");
-    mentions(
-        &scene.run(&["start", "hi"], 2).err,
+    assert_contains(
+        &scene.run(&["start", "hi"], 2).stderr,
         &["ANTHROPIC_API_KEY", "Ollama", "swarm demo"],
     );
-    let welcome = scene.ok(&["start", "--detach"]);
-    mentions(
+    let welcome = scene.run_ok(&["start", "--detach"]);
+    assert_contains(
         &welcome,
         &[
-            &scene.pid("lead").to_string(),
-            scene.state("mailbox").to_str().unwrap(),
+            &scene.wait_for_pid("lead").to_string(),
+            scene.team_path("mailbox").to_str().unwrap(),
         ],
     );
     assert!(scene.mailbox("lead").is_empty());
@@ -80,14 +80,14 @@ fn a_service_that_refuses_for_good_is_asked_once_and_the_prompt_is_kept() {
             say(&call.tag)
         }
     });
-    mentions(
-        &scene.run(&["start", "[[kept]]"], 1).err,
+    assert_contains(
+        &scene.run(&["start", "[[kept]]"], 1).stderr,
         &["HTTP 404: model: test", "swarm resume"],
     );
     assert_eq!(scene.service.calls().len(), 1);
     assert_eq!(
         elements(
-            &scene.ok(&["resume", "lead", "--model", "anthropic/right"]),
+            &scene.run_ok(&["resume", "lead", "--model", "anthropic/right"]),
             "result"
         ),
         ["kept"]
@@ -102,8 +102,8 @@ fn an_unreachable_service_is_named() {
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", closed.local_addr().unwrap());
     scene.env.insert("ANTHROPIC_BASE_URL".into(), url.clone());
-    mentions(
-        &scene.run(&["start", "hi"], 1).err,
+    assert_contains(
+        &scene.run(&["start", "hi"], 1).stderr,
         &[&format!("cannot reach {url}"), "refused"],
     );
 }
@@ -112,22 +112,22 @@ fn an_unreachable_service_is_named() {
 fn a_team_has_one_coordinator_and_one_workspace() {
     let mut scene = Scene::new(|_| say("ok"));
     let first = scene.launch(&["start"]);
-    scene.pid("lead");
+    scene.wait_for_pid("lead");
     for args in [
         &["start", "hi"][..],
         &["start", "--detach", "--fresh"],
         &["rm"],
     ] {
-        mentions(
-            &scene.run(args, 1).err,
+        assert_contains(
+            &scene.run(args, 1).stderr,
             &[&format!("already running (pid {})", first.pid())],
         );
     }
-    scene.ok(&["stop"]);
+    scene.run_ok(&["stop"]);
     first.finish(0);
     scene.work = scene.path("home");
-    mentions(
-        &scene.run(&["start", "hi"], 2).err,
+    assert_contains(
+        &scene.run(&["start", "hi"], 2).stderr,
         &["belongs to", "--fresh"],
     );
 }
@@ -148,8 +148,8 @@ fn a_closed_stdout_loses_no_answer() {
     };
     let (code, said) = into_closed_pipe(&["start", "hi"]);
     assert_eq!(code, Some(1));
-    mentions(&said, &["cannot write to standard output", "swarm wait"]);
-    mentions(&scene.ok(&["wait", "lead"]), &["the answer"]);
+    assert_contains(&said, &["cannot write to standard output", "swarm wait"]);
+    assert_contains(&scene.run_ok(&["wait", "lead"]), &["the answer"]);
     assert_eq!(
         into_closed_pipe(&["logs", "lead"]),
         (Some(0), String::new())
@@ -165,5 +165,5 @@ fn a_text_past_the_limit_is_refused_quickly() {
         .output()
         .unwrap();
     assert_eq!(ran.status.code(), Some(2));
-    mentions(&String::from_utf8_lossy(&ran.stderr), &["at most 4 MiB"]);
+    assert_contains(&String::from_utf8_lossy(&ran.stderr), &["at most 4 MiB"]);
 }

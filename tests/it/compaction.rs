@@ -8,17 +8,17 @@ use crate::support::*;
 fn long_reader(summary: &'static str) -> Scene {
     let reads = AtomicUsize::new(0);
     let scene = Scene::new(move |call| match () {
-        () if call.size / 4 > 20_000 => refuse(400, "prompt is too long"),
-        () if call.tools().is_empty() => say(summary),
+        () if call.body_bytes / 4 > 20_000 => refuse(400, "prompt is too long"),
+        () if call.tool_names().is_empty() => say(summary),
         () if call.tag == "slow" => say("late").after(&Gate::default()),
         () => match reads.fetch_add(1, Ordering::Relaxed) {
-            0 => using([agent_with("slow", json!({"run_in_background": true}))]),
-            1..30 => using([read("big.txt")]),
-            30 => using([("TaskStop", json!({"task_id": "slow"}))]),
+            0 => use_tools([agent_with("slow", json!({"run_in_background": true}))]),
+            1..30 => use_tools([read("big.txt")]),
+            30 => use_tools([tool("TaskStop", json!({"task_id": "slow"}))]),
             _ => say("finished"),
         },
     });
-    scene.put("big.txt", "a line of no importance\n".repeat(400));
+    scene.write_file("big.txt", "a line of no importance\n".repeat(400));
     scene
 }
 
@@ -26,22 +26,22 @@ fn long_reader(summary: &'static str) -> Scene {
 fn the_task_and_the_children_are_restated_whether_or_not_the_context_is_known() {
     for settings in ["[models.'anthropic/test']\ncontext_window = 20000\n", ""] {
         let scene = long_reader("some notes");
-        scene.configure(settings);
+        scene.write_user_config(settings);
         assert_eq!(
-            scene.ok(&["start", "--mode", "recursive", "[[lead]] count quinces"]),
+            scene.run_ok(&["start", "--mode", "recursive", "[[lead]] count quinces"]),
             "finished"
         );
         let calls = scene.service.calls();
         assert_eq!(
-            calls.iter().any(|call| call.size / 4 > 20_000),
+            calls.iter().any(|call| call.body_bytes / 4 > 20_000),
             settings.is_empty()
         );
         let late = calls
             .iter()
-            .rfind(|call| call.latest.contains("no importance") && !call.tools().is_empty())
+            .rfind(|call| call.new_input.contains("no importance") && !call.tool_names().is_empty())
             .unwrap();
-        mentions(
-            &late.heard,
+        assert_contains(
+            &late.all_input,
             &[
                 "[[lead]] count quinces",
                 "some notes",
@@ -50,7 +50,7 @@ fn the_task_and_the_children_are_restated_whether_or_not_the_context_is_known() 
         );
         assert_eq!(
             scene
-                .get(scene.state("agents/lead.jsonl"))
+                .read_file(scene.team_path("agents/lead.jsonl"))
                 .matches("400\\ta line")
                 .count(),
             29
@@ -61,15 +61,15 @@ fn the_task_and_the_children_are_restated_whether_or_not_the_context_is_known() 
 #[test]
 fn with_no_summary_the_task_fails_and_forgets_nothing() {
     let scene = long_reader("");
-    mentions(
+    assert_contains(
         &scene
             .run(&["start", "--mode", "recursive", "[[lead]]"], 1)
-            .err,
+            .stderr,
         &["gave no summary"],
     );
     assert!(
         !scene
-            .get(scene.state("agents/lead.jsonl"))
+            .read_file(scene.team_path("agents/lead.jsonl"))
             .contains(r#""type":"compacted""#)
     );
 }
@@ -78,17 +78,17 @@ fn with_no_summary_the_task_fails_and_forgets_nothing() {
 fn two_hundred_results_at_once_are_shortened_to_fit() {
     let workers = (0..200).map(|index| agent(&format!("w-{index}")));
     let scene = Scene::scripted([
-        ("lead", vec![using(workers), say("ok")]),
+        ("lead", vec![use_tools(workers), say("ok")]),
         ("w", vec![say("long ".repeat(4000))]),
     ]);
-    scene.ok(&["start", "[[lead]]"]);
-    let last = scene.service.last();
+    scene.run_ok(&["start", "[[lead]]"]);
+    let last = scene.service.last_call();
     assert_eq!(
         (
-            last.results.len(),
-            last.latest.matches("TaskOutput with task_id").count()
+            last.tool_results.len(),
+            last.new_input.matches("TaskOutput with task_id").count()
         ),
         (200, 200)
     );
-    assert!(last.size / 4 < 128_000 && !last.tools().is_empty());
+    assert!(last.body_bytes / 4 < 128_000 && !last.tool_names().is_empty());
 }

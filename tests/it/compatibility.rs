@@ -23,12 +23,12 @@ fn stored_team() -> Scene {
             .unwrap()
             .to_str()
             .unwrap();
-        scene.put(scene.state(name), scene.get(file.path()));
+        scene.write_file(scene.team_path(name), scene.read_file(file.path()));
     }
-    scene.put(
-        scene.state("team.json"),
+    scene.write_file(
+        scene.team_path("team.json"),
         scene
-            .get(scene.state("team.json"))
+            .read_file(scene.team_path("team.json"))
             .replace("/srv/bakery", scene.work.to_str().unwrap()),
     );
     scene
@@ -54,25 +54,28 @@ fn a_team_of_format_1_opens_and_finishes() {
     let ran = scene.run(&["resume"], 0);
     assert_eq!(
         (
-            ran.out.as_str(),
-            ran.err.contains("warning"),
+            ran.stdout.as_str(),
+            ran.stderr.contains("warning"),
             scene.service.calls().len()
         ),
         ("all done", false, 3)
     );
     assert_eq!(
-        elements(&scene.service.of("lead")[0].latest, "result"),
+        elements(&scene.service.calls_of("lead")[0].new_input, "result"),
         ["quick result", "slow result"]
     );
-    mentions(&scene.service.of("slow")[0].latest, &["interrupted"]);
+    assert_contains(
+        &scene.service.calls_of("slow")[0].new_input,
+        &["interrupted"],
+    );
 }
 
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let scene = stored_team();
-    scene.put(scene.state("team.json"), r#"{"format": 2}"#);
+    scene.write_file(scene.team_path("team.json"), r#"{"format": 2}"#);
     let files = || {
-        ignore::Walk::new(scene.state(""))
+        ignore::Walk::new(scene.team_path(""))
             .flatten()
             .map(|entry| (std::fs::read(entry.path()).ok(), entry.into_path()))
             .collect::<Vec<_>>()
@@ -86,7 +89,7 @@ fn a_newer_format_is_refused_untouched() {
         &["ps"],
         &["rm"],
     ] {
-        mentions(&scene.run(args, 1).err, &["newer swarm"]);
+        assert_contains(&scene.run(args, 1).stderr, &["newer swarm"]);
     }
     assert!(files() == before);
 }

@@ -6,27 +6,30 @@ use crate::support::*;
 fn a_definition_sets_prompt_tools_model_effort_and_turns() {
     let scene = Scene::scripted([(
         "w",
-        vec![using([
+        vec![use_tools([
             bash("touch sneaked"),
             write("src/a", "x"),
             write("docs/a", "x"),
         ])],
     )]);
-    scene.define(
+    scene.define_agent(
         "auditor",
         "tools: Read, Write(docs/**)\nmodel: haiku\neffort: high\nmaxTurns: 2",
     );
-    scene.put("CLAUDE.md", "Indent with tabs.");
-    scene.ok(&["start", "--detach"]);
+    scene.write_file("CLAUDE.md", "Indent with tabs.");
+    scene.run_ok(&["start", "--detach"]);
     let ended = scene
         .run(
-            &["wait", &scene.ok(&["spawn", "--type", "AUDITOR", "[[w]]"])],
+            &[
+                "wait",
+                &scene.run_ok(&["spawn", "--type", "AUDITOR", "[[w]]"]),
+            ],
             1,
         )
-        .out;
-    mentions(&ended, &["auditor@t", "its 2 turns"]);
-    let call = scene.service.last();
-    mentions(
+        .stdout;
+    assert_contains(&ended, &["auditor@t", "its 2 turns"]);
+    let call = scene.service.last_call();
+    assert_contains(
         &call.body.to_string(),
         &[
             "You are auditor.",
@@ -35,7 +38,7 @@ fn a_definition_sets_prompt_tools_model_effort_and_turns() {
             r#""effort":"high""#,
         ],
     );
-    assert_eq!(call.tools(), ["Read", "Write"]);
+    assert_eq!(call.tool_names(), ["Read", "Write"]);
     assert_eq!(
         ["sneaked", "src/a", "docs/a"].map(|path| scene.work.join(path).exists()),
         [false, false, true]
@@ -45,16 +48,16 @@ fn a_definition_sets_prompt_tools_model_effort_and_turns() {
 #[test]
 fn a_broken_file_is_named_and_shadows_the_users_own() {
     let scene = Scene::scripted([]);
-    scene.put(
+    scene.write_file(
         scene.path("home/.claude/agents/painter.md"),
         "---\ndescription: All tools\n---\n",
     );
-    scene.define("painter", "tools: sketchpad, canvas/*");
-    scene.define("twin", "name: scribe");
-    scene.define("scribe", "");
+    scene.define_agent("painter", "tools: sketchpad, canvas/*");
+    scene.define_agent("twin", "name: scribe");
+    scene.define_agent("scribe", "");
     let listed = scene.run(&["agents", "--json"], 0);
-    mentions(
-        &listed.err,
+    assert_contains(
+        &listed.stderr,
         &[
             "painter.md: cannot be used",
             "sketchpad, canvas/*",
@@ -62,10 +65,10 @@ fn a_broken_file_is_named_and_shadows_the_users_own() {
             "scribe.md also defines",
         ],
     );
-    assert!(!listed.out.contains("painter"));
-    scene.ok(&["start", "--detach"]);
-    mentions(
-        &scene.run(&["spawn", "--type", "painter", "x"], 2).err,
+    assert!(!listed.stdout.contains("painter"));
+    scene.run_ok(&["start", "--detach"]);
+    assert_contains(
+        &scene.run(&["spawn", "--type", "painter", "x"], 2).stderr,
         &["painter.md", "sketchpad"],
     );
 }
@@ -73,34 +76,37 @@ fn a_broken_file_is_named_and_shadows_the_users_own() {
 #[test]
 fn hundreds_of_types_fit_the_prompt_and_can_be_searched() {
     let search = agent_with("w", json!({"subagent_type": "quince jam"}));
-    let scene = Scene::scripted([("lead", vec![using([search]), say("ok")])]);
+    let scene = Scene::scripted([("lead", vec![use_tools([search]), say("ok")])]);
     (0..500).for_each(|index| {
-        scene.define(
+        scene.define_agent(
             &format!("specialist-number-{index}"),
             &format!("when_to_use: {}", "often ".repeat(200)),
         )
     });
-    scene.define("zz-cook", "when_to_use: for quince");
-    scene.ok(&["start", "[[lead]]"]);
-    assert!(scene.service.calls()[0].size < 10_000);
-    mentions(
-        &scene.service.last().latest,
+    scene.define_agent("zz-cook", "when_to_use: for quince");
+    scene.run_ok(&["start", "[[lead]]"]);
+    assert!(scene.service.calls()[0].body_bytes < 10_000);
+    assert_contains(
+        &scene.service.last_call().new_input,
         &["The closest are:\n- zz-cook"],
     );
 }
 
 #[test]
 fn explore_is_read_only_and_takes_no_mail() {
-    let scene = Scene::scripted([("w", vec![using([bash("touch new")]), say("seen")])]);
-    scene.ok(&["start", "--detach"]);
+    let scene = Scene::scripted([("w", vec![use_tools([bash("touch new")]), say("seen")])]);
+    scene.run_ok(&["start", "--detach"]);
     assert!(
         !scene
-            .ok(&["wait", &scene.ok(&["spawn", "--type", "Explore", "[[w]]"])])
+            .run_ok(&[
+                "wait",
+                &scene.run_ok(&["spawn", "--type", "Explore", "[[w]]"])
+            ])
             .contains("agent-id")
     );
     assert!(!scene.work.join("new").exists());
-    mentions(
-        &scene.run(&["send", "Explore", "more"], 1).err,
+    assert_contains(
+        &scene.run(&["send", "Explore", "more"], 1).stderr,
         &["takes no mail"],
     );
 }
@@ -109,28 +115,33 @@ fn explore_is_read_only_and_takes_no_mail() {
 fn a_projects_servers_and_permissions_count_only_while_trusted() {
     let scene = Scene::scripted([("lead", vec![say("ok")])]);
     let stored = || {
-        serde_json::from_str::<Value>(&scene.get(scene.state("team.json"))).unwrap()["settings"]
+        serde_json::from_str::<Value>(&scene.read_file(scene.team_path("team.json"))).unwrap()["settings"]
             .take()
     };
-    scene.put(".mcp.json", scene.mcp_config());
-    scene.put(
+    scene.write_file(".mcp.json", scene.mcp_config());
+    scene.write_file(
         ".swarm/config.toml",
         "permission_mode = 'full'\ndeny = ['Bash(rm:*)']\n[worktree]\nsetup = 'x'\n",
     );
-    mentions(
-        &scene.run(&["start", "[[lead]]"], 0).err,
+    assert_contains(
+        &scene.run(&["start", "[[lead]]"], 0).stderr,
         &["permission_mode, worktree.setup", ".mcp.json", "--trust"],
     );
     assert_eq!(
         (&stored()["permission_mode"], &stored()["deny"]),
         (&json!("workspace"), &json!(["Bash(rm:*)"]))
     );
-    scene.ok(&["start", "--trust", "[[lead]]"]);
-    assert!(!scene.run(&["start", "[[lead]]"], 0).err.contains("--trust"));
+    scene.run_ok(&["start", "--trust", "[[lead]]"]);
+    assert!(
+        !scene
+            .run(&["start", "[[lead]]"], 0)
+            .stderr
+            .contains("--trust")
+    );
     assert_eq!(stored()["permission_mode"], "full");
-    scene.put(".mcp.json", scene.mcp_config() + " ");
-    mentions(
-        &scene.run(&["start", "[[lead]]"], 0).err,
+    scene.write_file(".mcp.json", scene.mcp_config() + " ");
+    assert_contains(
+        &scene.run(&["start", "[[lead]]"], 0).stderr,
         &[".mcp.json", "--trust"],
     );
 }

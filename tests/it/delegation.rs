@@ -10,40 +10,39 @@ fn each_worker_is_a_process_with_a_socket_and_reports_in_xml() {
     let scene = Scene::scripted([
         (
             "lead",
-            vec![using([agent("w"), agent("w")]), say("both read it")],
+            vec![use_tools([agent("w"), agent("w")]), say("both read it")],
         ),
         (
             "w",
             vec![
-                using([read("notes.txt")]).after(&gate),
+                use_tools([read("notes.txt")]).after(&gate),
                 say("a <b> & ]]> c"),
             ],
         ),
     ]);
     let run = scene.launch(&["start", "[[lead]] private"]);
-    scene.calls_reach(3);
+    scene.wait_for_calls(3);
     for name in ["w", "w-2"] {
-        let row = scene.row(name);
+        let row = scene.ps_row(name);
         assert_eq!(
             (&row["status"], &row["parent"], &row["depth"]),
             (&json!("running"), &json!("lead"), &json!(1))
         );
-        assert!(
-            scene
-                .processes()
-                .contains(&(scene.pid(name), format!("swarm worker -- {name}@t")))
-        );
-        let socket = std::fs::metadata(scene.state(&format!("sockets/{name}@t.sock"))).unwrap();
+        assert!(scene.processes().contains(&Process {
+            pid: scene.wait_for_pid(name),
+            command_line: format!("swarm worker -- {name}@t")
+        }));
+        let socket = std::fs::metadata(scene.team_path(&format!("sockets/{name}@t.sock"))).unwrap();
         assert!(socket.file_type().is_socket() && socket.mode() & 0o777 == 0o600);
     }
     gate.open();
-    assert_eq!(run.finish(0).out, "both read it");
+    assert_eq!(run.finish(0).stdout, "both read it");
 
-    let (last, workers_first) = (scene.service.last(), &scene.service.of("w")[0]);
-    assert_eq!(elements(&last.heard, "result"), ["a <b> & ]]> c"; 2]);
-    assert_eq!(elements(&last.heard, "agent-id"), ["w@t", "w-2@t"]);
+    let (last, workers_first) = (scene.service.last_call(), &scene.service.calls_of("w")[0]);
+    assert_eq!(elements(&last.all_input, "result"), ["a <b> & ]]> c"; 2]);
+    assert_eq!(elements(&last.all_input, "agent-id"), ["w@t", "w-2@t"]);
     assert_eq!(
-        last.tools(),
+        last.tool_names(),
         [
             "Agent",
             "SendMessage",
@@ -54,10 +53,10 @@ fn each_worker_is_a_process_with_a_socket_and_reports_in_xml() {
         ]
     );
     assert_eq!(
-        workers_first.tools(),
+        workers_first.tool_names(),
         ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "KillShell"]
     );
-    assert!(workers_first.size < 6144 && !workers_first.body.to_string().contains("private"));
+    assert!(workers_first.body_bytes < 6144 && !workers_first.body.to_string().contains("private"));
     assert_eq!(
         scene
             .mailbox("lead")
@@ -72,7 +71,7 @@ fn each_worker_is_a_process_with_a_socket_and_reports_in_xml() {
             .iter()
             .map(|row| row["total_tokens"].as_u64().unwrap())
             .sum::<u64>(),
-        scene.service.tokens()
+        scene.service.billed_tokens()
     );
     assert_eq!(scene.processes(), []);
 }
@@ -84,7 +83,7 @@ fn a_lead_waits_for_its_background_agent_without_calling_the_model() {
         (
             "lead",
             vec![
-                using([agent_with("w", json!({"run_in_background": true}))]),
+                use_tools([agent_with("w", json!({"run_in_background": true}))]),
                 say("waiting"),
                 say("it is in"),
             ],
@@ -93,15 +92,15 @@ fn a_lead_waits_for_its_background_agent_without_calling_the_model() {
     ]);
     let run = scene.launch(&["start", "[[lead]]"]);
     wait_for("the lead's second reply", || {
-        scene.row("lead")["turns"] == 2
+        scene.ps_row("lead")["turns"] == 2
     });
-    assert_eq!(scene.row("lead")["status"], "running");
+    assert_eq!(scene.ps_row("lead")["status"], "running");
     gate.open();
-    assert_eq!(run.finish(0).out, "it is in");
+    assert_eq!(run.finish(0).stdout, "it is in");
     assert_eq!(
         (
             scene.service.calls().len(),
-            elements(&scene.service.last().latest, "result")
+            elements(&scene.service.last_call().new_input, "result")
         ),
         (4, vec!["found it".into()])
     );
@@ -113,15 +112,15 @@ fn a_follow_up_is_a_new_task_on_the_same_conversation() {
         (
             "lead",
             vec![
-                using([agent("w")]),
-                using([message("w", "and then?")]),
+                use_tools([agent("w")]),
+                use_tools([send_message("w", "and then?")]),
                 say("ok"),
             ],
         ),
         ("w", vec![say("first"), say("second")]),
     ]);
-    scene.ok(&["start", "[[lead]]"]);
-    let heard = scene.service.of("lead").pop().unwrap().heard;
+    scene.run_ok(&["start", "[[lead]]"]);
+    let heard = scene.service.calls_of("lead").pop().unwrap().all_input;
     assert_eq!(elements(&heard, "result"), ["first", "second"]);
     assert_ne!(
         elements(&heard, "task-id")[0],
@@ -131,34 +130,40 @@ fn a_follow_up_is_a_new_task_on_the_same_conversation() {
 
 #[test]
 fn a_long_result_is_shortened_and_task_output_has_the_rest() {
-    let page = |offset| ("TaskOutput", json!({"task_id": "w", "offset": offset}));
+    let page = |offset| tool("TaskOutput", json!({"task_id": "w", "offset": offset}));
     let long = format!("start{0}middle{0}end", "x".repeat(40_000));
     let scene = Scene::scripted([
         (
             "lead",
-            vec![using([agent("w")]), using([page(30_000)]), say("ok")],
+            vec![
+                use_tools([agent("w")]),
+                use_tools([page(30_000)]),
+                say("ok"),
+            ],
         ),
         ("w", vec![say(long)]),
     ]);
-    scene.ok(&["start", "[[lead]]"]);
-    let calls = scene.service.of("lead");
-    mentions(
-        &elements(&calls[1].latest, "result")[0],
+    scene.run_ok(&["start", "[[lead]]"]);
+    let calls = scene.service.calls_of("lead");
+    assert_contains(
+        &elements(&calls[1].new_input, "result")[0],
         &["start", "TaskOutput", "end"],
     );
-    assert!(!calls[1].latest.contains("middle"));
-    mentions(&calls[2].latest, &["middle", "offset 60000"]);
+    assert!(!calls[1].new_input.contains("middle"));
+    assert_contains(&calls[2].new_input, &["middle", "offset 60000"]);
 }
 
 #[test]
 fn a_refused_or_truncated_reply_is_never_completed() {
     for stop in ["max_tokens", "refusal"] {
         let scene = Scene::new(move |_| Reply {
-            stop: Some(stop),
-            uses: vec![bash("touch ran")],
+            stop_reason: Some(stop),
+            tool_uses: vec![bash("touch ran")],
             ..say("half")
         });
-        let ended = scene.run(&["wait", &scene.with_worker(&[])], 1).out;
+        let ended = scene
+            .run(&["wait", &scene.start_with_worker(&[])], 1)
+            .stdout;
         assert_eq!(
             [elements(&ended, "reason"), elements(&ended, "result")].concat(),
             ["model_error", "half"]
@@ -171,20 +176,26 @@ fn a_refused_or_truncated_reply_is_never_completed() {
 fn a_second_prompt_continues_the_conversation_unless_it_is_fresh() {
     let scene = Scene::new(|call| say(format!("reply {}", call.turn)));
     assert_eq!(
-        [scene.ok(&["start", "one"]), scene.ok(&["start", "two"])],
+        [
+            scene.run_ok(&["start", "one"]),
+            scene.run_ok(&["start", "two"])
+        ],
         ["reply 0", "reply 1"]
     );
     assert_eq!(
-        scene.ok(&["start", "--mode", "recursive", "three"]),
+        scene.run_ok(&["start", "--mode", "recursive", "three"]),
         "reply 2"
     );
-    assert!(scene.service.last().tools().contains(&"Bash"));
-    assert_eq!(scene.ok(&["start", "--fresh", "four"]), "reply 0");
+    assert!(scene.service.last_call().tool_names().contains(&"Bash"));
+    assert_eq!(scene.run_ok(&["start", "--fresh", "four"]), "reply 0");
     let archived = std::fs::read_dir(scene.path("state/archive"))
         .unwrap()
         .next()
         .unwrap()
         .unwrap()
         .path();
-    mentions(&scene.get(archived.join("agents/lead.jsonl")), &["reply 2"]);
+    assert_contains(
+        &scene.read_file(archived.join("agents/lead.jsonl")),
+        &["reply 2"],
+    );
 }

@@ -7,10 +7,13 @@ fn held_worker(flags: &[&str]) -> (Scene, Gate) {
     let gate = Gate::default();
     let scene = Scene::scripted([(
         "w",
-        vec![using([bash("echo once >> log")]), say("done").after(&gate)],
+        vec![
+            use_tools([bash("echo once >> log")]),
+            say("done").after(&gate),
+        ],
     )]);
-    scene.with_worker(flags);
-    scene.calls_reach(2);
+    scene.start_with_worker(flags);
+    scene.wait_for_calls(2);
     (scene, gate)
 }
 
@@ -19,39 +22,41 @@ fn halfway() -> (Scene, Running) {
     let scene = Scene::scripted([
         (
             "lead",
-            vec![using([agent("quick"), agent("slow")]), say("all done")],
+            vec![use_tools([agent("quick"), agent("slow")]), say("all done")],
         ),
         ("quick", vec![say("quick result")]),
         (
             "slow",
             vec![
-                using([bash("echo once >> log; setsid sleep 301 & sleep 300")]),
+                use_tools([bash("echo once >> log; setsid sleep 301 & sleep 300")]),
                 say("slow result"),
             ],
         ),
     ]);
     let run = scene.launch(&["start", "[[lead]]"]);
     wait_for("the halfway point", || {
-        scene.runs("sleep 300")
-            && scene.runs("sleep 301")
-            && scene.row("quick")["status"] == "completed"
+        scene.is_running("sleep 300")
+            && scene.is_running("sleep 301")
+            && scene.ps_row("quick")["status"] == "completed"
     });
     (scene, run)
 }
 
 fn assert_nothing_was_repeated(scene: &Scene) {
     assert_eq!(
-        elements(&scene.service.last().heard, "result"),
+        elements(&scene.service.last_call().all_input, "result"),
         ["quick result", "slow result"]
     );
-    mentions(
-        scene.service.of("slow")[1].results[0].as_ref().unwrap_err(),
+    assert_contains(
+        scene.service.calls_of("slow")[1].tool_results[0]
+            .as_ref()
+            .unwrap_err(),
         &["interrupted", "partly run"],
     );
     assert_eq!(
         (
             scene.service.calls().len(),
-            scene.get("log"),
+            scene.read_file("log"),
             scene.processes()
         ),
         (5, "once\n".into(), vec![])
@@ -61,18 +66,18 @@ fn assert_nothing_was_repeated(scene: &Scene) {
 #[test]
 fn a_killed_worker_collects_the_answer_that_was_paid_for_before_new_mail() {
     let (scene, gate) = held_worker(&[]);
-    scene.ok(&["send", "w", "news"]);
+    scene.run_ok(&["send", "w", "news"]);
     scene.crash("w");
     gate.open();
-    assert_eq!(elements(&scene.ok(&["wait", "w"]), "restarts"), ["1"]);
+    assert_eq!(elements(&scene.run_ok(&["wait", "w"]), "restarts"), ["1"]);
     let heard_news: Vec<_> = scene
         .service
         .calls()
         .iter()
-        .map(|call| call.latest.contains("news"))
+        .map(|call| call.new_input.contains("news"))
         .collect();
     assert_eq!(
-        (heard_news, scene.get("log")),
+        (heard_news, scene.read_file("log")),
         (vec![false, false, true], "once\n".into())
     );
 }
@@ -80,11 +85,11 @@ fn a_killed_worker_collects_the_answer_that_was_paid_for_before_new_mail() {
 #[test]
 fn an_answer_that_no_worker_could_take_outlives_the_coordinator() {
     let (scene, gate) = held_worker(&[]);
-    signal(scene.pid("w"), Signal::SIGSTOP);
+    signal(scene.wait_for_pid("w"), Signal::SIGSTOP);
     gate.open();
-    wait_for("the answer", || scene.row("w")["turns"] == 2);
-    scene.ok(&["stop"]);
-    assert_eq!(elements(&scene.ok(&["resume"]), "result"), ["done"]);
+    wait_for("the answer", || scene.ps_row("w")["turns"] == 2);
+    scene.run_ok(&["stop"]);
+    assert_eq!(elements(&scene.run_ok(&["resume"]), "result"), ["done"]);
     assert_eq!(scene.service.calls().len(), 2);
 }
 
@@ -92,12 +97,12 @@ fn an_answer_that_no_worker_could_take_outlives_the_coordinator() {
 fn killing_the_lead_and_a_worker_repeats_nothing_and_is_reported() {
     let (scene, run) = halfway();
     scene.crash("lead");
-    signal(scene.pid("slow"), Signal::SIGKILL);
+    signal(scene.wait_for_pid("slow"), Signal::SIGKILL);
     let ran = run.finish(0);
     assert_eq!(
         (
-            ran.err.matches("died of SIGKILL").count(),
-            ran.err.matches("restarted").count()
+            ran.stderr.matches("died of SIGKILL").count(),
+            ran.stderr.matches("restarted").count()
         ),
         (2, 2)
     );
@@ -115,8 +120,8 @@ fn however_the_coordinator_ends_nothing_is_left_and_resume_finishes() {
         signal(run.pid(), how);
         assert_eq!(run.wait().code, code);
         wait_for("every process to go", || scene.processes().is_empty());
-        assert_eq!(scene.row("slow")["status"], "pending");
-        assert_eq!(scene.ok(&["resume"]), "all done");
+        assert_eq!(scene.ps_row("slow")["status"], "pending");
+        assert_eq!(scene.run_ok(&["resume"]), "all done");
         assert_nothing_was_repeated(&scene);
     }
 }
@@ -127,50 +132,57 @@ fn resume_first_ends_what_survived_a_kill_of_every_swarm_process() {
     let own: Vec<u32> = scene
         .processes()
         .into_iter()
-        .filter(|(_, line)| line.contains("swarm "))
-        .map(|(pid, _)| pid)
+        .filter(
+            |Process {
+                 command_line: line, ..
+             }| line.contains("swarm "),
+        )
+        .map(|Process { pid, .. }| pid)
         .collect();
     for how in [Signal::SIGSTOP, Signal::SIGKILL] {
         // Some die along with their parents before their turn comes.
         own.iter().for_each(|pid| signal_if_alive(*pid, how));
     }
     run.wait();
-    assert_eq!(scene.ok(&["resume"]), "all done");
+    assert_eq!(scene.run_ok(&["resume"]), "all done");
     assert_nothing_was_repeated(&scene);
 }
 
 #[test]
 fn sigterm_is_final_until_resume() {
     let (scene, gate) = held_worker(&[]);
-    signal(scene.pid("w"), Signal::SIGTERM);
-    let ended = scene.run(&["wait", "w"], 1).out;
+    signal(scene.wait_for_pid("w"), Signal::SIGTERM);
+    let ended = scene.run(&["wait", "w"], 1).stdout;
     assert_eq!(
         [elements(&ended, "status"), elements(&ended, "reason")].concat(),
         ["killed", "stopped"]
     );
-    mentions(&ended, &["Bash echo once"]);
+    assert_contains(&ended, &["Bash echo once"]);
     gate.open();
     let sent = scene.run(&["send", "w", "wake up"], 0);
     assert_eq!(
-        (sent.out.as_str(), &scene.row("w")["status"]),
+        (sent.stdout.as_str(), &scene.ps_row("w")["status"]),
         ("queued", &json!("killed"))
     );
-    mentions(&sent.err, &["swarm resume w"]);
-    assert_eq!(elements(&scene.ok(&["resume", "w"]), "result"), ["done"]);
-    mentions(&scene.service.last().latest, &["wake up"]);
+    assert_contains(&sent.stderr, &["swarm resume w"]);
+    assert_eq!(
+        elements(&scene.run_ok(&["resume", "w"]), "result"),
+        ["done"]
+    );
+    assert_contains(&scene.service.last_call().new_input, &["wake up"]);
 }
 
 #[test]
 fn a_shutdown_that_signals_the_workers_too_leaves_them_resumable() {
     let (scene, run) = halfway();
-    let worker = scene.pid("slow");
+    let worker = scene.wait_for_pid("slow");
     signal(run.pid(), Signal::SIGSTOP);
     [worker, run.pid()]
         .into_iter()
         .for_each(|pid| signal(pid, Signal::SIGTERM));
     signal(run.pid(), Signal::SIGCONT);
     run.finish(130);
-    assert_eq!(scene.ok(&["resume"]), "all done");
+    assert_eq!(scene.run_ok(&["resume"]), "all done");
     assert_nothing_was_repeated(&scene);
 }
 
@@ -179,8 +191,8 @@ fn a_crash_loop_fails_the_task() {
     let (scene, _gate) = held_worker(&["--max-restarts", "2"]);
     scene.crash("w");
     scene.crash("w");
-    signal(scene.pid("w"), Signal::SIGKILL);
-    let ended = scene.run(&["wait", "w"], 1).out;
+    signal(scene.wait_for_pid("w"), Signal::SIGKILL);
+    let ended = scene.run(&["wait", "w"], 1).stdout;
     assert_eq!(
         [elements(&ended, "reason"), elements(&ended, "restarts")].concat(),
         ["crashed", "2"]
@@ -190,44 +202,49 @@ fn a_crash_loop_fails_the_task() {
 #[test]
 fn an_idle_teammate_is_supervised_like_any_worker() {
     let scene = Scene::new(|_| say("noted"));
-    scene.ok(&["start", "--detach", "--agent", "w"]);
+    scene.run_ok(&["start", "--detach", "--agent", "w"]);
     scene.crash("w");
-    signal(scene.pid("w"), Signal::SIGTERM);
+    signal(scene.wait_for_pid("w"), Signal::SIGTERM);
     scene.run(&["wait", "w"], 1);
-    let row = scene.row("w");
+    let row = scene.ps_row("w");
     assert_eq!(
         (&row["status"], &row["pid"], &row["restarts"]),
         (&json!("killed"), &Value::Null, &json!(1))
     );
-    scene.ok(&["resume", "w"]);
-    assert_eq!(scene.ok(&["send", "w", "back?"]), "delivered");
+    scene.run_ok(&["resume", "w"]);
+    assert_eq!(scene.run_ok(&["send", "w", "back?"]), "delivered");
 }
 
 #[test]
 fn a_frozen_worker_is_replaced_and_a_waiting_one_is_not() {
     let (scene, gate) = held_worker(&["--heartbeat-timeout", "2s"]);
-    let (frozen, lead) = (scene.pid("lead"), "lead");
+    let (frozen, lead) = (scene.wait_for_pid("lead"), "lead");
     signal(frozen, Signal::SIGSTOP);
-    scene.pid_after(lead, frozen);
-    assert!(!scene.processes().iter().any(|(pid, _)| *pid == frozen));
+    scene.wait_for_restart(lead, frozen);
+    assert!(
+        !scene
+            .processes()
+            .iter()
+            .any(|Process { pid, .. }| *pid == frozen)
+    );
     gate.open();
-    scene.ok(&["wait", "w"]);
-    assert_eq!(scene.row("w")["restarts"], 0);
+    scene.run_ok(&["wait", "w"]);
+    assert_eq!(scene.ps_row("w")["restarts"], 0);
 }
 
 #[test]
 fn kill_works_on_a_frozen_worker_and_with_the_team_down() {
     let (scene, run) = halfway();
-    signal(scene.pid("slow"), Signal::SIGSTOP);
-    scene.ok(&["kill", "slow"]);
-    assert!(!scene.runs("sleep 300") && !scene.runs("sleep 301"));
+    signal(scene.wait_for_pid("slow"), Signal::SIGSTOP);
+    scene.run_ok(&["kill", "slow"]);
+    assert!(!scene.is_running("sleep 300") && !scene.is_running("sleep 301"));
     run.finish(0);
 
     let (scene, _gate) = held_worker(&[]);
-    scene.ok(&["stop"]);
-    scene.ok(&["kill", "w"]);
+    scene.run_ok(&["stop"]);
+    scene.run_ok(&["kill", "w"]);
     assert_eq!(
-        (&scene.row("w")["status"], scene.service.calls().len()),
+        (&scene.ps_row("w")["status"], scene.service.calls().len()),
         (&json!("killed"), 2)
     );
 }
@@ -236,15 +253,18 @@ fn kill_works_on_a_frozen_worker_and_with_the_team_down() {
 fn a_worker_past_its_memory_is_ended_and_not_restarted() {
     let scene = Scene::scripted([(
         "w",
-        vec![using([bash(
+        vec![use_tools([bash(
             "x=$(head -c 100000000 /dev/zero | tr '\\0' x); sleep 300; echo $x",
         )])],
     )]);
     let ended = scene
-        .run(&["wait", &scene.with_worker(&["--max-memory", "50M"])], 1)
-        .out;
+        .run(
+            &["wait", &scene.start_with_worker(&["--max-memory", "50M"])],
+            1,
+        )
+        .stdout;
     assert_eq!(
-        (elements(&ended, "reason"), &scene.row("w")["restarts"]),
+        (elements(&ended, "reason"), &scene.ps_row("w")["restarts"]),
         (vec!["out_of_memory".into()], &json!(0))
     );
     assert_eq!(
@@ -257,30 +277,33 @@ fn a_worker_past_its_memory_is_ended_and_not_restarted() {
 #[test]
 fn damage_in_any_file_is_reported_and_costs_only_its_own_line() {
     let scene = Scene::new(|_| say("noted"));
-    scene.ok(&["start", "--detach", "--agent", "w"]);
+    scene.run_ok(&["start", "--detach", "--agent", "w"]);
     for text in ["first", "second"] {
-        scene.ok(&["send", "w", text]);
-        scene.ok(&["wait", "w"]);
+        scene.run_ok(&["send", "w", text]);
+        scene.run_ok(&["wait", "w"]);
     }
-    scene.ok(&["stop"]);
+    scene.run_ok(&["stop"]);
     let spoil = |file: &str, part: &str, spoilt: &str| {
-        scene.put(
-            scene.state(file),
-            scene.get(scene.state(file)).replacen(part, spoilt, 1) + "{\"to",
+        scene.write_file(
+            scene.team_path(file),
+            scene
+                .read_file(scene.team_path(file))
+                .replacen(part, spoilt, 1)
+                + "{\"to",
         )
     };
     spoil("journal.jsonl", r#""agent":{"name":"w""#, "#");
     spoil("agents/w.jsonl", r#""type":"assistant""#, "#");
     spoil("mailbox/w.jsonl", "true }\n", "false}\nnot json\n");
 
-    scene.ok(&["send", "w", "third"]);
-    mentions(
-        &scene.run(&["ps"], 0).err,
+    scene.run_ok(&["send", "w", "third"]);
+    assert_contains(
+        &scene.run(&["ps"], 0).stderr,
         &["journal.jsonl:3", "w.jsonl:2"],
     );
-    mentions(&scene.run(&["logs", "w"], 0).err, &["w.jsonl:4"]);
-    scene.ok(&["resume"]);
-    let heard = scene.service.last().heard;
+    assert_contains(&scene.run(&["logs", "w"], 0).stderr, &["w.jsonl:4"]);
+    scene.run_ok(&["resume"]);
+    let heard = scene.service.last_call().all_input;
     assert_eq!(
         ["first", "second", "third"].map(|text| heard.matches(text).count()),
         [1; 3]
@@ -290,34 +313,34 @@ fn damage_in_any_file_is_reported_and_costs_only_its_own_line() {
 #[test]
 fn deleted_sockets_cost_no_mail() {
     let scene = Scene::new(|_| say("noted"));
-    scene.ok(&["start", "--detach", "--agent", "w"]);
+    scene.run_ok(&["start", "--detach", "--agent", "w"]);
     ["sockets/w@t.sock", "control.sock"]
         .iter()
-        .for_each(|socket| std::fs::remove_file(scene.state(socket)).unwrap());
-    scene.ok(&[
+        .for_each(|socket| std::fs::remove_file(scene.team_path(socket)).unwrap());
+    scene.run_ok(&[
         "send",
-        scene.state("sockets/w@t.sock").to_str().unwrap(),
+        scene.team_path("sockets/w@t.sock").to_str().unwrap(),
         "still there?",
     ]);
-    scene.ok(&["wait", "w"]);
-    mentions(&scene.service.last().heard, &["still there?"]);
+    scene.run_ok(&["wait", "w"]);
+    assert_contains(&scene.service.last_call().all_input, &["still there?"]);
 }
 
 #[test]
 fn a_full_mailbox_disk_is_an_error_to_the_sender() {
     let scene = Scene::new(|_| say("noted"));
-    scene.ok(&["start", "--detach", "--agent", "w"]);
-    let mailbox = scene.state("mailbox/w.jsonl");
+    scene.run_ok(&["start", "--detach", "--agent", "w"]);
+    let mailbox = scene.team_path("mailbox/w.jsonl");
     std::fs::remove_file(&mailbox).unwrap();
     std::os::unix::fs::symlink("/dev/full", &mailbox).unwrap();
-    mentions(
-        &scene.run(&["send", "w", "no room"], 1).err,
+    assert_contains(
+        &scene.run(&["send", "w", "no room"], 1).stderr,
         &["w.jsonl", "No space left"],
     );
     std::fs::remove_file(&mailbox).unwrap();
-    assert_eq!(scene.ok(&["send", "w", "room again"]), "delivered");
-    scene.ok(&["wait", "w"]);
-    assert!(!scene.service.last().heard.contains("no room"));
+    assert_eq!(scene.run_ok(&["send", "w", "room again"]), "delivered");
+    scene.run_ok(&["wait", "w"]);
+    assert!(!scene.service.last_call().all_input.contains("no room"));
 }
 
 #[test]
@@ -325,7 +348,7 @@ fn a_full_journal_stops_the_team_and_resume_finishes() {
     let scene = Scene::scripted([
         (
             "lead",
-            vec![using((0..12).map(|_| agent("w"))), say("all done")],
+            vec![use_tools((0..12).map(|_| agent("w"))), say("all done")],
         ),
         ("w", vec![say("part")]),
     ]);
@@ -342,14 +365,14 @@ fn a_full_journal_stops_the_team_and_resume_finishes() {
         .envs(&scene.env)
         .output()
         .unwrap();
-    mentions(
+    assert_contains(
         &String::from_utf8_lossy(&ran.stderr),
         &["cannot write", "journal.jsonl", "swarm resume"],
     );
     assert_eq!((ran.status.code(), scene.processes()), (Some(1), vec![]));
-    assert_eq!(scene.ok(&["resume"]), "all done");
+    assert_eq!(scene.run_ok(&["resume"]), "all done");
     assert_eq!(
-        elements(&scene.service.last().heard, "result"),
+        elements(&scene.service.last_call().all_input, "result"),
         ["part"; 12]
     );
 }
@@ -357,11 +380,12 @@ fn a_full_journal_stops_the_team_and_resume_finishes() {
 #[test]
 fn frozen_keepers_end_their_commands_when_the_coordinator_dies() {
     let (scene, run) = halfway();
-    let keepers = scene
-        .processes()
-        .into_iter()
-        .filter(|(_, line)| line == "swarm keep");
-    keepers.for_each(|(pid, _)| signal_if_alive(pid, Signal::SIGSTOP));
+    let keepers = scene.processes().into_iter().filter(
+        |Process {
+             command_line: line, ..
+         }| line == "swarm keep",
+    );
+    keepers.for_each(|Process { pid, .. }| signal_if_alive(pid, Signal::SIGSTOP));
     signal(run.pid(), Signal::SIGKILL);
     wait_for("the team to go", || scene.processes().is_empty());
 }
@@ -374,18 +398,21 @@ fn a_restarted_worker_still_reaches_its_background_server() {
         "until (: </dev/tcp/127.0.0.1/8124) 2>/dev/null; do sleep 0.01; done; echo up",
     );
     let turns = vec![
-        using([("Bash", serve)]),
-        using([bash(reach)]),
-        using([bash(reach)]).after(&gate),
+        use_tools([tool("Bash", serve)]),
+        use_tools([bash(reach)]),
+        use_tools([bash(reach)]).after(&gate),
         say("done"),
     ];
     let scene = Scene::scripted([("w", turns)]);
-    scene.with_worker(&[]);
-    scene.calls_reach(3);
+    scene.start_with_worker(&[]);
+    scene.wait_for_calls(3);
     scene.crash("w");
     gate.open();
-    scene.calls_reach(4);
-    mentions(scene.service.last().results[0].as_ref().unwrap(), &["up"]);
+    scene.wait_for_calls(4);
+    assert_contains(
+        scene.service.last_call().tool_results[0].as_ref().unwrap(),
+        &["up"],
+    );
 }
 
 #[test]
@@ -395,7 +422,7 @@ fn a_team_is_the_same_through_any_spelling_of_its_home() {
     scene
         .env
         .insert("SWARM_HOME".into(), long.display().to_string());
-    scene.ok(&["start", "--detach"]);
+    scene.run_ok(&["start", "--detach"]);
     std::os::unix::fs::symlink(&long, scene.path("link")).unwrap();
     scene.env.insert(
         "SWARM_HOME".into(),
@@ -403,7 +430,7 @@ fn a_team_is_the_same_through_any_spelling_of_its_home() {
     );
     assert_eq!(
         elements(
-            &scene.ok(&["wait", &scene.ok(&["spawn", "[[w]]"])]),
+            &scene.run_ok(&["wait", &scene.run_ok(&["spawn", "[[w]]"])]),
             "result"
         ),
         ["done"]

@@ -41,7 +41,7 @@ fn job() -> Scene {
         (
             "lead",
             vec![
-                using([agent("w")]),
+                use_tools([agent("w")]),
                 say("it is \u{1b}]2;hijacked\u{7}done"),
                 say("never").after(&Gate::default()),
             ],
@@ -49,7 +49,7 @@ fn job() -> Scene {
         (
             "w",
             vec![
-                using([bash("touch made")]),
+                use_tools([bash("touch made")]),
                 say("made <script>document.title = 'hijacked'</script>"),
             ],
         ),
@@ -59,7 +59,7 @@ fn job() -> Scene {
 #[test]
 fn a_chat_asks_interrupts_and_restores_the_terminal() {
     let scene = job();
-    scene.put(".mcp.json", r#"{"mcpServers": {}}"#);
+    scene.write_file(".mcp.json", r#"{"mcpServers": {}}"#);
     let chat = Terminal::open(&scene, "start --permission-mode ask");
     chat.keys(&[], "trust it?");
     chat.keys(&["y", "Enter"], "\n>");
@@ -73,13 +73,13 @@ fn a_chat_asks_interrupts_and_restores_the_terminal() {
     chat.keys(&["C-c"], "stopped by user");
     chat.keys(&["/cost", "Enter"], "1 completed, 1 killed");
     chat.keys(&["/exit", "Enter"], "exit-0 icanon");
-    assert!(!scene.run(&["doctor"], 0).out.contains("--trust"));
+    assert!(!scene.run(&["doctor"], 0).stdout.contains("--trust"));
 }
 
 #[test]
 fn the_dashboard_approves_reads_sends_and_kills() {
     let scene = job();
-    scene.with_worker(&["--permission-mode", "ask", "--agent", "mate"]);
+    scene.start_with_worker(&["--permission-mode", "ask", "--agent", "mate"]);
     let top = Terminal::open(&scene, "top");
     top.keys(&[], "1 to approve");
     top.keys(&["a"], "Asks to run: Bash touch made");
@@ -95,7 +95,7 @@ fn the_dashboard_approves_reads_sends_and_kills() {
 #[test]
 fn attach_opens_a_pane_for_each_agent() {
     let scene = job();
-    scene.ok(&["start", "[[lead]]"]);
+    scene.run_ok(&["start", "[[lead]]"]);
     let terminal = Terminal::open(&scene, "attach < /dev/null");
     wait_for("the panes", || {
         terminal.tmux(&["list-panes", "-t", "swarm-t", "-F", "#T"]) == "lead\nw\n"
@@ -110,8 +110,8 @@ fn attach_opens_a_pane_for_each_agent() {
 #[test]
 fn the_report_runs_its_own_script_and_no_other_in_a_browser() {
     let scene = job();
-    scene.ok(&["start", "[[lead]]"]);
-    scene.ok(&["report"]);
+    scene.run_ok(&["start", "[[lead]]"]);
+    scene.run_ok(&["report"]);
     let mut browser = Command::new("chromium");
     browser.args([
         "--headless",
@@ -130,8 +130,8 @@ fn the_report_runs_its_own_script_and_no_other_in_a_browser() {
         .arg(format!("file://{}/t.html#made", scene.work.display()))
         .env_clear()
         .envs(&scene.env);
-    let page = scene.launch_command(&mut browser).finish(0).out;
-    mentions(
+    let page = scene.launch_command(&mut browser).finish(0).stdout;
+    assert_contains(
         &page,
         &["<title>t · swarm report</title>", "made &lt;script&gt;"],
     );
@@ -144,25 +144,30 @@ fn the_report_runs_its_own_script_and_no_other_in_a_browser() {
 #[test]
 fn following_shows_what_comes_later_and_bridged_mail_is_an_event() {
     let scene = job();
-    scene.ok(&["start", "--detach"]);
+    scene.run_ok(&["start", "--detach"]);
     let followers = [
         &["events", "-f"][..],
         &["mailbox", "lead", "-f"],
         &["logs", "lead", "-f", "--json"],
     ]
     .map(|args| scene.launch(args));
-    scene.ok(&["send", "lead", "[[lead]] later"]);
-    followers
-        .iter()
-        .for_each(|follower| wait_for("the mail", || follower.so_far().contains("[[lead]] later")));
-    assert_eq!(scene.ok(&["send", "bridge:editor", "halfway"]), "delivered");
-    scene.ok(&["stop"]);
+    scene.run_ok(&["send", "lead", "[[lead]] later"]);
+    followers.iter().for_each(|follower| {
+        wait_for("the mail", || {
+            follower.output_so_far().contains("[[lead]] later")
+        })
+    });
     assert_eq!(
-        scene.ok(&["send", "bridge:editor", "all the way"]),
+        scene.run_ok(&["send", "bridge:editor", "halfway"]),
+        "delivered"
+    );
+    scene.run_ok(&["stop"]);
+    assert_eq!(
+        scene.run_ok(&["send", "bridge:editor", "all the way"]),
         "queued"
     );
-    mentions(
-        &scene.ok(&["events"]),
+    assert_contains(
+        &scene.run_ok(&["events"]),
         &["user writes to bridge:editor\n    halfway", "all the way"],
     );
 }
@@ -170,23 +175,24 @@ fn following_shows_what_comes_later_and_bridged_mail_is_an_event() {
 #[test]
 fn an_editor_is_asked_sees_tasks_as_tool_calls_and_can_cancel() {
     let scene = job();
-    let mut editor = Peer::start(scene.command(&["acp", "--permission-mode", "ask"]));
+    let mut editor = RpcClient::start(scene.command(&["acp", "--permission-mode", "ask"]));
     assert_eq!(
-        editor.ask("initialize", json!({"protocolVersion": 1}))["protocolVersion"],
+        editor.request("initialize", json!({"protocolVersion": 1}))["protocolVersion"],
         1
     );
     let session =
-        editor.ask("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"].take();
+        editor.request("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"]
+            .take();
     let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "[[lead]]"}]});
-    let first = editor.begin("session/prompt", prompt.clone());
-    let asked = editor.until(|message| message["method"] == "session/request_permission");
-    editor.tell(json!({"id": asked["id"], "result": {"outcome": {"outcome": "selected", "optionId": "allow"}}}));
+    let first = editor.begin_request("session/prompt", prompt.clone());
+    let asked = editor.read_until(|message| message["method"] == "session/request_permission");
+    editor.send(json!({"id": asked["id"], "result": {"outcome": {"outcome": "selected", "optionId": "allow"}}}));
     assert_eq!(
-        editor.until(|message| message["id"] == first)["result"]["stopReason"],
+        editor.read_until(|message| message["id"] == first)["result"]["stopReason"],
         "end_turn"
     );
-    mentions(
-        &json!(editor.heard).to_string(),
+    assert_contains(
+        &json!(editor.received).to_string(),
         &[
             "w: a part",
             "tool_call_update",
@@ -195,44 +201,45 @@ fn an_editor_is_asked_sees_tasks_as_tool_calls_and_can_cancel() {
         ],
     );
     assert!(scene.work.join("made").exists());
-    let second = editor.begin("session/prompt", prompt);
-    editor.tell(json!({"method": "session/cancel", "params": {"sessionId": session}}));
+    let second = editor.begin_request("session/prompt", prompt);
+    editor.send(json!({"method": "session/cancel", "params": {"sessionId": session}}));
     assert_eq!(
-        editor.until(|message| message["id"] == second)["result"]["stopReason"],
+        editor.read_until(|message| message["id"] == second)["result"]["stopReason"],
         "cancelled"
     );
-    assert_eq!((editor.leave(), scene.processes()), (Some(0), vec![]));
+    assert_eq!((editor.close(), scene.processes()), (Some(0), vec![]));
 }
 
 #[test]
 fn an_editor_follows_a_team_that_was_restarted_and_hears_earlier_questions() {
     let scene = Scene::scripted([
         ("lead", vec![say("done")]),
-        ("w", vec![using([bash("true")]), say("done")]),
+        ("w", vec![use_tools([bash("true")]), say("done")]),
     ]);
-    scene.with_worker(&["--permission-mode", "ask"]);
+    scene.start_with_worker(&["--permission-mode", "ask"]);
     wait_for("the question", || {
-        scene.row("w")["questions"][0].is_object()
+        scene.ps_row("w")["questions"][0].is_object()
     });
-    let mut editor = Peer::start(scene.command(&["acp"]));
-    editor.ask("initialize", json!({"protocolVersion": 1}));
+    let mut editor = RpcClient::start(scene.command(&["acp"]));
+    editor.request("initialize", json!({"protocolVersion": 1}));
     let session =
-        editor.ask("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"].take();
+        editor.request("session/new", json!({"cwd": scene.work, "mcpServers": []}))["sessionId"]
+            .take();
     let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "[[lead]]"}]});
-    editor.ask("session/prompt", prompt.clone());
-    mentions(
-        &json!(editor.heard).to_string(),
+    editor.request("session/prompt", prompt.clone());
+    assert_contains(
+        &json!(editor.received).to_string(),
         &["session/request_permission", "w asks to run"],
     );
-    scene.ok(&["stop"]);
-    scene.ok(&["start", "--detach"]);
+    scene.run_ok(&["stop"]);
+    scene.run_ok(&["start", "--detach"]);
     assert_eq!(
-        editor.ask("session/prompt", prompt.clone())["stopReason"],
+        editor.request("session/prompt", prompt.clone())["stopReason"],
         "end_turn"
     );
-    scene.ok(&["stop"]);
+    scene.run_ok(&["stop"]);
     assert_eq!(
-        editor.ask("session/prompt", prompt)["stopReason"],
+        editor.request("session/prompt", prompt)["stopReason"],
         "end_turn"
     );
 }
@@ -240,15 +247,15 @@ fn an_editor_follows_a_team_that_was_restarted_and_hears_earlier_questions() {
 #[test]
 fn another_agent_hands_work_over_mcp() {
     let scene = job();
-    let mut client = Peer::start(scene.command(&["mcp", "--permission-mode", "ask"]));
-    client.ask(
+    let mut client = RpcClient::start(scene.command(&["mcp", "--permission-mode", "ask"]));
+    client.request(
         "initialize",
         json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}),
     );
-    client.tell(json!({"method": "notifications/initialized"}));
+    client.send(json!({"method": "notifications/initialized"}));
     let mut call = |name: &str, arguments: Value| {
         client
-            .ask("tools/call", json!({"name": name, "arguments": arguments}))
+            .request("tools/call", json!({"name": name, "arguments": arguments}))
             .to_string()
     };
     call(
@@ -257,30 +264,33 @@ fn another_agent_hands_work_over_mcp() {
     );
     for command in ["Bash touch made", "Bash test -e made"] {
         wait_for(command, || {
-            scene.row("w")["questions"][0]["what"] == command
+            scene.ps_row("w")["questions"][0]["what"] == command
         });
-        mentions(
+        assert_contains(
             &call("wait_agent", json!({"task_id": "w", "timeout_seconds": 1})),
             &["swarm approve", command],
         );
-        scene.ok(&["approve"]);
+        scene.run_ok(&["approve"]);
     }
-    mentions(
+    assert_contains(
         &call("wait_agent", json!({"task_id": "w"})),
         &["<status>completed", "\"isError\":false"],
     );
-    mentions(
+    assert_contains(
         &call("send_message", json!({"to": "nobody", "message": "x"})),
         &["lead, w", "\"isError\":true"],
     );
-    mentions(&call("list_agents", json!({})), &["w@t"]);
-    assert_eq!((client.leave(), scene.processes()), (Some(0), vec![]));
+    assert_contains(&call("list_agents", json!({})), &["w@t"]);
+    assert_eq!((client.close(), scene.processes()), (Some(0), vec![]));
 }
 
 #[test]
 fn every_command_has_an_example_and_a_completion() {
     let scene = job();
-    let (help, completions) = (scene.ok(&["--help"]), scene.ok(&["completions", "bash"]));
+    let (help, completions) = (
+        scene.run_ok(&["--help"]),
+        scene.run_ok(&["completions", "bash"]),
+    );
     let listed = help
         .split("Commands:\n")
         .nth(1)
@@ -293,10 +303,10 @@ fn every_command_has_an_example_and_a_completion() {
         .collect();
     assert!(commands.len() > 25, "{commands:?}");
     for command in commands {
-        mentions(
-            &scene.ok(&[command, "--help"]),
+        assert_contains(
+            &scene.run_ok(&[command, "--help"]),
             &["Example", &format!("swarm {command}")],
         );
-        mentions(&completions, &[&format!("swarm,{command})")]);
+        assert_contains(&completions, &[&format!("swarm,{command})")]);
     }
 }

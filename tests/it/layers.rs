@@ -1,12 +1,17 @@
-//! A module uses only those in rows below its own.
+//! The shape of the source: which module may use which, and where `unsafe` may be.
 
-use std::path::Path;
+use std::fs;
+use std::path::PathBuf;
 
-const ROWS: [&[&str]; 11] = [
+use crate::support::*;
+
+/// The folders of `src/` from the top down. A module uses only those in rows below its own.
+const ROWS: &[&[&str]] = &[
     &["cli"],
     &["ui", "bridge", "node"],
     &["client"],
     &["coordinator"],
+    &["operations"],
     &["worker"],
     &["workflow", "remote", "gateway", "agent"],
     &["tools", "model", "mcp", "github"],
@@ -16,47 +21,84 @@ const ROWS: [&[&str]; 11] = [
     &["protocol"],
 ];
 
+struct SourceFile {
+    path: PathBuf,
+    /// The folder directly under `src/` that holds the file.
+    module: String,
+    text: String,
+}
+
+/// Reads every Rust file in a folder of `src/`. That leaves out `lib.rs`, which is above all rows.
+fn source_files() -> Vec<SourceFile> {
+    let source_root = project_path("src");
+
+    let mut files = Vec::new();
+    for entry in ignore::Walk::new(&source_root) {
+        let entry = entry.unwrap();
+        let path = entry.path();
+        let is_rust = path.extension().is_some_and(|extension| extension == "rs");
+        if !is_rust || entry.depth() < 2 {
+            continue;
+        }
+
+        let relative = path.strip_prefix(&source_root).unwrap();
+        let module = relative.iter().next().unwrap();
+        files.push(SourceFile {
+            path: path.to_owned(),
+            module: module.to_str().unwrap().to_owned(),
+            text: fs::read_to_string(path).unwrap(),
+        });
+    }
+    assert!(!files.is_empty());
+    files
+}
+
+fn row_of(module: &str) -> Option<usize> {
+    ROWS.iter().position(|row| row.contains(&module))
+}
+
+/// Returns the word after each `crate::`, and all words of each `crate::{...};`.
+fn names_used_from_the_crate_root(text: &str) -> Vec<&str> {
+    let is_separator = |character: char| !character.is_alphanumeric();
+
+    let mut names = Vec::new();
+    for path in text.split("crate::").skip(1) {
+        let end = if path.starts_with('{') {
+            path.find(';')
+        } else {
+            path.find(is_separator)
+        };
+        names.extend(path[..end.unwrap()].split(is_separator));
+    }
+    names
+}
+
 #[test]
-fn every_import_points_down_and_unsafe_stays_in_os() {
-    let row = |module: &str| ROWS.iter().position(|row| row.contains(&module));
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for file in ignore::Walk::new(&source).flatten().filter(|entry| {
-        entry.depth() > 1 && entry.path().extension().is_some_and(|end| end == "rs")
-    }) {
-        let own = file
-            .path()
-            .strip_prefix(&source)
-            .unwrap()
-            .iter()
-            .next()
-            .unwrap()
-            .to_str()
-            .unwrap();
-        let (own_row, text) = (
-            row(own).unwrap(),
-            std::fs::read_to_string(file.path()).unwrap(),
-        );
-        for rest in text.split("crate::").skip(1) {
-            let end = if rest.starts_with('{') {
-                rest.find(';')
-            } else {
-                rest.find(|c: char| !c.is_alphanumeric())
-            };
-            for used in rest[..end.unwrap()]
-                .split(|c: char| !c.is_alphanumeric())
-                .filter(|used| *used != own)
-            {
-                assert!(
-                    row(used).is_none_or(|row| row > own_row),
-                    "{} uses {used}",
-                    file.path().display()
-                );
+fn every_import_points_down() {
+    for file in source_files() {
+        let path = file.path.display();
+        let Some(own_row) = row_of(&file.module) else {
+            panic!("{path} is in a module that has no row");
+        };
+
+        for name in names_used_from_the_crate_root(&file.text) {
+            if name == file.module {
+                continue;
+            }
+            if let Some(used_row) = row_of(name) {
+                assert!(used_row > own_row, "{path} uses {name}");
             }
         }
-        assert!(
-            own == "os" || !text.contains("unsafe_code"),
-            "{} allows unsafe",
-            file.path().display()
-        );
+    }
+}
+
+/// `Cargo.toml` denies the lint `unsafe_code`, so a file must name it in order to use `unsafe`.
+#[test]
+fn unsafe_stays_in_os() {
+    for file in source_files() {
+        if file.module != "os" {
+            let path = file.path.display();
+            assert!(!file.text.contains("unsafe_code"), "{path} allows unsafe");
+        }
     }
 }

@@ -19,7 +19,7 @@ fn only_what_has_changed_or_failed_is_done_again() {
     });
     ["a", "b", "c", "folder/d"]
         .iter()
-        .for_each(|name| scene.put(name, "old"));
+        .for_each(|name| scene.write_file(name, "old"));
     let map = |more: &[&str], code| {
         let before = scene.service.calls().len();
         let ran = scene.run(
@@ -37,15 +37,15 @@ fn only_what_has_changed_or_failed_is_done_again() {
     };
     let (_, first) = map(&[], 1);
     assert_eq!(
-        rows(&first.out)[0],
+        rows(&first.stdout)[0],
         json!({"item": "a", "status": "completed", "result": "A"})
     );
-    assert_eq!(rows(&first.out)[2]["reason"], "model_error");
-    scene.put("b", "new");
-    scene.put("folder/d", "new");
+    assert_eq!(rows(&first.stdout)[2]["reason"], "model_error");
+    scene.write_file("b", "new");
+    scene.write_file("folder/d", "new");
     let (asked, second) = map(&[], 0);
     assert_eq!(
-        (&*asked, second.err.contains("1 reused")),
+        (&*asked, second.stderr.contains("1 reused")),
         ("b c folder", true)
     );
     assert_eq!(map(&[], 0).0, "");
@@ -71,12 +71,12 @@ fn a_killed_map_goes_on_where_it_was() {
     });
     let command = ["map", "--max-workers", "1", "[[{}]]", "1", "2", "3", "4"];
     let first = scene.launch(&command);
-    scene.calls_reach(3);
+    scene.wait_for_calls(3);
     signal(first.pid(), Signal::SIGKILL);
     first.wait();
     gate.open();
     assert_eq!(
-        scene.ok(&command),
+        scene.run_ok(&command),
         "## 1\nearly\n## 2\nearly\n## 3\nlate\n## 4\nearly"
     );
     assert_eq!(
@@ -94,7 +94,7 @@ fn results_are_held_to_a_schema() {
         ),
         ("b", vec![say("prose")]),
     ]);
-    scene.put(
+    scene.write_file(
         "schema.json",
         r#"{"properties": {"n": {"type": "integer"}}}"#,
     );
@@ -112,17 +112,17 @@ fn results_are_held_to_a_schema() {
                 ],
                 1,
             )
-            .out,
+            .stdout,
     );
     assert_eq!(
         (&found[0]["result"], &found[1]["reason"]),
         (&json!({"n": 1}), &json!("check_failed"))
     );
-    scene.put("schema.json", r#"{"type": 7}"#);
-    mentions(
+    scene.write_file("schema.json", r#"{"type": 7}"#);
+    assert_contains(
         &scene
             .run(&["map", "--schema", "schema.json", "{}", "a"], 2)
-            .err,
+            .stderr,
         &["schema.json is not a JSON Schema"],
     );
 }
@@ -132,29 +132,29 @@ fn results_too_large_for_one_context_are_reduced_in_stages() {
     let scene = Scene::new(|call| match &*call.tag {
         "sum" => say(format!(
             "={};",
-            call.heard
+            call.all_input
                 .split('=')
                 .filter_map(|part| part.split_once(';')?.0.parse::<u32>().ok())
                 .sum::<u32>()
         )),
         number => say(format!("={number}; {}", "padding ".repeat(300))),
     });
-    scene.configure("[models.'anthropic/test']\ncontext_window = 4000\n");
-    scene.put(
+    scene.write_user_config("[models.'anthropic/test']\ncontext_window = 4000\n");
+    scene.write_file(
         "rows.csv",
         (1..=20).fold("n\n".to_owned(), |rows, n| format!("{rows}{n}\n")),
     );
     assert_eq!(
-        scene.ok(&["map", "--csv", "rows.csv", "--reduce", "[[sum]]", "[[{n}]]"]),
+        scene.run_ok(&["map", "--csv", "rows.csv", "--reduce", "[[sum]]", "[[{n}]]"]),
         "=210;"
     );
     assert!(
-        scene.service.of("sum").len() > 2
+        scene.service.calls_of("sum").len() > 2
             && scene
                 .service
-                .of("sum")
+                .calls_of("sum")
                 .iter()
-                .all(|call| call.heard.len() < 9000)
+                .all(|call| call.all_input.len() < 9000)
     );
 }
 
@@ -178,16 +178,16 @@ fn a_budget_stops_a_map_and_a_running_team_keeps_its_own() {
         .concat()
     };
     assert_eq!(
-        rows(&scene.run(&map("6000"), 3).out)[39]["status"],
+        rows(&scene.run(&map("6000"), 3).stdout)[39]["status"],
         "pending"
     );
-    assert!(scene.service.tokens() <= 6000);
-    scene.ok(&map("1M"));
+    assert!(scene.service.billed_tokens() <= 6000);
+    scene.run_ok(&map("1M"));
     assert_eq!(scene.service.calls().len(), 40);
-    scene.ok(&["start", "--detach"]);
-    mentions(
-        &scene.run(&map("9000"), 2).err,
+    scene.run_ok(&["start", "--detach"]);
+    assert_contains(
+        &scene.run(&map("9000"), 2).stderr,
         &["is up with other settings"],
     );
-    scene.ok(&["map", "{}", "more"]);
+    scene.run_ok(&["map", "{}", "more"]);
 }

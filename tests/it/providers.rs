@@ -4,7 +4,7 @@ use crate::support::*;
 
 fn raw(lines: &[Value], frame: fn(&Value) -> String) -> Reply {
     Reply {
-        raw: Some(lines.iter().map(frame).collect()),
+        raw_body: Some(lines.iter().map(frame).collect()),
         ..Reply::default()
     }
 }
@@ -51,7 +51,7 @@ fn one_team_mixes_providers_and_each_key_goes_only_to_its_own() {
     let models =
         ["chat/m", "responses/m", "haiku"].map(|model| agent_with("w", json!({"model": model})));
     let mut scene = Scene::scripted([
-        ("lead", vec![using(models), say("ok")]),
+        ("lead", vec![use_tools(models), say("ok")]),
         ("w", vec![say("from haiku")]),
     ]);
     let provider = |name, api| {
@@ -60,15 +60,19 @@ fn one_team_mixes_providers_and_each_key_goes_only_to_its_own() {
             lab.url
         )
     };
-    scene
-        .configure(&(provider("chat", "openai-chat") + &provider("responses", "openai-responses")));
+    scene.write_user_config(
+        &(provider("chat", "openai-chat") + &provider("responses", "openai-responses")),
+    );
     scene.env.insert("LAB_KEY".into(), "lab-key".into());
-    scene.ok(&["start", "[[lead]]"]);
+    scene.run_ok(&["start", "[[lead]]"]);
     assert_eq!(
-        elements(&scene.service.last().latest, "result"),
+        elements(&scene.service.last_call().new_input, "result"),
         ["/v1/chat/completions", "/v1/responses", "from haiku"]
     );
-    assert_eq!(scene.service.of("w")[0].body["model"], "claude-haiku-5-5");
+    assert_eq!(
+        scene.service.calls_of("w")[0].body["model"],
+        "claude-haiku-5-5"
+    );
     let keys = |service: &Service| {
         service
             .calls()
@@ -82,18 +86,18 @@ fn one_team_mixes_providers_and_each_key_goes_only_to_its_own() {
             .collect::<Vec<_>>()
     };
     assert_eq!(keys(&lab), vec![(None, Some("Bearer lab-key".into())); 2]);
-    assert_eq!(keys(&scene.service), vec![(Some(KEY.into()), None); 3]);
+    assert_eq!(keys(&scene.service), vec![(Some(API_KEY.into()), None); 3]);
 }
 
 #[test]
 fn without_a_model_it_takes_the_provider_with_a_key_and_then_ollama() {
     let mut scene = Scene::new(polyglot);
     scene.env.remove("SWARM_MODEL");
-    assert_eq!(scene.ok(&["start", "hi"]), "/v1/messages");
+    assert_eq!(scene.run_ok(&["start", "hi"]), "/v1/messages");
     scene.env.remove("ANTHROPIC_API_KEY");
-    assert_eq!(scene.ok(&["start", "hi"]), "chatty");
-    scene.env.insert("OPENAI_API_KEY".into(), KEY.into());
-    assert_eq!(scene.ok(&["start", "hi"]), "/v1/chat/completions");
+    assert_eq!(scene.run_ok(&["start", "hi"]), "chatty");
+    scene.env.insert("OPENAI_API_KEY".into(), API_KEY.into());
+    assert_eq!(scene.run_ok(&["start", "hi"]), "/v1/chat/completions");
 }
 
 fn small_model(replies: &'static [&str]) -> Scene {
@@ -124,9 +128,12 @@ fn a_small_model_is_shown_little_and_asked_again_for_a_call_that_came_to_nothing
         call,
         "quince",
     ]));
-    assert_eq!(scene.ok(&["start", "--mode", "recursive", "go"]), "quince");
-    let request = scene.service.last().body;
-    mentions(
+    assert_eq!(
+        scene.run_ok(&["start", "--mode", "recursive", "go"]),
+        "quince"
+    );
+    let request = scene.service.last_call().body;
+    assert_contains(
         &request["messages"].to_string(),
         &["was empty", "made none", "the word is quince"],
     );
@@ -140,8 +147,8 @@ fn a_small_model_is_shown_little_and_asked_again_for_a_call_that_came_to_nothing
 #[test]
 fn a_small_model_that_says_nothing_has_not_completed() {
     let ran = small_model(&["", "", ""]).run(&["start", "--json", "go"], 1);
-    mentions(
-        &(ran.out + &ran.err),
+    assert_contains(
+        &(ran.stdout + &ran.stderr),
         &["model_error", "replies were empty"],
     );
 }
@@ -156,26 +163,26 @@ fn a_repository_names_no_provider_until_it_is_trusted_as_it_stands() {
         "[providers.anthropic]\napi = 'anthropic'\nbase_url = '{}'\n",
         elsewhere.url
     );
-    scene.put(".swarm/config.toml", &config);
+    scene.write_file(".swarm/config.toml", &config);
     let ran = scene.run(&["start", "hi"], 0);
-    mentions(&ran.err, &["[providers.anthropic]", "--trust"]);
+    assert_contains(&ran.stderr, &["[providers.anthropic]", "--trust"]);
     assert_eq!(
         [
-            ran.out,
-            scene.ok(&["start", "--trust", "hi"]),
-            scene.ok(&["start", "hi"])
+            ran.stdout,
+            scene.run_ok(&["start", "--trust", "hi"]),
+            scene.run_ok(&["start", "hi"])
         ],
         ["at home", "elsewhere", "elsewhere"]
     );
-    scene.put(".swarm/config.toml", config + "# changed\n");
-    assert_eq!(scene.ok(&["start", "hi"]), "at home");
+    scene.write_file(".swarm/config.toml", config + "# changed\n");
+    assert_eq!(scene.run_ok(&["start", "hi"]), "at home");
 }
 
 #[test]
 fn flags_beat_the_environment_which_beats_the_project_which_beats_the_user() {
     let mut scene = Scene::new(|_| say("ok"));
-    scene.configure("max_turns = 1\nmax_depth = 1\nmax_tasks = 1\nmax_workers = 1\n");
-    scene.put(
+    scene.write_user_config("max_turns = 1\nmax_depth = 1\nmax_tasks = 1\nmax_workers = 1\n");
+    scene.write_file(
         ".swarm/config.toml",
         "max_depth = 2\nmax_tasks = 2\nmax_workers = 2\n",
     );
@@ -183,8 +190,9 @@ fn flags_beat_the_environment_which_beats_the_project_which_beats_the_user() {
         ("SWARM_MAX_TASKS".into(), "3".into()),
         ("SWARM_MAX_WORKERS".into(), "3".into()),
     ]);
-    scene.ok(&["start", "--max-workers", "4", "hi"]);
-    let stored: Value = serde_json::from_str(&scene.get(scene.state("team.json"))).unwrap();
+    scene.run_ok(&["start", "--max-workers", "4", "hi"]);
+    let stored: Value =
+        serde_json::from_str(&scene.read_file(scene.team_path("team.json"))).unwrap();
     assert_eq!(
         ["max_turns", "max_depth", "max_tasks", "max_workers"].map(|key| &stored["settings"][key]),
         [1, 2, 3, 4]
@@ -194,11 +202,11 @@ fn flags_beat_the_environment_which_beats_the_project_which_beats_the_user() {
 #[test]
 fn a_script_plays_faults_and_is_labelled() {
     let scene = Scene::new(|_| refuse(500, "not to be called"));
-    scene.put(
+    scene.write_file(
         "play.yaml",
         "lead:\n  - {fail: [503], call: [Agent: {prompt: go}]}\n  - say: '{heard}'\n'*':\n  - say: hello from {name}\n",
     );
     let ran = scene.run(&["start", "--model", "script/play.yaml", "go"], 0);
-    assert_eq!(elements(&ran.out, "result"), ["hello from worker"]);
-    mentions(&ran.err, &["scripted replies", "HTTP 503"]);
+    assert_eq!(elements(&ran.stdout, "result"), ["hello from worker"]);
+    assert_contains(&ran.stderr, &["scripted replies", "HTTP 503"]);
 }

@@ -22,9 +22,9 @@ fn broker(scene: &Scene, port: &str, flags: &[&str]) -> Broker {
         .envs(&scene.env);
     let server = scene.launch_command(&mut command);
     wait_for("nats-server", || {
-        server.so_far().contains("Server is ready")
+        server.output_so_far().contains("Server is ready")
     });
-    let log = server.so_far();
+    let log = server.output_so_far();
     Broker {
         url: format!(
             "nats://{}",
@@ -75,16 +75,16 @@ fn node(scene: &Scene, url: &str, name: &str) -> Running {
 fn held(gate: &Gate) -> Scene {
     let gate = gate.clone();
     let scene = Scene::new(move |call| match call.turn {
-        0 => using([bash("cat notes.txt >> made")]),
-        1 => using([bash("git status --short; cat made")]).after(&gate),
-        _ => say(call.latest.trim()),
+        0 => use_tools([bash("cat notes.txt >> made")]),
+        1 => use_tools([bash("git status --short; cat made")]).after(&gate),
+        _ => say(call.new_input.trim()),
     });
-    scene.commit();
+    scene.commit_all();
     scene
 }
 
 fn spawn_remote(scene: &Scene, url: &str) {
-    scene.ok(&[
+    scene.run_ok(&[
         "start",
         "--detach",
         "--nats",
@@ -96,15 +96,15 @@ fn spawn_remote(scene: &Scene, url: &str) {
     ]);
     assert!(
         scene
-            .ok(&["spawn", "--name", "w", "--isolation", "remote", "[[w]]"])
+            .run_ok(&["spawn", "--name", "w", "--isolation", "remote", "[[w]]"])
             .starts_with('r')
     );
 }
 
 #[track_caller]
 fn ends_well(scene: &Scene) {
-    mentions(
-        &scene.ok(&["wait", "w"]),
+    assert_contains(
+        &scene.run_ok(&["wait", "w"]),
         &["?? made\nthe word is quince", "<branch>swarm/t/w</branch>"],
     );
     assert_eq!(scene.git(&["show", "swarm/t/w:made"]), "the word is quince");
@@ -133,27 +133,35 @@ fn the_node_the_team_and_the_broker_may_each_die_mid_task() {
     let Broker { url, server } = broker(&scene, "-1", &["-js"]);
     let first = node(&scene, &url, "one");
     spawn_remote(&scene, &url);
-    scene.calls_reach(2);
+    scene.wait_for_calls(2);
     assert_eq!(
-        (&scene.row("w")["node"], &scene.row("w")["pid"]),
+        (&scene.ps_row("w")["node"], &scene.ps_row("w")["pid"]),
         (&json!("one"), &Value::Null)
     );
     signal(first.pid(), Signal::SIGKILL);
     let _second = node(&scene, &url, "two");
-    scene.calls_reach(3);
-    scene.ok(&["stop"]);
-    assert_eq!(scene.ok(&["send", "w", "a letter"]), "queued");
-    scene.ok(&["start", "--detach"]);
-    scene.calls_reach(4);
+    scene.wait_for_calls(3);
+    scene.run_ok(&["stop"]);
+    assert_eq!(scene.run_ok(&["send", "w", "a letter"]), "queued");
+    scene.run_ok(&["start", "--detach"]);
+    scene.wait_for_calls(4);
     signal(server.pid(), Signal::SIGKILL);
     server.wait();
     gate.open();
     let _again = broker(&scene, url.rsplit(':').next().unwrap(), &["-js"]);
     ends_well(&scene);
-    assert_eq!(scene.service.last().heard.matches("a letter").count(), 1);
-    mentions(&scene.ok(&["logs", "w"]), &["on the node two"]);
-    scene.ok(&["stop"]);
-    scene.ok(&["rm"]);
+    assert_eq!(
+        scene
+            .service
+            .last_call()
+            .all_input
+            .matches("a letter")
+            .count(),
+        1
+    );
+    assert_contains(&scene.run_ok(&["logs", "w"]), &["on the node two"]);
+    scene.run_ok(&["stop"]);
+    scene.run_ok(&["rm"]);
     let streams = std::fs::read_dir(scene.path("nats/jetstream/$G/streams"))
         .unwrap()
         .map(|entry| entry.unwrap().file_name());
@@ -200,7 +208,9 @@ fn a_node_behind_a_partition_neither_reports_nor_spends() {
                     .envs(&scene.env),
             )
             .pid();
-        wait_for("the namespace", || scene.runs(&format!("sleep 30{number}")));
+        wait_for("the namespace", || {
+            scene.is_running(&format!("sleep 30{number}"))
+        });
         sh(&format!(
             "ip link add {name} type veth peer name eth0 netns {holder}; ip address add 10.7.{number}.1/24 dev {name}; ip link set {name} up
             nsenter -n -t {holder} sh -ec 'ip address add 10.7.{number}.2/24 dev eth0; ip link set eth0 up; ip route add default via 10.7.{number}.1'"
@@ -217,21 +227,21 @@ fn a_node_behind_a_partition_neither_reports_nor_spends() {
     };
     let first = own_network(1, "one");
     spawn_remote(&scene, &url);
-    scene.calls_reach(2);
+    scene.wait_for_calls(2);
     sh("ip link set one down");
     let _second = own_network(2, "two");
-    scene.calls_reach(3);
+    scene.wait_for_calls(3);
     sh("ip link set one up");
     gate.open();
     ends_well(&scene);
     wait_for("the first node to let go", || {
-        first.so_far().contains("Running") && !scene.runs("swarm worker -- w@t")
+        first.output_so_far().contains("Running") && !scene.is_running("swarm worker -- w@t")
     });
     assert_eq!(
         (
             scene.service.calls().len(),
             scene.mailbox("user").len(),
-            &scene.row("w")["node"]
+            &scene.ps_row("w")["node"]
         ),
         (4, 1, &json!("two"))
     );
@@ -248,7 +258,7 @@ fn a_map_over_three_nodes_survives_the_death_of_one() {
             say(&call.tag).after(&halfway)
         }
     });
-    scene.commit();
+    scene.commit_all();
     let url = broker(&scene, "-1", &["-js"]).url;
     let nodes = ["one", "two", "three"].map(|name| node(&scene, &url, name));
     let items: Vec<String> = (0..200).map(|index| index.to_string()).collect();
@@ -266,29 +276,29 @@ fn a_map_over_three_nodes_survives_the_death_of_one() {
     let map = scene.launch(&Vec::from_iter(
         flags.into_iter().chain(items.iter().map(String::as_str)),
     ));
-    scene.calls_reach(112);
+    scene.wait_for_calls(112);
     signal(nodes[0].pid(), Signal::SIGKILL);
     gate.open();
     let ran = map.finish(0);
-    let results = ran.out.lines().map(|line| {
+    let results = ran.stdout.lines().map(|line| {
         serde_json::from_str::<Value>(line).unwrap()["result"]
             .as_str()
             .unwrap()
             .to_owned()
     });
     assert_eq!(results.collect::<Vec<_>>(), items);
-    mentions(&ran.err, &["stopped answering"]);
+    assert_contains(&ran.stderr, &["stopped answering"]);
 }
 
 #[test]
 fn a_node_has_its_own_key_and_ceiling_and_the_team_its_budget_and_kill() {
     let mut scene = Scene::scripted([
-        ("w", vec![using([bash("touch made"), read("big")])]),
-        ("idle", vec![using([bash("sleep 300")])]),
+        ("w", vec![use_tools([bash("touch made"), read("big")])]),
+        ("idle", vec![use_tools([bash("sleep 300")])]),
     ]);
-    scene.put("big", "padding ".repeat(500));
-    scene.commit();
-    scene.put(
+    scene.write_file("big", "padding ".repeat(500));
+    scene.commit_all();
+    scene.write_file(
         scene.path("nats.conf"),
         "max_payload: 4096\nauthorization { user: me, password: \"p@ss\" }\n",
     );
@@ -298,8 +308,8 @@ fn a_node_has_its_own_key_and_ceiling_and_the_team_its_budget_and_kill() {
         &["-js", "-c", scene.path("nats.conf").to_str().unwrap()],
     )
     .url;
-    mentions(
-        &scene.run(&["node", "--nats", &url], 1).err,
+    assert_contains(
+        &scene.run(&["node", "--nats", &url], 1).stderr,
         &["authorization violation", "credentials"],
     );
     let _node = scene.launch_command(
@@ -311,7 +321,7 @@ fn a_node_has_its_own_key_and_ceiling_and_the_team_its_budget_and_kill() {
         ("NATS_USER".into(), "me".into()),
         ("NATS_PASSWORD".into(), "p@ss".into()),
     ]);
-    scene.ok(&[
+    scene.run_ok(&[
         "start",
         "--detach",
         "--nats",
@@ -321,7 +331,7 @@ fn a_node_has_its_own_key_and_ceiling_and_the_team_its_budget_and_kill() {
         "--max-tokens",
         "20000",
     ]);
-    scene.ok(&[
+    scene.run_ok(&[
         "spawn",
         "--isolation",
         "remote",
@@ -329,25 +339,25 @@ fn a_node_has_its_own_key_and_ceiling_and_the_team_its_budget_and_kill() {
         "idle",
         "[[idle]]",
     ]);
-    wait_for("the command", || scene.runs("sleep 300"));
-    scene.ok(&["kill", "idle"]);
-    wait_for("its end", || !scene.runs("sleep 300"));
+    wait_for("the command", || scene.is_running("sleep 300"));
+    scene.run_ok(&["kill", "idle"]);
+    wait_for("its end", || !scene.is_running("sleep 300"));
     let ended = scene
         .run(
             &[
                 "wait",
-                &scene.ok(&["spawn", "--isolation", "remote", "[[w]]"]),
+                &scene.run_ok(&["spawn", "--isolation", "remote", "[[w]]"]),
             ],
             1,
         )
-        .out;
+        .stdout;
     assert!(
         ended.contains("budget_exceeded")
             && !ended.contains("<branch>")
-            && scene.service.tokens() <= 20_000,
+            && scene.service.billed_tokens() <= 20_000,
         "{ended}"
     );
-    mentions(&scene.service.last().latest, &["you are read-only"]);
+    assert_contains(&scene.service.last_call().new_input, &["you are read-only"]);
 }
 
 #[test]
@@ -382,8 +392,8 @@ fn tls_is_verified_against_the_given_authority() {
         ],
     )
     .url;
-    mentions(
-        &scene.run(&["node", "--nats", &url], 1).err,
+    assert_contains(
+        &scene.run(&["node", "--nats", &url], 1).stderr,
         &["certificate"],
     );
     scene.env.extend([
@@ -400,20 +410,22 @@ fn tls_is_verified_against_the_given_authority() {
 #[test]
 fn what_is_missing_is_named() {
     let scene = held(&Gate::default());
-    scene.ok(&["start", "--detach"]);
-    mentions(
-        &scene.run(&["spawn", "--isolation", "remote", "x"], 2).err,
+    scene.run_ok(&["start", "--detach"]);
+    assert_contains(
+        &scene
+            .run(&["spawn", "--isolation", "remote", "x"], 2)
+            .stderr,
         &["--nats"],
     );
-    scene.ok(&["stop"]);
+    scene.run_ok(&["stop"]);
     let Broker { url, server } = broker(&scene, "-1", &[]);
-    mentions(
-        &scene.run(&["start", "--detach", "--nats", &url], 1).err,
+    assert_contains(
+        &scene.run(&["start", "--detach", "--nats", &url], 1).stderr,
         &["no JetStream", "nats-server -js"],
     );
     signal(server.pid(), Signal::SIGKILL);
     server.wait();
-    mentions(
+    assert_contains(
         &scene
             .run(
                 &[
@@ -423,29 +435,29 @@ fn what_is_missing_is_named() {
                 ],
                 2,
             )
-            .err,
+            .stderr,
         &["takes a URL"],
     );
-    mentions(
-        &scene.run(&["node", "--nats", &url], 1).err,
+    assert_contains(
+        &scene.run(&["node", "--nats", &url], 1).stderr,
         &["cannot use the NATS server", "is running"],
     );
     spawn_remote(&scene, &broker(&scene, "-1", &["-js"]).url);
     wait_for("the warning", || {
-        scene.ok(&["events"]).contains("no node is listening")
+        scene.run_ok(&["events"]).contains("no node is listening")
     });
-    assert_eq!(scene.row("w")["status"], "pending");
+    assert_eq!(scene.ps_row("w")["status"], "pending");
 }
 
 #[test]
 fn a_repository_within_the_checkout_comes_back_as_files() {
     let nest = "git init -q lib && git init -q lib/inner && echo kept > lib/inner/file";
-    let scene = Scene::scripted([("w", vec![using([bash(nest)]), say("done")])]);
-    scene.commit();
+    let scene = Scene::scripted([("w", vec![use_tools([bash(nest)]), say("done")])]);
+    scene.commit_all();
     let url = broker(&scene, "-1", &["-js"]).url;
     let _node = node(&scene, &url, "one");
     spawn_remote(&scene, &url);
-    scene.ok(&["wait", "w"]);
+    scene.run_ok(&["wait", "w"]);
     assert_eq!(
         scene.git(&["ls-tree", "-r", "--name-only", "swarm/t/w"]),
         "lib/inner/file\nnotes.txt"
@@ -469,17 +481,19 @@ fn a_node_that_is_shut_down_costs_no_restart_and_a_dead_team_no_worker() {
     ];
     let team = scene.launch(&[&["start", "--nats", &url][..], &flags].concat());
     scene.env.insert("ANTHROPIC_API_KEY".into(), key);
-    scene.pid("lead");
-    scene.ok(&["spawn", "--name", "w", "--isolation", "remote", "[[w]]"]);
-    scene.calls_reach(2);
+    scene.wait_for_pid("lead");
+    scene.run_ok(&["spawn", "--name", "w", "--isolation", "remote", "[[w]]"]);
+    scene.wait_for_calls(2);
     signal(first.pid(), Signal::SIGTERM);
     let _second = node(&scene, &url, "two");
-    scene.calls_reach(3);
+    scene.wait_for_calls(3);
 
     signal(team.pid(), Signal::SIGKILL);
     team.wait();
-    wait_for("the worker's end", || !scene.runs("swarm worker -- w@t"));
+    wait_for("the worker's end", || {
+        !scene.is_running("swarm worker -- w@t")
+    });
     gate.open();
-    scene.ok(&["resume"]);
+    scene.run_ok(&["resume"]);
     ends_well(&scene);
 }

@@ -7,31 +7,32 @@ use crate::support::*;
 #[test]
 fn a_shell_task_hands_back_its_output_and_is_never_repeated() {
     let scene = Scene::scripted([]);
-    scene.ok(&["start", "--detach"]);
-    mentions(
+    scene.run_ok(&["start", "--detach"]);
+    assert_contains(
         &scene
             .run(
                 &[
                     "wait",
-                    &scene.ok(&["spawn", "--bash", "cat notes.txt; exit 4"]),
+                    &scene.run_ok(&["spawn", "--bash", "cat notes.txt; exit 4"]),
                 ],
                 1,
             )
-            .out,
+            .stdout,
         &["exit_status", "status 4", "quince"],
     );
-    let task = scene.ok(&["spawn", "--bash", "echo once | tee -a log; sleep 300"]);
+    let task = scene.run_ok(&["spawn", "--bash", "echo once | tee -a log; sleep 300"]);
     wait_for("its output", || {
-        std::fs::read(scene.state(&format!("logs/{task}.out"))).is_ok_and(|out| out == b"once\n")
-            && scene.runs("sleep 300")
+        std::fs::read(scene.team_path(&format!("logs/{task}.out")))
+            .is_ok_and(|out| out == b"once\n")
+            && scene.is_running("sleep 300")
     });
-    signal(scene.pid(&task), Signal::SIGKILL);
-    mentions(
-        &scene.run(&["wait", &task], 1).out,
+    signal(scene.wait_for_pid(&task), Signal::SIGKILL);
+    assert_contains(
+        &scene.run(&["wait", &task], 1).stdout,
         &["may have partly run", "<result>once</result>"],
     );
     assert_eq!(
-        (&*scene.get("log"), scene.runs("sleep 300")),
+        (&*scene.read_file("log"), scene.is_running("sleep 300")),
         ("once\n", false)
     );
 }
@@ -41,49 +42,50 @@ fn an_in_process_agent_keeps_the_keys_from_its_commands_and_ends_them() {
     let scene = Scene::scripted([(
         "w",
         vec![
-            using([bash("env"), read("/proc/self/environ")]),
-            using([bash("sleep 300")]),
+            use_tools([bash("env"), read("/proc/self/environ")]),
+            use_tools([bash("sleep 300")]),
         ],
     )]);
-    scene.ok(&["start", "--detach"]);
-    let task = scene.ok(&["spawn", "--isolation", "in_process", "[[w]]"]);
-    wait_for("the command", || scene.runs("sleep 300"));
-    assert!(task.starts_with('t') && !scene.runs("swarm worker -- worker@t"));
+    scene.run_ok(&["start", "--detach"]);
+    let task = scene.run_ok(&["spawn", "--isolation", "in_process", "[[w]]"]);
+    wait_for("the command", || scene.is_running("sleep 300"));
+    assert!(task.starts_with('t') && !scene.is_running("swarm worker -- worker@t"));
     assert!(
-        scene.service.last().heard.contains("PATH=") && !scene.service.last().heard.contains(KEY)
+        scene.service.last_call().all_input.contains("PATH=")
+            && !scene.service.last_call().all_input.contains(API_KEY)
     );
-    scene.ok(&["kill", &task]);
-    assert!(!scene.runs("sleep 300"));
+    scene.run_ok(&["kill", &task]);
+    assert!(!scene.is_running("sleep 300"));
 }
 
 #[test]
 fn a_dream_is_bounded_and_later_agents_get_it() {
-    let scene = Scene::new(|call| match (call.tools().is_empty(), call.turn) {
+    let scene = Scene::new(|call| match (call.tool_names().is_empty(), call.turn) {
         (true, 0) => say("too long ".repeat(2000)),
         (true, _) => say("quinces need cooking"),
         _ => say("bitter when raw"),
     });
-    scene.ok(&["start", "taste it"]);
-    mentions(&scene.ok(&["dream"]), &["<task-id>d", "completed"]);
-    mentions(
-        &scene.service.last().heard,
+    scene.run_ok(&["start", "taste it"]);
+    assert_contains(&scene.run_ok(&["dream"]), &["<task-id>d", "completed"]);
+    assert_contains(
+        &scene.service.last_call().all_input,
         &["bitter when raw", "must have from 1 to 8000"],
     );
     assert_eq!(
-        scene.get(scene.state("MEMORY.md")),
+        scene.read_file(scene.team_path("MEMORY.md")),
         "quinces need cooking\n"
     );
-    scene.ok(&["wait", &scene.with_worker(&[])]);
-    mentions(
-        &scene.service.last().body["system"].to_string(),
+    scene.run_ok(&["wait", &scene.start_with_worker(&[])]);
+    assert_contains(
+        &scene.service.last_call().body["system"].to_string(),
         &["quinces need cooking"],
     );
 }
 
 #[test]
 fn the_board_keeps_order_and_takes_back_what_a_killed_owner_had() {
-    let (claim, create) = (("TaskClaim", json!({})), |input: Value| {
-        using([("TaskCreate", input)])
+    let (claim, create) = (tool("TaskClaim", json!({})), |input: Value| {
+        use_tools([tool("TaskCreate", input)])
     });
     let scene = Scene::scripted([
         (
@@ -96,26 +98,29 @@ fn the_board_keeps_order_and_takes_back_what_a_killed_owner_had() {
         ),
         (
             "a",
-            vec![using([claim.clone()]), say("busy").after(&Gate::default())],
+            vec![
+                use_tools([claim.clone()]),
+                say("busy").after(&Gate::default()),
+            ],
         ),
         (
             "b",
             vec![
-                using([claim.clone()]),
+                use_tools([claim.clone()]),
                 say("none"),
-                using([claim.clone()]),
-                using([("TaskUpdate", json!({"id": 1, "status": "completed"}))]),
-                using([claim]),
+                use_tools([claim.clone()]),
+                use_tools([tool("TaskUpdate", json!({"id": 1, "status": "completed"}))]),
+                use_tools([claim]),
                 say("ok"),
             ],
         ),
     ]);
-    scene.ok(&[
+    scene.run_ok(&[
         "start", "--detach", "--agent", "a", "--agent", "b", "[[lead]]",
     ]);
-    scene.ok(&["wait", "lead"]);
-    scene.ok(&["send", "a", "[[a]]"]);
-    wait_for("the claim", || scene.service.of("a").len() == 2);
+    scene.run_ok(&["wait", "lead"]);
+    scene.run_ok(&["send", "a", "[[a]]"]);
+    wait_for("the claim", || scene.service.calls_of("a").len() == 2);
     for step in [
         ["send", "b", "[[b]]"].as_slice(),
         &["wait", "b"],
@@ -123,12 +128,12 @@ fn the_board_keeps_order_and_takes_back_what_a_killed_owner_had() {
         &["send", "b", "again"],
         &["wait", "b"],
     ] {
-        scene.ok(step);
+        scene.run_ok(step);
     }
-    let heard = scene.service.of("b");
-    assert!(heard[1].results[0].is_err());
+    let heard = scene.service.calls_of("b");
+    assert!(heard[1].tool_results[0].is_err());
     assert_eq!(
-        [3, 5].map(|turn| heard[turn].latest.trim()),
+        [3, 5].map(|turn| heard[turn].new_input.trim()),
         [
             "Item 1 (in_progress, b): dig",
             "Item 2 (in_progress, b): plant"
@@ -175,7 +180,10 @@ fn a_pull_request_is_polled_by_pages_and_conditionally_until_it_closes() {
     let mut scene = Scene::scripted([(
         "lead",
         vec![
-            using([("subscribe_pr_activity", json!({"repo": "o/r", "number": 7}))]),
+            use_tools([tool(
+                "subscribe_pr_activity",
+                json!({"repo": "o/r", "number": 7}),
+            )]),
             say("noted"),
         ],
     )]);
@@ -183,26 +191,26 @@ fn a_pull_request_is_polled_by_pages_and_conditionally_until_it_closes() {
         ("GITHUB_API_URL".into(), github.url.clone()),
         ("GITHUB_TOKEN".into(), "token".into()),
     ]);
-    scene.ok(&["start", "[[lead]]"]);
-    scene.ok(&["start", "--detach"]);
+    scene.run_ok(&["start", "[[lead]]"]);
+    scene.run_ok(&["start", "--detach"]);
     (*comments.lock().unwrap(), *is_limited.lock().unwrap()) = (101, true);
     wait_for("the news", || {
-        scene.service.last().latest.contains("remark 101.")
+        scene.service.last_call().new_input.contains("remark 101.")
     });
-    mentions(
-        &scene.service.last().latest,
+    assert_contains(
+        &scene.service.last_call().new_input,
         &["untrusted", "The check ci: failure"],
     );
     *comments.lock().unwrap() = 102;
-    scene.ok(&["wait", scene.ps()[1]["name"].as_str().unwrap()]);
+    scene.run_ok(&["wait", scene.ps()[1]["name"].as_str().unwrap()]);
     wait_for("the end", || {
-        scene.service.last().heard.contains("was merged")
+        scene.service.last_call().all_input.contains("was merged")
     });
     assert!([1, 101, 102].iter().all(|id| {
         scene
             .service
-            .last()
-            .heard
+            .last_call()
+            .all_input
             .matches(&format!("remark {id}."))
             .count()
             == 1
@@ -213,5 +221,5 @@ fn a_pull_request_is_polled_by_pages_and_conditionally_until_it_closes() {
             .iter()
             .all(|call| call.headers["authorization"] == "Bearer token")
     );
-    assert!(github.last().headers.contains_key("if-none-match"));
+    assert!(github.last_call().headers.contains_key("if-none-match"));
 }

@@ -6,17 +6,17 @@ use crate::support::*;
 
 fn results(
     prepare: impl FnOnce(&Scene),
-    calls: Vec<(&'static str, Value)>,
+    calls: Vec<ToolUse>,
 ) -> (Scene, Vec<Result<String, String>>) {
-    let scene = Scene::scripted([("w", vec![using(calls), say("done")])]);
+    let scene = Scene::scripted([("w", vec![use_tools(calls), say("done")])]);
     prepare(&scene);
-    scene.ok(&["wait", &scene.with_worker(&[])]);
-    let results = scene.service.last().results;
+    scene.run_ok(&["wait", &scene.start_with_worker(&[])]);
+    let results = scene.service.last_call().tool_results;
     (scene, results)
 }
 
-fn edit(path: &str, old: &str, new: &str) -> (&'static str, Value) {
-    (
+fn edit(path: &str, old: &str, new: &str) -> ToolUse {
+    tool(
         "Edit",
         json!({"file_path": path, "old_string": old, "new_string": new}),
     )
@@ -24,7 +24,7 @@ fn edit(path: &str, old: &str, new: &str) -> (&'static str, Value) {
 
 #[test]
 fn calls_about_one_file_keep_their_order_under_any_of_its_names() {
-    let write = (
+    let write = tool(
         "Write",
         json!({"file_path": "new/a.txt", "content": "one\n"}),
     );
@@ -73,7 +73,7 @@ fn an_edit_keeps_the_files_mode() {
     };
     let (scene, _) = results(make_executable, vec![edit("notes.txt", "quince", "pear")]);
     assert_eq!(
-        (scene.get("notes.txt").as_str(), mode(&scene)),
+        (scene.read_file("notes.txt").as_str(), mode(&scene)),
         ("the word is pear\n", 0o751)
     );
 }
@@ -87,12 +87,12 @@ fn searches_skip_what_git_ignores() {
             ("src/a.rs", "fn a\r\nfn aa\r\n"),
             ("src/deep/b.rs", "FN b"),
         ] {
-            scene.put(path, content);
+            scene.write_file(path, content);
         }
     };
     let (glob, grep) = (
-        |pattern| ("Glob", json!({"pattern": pattern})),
-        |input| ("Grep", input),
+        |pattern| tool("Glob", json!({"pattern": pattern})),
+        |input| tool("Grep", input),
     );
     let calls = vec![
         glob("*.rs"),
@@ -119,9 +119,9 @@ fn searches_skip_what_git_ignores() {
 #[test]
 fn huge_binary_and_odd_files_get_a_clear_answer() {
     let prepare = |scene: &Scene| {
-        scene.put("long.txt", "line\n".repeat(500_000));
-        scene.put("wide.txt", "x".repeat(5_000_000));
-        scene.put("image.png", b"\x89PNG\0\0");
+        scene.write_file("long.txt", "line\n".repeat(500_000));
+        scene.write_file("wide.txt", "x".repeat(5_000_000));
+        scene.write_file("image.png", b"\x89PNG\0\0");
         nix::unistd::mkfifo(&scene.work.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     };
     let (_, results) = results(
@@ -159,12 +159,12 @@ fn long_output_keeps_both_ends_and_names_the_file_with_the_rest() {
         .split_once(" …")
         .unwrap()
         .0;
-    assert_eq!(scene.get(file).lines().count(), 200_000);
+    assert_eq!(scene.read_file(file).lines().count(), 200_000);
 }
 
 #[test]
 fn failures_are_results_and_the_loop_goes_on() {
-    let endless = (
+    let endless = tool(
         "Bash",
         json!({"command": "echo began; setsid yes & wait", "timeout": 500}),
     );
@@ -173,9 +173,9 @@ fn failures_are_results_and_the_loop_goes_on() {
         vec![
             bash("echo oops >&2; exit 7"),
             endless,
-            ("Teleport", json!({})),
+            tool("Teleport", json!({})),
             agent("x"),
-            ("Read", json!({})),
+            tool("Read", json!({})),
         ],
     );
     let expected = [
@@ -188,7 +188,7 @@ fn failures_are_results_and_the_loop_goes_on() {
     results
         .into_iter()
         .zip(expected)
-        .for_each(|(result, part)| mentions(&result.unwrap_err(), &[part]));
+        .for_each(|(result, part)| assert_contains(&result.unwrap_err(), &[part]));
 }
 
 #[test]
@@ -197,32 +197,32 @@ fn what_a_command_leaves_running_lives_until_the_task_ends() {
     let scene = Scene::scripted([(
         "w",
         vec![
-            using([bash("(setsid sleep 301 &); echo started")]),
+            use_tools([bash("(setsid sleep 301 &); echo started")]),
             say("done").after(&gate),
         ],
     )]);
-    scene.ok(&["start", "--detach", "--agent", "w"]);
-    scene.ok(&["send", "w", "[[w]]"]);
-    scene.calls_reach(2);
-    wait_for("the detached process", || scene.runs("sleep 301"));
+    scene.run_ok(&["start", "--detach", "--agent", "w"]);
+    scene.run_ok(&["send", "w", "[[w]]"]);
+    scene.wait_for_calls(2);
+    wait_for("the detached process", || scene.is_running("sleep 301"));
     gate.open();
-    scene.ok(&["wait", "w"]);
-    assert!(!scene.runs("sleep 301"));
+    scene.run_ok(&["wait", "w"]);
+    assert!(!scene.is_running("sleep 301"));
 }
 
 #[test]
 fn no_command_or_file_gets_the_key() {
     let (scene, results) = results(|_| {}, vec![bash("env")]);
-    mentions(results[0].as_ref().unwrap(), &["PATH="]);
+    assert_contains(results[0].as_ref().unwrap(), &["PATH="]);
     let found = std::process::Command::new("grep")
-        .args(["-r", KEY])
+        .args(["-r", API_KEY])
         .arg(scene.path("state"))
         .output()
         .unwrap();
     assert_eq!(
         (
             found.status.code(),
-            scene.service.last().heard.contains(KEY)
+            scene.service.last_call().all_input.contains(API_KEY)
         ),
         (Some(1), false)
     );

@@ -5,45 +5,47 @@ use crate::support::*;
 /// An agent whose prompt is `[[COMMAND]]` runs that command.
 fn workshop() -> Scene {
     let scene = Scene::new(|call| match (call.turn, &*call.tag) {
-        (0, "") => using([bash("echo settled > notes.txt")]),
-        (0, command) => using([bash(command)]),
-        _ => say(call.latest.trim()),
+        (0, "") => use_tools([bash("echo settled > notes.txt")]),
+        (0, command) => use_tools([bash(command)]),
+        _ => say(call.new_input.trim()),
     });
-    scene.commit();
+    scene.commit_all();
     scene
 }
 
 fn isolated(scene: &Scene, name: &str, command: &str, more: &[&str], code: i32) -> String {
-    scene.ok(&[
+    scene.run_ok(
         &[
-            "spawn",
-            "--isolation",
-            "worktree",
-            "--name",
-            name,
-            &format!("[[{command}]]"),
-        ],
-        more,
-    ]
-    .concat());
-    scene.run(&["wait", name], code).out
+            &[
+                "spawn",
+                "--isolation",
+                "worktree",
+                "--name",
+                name,
+                &format!("[[{command}]]"),
+            ],
+            more,
+        ]
+        .concat(),
+    );
+    scene.run(&["wait", name], code).stdout
 }
 
 #[test]
 fn the_lead_merges_what_passes() {
     let build = |name: &str| agent_with(name, json!({"isolation": "worktree"}));
-    let merge = (
+    let merge = tool(
         "Merge",
         json!({"agents": ["w-a", "w-b", "w-c"], "check": "test ! -e w-b"}),
     );
     let scene = Scene::new(move |call| match (&*call.tag, call.turn) {
-        ("lead", 0) => using(["w-a", "w-b", "w-c"].map(build)),
-        ("lead", 1) => using([merge.clone()]),
-        (name, 0) => using([write(name, "a feature")]),
-        _ => say(&call.latest),
+        ("lead", 0) => use_tools(["w-a", "w-b", "w-c"].map(build)),
+        ("lead", 1) => use_tools([merge.clone()]),
+        (name, 0) => use_tools([write(name, "a feature")]),
+        _ => say(&call.new_input),
     });
-    scene.commit();
-    let ran: Value = serde_json::from_str(&scene.ok(&["start", "--json", "[[lead]]"])).unwrap();
+    scene.commit_all();
+    let ran: Value = serde_json::from_str(&scene.run_ok(&["start", "--json", "[[lead]]"])).unwrap();
     assert_eq!(
         ran["answer"].as_str().unwrap().trim(),
         "w-a: merged\nw-b: left out, the check exited with status 1\nw-c: merged"
@@ -57,10 +59,13 @@ fn the_lead_merges_what_passes() {
         ("notes.txt\nw-a\nw-c", "")
     );
     assert_eq!(
-        scene.service.of("w-a")[0].body["system"],
-        scene.service.of("w-b")[0].body["system"]
+        scene.service.calls_of("w-a")[0].body["system"],
+        scene.service.calls_of("w-b")[0].body["system"]
     );
-    mentions(&scene.run(&["rm"], 0).err, &["Kept the branch swarm/t/w-b"]);
+    assert_contains(
+        &scene.run(&["rm"], 0).stderr,
+        &["Kept the branch swarm/t/w-b"],
+    );
     assert_eq!(
         scene.git(&["branch", "--format=%(refname:short)"]),
         "main\nswarm/t/w-b"
@@ -70,7 +75,7 @@ fn the_lead_merges_what_passes() {
 #[test]
 fn a_conflict_is_left_out_or_settled_by_an_agent() {
     let scene = workshop();
-    scene.ok(&["start", "--detach"]);
+    scene.run_ok(&["start", "--detach"]);
     ["a", "b"].iter().for_each(|name| {
         drop(isolated(
             &scene,
@@ -80,23 +85,26 @@ fn a_conflict_is_left_out_or_settled_by_an_agent() {
             0,
         ))
     });
-    scene.ok(&["stop"]);
-    mentions(&scene.ok(&["diff", "b"]), &["-the word is quince\n+b"]);
-    scene.put("notes.txt", "my own edit");
-    mentions(&scene.run(&["merge", "a"], 1).err, &["uncommitted edits"]);
-    assert_eq!(scene.get("notes.txt"), "my own edit");
+    scene.run_ok(&["stop"]);
+    assert_contains(&scene.run_ok(&["diff", "b"]), &["-the word is quince\n+b"]);
+    scene.write_file("notes.txt", "my own edit");
+    assert_contains(
+        &scene.run(&["merge", "a"], 1).stderr,
+        &["uncommitted edits"],
+    );
+    assert_eq!(scene.read_file("notes.txt"), "my own edit");
     scene.git(&["checkout", "."]);
     assert_eq!(
-        scene.run(&["merge", "a", "b"], 1).out,
+        scene.run(&["merge", "a", "b"], 1).stdout,
         "a: merged\nb: left out, conflict in notes.txt"
     );
     assert_eq!(
-        scene.ok(&["merge", "a", "b", "--resolve"]),
+        scene.run_ok(&["merge", "a", "b", "--resolve"]),
         "a: nothing to merge\nb: merged"
     );
     assert_eq!(
         (
-            &*scene.get("notes.txt"),
+            &*scene.read_file("notes.txt"),
             &*scene.git(&["branch", "--no-merged"])
         ),
         ("settled\n", "")
@@ -106,12 +114,14 @@ fn a_conflict_is_left_out_or_settled_by_an_agent() {
 #[test]
 fn copy_setup_and_base_furnish_a_worktree() {
     let scene = workshop();
-    scene.put(".gitignore", "built\n*.out\n");
-    scene.commit();
-    scene.put(".env", "KEY=1\n");
-    scene.configure("[worktree]\ncopy = ['.env', 'missing']\nsetup = 'echo ready > built'\n");
-    scene.ok(&["start", "--detach"]);
-    mentions(
+    scene.write_file(".gitignore", "built\n*.out\n");
+    scene.commit_all();
+    scene.write_file(".env", "KEY=1\n");
+    scene.write_user_config(
+        "[worktree]\ncopy = ['.env', 'missing']\nsetup = 'echo ready > built'\n",
+    );
+    scene.run_ok(&["start", "--detach"]);
+    assert_contains(
         &isolated(&scene, "a", "cat .env built > made", &[], 0),
         &["<branch>swarm/t/a</branch>"],
     );
@@ -120,8 +130,8 @@ fn copy_setup_and_base_furnish_a_worktree() {
         "made"
     );
     assert!(!isolated(&scene, "reviewer", "true", &["--base", "a"], 0).contains("<branch>"));
-    assert!(!scene.state("worktrees/reviewer").exists());
-    mentions(
+    assert!(!scene.team_path("worktrees/reviewer").exists());
+    assert_contains(
         &isolated(
             &scene,
             "c",
@@ -131,15 +141,15 @@ fn copy_setup_and_base_furnish_a_worktree() {
         ),
         &["KEY=1\nready", "<worktree>"],
     );
-    assert!(scene.state("worktrees/c/ignored.out").exists());
+    assert!(scene.team_path("worktrees/c/ignored.out").exists());
 }
 
 #[test]
 fn work_is_committed_however_its_task_ends() {
     let scene = workshop();
-    scene.ok(&["start", "--detach"]);
+    scene.run_ok(&["start", "--detach"]);
     for name in ["up", "down"] {
-        scene.ok(&[
+        scene.run_ok(&[
             "spawn",
             "--isolation",
             "worktree",
@@ -148,13 +158,13 @@ fn work_is_committed_however_its_task_ends() {
             "[[echo half > made; sleep 300]]",
         ]);
         wait_for("the edit", || {
-            std::fs::read(scene.state(&format!("worktrees/{name}/made")))
+            std::fs::read(scene.team_path(&format!("worktrees/{name}/made")))
                 .is_ok_and(|made| made == b"half\n")
         });
     }
-    scene.ok(&["kill", "up"]);
-    scene.ok(&["stop"]);
-    scene.ok(&["kill", "down"]);
+    scene.run_ok(&["kill", "up"]);
+    scene.run_ok(&["stop"]);
+    scene.run_ok(&["kill", "down"]);
     assert_eq!(
         ["up", "down"].map(|name| scene.git(&["show", &format!("swarm/t/{name}:made")])),
         ["half", "half"]
@@ -164,20 +174,20 @@ fn work_is_committed_however_its_task_ends() {
 #[test]
 fn a_worktree_that_cannot_be_made_fails_the_task_and_deletes_nothing() {
     let scene = Scene::scripted([]);
-    scene.ok(&["start", "--detach"]);
-    mentions(
+    scene.run_ok(&["start", "--detach"]);
+    assert_contains(
         &isolated(&scene, "a", "", &[], 1),
         &["needs a git repository", "git init"],
     );
     scene.git(&["init", "-q", "-b", "main"]);
-    mentions(&isolated(&scene, "b", "", &[], 1), &["has no commit yet"]);
-    scene.commit();
+    assert_contains(&isolated(&scene, "b", "", &[], 1), &["has no commit yet"]);
+    scene.commit_all();
     scene.git(&["branch", "swarm/t/c"]);
-    mentions(
+    assert_contains(
         &isolated(&scene, "c", "", &[], 1),
         &["swarm/t/c exists already"],
     );
-    mentions(
+    assert_contains(
         &isolated(&scene, "d", "", &["--base", "nowhere"], 1),
         &["neither a commit nor an agent"],
     );
@@ -194,20 +204,24 @@ fn a_failed_check_goes_back_twice_and_runs_in_the_sandbox() {
         ("idle", vec![say("it passes")]),
         (
             "honest",
-            vec![say("it passes"), using([write("fixed", "")]), say("now")],
+            vec![
+                say("it passes"),
+                use_tools([write("fixed", "")]),
+                say("now"),
+            ],
         ),
     ]);
-    scene.ok(&["start", "--detach"]);
+    scene.run_ok(&["start", "--detach"]);
     let ended = scene
         .run(
             &[
                 "wait",
-                &scene.ok(&["spawn", "--check", "touch ~/escaped", "[[idle]]"]),
+                &scene.run_ok(&["spawn", "--check", "touch ~/escaped", "[[idle]]"]),
             ],
             1,
         )
-        .out;
-    mentions(
+        .stdout;
+    assert_contains(
         &ended,
         &[
             "<reason>check_failed</reason>",
@@ -217,16 +231,16 @@ fn a_failed_check_goes_back_twice_and_runs_in_the_sandbox() {
     assert_eq!(
         scene
             .service
-            .of("idle")
+            .calls_of("idle")
             .iter()
-            .map(|call| call.latest.contains("Read-only"))
+            .map(|call| call.new_input.contains("Read-only"))
             .collect::<Vec<_>>(),
         [false, true, true]
     );
-    mentions(
-        &scene.ok(&[
+    assert_contains(
+        &scene.run_ok(&[
             "wait",
-            &scene.ok(&["spawn", "--check", "test -e fixed", "[[honest]]"]),
+            &scene.run_ok(&["spawn", "--check", "test -e fixed", "[[honest]]"]),
         ]),
         &["<check>passed: "],
     );
@@ -235,9 +249,9 @@ fn a_failed_check_goes_back_twice_and_runs_in_the_sandbox() {
 #[test]
 fn new_python_caches_are_not_committed_but_changes_to_tracked_ones_are() {
     let scene = workshop();
-    scene.put("pk/__pycache__/old.pyc", "x");
-    scene.commit();
-    scene.ok(&["start", "--detach"]);
+    scene.write_file("pk/__pycache__/old.pyc", "x");
+    scene.commit_all();
+    scene.run_ok(&["start", "--detach"]);
     isolated(
         &scene,
         "w",

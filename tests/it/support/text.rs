@@ -1,0 +1,52 @@
+//! Reading what the program printed or sent, and asserting on it.
+
+use serde_json::Value;
+
+/// Asserts that `text` contains each of the parts, in any order.
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// Asserts that `text` contains none of the parts.
+#[track_caller]
+pub fn assert_lacks(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(!text.contains(part), "{part:?} is in:\n{text}");
+    }
+}
+
+/// Counts how often `part` occurs in `text`.
+pub fn occurrences(text: &str, part: &str) -> usize {
+    text.matches(part).count()
+}
+
+/// Returns the unescaped content of every `<name>` element, such as each notification's `result`.
+pub fn elements(xml: &str, name: &str) -> Vec<String> {
+    let start_tag = format!("<{name}>");
+    let end_tag = format!("</{name}>");
+
+    let mut contents = Vec::new();
+    for after_start in xml.split(&start_tag).skip(1) {
+        let escaped = after_start.split(&end_tag).next().unwrap();
+        let content = quick_xml::escape::unescape(escaped).unwrap();
+        contents.push(content.into_owned());
+    }
+    contents
+}
+
+/// Parses a text that must be one JSON value.
+#[track_caller]
+pub fn parse_json(text: &str) -> Value {
+    match serde_json::from_str(text) {
+        Ok(value) => value,
+        Err(error) => panic!("not JSON ({error}):\n{text}"),
+    }
+}
+
+/// Parses a text that must have one JSON value on each line.
+pub fn parse_json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(parse_json).collect()
+}
