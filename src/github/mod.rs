@@ -1,287 +1,237 @@
-//! A pull request's comments, reviews and checks, by polling GitHub's REST API as its documentation asks:
-//! one request at a time, conditional, paged by `link`, and never against a rate limit.
+//! Watching a pull request on GitHub: its comments, reviews and checks, as text for a model.
+//!
+//! The coordinator holds one [`GitHub`] for the whole team, and calls [`GitHub::news`] on behalf of
+//! each monitor. The monitor keeps a cursor that says what it has been told, so nothing here has to
+//! outlive the coordinator.
+//!
+//! The REST API is polled as its documentation asks: one request at a time, conditional, paged by
+//! the `link` header, and never against a rate limit.
 
 mod activity;
+mod api;
+mod headers;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::fmt;
 use std::time::Duration;
 
-use reqwest::header::HeaderMap;
-use reqwest::{StatusCode, Url};
-use serde_json::Value;
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tracing::debug;
 
-use crate::os::{self, http};
-use crate::protocol::text;
-use activity::Activity;
+use activity::{Activity, List};
+use api::Api;
 
-const PAGE: usize = 100;
-const MAX_PAGES: usize = 100;
-const MAX_PAGE_BYTES: usize = 32 << 20;
-/// Polling slows down while nothing happens. An unchanged page is free only with a token.
-const QUICKEST: Duration = Duration::from_secs(2);
-const SLOWEST: Duration = Duration::from_secs(30);
-const WITHOUT_TOKEN: Duration = Duration::from_secs(600);
+const DEFAULT_BASE_URL: &str = "https://api.github.com";
 
+/// The pause between polls starts at this, and grows while nothing happens.
+const MIN_PAUSE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+/// A request for an unchanged page is free only with a token. Without one, each counts against a
+/// small hourly limit.
+const PAUSE_WITHOUT_TOKEN: Duration = Duration::from_secs(600);
+
+const ACTIVITIES_PER_MESSAGE: usize = 50;
+
+/// A client of GitHub that all monitors of a team share.
 pub struct GitHub {
-    base_url: String,
-    token: Option<String>,
-    session: Mutex<Session>,
-}
-
-#[derive(Default)]
-struct Session {
-    client: Option<reqwest::Client>,
-    pages: HashMap<Url, Page>,
-    poll_interval: Duration,
-    not_before: Option<Instant>,
-}
-
-#[derive(Clone)]
-struct Page {
-    etag: Option<String>,
-    body: Value,
-    next: Option<Url>,
+    /// The lock is held for a whole poll, which keeps requests to one at a time.
+    api: Mutex<Api>,
+    first_pause: Duration,
 }
 
 impl GitHub {
+    /// Makes a client without sending anything. `base_url` defaults to GitHub's public API.
     pub fn new(base_url: Option<&str>, token: Option<&str>) -> Self {
-        let base_url = base_url
-            .unwrap_or("https://api.github.com")
-            .trim_end_matches('/')
-            .to_owned();
+        let first_pause = if token.is_some() {
+            MIN_PAUSE
+        } else {
+            PAUSE_WITHOUT_TOKEN
+        };
+        let api = Api::new(base_url.unwrap_or(DEFAULT_BASE_URL), token);
+
         Self {
-            base_url,
-            token: token.map(str::to_owned),
-            session: Mutex::default(),
+            api: Mutex::new(api),
+            first_pause,
         }
     }
 
-    /// What is not in `cursor`, as soon as there is any, and the cursor after it: `None` once the pull request is closed.
+    /// Waits for activity that `cursor` does not cover, and returns it as messages, with the cursor
+    /// for the next call. That cursor is `None` once the pull request is closed.
+    ///
+    /// A call without a cursor returns at once, with all that has happened so far.
     pub async fn news(
         &self,
         repo: &str,
         number: u64,
         cursor: Option<&str>,
     ) -> Result<(Vec<String>, Option<String>), String> {
-        let is_name = |name: &str| {
-            !name.trim_matches('.').is_empty()
-                && name
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        let pull = PullRequest::new(repo, number)?;
+        let mut seen = Cursor::parse(cursor.unwrap_or_default());
+
+        let snapshot = match cursor {
+            None => self.poll(pull).await?,
+            Some(_) => self.poll_until_changed(pull, &seen).await?,
         };
-        if !repo
-            .split_once('/')
-            .is_some_and(|(owner, name)| is_name(owner) && is_name(name))
-        {
-            return Err(format!("{repo:?} is not a repository; write owner/name"));
+
+        let unseen = seen.unseen(&snapshot.activities);
+        debug!(%pull, unseen = unseen.len(), snapshot.is_open, "reporting on a pull request");
+        let messages = unseen
+            .chunks(ACTIVITIES_PER_MESSAGE)
+            .map(|texts| activity::untrusted_message(pull, texts))
+            .collect();
+
+        if !snapshot.is_open {
+            return Ok((messages, None));
         }
-        let seen: BTreeSet<&str> = cursor.unwrap_or_default().split(' ').collect();
-        let mut pause = if self.token.is_some() {
-            QUICKEST
-        } else {
-            WITHOUT_TOKEN
-        };
+        seen.add(&snapshot.activities);
+        Ok((messages, Some(seen.encode())))
+    }
+
+    /// Polls, less and less often, until the pull request has something unseen or is closed.
+    async fn poll_until_changed(
+        &self,
+        pull: PullRequest<'_>,
+        seen: &Cursor<'_>,
+    ) -> Result<Snapshot, String> {
+        let mut pause = self.first_pause;
         loop {
-            if cursor.is_some() {
-                let Session {
-                    poll_interval,
-                    not_before,
-                    ..
-                } = *self.session.lock().await;
-                tokio::time::sleep_until(
-                    (Instant::now() + pause.max(poll_interval))
-                        .max(not_before.unwrap_or_else(Instant::now)),
-                )
-                .await;
-                pause = (pause + pause / 4).min(SLOWEST).max(pause);
+            let next_poll = self.api.lock().await.next_poll_after(pause);
+            tokio::time::sleep_until(next_poll).await;
+
+            let snapshot = self.poll(pull).await?;
+            if !snapshot.is_open || !seen.unseen(&snapshot.activities).is_empty() {
+                return Ok(snapshot);
             }
-            let (all, is_open) = self.look(repo, number).await?;
-            let new: Vec<&str> = all
-                .iter()
-                .filter(|activity| !seen.contains(&*activity.key))
-                .map(|activity| &*activity.words)
-                .collect();
-            if cursor.is_none() || !new.is_empty() || !is_open {
-                let texts = new
-                    .chunks(50)
-                    .map(|some| activity::labelled(repo, number, some))
-                    .collect();
-                // A list that was out of reach for a moment must not come back as news.
-                let keys: BTreeSet<&str> = all
-                    .iter()
-                    .map(|activity| &*activity.key)
-                    .chain(seen)
-                    .collect();
-                return Ok((texts, is_open.then(|| Vec::from_iter(keys).join(" "))));
+
+            if pause < MAX_PAUSE {
+                pause = (pause + pause / 4).min(MAX_PAUSE);
             }
+            debug!(%pull, ?pause, "the pull request has nothing new");
         }
     }
 
-    /// All of its activity, and whether it is open.
-    async fn look(&self, repo: &str, number: u64) -> Result<(Vec<Activity>, bool), String> {
-        let session = &mut *self.session.lock().await;
-        let url = |path: &str| {
-            Url::parse(&format!("{}/repos/{repo}/{path}", self.base_url))
-                .map_err(|error| format!("GITHUB_API_URL: {error}"))
-        };
-        let missing =
-            || format!("GitHub has no pull request {repo}#{number} that GITHUB_TOKEN may see");
-        let pull = self
-            .get(session, url(&format!("pulls/{number}"))?)
-            .await?
-            .ok_or_else(missing)?
-            .body;
-        let mut all = Vec::new();
-        for (path, field, describe) in
-            activity::lists(number, pull["head"]["sha"].as_str().unwrap_or_default())
-        {
-            let mut next = Some(url(&format!("{path}?per_page={PAGE}"))?);
-            for count in 1..=MAX_PAGES {
-                let Some(at) = next.take() else { break };
-                let Some(page) = self.get(session, at).await? else {
-                    break;
-                };
-                let items = page
-                    .body
-                    .get(field)
-                    .unwrap_or(&page.body)
-                    .as_array()
-                    .map_or(&[][..], Vec::as_slice);
-                all.extend(items.iter().filter_map(describe));
-                // A full last page is unchanged even when another has begun.
-                let after_full = (items.len() == PAGE)
-                    .then(|| url(&format!("{path}?per_page={PAGE}&page={}", count + 1)));
-                next = page.next.or(after_full.transpose()?);
-            }
-        }
-        all.extend(activity::closing(&pull));
-        Ok((all, pull["state"] != "closed"))
-    }
+    /// Fetches the pull request and each of its lists.
+    async fn poll(&self, pull: PullRequest<'_>) -> Result<Snapshot, String> {
+        let PullRequest { repo, number } = pull;
+        let mut api = self.api.lock().await;
 
-    /// `None` for what is not there, or not for this token.
-    async fn get(&self, session: &mut Session, mut url: Url) -> Result<Option<Page>, String> {
-        if let Some(wait) = session
-            .not_before
-            .and_then(|at| at.checked_duration_since(Instant::now()))
-        {
+        let Some(details) = api.object(&format!("{repo}/pulls/{number}")).await? else {
             return Err(format!(
-                "GitHub's rate limit holds for {} s more",
-                wait.as_secs() + 1
+                "GitHub has no pull request {pull} that GITHUB_TOKEN may see"
             ));
-        }
-        let failed = |error: reqwest::Error| {
-            format!("cannot reach GitHub: {:#}", anyhow::Error::from(error))
         };
-        let client = match session.client.clone() {
-            Some(client) => client,
-            None => session
-                .client
-                .insert(
-                    http::client_for(&url)
-                        .timeout(Duration::from_secs(60))
-                        .build()
-                        .map_err(failed)?,
-                )
-                .clone(),
-        };
-        for _redirect in 0..5 {
-            let mut request = client
-                .get(url.clone())
-                .header("accept", "application/vnd.github+json")
-                .header("x-github-api-version", "2022-11-28");
-            request = self
-                .token
-                .iter()
-                .fold(request, |request, token| request.bearer_auth(token));
-            let known = session.pages.get(&url).cloned();
-            request = known
-                .iter()
-                .flat_map(|page| &page.etag)
-                .fold(request, |request, etag| {
-                    request.header("if-none-match", etag)
-                });
-            let mut response = request.send().await.map_err(failed)?;
-            let (status, headers) = (response.status(), response.headers().clone());
-            let body = serde_json::from_slice::<Value>(
-                &http::body_up_to(&mut response, MAX_PAGE_BYTES)
-                    .await
-                    .map_err(failed)?,
-            );
-            let message = text::preview(
-                body.as_ref()
-                    .ok()
-                    .and_then(|body| body["message"].as_str())
-                    .unwrap_or_default(),
-                200,
-            );
-            let is_limited =
-                status == StatusCode::TOO_MANY_REQUESTS || message.contains("rate limit");
-            let wait = wait_asked(&headers).or(is_limited.then_some(Duration::from_secs(60)));
-            session.not_before = wait.map(|wait| Instant::now() + wait);
-            session.poll_interval =
-                seconds(&headers, "x-poll-interval").unwrap_or(session.poll_interval);
-            // The token goes to no other host.
-            let beside = |link: &str| {
-                url.join(link)
-                    .ok()
-                    .filter(|other| other.origin() == url.origin())
-            };
-            let next = header(&headers, "link")
-                .and_then(next_link)
-                .and_then(beside);
-            match (status.as_u16(), body) {
-                (304, _) => {
-                    return Ok(known.map(|page| Page {
-                        next: next.or(page.next),
-                        ..page
-                    }));
-                }
-                (200, Ok(body)) => {
-                    let page = Page {
-                        etag: header(&headers, "etag").map(str::to_owned),
-                        body,
-                        next,
-                    };
-                    session.pages.insert(url, page.clone());
-                    return Ok(Some(page));
-                }
-                (301 | 302 | 307, _) => {
-                    url = header(&headers, "location")
-                        .and_then(beside)
-                        .ok_or("GitHub redirects to another host")?
-                }
-                (403 | 404, _) if wait.is_none() => return Ok(None),
-                _ => return Err(format!("GitHub answered {status}: {message}")),
-            }
+        let head_commit = details["head"]["sha"].as_str().unwrap_or_default();
+
+        let mut activities = Vec::new();
+        for list in List::ALL {
+            let path = format!("{repo}/{}", list.path(number, head_commit));
+            let items = api.list(&path, list.items_field()).await?;
+            activities.extend(items.iter().filter_map(|item| list.describe(item)));
         }
-        Err("GitHub redirects in a circle".into())
+
+        let is_open = details["state"] != "closed";
+        if !is_open {
+            activities.push(activity::closed(&details));
+        }
+        Ok(Snapshot {
+            activities,
+            is_open,
+        })
     }
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
+/// Names a pull request. The repository's name is safe to put in a URL's path.
+#[derive(Clone, Copy)]
+struct PullRequest<'a> {
+    repo: &'a str,
+    number: u64,
 }
 
-fn seconds(headers: &HeaderMap, name: &str) -> Option<Duration> {
-    header(headers, name)?
-        .parse::<u32>()
-        .ok()
-        .map(|seconds| Duration::from_secs(seconds.into()))
+impl<'a> PullRequest<'a> {
+    fn new(repo: &'a str, number: u64) -> Result<Self, String> {
+        match repo.split_once('/') {
+            Some((owner, name)) if is_name(owner) && is_name(name) => Ok(Self { repo, number }),
+            _ => Err(format!("{repo:?} is not a repository; write owner/name")),
+        }
+    }
 }
 
-fn wait_asked(headers: &HeaderMap) -> Option<Duration> {
-    let reset = seconds(headers, "x-ratelimit-reset")
-        .filter(|_| header(headers, "x-ratelimit-remaining") == Some("0"));
-    seconds(headers, "retry-after")
-        .or(reset.map(|at| at.saturating_sub(Duration::from_millis(os::wall_clock()))))
+impl fmt::Display for PullRequest<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#{}", self.repo, self.number)
+    }
 }
 
-fn next_link(links: &str) -> Option<&str> {
-    links
-        .split('<')
-        .filter_map(|link| link.split_once('>'))
-        .find(|(_, about)| about.contains("rel=\"next\""))
-        .map(|(url, _)| url)
+/// Whether this can be the name of an owner or a repository. Dots alone would move up the path.
+fn is_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    name.chars().all(is_allowed) && name.chars().any(|c| c != '.')
+}
+
+/// All that one poll found.
+struct Snapshot {
+    activities: Vec<Activity>,
+    is_open: bool,
+}
+
+/// The keys of all activity that a monitor has been told of.
+///
+/// Keys are only ever added: a list that was out of reach for a moment must not come back as news.
+struct Cursor<'a> {
+    keys: BTreeSet<&'a str>,
+}
+
+impl<'a> Cursor<'a> {
+    fn parse(encoded: &'a str) -> Self {
+        Self {
+            keys: encoded.split(' ').collect(),
+        }
+    }
+
+    fn encode(self) -> String {
+        Vec::from_iter(self.keys).join(" ")
+    }
+
+    fn add(&mut self, activities: &'a [Activity]) {
+        for activity in activities {
+            self.keys.insert(&activity.key);
+        }
+    }
+
+    /// Returns the text of each activity that the monitor has not been told of.
+    fn unseen<'b>(&self, activities: &'b [Activity]) -> Vec<&'b str> {
+        activities
+            .iter()
+            .filter(|activity| !self.keys.contains(activity.key.as_str()))
+            .map(|activity| activity.text.as_str())
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_is_an_owner_and_a_name() {
+        assert!(PullRequest::new("rust-lang/docs.rs", 1).is_ok());
+
+        for repo in ["name", "owner/", "../name", "a/b/c", "owner/name?x"] {
+            assert!(PullRequest::new(repo, 1).is_err(), "{repo}");
+        }
+    }
+
+    #[test]
+    fn a_cursor_keeps_keys_that_a_poll_did_not_find() {
+        let activities = [Activity {
+            key: "c2".into(),
+            text: "second".into(),
+        }];
+        let mut cursor = Cursor::parse("c1");
+        assert_eq!(cursor.unseen(&activities), ["second"]);
+
+        cursor.add(&activities);
+        assert!(cursor.unseen(&activities).is_empty());
+        assert_eq!(cursor.encode(), "c1 c2");
+    }
 }
