@@ -58,7 +58,7 @@ impl Node {
         node.clear_up_after_dead_nodes()?;
         let broker = Broker::connect(url).await?;
         let (mut consumer, mut sessions, leaving) = (
-            broker.consumer().await?,
+            broker.ticket_consumer().await?,
             JoinSet::new(),
             watch::Sender::new(()),
         );
@@ -78,7 +78,7 @@ impl Node {
                     || sessions.len() >= max_workers as usize
                         && sessions.join_next().await.is_some()
                 {}
-                match broker.take(&consumer, &node.name).await {
+                match broker.take_ticket(&consumer, &node.name).await {
                     Ok(Some(ticket)) => drop(sessions.spawn_local(relay::serve(
                         node.clone(),
                         broker.clone(),
@@ -90,7 +90,7 @@ impl Node {
                         tracing::info!(%error, "cannot take a ticket");
                         tokio::time::sleep(Duration::from_millis(200)).await;
                         // The server may have come back without its files.
-                        if let Ok(again) = broker.consumer().await {
+                        if let Ok(again) = broker.ticket_consumer().await {
                             consumer = again;
                         }
                     }
