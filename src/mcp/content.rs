@@ -1,0 +1,55 @@
+//! The content of a tool's result or of a resource, as text for a model.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::protocol::{MAX_TEXT_BYTES, text};
+
+/// The rest of a message's room is left for what is put around the content.
+const MAX_CONTENT_BYTES: usize = MAX_TEXT_BYTES / 2;
+
+/// Joins the text of all blocks. A block without text, such as an image, is only named.
+///
+/// The blocks are read as JSON, in which results and resources have the same fields.
+pub fn to_text(blocks: &[impl Serialize]) -> Result<String, String> {
+    let mut texts = Vec::new();
+    for block in blocks {
+        let block = serde_json::to_value(block)
+            .map_err(|error| format!("cannot read the server's answer: {error}"))?;
+        texts.push(block_to_text(&block));
+    }
+
+    let joined = texts.join("\n");
+    Ok(text::keep_ends(&joined, MAX_CONTENT_BYTES, "it was too long").into_owned())
+}
+
+fn block_to_text(block: &Value) -> String {
+    if let Some(text) = first_string([&block["text"], &block["resource"]["text"]]) {
+        return text.to_owned();
+    }
+
+    let label = first_string([&block["uri"], &block["mimeType"], &block["type"]]);
+    format!("[not text: {}]", label.unwrap_or_default())
+}
+
+fn first_string<const N: usize>(values: [&Value; N]) -> Option<&str> {
+    values.into_iter().find_map(Value::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn text_is_kept_and_other_content_is_named() {
+        let blocks = [
+            json!({"type": "text", "text": "one"}),
+            json!({"type": "resource", "resource": {"text": "two"}}),
+            json!({"type": "image", "mimeType": "image/png"}),
+        ];
+
+        assert_eq!(to_text(&blocks).unwrap(), "one\ntwo\n[not text: image/png]");
+    }
+}

@@ -1,0 +1,188 @@
+//! Keeping one server running, and letting others see its state.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tracing::debug;
+
+use super::Site;
+use super::connection::{Connection, Opened};
+use super::tools::{self, OfferedTool};
+use crate::config::Server;
+use crate::protocol::McpTool;
+
+/// The pause before a server is started again. It doubles with each try, up to the maximum.
+const MIN_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+/// Calls wait while a server that has died is restarted, so that pause has a lower maximum.
+const MAX_BACKOFF_AFTER_CRASH: Duration = Duration::from_secs(5);
+/// A server that has run for longer than this is not in a loop of crashes.
+const STABLE_UPTIME: Duration = Duration::from_secs(60);
+
+/// What a supervisor publishes about its server.
+#[derive(Clone, Default)]
+struct ServerState {
+    availability: Availability,
+    /// The tools as last listed. They stay while the server is down, so that a call of one of them
+    /// is told why it fails.
+    tools: Arc<Vec<OfferedTool>>,
+}
+
+#[derive(Clone, Default)]
+enum Availability {
+    #[default]
+    Starting,
+    Up(Arc<Connection>),
+    /// The last start failed, with this message. Requests fail at once until a start succeeds.
+    Down(String),
+}
+
+/// Makes the supervisor of a server, and the handle through which others reach that server.
+pub fn pair(name: String, server: Server, site: Site) -> (ServerSupervisor, ServerHandle) {
+    let state = watch::Sender::new(ServerState::default());
+    let handle = ServerHandle {
+        name: name.clone(),
+        call_timeout: server.call_timeout,
+        state: state.subscribe(),
+    };
+    let supervisor = ServerSupervisor {
+        name,
+        server,
+        site,
+        state,
+    };
+    (supervisor, handle)
+}
+
+/// Starts one server, and starts it again whenever it dies or could not be started.
+pub struct ServerSupervisor {
+    name: String,
+    server: Server,
+    site: Site,
+    state: watch::Sender<ServerState>,
+}
+
+impl ServerSupervisor {
+    /// Runs for ever. Dropping the future ends the server.
+    pub async fn run(self, warn: impl Fn(String)) {
+        let name = &self.name;
+        let mut backoff = MIN_BACKOFF;
+
+        loop {
+            debug!(server = name, "starting an MCP server");
+            match Connection::open(&self.server, &self.site).await {
+                Ok(opened) => {
+                    let uptime = self.serve_until_gone(opened).await;
+                    warn(format!(
+                        "the MCP server {name} has gone, and is being started again"
+                    ));
+                    backoff = backoff_after_crash(backoff, uptime);
+                }
+                Err(error) => self.mark_down(&error, &warn),
+            }
+
+            debug!(server = name, ?backoff, "an MCP server is down");
+            tokio::time::sleep(backoff).await;
+            backoff = (backoff * 2).min(MAX_BACKOFF);
+        }
+    }
+
+    /// Offers the connection for as long as it lasts, and returns how long that was.
+    async fn serve_until_gone(&self, opened: Opened) -> Duration {
+        let started = Instant::now();
+        let tools = tools::offer(&self.name, opened.tools);
+        debug!(
+            server = self.name,
+            tools = tools.len(),
+            "an MCP server is up"
+        );
+        self.state.send_replace(ServerState {
+            availability: Availability::Up(Arc::new(opened.connection)),
+            tools: Arc::new(tools),
+        });
+
+        opened.running.until_gone().await;
+        self.set_availability(Availability::Starting);
+        started.elapsed()
+    }
+
+    fn mark_down(&self, error: &str, warn: &impl Fn(String)) {
+        let message = format!("the MCP server {} cannot be used: {error}", self.name);
+
+        // The user hears of it once, and not at each further try.
+        let was_down = matches!(self.state.borrow().availability, Availability::Down(_));
+        if !was_down {
+            warn(message.clone());
+        }
+        self.set_availability(Availability::Down(message));
+    }
+
+    fn set_availability(&self, availability: Availability) {
+        self.state
+            .send_modify(|state| state.availability = availability);
+    }
+}
+
+fn backoff_after_crash(backoff: Duration, uptime: Duration) -> Duration {
+    if uptime > STABLE_UPTIME {
+        MIN_BACKOFF
+    } else {
+        backoff.min(MAX_BACKOFF_AFTER_CRASH)
+    }
+}
+
+/// The way to one server, which stays the same through its restarts.
+pub struct ServerHandle {
+    pub name: String,
+    pub call_timeout: Duration,
+    state: watch::Receiver<ServerState>,
+}
+
+impl ServerHandle {
+    /// Returns the server's tools. It waits while the server is being started.
+    pub async fn tools(&self) -> Vec<McpTool> {
+        let Some(state) = self.settled_state().await else {
+            return Vec::new();
+        };
+        let tools = state.tools.iter().map(|offered| offered.tool.clone());
+        tools.collect()
+    }
+
+    /// Returns the server's own name for the tool that models know as `name`, if it has that tool.
+    pub fn find_tool(&self, name: &str) -> Option<String> {
+        let state = self.state.borrow();
+        let offered = tools::find(&state.tools, name)?;
+        Some(offered.name_on_server.clone())
+    }
+
+    /// Returns the current connection. It waits while the server is being started.
+    pub async fn connection(&self) -> Result<Arc<Connection>, String> {
+        let availability = self.settled_state().await.map(|state| state.availability);
+        match availability {
+            Some(Availability::Up(connection)) => Ok(connection),
+            Some(Availability::Down(message)) => Err(message),
+            Some(Availability::Starting) | None => Err("the team is stopping".into()),
+        }
+    }
+
+    /// Returns when `connection` is no longer the way to the server.
+    pub async fn until_lost(&self, connection: &Arc<Connection>) {
+        let is_lost = |state: &ServerState| match &state.availability {
+            Availability::Up(current) => !Arc::ptr_eq(current, connection),
+            Availability::Starting | Availability::Down(_) => true,
+        };
+        // An error means that the supervisor has ended, and the connection with it.
+        let _ = self.state.clone().wait_for(is_lost).await;
+    }
+
+    /// Waits until the server is up or down. This is `None` if its supervisor ends before that.
+    async fn settled_state(&self) -> Option<ServerState> {
+        let is_settled =
+            |state: &ServerState| !matches!(state.availability, Availability::Starting);
+
+        let mut receiver = self.state.clone();
+        let state = receiver.wait_for(is_settled).await.ok()?;
+        Some(state.clone())
+    }
+}

@@ -1,0 +1,134 @@
+//! Reaching a server: by starting its program and speaking over its standard input and output, or
+//! over HTTP.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use rmcp::RoleClient;
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use tracing::debug;
+
+use super::Site;
+use super::updates::UpdateListener;
+use crate::config::{Server, Transport};
+use crate::os::command::{Kept, Program};
+use crate::os::http;
+
+/// After a failed handshake, how long to wait for the news that the program has exited.
+const EXIT_REPORT_TIMEOUT: Duration = Duration::from_millis(100);
+
+/// A server that has answered. Dropping this closes the connection and ends the server's program.
+pub struct RunningServer {
+    pub service: RunningService<RoleClient, UpdateListener>,
+    /// A server that is reached over HTTP has no program here.
+    program: Option<Kept>,
+}
+
+impl RunningServer {
+    /// Holds the server until its connection is closed or its program has exited.
+    pub async fn until_gone(self) {
+        tokio::select! {
+            reason = self.service.waiting() => debug!(?reason, "an MCP connection was closed"),
+            () = until_exit(self.program) => {}
+        }
+    }
+}
+
+async fn until_exit(program: Option<Kept>) {
+    let Some(mut program) = program else {
+        return std::future::pending().await;
+    };
+    match program.exit().await {
+        Ok(exit) => debug!(%exit, "an MCP server's program has ended"),
+        Err(error) => debug!(%error, "an MCP server's program was lost"),
+    }
+}
+
+/// Reaches the server, and opens the conversation with it in the way that `lifecycle` says.
+pub async fn connect(
+    server: &Server,
+    site: &Site,
+    listener: UpdateListener,
+    lifecycle: ClientLifecycleMode,
+) -> Result<RunningServer> {
+    match &server.transport {
+        Transport::Stdio { words, environment } => {
+            let program = Program {
+                words: words.clone(),
+                environment: environment.clone(),
+                folder: site.folder.clone(),
+                sandbox: None,
+                converses: true,
+            };
+            connect_over_stdio(&program, site, listener, lifecycle).await
+        }
+        Transport::Http { url, headers } => {
+            connect_over_http(url, headers, listener, lifecycle).await
+        }
+    }
+}
+
+async fn connect_over_stdio(
+    program: &Program,
+    site: &Site,
+    listener: UpdateListener,
+    lifecycle: ClientLifecycleMode,
+) -> Result<RunningServer> {
+    // One socket serves as both the standard input and the standard output of the program.
+    let (our_end, their_end) = UnixStream::pair()?;
+    our_end.set_nonblocking(true)?;
+    let stdout = OwnedFd::from(their_end);
+    let stderr = File::options().append(true).create(true).open(&site.log)?;
+    let program = Kept::start(program, &site.owner, stdout.into(), stderr.into()).await?;
+
+    let transport = tokio::net::UnixStream::from_std(our_end)?.into_split();
+    match listener.serve_with_lifecycle(transport, lifecycle).await {
+        Ok(service) => Ok(RunningServer {
+            service,
+            program: Some(program),
+        }),
+        Err(error) => Err(explain_failed_handshake(error.into(), program, site).await),
+    }
+}
+
+/// If the program has exited, that and its log say more than the broken connection does.
+async fn explain_failed_handshake(
+    error: anyhow::Error,
+    mut program: Kept,
+    site: &Site,
+) -> anyhow::Error {
+    match tokio::time::timeout(EXIT_REPORT_TIMEOUT, program.exit()).await {
+        Ok(Ok(exit)) => anyhow!("it {exit}; see {}", site.log.display()),
+        _ => error,
+    }
+}
+
+async fn connect_over_http(
+    url: &str,
+    headers: &[(String, String)],
+    listener: UpdateListener,
+    lifecycle: ClientLifecycleMode,
+) -> Result<RunningServer> {
+    let mut parsed_headers = HashMap::new();
+    for (name, value) in headers {
+        parsed_headers.insert(name.parse()?, value.parse()?);
+    }
+    let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(parsed_headers);
+
+    let client = http::client_for(&url.parse()?)
+        .redirect(http::within_origin())
+        .build()?;
+    let transport = StreamableHttpClientTransport::with_client(client, config);
+
+    let service = listener.serve_with_lifecycle(transport, lifecycle).await?;
+    Ok(RunningServer {
+        service,
+        program: None,
+    })
+}
