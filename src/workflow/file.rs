@@ -338,9 +338,9 @@ impl Node {
             .iter()
             .filter_map(|list| Some((list.value.as_str()?, list.referenced.line())));
         texts.chain(
-            conditions.chain(list).map(|(expression, line)| {
-                (format!("{{{{ {} }}}}", template::bare(expression)), line)
-            }),
+            conditions
+                .chain(list)
+                .map(|(expression, line)| (template::from_expression(expression), line)),
         )
     }
 

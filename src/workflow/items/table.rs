@@ -1,0 +1,210 @@
+//! Reading CSV as spreadsheets save it, and refusing what would be misread.
+
+use csv::{Position, ReaderBuilder};
+use serde_json::Value;
+
+use crate::protocol::text;
+
+/// The separators that are recognised. Where two fit equally well, the earlier one is taken.
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// This is appended as a last line. If it does not come back as a row of its own, a quote was left
+/// open, which the CSV parser would not report.
+const END_MARKER: &str = "\u{1}";
+
+/// The rows of a file that are not blank.
+pub struct Table {
+    /// The first row, which names the columns.
+    pub header: Row,
+    pub rows: Vec<Row>,
+    separator: char,
+}
+
+pub struct Row {
+    /// The line of the file on which the row begins.
+    line: usize,
+    /// The cells, without blanks around them.
+    pub cells: Vec<String>,
+    /// Whether the row is [`END_MARKER`] and nothing else, not even a blank.
+    is_end_marker: bool,
+}
+
+/// What is wrong with a file, and on which line.
+pub struct TableError {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Table {
+    /// Reads a file. The separator is the one that Excel's `sep=` line names; else one that gives
+    /// columns for which `has_wanted_columns` holds; else the commonest in the first row.
+    pub fn parse(
+        csv: &str,
+        has_wanted_columns: impl Fn(&[String]) -> bool,
+    ) -> Result<Self, TableError> {
+        let (declared, body) = split_declared_separator(csv);
+        let text = format!("{body}\n{END_MARKER}");
+        let separator = match declared {
+            Some(separator) => separator,
+            None => guess_separator(&text, has_wanted_columns)?,
+        };
+
+        let mut rows = read_rows(&text, separator, usize::MAX)?;
+        if let Some(last) = rows.pop()
+            && !last.is_end_marker
+        {
+            return Err(last.error("a quote in this row is never closed"));
+        }
+        if rows.is_empty() {
+            return Err(TableError {
+                line: 1,
+                message: "it is empty; its first row must name the columns".into(),
+            });
+        }
+
+        Ok(Self {
+            header: rows.remove(0),
+            rows,
+            separator: separator.into(),
+        })
+    }
+
+    /// Returns a row as an object with a field for each column that has a name. It fails for a row
+    /// that does not fit the columns, which is mostly one with a separator in an unquoted cell.
+    pub fn to_object(&self, row: &Row) -> Result<Value, TableError> {
+        let columns = &self.header.cells;
+        if row.cells.len() < self.header.used_width() || row.used_width() > columns.len() {
+            return Err(row.error(format!(
+                "this row has {}, and the first has {}; quote cells that hold {:?}",
+                text::count(row.cells.len() as u64, "cell"),
+                columns.len(),
+                self.separator
+            )));
+        }
+
+        let mut object = serde_json::Map::new();
+        for (name, cell) in columns.iter().zip(&row.cells) {
+            if !name.is_empty() {
+                object.insert(name.clone(), cell.as_str().into());
+            }
+        }
+        Ok(object.into())
+    }
+}
+
+impl Row {
+    pub fn error(&self, message: impl Into<String>) -> TableError {
+        TableError {
+            line: self.line,
+            message: message.into(),
+        }
+    }
+
+    /// Counts the cells without the empty ones at the end, which spreadsheets add and omit at will.
+    fn used_width(&self) -> usize {
+        let last_used = self.cells.iter().rposition(|cell| !cell.is_empty());
+        last_used.map_or(0, |index| index + 1)
+    }
+}
+
+/// Takes Excel's `sep=;` off the start. The newline after it stays, so lines keep their numbers.
+fn split_declared_separator(csv: &str) -> (Option<u8>, &str) {
+    if let Some(rest) = csv.strip_prefix("sep=")
+        && let Some(separator) = rest.bytes().next()
+        && SEPARATORS.contains(&separator)
+    {
+        return (Some(separator), &rest[1..]);
+    }
+    (None, csv)
+}
+
+/// How well a separator fits the first row. The fields are in the order in which they count.
+#[derive(Default, PartialEq, PartialOrd)]
+struct Fit {
+    has_wanted_columns: bool,
+    columns: usize,
+}
+
+fn guess_separator(
+    text: &str,
+    has_wanted_columns: impl Fn(&[String]) -> bool,
+) -> Result<u8, TableError> {
+    let mut best = SEPARATORS[0];
+    let mut best_fit = Fit::default();
+
+    for separator in SEPARATORS {
+        let Some(header) = read_rows(text, separator, 1)?.pop() else {
+            continue;
+        };
+        let fit = Fit {
+            has_wanted_columns: has_wanted_columns(&header.cells),
+            columns: header.cells.len(),
+        };
+        if fit > best_fit {
+            best = separator;
+            best_fit = fit;
+        }
+    }
+    Ok(best)
+}
+
+/// Reads at most `limit` rows that are not blank.
+fn read_rows(text: &str, separator: u8, limit: usize) -> Result<Vec<Row>, TableError> {
+    let reader = ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let mut lines = LineCounter::new(text);
+    let mut rows = Vec::new();
+
+    for record in reader.into_records() {
+        let record = record.map_err(|error| TableError {
+            line: lines.line,
+            message: error.to_string(),
+        })?;
+        let cells: Vec<String> = record.iter().map(|cell| cell.trim().to_owned()).collect();
+        if cells.iter().all(String::is_empty) {
+            continue;
+        }
+
+        let offset = record.position().map_or(0, Position::byte);
+        let line = lines.line_of_row_at(offset as usize);
+        rows.push(Row {
+            line,
+            cells,
+            is_end_marker: record.iter().eq([END_MARKER]),
+        });
+        if rows.len() == limit {
+            break;
+        }
+    }
+    Ok(rows)
+}
+
+/// Turns the offsets of rows, which must not decrease, into line numbers in one pass over the text.
+struct LineCounter<'a> {
+    text: &'a str,
+    offset: usize,
+    /// The line that `offset` is on.
+    line: usize,
+}
+
+impl<'a> LineCounter<'a> {
+    fn new(text: &'a str) -> Self {
+        Self {
+            text,
+            offset: 0,
+            line: 1,
+        }
+    }
+
+    fn line_of_row_at(&mut self, offset: usize) -> usize {
+        // The parser counts the empty lines before a row as part of it.
+        let from_row = self.text[offset..].trim_start_matches(['\r', '\n']);
+        let row_start = self.text.len() - from_row.len();
+
+        self.line += self.text[self.offset..row_start].matches('\n').count();
+        self.offset = row_start;
+        self.line
+    }
+}
