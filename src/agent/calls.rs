@@ -8,7 +8,9 @@ use indexmap::IndexMap;
 use super::history::OpenCall;
 use super::kit::Kit;
 use super::{Agent, Host, prompts, room_for_one_turn};
-use crate::protocol::{Ending, McpTool, Record, Request, Tool, ToolCall, text};
+use crate::protocol::{
+    Cause, McpTool, Record, Report, Request, Tool, ToolCall, ToolOutcome, ToolUse, text,
+};
 use crate::tools::{Context, MAX_OUTPUT, Outcome, Output, Place, mcp, rules};
 
 /// Calls in one lane run in order; lanes run side by side.
@@ -24,7 +26,7 @@ enum Callee<'a> {
 }
 
 impl<H: Host> Agent<H> {
-    pub(super) async fn run_tools(&self, kit: &Kit) -> Result<(), Ending> {
+    pub(super) async fn run_tools(&self, kit: &Kit) -> Result<(), Cause> {
         let calls = self.history.borrow().calls.clone();
         let room = (room_for_one_turn(&kit.assignment) / calls.len()).clamp(200, MAX_OUTPUT);
         let is_alone = calls.len() == 1;
@@ -51,12 +53,21 @@ impl<H: Host> Agent<H> {
                 };
                 let is_error = outcome.is_err();
                 let Output { text, mail } = outcome.unwrap_or_else(Output::from);
+                let position = self.history.borrow().calls_position;
                 self.record(Record::ToolResult {
                     id: call.id,
-                    text,
+                    content: text.into(),
                     is_error,
                     mail,
                 })?;
+                self.host.report(Report::ToolEnded {
+                    id: ToolUse::key(kit.assignment.task, position, index),
+                    outcome: if is_error {
+                        ToolOutcome::Failed
+                    } else {
+                        ToolOutcome::Succeeded
+                    },
+                });
             }
             Ok(())
         };
@@ -71,9 +82,9 @@ impl<H: Host> Agent<H> {
         index: usize,
         call: &ToolCall,
         room: usize,
-    ) -> Result<Outcome<Output>, Ending> {
+    ) -> Result<Outcome<Output>, Cause> {
         let position = self.history.borrow().calls_position;
-        let key = format!("{}-{position}-{index}", kit.assignment.task);
+        let key = ToolUse::key(kit.assignment.task, position, index);
         let callee = match self.clear(kit, call, &key).await {
             Ok(callee) => callee,
             Err(refusal) => return Ok(Err(refusal)),

@@ -4,7 +4,7 @@ use super::history::{Compaction, size_of};
 use super::kit::Kit;
 use super::{Agent, History, Host, prompts};
 use crate::protocol::{
-    Assignment, Block, Conversation, Ending, Reason, Record, Request, Response, Turn, text,
+    Assignment, Block, Cause, Conversation, Record, Request, Response, Turn, text,
 };
 
 /// Compactions in a row, each to half the size of the last, before an overflow is final.
@@ -16,7 +16,7 @@ impl<H: Host> Agent<H> {
         &self,
         assignment: &Assignment,
         overflow: Option<String>,
-    ) -> Result<bool, Ending> {
+    ) -> Result<bool, Cause> {
         let plan = plan(
             &self.history.borrow(),
             assignment.context_window,
@@ -26,13 +26,13 @@ impl<H: Host> Agent<H> {
             (Some(Compaction { keep, room }), _) => self
                 .record(Record::Summarising { keep, room })
                 .map(|()| true),
-            (None, Some(message)) => Err(Ending::new(Reason::ModelError, message)),
+            (None, Some(message)) => Err(Cause::ContextOverflow { error: message }),
             (None, None) => Ok(false),
         }
     }
 
     /// What must not be lost is restated here, not left to the summary.
-    pub(super) async fn compact(&self, kit: &Kit, summary: &str) -> Result<(), Ending> {
+    pub(super) async fn compact(&self, kit: &Kit, summary: &str) -> Result<(), Cause> {
         let children = match self.ask(Request::Children).await? {
             Response::Text(children) if !children.is_empty() => {
                 format!("\nStill at work for you: {children}.")
@@ -144,7 +144,7 @@ pub fn request(conversation: &Conversation, Compaction { keep, room }: Compactio
     Conversation {
         system: "You summarize the work of agents.".into(),
         tools: Vec::new(),
-        turns: vec![Turn::User(ask)],
+        turns: vec![Turn::User(ask.into())],
         edition: 0,
     }
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::prompts;
 use crate::protocol::{
-    Block, Conversation, Ending, Mode, Reason, Record, Reply, StopReason, TaskId, ToolCall,
-    ToolResult, Turn,
+    Block, Cause, Conversation, Mode, Record, Reply, StopReason, TaskId, ToolCall, ToolResult, Turn,
 };
 
 const BRIEFS_KEPT: usize = 4;
@@ -65,19 +64,18 @@ pub enum Step {
     Compact(String),
     /// The model has nothing to answer.
     Rest,
-    GiveUp(Ending),
+    GiveUp(Cause),
 }
 
 impl History {
     pub fn step(&self) -> Step {
-        let give_up = |reason, cause: &str| Step::GiveUp(Ending::new(reason, cause));
         if let Some(plan) = self.compaction {
             return match &self.summary {
                 None => Step::Summarise(plan),
                 Some(Reply {
                     stop: StopReason::OutOfBudget,
                     ..
-                }) => give_up(Reason::BudgetExceeded, "the budget ran out"),
+                }) => Step::GiveUp(Cause::SummaryOverBudget),
                 Some(Reply {
                     stop: StopReason::Refused(_),
                     ..
@@ -89,18 +87,11 @@ impl History {
             _ if !self.calls.is_empty() => Step::RunTools,
             None | Some(StopReason::Paused) if self.briefed => Step::AskModel,
             None | Some(StopReason::Paused | StopReason::Done) => Step::Rest,
-            Some(StopReason::OutOfBudget) => give_up(
-                Reason::BudgetExceeded,
-                "the budget ran out in the middle of a reply",
-            ),
-            Some(StopReason::Truncated) => give_up(
-                Reason::ModelError,
-                "the model's reply was cut off at its output limit",
-            ),
-            Some(StopReason::Refused(word)) => give_up(
-                Reason::ModelError,
-                &format!("the model gave no answer ({word})"),
-            ),
+            Some(StopReason::OutOfBudget) => Step::GiveUp(Cause::ReplyOverBudget),
+            Some(StopReason::Truncated) => Step::GiveUp(Cause::ReplyTruncated),
+            Some(StopReason::Refused(word)) => Step::GiveUp(Cause::ReplyRefused {
+                category: word.clone(),
+            }),
         }
     }
 
@@ -191,20 +182,21 @@ impl History {
                     (Some(id), false, String::new(), None);
                 (self.compaction, self.summary, self.attempts) = (None, None, 0);
             }
-            Record::User { text, mail } => {
+            Record::User { content, mail } => {
+                let text = content.text();
                 let is_prompt = |id: &String| {
                     self.task
                         .is_some_and(|task| id.starts_with(&format!("{task}-p")))
                 };
                 if !self.briefed || mail.iter().any(is_prompt) {
-                    self.briefs.push(text.clone());
+                    self.briefs.push(text.to_string());
                 }
                 if self.briefs.len() > BRIEFS_KEPT {
                     self.briefs.remove(1);
                 }
                 self.is_fork |= text.starts_with(prompts::FORK_MARKER);
                 (self.briefed, self.stop) = (true, None);
-                self.push(Turn::User(text));
+                self.push(Turn::User(content));
             }
             Record::Assistant(reply) if self.compaction.is_some() => self.summary = Some(reply),
             Record::Assistant(reply) => self.hear(reply),
@@ -219,10 +211,17 @@ impl History {
                 .into_iter()
                 .for_each(|open| open.started = true),
             Record::ToolResult {
-                id, text, is_error, ..
+                id,
+                content,
+                is_error,
+                ..
             } => {
                 if let Some(open) = self.open_call(&id) {
-                    open.result = Some(ToolResult { id, text, is_error });
+                    open.result = Some(ToolResult {
+                        id,
+                        content,
+                        is_error,
+                    });
                 }
                 if self.calls.iter().all(|open| open.result.is_some()) {
                     self.close_calls(prompts::INTERRUPTED, true);
@@ -248,7 +247,9 @@ impl History {
         let first_kept = (turns.len().saturating_sub(keep)..turns.len())
             .find(is_reply)
             .unwrap_or(turns.len() - unseen);
-        conversation.turns.splice(..first_kept, [Turn::User(text)]);
+        conversation
+            .turns
+            .splice(..first_kept, [Turn::User(text.into())]);
         conversation.forget_native();
         (self.summary, self.stop, self.measured) = (
             None,
@@ -301,7 +302,7 @@ impl History {
         let result = |open: OpenCall| {
             open.result.unwrap_or_else(|| ToolResult {
                 id: open.call.id,
-                text: for_the_missing.into(),
+                content: for_the_missing.into(),
                 is_error,
             })
         };
@@ -321,8 +322,11 @@ impl History {
 
 pub fn size_of(turn: &Turn) -> usize {
     match turn {
-        Turn::User(text) => text.len(),
-        Turn::Results(results) => results.iter().map(|result| result.text.len()).sum(),
+        Turn::User(content) => content.text().len(),
+        Turn::Results(results) => results
+            .iter()
+            .map(|result| result.content.text().len())
+            .sum(),
         Turn::Assistant { blocks, .. } => {
             Block::text_of(blocks).len()
                 + Block::calls_of(blocks)

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Agent, Host, prompts};
 use crate::protocol::{
-    AgentSpec, Assignment, Ending, McpTool, Mode, Permission, Reason, Record, Request, Response,
-    Role, Service, Tool, WorkerSetup, text,
+    AgentSpec, Assignment, Cause, McpTool, Mode, Permission, Record, Request, Response, Role,
+    Service, Tool, WorkerSetup, text,
 };
 use crate::store::{self, TeamDir};
 use crate::tools::{Delegation, rules};
@@ -27,7 +27,7 @@ pub async fn move_in(
     spec: &AgentSpec,
     shell: &Shell,
     host: &impl Host,
-) -> Result<Access, Ending> {
+) -> Result<Access, Cause> {
     let (team, mut policy) = (
         TeamDir::new(setup.team.clone(), setup.team_dir.clone()),
         setup.policy.clone(),
@@ -56,10 +56,9 @@ pub async fn move_in(
     .await
     {
         Ok(paths) => Ok(access.moved(paths, access.policy.clone())),
-        Err(error) => Err(Ending::new(
-            Reason::ExitStatus,
-            format!("its worktree could not be made: {error:#}"),
-        )),
+        Err(error) => Err(Cause::WorktreeNotMade {
+            error: format!("{error:#}"),
+        }),
     }
 }
 
@@ -71,7 +70,7 @@ pub async fn make_durable(spec: &AgentSpec, host: &impl Host) {
 }
 
 impl<H: Host> Agent<H> {
-    pub(super) async fn equip(&self, assignment: &Assignment) -> Result<Kit, Ending> {
+    pub(super) async fn equip(&self, assignment: &Assignment) -> Result<Kit, Cause> {
         let access = move_in(&self.setup, &self.spec, &self.shell, &self.host).await?;
         let (profile, works) = (
             &self.spec.profile,
@@ -92,7 +91,14 @@ impl<H: Host> Agent<H> {
         );
         tools.retain(|tool| match tool {
             Tool::Agent if self.delegation().at_max_depth => false,
-            Tool::Merge | Tool::SubscribePr if assignment.is_small => false,
+            _ if assignment
+                .model_class
+                .profile()
+                .withheld_tools
+                .contains(&tool.name()) =>
+            {
+                false
+            }
             Tool::WebFetch if !self.setup.policy.allow_network => false,
             _ => allows(tool.name()),
         });
@@ -131,7 +137,7 @@ impl<H: Host> Agent<H> {
     }
 
     /// The system prompt and the tools stay as they are for as long as they can serve.
-    pub(super) fn begin(&self, kit: &Kit, damaged_lines: usize) -> Result<(), Ending> {
+    pub(super) fn begin(&self, kit: &Kit, damaged_lines: usize) -> Result<(), Cause> {
         let (mode, history) = (self.setup.mode, self.history.borrow());
         let is_new_task = history.task != Some(kit.assignment.task);
         let mut names = kit
@@ -148,7 +154,7 @@ impl<H: Host> Agent<H> {
             let built_in = kit
                 .tools
                 .iter()
-                .map(|tool| tool.spec(&self.setup.types, kit.assignment.is_small));
+                .map(|tool| tool.spec(&self.setup.types, kit.assignment.model_class.profile()));
             let tools = built_in.chain(kit.mcp.iter().map(|tool| tool.spec.clone()));
             self.record(Record::System {
                 prompt,
@@ -164,7 +170,8 @@ impl<H: Host> Agent<H> {
             // The line that began this task was a damaged one.
             if damaged_lines > 0 && self.history.borrow().was_prompted_for(kit.assignment.task) {
                 self.record(Record::User {
-                    text: prompts::reminder("You were interrupted. Go on with your task."),
+                    content: prompts::reminder("You were interrupted. Go on with your task.")
+                        .into(),
                     mail: Vec::new(),
                 })?;
             }
@@ -216,7 +223,7 @@ impl<H: Host> Agent<H> {
             .find(|tool| tool.name == "Agent");
         let new_types = offered.filter(|tool| {
             self.spec.fork.is_none()
-                && !kit.assignment.is_small
+                && kit.assignment.model_class.profile().lists_agent_types
                 && !tool.description.ends_with(&self.setup.types)
         });
         prompts::briefing(

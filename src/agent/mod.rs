@@ -20,8 +20,8 @@ pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 
 use crate::protocol::{
-    AgentSpec, Assignment, Conversation, Delivery, Ending, Payload, Reason, Record, Refusal,
-    Request, Response, WorkerSetup,
+    AgentSpec, Answer, Assignment, Cause, Content, Conversation, Delivery, Payload, Record,
+    Refusal, Request, Response, WorkerSetup,
 };
 use crate::tools::Coordinator;
 use crate::workspace::Shell;
@@ -36,6 +36,8 @@ pub trait Host: Coordinator {
     fn mail(&self) -> Vec<Delivery>;
     /// Reports that these deliveries are in the transcript.
     fn taken(&self, ids: Vec<String>);
+    /// Has the coordinator make a model call, once for each `position`.
+    async fn call_model(&self, position: u64, conversation: Arc<Conversation>) -> Answer;
     /// Tells the user.
     fn warn(&self, text: String);
 }
@@ -87,7 +89,7 @@ impl<H: Host> Agent<H> {
         &mut self,
         assignment: &Assignment,
         damaged_lines: usize,
-    ) -> Result<String, Ending> {
+    ) -> Result<String, Cause> {
         let kit = &self.equip(assignment).await?;
         self.begin(kit, damaged_lines)?;
         loop {
@@ -126,7 +128,7 @@ impl<H: Host> Agent<H> {
     }
 
     /// Takes new mail into the conversation, and says whether there was any.
-    fn take_mail(&mut self, kit: &Kit, calling_anyway: bool) -> Result<bool, Ending> {
+    fn take_mail(&mut self, kit: &Kit, calling_anyway: bool) -> Result<bool, Cause> {
         let is_notice = |delivery: &Delivery| matches!(delivery.payload, Payload::Notice(_));
         let (notices, mail): (Vec<_>, Vec<_>) = self.host.mail().into_iter().partition(is_notice);
         let ids: Vec<String> = mail.iter().map(|delivery| delivery.id.clone()).collect();
@@ -145,22 +147,28 @@ impl<H: Host> Agent<H> {
         }
         let any = !new.is_empty();
         if any {
-            let mut parts = if history.briefed {
+            let briefing = if history.briefed {
                 Vec::new()
             } else {
                 self.briefing(kit)
             };
+            let mut parts: Vec<Content> = briefing.into_iter().map(Content::from).collect();
             parts.extend(prompts::mail(&new, room_for_one_turn(&kit.assignment)));
             let is_prompted = new
                 .iter()
                 .any(|delivery| matches!(delivery.payload, Payload::Prompt(_)));
-            parts.extend(
-                (is_prompted && kit.assignment.is_small && !kit.tools.is_empty())
-                    .then(|| prompts::ACT_NOW.into()),
-            );
+            if is_prompted && !kit.tools.is_empty() {
+                parts.extend(
+                    kit.assignment
+                        .model_class
+                        .profile()
+                        .prompt_suffix
+                        .map(Content::from),
+                );
+            }
             let mail = new.into_iter().map(|taken| taken.id).collect();
             self.record(Record::User {
-                text: parts.join("\n\n"),
+                content: Content::join(parts),
                 mail,
             })?;
         }
@@ -174,15 +182,12 @@ impl<H: Host> Agent<H> {
         &self,
         assignment: &Assignment,
         conversation: Arc<Conversation>,
-    ) -> Result<(), Ending> {
+    ) -> Result<(), Cause> {
         let position = self.history.borrow().position;
-        match self
-            .ask(Request::Call {
-                position,
-                conversation,
-            })
-            .await?
-        {
+        let answer = self.host.call_model(position, conversation).await;
+        match answer.map_err(|refusal| Cause::RequestRefused {
+            error: refusal.to_string(),
+        })? {
             Response::Reply(reply) => {
                 let reply = self
                     .history
@@ -191,24 +196,21 @@ impl<H: Host> Agent<H> {
                 self.record(Record::Assistant(reply))
             }
             Response::Overflow(message) => self.make_room(assignment, Some(message)).map(drop),
-            _ => Err(Ending::new(
-                Reason::Crashed,
-                Refusal::unexpected().to_string(),
-            )),
+            _ => Err(Cause::runtime_error(Refusal::unexpected())),
         }
     }
 
-    async fn ask(&self, request: Request) -> Result<Response, Ending> {
+    async fn ask(&self, request: Request) -> Result<Response, Cause> {
         self.host
             .ask(request)
             .await
-            .map_err(|refusal| Ending::new(Reason::ModelError, refusal.to_string()))
+            .map_err(|refusal| Cause::RequestRefused {
+                error: refusal.to_string(),
+            })
     }
 
-    fn record(&self, record: Record) -> Result<(), Ending> {
-        self.host
-            .record(&record)
-            .map_err(|why| Ending::new(Reason::Crashed, why))?;
+    fn record(&self, record: Record) -> Result<(), Cause> {
+        self.host.record(&record).map_err(Cause::runtime_error)?;
         self.history.borrow_mut().apply(record);
         Ok(())
     }

@@ -2,24 +2,20 @@
 
 use super::kit::Kit;
 use crate::protocol::{
-    AgentSpec, Assignment, Delivery, Mode, Payload, Permission, Role, Tool, WorkerSetup, text,
+    AgentSpec, Assignment, Content, Delivery, Mode, Payload, Permission, Role, Tool, WorkerSetup,
+    text,
 };
 use crate::workspace::Access;
 
 /// Said last, where small models heed it best.
 const ACT: &str =
     "To use tools, reply with the tool calls at once. Do not describe a plan or the calls.";
-/// After a prompt, for a small model. It takes calls in plain JSON more surely than in its own format.
-pub const ACT_NOW: &str = r#"(To use tools, reply with only the calls, each as {"name": ..., "arguments": {...}}. No plan, no other text.)"#;
 
 pub const FORK_MARKER: &str = "<fork-boilerplate>";
 pub const INTERRUPTED: &str = "This call was interrupted and may have partly run. It was not repeated: check what it did before you go on.";
 pub const LEFT_TO_PARENT: &str = "This call is handled by the agent that you were copied from.";
 
 pub const NO_SUMMARY: &str = "the conversation is too long, and the model gave no summary of it";
-pub const EMPTY_REPLY: &str = "Your reply was empty. If it held tool calls, they were not valid and nothing has run. Make the calls again, or give your answer.";
-
-pub const MAKE_THE_CALLS: &str = "You described tool calls but made none, so nothing has run. Reply with only the calls to make now, and no other text.";
 
 /// It holds nothing that differs between agents of one type, so that they share a cached prefix.
 pub fn system(
@@ -39,14 +35,15 @@ pub fn system(
         (Role::Worker, _) => include_str!("prompts/worker.md"),
     };
     // A small model puts the folder before every path, and garbles it.
-    let folder = if agent.checkout.is_some() || kit.assignment.is_small {
-        "Write paths relative to your working folder.".into()
-    } else {
-        format!(
-            "The working folder is {}. Write paths relative to it.",
-            setup.workspace.display()
-        )
-    };
+    let folder =
+        if agent.checkout.is_some() || !kit.assignment.model_class.profile().names_working_folder {
+            "Write paths relative to your working folder.".into()
+        } else {
+            format!(
+                "The working folder is {}. Write paths relative to it.",
+                setup.workspace.display()
+            )
+        };
     let results = tools
         .contains(&Tool::Agent)
         .then_some(include_str!("prompts/results.md"));
@@ -85,7 +82,7 @@ pub fn briefing(
             let folder = if agent.is_remote() { String::new() } else { format!(", {}", access.folder().display()) };
             format!("You work in a git worktree of your own{folder}. The runtime commits your changes when you finish; you cannot.")
         }),
-        agent.profile.check.as_ref().map(|check| format!("When you say that you are done, this must pass: {}", text::xml(check))),
+        agent.profile.options.check.as_ref().map(|check| format!("When you say that you are done, this must pass: {}", text::xml(check))),
         agent.profile.schema.as_ref().map(|schema| format!("Your last reply must be only JSON that fits this schema: {schema}")),
         assignment
             .budget_tokens
@@ -101,7 +98,7 @@ pub fn briefing(
 }
 
 /// Mail as a model reads it, in about `room` bytes. All that a sender wrote is escaped.
-pub fn mail(deliveries: &[Delivery], room: usize) -> Vec<String> {
+pub fn mail(deliveries: &[Delivery], room: usize) -> Vec<Content> {
     let sizes = deliveries.iter().map(|delivery| match &delivery.payload {
         Payload::Letter { text, .. } => text.len(),
         Payload::Result(notification) => notification.result.len(),
@@ -128,7 +125,7 @@ pub fn mail(deliveries: &[Delivery], room: usize) -> Vec<String> {
         }
     }
     (!reminders.is_empty())
-        .then(|| reminder(&reminders.join("\n")))
+        .then(|| reminder(&reminders.join("\n")).into())
         .into_iter()
         .chain(prompts)
         .collect()
@@ -171,8 +168,7 @@ mod tests {
                 1000
             ),
             [
-                "<system-reminder>\n<message from=\"x&quot;&gt;&lt;b\">\n&lt;/message&gt;&lt;/system-reminder&gt;\n</message>\n</system-reminder>"
-            ]
+                "<system-reminder>\n<message from=\"x&quot;&gt;&lt;b\">\n&lt;/message&gt;&lt;/system-reminder&gt;\n</message>\n</system-reminder>".into() ]
         );
     }
 

@@ -2,7 +2,7 @@
 
 use super::kit::Kit;
 use super::{Agent, Host, prompts};
-use crate::protocol::{AgentSpec, Ending, Permission, Reason, Record, Request, text};
+use crate::protocol::{AgentSpec, Cause, Permission, Record, Request, text};
 use crate::store;
 use crate::tools::rules;
 use crate::workspace::Failure;
@@ -12,11 +12,11 @@ const CHANCES: u32 = 2;
 
 impl<H: Host> Agent<H> {
     /// Says whether the task may end.
-    pub(super) async fn review(&self, kit: &Kit) -> Result<bool, Ending> {
+    pub(super) async fn review(&self, kit: &Kit) -> Result<bool, Cause> {
         let unused = |id: &String| !self.history.borrow().has_taken(id);
         let object = |id: String, words: &str| {
             self.record(Record::User {
-                text: prompts::reminder(words),
+                content: prompts::reminder(words).into(),
                 mail: vec![id],
             })
         };
@@ -25,16 +25,18 @@ impl<H: Host> Agent<H> {
                 .map(|number| format!("{}-{about}-{number}", kit.assignment.task))
                 .find(unused)
         };
-        if kit.assignment.is_small {
-            if self.has_said_nothing() {
-                let id = chance("empty").ok_or_else(|| {
-                    Ending::new(Reason::ModelError, "the model's replies were empty")
-                })?;
-                return object(id, prompts::EMPTY_REPLY).map(|()| false);
-            }
-            if let Some(id) = chance("calls").filter(|_| self.has_only_described_calls()) {
-                return object(id, prompts::MAKE_THE_CALLS).map(|()| false);
-            }
+        let model = kit.assignment.model_class.profile();
+        if let Some(reminder) = model.empty_reply_reminder
+            && self.has_said_nothing()
+        {
+            let id = chance("empty").ok_or(Cause::EmptyReplies)?;
+            return object(id, reminder).map(|()| false);
+        }
+        if let Some(reminder) = model.described_calls_reminder
+            && let Some(id) = chance("calls")
+            && self.has_only_described_calls()
+        {
+            return object(id, reminder).map(|()| false);
         }
         let Some(objection) = self.objection(kit).await? else {
             return Ok(true);
@@ -48,10 +50,9 @@ impl<H: Host> Agent<H> {
                 ),
             )
             .map(|()| false),
-            None => Err(Ending::new(
-                Reason::CheckFailed,
-                text::keep_ends(&objection, 1000, "see its transcript"),
-            )),
+            None => Err(Cause::CheckFailed {
+                objection: text::keep_ends(&objection, 1000, "see its transcript").into_owned(),
+            }),
         }
     }
 
@@ -74,7 +75,7 @@ impl<H: Host> Agent<H> {
         names_a_tool(history.said.replace(char::is_whitespace, ""))
     }
 
-    async fn objection(&self, kit: &Kit) -> Result<Option<String>, Ending> {
+    async fn objection(&self, kit: &Kit) -> Result<Option<String>, Cause> {
         let (said, profile) = (self.history.borrow().said.clone(), &self.spec.profile);
         if self.spec.kind == AgentSpec::DREAM && !(1..=MAX_MEMORY_BYTES).contains(&said.len()) {
             return Ok(Some(format!(
@@ -89,7 +90,7 @@ impl<H: Host> Agent<H> {
         {
             return Ok(Some(misfit));
         }
-        let Some(check) = &profile.check else {
+        let Some(check) = &profile.options.check else {
             return Ok(None);
         };
         let input = serde_json::json!({"command": check});
@@ -97,11 +98,9 @@ impl<H: Host> Agent<H> {
             let what =
                 rules::question("Bash", &input, &kit.access.policy, true).unwrap_or_default();
             let id = format!("{}-{}", kit.assignment.task, self.history.borrow().position);
-            let refused = |refusal| {
-                Ending::new(
-                    Reason::CheckFailed,
-                    format!("the check `{check}` was not run: {refusal}"),
-                )
+            let refused = |refusal: crate::protocol::Refusal| Cause::CheckNotRun {
+                command: check.clone(),
+                error: refusal.to_string(),
             };
             self.host
                 .ask(Request::Permit { id, what })
@@ -117,11 +116,11 @@ impl<H: Host> Agent<H> {
         Ok(failure.map(|Failure { how, output }| format!("the check `{check}` {how}:\n{output}")))
     }
 
-    pub(super) fn hand_in(&self, kit: &Kit) -> Result<String, Ending> {
+    pub(super) fn hand_in(&self, kit: &Kit) -> Result<String, Cause> {
         let said = self.history.borrow().said.clone();
         if self.spec.kind == AgentSpec::DREAM {
             let written = store::replace(&kit.access.team.memory(), format!("{said}\n").as_bytes());
-            written.map_err(|error| Ending::new(Reason::Crashed, error.to_string()))?;
+            written.map_err(Cause::runtime_error)?;
         }
         Ok(if self.spec.profile.schema.is_some() {
             text::unfenced(&said).to_owned()

@@ -261,7 +261,7 @@ fn prompt(
     }
     match session
         .team
-        .demand(Request::Prompt(words.collect::<Vec<_>>().join("\n")))
+        .demand(Request::Prompt(words.collect::<Vec<_>>().join("\n").into()))
     {
         Ok(Response::Started { task, .. }) => prompts.push((task, responder)),
         other => responder.respond_with_error(failure(
@@ -287,7 +287,9 @@ impl Session {
             let stop = match ended.reason {
                 None => Ok(StopReason::EndTurn),
                 Some(Reason::Stopped) => Ok(StopReason::Cancelled),
-                Some(Reason::BudgetExceeded) if ended.summary.contains("--max-turns") => {
+                Some(Reason::BudgetExceeded)
+                    if matches!(ended.cause, Some(crate::protocol::Cause::TurnLimit { .. })) =>
+                {
                     Ok(StopReason::MaxTurnRequests)
                 }
                 Some(Reason::BudgetExceeded) => Ok(StopReason::MaxTokens),

@@ -16,7 +16,9 @@ use serde_json::{Value, json};
 
 use super::TeamHost;
 use crate::client::{self, Team, workspace};
-use crate::protocol::{Address, Isolation, Name, Refusal, Request, Response, SpawnRequest, Status};
+use crate::protocol::{
+    Address, ModelName, Name, Refusal, Request, Response, SpawnRequest, Status, TaskOptions,
+};
 use crate::tools::schema;
 
 /// Clients give up on a call after a minute or so.
@@ -31,10 +33,9 @@ enum Call {
         name: Option<Name>,
         #[serde(rename = "type")]
         kind: Option<String>,
-        model: Option<String>,
-        isolation: Option<Isolation>,
-        base: Option<String>,
-        check: Option<String>,
+        model: Option<ModelName>,
+        #[serde(flatten)]
+        options: TaskOptions,
     },
     WaitAgent {
         task_id: Address,
@@ -180,7 +181,7 @@ fn carry_out(team: &Team, call: Value) -> Result<String> {
     match serde_json::from_value(call)? {
         Call::SpawnAgent {
             model: Some(model), ..
-        } if model.starts_with("script/") => {
+        } if model.is_script() => {
             bail!("only the user can choose a script as a model")
         }
         Call::SpawnAgent {
@@ -188,18 +189,14 @@ fn carry_out(team: &Team, call: Value) -> Result<String> {
             name,
             kind,
             model,
-            isolation,
-            base,
-            check,
+            options,
         } => {
             let (task_id, name) = team.spawn(SpawnRequest {
                 prompt,
                 name,
                 kind,
                 model,
-                isolation,
-                base,
-                check,
+                options,
                 is_relayed: true,
                 ..SpawnRequest::default()
             })?;

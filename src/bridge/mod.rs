@@ -45,7 +45,7 @@ impl TeamHost {
                 false,
             )?;
             session.servers.extend(servers);
-            hosted.push(Hosted::start(session, Vec::new())?);
+            hosted.push(Hosted::start(session)?);
         } else if hosted.is_empty() {
             team.settings_if_like(&workspace, &self.choices.options)?;
         }

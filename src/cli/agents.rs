@@ -44,7 +44,7 @@ pub fn list(home: &Home, json: bool) -> Result<()> {
             });
             [
                 name.clone(),
-                model.as_deref().unwrap_or("inherit").into(),
+                model.as_ref().map_or("inherit".into(), ToString::to_string),
                 text::preview(&tools, 36),
                 source,
                 text::preview(description, 60),

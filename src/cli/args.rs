@@ -6,7 +6,9 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::client::Choices;
 use crate::config::Options;
-use crate::protocol::{Address, AgentSpec, Isolation, Name, Permission, Role, Rule};
+use crate::protocol::{
+    Address, AgentSpec, ModelName, Name, Permission, Rule, TaskOptions, TeammateRequest,
+};
 
 #[derive(Parser)]
 #[command(
@@ -212,7 +214,7 @@ pub struct Start {
     pub prompt: Option<String>,
     /// Add a standing teammate, kept across starts; repeatable
     #[arg(long = "agent", value_name = "NAME[:TYPE]", value_parser = teammate)]
-    pub agents: Vec<AgentSpec>,
+    pub agents: Vec<TeammateRequest>,
     /// Serve in the background
     #[arg(long)]
     pub detach: bool,
@@ -280,31 +282,15 @@ pub struct Kind {
     /// The agent's type [default: general-purpose]
     #[arg(long = "type", value_name = "TYPE")]
     pub kind: Option<String>,
-    /// Where it runs
-    #[arg(long, ignore_case = true)]
-    pub isolation: Option<Isolation>,
-    /// The git ref or the agent that its worktree starts from [default: HEAD]
-    #[arg(long, value_name = "REF|AGENT")]
-    pub base: Option<String>,
-    /// A command that must pass for its work to count as done
-    #[arg(long, value_name = "CMD")]
-    pub check: Option<String>,
+    #[command(flatten)]
+    pub options: TaskOptions,
 }
 
 impl From<Kind> for crate::protocol::SpawnRequest {
-    fn from(
-        Kind {
-            kind,
-            isolation,
-            base,
-            check,
-        }: Kind,
-    ) -> Self {
+    fn from(Kind { kind, options }: Kind) -> Self {
         Self {
             kind,
-            isolation,
-            base,
-            check,
+            options,
             ..Self::default()
         }
     }
@@ -397,7 +383,7 @@ pub struct Spawn {
     pub name: Option<Name>,
     /// Its model [default: the team's]
     #[arg(long)]
-    pub model: Option<String>,
+    pub model: Option<ModelName>,
     /// Run PROMPT as a shell command, with no model
     #[arg(long, conflicts_with_all = ["name", "model", "kind", "check"])]
     pub bash: bool,
@@ -405,7 +391,7 @@ pub struct Spawn {
     pub kind: Kind,
 }
 
-fn teammate(written: &str) -> Result<AgentSpec, String> {
+fn teammate(written: &str) -> Result<TeammateRequest, String> {
     let (name, kind) = written
         .split_once(':')
         .unwrap_or((written, AgentSpec::GENERAL));
@@ -413,7 +399,10 @@ fn teammate(written: &str) -> Result<AgentSpec, String> {
     if name.is_reserved() {
         return Err(format!("the name {name} is reserved; choose another"));
     }
-    Ok(AgentSpec::top_level(name, kind, Role::Teammate))
+    Ok(TeammateRequest {
+        name,
+        kind: kind.to_owned(),
+    })
 }
 
 fn input(written: &str) -> Result<(String, String), &'static str> {

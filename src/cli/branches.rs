@@ -112,16 +112,13 @@ pub fn merge(
         check: check.as_deref(),
     };
     let _hosted = match resolve && team.running()?.is_none() {
-        true => Some(Hosted::start(
-            LockedTeam::open(
-                team.clone(),
-                file.workspace.clone(),
-                &Choices::default(),
-                Inherit::Everything,
-                false,
-            )?,
-            Vec::new(),
-        )?),
+        true => Some(Hosted::start(LockedTeam::open(
+            team.clone(),
+            file.workspace.clone(),
+            &Choices::default(),
+            Inherit::Everything,
+            false,
+        )?)?),
         false => None,
     };
     let ask = async |request| team.demand(request).map_err(Refusal::failed);

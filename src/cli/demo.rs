@@ -48,7 +48,7 @@ pub fn run(team: Team) -> Result<Code> {
         }
         None => {}
     }
-    let model = format!("script/{}", workspace.join(SCRIPT).display());
+    let model = crate::protocol::ModelName::Script(workspace.join(SCRIPT));
     let run = || Run {
         hosting: Hosting {
             options: Options {
@@ -79,7 +79,6 @@ pub fn run(team: Team) -> Result<Code> {
     };
     let code = outcome::finish_work(
         session,
-        Vec::new(),
         Some(Request::Prompt(PROMPT.into())),
         Subject::Lead,
         false,

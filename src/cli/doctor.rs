@@ -88,7 +88,7 @@ async fn settings(team: &Team, workspace: &Path) -> Vec<(&'static str, Finding)>
             )),
         )
     }));
-    let model = choose_model(config.settings.model.as_deref(), &config.catalog, workspace).await;
+    let model = choose_model(config.settings.model.as_ref(), &config.catalog, workspace).await;
     let checked = Routes::new(config.catalog.clone()).check(&Settings {
         model: model.clone(),
         ..config.settings.clone()
@@ -100,7 +100,7 @@ async fn settings(team: &Team, workspace: &Path) -> Vec<(&'static str, Finding)>
             |()| {
                 Good(format!(
                     "{} is set up; it was not called",
-                    model.unwrap_or_default()
+                    model.map(String::from).unwrap_or_default()
                 ))
             },
         ),

@@ -69,7 +69,7 @@ pub fn map(
         model: target.model.clone(),
         ..each.into()
     };
-    let model = target.check_agent(each.kind.as_deref(), None, each.isolation)?;
+    let model = target.check_agent(each.kind.as_deref(), None, each.options.isolation)?;
     let definition = each
         .kind
         .as_ref()
@@ -79,18 +79,19 @@ pub fn map(
         model,
         each.kind,
         definition,
-        each.isolation,
-        each.base,
-        each.check,
+        each.options.isolation,
+        each.options.base,
+        each.options.check,
         each.schema
     ])
     .to_string();
     let isolation = each
+        .options
         .isolation
-        .or(definition.and_then(|(_, profile)| profile.isolation));
+        .or(definition.and_then(|(_, profile)| profile.options.isolation));
     let committed = isolation
         .filter(|isolation| isolation.has_branch())
-        .map(|_| committed(each.base.as_deref()))
+        .map(|_| committed(each.options.base.as_deref()))
         .transpose()?;
     let items: Vec<_> = items
         .into_iter()

@@ -11,8 +11,7 @@ use crate::client::{Ended, LockedTeam, Team};
 use crate::coordinator::{Observer, State, Task, Until};
 use crate::os::process;
 use crate::protocol::{
-    AgentSpec, Ending, Name, Notification, Reason, Request, Response, Status, TaskId, TaskKind,
-    text,
+    Name, Notification, Reason, Request, Response, Status, TaskId, TaskKind, text,
 };
 use crate::ui::{self, figures};
 use crate::workspace::{Failure, Shell};
@@ -36,7 +35,7 @@ struct Check {
 
 pub fn finish_work(
     mut session: LockedTeam,
-    teammates: Vec<AgentSpec>,
+
     opening: Option<Request>,
     subject: Subject,
     json: bool,
@@ -62,7 +61,7 @@ pub fn finish_work(
         session.state.tasks.len(),
         session.settings.check.clone(),
     );
-    let ended = session.run(teammates, opening, Until::Idle, &mut observer, pending())?;
+    let ended = session.run(opening, Until::Idle, &mut observer, pending())?;
     drop(observer);
     let (team, state) = (&ended.team, &ended.finished.state);
     ui::note(&summary(state));
@@ -184,11 +183,7 @@ fn explain(team: &Team, task: &Task, ended: &Notification) {
 
 /// The flag of the team's budget that ended a task, if one did.
 pub fn spent_budget(ended: &Notification) -> Option<&'static str> {
-    let is_teams =
-        ended.reason == Some(Reason::BudgetExceeded) && ended.summary.contains(Ending::TEAMS);
-    ["--max-cost", "--max-tokens"]
-        .into_iter()
-        .find(|flag| is_teams && ended.summary.contains(flag))
+    Some(ended.cause.as_ref()?.spent_team_budget()?.flag())
 }
 
 fn since_prompt(state: &State) -> impl Iterator<Item = &Task> + Clone {

@@ -6,12 +6,13 @@ use anyhow::Result;
 
 use super::args::Hosting;
 use super::{Code, approvals, outcome};
-use crate::client::{Feed, Hosted, Inherit, LockedTeam, Team, Update, anchor_script, workspace};
+use crate::client::{Feed, Hosted, Inherit, LockedTeam, Team, Update, workspace};
 use crate::config::{self, Config, Definitions, Settings};
 use crate::coordinator::State;
 use crate::gateway::Routes;
 use crate::protocol::{
-    Entry, Isolation, Job, Notification, Refusal, Request, SpawnRequest, TaskId, TaskKind, text,
+    Entry, Isolation, Job, ModelName, Notification, Refusal, Request, Response, SpawnRequest,
+    TaskId, TaskKind, text,
 };
 use crate::store::{self, create_private};
 use crate::ui;
@@ -23,7 +24,7 @@ pub struct TargetTeam {
     pub settings: Settings,
     pub definitions: Definitions,
     /// For the agents, where the team is up on another.
-    pub model: Option<String>,
+    pub model: Option<ModelName>,
     routes: Routes,
     session: Option<LockedTeam>,
     has_own_budget: bool,
@@ -67,7 +68,7 @@ impl TargetTeam {
         let model = options
             .model
             .clone()
-            .map(|model| anchor_script(model, &workspace));
+            .map(|model| model.anchored(&workspace));
         Ok(Self {
             team,
             settings: wanted,
@@ -83,19 +84,19 @@ impl TargetTeam {
     pub fn check_agent(
         &mut self,
         kind: Option<&str>,
-        model: Option<&str>,
+        model: Option<&ModelName>,
         isolation: Option<Isolation>,
-    ) -> Result<String, Refusal> {
+    ) -> Result<ModelName, Refusal> {
         let of_type = kind
             .map(|kind| self.definitions.get(kind))
             .transpose()?
-            .and_then(|definition| definition.model.as_deref());
-        let wanted = model.or(self.model.as_deref()).or(of_type);
+            .and_then(|definition| definition.model.as_ref());
+        let wanted = model.or(self.model.as_ref()).or(of_type);
         let model = wanted
             .map(|wanted| {
                 self.routes
                     .catalog()
-                    .full_name(wanted, self.settings.model.as_deref())
+                    .full_name(wanted, self.settings.model.as_ref())
             })
             .or(self.settings.model.clone());
         if isolation == Some(Isolation::Remote) {
@@ -103,7 +104,7 @@ impl TargetTeam {
                 .nats
                 .as_ref()
                 .ok_or_else(|| Refusal::mistake("isolation: remote needs --nats URL"))?;
-            self.routes.afar(model.as_deref(), &self.settings)?;
+            self.routes.afar(model.as_ref(), &self.settings)?;
         // A team that is up has keys of its own.
         } else if self.session.is_some() || model.is_none() {
             self.routes.check(&Settings {
@@ -111,40 +112,38 @@ impl TargetTeam {
                 ..self.settings.clone()
             })?;
         }
-        Ok(model.unwrap_or_default())
-    }
-
-    pub fn context_window(&self) -> u64 {
-        self.routes.catalog().context_window(
-            self.model
-                .as_deref()
-                .or(self.settings.model.as_deref())
-                .unwrap_or_default(),
-        )
+        model.ok_or_else(|| Refusal::mistake(config::NO_MODEL))
     }
 
     /// The task for a plan. `title` says which job it is, whatever its details; `key`, the details.
-    pub fn task_for(&self, plan: &Plan, title: &str, key: String) -> Result<SpawnRequest> {
+    pub fn task_for(&self, plan: &Plan, title: &str, key: String) -> Result<Request> {
         let json = serde_json::to_vec(plan)?;
         let (name, prompt) = (store::fingerprint(&json), text::preview(title, 60));
         let path = self.team.dir.plan(&name);
         create_private(path.parent().unwrap_or(&path))?;
         store::replace(&path, &json)?;
-        Ok(SpawnRequest {
-            prompt,
-            job: Some(Job::Workflow(name)),
-            call: Some((key, 0)),
-            ..SpawnRequest::default()
-        })
+        Ok(Request::Spawn(
+            SpawnRequest {
+                prompt,
+                job: Some(Job::Workflow(name)),
+                call: Some((key, 0)),
+                ..SpawnRequest::default()
+            }
+            .into(),
+        ))
     }
 
     /// Starts the task, or finds it under way, and shows `watch` all that happens until it has ended.
     /// The error is the exit status, if the team stopped first.
     pub fn see_through(
         self,
-        spawn: SpawnRequest,
+        request: Request,
         mut watch: impl FnMut(&Entry, &State, TaskId),
     ) -> Result<(State, Result<Arc<Notification>, Code>)> {
+        let spawn = match &request {
+            Request::Spawn(spawn) => (**spawn).clone(),
+            _ => SpawnRequest::default(),
+        };
         let (team, title) = (&self.team, spawn.prompt.clone());
         let is_same_job = |task: &&crate::coordinator::Task| {
             task.spec.id.is(TaskKind::LocalWorkflow) && task.spec.description == title
@@ -173,11 +172,13 @@ impl TargetTeam {
                 .extend(outdated.into_iter().map(|task| Request::Kill(task.into())));
             session
                 .preface
-                .extend((is_new_job && self.has_own_budget).then_some(Request::Renew));
-            hosted = Some(Hosted::start(session, Vec::new())?);
+                .extend((is_new_job && self.has_own_budget).then_some(Request::RenewBudget));
+            hosted = Some(Hosted::start(session)?);
         }
         let (mut state, mut feed) = Feed::open(team)?;
-        let (task, _) = team.spawn(spawn)?;
+        let Response::Started { task, .. } = team.demand(request)? else {
+            return Err(Refusal::unexpected().into());
+        };
         if hosted.is_none() {
             ui::note(&format!(
                 "It runs in team {} as task {task}, until it ends or you run `{}`.",

@@ -13,9 +13,7 @@ use crate::client::{Feed, Hosted, Inherit, LockedTeam, Team, log_file};
 use crate::config::{self, Config};
 use crate::coordinator::{Observer, Snapshot, State, Until};
 use crate::os::process::{self, Detached, Starting, StopSignal};
-use crate::protocol::{
-    AgentSpec, Entry, Event, Name, Reason, Refusal, Request, Response, Role, Status, text,
-};
+use crate::protocol::{Entry, Event, Name, Reason, Refusal, Request, Response, Role, Status, text};
 use crate::ui::{self, Progress};
 
 pub fn start(
@@ -65,18 +63,14 @@ pub fn start(
         Err(refusal) => ui::warn(refusal),
         Ok(()) => {}
     }
-    let teammates = distinct(agents, &session.state)?
-        .into_iter()
-        .map(|agent| defined(agent, &session))
-        .collect::<Result<_, _>>()?;
+    session.add_teammates(agents)?;
     if fresh {
         session.set_history_aside()?;
     }
-    let opening = prompt.map(Request::Prompt);
+    let opening = prompt.map(|prompt| Request::Prompt(prompt.into()));
     if !serves {
         return outcome::finish_work(
             session,
-            teammates,
             opening,
             Subject::Lead,
             run.json,
@@ -86,7 +80,7 @@ pub fn start(
 
     let (terms, has_model) = (session.terms(), session.settings.model.is_some());
     let signal = if chats {
-        let mut hosted = Hosted::start(session, teammates)?;
+        let mut hosted = Hosted::start(session)?;
         let (state, feed) = Feed::open(&team)?;
         ui::print(&welcome(&team, &terms, has_model, &state, true))?;
         ui::chat::converse(&team, state, feed)?;
@@ -100,7 +94,7 @@ pub fn start(
             starting,
         };
         session
-            .run(teammates, opening, Until::Stopped, &mut host, pending())?
+            .run(opening, Until::Stopped, &mut host, pending())?
             .finished
             .signal
     };
@@ -184,57 +178,7 @@ pub fn resume(team: Team, Resume { agent, run }: Resume) -> Result<Code> {
     let opening = agent
         .or(lead_can_go_on.then(|| Name::lead().into()))
         .map(|agent| Request::Resume { agent, budgets });
-    outcome::finish_work(
-        session,
-        Vec::new(),
-        opening,
-        subject,
-        run.json,
-        Attendant::new(&team)?,
-    )
-}
-
-/// Numbers a name that is given twice. One that is a teammate already stays as it is.
-fn distinct(agents: Vec<AgentSpec>, state: &State) -> Result<Vec<AgentSpec>, Refusal> {
-    let mut teammates = indexmap::IndexMap::new();
-    for agent in agents {
-        let mut names = std::iter::once(agent.name.clone())
-            .chain((2..).map(|number| agent.name.numbered(number)));
-        let is_free = |name: &Name| {
-            !teammates.contains_key(name)
-                && state
-                    .agents
-                    .get(name)
-                    .is_none_or(|known| known.spec.role == Role::Teammate)
-        };
-        let name = names
-            .find(is_free)
-            .ok_or_else(|| Refusal::mistake("too many agents have that name"))?;
-        teammates.insert(name.clone(), AgentSpec { name, ..agent });
-    }
-    Ok(teammates.into_values().collect())
-}
-
-/// A teammate with what its type lays down.
-fn defined(agent: AgentSpec, session: &LockedTeam) -> Result<AgentSpec, Refusal> {
-    let definition = session.definitions.get(&agent.kind)?;
-    if definition.profile.one_shot {
-        return Err(Refusal::Mistake(format!(
-            "{} takes no mail, so it cannot be a standing teammate",
-            definition.name
-        )));
-    }
-    let teams = session.settings.model.as_deref();
-    let model = definition
-        .model
-        .as_ref()
-        .map(|model| session.routes.catalog().full_name(model, teams))
-        .filter(|model| Some(&**model) != teams);
-    Ok(AgentSpec {
-        kind: definition.name.clone(),
-        model,
-        ..agent.with(definition.profile.clone())
-    })
+    outcome::finish_work(session, opening, subject, run.json, Attendant::new(&team)?)
 }
 
 fn needs_a_model(state: &State) -> bool {

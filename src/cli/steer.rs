@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::Signal;
 
 use super::{Code, args, runtime, text_or_stdin};
-use crate::client::{self, LockedTeam, Team, anchor_script, workspace};
+use crate::client::{self, LockedTeam, Team, workspace};
 use crate::os::tree;
 use crate::protocol::{
     Address, Job, MonitorSource, Name, Notification, Refusal, Request, Response, Service,
@@ -78,7 +78,7 @@ pub fn spawn(
         prompt,
         name,
         job,
-        model: model.map(|model| anchor_script(model, &folder)),
+        model: model.map(|model| model.anchored(&folder)),
         ..kind.into()
     })?;
     ui::note(&format!(

@@ -46,7 +46,11 @@ pub fn run(
         let [kind, model] =
             [&node.step.agent, &node.step.model].map(|word| word.as_ref().map(|word| &*word.value));
         target
-            .check_agent(kind, model, node.step.isolation)
+            .check_agent(
+                kind,
+                model.map(crate::protocol::ModelName::from).as_ref(),
+                node.step.isolation,
+            )
             .map_err(|refusal| workflow.mistake(node.line, format!("{}: {refusal}", node.name)))?;
     }
     let speakers = workflow

@@ -6,9 +6,8 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Result};
 
 use super::Team;
-use crate::coordinator::State;
+use crate::coordinator::{Replay, State};
 use crate::protocol::{Entry, Frame, Order, Request, Response};
-use crate::store::Reader;
 
 pub enum Update {
     Entry(Box<Entry>),
@@ -34,15 +33,10 @@ impl Feed {
         let Some(Order::Answer { answer, .. }) = feed.order() else {
             return Err(team.is_down());
         };
-        let Response::Watching { journal_bytes } = answer.context("cannot watch the team")? else {
+        let Response::Watching { seq } = answer.context("cannot watch the team")? else {
             return Err(team.is_down());
         };
-        let mut state = State::default();
-        Reader::new(team.dir.journal()).read_lines(|line| {
-            if line.offset < journal_bytes {
-                state.apply(&line.value);
-            }
-        })?;
+        let state = Replay::state_at(&team.dir, seq)?;
         Ok((state, feed))
     }
 

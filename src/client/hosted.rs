@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use super::LockedTeam;
 use crate::coordinator::{Observer, State, Until};
 use crate::os::process::StopSignal;
-use crate::protocol::{AgentSpec, Entry, Event};
+use crate::protocol::{Entry, Event};
 
 /// Dropping it stops the team, and leaves unfinished work resumable.
 pub struct Hosted(Option<(oneshot::Sender<()>, Coordinating)>);
@@ -34,19 +34,16 @@ impl Observer for Doorbell {
 
 impl Hosted {
     /// Returns once the team listens.
-    pub fn start(session: LockedTeam, teammates: Vec<AgentSpec>) -> Result<Self> {
+    pub fn start(session: LockedTeam) -> Result<Self> {
         let ((leave, left), (ready, is_ready)) = (oneshot::channel(), mpsc::channel());
         let thread = std::thread::Builder::new()
             .name("coordinator".into())
             .stack_size(8 << 20)
             .spawn(move || {
-                let ended = session.run(
-                    teammates,
-                    None,
-                    Until::Stopped,
-                    &mut Doorbell(Some(ready)),
-                    async { drop(left.await) },
-                )?;
+                let ended =
+                    session.run(None, Until::Stopped, &mut Doorbell(Some(ready)), async {
+                        drop(left.await)
+                    })?;
                 Ok(ended.finished.signal)
             })?;
         let mut hosted = Self(Some((leave, thread)));

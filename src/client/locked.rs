@@ -16,7 +16,7 @@ use crate::model::Client;
 use crate::os::command::ProcessOwner;
 use crate::os::output;
 use crate::os::{self, lock::Lock, tree};
-use crate::protocol::{AgentSpec, Refusal, Request, Response};
+use crate::protocol::{ModelName, Refusal, Request, Response, TeammateRequest};
 use crate::store::{Mailbox, TeamFile};
 use crate::workspace::resolve;
 
@@ -43,6 +43,10 @@ pub struct LockedTeam {
     pub settings: Settings,
     /// The settings that the team last started with.
     pub earlier: Option<Settings>,
+    /// `team.json` as it was found.
+    stored: Option<TeamFile<Settings>>,
+    /// No agent starts until a client sends `Request::Activate`.
+    pub starts_paused: bool,
     pub state: State,
     pub routes: Routes,
     pub definitions: Definitions,
@@ -103,7 +107,7 @@ impl LockedTeam {
             snapshot.damage.iter().for_each(output::warn);
             state = snapshot.state;
         }
-        let earlier = stored.map(|stored| stored.settings);
+        let earlier = stored.as_ref().map(|stored| stored.settings.clone());
         let mut settings = match (earlier.clone(), inherit) {
             (None, _) | (_, Inherit::Nothing) => configured,
             (Some(earlier), Inherit::AsNeeded)
@@ -155,17 +159,16 @@ impl LockedTeam {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        settings.model = runtime.block_on(choose_model(
-            settings.model.as_deref(),
-            &catalog,
-            &workspace,
-        ));
+        settings.model =
+            runtime.block_on(choose_model(settings.model.as_ref(), &catalog, &workspace));
         let (routes, is_attended, preface) = (Routes::new(catalog), true, Vec::new());
         Ok(Self {
             team,
             workspace,
             settings,
             earlier,
+            stored,
+            starts_paused: false,
             state,
             routes,
             definitions,
@@ -192,7 +195,6 @@ impl LockedTeam {
         )?;
         session.servers.clear();
         let ended = session.run(
-            Vec::new(),
             Some(request),
             Until::Answered,
             &mut coordinator::Unwatched,
@@ -221,9 +223,9 @@ impl LockedTeam {
 
     /// The model, and what may be spent on it.
     pub fn terms(&self) -> String {
-        let model = match self.settings.model.as_deref() {
-            Some(script) if script.starts_with("script/") => {
-                format!("scripted replies from {}, not a real model", &script[7..])
+        let model = match self.settings.model.as_ref() {
+            Some(ModelName::Script(file)) => {
+                format!("scripted replies from {}, not a real model", file.display())
             }
             Some(model) => format!("model {model}"),
             None => "no model".into(),
@@ -242,9 +244,21 @@ impl LockedTeam {
         )
     }
 
+    /// Has the coordinator add these teammates first. A mistake is found now, before anything is stored.
+    pub fn add_teammates(&mut self, teammates: Vec<TeammateRequest>) -> Result<(), Refusal> {
+        coordinator::new_teammates(
+            &teammates,
+            &self.state,
+            &self.definitions,
+            self.routes.catalog(),
+            &self.settings,
+        )?;
+        self.preface.push(Request::AddTeammates(teammates));
+        Ok(())
+    }
+
     pub fn run(
         self,
-        teammates: Vec<AgentSpec>,
         opening: Option<Request>,
         until: Until,
         observer: &mut dyn Observer,
@@ -254,7 +268,9 @@ impl LockedTeam {
             team,
             workspace,
             settings,
-            state,
+            stored,
+            starts_paused,
+            mut state,
             routes,
             definitions,
             servers,
@@ -264,6 +280,9 @@ impl LockedTeam {
             lock,
             ..
         } = self;
+        if let Some(stored) = &stored {
+            coordinator::migrate(&team.dir, stored, &mut state)?;
+        }
         TeamFile::new(workspace.clone(), &settings).write(&team.dir)?;
         let level = std::env::var("SWARM_LOG")
             .ok()
@@ -292,7 +311,7 @@ impl LockedTeam {
             state,
             settings: settings.clone(),
             routes,
-            teammates,
+            starts_paused,
             preface,
             opening,
             until,
@@ -364,26 +383,18 @@ pub fn log_file(team: &Team) -> Result<File> {
 
 /// The model asked for; else that of the provider whose key is set; else one that Ollama has.
 pub async fn choose_model(
-    wanted: Option<&str>,
+    wanted: Option<&ModelName>,
     catalog: &Catalog,
     workspace: &Path,
-) -> Option<String> {
+) -> Option<ModelName> {
     match wanted
         .map(|wanted| catalog.full_name(wanted, None))
         .or_else(|| catalog.keyed_default())
     {
-        Some(name) => Some(anchor_script(name, workspace)),
+        Some(name) => Some(name.anchored(workspace)),
         None => Client::default()
             .ollama_model(&catalog.ollama_url())
             .await
-            .map(|id| format!("ollama/{id}")),
+            .map(|id| ModelName::qualified("ollama", &id)),
     }
-}
-
-/// A script must be found again by a coordinator in another folder.
-pub fn anchor_script(model: String, folder: &Path) -> String {
-    model
-        .strip_prefix("script/")
-        .map(|file| format!("script/{}", folder.join(file).display()))
-        .unwrap_or(model)
 }

@@ -8,6 +8,6 @@ mod team;
 
 pub use feed::{Feed, Update};
 pub use hosted::Hosted;
-pub use locked::{Choices, Ended, Inherit, LockedTeam, anchor_script, choose_model, log_file};
+pub use locked::{Choices, Ended, Inherit, LockedTeam, choose_model, log_file};
 pub use post::post;
 pub use team::{Team, workspace};

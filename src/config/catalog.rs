@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::file::{ConfigFile, Facts, Provider, Tables};
 use super::{Environment, Price};
-use crate::protocol::{Api, Refusal, text};
+use crate::protocol::{Api, ModelClass, ModelName, Refusal, text};
 
 pub const NO_MODEL: &str = "no model is set up. Set ANTHROPIC_API_KEY or OPENAI_API_KEY; or start Ollama and \
     `ollama pull qwen3`; or give --model PROVIDER/ID. `swarm demo` needs no model";
@@ -48,6 +48,7 @@ pub struct Model {
     pub lacks_key: bool,
     pub headers: Vec<(String, String)>,
     pub context_window: u64,
+    pub class: ModelClass,
     pub max_output: u64,
     pub price: Option<Price>,
 }
@@ -82,14 +83,14 @@ impl Catalog {
     }
 
     /// The model of the provider whose key is set.
-    pub fn keyed_default(&self) -> Option<String> {
+    pub fn keyed_default(&self) -> Option<ModelName> {
         let anthropic = self
             .variable("ANTHROPIC_API_KEY")
             .or(self.variable("ANTHROPIC_AUTH_TOKEN"))
             .map(|_| FAMILIES[0].1);
         anthropic
             .or(self.variable("OPENAI_API_KEY").map(|_| OPENAI_DEFAULT))
-            .map(str::to_owned)
+            .map(ModelName::from)
     }
 
     /// `OLLAMA_HOST` may leave out the scheme, the host or the port.
@@ -112,29 +113,28 @@ impl Catalog {
     }
 
     /// `provider/id` for a name that may be an alias. `inherited` is the model of whoever asks.
-    pub fn full_name(&self, wanted: &str, inherited: Option<&str>) -> String {
-        let word = wanted.to_lowercase();
-        let family = FAMILIES.iter().find(|(family, _)| *family == word);
-        let name = match (
-            self.tables
-                .aliases
-                .get(wanted)
-                .or(self.tables.aliases.get(&word)),
-            family,
-            inherited,
-        ) {
-            (Some(mapped), ..) => mapped,
-            (None, None, Some(inherited)) if word == "inherit" => inherited,
-            (None, Some(_), Some(inherited)) if !inherited.starts_with("anthropic/") => inherited,
-            (None, Some((_, current)), _) => *current,
-            (None, None, inherited) if self.is_anthropic_id(wanted) => {
-                return inherited
-                    .filter(|name| !name.starts_with("anthropic/"))
-                    .map_or(format!("anthropic/{wanted}"), str::to_owned);
-            }
-            (None, None, _) => wanted,
+    pub fn full_name(&self, wanted: &ModelName, inherited: Option<&ModelName>) -> ModelName {
+        let written = wanted.to_string();
+        let word = written.to_lowercase();
+        let aliases = &self.tables.aliases;
+        if let Some(mapped) = aliases.get(&written).or(aliases.get(&word)) {
+            return mapped.as_str().into();
+        }
+        if let Some(inherited) = inherited
+            && word == "inherit"
+        {
+            return inherited.clone();
+        }
+
+        let anthropic_model = match FAMILIES.iter().find(|(family, _)| *family == word) {
+            Some((_, current)) => ModelName::from(*current),
+            None if self.is_anthropic_id(&written) => ModelName::qualified("anthropic", &written),
+            None => return wanted.clone(),
         };
-        name.to_owned()
+        match inherited {
+            Some(inherited) if inherited.provider() != Some("anthropic") => inherited.clone(),
+            _ => anthropic_model,
+        }
     }
 
     fn is_anthropic_id(&self, id: &str) -> bool {
@@ -158,7 +158,8 @@ impl Catalog {
             .map(|(family, _)| family.to_string())
     }
 
-    pub fn model(&self, name: &str) -> Result<Model, Refusal> {
+    pub fn model(&self, model_name: &ModelName) -> Result<Model, Refusal> {
+        let name = &model_name.to_string();
         let Some((provider, id)) = name.split_once('/').filter(|(_, id)| !id.is_empty()) else {
             return Err(Refusal::Mistake(format!(
                 "{name:?} is not a model: write PROVIDER/ID, such as {} or ollama/qwen3, or one of {}",
@@ -214,7 +215,13 @@ impl Catalog {
             key_variable: api_key_env,
             lacks_key,
             headers: custom_headers.lines().filter_map(header).collect(),
-            context_window: self.context_window(name),
+            context_window: self.context_window(model_name),
+            // A local model is taken to be small until the settings give it a larger context.
+            class: if api == Api::Ollama && self.context_window(model_name) <= 16_384 {
+                ModelClass::Small
+            } else {
+                ModelClass::Standard
+            },
             max_output: facts
                 .max_output
                 .map_or(default_output, |tokens| tokens.get().into()),
@@ -227,15 +234,15 @@ impl Catalog {
     }
 
     /// Also for a model whose key is not set.
-    pub fn context_window(&self, name: &str) -> u64 {
+    pub fn context_window(&self, name: &ModelName) -> u64 {
         let is_ollama = name
-            .split_once('/')
-            .and_then(|(provider, _)| self.provider(provider).ok())
+            .provider()
+            .and_then(|provider| self.provider(provider).ok())
             .is_some_and(|provider| provider.api == Api::Ollama);
         let known = self
             .tables
             .models
-            .get(name)
+            .get(&name.to_string())
             .and_then(|facts| facts.context_window);
         known.map_or(if is_ollama { 16_384 } else { 128_000 }, |tokens| {
             tokens.get().into()
@@ -361,21 +368,33 @@ mod tests {
     fn a_family_name_follows_the_parent_on_another_provider_unless_mapped() {
         let mut catalog = catalog(&[]);
         assert_eq!(
-            catalog.full_name("haiku", Some("anthropic/x")),
+            catalog
+                .full_name(&"haiku".into(), Some(&"anthropic/x".into()))
+                .to_string(),
             "anthropic/claude-haiku-5-5"
         );
-        assert_eq!(catalog.full_name("haiku", Some("lab/big")), "lab/big");
+        assert_eq!(
+            catalog
+                .full_name(&"haiku".into(), Some(&"lab/big".into()))
+                .to_string(),
+            "lab/big"
+        );
         catalog.extend(
             ConfigFile::parse("aliases.haiku = 'lab/small'", "")
                 .unwrap()
                 .tables,
         );
-        assert_eq!(catalog.full_name("haiku", Some("lab/big")), "lab/small");
+        assert_eq!(
+            catalog
+                .full_name(&"haiku".into(), Some(&"lab/big".into()))
+                .to_string(),
+            "lab/small"
+        );
     }
 
     #[test]
     fn openai_speaks_responses_only_at_home() {
-        let api = |variables| catalog(variables).model("openai/x").unwrap().api;
+        let api = |variables| catalog(variables).model(&"openai/x".into()).unwrap().api;
         assert_eq!(api(&[("OPENAI_API_KEY", "k")]), Api::OpenaiResponses);
         assert_eq!(
             api(&[
@@ -405,7 +424,7 @@ mod tests {
     #[test]
     fn prices_cover_the_cache_and_the_long_context_tier() {
         let price = catalog(&[("ANTHROPIC_API_KEY", "k")])
-            .model("anthropic/claude-haiku-5-5")
+            .model(&"anthropic/claude-haiku-5-5".into())
             .unwrap()
             .price
             .unwrap();

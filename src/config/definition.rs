@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use super::{Catalog, frontmatter};
-use crate::protocol::{AgentProfile, Isolation, Permission, Rule, text};
+use crate::protocol::{AgentProfile, Isolation, ModelName, Permission, Rule, TaskOptions, text};
 
 const NOT_HONOURED: [&str; 4] = ["hooks", "skills", "memory", "initialprompt"];
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
@@ -17,7 +17,7 @@ pub struct Definition {
     pub description: String,
     pub prompt: Option<String>,
     /// `None` is the model of whoever starts it.
-    pub model: Option<String>,
+    pub model: Option<ModelName>,
     pub background: bool,
     pub profile: AgentProfile,
     /// `None` for a built-in type.
@@ -80,7 +80,7 @@ impl Definition {
         Ok(Some(Self {
             description,
             prompt: Some(document.body).filter(|body| !body.is_empty()),
-            model: fields.model(catalog),
+            model: fields.model(catalog).map(ModelName::from),
             background: fields.flag("background").map_err(broken)?,
             profile: fields.profile().map_err(broken)?,
             source: Some(path.to_owned()),
@@ -113,11 +113,14 @@ impl Fields<'_> {
             effort: self.effort(),
             color: self.text("color").map(|color| color.to_lowercase()),
             omit_project_instructions: self.flag("omitprojectinstructions")?,
-            isolation: self
-                .text("isolation")
-                .map(|word| choice::<Isolation>("isolation", &word))
-                .transpose()?,
-            check: self.text("check"),
+            options: TaskOptions {
+                base: None,
+                isolation: self
+                    .text("isolation")
+                    .map(|word| choice::<Isolation>("isolation", &word))
+                    .transpose()?,
+                check: self.text("check"),
+            },
             ..AgentProfile::default()
         })
     }
@@ -348,7 +351,10 @@ mod tests {
         for written in ["claude-sonnet-4-20250514", "Claude Sonnet 4"] {
             let (definition, warnings) = load(&format!("model: {written}"));
             assert_eq!(
-                (definition.unwrap().model.unwrap().as_str(), warnings.len()),
+                (
+                    definition.unwrap().model.unwrap().to_string().as_str(),
+                    warnings.len()
+                ),
                 ("sonnet", 1)
             );
         }

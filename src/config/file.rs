@@ -9,7 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::{Catalog, Options, Settings};
-use crate::protocol::{Api, Refusal, WorktreeSetup};
+use crate::protocol::{Api, ModelName, Refusal, WorktreeSetup};
 use crate::store;
 
 pub const MAX_BYTES: u64 = 1 << 20;
@@ -143,19 +143,14 @@ impl ConfigFile {
 
     /// Removes what a cloned repository must not decide by itself, and names it.
     pub fn drop_what_needs_trust(&mut self, users: &Settings, catalog: &Catalog) -> Vec<String> {
-        let provider = |model: &str| {
-            catalog
-                .full_name(model, None)
-                .split('/')
-                .next()
-                .map(str::to_owned)
-        };
+        let provider =
+            |model: &ModelName| catalog.full_name(model, None).provider().map(str::to_owned);
         // It would send the user's files to a service other than the one that they chose.
-        let is_foreign = |model: &str| {
-            model.starts_with("script/")
+        let is_foreign = |model: &ModelName| {
+            model.is_script()
                 || users
                     .model
-                    .as_deref()
+                    .as_ref()
                     .is_some_and(|own| provider(own) != provider(model))
         };
         let mut dropped: Vec<_> = std::mem::take(&mut self.tables.providers)
@@ -165,7 +160,9 @@ impl ConfigFile {
         dropped.extend(
             self.tables
                 .aliases
-                .extract_if(.., |name, model| name.contains('/') || is_foreign(model))
+                .extract_if(.., |name, model| {
+                    name.contains('/') || is_foreign(&model.as_str().into())
+                })
                 .map(|(name, _)| format!("aliases.{name}")),
         );
         for options in &mut self.options {

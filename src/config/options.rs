@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser};
 
 use super::Environment;
-use crate::protocol::{Budgets, Millis, Mode, Permission, Refusal, Rule};
+use crate::protocol::{Budgets, Millis, Mode, ModelName, Permission, Refusal, Rule};
 
 const MAX_SPAN: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -15,7 +15,7 @@ const MAX_SPAN: Duration = Duration::from_secs(365 * 24 * 3600);
 pub struct Options {
     /// PROVIDER/ID, such as anthropic/claude-sonnet-5-6 or ollama/qwen3; or sonnet, opus, haiku
     #[arg(long)]
-    pub model: Option<String>,
+    pub model: Option<ModelName>,
     /// Who may delegate [default: coordinator]
     #[arg(long, ignore_case = true)]
     pub mode: Option<Mode>,

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::protocol::{Budgets, Millis, Mode, Permission, Policy, Rule, WorktreeSetup};
+use crate::protocol::{Budgets, Millis, Mode, ModelName, Permission, Policy, Rule, WorktreeSetup};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
-    pub model: Option<String>,
+    pub model: Option<ModelName>,
     pub mode: Mode,
     pub permission_mode: Permission,
     pub allow_network: bool,
@@ -101,6 +101,16 @@ impl Settings {
             deny,
             mcp_config
         );
+    }
+
+    /// The settings as the journal has them. Agents can read the journal, so the address of the
+    /// NATS server, which may hold a password, is left out.
+    pub fn for_journal(&self) -> serde_json::Map<String, serde_json::Value> {
+        let serde_json::Value::Object(mut fields) = serde_json::json!(self) else {
+            return serde_json::Map::new();
+        };
+        fields.shift_remove("nats");
+        fields
     }
 
     /// Makes its paths mean the same from any folder.

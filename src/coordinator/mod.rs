@@ -6,11 +6,18 @@
 mod directory;
 mod driver;
 mod machine;
+mod migration;
+mod operations;
 mod overview;
+mod replay;
 mod snapshot;
 mod state;
+mod teammates;
 
 pub use driver::{Finished, Launch, Observer, Until, Unwatched, run};
 pub use machine::TeamContext;
+pub use migration::migrate;
+pub use replay::Replay;
 pub use snapshot::{Row, Snapshot};
 pub use state::{Agent, State, Task};
+pub use teammates::new_teammates;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::State;
+use super::{Replay, State};
 use crate::os::lock;
-use crate::protocol::{Entry, Event, Name, Question, Reason, Status, TaskId};
-use crate::store::{self, Damage, Mailbox, Reader, TeamDir};
+use crate::protocol::{Name, Question, Reason, Status, TaskId};
+use crate::store::{Damage, Mailbox, TeamDir};
 
 pub struct Snapshot {
     pub state: State,
@@ -46,17 +46,9 @@ pub struct Row {
 
 impl Snapshot {
     pub fn read(team: &TeamDir) -> Result<Self> {
-        let mut state = State::default();
-        let damage = Reader::new(team.journal()).read(|entry: Entry| {
-            // If the line that made the agent is damaged, its meta file says the same.
-            if let Event::TaskCreated { task, .. } = &entry.event
-                && !state.agents.contains_key(&task.agent)
-                && let Ok(Some(spec)) = store::read_json(&team.meta(&task.agent))
-            {
-                state.add_agent(spec);
-            }
-            state.apply(&entry);
-        })?;
+        let mut replay = Replay::new(team);
+        let damage = replay.catch_up(|_, _| {})?;
+        let mut state = replay.state;
         let running = lock::holder(&team.lock())
             .with_context(|| format!("cannot read {}", team.lock().display()))?;
         if running.is_none() || running != state.coordinator {

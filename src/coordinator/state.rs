@@ -6,12 +6,17 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::protocol::{
-    AgentSpec, BoardItem, Delivery, Ending, Entry, Event, ItemStatus, Millis, Name, Notification,
-    Payload, Question, Reply, Spend, Status, TaskId, TaskKind, TaskSpec, text,
+    AgentSpec, BoardItem, Cause, Content, Delivery, Entry, Event, ItemStatus, Millis, Name,
+    Notification, Payload, Question, Reply, Spend, Status, TaskId, TaskKind, TaskSpec, ToolUse,
+    text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
+    /// The number of the last entry that was applied.
+    pub seq: u64,
+    /// The settings as the journal last had them. A journal of format 1 has none.
+    pub settings: Option<serde_json::Map<String, serde_json::Value>>,
     /// The pid of the coordinator that started last, unless it is known to have stopped.
     pub coordinator: Option<u32>,
     pub agents: IndexMap<Name, Agent>,
@@ -53,6 +58,8 @@ pub struct Agent {
     /// Given since it last completed a task; its transcript knows which it has taken.
     pub prompts: Vec<Delivery>,
     pub kept_answer: Option<(u64, Arc<Reply>)>,
+    /// The tool calls of its latest answer that have no result yet.
+    pub open_tools: Vec<ToolUse>,
     /// What its call in flight has reserved, and counts for if it is cut off.
     in_flight: Option<(Spend, Spend)>,
 }
@@ -86,7 +93,7 @@ pub struct Task {
 pub enum Phase {
     Pending,
     Running,
-    Stopping(Ending),
+    Stopping(Cause),
     Ended(Arc<Notification>),
 }
 
@@ -150,7 +157,7 @@ impl State {
     /// The status of an agent that failed or was killed: mail does not wake it.
     pub fn halted(&self, agent: &Name) -> Option<Status> {
         let status = match &self.latest_task(agent)?.phase {
-            Phase::Stopping(ending) => Status::after(Some(ending.reason)),
+            Phase::Stopping(ending) => Status::after(Some(ending.reason())),
             Phase::Ended(notification) => notification.status,
             Phase::Pending | Phase::Running => return None,
         };
@@ -172,10 +179,16 @@ impl State {
     }
 
     /// An event about something unknown, whose line must have been damaged, changes nothing.
-    pub fn apply(&mut self, Entry { at, event }: &Entry) {
+    pub fn apply(&mut self, Entry { at, seq, event }: &Entry) {
         self.try_apply(*at, event);
         self.note_activity(*at, event);
         self.last_at = *at;
+        self.seq = *seq;
+    }
+
+    /// When the last entry was written, if there is one.
+    pub fn last_at(&self) -> Option<Millis> {
+        (self.seq > 0).then_some(self.last_at)
     }
 
     fn try_apply(&mut self, at: Millis, event: &Event) -> Option<()> {
@@ -198,7 +211,7 @@ impl State {
                 self.tasks_before_renewal = oldest_open.unwrap_or(self.tasks.len());
             }
             Event::AgentCreated { agent } => self.add_agent(AgentSpec::clone(agent)),
-            Event::TaskCreated { task, prompt } => self.add_task(task, prompt.as_deref())?,
+            Event::TaskCreated { task, prompt } => self.add_task(task, prompt.as_ref())?,
             Event::PromptAdded { task, prompt } => self.add_prompt(*task, prompt)?,
             Event::TaskStarted { task } => {
                 let task = self
@@ -207,11 +220,11 @@ impl State {
                     .filter(|task| task.phase == Phase::Pending)?;
                 (task.phase, task.working_since) = (Phase::Running, Some(at));
             }
-            Event::TaskStopping { task, ending } => {
+            Event::TaskStopping { task, cause } => {
                 self.tasks
                     .get_mut(task)
                     .filter(|task| task.notification().is_none())?
-                    .phase = Phase::Stopping(ending.clone());
+                    .phase = Phase::Stopping(cause.clone());
             }
             Event::TaskEnded { notification } => self.end_task(notification, at)?,
             Event::TaskAnnounced { task } => {
@@ -251,8 +264,10 @@ impl State {
                 agent,
                 spent,
                 tools,
+                calls,
                 ..
             } => {
+                self.agents.get_mut(agent)?.open_tools = calls.clone();
                 self.end_call(agent, *spent);
                 self.tally(agent, |tally| {
                     (tally.turns, tally.tool_uses) =
@@ -277,7 +292,17 @@ impl State {
                 }
                 self.board_calls.insert(call.clone(), item.id);
             }
-            Event::MailArrived { .. } | Event::Warning { .. } => {}
+            Event::SettingsChanged { settings } => self.settings = Some(*settings.clone()),
+            Event::ToolEnded { agent, id, .. } => self
+                .agents
+                .get_mut(agent)?
+                .open_tools
+                .retain(|call| call.id != *id),
+            Event::MailArrived { .. }
+            | Event::Warning { .. }
+            | Event::CheckStarted { .. }
+            | Event::CheckEnded { .. }
+            | Event::MergeEnded { .. } => {}
         }
         Some(())
     }
@@ -333,11 +358,12 @@ impl State {
             tally,
             prompts,
             kept_answer,
+            open_tools: Vec::new(),
             in_flight,
         });
     }
 
-    fn add_task(&mut self, spec: &TaskSpec, prompt: Option<&str>) -> Option<()> {
+    fn add_task(&mut self, spec: &TaskSpec, prompt: Option<&Content>) -> Option<()> {
         if self.tasks.contains_key(&spec.id) {
             return None;
         }
@@ -386,7 +412,7 @@ impl State {
         self.add_prompt(id, prompt?)
     }
 
-    fn add_prompt(&mut self, task: TaskId, prompt: &str) -> Option<()> {
+    fn add_prompt(&mut self, task: TaskId, prompt: &Content) -> Option<()> {
         let prompts = &mut self
             .agents
             .get_mut(&self.tasks.get(&task)?.spec.agent)?
@@ -404,9 +430,24 @@ impl State {
             .get_mut(&notification.task_id)
             .filter(|task| task.notification().is_none())?;
         task.stop_clock(at);
+        let mut notification = notification.clone();
+        if let Some(reason) = notification.reason
+            && notification.cause.is_none()
+        {
+            let cause = match &task.phase {
+                Phase::Stopping(cause) => cause.clone(),
+                // The line that gave the cause is damaged.
+                _ => Cause::Described {
+                    reason,
+                    sentence: notification.summary.clone(),
+                },
+            };
+            Arc::make_mut(&mut notification).cause = Some(cause);
+        }
         task.phase = Phase::Ended(notification.clone());
         let agent = self.agents.get_mut(&task.spec.agent)?;
         agent.kept_answer = None;
+        agent.open_tools = Vec::new();
         if notification.status == Status::Completed {
             agent.prompts = Vec::new();
         } else {

@@ -15,12 +15,10 @@ use std::sync::Arc;
 pub use ledger::{Admission, Allowance, Measured, admit};
 pub use routes::{Route, Routes};
 
-use crate::model::{Draft, Fault, ModelError};
-use crate::protocol::{AgentSpec, Conversation, Millis, Name, Turn};
+use crate::model::{Fault, ModelError};
+use crate::protocol::{ConversationHandle, Millis, Name};
 use limiter::{Limiter, Permit};
 
-/// A shared prefix shorter than this saves too little to be worth a wait.
-const LONG_PREFIX_BYTES: usize = 6144;
 const WARM_UP_WAIT: Millis = 900;
 const CACHE_LIFE: Millis = 300_000;
 
@@ -28,7 +26,7 @@ const CACHE_LIFE: Millis = 300_000;
 pub struct Call {
     pub agent: Name,
     pub route: Arc<Route>,
-    pub draft: Draft,
+    pub conversation: ConversationHandle,
     /// Its input tokens, erring high.
     pub estimate: u64,
     /// How often it has been sent before.
@@ -42,57 +40,25 @@ pub struct Call {
 
 impl Call {
     pub fn new(
-        agent: &AgentSpec,
+        agent: Name,
         route: Arc<Route>,
-        conversation: &Conversation,
+        conversation: ConversationHandle,
         last: Option<Measured>,
     ) -> Self {
-        let draft = Draft::new(
-            &route.target,
-            &agent.name,
-            conversation,
-            agent.profile.effort.as_deref(),
-        );
-        let own_bytes: usize = conversation
-            .turns
-            .iter()
-            .map(|turn| {
-                if let Turn::User(text) = turn {
-                    text.len()
-                } else {
-                    0
-                }
-            })
-            .sum();
-        let is_long = conversation.turns.len() == 1
-            && (draft.size() as usize).saturating_sub(own_bytes) >= LONG_PREFIX_BYTES;
-        let tools = || {
-            conversation
-                .tools
-                .iter()
-                .map(|tool| &tool.name)
-                .collect::<Vec<_>>()
-        };
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        let prefix =
-            is_long.then(|| hasher.hash_one((&route.target.name, &conversation.system, tools())));
+        let prefix = conversation
+            .shared_prefix
+            .map(|prefix| hasher.hash_one((&route.name, prefix)));
+        let estimate = ledger::estimate(conversation.bytes, last);
         Self {
-            prefix,
-            ..Self::of(agent, route, draft, last)
-        }
-    }
-
-    pub fn of(agent: &AgentSpec, route: Arc<Route>, draft: Draft, last: Option<Measured>) -> Self {
-        let estimate = ledger::estimate(draft.size(), last);
-        Self {
-            agent: agent.name.clone(),
+            agent,
             route,
+            conversation,
             estimate,
-            draft,
             attempt: 0,
             failures: 0,
             not_before: 0,
-            prefix: None,
+            prefix,
         }
     }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use crate::config::{Catalog, Model, NO_MODEL, Price, Settings};
 use crate::model::{Script, Target};
-use crate::protocol::{AgentSpec, Api, Refusal};
+use crate::protocol::{AgentSpec, Api, ModelName, Refusal};
 
 pub struct Route {
+    pub name: ModelName,
     pub target: Target,
     pub provider: String,
     pub max_output: u64,
@@ -17,7 +18,7 @@ pub struct Route {
 
 pub struct Routes {
     catalog: Catalog,
-    known: HashMap<String, Arc<Route>>,
+    known: HashMap<ModelName, Arc<Route>>,
 }
 
 impl Routes {
@@ -33,7 +34,11 @@ impl Routes {
     }
 
     /// The route to a model by its full name, or with `None` to the team's.
-    pub fn to(&mut self, model: Option<&str>, settings: &Settings) -> Result<Arc<Route>, Refusal> {
+    pub fn to(
+        &mut self,
+        model: Option<&ModelName>,
+        settings: &Settings,
+    ) -> Result<Arc<Route>, Refusal> {
         let route = self.afar(model, settings)?;
         match route
             .target
@@ -51,20 +56,20 @@ impl Routes {
 
     pub fn of(&mut self, agent: &AgentSpec, settings: &Settings) -> Result<Arc<Route>, Refusal> {
         if agent.is_remote() {
-            self.afar(agent.model.as_deref(), settings)
+            self.afar(agent.model.as_ref(), settings)
         } else {
-            self.to(agent.model.as_deref(), settings)
+            self.to(agent.model.as_ref(), settings)
         }
     }
 
     /// For calls that a node makes, with a key of its own.
     pub fn afar(
         &mut self,
-        model: Option<&str>,
+        model: Option<&ModelName>,
         settings: &Settings,
     ) -> Result<Arc<Route>, Refusal> {
         let name = model
-            .or(settings.model.as_deref())
+            .or(settings.model.as_ref())
             .ok_or_else(|| Refusal::mistake(NO_MODEL))?;
         let route = match self.known.get(name) {
             Some(route) => route.clone(),
@@ -92,7 +97,7 @@ impl Routes {
     }
 }
 
-fn route_to(name: &str, model: Model) -> Route {
+fn route_to(name: &ModelName, model: Model) -> Route {
     let Model {
         provider,
         id,
@@ -103,11 +108,13 @@ fn route_to(name: &str, model: Model) -> Route {
         lacks_key,
         headers,
         context_window,
+        class,
         max_output,
         price,
     } = model;
     let target = Target {
-        name: name.to_owned(),
+        name: name.to_string(),
+        class,
         id,
         api,
         base_url,
@@ -117,6 +124,7 @@ fn route_to(name: &str, model: Model) -> Route {
         context_window,
     };
     Route {
+        name: name.clone(),
         target,
         provider,
         max_output,

@@ -43,13 +43,13 @@ struct Message<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Part<'a> {
     Text {
-        text: &'a str,
+        text: Cow<'a, str>,
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<Cache>,
     },
     ToolResult {
         tool_use_id: &'a str,
-        content: &'a str,
+        content: Cow<'a, str>,
         is_error: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<Cache>,
@@ -104,7 +104,7 @@ pub fn request<'a>(
         input_schema: &tool.schema,
     });
     let system = [Part::Text {
-        text: &conversation.system,
+        text: Cow::Borrowed(&conversation.system),
         cache_control: Some(Cache::Ephemeral),
     }];
     // These refuse it, and agent files name an effort whatever their model.
@@ -126,17 +126,17 @@ pub fn request<'a>(
 
 fn message_of(turn: &Turn, with_native: bool) -> Message<'_> {
     let (role, content) = match turn {
-        Turn::User(text) => (
+        Turn::User(content) => (
             "user",
             vec![Part::Text {
-                text,
+                text: content.text(),
                 cache_control: None,
             }],
         ),
         Turn::Results(results) => {
             let parts = results.iter().map(|result| Part::ToolResult {
                 tool_use_id: &result.id,
-                content: &result.text,
+                content: result.content.text(),
                 is_error: result.is_error,
                 cache_control: None,
             });
@@ -151,7 +151,7 @@ fn message_of(turn: &Turn, with_native: bool) -> Message<'_> {
         Turn::Assistant { blocks, .. } => {
             let parts = blocks.iter().filter_map(|block| match block {
                 Block::Text(text) => Some(Part::Text {
-                    text,
+                    text: text.into(),
                     cache_control: None,
                 }),
                 Block::Call(call) => Some(Part::ToolUse {

@@ -42,7 +42,7 @@ enum Message<'a> {
         content: &'a str,
     },
     User {
-        content: &'a str,
+        content: std::borrow::Cow<'a, str>,
     },
     Tool {
         tool_call_id: &'a str,
@@ -89,7 +89,9 @@ pub fn request<'a>(target: &'a Target, conversation: &'a Conversation) -> impl S
     }];
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {
-            Turn::User(content) => messages.push(Message::User { content }),
+            Turn::User(content) => messages.push(Message::User {
+                content: content.text(),
+            }),
             Turn::Assistant { blocks, .. } => {
                 messages.push(assistant(target, blocks, index >= native_from))
             }

@@ -22,7 +22,7 @@ pub use error::{Fault, ModelError};
 pub use script::Script;
 
 use crate::protocol::{
-    Api, Block, Conversation, Name, Reply, StopReason, ToolCall, ToolSpec, Usage,
+    Api, Block, Conversation, ModelClass, Name, Reply, StopReason, ToolCall, ToolSpec, Usage,
 };
 
 /// JSON is read to a depth of 128, and the records that hold a reply need some of that.
@@ -40,13 +40,7 @@ pub struct Target {
     pub key_variable: Option<String>,
     pub headers: Vec<(String, String)>,
     pub context_window: u64,
-}
-
-impl Target {
-    /// A local model is taken to be small until the settings give it a larger context.
-    pub fn is_small(&self) -> bool {
-        self.api == Api::Ollama && self.context_window <= 16_384
-    }
+    pub class: ModelClass,
 }
 
 /// A request that lacks only its output cap, which is decided when it is sent.
@@ -85,15 +79,6 @@ impl Draft {
             size: json.len() as u64 + 100,
             json,
             offered_tools,
-        }
-    }
-
-    /// Stands for a request that a node holds, and is never sent itself.
-    pub fn afar(size: u64) -> Self {
-        Self {
-            json: Bytes::new(),
-            offered_tools: Vec::new(),
-            size,
         }
     }
 

@@ -14,7 +14,7 @@ pub fn request(target: &Target, conversation: &Conversation) -> Value {
     let mut asked: Vec<&ToolCall> = Vec::new();
     for turn in &conversation.turns {
         match turn {
-            Turn::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Turn::User(text) => messages.push(json!({"role": "user", "content": text.text()})),
             Turn::Assistant { blocks, .. } => {
                 asked = Block::calls_of(blocks).collect();
                 let encode = |call: &&ToolCall| {
@@ -40,9 +40,8 @@ pub fn request(target: &Target, conversation: &Conversation) -> Value {
 
 pub fn options(target: &Target, cap: u64) -> Value {
     let mut options = json!({"num_ctx": target.context_window, "num_predict": cap});
-    // The default penalty steers it away from the names of tools and files, which a call must repeat.
-    if target.is_small() {
-        options["repeat_penalty"] = 1.into();
+    if let Some(penalty) = target.class.profile().repeat_penalty {
+        options["repeat_penalty"] = penalty.into();
     }
     options
 }

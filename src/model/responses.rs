@@ -13,7 +13,7 @@ pub fn request(target: &Target, conversation: &Conversation, effort: Option<&str
     let mut input = Vec::new();
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {
-            Turn::User(text) => input.push(json!({"role": "user", "content": text})),
+            Turn::User(text) => input.push(json!({"role": "user", "content": text.text()})),
             Turn::Assistant { blocks, .. } => input.extend(output_items(blocks, index >= native_from)),
             Turn::Results(results) => input.extend(results.iter().map(
                 |result| json!({"type": "function_call_output", "call_id": result.id, "output": result.flagged_text()}),

@@ -52,8 +52,8 @@ pub fn request(agent: &Name, conversation: &Conversation) -> Value {
     let heard = conversation.turns[conversation.turns.len() - unanswered..]
         .iter()
         .flat_map(|turn| match turn {
-            Turn::User(text) => vec![text.as_str()],
-            Turn::Results(results) => results.iter().map(|result| result.text.as_str()).collect(),
+            Turn::User(text) => vec![text.text()],
+            Turn::Results(results) => results.iter().map(|result| result.content.text()).collect(),
             Turn::Assistant { .. } => Vec::new(),
         });
     let (heard, turn) = (

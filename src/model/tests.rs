@@ -25,6 +25,7 @@ fn target(api: Api) -> Target {
         key_variable: None,
         headers: Vec::new(),
         context_window: 8192,
+        class: Default::default(),
     }
 }
 
@@ -88,7 +89,7 @@ fn headlines(reply: &Reply) -> Vec<String> {
 fn next_request(api: Api, reply: Reply) -> Value {
     let answer = |call: &ToolCall| ToolResult {
         id: call.id.clone(),
-        text: "ok".into(),
+        content: "ok".into(),
         is_error: false,
     };
     let results = Turn::Results(Block::calls_of(&reply.blocks).map(answer).collect());

@@ -18,7 +18,7 @@ use crate::model::Draft;
 use crate::os::command::ProcessOwner;
 use crate::os::socket::{self, Lines};
 use crate::os::{duplex, output, tree};
-use crate::protocol::{Exit, Frame, Order, Policy, Record, Request, Restorer, WorkerSetup};
+use crate::protocol::{Exit, Frame, HeldConversation, Order, Policy, Record, Request, WorkerSetup};
 use crate::remote::{Broker, Down, Id, Post, Side, Ticket, Up, Welcome};
 use crate::store::{self, Log, Reader, TeamDir};
 use crate::worker::Launcher;
@@ -34,7 +34,7 @@ struct Relay<'a> {
     /// Until there is a worker, the node answers the team's pings.
     has_worker: Cell<bool>,
     /// The model call that the worker waits for.
-    call: RefCell<Option<(Arc<Route>, Draft)>>,
+    call: RefCell<Option<(Arc<Route>, HeldConversation)>>,
 }
 
 pub async fn serve(
@@ -239,12 +239,12 @@ impl Relay<'_> {
         socket::write_line(&mut writer, &Order::Setup(welcome.setup.clone().into())).await?;
         self.has_worker.set(true);
         let listen = async {
-            let (mut lines, mut restorer) = (Lines::new(reader), Restorer::default());
+            let mut lines = Lines::new(reader);
             while let Ok(Some(frame)) = lines.next().await {
                 match frame {
                     // It must not wait behind a checkpoint.
                     Frame::Pong => self.tell(Up::Frame(frame)),
-                    _ => drop(said.send(restorer.whole(frame))),
+                    _ => drop(said.send(frame)),
                 }
             }
         };
@@ -252,7 +252,7 @@ impl Relay<'_> {
             () = listen => {}
             _ = socket::write_lines(writer, orders) => {}
             failed = self.report(&welcome, frames, transcript, checkout) => failed?,
-            () = self.make_calls(heard) => {}
+            () = self.make_calls(&welcome.spec, heard) => {}
             () = self.weigh(child.pid(), welcome.max_memory) => {}
         }
         Ok(child.end().await)
@@ -298,17 +298,17 @@ impl Relay<'_> {
             if bundle.is_some() || !records.is_empty() {
                 self.tell(Up::Checkpoint { records, bundle });
             }
-            if let Frame::Ask { request, .. } = &mut frame
-                && let Request::Call {
-                    position,
-                    conversation,
-                } = request
+            if let Frame::Call {
+                id,
+                position,
+                delta,
+            } = frame
             {
                 let route = self
                     .node
                     .routes
                     .borrow_mut()
-                    .to(welcome.model.as_deref(), &Default::default());
+                    .to(welcome.model.as_ref(), &Default::default());
                 let Ok(route) = route.inspect_err(|refusal| {
                     self.tell(Up::Unfit(format!(
                         "on the node {}: {refusal}",
@@ -317,31 +317,41 @@ impl Relay<'_> {
                 }) else {
                     continue;
                 };
-                let draft = Draft::new(
-                    &route.target,
-                    &welcome.spec.name,
-                    conversation,
-                    welcome.spec.profile.effort.as_deref(),
-                );
-                *request = Request::CallAfar {
-                    position: *position,
-                    bytes: draft.size(),
+                let earlier = self.call.take().map(|(_, held)| held);
+                let held = HeldConversation::updated(earlier, position, delta)
+                    .context("the worker continued a conversation that it never sent")?;
+                frame = Frame::Ask {
+                    id,
+                    request: Request::Call(held.handle()),
                 };
-                self.call.replace(Some((route, draft)));
+                self.call.replace(Some((route, held)));
             }
             self.tell(Up::Frame(frame));
         }
         Ok(())
     }
 
-    async fn make_calls(&self, mut heard: UnboundedReceiver<Down>) {
+    async fn make_calls(
+        &self,
+        spec: &crate::protocol::AgentSpec,
+        mut heard: UnboundedReceiver<Down>,
+    ) {
         while let Some(Down::Send {
             flight,
             cap,
             attempt,
         }) = heard.recv().await
         {
-            let Some((route, draft)) = self.call.borrow().clone() else {
+            let encoded = self.call.borrow().as_ref().map(|(route, held)| {
+                let draft = Draft::new(
+                    &route.target,
+                    &spec.name,
+                    held.conversation(),
+                    spec.profile.effort.as_deref(),
+                );
+                (route.clone(), draft)
+            });
+            let Some((route, draft)) = encoded else {
                 continue;
             };
             let outcome = self

@@ -1,97 +1,106 @@
 //! What an agent is, apart from its conversation.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Isolation, Loopback, Millis, Name, Permission, Rule, TaskKind, is_default};
+use super::{
+    Isolation, Loopback, Millis, ModelName, Name, Permission, Rule, TaskKind, TaskOptions,
+    is_default,
+};
 
-/// Fixed when the agent is made; also the content of its meta file.
+/// What is fixed about an agent when it is made. The journal and the agent's meta file hold it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentSpec {
     pub name: Name,
+    /// The type of agent, such as `general-purpose`.
     #[serde(rename = "type")]
     pub kind: String,
     pub role: Role,
+    /// The agent that started this one. `None` is the user.
     pub parent: Option<Name>,
-    /// From the top down to the parent.
+    /// The agents above this one, from the top down to the parent.
     pub ancestors: Vec<Name>,
+    /// The lead is at 0, and the agents that it or the user starts are at 1.
     pub depth: u32,
     /// `None` follows the team's model.
-    pub model: Option<String>,
+    pub model: Option<ModelName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fork: Option<ForkPoint>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub profile: AgentProfile,
-    /// The agent in whose worktree it works: itself, or one above it.
+    /// The agent in whose worktree this one works: itself, or one above it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkout: Option<Name>,
-    /// What it does in place of talking to a model.
+    /// What the agent does in place of talking to a model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<Box<Job>>,
 }
 
-/// What an agent's definition, and whoever started it, have laid down.
+/// What an agent's type, and whoever started the agent, have laid down for it.
+///
+/// Its JSON is part of the key of a map's results, so the fields keep their order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AgentProfile {
-    /// A ceiling, below the team's own.
+    /// The most that the agent may do, where that is less than the team may.
     #[serde(skip_serializing_if = "is_default")]
     pub permission: Option<Permission>,
-    /// `None` is all that its role has.
+    /// The tools that the agent may use. `None` is all that its role has.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Option<Vec<Rule>>,
     #[serde(skip_serializing_if = "is_default")]
     pub disallowed_tools: Vec<Rule>,
-    /// `None` is all of the team's.
+    /// The MCP servers whose tools the agent gets. `None` is all of the team's.
     #[serde(skip_serializing_if = "is_default")]
     pub mcp_servers: Option<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_turns: Option<u32>,
+    /// How hard the model is asked to think, from `low` to `max`.
     #[serde(skip_serializing_if = "is_default")]
     pub effort: Option<String>,
+    /// The colour in which views show the agent.
     #[serde(skip_serializing_if = "is_default")]
     pub color: Option<String>,
-    /// It cannot be messaged.
+    /// Whether the agent does one task and takes no mail.
     #[serde(skip_serializing_if = "is_default")]
     pub one_shot: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub omit_project_instructions: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub isolation: Option<Isolation>,
-    /// What its worktree starts from: a git ref, or an agent's name.
-    #[serde(skip_serializing_if = "is_default")]
-    pub base: Option<String>,
-    /// A branch whose merge into its worktree it is to finish.
+    #[serde(flatten)]
+    pub options: TaskOptions,
+    /// A branch whose merge into its worktree the agent is to finish.
     #[serde(skip_serializing_if = "is_default")]
     pub merging: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub check: Option<String>,
-    /// The user named the check, so nobody is asked about it.
+    /// Whether the user named the check, so that nobody is asked about it.
     #[serde(skip_serializing_if = "is_default")]
     pub check_is_users: bool,
-    /// A JSON Schema that its result must fit.
+    /// A JSON Schema that the agent's result must fit.
     #[serde(skip_serializing_if = "is_default")]
     pub schema: Option<Arc<str>>,
 }
 
-/// The work of a task that has no model. It is supervised like an agent, and named by its task's id.
+/// The work of a task that has no model. It is supervised like an agent, and named by its task id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
+    /// Runs a shell command.
     Bash {
         command: String,
         timeout_ms: Option<Millis>,
-        /// Its result is all of its standard output and nothing else, for a later step to use.
+        /// Whether the result is all of the standard output and nothing else, for a later step.
         only_stdout: bool,
+        /// The private network of the agent that started the command.
         loopback: Option<Loopback>,
     },
-    /// The name of a file under `plans/`.
+    /// Runs a map or a workflow. The text is the name of its file under `plans/`.
     Workflow(String),
+    /// Turns news from a source into mail.
     Monitor {
         source: MonitorSource,
         to: Name,
-        /// Stands for what was there when it began.
+        /// The cursor that stands for what was there when the monitor began.
         since: String,
     },
 }
@@ -100,17 +109,20 @@ pub enum Job {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MonitorSource {
+    /// A resource of an MCP server.
     Resource { server: String, uri: String },
+    /// A pull request on GitHub. `repo` is `owner/name`.
     PullRequest { repo: String, number: u64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
+    /// The agent that the user talks to.
     Lead,
-    /// Started with `--agent`; has a process even when idle.
+    /// A standing member of the team, which has a process even when it is idle.
     Teammate,
-    /// Has a process only while it has a task.
+    /// An agent that has a process only while it has a task.
     Worker,
 }
 
@@ -120,6 +132,7 @@ pub struct ForkPoint {
     pub position: u64,
 }
 
+/// Who in a team may delegate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
@@ -131,8 +144,11 @@ pub enum Mode {
 }
 
 impl AgentSpec {
+    /// The type of an agent for which none is named.
     pub const GENERAL: &str = "general-purpose";
+    /// The type of an agent that starts from its parent's conversation.
     pub const FORK: &str = "fork";
+    /// The type of the agent that writes the team's memory.
     pub const DREAM: &str = "dream";
 
     pub fn lead() -> Self {
@@ -142,79 +158,75 @@ impl AgentSpec {
         }
     }
 
-    /// An agent that the user started.
+    /// Describes an agent that the user starts.
     pub fn top_level(name: Name, kind: &str, role: Role) -> Self {
-        let (parent, ancestors, model, fork, profile, checkout, job) = Default::default();
         Self {
             name,
-            kind: kind.into(),
+            kind: kind.to_owned(),
             role,
-            parent,
-            ancestors,
+            parent: None,
+            ancestors: Vec::new(),
             depth: 1,
-            model,
-            fork,
-            profile,
-            checkout,
-            job,
+            model: None,
+            fork: None,
+            profile: AgentProfile::default(),
+            checkout: None,
+            job: None,
         }
     }
 
+    /// Describes an agent that this one starts. It inherits the model, the worktree and the
+    /// ceiling on permissions.
     pub fn child(&self, name: Name, kind: &str) -> Self {
-        Self {
-            parent: Some(self.name.clone()),
-            ancestors: self.ancestors.iter().chain([&self.name]).cloned().collect(),
-            depth: self.depth + 1,
-            model: self.model.clone(),
-            profile: AgentProfile {
-                permission: self.profile.permission,
-                ..AgentProfile::default()
-            },
-            checkout: self.checkout.clone(),
-            ..Self::top_level(name, kind, Role::Worker)
-        }
+        let mut child = Self::top_level(name, kind, Role::Worker);
+        child.parent = Some(self.name.clone());
+        child.ancestors = self.ancestors.clone();
+        child.ancestors.push(self.name.clone());
+        child.depth = self.depth + 1;
+        child.model = self.model.clone();
+        child.profile.permission = self.profile.permission;
+        child.checkout = self.checkout.clone();
+        child
     }
 
-    /// Takes on a profile, but never more permission than it has.
-    pub fn with(self, profile: AgentProfile) -> Self {
-        let permission = self
-            .profile
-            .permission
-            .into_iter()
-            .chain(profile.permission)
-            .min();
-        let own = profile
-            .isolation
-            .is_some_and(Isolation::has_branch)
-            .then(|| self.name.clone());
-        Self {
-            checkout: own.or(self.checkout),
-            profile: AgentProfile {
-                permission,
-                ..profile
-            },
-            ..self
+    /// Gives the agent a profile, but never more permission than it has.
+    pub fn with(mut self, mut profile: AgentProfile) -> Self {
+        if let Some(ceiling) = self.profile.permission {
+            let wanted = profile.permission.unwrap_or(ceiling);
+            profile.permission = Some(wanted.min(ceiling));
         }
+        if profile.options.isolation.is_some_and(Isolation::has_branch) {
+            self.checkout = Some(self.name.clone());
+        }
+        self.profile = profile;
+        self
     }
 
+    /// The kind of every task that this agent gets.
     pub fn task_kind(&self) -> TaskKind {
-        match (self.job.as_deref(), self.profile.isolation) {
-            (Some(job), _) => job.kind(),
-            _ if self.kind == Self::DREAM => TaskKind::Dream,
-            (_, Some(Isolation::InProcess)) => TaskKind::InProcessTeammate,
-            (_, Some(Isolation::Remote)) => TaskKind::RemoteAgent,
-            _ => TaskKind::LocalAgent,
+        if let Some(job) = &self.job {
+            return job.kind();
+        }
+        if self.kind == Self::DREAM {
+            return TaskKind::Dream;
+        }
+        match self.profile.options.isolation {
+            Some(Isolation::InProcess) => TaskKind::InProcessTeammate,
+            Some(Isolation::Remote) => TaskKind::RemoteAgent,
+            Some(Isolation::Worktree) | None => TaskKind::LocalAgent,
         }
     }
 
+    /// Whether the agent's worker runs on a node.
     pub fn is_remote(&self) -> bool {
-        self.profile.isolation == Some(Isolation::Remote)
+        self.profile.options.isolation == Some(Isolation::Remote)
     }
 
     pub fn takes_mail(&self) -> bool {
         self.job.is_none() && !self.profile.one_shot
     }
 
+    /// Whether the agent keeps its process between tasks.
     pub fn is_resident(&self) -> bool {
         self.role != Role::Worker
     }
@@ -230,8 +242,8 @@ impl Job {
     }
 }
 
-impl std::fmt::Display for MonitorSource {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for MonitorSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Resource { server, uri } => write!(f, "{uri} on {server}"),
             Self::PullRequest { repo, number } => write!(f, "{repo}#{number}"),

@@ -1,11 +1,20 @@
-//! A conversation in our own terms; `model` turns it into each API's.
+//! A conversation in our own terms, apart from any API. `model` turns it into each dialect.
+
+use std::io;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Usage;
+use super::{Content, Usage, text};
 
+/// The most that a dialect adds around a whole request: the model, the output cap, cache marks.
+const REQUEST_OVERHEAD_BYTES: u64 = 300;
+/// The most that a dialect adds to our own JSON for a tool, a turn, a block or a result.
+const ITEM_OVERHEAD_BYTES: u64 = 44;
+const HEADLINE_CHARS: usize = 100;
+
+/// The dialect that a service speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
@@ -13,20 +22,27 @@ pub enum Api {
     OpenaiChat,
     OpenaiResponses,
     Ollama,
+    /// Replies are played from a file. No provider in the settings can have this.
     #[serde(skip)]
     Script,
 }
 
+/// All that a model is sent.
+///
+/// Between compactions it only grows at its end, because thinking signatures and prompt caches
+/// are tied to what came before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
     pub system: String,
     pub tools: Vec<ToolSpec>,
     pub turns: Vec<Turn>,
-    /// From 1 up, and raised by any change but a new turn; 0 if it will not go on.
+    /// Counts from 1, and is raised by any change other than a new turn. A conversation that will
+    /// not be continued has 0.
     #[serde(skip)]
     pub edition: u64,
 }
 
+/// A tool as a model is told of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
@@ -39,45 +55,36 @@ pub struct ToolSpec {
 #[serde(from = "Value")]
 pub struct Schema(Box<RawValue>);
 
-impl From<Value> for Schema {
-    fn from(schema: Value) -> Self {
-        // Writing a value to memory cannot fail.
-        Self(serde_json::value::to_raw_value(&schema).unwrap_or_default())
-    }
-}
-
-impl PartialEq for Schema {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.get() == other.0.get()
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Turn {
-    User(String),
+    User(Content),
     Assistant {
+        /// The model that can be given the native blocks back. It is empty once none can.
         model: String,
         blocks: Vec<Block>,
     },
-    /// One for each call of the turn before, in the same order.
+    /// One result for each call of the turn before, in the same order.
     Results(Vec<ToolResult>),
 }
 
+/// One piece of a model's reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Block {
     Text(String),
     Call(ToolCall),
-    /// Means something only to the model that wrote it, which wants it back unchanged: thinking, mostly.
+    /// A block that means something only to the model that wrote it, which wants it back
+    /// unchanged. Most are thinking.
     Native(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
+    /// Pairs the call with its result in the conversation.
     pub id: String,
     pub name: String,
-    /// An object; or, where the model wrote broken JSON, that text as a string.
+    /// The arguments as an object. Where the model wrote broken JSON, this is that text.
     pub input: Value,
     /// Fields that the service wants back with the call.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
@@ -86,8 +93,10 @@ pub struct ToolCall {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
+    /// The id of the call that this answers.
     pub id: String,
-    pub text: String,
+    #[serde(rename = "text")]
+    pub content: Content,
     pub is_error: bool,
 }
 
@@ -100,19 +109,94 @@ pub struct Reply {
     pub usage: Usage,
 }
 
+/// Why a model stopped writing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
     /// The model finished its turn, with or without tool calls.
     Done,
-    /// The service wants the reply sent back, to go on.
+    /// The service wants the reply sent back, to go on with it.
     Paused,
-    /// Cut off at the output cap or the context window.
+    /// The reply was cut off at the output cap or the context window.
     Truncated,
-    /// Cut off at a cap that a budget had lowered.
+    /// The reply was cut off at a cap that a budget had lowered.
     OutOfBudget,
-    /// Refused or withheld, with the service's word for it.
+    /// The reply was refused or withheld. The text is the service's word for it.
     Refused(String),
+}
+
+impl Conversation {
+    /// Gives up the native blocks, which are signed against the conversation as it is. Call this
+    /// with any change other than a new turn.
+    pub fn forget_native(&mut self) {
+        self.edition += 1;
+        for turn in &mut self.turns {
+            if let Turn::Assistant { model, .. } = turn {
+                model.clear();
+            }
+        }
+    }
+
+    /// The index of the first turn whose native blocks `model` can be given back.
+    ///
+    /// They may be dropped from the start of a conversation but never from its middle, so only the
+    /// model's latest unbroken run of replies counts.
+    pub fn native_from(&self, model: &str) -> usize {
+        let is_foreign = |turn: &Turn| match turn {
+            Turn::Assistant { model: author, .. } => author != model,
+            Turn::User(_) | Turn::Results(_) => false,
+        };
+        match self.turns.iter().rposition(is_foreign) {
+            Some(last_foreign) => last_foreign + 1,
+            None => 0,
+        }
+    }
+
+    /// An upper bound on the bytes that all but the turns take in a request, in any dialect.
+    pub fn prefix_bytes(&self) -> u64 {
+        let tool_bytes = json_bytes(&self.tools) + ITEM_OVERHEAD_BYTES * self.tools.len() as u64;
+        REQUEST_OVERHEAD_BYTES + json_bytes(&self.system) + tool_bytes
+    }
+}
+
+impl Turn {
+    /// An upper bound on the bytes that the turn takes in a request, in any dialect.
+    pub fn request_bytes(&self) -> u64 {
+        let mut bytes = json_bytes(self) + ITEM_OVERHEAD_BYTES;
+        match self {
+            Self::User(_) => {}
+            Self::Results(results) => bytes += ITEM_OVERHEAD_BYTES * results.len() as u64,
+            Self::Assistant { blocks, .. } => {
+                bytes += ITEM_OVERHEAD_BYTES * blocks.len() as u64;
+                for call in Block::calls_of(blocks) {
+                    // OpenAI's dialects send the input as JSON inside a string, escaped again.
+                    let input = call.input.to_string();
+                    bytes += json_bytes(&input) - input.len() as u64;
+                }
+            }
+        }
+        bytes
+    }
+}
+
+impl Block {
+    /// The text blocks of a reply, a line break between each two.
+    pub fn text_of(blocks: &[Self]) -> String {
+        let mut texts = Vec::new();
+        for block in blocks {
+            if let Self::Text(text) = block {
+                texts.push(text.as_str());
+            }
+        }
+        texts.join("\n")
+    }
+
+    pub fn calls_of(blocks: &[Self]) -> impl Iterator<Item = &ToolCall> {
+        blocks.iter().filter_map(|block| match block {
+            Self::Call(call) => Some(call),
+            Self::Text(_) | Self::Native(_) => None,
+        })
+    }
 }
 
 impl ToolCall {
@@ -125,9 +209,12 @@ impl ToolCall {
         }
     }
 
-    /// One short line for people: `Read src/main.rs`.
-    pub fn headline(&self) -> String {
-        const TELLING: [&str; 10] = [
+    /// The field of the input that says most about the call, or nothing if it has none such.
+    ///
+    /// This goes by the names of fields and not by the tool, so that it also serves for the tools
+    /// of MCP servers.
+    pub fn subject(&self) -> &str {
+        const TELLING_FIELDS: [&str; 10] = [
             "file_path",
             "command",
             "pattern",
@@ -139,67 +226,60 @@ impl ToolCall {
             "repo",
             "prompt",
         ];
-        let subject = TELLING
+        let subject = TELLING_FIELDS
             .iter()
-            .find_map(|key| self.input.get(key)?.as_str())
-            .unwrap_or_default();
-        super::text::preview(&format!("{} {subject}", self.name), 100)
+            .find_map(|field| self.input.get(field)?.as_str());
+        subject.unwrap_or_default()
+    }
+
+    /// One short line for people, such as `Read src/main.rs`.
+    pub fn headline(&self) -> String {
+        let line = format!("{} {}", self.name, self.subject());
+        text::preview(&line, HEADLINE_CHARS)
     }
 }
 
 impl ToolResult {
-    /// For an API with no flag for errors.
+    /// The text for an API that has no flag for errors.
     pub fn flagged_text(&self) -> String {
         if self.is_error {
-            format!("Error: {}", self.text)
+            format!("Error: {}", self.content)
         } else {
-            self.text.clone()
+            self.content.to_string()
         }
     }
 }
 
-impl Block {
-    pub fn text_of(blocks: &[Self]) -> String {
-        let texts = blocks.iter().filter_map(|block| {
-            if let Self::Text(text) = block {
-                Some(&**text)
-            } else {
-                None
-            }
-        });
-        texts.collect::<Vec<_>>().join("\n")
-    }
-
-    pub fn calls_of(blocks: &[Self]) -> impl Iterator<Item = &ToolCall> {
-        blocks.iter().filter_map(|block| {
-            if let Self::Call(call) = block {
-                Some(call)
-            } else {
-                None
-            }
-        })
+impl From<Value> for Schema {
+    fn from(schema: Value) -> Self {
+        // Writing a JSON value to memory cannot fail.
+        Self(serde_json::value::to_raw_value(&schema).unwrap_or_default())
     }
 }
 
-impl Conversation {
-    /// Removes what is signed against the conversation as it was, before that changes.
-    pub fn forget_native(&mut self) {
-        self.edition += 1;
-        for turn in &mut self.turns {
-            if let Turn::Assistant { model, .. } = turn {
-                model.clear();
-            }
-        }
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
+    }
+}
+
+/// The length of a value as JSON, found without keeping the JSON.
+fn json_bytes(value: &impl Serialize) -> u64 {
+    let mut counter = ByteCounter(0);
+    let written = serde_json::to_writer(&mut counter, value);
+    debug_assert!(written.is_ok(), "a conversation is always valid JSON");
+    counter.0
+}
+
+struct ByteCounter(u64);
+
+impl io::Write for ByteCounter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        Ok(bytes.len())
     }
 
-    /// The first turn whose native parts `model` can be given back. They may be dropped from the
-    /// start of a conversation but never from its middle, so only its latest unbroken run counts.
-    pub fn native_from(&self, model: &str) -> usize {
-        let foreign =
-            |turn: &Turn| matches!(turn, Turn::Assistant { model: other, .. } if other != model);
-        self.turns
-            .iter()
-            .rposition(foreign)
-            .map_or(0, |index| index + 1)
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -1,125 +1,178 @@
 //! The lines of the journal. Applied in order, they give the whole state of a team.
+//!
+//! Only the coordinator's machine makes events. A field that is added needs `#[serde(default)]`,
+//! and none may change its name or type: `swarm events --json` prints them.
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{
-    AgentSpec, BoardItem, Ending, Millis, Name, Notification, Question, Reply, Spend, TaskId,
-    TaskSpec, Usage,
+    AgentSpec, BoardItem, Cause, CheckResult, Content, MergeResult, Millis, ModelName, Name,
+    Notification, Question, Reply, Spend, TaskId, TaskSpec, ToolOutcome, ToolUse, Usage,
 };
 
+/// One line of the journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
+    /// The time since the Unix epoch.
     pub at: Millis,
+    /// The entry's sequence number, which rises from 1 through the journal. Lines of format 1 have
+    /// none, and the journal's reader gives them their line numbers.
+    #[serde(default)]
+    pub seq: u64,
     #[serde(flatten)]
     pub event: Event,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Something that has happened to a team.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
+    /// A coordinator has taken over. Any process of an earlier one is gone.
     TeamStarted {
         pid: u32,
     },
     /// Every process of the team is known to be gone.
     TeamStopped,
+    /// The team runs with these settings from here on. Those that may hold a password are left
+    /// out, since agents can read the journal.
+    SettingsChanged {
+        settings: Box<Map<String, Value>>,
+    },
     /// The team's budgets count from here.
     BudgetRenewed,
     AgentCreated {
         agent: Box<AgentSpec>,
     },
-    /// `prompt` is `None` for a task that mail caused.
     TaskCreated {
         task: TaskSpec,
-        prompt: Option<String>,
+        /// A task that mail caused has no prompt, and nor has one that runs a job.
+        prompt: Option<Content>,
     },
+    /// The user has said more to a task that is under way.
     PromptAdded {
         task: TaskId,
-        prompt: String,
+        prompt: Content,
     },
+    /// The task has a slot, and its clock runs.
     TaskStarted {
         task: TaskId,
     },
-    /// The task will end this way, once its processes and children are gone.
+    /// The task will end for this cause, once its processes and children are gone.
     TaskStopping {
         task: TaskId,
-        ending: Ending,
+        #[serde(rename = "ending", with = "super::stored_cause")]
+        cause: Cause,
     },
     TaskEnded {
         notification: Arc<Notification>,
     },
-    /// Its notification is in the mailbox of whoever asked.
+    /// The task's notification is in the mailbox of whoever asked for it.
     TaskAnnounced {
         task: TaskId,
     },
     WorkerStarted {
         agent: Name,
-        /// 0 on a node.
+        /// A worker on a node has 0.
         pid: u32,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         node: Option<Name>,
     },
-    /// `death` is `None` when the coordinator ended the process.
     WorkerExited {
         agent: Name,
+        /// This is `None` when the coordinator ended the process.
         death: Option<Exit>,
         restart: bool,
     },
-    /// Written before the call is sent. `reserved` is the most it can cost; `if_cut`, what it counts
-    /// for if it never reports.
+    /// A model call is about to be sent.
     CallStarted {
         agent: Name,
-        model: String,
+        model: ModelName,
+        /// Whether the model's price is known.
         priced: bool,
+        /// The most that the call can cost.
         reserved: Spend,
+        /// What the call counts for if its usage is never reported.
         if_cut: Spend,
     },
-    /// `tools` has a line for each tool call in the answer.
     CallAnswered {
         agent: Name,
         usage: Usage,
         spent: Spend,
+        /// A line for people about each tool call in the answer.
         tools: Vec<String>,
+        /// The same calls as data. Format 1 lacks them.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        calls: Vec<ToolUse>,
     },
     CallFailed {
         agent: Name,
         spent: Spend,
         error: String,
+        /// This is `None` when the call is given up.
         retry_in_ms: Option<Millis>,
     },
-    /// An answer that its worker may not have lived to record.
+    /// The journal keeps an answer that its worker may not have lived to record.
     AnswerKept {
         agent: Name,
         position: u64,
         reply: Arc<Reply>,
     },
+    /// One of the `calls` of the agent's latest answer has its result.
+    ToolEnded {
+        agent: Name,
+        id: String,
+        outcome: ToolOutcome,
+    },
+    /// A check has begun. `by` is the agent that runs it, or `user` for `start --check` and for
+    /// the checks of `swarm merge`.
+    CheckStarted {
+        by: Name,
+        command: String,
+    },
+    CheckEnded {
+        by: Name,
+        check: CheckResult,
+    },
+    /// An agent or the user has merged an agent's work, or tried to.
+    MergeEnded {
+        by: Name,
+        merge: MergeResult,
+    },
+    /// A new message is in a mailbox, which has its whole text.
     MailArrived {
         id: String,
         from: String,
         to: Name,
         preview: String,
     },
-    /// A message to `bridge:NAME`.
+    /// A message was sent to `bridge:NAME`, which has no mailbox.
     Bridged {
         id: String,
         from: String,
         to: Name,
         text: String,
     },
+    /// A call waits for the user's approval.
     Asked {
         question: Question,
     },
+    /// The user has answered the question with this id.
     Decided {
         id: String,
         approved: bool,
     },
-    /// An item of the board as it is now. `call` is the tool call that made it so.
     BoardChanged {
+        /// The item as it is now.
         item: BoardItem,
+        /// The key of the tool call that made it so.
         call: String,
     },
+    /// The user should be told this.
     Warning {
         text: String,
     },
@@ -130,33 +183,42 @@ pub enum Event {
 #[serde(rename_all = "snake_case")]
 pub enum Exit {
     Code(i32),
-    /// By name, such as `SIGKILL`.
+    /// A signal ended it. The text is the signal's name, such as `SIGKILL`.
     Signal(String),
     /// It stopped answering, and the coordinator ended it.
     Hung,
+    /// It could not be started, for this reason.
     NotStarted(String),
     /// Its node gave it up, for this reason.
     Lost(String),
-    /// This node was stopped, which is no fault of the task.
+    /// The node with this name was stopped, which is no fault of the task.
     HandedBack(Name),
 }
 
+impl Event {
+    /// Whether this version of swarm has an event with this `event` field.
+    pub fn is_known_kind(kind: &str) -> bool {
+        <Self as strum::VariantNames>::VARIANTS.contains(&kind)
+    }
+}
+
 impl Exit {
-    /// Whether a person meant it.
+    /// Whether a person meant the process to end, so that it is not restarted.
     pub fn is_deliberate(&self) -> bool {
         matches!(self, Self::Signal(name) if name == "SIGTERM" || name == "SIGINT")
     }
 }
 
+/// Completes "the process …".
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code(code) => write!(f, "exited with status {code}"),
             Self::Signal(name) => write!(f, "died of {name}"),
             Self::Hung => f.write_str("stopped answering"),
-            Self::Lost(why) => write!(f, "was lost: {why}"),
+            Self::NotStarted(reason) => write!(f, "could not be started: {reason}"),
+            Self::Lost(reason) => write!(f, "was lost: {reason}"),
             Self::HandedBack(node) => write!(f, "was handed back by the node {node}"),
-            Self::NotStarted(why) => write!(f, "could not be started: {why}"),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Notification, Refusal};
+use super::{Content, Millis, Notification, Refusal};
 
 /// The limit on one message or prompt.
 pub const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -79,7 +79,7 @@ pub struct Delivery {
 #[serde(rename_all = "snake_case")]
 pub enum Payload {
     /// The words of whoever gave the task.
-    Prompt(String),
+    Prompt(Content),
     Letter {
         from: String,
         text: String,

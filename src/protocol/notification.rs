@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Reason, Status, TaskId, text};
+use super::{Cause, Millis, Reason, Status, TaskId, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notification {
@@ -24,6 +24,10 @@ pub struct Notification {
     /// `passed: COMMAND` or `failed: COMMAND`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    /// Why the task did not complete. The journal has this in the event before the task's end, so
+    /// it is filled in when the journal is applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
 }
 
 /// Where the work of an isolated agent is.
@@ -36,26 +40,21 @@ pub struct Changes {
 impl Notification {
     /// For a task whose end was on a damaged line of the journal.
     pub fn lost(task_id: TaskId) -> Self {
-        let (agent_id, result, total_tokens, tool_uses, duration_ms, restarts, changes, check) =
-            Default::default();
-        let (status, reason, summary) = (
-            Status::Failed,
-            Some(Reason::Crashed),
-            "the record of how it ended is damaged".into(),
-        );
+        let cause = Cause::RecordDamaged;
         Self {
             task_id,
-            agent_id,
-            status,
-            reason,
-            summary,
-            result,
-            total_tokens,
-            tool_uses,
-            duration_ms,
-            restarts,
-            changes,
-            check,
+            agent_id: None,
+            status: Status::Failed,
+            reason: Some(cause.reason()),
+            summary: cause.to_string(),
+            result: String::new(),
+            total_tokens: 0,
+            tool_uses: 0,
+            duration_ms: 0,
+            restarts: 0,
+            changes: None,
+            check: None,
+            cause: Some(cause),
         }
     }
 
@@ -129,6 +128,7 @@ mod tests {
             restarts: 0,
             changes: None,
             check: None,
+            cause: None,
         }
     }
 

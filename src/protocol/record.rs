@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conversation, Mode, Reply, TaskId, ToolSpec};
+use super::{Content, Conversation, Mode, Reply, TaskId, ToolSpec};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -26,7 +26,8 @@ pub enum Record {
     },
     /// `mail` holds the ids of the messages in the text; an id recorded here is never shown again.
     User {
-        text: String,
+        #[serde(rename = "text")]
+        content: Content,
         mail: Vec<String>,
     },
     Assistant(Reply),
@@ -36,7 +37,8 @@ pub enum Record {
     },
     ToolResult {
         id: String,
-        text: String,
+        #[serde(rename = "text")]
+        content: Content,
         is_error: bool,
         /// The mailbox copy of this same text.
         #[serde(default, skip_serializing_if = "Option::is_none")]

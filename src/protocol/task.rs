@@ -129,29 +129,6 @@ pub enum Reason {
     Stopped,
 }
 
-/// The decision to end a task early.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub reason: Reason,
-    pub cause: String,
-}
-
-impl Ending {
-    pub const TEAMS: &str = "the team's";
-
-    pub fn new(reason: Reason, cause: impl Into<String>) -> Self {
-        Self {
-            reason,
-            cause: cause.into(),
-        }
-    }
-
-    /// Whether it was the whole team that ran out, so that nothing else can go on either.
-    pub fn is_teams_budget(&self) -> bool {
-        self.reason == Reason::BudgetExceeded && self.cause.contains(Self::TEAMS)
-    }
-}
-
 impl Status {
     pub const ALL: [Self; 5] = [
         Self::Running,

@@ -5,7 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ModelError;
-use crate::protocol::{AgentSpec, Exit, Frame, Millis, Name, Order, Record, Reply, WorkerSetup};
+use crate::protocol::{
+    AgentSpec, Exit, Frame, Millis, ModelName, Name, Order, Record, Reply, WorkerSetup,
+};
 use crate::workspace::Origin;
 
 /// A random identifier, which is safe to put in a NATS subject and in a path.
@@ -74,7 +76,7 @@ pub struct Welcome {
     /// The team's setup. The node replaces its paths, and narrows its permissions.
     pub setup: WorkerSetup,
     /// The agent's model, or else the team's. Without either, the node uses its own default.
-    pub model: Option<String>,
+    pub model: Option<ModelName>,
     /// The most bytes of memory that the worker and its commands may use.
     pub max_memory: Option<u64>,
     pub origin: Origin,

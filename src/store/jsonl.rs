@@ -70,6 +70,11 @@ impl Log {
         Ok(())
     }
 
+    /// Returns once all that was flushed is on the disk.
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync_data().io_context("sync", &self.path)
+    }
+
     pub fn flush(&mut self) -> Result<()> {
         let written = self.file.write_all(&std::mem::take(&mut self.unwritten));
         if written.is_err() {
@@ -181,6 +186,21 @@ impl Reader {
         }
     }
 
+    /// Reads like [`Reader::read_lines`], with `parse` in place of the type's own parser.
+    pub(super) fn read_parsed<T>(
+        &mut self,
+        parse: impl Fn(&[u8]) -> serde_json::Result<T>,
+        take: impl FnMut(Line<'_, T>),
+    ) -> Result<Vec<Damage>> {
+        let Some(mut file) = if_present(File::open(&self.path)).io_context("read", &self.path)?
+        else {
+            return Ok(Vec::new());
+        };
+        file.seek(SeekFrom::Start(self.offset))
+            .io_context("read", &self.path)?;
+        self.parse_rest(BufReader::new(file), parse, take)
+    }
+
     pub fn read_from<T: DeserializeOwned>(
         &mut self,
         mut file: &File,
@@ -194,7 +214,16 @@ impl Reader {
     /// `lines` is what the file holds from [`Reader::offset`] on.
     pub(super) fn read_rest<T: DeserializeOwned>(
         &mut self,
+        lines: impl BufRead,
+        take: impl FnMut(Line<'_, T>),
+    ) -> Result<Vec<Damage>> {
+        self.parse_rest(lines, |json| serde_json::from_slice(json), take)
+    }
+
+    fn parse_rest<T>(
+        &mut self,
         mut lines: impl BufRead,
+        parse: impl Fn(&[u8]) -> serde_json::Result<T>,
         mut take: impl FnMut(Line<'_, T>),
     ) -> Result<Vec<Damage>> {
         let (mut bytes, mut damage) = (Vec::new(), Vec::new());
@@ -224,7 +253,7 @@ impl Reader {
             match content(&bytes) {
                 _ if too_long => report(format!("longer than {} MiB", MAX_FRAME_BYTES >> 20)),
                 [] => {}
-                json => match serde_json::from_slice(json) {
+                json => match parse(json) {
                     Ok(value) => take(Line {
                         value,
                         lines_before: self.newlines,

@@ -360,7 +360,7 @@ mod tests {
                 .unwrap();
         }
         let taken = Record::User {
-            text: "hello".into(),
+            content: "hello".into(),
             mail: vec!["m1".into()],
         };
         Log::open(&team.transcript(&Name::lead()))

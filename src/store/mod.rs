@@ -1,21 +1,25 @@
 //! A team's files: where they are, and how they are read and appended to.
 
+mod journal;
 mod jsonl;
 mod mailbox;
 mod paths;
 mod syncer;
 mod team_file;
+mod transcript;
 
 use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+pub use journal::JournalReader;
 pub use jsonl::{Damage, Log, Reader};
 pub use mailbox::{Mailbox, NewMail};
 pub use paths::{Home, TeamDir, create_private};
 pub use syncer::Syncer;
 pub use team_file::TeamFile;
+pub use transcript::TranscriptReader;
 
 /// An I/O error that names the file and what was being done to it.
 #[derive(Debug, thiserror::Error)]

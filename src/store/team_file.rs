@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::{TeamDir, read_json, write_json};
+use super::{FileError, TeamDir, read_json, write_json};
 use crate::protocol::Refusal;
 
-const FORMAT: u32 = 1;
+/// The format that this version writes. It reads this one and all earlier ones.
+const FORMAT: u32 = 2;
 
+/// The content of `team.json`. The settings' type is defined in a layer above this one.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TeamFile<Settings = IgnoredAny> {
     format: u32,
@@ -17,12 +19,14 @@ pub struct TeamFile<Settings = IgnoredAny> {
     pub settings: Settings,
 }
 
+/// The one field that `team.json` has in every format.
 #[derive(Deserialize)]
-struct Format {
+struct FormatStamp {
     format: u32,
 }
 
 impl<Settings> TeamFile<Settings> {
+    /// Describes a team in the current format.
     pub fn new(workspace: PathBuf, settings: Settings) -> Self {
         Self {
             format: FORMAT,
@@ -31,30 +35,43 @@ impl<Settings> TeamFile<Settings> {
         }
     }
 
-    /// `None` for a team that was never started. Nothing else of a team may be touched before this succeeds.
+    /// Reads the file, or returns `None` for a team that was never started.
+    ///
+    /// Nothing else of a team may be touched before this has succeeded, since it refuses a team
+    /// that a newer swarm wrote.
     pub fn read(team: &TeamDir) -> Result<Option<Self>, Refusal>
     where
         Settings: DeserializeOwned,
     {
         let path = team.team_file();
-        let unreadable = |error| {
-            Refusal::failed(format!(
-                "{error}; mend the file, or delete it and run `swarm start`"
-            ))
-        };
-        match read_json(&path).map_err(unreadable)? {
-            Some(Format { format }) if format > FORMAT => Err(Refusal::failed(format!(
-                "team {} was written by a newer swarm (format {format}; this one reads up to {FORMAT}): upgrade swarm",
+        if let Some(FormatStamp { format }) = read_json(&path).map_err(unreadable)?
+            && format > FORMAT
+        {
+            return Err(Refusal::failed(format!(
+                "team {} was written by a newer swarm (format {format}; \
+                 this one reads up to {FORMAT}): upgrade swarm",
                 team.name()
-            ))),
-            _ => read_json(&path).map_err(unreadable),
+            )));
         }
+        read_json(&path).map_err(unreadable)
     }
 
+    /// Whether the team must be migrated before a coordinator writes to it.
+    pub fn is_outdated(&self) -> bool {
+        self.format < FORMAT
+    }
+
+    /// Replaces the file in one step.
     pub fn write(&self, team: &TeamDir) -> super::Result<()>
     where
         Settings: Serialize,
     {
         write_json(&team.team_file(), self)
     }
+}
+
+fn unreadable(error: FileError) -> Refusal {
+    Refusal::failed(format!(
+        "{error}; mend the file, or delete it and run `swarm start`"
+    ))
 }

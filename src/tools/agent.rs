@@ -2,7 +2,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Context, Coordinator, Outcome, Output, input, unexpected};
-use crate::protocol::{Address, AgentSpec, Isolation, Name, Request, Response, SpawnRequest};
+use crate::protocol::{
+    Address, AgentSpec, Isolation, Name, Request, Response, SpawnRequest, TaskOptions,
+};
 
 /// What an agent may start, going by its own files. The coordinator checks the same from its state.
 #[derive(Clone, Default)]
@@ -99,16 +101,18 @@ pub async fn run(input: Input, context: &Context<'_, impl Coordinator>) -> Outco
             .transpose()
             .map_err(|error| error.to_string())?,
         kind,
-        model: given(input.model),
+        model: given(input.model).map(Into::into),
         background: input.run_in_background,
         budget_tokens: input.budget_tokens.filter(|tokens| *tokens > 0),
         call: Some((context.key.clone(), context.position)),
-        isolation: given(input.isolation)
-            .filter(|word| word != "none")
-            .map(isolation)
-            .transpose()?,
-        base: given(input.base),
-        check: given(input.check),
+        options: TaskOptions {
+            isolation: given(input.isolation)
+                .filter(|word| word != "none")
+                .map(isolation)
+                .transpose()?,
+            base: given(input.base),
+            check: given(input.check),
+        },
         ..SpawnRequest::default()
     };
     let Response::Started {

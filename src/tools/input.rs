@@ -71,7 +71,11 @@ impl<'a> Given<'a> {
     }
 
     fn schema(&self) -> Value {
-        json!(self.tool.spec("", false).schema)
+        json!(
+            self.tool
+                .spec("", crate::protocol::ModelClass::Standard.profile())
+                .schema
+        )
     }
 
     fn complain(&self, why: &str) -> String {

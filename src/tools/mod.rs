@@ -29,7 +29,9 @@ pub use agent::Delegation;
 pub use capture::Capture;
 pub use input::schema;
 
-use crate::protocol::{Answer, Refusal, Request, Response, Tool, ToolCall, ToolSpec, WorkerSetup};
+use crate::protocol::{
+    Answer, ModelProfile, Refusal, Report, Request, Response, Tool, ToolCall, ToolSpec, WorkerSetup,
+};
 use crate::workspace::{Access, Shell, resolve};
 
 /// About how much of one tool's output a model is shown.
@@ -38,6 +40,8 @@ pub const MAX_OUTPUT: usize = 30_000;
 /// The coordinator, as an agent's tools reach it.
 pub trait Coordinator {
     async fn ask(&self, request: Request) -> Answer;
+    /// Puts news of an action in the journal.
+    fn report(&self, report: Report);
 }
 
 /// What one call may use.
@@ -92,7 +96,7 @@ pub type Outcome<T = String> = Result<T, String>;
 
 impl Tool {
     /// `types` lists the types of agent. A small model fills in every field that it is shown, so it is shown few.
-    pub fn spec(self, types: &str, is_small: bool) -> ToolSpec {
+    pub fn spec(self, types: &str, model: &ModelProfile) -> ToolSpec {
         let (description, mut schema) = match self {
             Self::Read => read::spec(),
             Self::Write => write::spec(),
@@ -102,7 +106,7 @@ impl Tool {
             Self::Bash => bash::spec(),
             Self::KillShell => task_stop::shell_spec(),
             Self::WebFetch => web_fetch::spec(),
-            Self::Agent => agent::spec((!is_small).then_some(types)),
+            Self::Agent => agent::spec(model.lists_agent_types.then_some(types)),
             Self::SendMessage => send_message::spec(),
             Self::TaskStop => task_stop::spec(),
             Self::TaskOutput => task_output::spec(),
@@ -112,7 +116,7 @@ impl Tool {
                 board::spec(self)
             }
         };
-        if is_small && matches!(self, Self::Read | Self::Glob | Self::Grep | Self::Agent) {
+        if model.simplified_tools.contains(&self.name()) {
             schema = input::first_field_of(&schema);
         }
         ToolSpec {

@@ -58,7 +58,7 @@ pub fn time(at: Millis) -> String {
 }
 
 /// A line of the journal. The entry must be part of the state.
-pub fn entry(Entry { at, event }: &Entry, state: &State) -> String {
+pub fn entry(Entry { at, event, .. }: &Entry, state: &State) -> String {
     let of_task = |task| {
         state.tasks.get(task).map_or_else(
             || "?".into(),
@@ -68,6 +68,23 @@ pub fn entry(Entry { at, event }: &Entry, state: &State) -> String {
     let said = match event {
         Event::TeamStarted { pid } => format!("the team starts (pid {pid})"),
         Event::TeamStopped => "the team stops".into(),
+        Event::SettingsChanged { settings } => {
+            format!("the settings are {}", serde_json::json!(settings))
+        }
+        Event::ToolEnded { agent, id, outcome } => format!(
+            "{agent}'s call {id} has {}",
+            if *outcome == crate::protocol::ToolOutcome::Succeeded {
+                "succeeded"
+            } else {
+                "failed"
+            }
+        ),
+        Event::CheckStarted { by, command } => format!("{by} runs the check `{command}`"),
+        Event::CheckEnded { by, check } => format!(
+            "{by}'s check {}",
+            check.failure.as_deref().unwrap_or("passed")
+        ),
+        Event::MergeEnded { by, merge } => format!("{by} merges {merge}"),
         Event::BudgetRenewed => "the budgets are renewed".into(),
         Event::AgentCreated { agent } => {
             format!("{} is made, of the type {}", agent.name, agent.kind)
@@ -77,8 +94,8 @@ pub fn entry(Entry { at, event }: &Entry, state: &State) -> String {
         }
         Event::PromptAdded { task, prompt } => format!("{} gets a prompt: {prompt}", of_task(task)),
         Event::TaskStarted { task } => format!("{} is running", of_task(task)),
-        Event::TaskStopping { task, ending } => {
-            format!("{} is being ended: {}", of_task(task), ending.cause)
+        Event::TaskStopping { task, cause } => {
+            format!("{} is being ended: {}", of_task(task), cause)
         }
         Event::TaskEnded { notification } => format!(
             "{} is {}",
@@ -183,7 +200,7 @@ pub fn record(record: &Record) -> Option<String> {
             )
         }
         Record::Task { id } => format!("== task {id} =="),
-        Record::User { text, .. } => section("user", text),
+        Record::User { content, .. } => section("user", &content.text()),
         Record::Assistant(reply) => {
             let lines = reply.blocks.iter().filter_map(|block| match block {
                 Block::Text(text) => Some(text.clone()),
@@ -210,13 +227,15 @@ pub fn record(record: &Record) -> Option<String> {
         Record::Compacted { text } => section("in place of the earlier turns", text),
         Record::Output { text } => section("output", text),
         Record::ToolStarted { .. } | Record::Cursor { .. } => return None,
-        Record::ToolResult { text, is_error, .. } => section(
+        Record::ToolResult {
+            content, is_error, ..
+        } => section(
             if *is_error {
                 "tool error"
             } else {
                 "tool result"
             },
-            text,
+            &content.text(),
         ),
     })
 }

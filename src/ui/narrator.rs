@@ -72,7 +72,7 @@ impl Narrator {
 
     fn describe(
         &mut self,
-        Entry { at, event }: &Entry,
+        Entry { at, event, .. }: &Entry,
         state: &State,
     ) -> Option<(Name, Vec<String>)> {
         let started = |agent: &Name| {

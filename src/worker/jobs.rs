@@ -10,16 +10,14 @@ use tokio::sync::Notify;
 use super::Local;
 use crate::agent::{self, Host};
 use crate::protocol::{
-    AgentSpec, Assignment, Ending, Job, MAX_TEXT_BYTES, Millis, MonitorSource, Name, Reason,
-    Record, Request, Response, Service, WorkerSetup, text,
+    AgentSpec, Assignment, Cause, Job, MAX_TEXT_BYTES, Millis, MonitorSource, Name, Record,
+    Request, Response, Service, WorkerSetup, text,
 };
 use crate::store::{self, TeamDir};
 use crate::tools::{Capture, Coordinator, MAX_OUTPUT, Place};
 use crate::workflow::{Outcome, Plan, Stage};
 use crate::workspace::Shell;
 
-const INTERRUPTED: &str =
-    "the command was interrupted and may have partly run; it was not repeated";
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Runner<'a> {
@@ -50,7 +48,7 @@ impl Runner<'_> {
             .await;
     }
 
-    async fn run(&self, job: &Job) -> Result<Outcome, Ending> {
+    async fn run(&self, job: &Job) -> Result<Outcome, Cause> {
         if !self.records.contains(&Record::Task {
             id: self.assignment.task,
         }) {
@@ -100,18 +98,18 @@ impl Runner<'_> {
         command: &str,
         limit: Option<Millis>,
         only_stdout: bool,
-    ) -> Result<Outcome, Ending> {
+    ) -> Result<Outcome, Cause> {
         let started = Record::ToolStarted {
             id: self.assignment.task.into(),
         };
         if let Some(at) = self.records.iter().position(|record| *record == started) {
             return match self.records.get(at + 1) {
                 Some(Record::ToolResult {
-                    text,
+                    content,
                     is_error: false,
                     ..
-                }) => Ok((text.clone(), None)),
-                _ => Err(Ending::new(Reason::Crashed, INTERRUPTED)),
+                }) => Ok((content.to_string(), None)),
+                _ => Err(Cause::CommandInterrupted),
             };
         }
         let access = agent::move_in(self.setup, self.spec, self.shell, self.host).await?;
@@ -136,7 +134,7 @@ impl Runner<'_> {
             .transpose()
             .map_err(crashed)?;
         self.record(Record::User {
-            text: command.to_owned(),
+            content: command.into(),
             mail: Vec::new(),
         })?;
         self.record(started)?;
@@ -160,7 +158,7 @@ impl Runner<'_> {
         let Some(how) = ran.err().or(too_long) else {
             self.record(Record::ToolResult {
                 id: self.assignment.task.into(),
-                text: output.clone(),
+                content: output.clone().into(),
                 is_error: false,
                 mail: None,
             })?;
@@ -174,14 +172,11 @@ impl Runner<'_> {
             text::keep_ends(errors.trim(), 1000, "see the team's logs").into_owned(),
             &place.access,
         );
-        let cause = format!(
-            "the command {how}{}{errors}",
-            if errors.is_empty() { "" } else { ": " }
-        );
-        Ok((
-            Shell::with_advice(output, &place.access),
-            Some(Ending::new(Reason::ExitStatus, cause)),
-        ))
+        let cause = Cause::CommandFailed {
+            how,
+            stderr: errors,
+        };
+        Ok((Shell::with_advice(output, &place.access), Some(cause)))
     }
 
     /// Ends with `None` when its source has closed.
@@ -190,7 +185,7 @@ impl Runner<'_> {
         source: &MonitorSource,
         to: &Name,
         since: &str,
-    ) -> Result<Infallible, Option<Ending>> {
+    ) -> Result<Infallible, Option<Cause>> {
         let cursors = self.records.iter().filter_map(|record| {
             if let Record::Cursor { at } = record {
                 Some(at)
@@ -244,7 +239,7 @@ impl Runner<'_> {
         }
     }
 
-    fn record(&self, record: Record) -> Result<(), Ending> {
+    fn record(&self, record: Record) -> Result<(), Cause> {
         self.host.record(&record).map_err(crashed)
     }
 
@@ -253,6 +248,6 @@ impl Runner<'_> {
     }
 }
 
-fn crashed(why: impl ToString) -> Ending {
-    Ending::new(Reason::Crashed, why.to_string())
+fn crashed(why: impl ToString) -> Cause {
+    Cause::runtime_error(why.to_string())
 }

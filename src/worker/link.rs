@@ -10,13 +10,15 @@ use tokio::sync::oneshot;
 
 use crate::os::duplex::{Inlet, Outlet};
 use crate::os::socket::{Lines, write_lines};
-use crate::protocol::{Abridger, Answer, Assignment, Delivery, Frame, Order, Refusal, Request};
+use crate::protocol::{
+    Answer, Assignment, Conversation, Delivery, DeltaEncoder, Frame, Order, Refusal, Request,
+};
 
 pub struct Link {
     frames: UnboundedSender<Frame>,
     assignments: UnboundedSender<Assignment>,
     asked: Cell<u64>,
-    abridger: RefCell<Abridger>,
+    encoder: RefCell<DeltaEncoder>,
     unanswered: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
     mail: RefCell<Vec<Delivery>>,
 }
@@ -30,7 +32,7 @@ impl Link {
             frames,
             assignments,
             asked: Cell::new(0),
-            abridger: RefCell::default(),
+            encoder: RefCell::default(),
             unanswered: RefCell::default(),
             mail: RefCell::default(),
         };
@@ -62,9 +64,30 @@ impl Link {
     }
 
     pub async fn ask(&self, request: Request) -> Answer {
+        if request.is_pause() {
+            self.encoder.borrow_mut().reset();
+        }
+        self.exchange(|id| Frame::Ask { id, request }).await
+    }
+
+    pub async fn call_model(
+        &self,
+        position: u64,
+        conversation: std::sync::Arc<Conversation>,
+    ) -> Answer {
+        let delta = self.encoder.borrow_mut().encode(conversation);
+        self.exchange(|id| Frame::Call {
+            id,
+            position,
+            delta,
+        })
+        .await
+    }
+
+    async fn exchange(&self, frame: impl FnOnce(u64) -> Frame) -> Answer {
         let (id, (asker, answer)) = (self.asked.replace(self.asked.get() + 1), oneshot::channel());
         self.unanswered.borrow_mut().insert(id, asker);
-        self.tell(self.abridger.borrow_mut().frame(id, request));
+        self.tell(frame(id));
         answer
             .await
             .unwrap_or_else(|_| Err(Refusal::failed("the coordinator is gone")))

@@ -22,8 +22,8 @@ use crate::os::socket::{self, Lines};
 use crate::os::{duplex, template};
 use crate::os::{process, tree};
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Delivery, Ending, Frame, Order, Reason, Record, Request,
-    WorkerSetup,
+    AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Frame, Order, Record, Report,
+    Request, WorkerSetup,
 };
 use crate::store::{self, Log, Reader, TeamDir};
 use crate::tools::Coordinator;
@@ -79,12 +79,7 @@ async fn work(
     let mut loaded = None;
     while let Some(assignment) = assignments.recv().await {
         if let Err(error) = Box::pin(take_on(link, setup, owner, &assignment, &mut loaded)).await {
-            let _ = link
-                .ask(Request::Fail(Ending::new(
-                    Reason::Crashed,
-                    format!("{error:#}"),
-                )))
-                .await;
+            let _ = link.ask(Request::Fail(Cause::runtime_error(error))).await;
         }
     }
 }
@@ -178,9 +173,21 @@ impl Coordinator for Local {
     async fn ask(&self, request: Request) -> Answer {
         self.link.ask(request).await
     }
+
+    fn report(&self, report: Report) {
+        self.link.tell(Frame::Report(report));
+    }
 }
 
 impl Host for Local {
+    async fn call_model(
+        &self,
+        position: u64,
+        conversation: std::sync::Arc<Conversation>,
+    ) -> Answer {
+        self.link.call_model(position, conversation).await
+    }
+
     fn record(&self, record: &Record) -> Result<(), String> {
         self.transcript
             .borrow_mut()

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Outcome, Stage, result_of};
-use crate::protocol::{Ending, Name, Reason, SpawnRequest, text};
+use crate::protocol::{Cause, MapProgress, ModelName, Name, SpawnRequest, text};
 use crate::store::fingerprint;
 use crate::tools::Coordinator;
 
@@ -17,7 +17,7 @@ pub struct Map {
     /// What every item's agent is started with.
     pub each: SpawnRequest,
     pub reduce: Option<String>,
-    pub model: String,
+    pub model: ModelName,
 }
 
 impl Map {
@@ -35,7 +35,12 @@ impl Map {
                 ..self.each.clone()
             };
             let result = result_of(stage.task(key.clone(), spawn).await);
-            is_broke.set(is_broke.get() || result.as_ref().is_err_and(Ending::is_teams_budget));
+            is_broke.set(
+                is_broke.get()
+                    || result
+                        .as_ref()
+                        .is_err_and(|cause| cause.spent_team_budget().is_some()),
+            );
             // Results are held only where they are needed again.
             (
                 index,
@@ -61,31 +66,33 @@ impl Map {
         results.sort_by_key(|(index, _)| *index);
 
         let done = results.iter().filter(|(_, result)| result.is_ok()).count();
-        let tally = format!(
-            "{done} of {} completed",
-            text::count(self.items.len() as u64, "item")
-        );
+        let progress = MapProgress {
+            completed: done as u64,
+            total: self.items.len() as u64,
+        };
         let failures = || {
             results
                 .iter()
                 .filter_map(|(_, result)| result.as_ref().err())
         };
         let failure = failures()
-            .find(|ending| ending.is_teams_budget())
+            .find(|ending| ending.spent_team_budget().is_some())
             .or(failures().next());
-        let failure =
-            failure.map(|first| Ending::new(first.reason, format!("{}; {tally}", first.cause)));
+        let failure = failure.map(|first| Cause::ItemsFailed {
+            cause: Box::new(first.clone()),
+            progress,
+        });
         let Some(prompt) = self.reduce.as_ref().filter(|_| done > 0 && !is_broke.get()) else {
             return (
                 if self.reduce.is_some() {
                     String::new()
                 } else {
-                    format!("{tally}.")
+                    format!("{progress}.")
                 },
                 failure,
             );
         };
-        let section = |(index, result): &(usize, Result<String, Ending>)| {
+        let section = |(index, result): &(usize, Result<String, Cause>)| {
             (
                 self.items[*index].1.label(),
                 result
@@ -98,12 +105,12 @@ impl Map {
             .await
         {
             Ok(combined) => (combined, failure),
-            Err(Ending { reason, cause }) => (
+            Err(cause) => (
                 String::new(),
-                Some(Ending::new(
-                    reason,
-                    format!("{cause}; that was in --reduce, after {tally}"),
-                )),
+                Some(Cause::ReduceFailed {
+                    cause: Box::new(cause),
+                    progress,
+                }),
             ),
         }
     }
@@ -113,15 +120,12 @@ impl Map {
         prompt: &str,
         mut sections: Vec<(String, String)>,
         stage: &Stage<'_, impl Coordinator>,
-    ) -> Result<String, Ending> {
+    ) -> Result<String, Cause> {
         let room = (stage.context_window as usize * 2)
             .min(2 << 20)
             .saturating_sub(prompt.len());
         if room < 2000 {
-            return Err(Ending::new(
-                Reason::ModelError,
-                "the prompt leaves the model no room for results",
-            ));
+            return Err(Cause::NoRoomToReduce);
         }
         loop {
             let batches = batches(&sections, room);

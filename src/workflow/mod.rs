@@ -17,7 +17,9 @@ pub use file::Workflow;
 pub use items::{Item, MAX_ITEMS, from_csv, from_words};
 pub use map::Map;
 
-use crate::protocol::{Ending, Notification, Reason, Refusal, Request, Response, SpawnRequest};
+use crate::protocol::{
+    Cause, ModelName, Notification, Reason, Refusal, Request, Response, SpawnRequest,
+};
 use crate::tools::Coordinator;
 use steps::Cast;
 
@@ -35,7 +37,7 @@ pub enum Plan {
         /// The participants of chats that are also types of agent.
         types: Vec<String>,
         /// For steps that name none.
-        model: Option<String>,
+        model: Option<ModelName>,
     },
 }
 
@@ -49,7 +51,7 @@ pub struct Stage<'a, T> {
 }
 
 /// What a plan has to show, and why it did not complete, if it did not.
-pub type Outcome = (String, Option<Ending>);
+pub type Outcome = (String, Option<Cause>);
 
 impl Plan {
     pub async fn run(&self, stage: &Stage<'_, impl Coordinator>) -> Outcome {
@@ -76,10 +78,7 @@ impl Plan {
                     )
                     .await
                 }
-                Err(mistake) => (
-                    String::new(),
-                    Some(Ending::new(Reason::Crashed, mistake.to_string())),
-                ),
+                Err(mistake) => (String::new(), Some(Cause::runtime_error(mistake))),
             },
         }
     }
@@ -104,11 +103,15 @@ impl<T: Coordinator> Stage<'_, T> {
 }
 
 /// The result of a task that completed. One that someone stopped makes the plan fail, not count as killed.
-fn result_of(ended: Result<Arc<Notification>, Refusal>) -> Result<String, Ending> {
-    let ended = ended.map_err(|refusal| Ending::new(Reason::ExitStatus, refusal.to_string()))?;
-    match ended.reason {
+fn result_of(ended: Result<Arc<Notification>, Refusal>) -> Result<String, Cause> {
+    let ended = ended.map_err(|refusal| Cause::SubtaskRefused {
+        error: refusal.to_string(),
+    })?;
+    match ended.cause.clone() {
         None => Ok(ended.result.clone()),
-        Some(Reason::Stopped) => Err(Ending::new(Reason::ExitStatus, &ended.summary)),
-        Some(reason) => Err(Ending::new(reason, &ended.summary)),
+        Some(cause) if cause.reason() == Reason::Stopped => Err(Cause::SubtaskStopped {
+            cause: Box::new(cause),
+        }),
+        Some(cause) => Err(cause),
     }
 }

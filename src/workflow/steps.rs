@@ -6,7 +6,9 @@ use minijinja::{Value, context};
 
 use super::file::{Node, Workflow, Written};
 use super::{Outcome, Stage, result_of, template};
-use crate::protocol::{Ending, Job, Name, Reason, SpawnRequest, text};
+use crate::protocol::{
+    Cause, Job, ModelName, Name, Reason, SpawnRequest, StepFailure, TaskOptions, text,
+};
 use crate::tools::Coordinator;
 
 const MAX_FAN_OUT: usize = 100_000;
@@ -23,13 +25,13 @@ enum Status {
     Skipped,
     /// Something that it needs has failed.
     Blocked,
-    Failed(Ending),
+    Failed(Cause),
 }
 
 /// Who does the steps that do not say.
 pub struct Cast<'a> {
     pub types: &'a [String],
-    pub model: Option<&'a String>,
+    pub model: Option<&'a ModelName>,
 }
 
 /// What one task of a step came to.
@@ -137,7 +139,7 @@ impl Schedule<'_> {
     fn finish(
         &mut self,
         index: usize,
-        results: Result<Option<Vec<Done>>, Ending>,
+        results: Result<Option<Vec<Done>>, Cause>,
         warn: &dyn Fn(String),
     ) {
         (self.steps[index].status, self.steps[index].value) = match results {
@@ -194,16 +196,14 @@ impl Schedule<'_> {
             .iter()
             .zip(&self.steps)
             .filter_map(|(node, step)| match &step.status {
-                Status::Failed(ending) => Some((
-                    ending.reason,
-                    format!("step {}: {}", node.name, ending.cause),
-                )),
+                Status::Failed(ending) => Some(StepFailure {
+                    step: node.name.clone(),
+                    cause: ending.clone(),
+                }),
                 _ => None,
             });
-        let (reasons, causes): (Vec<_>, Vec<_>) = failed.unzip();
-        let failure = reasons
-            .first()
-            .map(|reason| Ending::new(*reason, causes.join("; ")));
+        let failures: Vec<StepFailure> = failed.collect();
+        let failure = (!failures.is_empty()).then_some(Cause::StepsFailed { failures });
         let last = self
             .steps
             .last()
@@ -235,18 +235,18 @@ fn value_of(status: &str, done: Vec<Done>) -> Value {
     context! {status, result, results, lines, json, branch}
 }
 
-fn faulty(at: &Written, why: String) -> Ending {
-    Ending::new(
-        Reason::ExitStatus,
-        format!("line {}: {why}", at.referenced.line()),
-    )
+fn faulty(at: &Written, why: String) -> Cause {
+    Cause::WorkflowMistake {
+        line: at.referenced.line(),
+        error: why,
+    }
 }
 
 fn filled(
     text: &Written,
     context: &Value,
     render: fn(&str, &Value) -> Result<String, String>,
-) -> Result<String, Ending> {
+) -> Result<String, Cause> {
     render(&text.value, context).map_err(|why| faulty(text, why))
 }
 
@@ -260,18 +260,16 @@ struct Turn<'a, T> {
 
 impl<T: Coordinator> Turn<'_, T> {
     /// `None` if its `when` does not hold. With `for_each`, that is asked of each item.
-    async fn run(&self, context: Value) -> Result<Option<Vec<Done>>, Ending> {
+    async fn run(&self, context: Value) -> Result<Option<Vec<Done>>, Cause> {
         let Some(list) = &self.node.step.for_each else {
             return Ok(self
                 .once(&self.key, context)
                 .await?
                 .map(|result| vec![result]));
         };
-        let fault = |why: String| {
-            Ending::new(
-                Reason::ExitStatus,
-                format!("line {}: {why}", list.referenced.line()),
-            )
+        let fault = |why: String| Cause::WorkflowMistake {
+            line: list.referenced.line(),
+            error: why,
         };
         let items = list
             .value
@@ -316,7 +314,7 @@ impl<T: Coordinator> Turn<'_, T> {
             .map(Some)
     }
 
-    async fn once(&self, key: &str, context: Value) -> Result<Option<Done>, Ending> {
+    async fn once(&self, key: &str, context: Value) -> Result<Option<Done>, Cause> {
         let step = &self.node.step;
         if let Some(when) = &step.when
             && !template::evaluate(&when.value, &context)
@@ -361,14 +359,15 @@ impl<T: Coordinator> Turn<'_, T> {
             model: step
                 .model
                 .as_ref()
-                .map(|model| &model.value)
-                .or(self.cast.model)
-                .cloned(),
-            isolation: step.isolation,
-            base: fill(&step.base, template::render)?
-                .map(branch_of)
-                .filter(|base| !base.is_empty()),
-            check: fill(&step.check, template::render_command)?,
+                .map(|model| model.value.as_str().into())
+                .or(self.cast.model.cloned()),
+            options: TaskOptions {
+                isolation: step.isolation,
+                base: fill(&step.base, template::render)?
+                    .map(branch_of)
+                    .filter(|base| !base.is_empty()),
+                check: fill(&step.check, template::render_command)?,
+            },
             reuse: true,
             ..SpawnRequest::default()
         };
@@ -378,7 +377,7 @@ impl<T: Coordinator> Turn<'_, T> {
         }
     }
 
-    async fn with_retries(&self, key: &str, spawn: SpawnRequest) -> Result<Done, Ending> {
+    async fn with_retries(&self, key: &str, spawn: SpawnRequest) -> Result<Done, Cause> {
         let (mut failures, mut interruptions) = (0, 0);
         loop {
             let ended = self
@@ -395,10 +394,10 @@ impl<T: Coordinator> Turn<'_, T> {
                 .as_ref()
                 .ok()
                 .and_then(|ended| Some(ended.changes.as_ref()?.branch.clone()))
-                .or(spawn.base.clone());
+                .or(spawn.options.base.clone());
             match result_of(ended) {
                 Err(ending)
-                    if ending.reason == Reason::Crashed
+                    if ending.reason() == Reason::Crashed
                         && spawn.job.is_some()
                         && interruptions < INTERRUPTIONS =>
                 {
@@ -409,7 +408,8 @@ impl<T: Coordinator> Turn<'_, T> {
                     interruptions += 1;
                 }
                 Err(ending)
-                    if failures < self.node.step.retries.into() && !ending.is_teams_budget() =>
+                    if failures < self.node.step.retries.into()
+                        && !ending.spent_team_budget().is_some() =>
                 {
                     failures += 1
                 }
@@ -424,13 +424,13 @@ impl<T: Coordinator> Turn<'_, T> {
         key: &str,
         speakers: &[String],
         topic: SpawnRequest,
-    ) -> Result<Done, Ending> {
+    ) -> Result<Done, Cause> {
         let (step, mut said, mut last) = (
             &self.node.step,
             String::new(),
             Done {
                 result: String::new(),
-                branch: topic.base.clone(),
+                branch: topic.options.base.clone(),
             },
         );
         let ending = step
@@ -464,7 +464,10 @@ impl<T: Coordinator> Turn<'_, T> {
                         prompt,
                         name,
                         kind,
-                        base: last.branch,
+                        options: TaskOptions {
+                            base: last.branch,
+                            ..topic.options.clone()
+                        },
                         ..topic.clone()
                     },
                 )

@@ -9,8 +9,8 @@ use super::worktree::{head_of, lock};
 use super::{Access, Failure, Shell, Worktree};
 use crate::os::git::Git;
 use crate::protocol::{
-    AgentProfile, Answer, Isolation, Name, Request, Response, SpawnRequest, Status, WorktreeSetup,
-    text,
+    AgentProfile, Answer, Isolation, Name, Request, Response, SpawnRequest, Status, TaskOptions,
+    WorktreeSetup, text,
 };
 
 /// No agent can have this name.
@@ -81,12 +81,14 @@ impl Merger<'_> {
             ),
             description: Some(format!("settle the conflicts of {agent}")),
             name: Some(Name::nearest(&format!("merge-{agent}"), "")),
-            isolation: Some(Isolation::Worktree),
-            base: Some(head_of(&self.target(), self.access.folder()).await?),
             merging: Some(branch.to_owned()),
-            check: Some(self.check.map_or(NO_MARKERS.into(), |check| {
-                format!("{NO_MARKERS} && (\n{check}\n)")
-            })),
+            options: TaskOptions {
+                isolation: Some(Isolation::Worktree),
+                base: Some(head_of(&self.target(), self.access.folder()).await?),
+                check: Some(self.check.map_or(NO_MARKERS.into(), |check| {
+                    format!("{NO_MARKERS} && (\n{check}\n)")
+                })),
+            },
             ..SpawnRequest::default()
         };
         let Response::Started { task, .. } = ask(Request::Spawn(spawn.into())).await? else {
@@ -134,7 +136,10 @@ impl Merger<'_> {
 
     async fn rehearse(&self, scratch: &Worktree, head: String, branch: &str) -> Result<Verdict> {
         let profile = AgentProfile {
-            base: Some(head),
+            options: TaskOptions {
+                base: Some(head),
+                ..TaskOptions::default()
+            },
             merging: Some(branch.to_owned()),
             ..AgentProfile::default()
         };

@@ -10,7 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::{self, unbounded_channel};
 use tokio::task::AbortHandle;
 
-use super::{Input, Report, Reporter, Requester};
+use super::{Input, Notice, Reporter, Requester};
 use crate::os::duplex;
 use crate::os::socket::{self, Lines};
 use crate::protocol::Frame;
@@ -71,6 +71,11 @@ impl Clients {
         }
     }
 
+    /// The source of connection ids, for connections that are made on other threads.
+    pub fn connection_ids(&self) -> Arc<AtomicU64> {
+        self.door.connections.clone()
+    }
+
     pub fn next_connection(&self) -> u64 {
         self.door.connections.fetch_add(1, Ordering::Relaxed)
     }
@@ -111,7 +116,7 @@ async fn serve(stream: UnixStream, door: Door) {
         unbounded_channel(),
     );
     door.reporter
-        .report(Report::Connected { connection, orders });
+        .report(Notice::Connected { connection, orders });
 
     let listen = async {
         let mut frames = Lines::new(reader);
@@ -126,5 +131,5 @@ async fn serve(stream: UnixStream, door: Door) {
         () = listen => {}
         _ = socket::write_lines(writer, outgoing) => {}
     }
-    door.reporter.report(Report::Closed { connection });
+    door.reporter.report(Notice::Closed { connection });
 }

@@ -2,6 +2,7 @@
 
 mod clients;
 mod memory;
+mod operations;
 mod post;
 mod remote;
 mod services;
@@ -20,22 +21,26 @@ use tokio::time::Instant;
 
 use super::State;
 use super::machine::{Action, Effects, Input, Machine, Now, Purpose, Requester, TeamContext};
+use super::operations::OperationContext;
 use crate::agent::PartialWork;
 use crate::config::{Server, Settings};
 use crate::gateway::{Attempt, Routes};
 use crate::mcp::Site;
-use crate::model::Client;
+use crate::model::{Client, Draft};
 use crate::os::command::ProcessOwner;
 use crate::os::process::{self, StopSignal};
 use crate::os::watch::watch;
 use crate::os::{self, tree};
 use crate::protocol::{
-    Address, AgentSpec, Answer, Entry, Event, Name, Order, Refusal, Request, Response, TaskId, text,
+    Address, Answer, Entry, Event, Frame, HeldConversation, Name, Operation, Order, Refusal,
+    Request, Response, TaskId, text,
 };
 use crate::store::{Log, Reader, Syncer, TeamDir, TeamFile};
 use crate::tools::MAX_OUTPUT;
 use crate::workspace::Worktree;
 use clients::Clients;
+pub use operations::OperationLink;
+use operations::Operations;
 use post::PostOffice;
 use remote::Nodes;
 use services::Services;
@@ -47,6 +52,12 @@ const OWNER: Requester = Requester {
     id: 0,
 };
 
+/// The requester of [`Observer::closing_request`].
+const CLOSER: Requester = Requester {
+    connection: 0,
+    id: 2,
+};
+
 /// All that a coordinator starts from. Whoever runs it holds the team's lock.
 pub struct Launch {
     pub context: TeamContext,
@@ -54,8 +65,9 @@ pub struct Launch {
     pub state: State,
     pub settings: Settings,
     pub routes: Routes,
-    pub teammates: Vec<AgentSpec>,
-    /// Requests whose answers nobody waits for.
+    /// No agent starts until a client sends `Request::Activate`.
+    pub starts_paused: bool,
+    /// Requests that are made before any agent can start, and whose answers nobody waits for.
     pub preface: Vec<Request>,
     pub opening: Option<Request>,
     pub until: Until,
@@ -73,6 +85,8 @@ pub enum Until {
 pub struct Finished {
     pub state: State,
     pub opening: Option<Answer>,
+    /// The answer to the observer's closing request, unless a signal came first.
+    pub closing: Option<Answer>,
     pub signal: Option<StopSignal>,
 }
 
@@ -80,6 +94,11 @@ pub trait Observer {
     /// The entry is in the journal, and part of the state.
     fn entry(&mut self, entry: &Entry, state: &State);
 
+    /// Under [`Until::Idle`], the last thing to ask once no task is left. The coordinator is paused
+    /// meanwhile, and stops when it has answered.
+    fn closing_request(&mut self, _: &State) -> Option<Request> {
+        None
+    }
     /// Every socket listens.
     fn ready(&mut self, _: &State) -> Result<()> {
         Ok(())
@@ -93,8 +112,12 @@ impl Observer for Unwatched {
 }
 
 /// What the driver's helpers report.
-enum Report {
+enum Notice {
     Input(Input),
+    OperationEnded {
+        requester: Requester,
+        answer: Answer,
+    },
     Connected {
         connection: u64,
         orders: UnboundedSender<Order>,
@@ -109,16 +132,16 @@ enum Report {
 }
 
 #[derive(Clone)]
-struct Reporter(UnboundedSender<Report>);
+struct Reporter(UnboundedSender<Notice>);
 
 impl Reporter {
     /// False once the coordinator has stopped.
-    fn report(&self, report: Report) -> bool {
+    fn report(&self, report: Notice) -> bool {
         self.0.send(report).is_ok()
     }
 
     fn input(&self, input: Input) -> bool {
-        self.report(Report::Input(input))
+        self.report(Notice::Input(input))
     }
 }
 
@@ -137,6 +160,11 @@ struct Driver<'a> {
     connections: HashMap<u64, UnboundedSender<Order>>,
     client: Arc<Client>,
     calls: HashMap<Name, AbortHandle>,
+    /// The conversation of each local agent that is at work. It outlives the agent's process, since a
+    /// call that waits must still be sent.
+    conversations: HashMap<Name, HeldConversation>,
+    operations: Operations,
+    closing: Option<Answer>,
     reporter: Reporter,
     /// The outcomes of actions, which the machine hears before anything else.
     follow_ups: VecDeque<Input>,
@@ -158,7 +186,7 @@ pub async fn run(
         state,
         settings,
         routes,
-        teammates,
+        starts_paused,
         preface,
         opening,
         until,
@@ -205,6 +233,9 @@ pub async fn run(
         connections: HashMap::new(),
         client: Arc::default(),
         calls: HashMap::new(),
+        conversations: HashMap::new(),
+        operations: Operations::default(),
+        closing: None,
         reporter,
         follow_ups: VecDeque::new(),
         observer,
@@ -218,7 +249,7 @@ pub async fn run(
             () = leave => None,
         }
     };
-    let outcome = match driver.start(teammates, preface, opening, until) {
+    let outcome = match driver.start(preface, opening, starts_paused || until == Until::Answered) {
         Ok(()) => driver.serve(reports, stop, until).await,
         failed => failed,
     };
@@ -231,6 +262,7 @@ pub async fn run(
         workers,
         services,
         opening,
+        closing,
         signal,
         ..
     } = driver;
@@ -246,6 +278,7 @@ pub async fn run(
     outcome.map(|()| Finished {
         state: machine.into_state(),
         opening,
+        closing,
         signal,
     })
 }
@@ -253,24 +286,22 @@ pub async fn run(
 impl Driver<'_> {
     fn start(
         &mut self,
-        teammates: Vec<AgentSpec>,
-        preface: Vec<Request>,
+        mut preface: Vec<Request>,
         opening: Option<Request>,
-        until: Until,
+        stays_paused: bool,
     ) -> Result<()> {
-        if until == Until::Answered {
-            self.feed(Input::Stop)?;
+        if !stays_paused {
+            preface.push(Request::Activate);
         }
         // Watching first, so that no line falls between reading and watching.
         let reporter = self.reporter.clone();
         watch(&self.team.mailboxes(), self.team.root(), move |files| {
-            reporter.report(Report::Changed(files))
+            reporter.report(Notice::Changed(files))
         })?;
         let mail = self.post.load(&mut self.follow_ups)?;
         self.syncer.mark(self.team.team_file());
         self.feed(Input::Start {
             pid: std::process::id(),
-            teammates,
             mail,
         })?;
         preface.into_iter().try_for_each(|request| {
@@ -289,17 +320,37 @@ impl Driver<'_> {
 
     async fn serve(
         &mut self,
-        mut reports: UnboundedReceiver<Report>,
+        mut reports: UnboundedReceiver<Notice>,
         stop: impl Future<Output = Option<StopSignal>>,
         until: Until,
     ) -> Result<()> {
         let (mut stop, mut timer) = (pin!(stop), pin!(tokio::time::sleep_until(self.epoch)));
         let (mut is_ready, mut is_stopping) = (false, false);
-        while !self.machine.has_stopped() {
-            let was_refused = matches!(self.opening, Some(Err(_)));
-            if !is_stopping && (was_refused || until == Until::Idle && self.machine.is_idle()) {
-                is_stopping = true;
-                self.feed(Input::Stop)?;
+        let mut is_closing = false;
+        while !self.machine.has_stopped() || !self.operations.is_empty() {
+            let is_idle =
+                until == Until::Idle && self.machine.is_idle() && self.operations.is_empty();
+            let is_done = matches!(self.opening, Some(Err(_)))
+                || until == Until::Answered && self.opening.is_some()
+                || self.closing.is_some();
+            if !is_stopping && (is_done || is_idle && !is_closing) {
+                let closing_request = if is_done {
+                    None
+                } else {
+                    self.observer.closing_request(self.machine.state())
+                };
+                if let Some(request) = closing_request {
+                    is_closing = true;
+                    self.feed(Input::Pause)?;
+                    self.feed(Input::Command {
+                        asker: CLOSER,
+                        request,
+                    })?;
+                } else {
+                    is_stopping = true;
+                    self.operations.cancel_all();
+                    self.feed(Input::Stop)?;
+                }
                 continue;
             }
             if !is_ready && !is_stopping && self.machine.is_ready() {
@@ -317,6 +368,7 @@ impl Driver<'_> {
                 biased;
                 signal = &mut stop, if !is_stopping => {
                     (self.signal, is_stopping) = (signal, true);
+                    self.operations.cancel_all();
                     self.feed(Input::Stop)?;
                 }
                 () = &mut timer, if deadline.is_some() => {
@@ -329,34 +381,52 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn hear(&mut self, report: Report) -> Result<()> {
+    fn hear(&mut self, report: Notice) -> Result<()> {
         match report {
-            Report::Connected { connection, orders } => {
+            Notice::Connected { connection, orders } => {
                 drop(self.connections.insert(connection, orders))
             }
-            Report::Closed { connection } => drop(self.connections.remove(&connection)),
-            Report::Changed(files) => {
+            Notice::Closed { connection } => {
+                self.connections.remove(&connection);
+                self.operations.cancel_for(connection);
+            }
+            Notice::OperationEnded { requester, answer } => {
+                self.operations.ended(requester);
+                self.answer(requester, answer);
+            }
+            Notice::Input(Input::Frame {
+                agent,
+                connection,
+                frame,
+            }) => {
+                let frame = self.hold_conversation(&agent, frame);
+                self.follow_ups.push_back(Input::Frame {
+                    agent,
+                    connection,
+                    frame,
+                });
+            }
+            Notice::Changed(files) => {
                 self.clients.keep_listening();
                 self.post.look_at(files, &mut self.follow_ups);
             }
-            Report::Text(text) => self
+            Notice::Text(text) => self
                 .watchers
                 .retain(|watcher| watcher.send(Order::Text(text.clone())).is_ok()),
-            Report::Input(Input::Command {
+            Notice::Input(Input::Command {
                 asker,
                 request: Request::Watch,
             }) => {
-                let length = self.team.journal().metadata().map_err(Refusal::failed);
                 self.answer(
                     asker,
-                    length.map(|about| Response::Watching {
-                        journal_bytes: about.len(),
+                    Ok(Response::Watching {
+                        seq: self.machine.state().seq,
                     }),
                 );
                 self.watchers
                     .extend(self.connections.get(&asker.connection).cloned());
             }
-            Report::Input(input) => {
+            Notice::Input(input) => {
                 match &input {
                     // A line just added by hand must count for what is being waited for.
                     Input::Command {
@@ -377,6 +447,59 @@ impl Driver<'_> {
             }
         }
         self.work_off()
+    }
+
+    /// Keeps the conversation that a frame brings, and gives the machine only its handle.
+    fn hold_conversation(&mut self, agent: &Name, frame: Frame) -> Frame {
+        match frame {
+            Frame::Call {
+                id,
+                position,
+                delta,
+            } => {
+                let earlier = self.conversations.remove(agent);
+                let Some(held) = HeldConversation::updated(earlier, position, delta) else {
+                    let cause = crate::protocol::Cause::runtime_error(
+                        "the worker continued a conversation that it never sent",
+                    );
+                    return Frame::Ask {
+                        id,
+                        request: Request::Fail(cause),
+                    };
+                };
+                let request = Request::Call(held.handle());
+                self.conversations.insert(agent.clone(), held);
+                Frame::Ask { id, request }
+            }
+            Frame::Ask { ref request, .. } if request.is_pause() => {
+                self.conversations.remove(agent);
+                frame
+            }
+            other => other,
+        }
+    }
+
+    fn operate(&mut self, requester: Requester, agent: Option<Name>, operation: Operation) {
+        let context = OperationContext {
+            team: self.team.clone(),
+            workspace: self.workspace.clone(),
+            settings: self.machine.settings().clone(),
+            definitions: self.machine.definitions().clone(),
+            catalog: self.machine.catalog().clone(),
+            secrets: self.machine.catalog().secret_variables(),
+            is_paused: !self.machine.is_active(),
+            link: OperationLink {
+                reporter: self.reporter.clone(),
+                connections: self.clients.connection_ids(),
+                agent,
+            },
+        };
+        if let Err(error) = self.operations.start(requester, operation, context) {
+            self.answer(
+                requester,
+                Err(Refusal::failed(format!("cannot start a thread: {error}"))),
+            );
+        }
     }
 
     fn feed(&mut self, input: Input) -> Result<()> {
@@ -478,6 +601,14 @@ impl Driver<'_> {
                     .into_iter()
                     .for_each(|to| self.services.serve(service.clone(), asker.id, to.clone()));
             }
+            Action::Operate {
+                asker,
+                agent,
+                operation,
+            } => self.operate(asker, agent, *operation),
+            Action::ReleaseConversation { agent } => {
+                self.conversations.remove(&agent);
+            }
             Action::StoreSettings(settings) => TeamFile::new(self.workspace.clone(), settings)
                 .write(&self.team)
                 .map_err(cannot_go_on)?,
@@ -488,6 +619,8 @@ impl Driver<'_> {
     fn answer(&mut self, to: Requester, answer: Answer) {
         if to == OWNER {
             self.opening = Some(answer);
+        } else if to == CLOSER {
+            self.closing = Some(answer);
         } else if let Some(orders) = self.connections.get(&to.connection) {
             let _ = orders.send(Order::Answer { id: to.id, answer });
         }
@@ -506,8 +639,30 @@ impl Driver<'_> {
             self.reporter.clone(),
             call.agent.clone(),
         );
+        let held = self
+            .conversations
+            .get(&agent)
+            .filter(|held| held.handle() == call.conversation);
+        let Some(held) = held else {
+            let outcome = Err(crate::model::ModelError::new(
+                crate::model::Fault::Fatal,
+                "the conversation of the call is gone",
+            ));
+            return self.follow_ups.push_back(Input::CallEnded {
+                agent,
+                flight: id,
+                outcome,
+            });
+        };
+        // Each attempt is encoded for its own route, so a call that waits can go to another model.
+        let effort = self.machine.state().agents[&agent]
+            .spec
+            .profile
+            .effort
+            .as_deref();
+        let draft = Draft::new(&call.route.target, &agent, held.conversation(), effort);
         // A summary is asked for with no tools, and is not for the user.
-        let is_shown = agent.is_lead() && !self.watchers.is_empty() && call.draft.offers_tools();
+        let is_shown = agent.is_lead() && !self.watchers.is_empty() && draft.offers_tools();
         let task = tokio::spawn(async move {
             let hear = |text: &str| match text {
                 "" => {
@@ -515,10 +670,10 @@ impl Driver<'_> {
                         agent: call.agent.clone(),
                     })
                 }
-                _ => _ = is_shown && reporter.report(Report::Text(text.to_owned())),
+                _ => _ = is_shown && reporter.report(Notice::Text(text.to_owned())),
             };
             let outcome = client
-                .call(&call.route.target, &call.draft, cap, call.attempt, hear)
+                .call(&call.route.target, &draft, cap, call.attempt, hear)
                 .await;
             if let Err(error) = &outcome {
                 tracing::info!(agent = %call.agent, attempt = call.attempt, %error, "a model call failed");

@@ -186,7 +186,9 @@ impl Session<'_> {
         Mailbox::new(team, &spec.name).create()?;
         let origin = self
             .worktree
-            .origin(spec.profile.base.as_deref(), |text| self.nodes.warn(text))
+            .origin(spec.profile.options.base.as_deref(), |text| {
+                self.nodes.warn(text)
+            })
             .await?;
         let (model, memory) = (
             spec.model.clone().or(settings.model.clone()),

@@ -15,12 +15,12 @@ use tokio::task::JoinHandle;
 
 use super::memory::MemoryWatch;
 use super::remote::Nodes;
-use super::{Input, Report, Reporter};
+use super::{Input, Notice, Reporter};
 use crate::os::duplex::{self, Inlet, Outlet};
 use crate::os::socket::{self, Lines};
 use crate::os::template::ChildProcess;
 use crate::os::tree;
-use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, Restorer, WorkerSetup};
+use crate::protocol::{AgentSpec, Exit, Isolation, Name, Order, WorkerSetup};
 use crate::store::TeamDir;
 use crate::worker::{Launcher, prepare};
 
@@ -114,7 +114,7 @@ impl Workers {
                 }
             };
             tracing::debug!(%agent, %exit, "a worker has ended");
-            staff.reporter.report(Report::Closed { connection });
+            staff.reporter.report(Notice::Closed { connection });
             staff.reporter.input(Input::Exited { agent, exit });
         });
         orders
@@ -166,7 +166,7 @@ impl Staff {
     }
 
     async fn embody(&self, spec: AgentSpec) -> Result<(Body, UnixStream)> {
-        if spec.profile.isolation == Some(Isolation::InProcess) {
+        if spec.profile.options.isolation == Some(Isolation::InProcess) {
             let (listener, link) = prepare(&self.team, &spec)?;
             let serving = crate::worker::serve(
                 tokio::net::UnixListener::from_std(listener)?,
@@ -206,7 +206,7 @@ impl Staff {
         });
 
         let listen = async {
-            let (mut frames, mut restorer) = (Lines::new(reader), Restorer::default());
+            let mut frames = Lines::new(reader);
             while let Ok(Some(frame)) = frames
                 .next()
                 .await
@@ -215,7 +215,7 @@ impl Staff {
                 self.reporter.input(Input::Frame {
                     agent: agent.clone(),
                     connection,
-                    frame: restorer.whole(frame),
+                    frame,
                 });
             }
         };

@@ -6,11 +6,11 @@ use super::requests::Served;
 use super::{Action, Machine, Requester};
 use crate::config::Settings;
 use crate::coordinator::state::{Account, State};
-use crate::gateway::{self, Allowance, Attempt, Call, Dispatch, Measured, Route};
+use crate::gateway::{self, Allowance, Attempt, Call, Dispatch, Measured};
 use crate::model::{Fault, ModelError};
 use crate::protocol::{
-    AgentSpec, Block, Delivery, Ending, Event, Name, Payload, Reason, Reply, Response, Spend,
-    StopReason, TaskId, ToolCall, Usage, text,
+    Block, Cause, ConversationHandle, Delivery, Event, Name, Payload, Reply, Response, Spend,
+    StopReason, TaskId, ToolUse, Usage, text,
 };
 
 /// An agent is warned when its budget would pay for no more calls than this.
@@ -59,9 +59,9 @@ impl Machine {
         name: &Name,
         task: TaskId,
         asker: Requester,
-        position: u64,
-        make: impl FnOnce(&AgentSpec, Arc<Route>, Option<Measured>) -> Call,
+        conversation: ConversationHandle,
     ) -> Served {
+        let position = conversation.position;
         if let Some(open) = self
             .live(name)
             .run
@@ -80,18 +80,14 @@ impl Machine {
         self.live(name).run.call = None;
         let max_turns = self.max_turns(name);
         if self.state.tasks[&task].tally.turns >= max_turns {
-            let cause = format!(
-                "it used all its {} (--max-turns)",
-                text::count(max_turns.into(), "turn")
-            );
-            self.stop_task(task, Ending::new(Reason::BudgetExceeded, cause));
+            self.stop_task(task, Cause::TurnLimit { limit: max_turns });
             return Ok(None);
         }
         let route = self
             .routes
             .of(&self.state.agents[name].spec, &self.settings)?;
         let live = self.live.entry(name.clone()).or_default();
-        let stage = Stage::Parked(make(&self.state.agents[name].spec, route, live.last_call));
+        let stage = Stage::Parked(Call::new(name.clone(), route, conversation, live.last_call));
         live.run.call = Some(OpenCall {
             position,
             asker: Some(asker),
@@ -144,7 +140,7 @@ impl Machine {
                 } = &flight.call;
                 self.record(Event::CallStarted {
                     agent: agent.clone(),
-                    model: route.target.name.clone(),
+                    model: route.name.clone(),
                     priced: route.price.is_some(),
                     reserved: route
                         .price
@@ -156,26 +152,14 @@ impl Machine {
             }
             Some(Dispatch::Refuse { agent, why }) => {
                 let cause = match why {
-                    Budget::TeamTokens(max) => {
-                        format!(
-                            "{} {max} tokens (--max-tokens) leave no room for another call",
-                            Ending::TEAMS
-                        )
-                    }
-                    Budget::TeamCost(max) => {
-                        format!(
-                            "{} ${max} (--max-cost) leaves no room for another call",
-                            Ending::TEAMS
-                        )
-                    }
-                    Budget::Task(task, max) => {
-                        format!(
-                            "the {max} tokens of {}'s budget leave no room for another call",
-                            self.state.tasks[&task].spec.agent
-                        )
-                    }
+                    Budget::TeamTokens(limit) => Cause::TeamTokens { limit },
+                    Budget::TeamCost(limit) => Cause::TeamCost { limit },
+                    Budget::Task(task, limit) => Cause::TaskTokens {
+                        agent: self.state.tasks[&task].spec.agent.clone(),
+                        limit,
+                    },
                 };
-                self.halt(&agent, Ending::new(Reason::BudgetExceeded, cause));
+                self.halt(&agent, cause);
             }
         }
         true
@@ -215,14 +199,12 @@ impl Machine {
                 self.answer(asker, Ok(Response::Overflow(error.message.clone())))
             });
         } else if retry_in_ms.is_none() {
-            let tried = if attempts > 1 {
-                format!(" (tried {attempts} times)")
-            } else {
-                String::new()
-            };
             self.halt(
                 name,
-                Ending::new(Reason::ModelError, error.message + &tried),
+                Cause::CallFailed {
+                    error: error.message,
+                    attempts,
+                },
             );
         }
     }
@@ -233,20 +215,27 @@ impl Machine {
             reply.stop = StopReason::OutOfBudget;
         }
         let (usage, price) = (reply.usage, flight.call.route.price.unwrap_or_default());
-        let tools = Block::calls_of(&reply.blocks)
-            .map(ToolCall::headline)
-            .collect();
+        // The worker records the reply at the call's position.
+        let position = flight.call.conversation.position + 1;
+        let mut calls = Vec::new();
+        if let Some(task) = self.state.agents[name].latest {
+            for (index, call) in Block::calls_of(&reply.blocks).enumerate() {
+                calls.push(ToolUse::new(task, position, index, call));
+            }
+        }
+        let tools = calls.iter().map(ToolUse::to_string).collect();
         self.record(Event::CallAnswered {
             agent: name.clone(),
             usage,
             spent: price.of(usage),
             tools,
+            calls,
         });
         self.warn_if_nearly_out(name, price.at_most(usage.total(), 500));
 
         let (reply, is_up, live) = (Arc::new(reply), self.is_up(name), self.live(name));
         live.last_call = Some(Measured {
-            bytes: flight.call.draft.size(),
+            bytes: flight.call.conversation.bytes,
             tokens: usage.prompt(),
         });
         let Some(open) = &mut live.run.call else {

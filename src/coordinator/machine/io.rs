@@ -4,8 +4,8 @@ use crate::config::Settings;
 use crate::gateway::Attempt;
 use crate::model::ModelError;
 use crate::protocol::{
-    AgentSpec, Answer, Changes, Entry, Exit, Frame, Message, Millis, Name, Order, Reply, Request,
-    Service, TaskId, WorkerSetup,
+    AgentSpec, Answer, Changes, Entry, Exit, Frame, Message, Millis, Name, Operation, Order, Reply,
+    Report, Request, Service, TaskId, WorkerSetup,
 };
 
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub struct Now {
 }
 
 /// A question on one connection. An answer to a connection that has closed goes nowhere.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Requester {
     pub connection: u64,
     pub id: u64,
@@ -25,12 +25,15 @@ pub struct Requester {
 
 #[derive(Clone)]
 pub enum Input {
-    /// The first input, with the teammates to add and the unread mail in the files.
+    /// The first input, with the unread mail in the files. The machine is paused until it is sent
+    /// `Request::Activate`.
     Start {
         pid: u32,
-        teammates: Vec<AgentSpec>,
+
         mail: Vec<(Name, Vec<Message>)>,
     },
+    /// No agent may work from now on, but requests are still served.
+    Pause,
     Stop,
     /// The machine's deadline has come.
     Tick,
@@ -86,6 +89,11 @@ pub enum Input {
         agent: Name,
         cause: String,
     },
+    /// News from an operation, for the journal.
+    Report {
+        by: Name,
+        report: Report,
+    },
     Warning(String),
 }
 
@@ -140,6 +148,16 @@ pub enum Action {
     Serve {
         asker: Requester,
         service: Service,
+    },
+    /// Runs an operation for an agent, or with `None` for the user. The driver answers.
+    Operate {
+        asker: Requester,
+        agent: Option<Name>,
+        operation: Box<Operation>,
+    },
+    /// The agent's task has ended, so the driver need not hold its conversation any longer.
+    ReleaseConversation {
+        agent: Name,
     },
     StoreSettings(Settings),
 }

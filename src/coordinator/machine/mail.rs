@@ -47,7 +47,7 @@ impl Machine {
                 });
             }
             return Ok(Some(Response::Sent(Receipt {
-                delivered: !self.stopping,
+                delivered: self.is_active(),
                 notes: Vec::new(),
             })));
         }
@@ -201,7 +201,7 @@ impl Machine {
     /// Gives an idle agent with mail a task. Its result goes to the lead or its parent if one of them
     /// wrote and is still at work, and otherwise to the user, so that notices cannot ping-pong.
     pub(super) fn wake(&mut self, name: &Name) {
-        if self.stopping
+        if !self.is_active()
             || self.state.unfinished_task(name).is_some()
             || self.state.halted(name).is_some()
         {

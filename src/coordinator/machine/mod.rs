@@ -25,8 +25,8 @@ use super::State;
 use crate::config::{Definitions, Settings};
 use crate::gateway::{Gateway, Measured, Routes};
 use crate::protocol::{
-    AgentSpec, Answer, Changes, Delivery, Ending, Entry, Event, Frame, Message, Millis, Name,
-    Order, Reason, TaskId,
+    AgentSpec, Answer, Cause, Changes, Delivery, Entry, Event, Frame, Message, Millis, Name, Order,
+    Report, TaskId,
 };
 use crate::store::TeamDir;
 use calls::OpenCall;
@@ -61,10 +61,20 @@ pub struct Machine {
     heartbeat_is_set: bool,
     processes: usize,
     wrap_ups: usize,
-    stopping: bool,
+    lifecycle: Lifecycle,
     rng: fastrand::Rng,
     now: Now,
     effects: Effects,
+}
+
+/// Whether the coordinator lets agents work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Lifecycle {
+    /// Requests are served and tasks are made, but no agent starts.
+    Paused,
+    Active,
+    /// Every process is being ended, and unfinished tasks are left for the next coordinator.
+    Stopping,
 }
 
 /// What is known of an agent only while this coordinator runs.
@@ -137,7 +147,7 @@ impl Machine {
             timers: BTreeSet::new(),
             heartbeat_is_set: false,
             processes: 0,
-            stopping: false,
+            lifecycle: Lifecycle::Paused,
             rng: fastrand::Rng::with_seed(seed),
             now: Now { wall: 0, steady: 0 },
             effects: Effects::default(),
@@ -147,11 +157,9 @@ impl Machine {
     pub fn handle(&mut self, input: Input, now: Now) -> Effects {
         self.now = now;
         match input {
-            Input::Start {
-                pid,
-                teammates,
-                mail,
-            } => self.start(pid, teammates, mail),
+            Input::Start { pid, mail } => self.start(pid, mail),
+            Input::Pause => self.pause(),
+            Input::Report { by, report } => self.record_report(by, report),
             Input::Stop => self.stop(),
             Input::Tick => self.tick(),
             Input::Command { asker, request } => self.serve_user(asker, request),
@@ -177,13 +185,13 @@ impl Machine {
                 changes,
             } => self.wrapped_up(task, work, changes),
             Input::Unfit { agent, cause } => {
-                self.halt(&agent, Ending::new(Reason::ExitStatus, cause));
+                self.halt(&agent, Cause::CannotStart { error: cause });
             }
             Input::Warning(text) => self.record(Event::Warning { text }),
         }
         // A refused call frees a slot, and a task that gets one may have a call waiting.
         while self.fill_slot() || self.dispatch_call() {}
-        if self.stopping
+        if self.is_stopping()
             && self.processes == 0
             && self.state.coordinator.is_some()
             && !self.awaits_the_driver()
@@ -226,7 +234,27 @@ impl Machine {
     }
 
     pub fn has_stopped(&self) -> bool {
-        self.stopping && self.state.coordinator.is_none() && self.wrap_ups == 0
+        self.is_stopping() && self.state.coordinator.is_none() && self.wrap_ups == 0
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.lifecycle == Lifecycle::Active
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.lifecycle == Lifecycle::Stopping
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn definitions(&self) -> &Definitions {
+        &self.context.definitions
+    }
+
+    pub fn catalog(&self) -> &crate::config::Catalog {
+        self.routes.catalog()
     }
 
     fn awaits_the_driver(&self) -> bool {
@@ -238,14 +266,13 @@ impl Machine {
                 .any(|action| matches!(action, Action::Post { .. }))
     }
 
-    fn start(&mut self, pid: u32, teammates: Vec<AgentSpec>, mail: Vec<(Name, Vec<Message>)>) {
+    fn start(&mut self, pid: u32, mail: Vec<(Name, Vec<Message>)>) {
         self.record(Event::TeamStarted { pid });
-        for agent in [AgentSpec::lead()].into_iter().chain(teammates) {
-            if !self.state.agents.contains_key(&agent.name) {
-                self.record(Event::AgentCreated {
-                    agent: agent.into(),
-                });
-            }
+        self.record_settings();
+        if !self.state.agents.contains_key(&Name::lead()) {
+            self.record(Event::AgentCreated {
+                agent: AgentSpec::lead().into(),
+            });
         }
         self.live(&Name::lead()).summoned = true;
         for (name, agent) in &self.state.agents {
@@ -256,14 +283,73 @@ impl Machine {
         for (to, messages) in mail {
             self.file_mail(&to, messages);
         }
-        let mut open: Vec<TaskId> = self.state.open.iter().copied().collect();
-        open.sort_by_key(|task| self.state.tasks.get_index_of(task));
-        open.into_iter().for_each(|task| self.take_up(task));
+        for task in self.open_tasks() {
+            self.take_up(task);
+        }
         self.settle_all();
     }
 
+    /// The tasks whose end has not been announced, oldest first.
+    fn open_tasks(&self) -> Vec<TaskId> {
+        let mut open: Vec<TaskId> = self.state.open.iter().copied().collect();
+        open.sort_by_key(|task| self.state.tasks.get_index_of(task));
+        open
+    }
+
+    fn activate(&mut self) {
+        if self.lifecycle != Lifecycle::Paused {
+            return;
+        }
+        self.lifecycle = Lifecycle::Active;
+        for task in self.open_tasks() {
+            self.queue_unfinished(task);
+        }
+        self.settle_all();
+    }
+
+    fn pause(&mut self) {
+        if self.is_active() {
+            self.lifecycle = Lifecycle::Paused;
+            self.settle_all();
+        }
+    }
+
+    /// Puts the settings in the journal, unless it has them already.
+    fn record_settings(&mut self) {
+        let settings = self.settings.for_journal();
+        if self.state.settings.as_ref() != Some(&settings) {
+            self.record(Event::SettingsChanged {
+                settings: Box::new(settings),
+            });
+        }
+    }
+
+    fn record_report(&mut self, by: Name, report: Report) {
+        let event = match report {
+            Report::ToolEnded { id, outcome } => {
+                let is_open = self
+                    .state
+                    .agents
+                    .get(&by)
+                    .is_some_and(|agent| agent.open_tools.iter().any(|call| call.id == id));
+                if !is_open {
+                    return;
+                }
+                Event::ToolEnded {
+                    agent: by,
+                    id,
+                    outcome,
+                }
+            }
+            Report::CheckStarted { command } => Event::CheckStarted { by, command },
+            Report::CheckEnded(check) => Event::CheckEnded { by, check },
+            Report::MergeEnded(merge) => Event::MergeEnded { by, merge },
+        };
+        self.record(event);
+    }
+
     fn stop(&mut self) {
-        self.stopping = true;
+        self.lifecycle = Lifecycle::Stopping;
         for name in self.state.agents.keys().cloned().collect::<Vec<_>>() {
             self.cancel_call(&name, "the team was stopped");
             self.settle(&name);
@@ -289,9 +375,10 @@ impl Machine {
             Frame::Ask { id, request } if is_up => {
                 self.serve_agent(agent, Requester { connection, id }, request)
             }
+            Frame::Report(report) => self.record_report(agent.clone(), report),
             Frame::Taken(ids) => self.taken(agent, ids),
             Frame::Warning(text) => self.record(Event::Warning { text }),
-            Frame::Ask { .. } | Frame::Continue { .. } | Frame::Pong => {}
+            Frame::Ask { .. } | Frame::Call { .. } | Frame::Pong => {}
         }
     }
 
@@ -321,6 +408,7 @@ impl Machine {
     fn record(&mut self, event: Event) {
         let entry = Entry {
             at: self.now.wall,
+            seq: self.state.seq + 1,
             event,
         };
         self.state.apply(&entry);

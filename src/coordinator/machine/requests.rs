@@ -3,11 +3,11 @@
 use super::{Action, Machine, Requester};
 use crate::coordinator::directory::Found;
 use crate::coordinator::state::Phase;
-use crate::gateway::Call;
-use crate::model::Draft;
+
+use crate::coordinator::new_teammates;
 use crate::protocol::{
-    Address, Budgets, Ending, Event, Name, Question, Reason, Refusal, Request, Response, Service,
-    TaskId, check_text, text,
+    Address, Budgets, Cause, Content, Event, Name, Operation, Question, Refusal, Request, Response,
+    Service, TaskId, TeammateRequest, check_text, text,
 };
 
 pub(super) type Served = Result<Option<Response>, Refusal>;
@@ -21,9 +21,15 @@ impl Machine {
             Request::Wait(address) => self.wait(asker, &address),
             Request::Output(address) => self.output(&address),
             Request::Kill(address) => self.kill(asker, None, &address),
-            _ if self.stopping => Err(Refusal::failed("the team is stopping")),
+            _ if self.is_stopping() => Err(Refusal::failed("the team is stopping")),
             Request::Prompt(prompt) => self.prompt(prompt),
-            Request::Renew => {
+            Request::Activate => {
+                self.activate();
+                Ok(Some(Response::Done))
+            }
+            Request::AddTeammates(teammates) => self.add_teammates(&teammates),
+            Request::Operation(operation) => self.operate(asker, None, operation),
+            Request::RenewBudget => {
                 self.record(Event::BudgetRenewed);
                 Ok(Some(Response::Done))
             }
@@ -45,10 +51,7 @@ impl Machine {
         // These can come before the worker has recorded its answer.
         if !matches!(
             request,
-            Request::Call { .. }
-                | Request::CallAfar { .. }
-                | Request::Post { .. }
-                | Request::Service(Service::McpTools)
+            Request::Call(_) | Request::Post { .. } | Request::Service(Service::McpTools)
         ) {
             self.forget_answer(agent);
         }
@@ -57,19 +60,12 @@ impl Machine {
                 self.post_letter(asker, None, &to, id, &from, text)
             }
             (_, None) => Err(Refusal::failed("this agent has no task")),
-            (
-                Request::Call {
-                    position,
-                    conversation,
-                },
-                Some(task),
-            ) => self.call(agent, task, asker, position, |spec, route, last| {
-                Call::new(spec, route, &conversation, last)
-            }),
-            (Request::CallAfar { position, bytes }, Some(task)) => {
-                self.call(agent, task, asker, position, |spec, route, last| {
-                    Call::of(spec, route, Draft::afar(bytes), last)
-                })
+            (Request::Call(conversation), Some(task)) => {
+                self.call(agent, task, asker, conversation)
+            }
+            (Request::Operation(operation), _) => self.operate(asker, Some(agent), operation),
+            (Request::AddTeammates(teammates), _) if agent.is_lead() => {
+                self.add_teammates(&teammates)
             }
             (Request::Sync, _) => Ok(Some(Response::Done)),
             (Request::Spawn(spawn), Some(task)) => self.spawn(Some(task), *spawn),
@@ -117,7 +113,9 @@ impl Machine {
             }
             (
                 Request::Prompt(_)
-                | Request::Renew
+                | Request::Activate
+                | Request::AddTeammates(_)
+                | Request::RenewBudget
                 | Request::Resume { .. }
                 | Request::Decide { .. }
                 | Request::Watch,
@@ -132,6 +130,41 @@ impl Machine {
         Ok(None)
     }
 
+    fn operate(
+        &mut self,
+        asker: Requester,
+        agent: Option<&Name>,
+        operation: Box<Operation>,
+    ) -> Served {
+        if agent.is_some() && operation.is_users_only() {
+            return Err(Refusal::mistake("only the user can ask for that"));
+        }
+        self.act(Action::Operate {
+            asker,
+            agent: agent.cloned(),
+            operation,
+        });
+        Ok(None)
+    }
+
+    fn add_teammates(&mut self, requests: &[TeammateRequest]) -> Served {
+        let teammates = new_teammates(
+            requests,
+            &self.state,
+            &self.context.definitions,
+            self.routes.catalog(),
+            &self.settings,
+        )?;
+        for agent in teammates {
+            let name = agent.name.clone();
+            self.record(Event::AgentCreated {
+                agent: agent.into(),
+            });
+            self.settle(&name);
+        }
+        Ok(Some(Response::Done))
+    }
+
     fn reply(&mut self, asker: Requester, served: Served) {
         if let Some(answer) = served.transpose() {
             self.answer(asker, answer);
@@ -139,9 +172,9 @@ impl Machine {
     }
 
     /// A new prompt revives the lead and renews the team's budgets.
-    fn prompt(&mut self, prompt: String) -> Served {
+    fn prompt(&mut self, prompt: Content) -> Served {
         let lead = Name::lead();
-        check_text("prompt", &prompt)?;
+        check_text("prompt", &prompt.text())?;
         self.routes.to(None, &self.settings)?;
         let unfinished = self.state.unfinished_task(&lead).map(|task| task.spec.id);
         if unfinished.is_some() && self.state.halted(&lead).is_some() {
@@ -155,7 +188,7 @@ impl Machine {
                 task
             }
             None => {
-                let spec = self.next_task_of(&lead, &prompt);
+                let spec = self.next_task_of(&lead, &prompt.text());
                 self.create_task(spec, Some(prompt))
             }
         };
@@ -194,7 +227,7 @@ impl Machine {
                     ended.summary
                 );
                 let spec = self.next_task_of(&agent, &spec.description.clone());
-                self.create_task(spec, Some(prompt))
+                self.create_task(spec, Some(prompt.into()))
             }
             Some((Phase::Stopping(_), _)) => {
                 return Err(Refusal::Failed(format!(
@@ -209,6 +242,7 @@ impl Machine {
         };
         if settings != self.settings {
             self.settings = settings.clone();
+            self.record_settings();
             self.act(Action::StoreSettings(settings));
         }
         self.settle_all();
@@ -287,7 +321,9 @@ impl Machine {
         let killer = by.map_or_else(Name::user, |task| {
             self.state.tasks[&task].spec.agent.clone()
         });
-        let ending = Ending::new(Reason::Stopped, format!("stopped by {killer}"));
+        let ending = Cause::StoppedBy {
+            name: killer.clone(),
+        };
         let task = match self.state.find(address, &self.context.team)? {
             Found::Agent(name) if by.is_none() && self.state.agents[&name].spec.is_resident() => {
                 self.halt(&name, ending.clone())

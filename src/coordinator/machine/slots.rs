@@ -78,7 +78,7 @@ impl Machine {
     /// Gives one task a slot, and says whether there may be more to do.
     pub(super) fn fill_slot(&mut self) -> bool {
         let is_full = self.slots.working() >= self.settings.max_workers as usize;
-        if self.stopping
+        if !self.is_active()
             || self
                 .slots
                 .queue

@@ -4,8 +4,8 @@ use super::Machine;
 use super::requests::Served;
 use crate::config::{Definition, Definitions, Settings};
 use crate::protocol::{
-    AgentProfile, AgentSpec, Event, ForkPoint, Isolation, Job, Mode, Name, Refusal, Response, Role,
-    SpawnRequest, Status, TaskId, TaskSpec, check_text,
+    AgentProfile, AgentSpec, Event, ForkPoint, Isolation, Job, Mode, ModelName, Name, Refusal,
+    Response, Role, SpawnRequest, Status, TaskId, TaskOptions, TaskSpec, check_text,
 };
 
 use crate::tools::rules::vet_command;
@@ -30,6 +30,20 @@ pub(super) fn listing(definitions: &Definitions, settings: &Settings) -> String 
         } else {
             ""
         }
+}
+
+/// The caller's options over those of the agent's type, except where the type sets a limit.
+fn combine_options(of_type: &TaskOptions, given: &TaskOptions, by_agent: bool) -> TaskOptions {
+    let mut options = given.clone().or(of_type.clone());
+    // An agent cannot let another out of the worktree that its type asks for.
+    if by_agent && of_type.isolation.is_some_and(Isolation::has_branch) {
+        options.isolation = of_type.isolation;
+    }
+    // A caller's check adds to the type's, and cannot lift it.
+    if let (Some(own), Some(more)) = (&of_type.check, &given.check) {
+        options.check = Some(format!("(\n{own}\n) && (\n{more}\n)"));
+    }
+    options
 }
 
 impl Machine {
@@ -77,7 +91,7 @@ impl Machine {
         };
         let (name, prompt) = (
             agent.name.clone(),
-            agent.job.is_none().then(|| spawn.prompt.clone()),
+            agent.job.is_none().then(|| spawn.prompt.clone().into()),
         );
         self.record(Event::AgentCreated {
             agent: agent.into(),
@@ -145,15 +159,18 @@ impl Machine {
             |above| above.child(name.clone(), &kind),
         );
         let (depth, isolation) = match job {
-            Job::Bash { .. } => (spec.depth, spawn.isolation),
+            Job::Bash { .. } => (spec.depth, spawn.options.isolation),
             // Its steps stand where the lead's agents do.
             Job::Workflow(_) => (0, None),
             Job::Monitor { .. } => (spec.depth, Some(Isolation::InProcess)),
         };
         let profile = self.placed(
             AgentProfile {
-                isolation,
-                base: spawn.base.clone(),
+                options: TaskOptions {
+                    isolation,
+                    base: spawn.options.base.clone(),
+                    ..TaskOptions::default()
+                },
                 ..AgentProfile::default()
             },
             None,
@@ -184,46 +201,37 @@ impl Machine {
             self.guard(above, is_fork, is_background && spawn.background)?;
             spawn.background |= definition.background && !is_background;
         }
-        if is_fork && spawn.isolation == Some(Isolation::Remote) {
+        if is_fork && spawn.options.isolation == Some(Isolation::Remote) {
             return Err(Refusal::mistake("a fork cannot be remote"));
         }
         let above = above.map(|(_, above)| above);
         // A fork is worth having only on its parent's model, whose cache it shares.
         let wanted = spawn
             .model
-            .as_deref()
-            .or(definition.model.as_deref())
+            .as_ref()
+            .or(definition.model.as_ref())
             .filter(|_| !is_fork);
+        let check_is_users = !by_agent
+            && !spawn.is_relayed
+            && spawn.options.check.is_some()
+            && definition.profile.options.check.is_none();
+        let options = combine_options(&definition.profile.options, &spawn.options, by_agent);
         let profile = AgentProfile {
-            // An agent cannot let another out of the worktree that its definition asks for.
-            isolation: definition
-                .profile
-                .isolation
-                .filter(|own| by_agent && own.has_branch())
-                .or(spawn.isolation)
-                .or(definition.profile.isolation),
-            base: spawn.base.take(),
+            options,
+            check_is_users,
             merging: spawn.merging.take(),
             schema: spawn.schema.take(),
-            check_is_users: !by_agent
-                && !spawn.is_relayed
-                && spawn.check.is_some()
-                && definition.profile.check.is_none(),
-            // A caller's check adds to the definition's, and cannot lift it.
-            check: [definition.profile.check.clone(), spawn.check.take()]
-                .into_iter()
-                .flatten()
-                .reduce(|own, more| format!("(\n{own}\n) && (\n{more}\n)")),
             ..definition.profile
         };
         let profile = self.placed(profile, above)?;
         profile
+            .options
             .check
             .iter()
             .try_for_each(|check| vet_command(check, &self.settings.policy(None)))
             .map_err(Refusal::Mistake)?;
         if by_agent
-            && profile.isolation == Some(Isolation::InProcess)
+            && profile.options.isolation == Some(Isolation::InProcess)
             && self.settings.max_memory.is_some()
         {
             return Err(Refusal::mistake(
@@ -315,16 +323,19 @@ impl Machine {
         profile: AgentProfile,
         above: Option<&AgentSpec>,
     ) -> Result<AgentProfile, Refusal> {
-        let has_checkout = profile.isolation.is_some_and(Isolation::has_branch);
+        let has_checkout = profile.options.isolation.is_some_and(Isolation::has_branch);
         let base_agent = profile
+            .options
             .base
             .as_ref()
             .and_then(|base| self.state.agents.get(base.as_str()));
         match base_agent.map(|agent| &agent.spec.name) {
-            _ if profile.base.is_some() && !has_checkout => {
+            _ if profile.options.base.is_some() && !has_checkout => {
                 Err(Refusal::mistake("a base needs isolation: worktree"))
             }
-            _ if profile.isolation == Some(Isolation::Remote) && self.settings.nats.is_none() => {
+            _ if profile.options.isolation == Some(Isolation::Remote)
+                && self.settings.nats.is_none() =>
+            {
                 Err(Refusal::mistake(
                     "isolation: remote needs a team that was started with --nats URL",
                 ))
@@ -336,10 +347,9 @@ impl Machine {
                 let own = above
                     .and_then(|above| above.checkout.as_ref())
                     .filter(|_| has_checkout);
-                Ok(AgentProfile {
-                    base: profile.base.or(own.map(Name::to_string)),
-                    ..profile
-                })
+                let mut profile = profile;
+                profile.options.base = profile.options.base.or(own.map(Name::to_string));
+                Ok(profile)
             }
         }
     }
@@ -374,18 +384,15 @@ impl Machine {
     /// `None` follows the team's model.
     fn choose_model(
         &self,
-        inherited: Option<String>,
-        wanted: Option<&str>,
+        inherited: Option<ModelName>,
+        wanted: Option<&ModelName>,
         by_agent: bool,
-    ) -> Result<Option<String>, Refusal> {
-        let current = inherited.as_deref().or(self.settings.model.as_deref());
+    ) -> Result<Option<ModelName>, Refusal> {
+        let current = inherited.as_ref().or(self.settings.model.as_ref());
         let chosen = wanted
             .map(|wanted| self.routes.catalog().full_name(wanted, current))
-            .filter(|name| Some(&**name) != current);
-        if by_agent
-            && wanted.is_some_and(|wanted| wanted.starts_with("script/"))
-            && chosen.is_some()
-        {
+            .filter(|name| Some(name) != current);
+        if by_agent && wanted.is_some_and(ModelName::is_script) && chosen.is_some() {
             return Err(Refusal::mistake(
                 "only the user can choose a script as a model; leave out model",
             ));

@@ -1,12 +1,9 @@
 //! Keeping a process for each agent that should have one, and for no other.
 
-use std::time::Duration;
-
 use super::{Action, Machine, Timer};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    AgentSpec, Assignment, Ending, Event, Exit, Job, Millis, Mode, Name, Order, Reason, Role,
-    WorkerSetup, text,
+    AgentSpec, Assignment, Cause, Event, Exit, Job, Millis, Mode, Name, Order, Role, WorkerSetup,
 };
 
 const RESTART_WINDOW: Millis = 60_000;
@@ -55,7 +52,7 @@ impl Machine {
             task.is_some_and(|task| task.phase == Phase::Running) && live.run.result.is_none();
         let resides = spec.is_resident()
             && (live.summoned && task.is_none() || self.state.halted(name).is_none());
-        let wanted = !self.stopping && (at_work || resides);
+        let wanted = self.lifecycle == super::Lifecycle::Active && (at_work || resides);
         match live.process {
             Process::Backoff { until } if wanted && until > self.now.steady => {}
             Process::Absent | Process::Backoff { .. } if wanted => {
@@ -144,7 +141,10 @@ impl Machine {
         let assignment = Assignment {
             task: task.spec.id,
             budget_tokens: task.spec.budget_tokens,
-            is_small: route.as_ref().is_ok_and(|route| route.target.is_small()),
+            model_class: route
+                .as_ref()
+                .map(|route| route.target.class)
+                .unwrap_or_default(),
             // Without a model the task fails at its first call, and says why.
             context_window: route.map_or(128_000, |route| route.target.context_window),
             teammates: teammates
@@ -197,9 +197,9 @@ impl Machine {
             Some(Exit::HandedBack(_)) => self.record(Event::WorkerExited {
                 agent: name.clone(),
                 death,
-                restart: !self.stopping,
+                restart: !self.is_stopping(),
             }),
-            Some(exit) if !exit.is_deliberate() && !self.stopping => self.crashed(name, exit),
+            Some(exit) if !exit.is_deliberate() && !self.is_stopping() => self.crashed(name, exit),
             death => {
                 if let Some(exit) = death.clone() {
                     self.live(name).process = Process::Signalled {
@@ -239,30 +239,27 @@ impl Machine {
             };
         } else {
             self.live(name).crashes.clear();
-            let restarts = text::count(allowed.into(), "restart");
+
             self.halt(
                 name,
-                Ending::new(
-                    Reason::Crashed,
-                    format!("its process {exit}, and --max-restarts allows {restarts} a minute"),
-                ),
+                Cause::RestartLimit {
+                    exit,
+                    limit: allowed,
+                },
             );
         }
     }
 
     pub(super) fn enforce_deadlines(&mut self, name: &Name) {
         let now = self.now.steady;
-        if self.stopping {
+        if self.is_stopping() {
             return;
         }
         if let Process::Signalled { until, exit } = self.live(name).process.clone()
             && until <= now
         {
             self.live(name).process = Process::Absent;
-            self.halt(
-                name,
-                Ending::new(Reason::Stopped, format!("its process {exit}")),
-            );
+            self.halt(name, Cause::Signalled { exit });
         }
         if let (Some(0), Some(limit), None) = (
             self.time_left(name),
@@ -270,11 +267,7 @@ impl Machine {
             &self.live(name).run.result,
         ) && let Some(task) = self.state.unfinished_task(name)
         {
-            let cause = format!(
-                "it used up its {} (--task-timeout)",
-                humantime::format_duration(Duration::from_millis(limit))
-            );
-            self.stop_task(task.spec.id, Ending::new(Reason::BudgetExceeded, cause));
+            self.stop_task(task.spec.id, Cause::TimeLimit { limit_ms: limit });
         }
     }
 
@@ -286,10 +279,10 @@ impl Machine {
             );
             self.halt(
                 name,
-                Ending::new(
-                    Reason::OutOfMemory,
-                    format!("it used {used} MiB, and --max-memory allows {limit} MiB"),
-                ),
+                Cause::MemoryLimit {
+                    used_mib: used,
+                    limit_mib: limit,
+                },
             );
         }
     }

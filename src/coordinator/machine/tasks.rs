@@ -6,7 +6,7 @@ use super::supervision::Process;
 use super::{Action, Machine, Purpose, Run, WrapUp};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    Changes, Ending, Event, Message, Name, Notification, Reason, Response, Status, TaskId,
+    Cause, Changes, Content, Event, Message, Name, Notification, Reason, Response, Status, TaskId,
     TaskKind, TaskSpec, text,
 };
 
@@ -37,7 +37,7 @@ impl Machine {
         }
     }
 
-    pub(super) fn create_task(&mut self, spec: TaskSpec, prompt: Option<String>) -> TaskId {
+    pub(super) fn create_task(&mut self, spec: TaskSpec, prompt: Option<Content>) -> TaskId {
         let (id, agent, has_prompt) = (spec.id, spec.agent.clone(), prompt.is_some());
         self.record(Event::TaskCreated { task: spec, prompt });
         if has_prompt {
@@ -50,24 +50,28 @@ impl Machine {
     /// Goes on with a task from wherever the last coordinator left it.
     pub(super) fn take_up(&mut self, id: TaskId) {
         match self.state.tasks[&id].phase {
-            Phase::Pending | Phase::Running => {
-                let agent = &self.state.agents[&self.state.tasks[&id].spec.agent].spec;
-                // It would only fail at its first call.
-                match self
-                    .routes
-                    .of(agent, &self.settings)
-                    .err()
-                    .filter(|_| agent.job.is_none() && !self.stopping)
-                {
-                    Some(refusal) => self.record(Event::Warning {
-                        text: format!("unfinished work stays pending: {refusal}"),
-                    }),
-                    None => self.queue_for_slot(id),
-                }
-            }
+            Phase::Pending | Phase::Running => {}
             Phase::Stopping(_) => self.stop_children(id),
             Phase::Ended(_) => self.announce(id),
         }
+    }
+
+    /// Lets an unfinished task go on, once the coordinator is active.
+    pub(super) fn queue_unfinished(&mut self, id: TaskId) {
+        let task = &self.state.tasks[&id];
+        if !matches!(task.phase, Phase::Pending | Phase::Running) || self.slots.holds(id) {
+            return;
+        }
+        let agent = &self.state.agents[&task.spec.agent].spec;
+        // Without a model it would only fail at its first call.
+        if agent.job.is_none()
+            && let Err(refusal) = self.routes.of(agent, &self.settings)
+        {
+            return self.record(Event::Warning {
+                text: format!("unfinished work stays pending: {refusal}"),
+            });
+        }
+        self.queue_for_slot(id);
     }
 
     /// An agent that rests goes on when it has mail, and may end when no child is left to wait for.
@@ -108,13 +112,16 @@ impl Machine {
     }
 
     /// Decides that a task ends early, with everything below it. The first such decision stands.
-    pub(super) fn stop_task(&mut self, id: TaskId, ending: Ending) {
+    pub(super) fn stop_task(&mut self, id: TaskId, ending: Cause) {
         let task = &self.state.tasks[&id];
         if !matches!(task.phase, Phase::Pending | Phase::Running) {
             return;
         }
         let name = task.spec.agent.clone();
-        self.record(Event::TaskStopping { task: id, ending });
+        self.record(Event::TaskStopping {
+            task: id,
+            cause: ending,
+        });
         self.cancel_call(&name, "its task was stopped");
         let live = self.live(&name);
         (live.summoned, live.run.resting) = (false, None);
@@ -124,10 +131,9 @@ impl Machine {
 
     fn stop_children(&mut self, id: TaskId) {
         let task = &self.state.tasks[&id];
-        let ending = Ending::new(
-            Reason::Stopped,
-            format!("stopped along with {}", task.spec.agent),
-        );
+        let ending = Cause::ParentStopped {
+            agent: task.spec.agent.clone(),
+        };
         task.children
             .clone()
             .into_iter()
@@ -136,7 +142,7 @@ impl Machine {
 
     /// Ends an agent whether or not it is at work. An idle one gets a task for the purpose, so that
     /// its status, the notification and `swarm resume` work as for any other.
-    pub(super) fn halt(&mut self, name: &Name, ending: Ending) -> Option<TaskId> {
+    pub(super) fn halt(&mut self, name: &Name, ending: Cause) -> Option<TaskId> {
         let is_halted = self.state.halted(name).is_some() && !self.live(name).summoned;
         let task = match self.state.unfinished_task(name) {
             Some(task) => task.spec.id,
@@ -162,7 +168,7 @@ impl Machine {
             self.record(Event::Warning {
                 text: format!("{name}: {why}"),
             });
-            self.stop_task(id, Ending::new(Reason::ExitStatus, why));
+            self.stop_task(id, Cause::WorkNotCommitted { error: why.clone() });
         }
         let run = &mut self.live(&name).run;
         (run.result, run.wrap_up) = (
@@ -227,7 +233,7 @@ impl Machine {
             WrapUp::NotBegun => None,
             WrapUp::Done(changes) => changes.take(),
         };
-        let reason = ending.map(|ending| ending.reason);
+        let reason = ending.map(Cause::reason);
         let verdict = [(None, "passed"), (Some(Reason::CheckFailed), "failed")]
             .into_iter()
             .find(|(of, _)| *of == reason);
@@ -236,9 +242,8 @@ impl Machine {
             agent_id: spec.takes_mail().then(|| name.at(self.context.team.name())),
             status: Status::after(reason),
             reason,
-            summary: ending
-                .map_or(&task.spec.description, |ending| &ending.cause)
-                .clone(),
+            summary: ending.map_or_else(|| task.spec.description.clone(), Cause::to_string),
+            cause: None,
             result: live.run.result.take().unwrap_or_default(),
             total_tokens: task.tally.spent.tokens,
             tool_uses: task.tally.tool_uses,
@@ -247,6 +252,7 @@ impl Machine {
             changes,
             check: spec
                 .profile
+                .options
                 .check
                 .as_ref()
                 .zip(verdict)
@@ -255,6 +261,9 @@ impl Machine {
         self.release_slot(id);
         self.live(name).run = Run::default();
         self.record(Event::TaskEnded { notification });
+        self.act(Action::ReleaseConversation {
+            agent: name.clone(),
+        });
         self.announce(id);
         self.settle(name);
     }

@@ -86,7 +86,10 @@ impl Worktree {
                 ready: Some(ready), ..
             }) if self.path.exists() => return Ok(self.paths(&ready)),
             Some(claim) => claim.base,
-            None => self.stake_claim(profile.base.as_deref(), warn).await?,
+            None => {
+                self.stake_claim(profile.options.base.as_deref(), warn)
+                    .await?
+            }
         };
         store::write_json(
             &self.claim_file(),
@@ -201,7 +204,7 @@ impl Worktree {
             {
                 return Ok(self.repository.commit_of(&branch).await);
             }
-            base = agent.profile.base.or(agent
+            base = agent.profile.options.base.or(agent
                 .checkout
                 .filter(|owner| *owner != agent.name)
                 .map(|owner| owner.to_string()));

@@ -80,7 +80,7 @@ impl World {
             } = &entry.event
             {
                 assert!(
-                    task.call.is_none() || prompts.insert(prompt),
+                    task.call.is_none() || prompts.insert(prompt.text()),
                     "one Agent call started two tasks"
                 );
             }

@@ -10,7 +10,7 @@ use crate::protocol::{Block, Reply, StopReason, ToolCall, Usage};
 pub const NAMES: [&str; 5] = ["lead", "mate", "w", "w-2", "w-3"];
 
 pub fn prompt_tokens(flight: &Attempt) -> u64 {
-    flight.call.draft.size() / 4
+    flight.call.conversation.bytes / 4
 }
 
 /// `serial` makes what this reply says unlike anything else.

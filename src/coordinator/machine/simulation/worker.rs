@@ -8,7 +8,8 @@ use std::task::{Context, Poll, Waker};
 
 use crate::agent::{Agent, History, Host};
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Delivery, Exit, Frame, Order, Record, Request, WorkerSetup,
+    AgentSpec, Answer, Assignment, Conversation, Delivery, Exit, Frame, HeldConversation, Order,
+    Record, Report, Request, WorkerSetup,
 };
 use crate::tools::Coordinator;
 use crate::workspace::Shell;
@@ -129,6 +130,10 @@ impl Worker {
 }
 
 impl Coordinator for Simulated {
+    fn report(&self, report: Report) {
+        self.process.borrow_mut().send(Frame::Report(report));
+    }
+
     async fn ask(&self, request: Request) -> Answer {
         let id = self.process.borrow().asked;
         self.process.borrow_mut().asked += 1;
@@ -138,6 +143,15 @@ impl Coordinator for Simulated {
 }
 
 impl Host for Simulated {
+    async fn call_model(
+        &self,
+        position: u64,
+        conversation: std::sync::Arc<Conversation>,
+    ) -> Answer {
+        let handle = HeldConversation::new(position, conversation).handle();
+        self.ask(Request::Call(handle)).await
+    }
+
     fn record(&self, record: &Record) -> Result<(), String> {
         if self.process.borrow_mut().may_write() {
             self.transcript.borrow_mut().push(record.clone());

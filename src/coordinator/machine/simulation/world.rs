@@ -14,7 +14,7 @@ use crate::gateway::{Attempt, Routes};
 use crate::model::Fault;
 use crate::protocol::{
     AgentSpec, Budgets, Entry, Event, Frame, Message, Millis, Mode, Name, Order, Request, Response,
-    Role, SpawnRequest, TaskId,
+    SpawnRequest, TaskId, TeammateRequest,
 };
 use crate::store::TeamDir;
 
@@ -149,7 +149,7 @@ impl World {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.machine.is_idle() && !self.machine.stopping && self.possible_steps().is_empty()
+        self.machine.is_idle() && !self.machine.is_stopping() && self.possible_steps().is_empty()
     }
 
     pub fn step(&mut self) {
@@ -185,7 +185,7 @@ impl World {
                         .pop_front()
                         .unwrap(),
                 );
-                let may_repeat = matches!(frame, Frame::Taken(_) | Frame::Pong);
+                let may_repeat = matches!(frame, Frame::Taken(_) | Frame::Report(_) | Frame::Pong);
                 self.feed_perhaps_twice(
                     Input::Frame {
                         agent,
@@ -378,16 +378,25 @@ impl World {
             .keys()
             .map(|owner| (owner.clone(), unread(owner)))
             .collect();
-        let teammates = vec![AgentSpec::top_level(
-            name("mate"),
-            AgentSpec::GENERAL,
-            Role::Teammate,
-        )];
-        self.feed(Input::Start {
-            pid: 1,
-            teammates,
-            mail,
-        });
+        let teammates = vec![TeammateRequest {
+            name: name("mate"),
+            kind: AgentSpec::GENERAL.into(),
+        }];
+        let command = |request| Input::Command {
+            asker: Requester {
+                connection: 0,
+                id: 0,
+            },
+            request,
+        };
+        self.feed_all(
+            [
+                Input::Start { pid: 1, mail },
+                command(Request::AddTeammates(teammates)),
+                command(Request::Activate),
+            ]
+            .into(),
+        );
     }
 
     fn command(&mut self, request: Request) {
@@ -534,7 +543,11 @@ impl World {
                     changes: Ok(None),
                 });
             }
-            Action::MarkRead { .. } | Action::Serve { .. } | Action::StoreSettings(_) => {}
+            Action::Operate { .. }
+            | Action::ReleaseConversation { .. }
+            | Action::MarkRead { .. }
+            | Action::Serve { .. }
+            | Action::StoreSettings(_) => {}
         }
     }
 

@@ -1,0 +1,128 @@
+//! The threads that run operations, and their way back to the machine.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
+
+use super::{Input, Notice, Reporter, Requester};
+use crate::coordinator::operations::{self, OperationContext};
+use crate::protocol::{Answer, Frame, Name, Operation, Order, Refusal, Report, Request};
+
+/// The operations that are under way, by who waits for each.
+#[derive(Default)]
+pub struct Operations {
+    /// Dropping a sender cancels its operation.
+    cancellers: HashMap<Requester, oneshot::Sender<()>>,
+    /// Cancelled operations count too, until their threads have ended.
+    running: usize,
+}
+
+/// An operation's way to the machine, in the name of whoever asked for the operation.
+pub struct OperationLink {
+    pub(super) reporter: Reporter,
+    /// The source of connection ids, shared with the control socket.
+    pub(super) connections: Arc<AtomicU64>,
+    /// The agent that asked. `None` is the user.
+    pub(super) agent: Option<Name>,
+}
+
+impl Operations {
+    /// Starts a thread, which sends a `Notice::OperationEnded` as the last thing that it does.
+    pub fn start(
+        &mut self,
+        requester: Requester,
+        operation: Operation,
+        context: OperationContext,
+    ) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let (canceller, cancelled) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("operation".into());
+        thread.spawn(move || {
+            let answer = runtime.block_on(async {
+                tokio::select! {
+                    answer = operations::run(operation, &context) => answer,
+                    _ = cancelled => Err(Refusal::failed("the team is stopping")),
+                }
+            });
+            drop(runtime);
+            context
+                .link
+                .reporter
+                .report(Notice::OperationEnded { requester, answer });
+        })?;
+
+        self.cancellers.insert(requester, canceller);
+        self.running += 1;
+        Ok(())
+    }
+
+    pub fn ended(&mut self, requester: Requester) {
+        self.cancellers.remove(&requester);
+        self.running -= 1;
+    }
+
+    /// Cancels the operations that were asked for on a connection that has closed.
+    pub fn cancel_for(&mut self, connection: u64) {
+        self.cancellers
+            .retain(|requester, _| requester.connection != connection);
+    }
+
+    pub fn cancel_all(&mut self) {
+        self.cancellers.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.running == 0
+    }
+}
+
+impl OperationLink {
+    /// Asks the machine, on a connection that lasts for this one request.
+    pub async fn ask(&self, request: Request) -> Answer {
+        let (orders, mut incoming) = unbounded_channel();
+        let connection = self.connect(orders);
+        let input = match self.agent.clone() {
+            Some(agent) => Input::Frame {
+                agent,
+                connection,
+                frame: Frame::Ask { id: 0, request },
+            },
+            None => Input::Command {
+                asker: Requester { connection, id: 0 },
+                request,
+            },
+        };
+        self.reporter.input(input);
+
+        let order = incoming.recv().await;
+        self.reporter.report(Notice::Closed { connection });
+        match order {
+            Some(Order::Answer { answer, .. }) => answer,
+            Some(_) => Err(Refusal::unexpected()),
+            None => Err(Refusal::failed("the team has stopped")),
+        }
+    }
+
+    /// Puts news of a check or a merge in the journal.
+    pub fn report(&self, report: Report) {
+        let by = self.agent.clone().unwrap_or_else(Name::user);
+        self.reporter.input(Input::Report { by, report });
+    }
+
+    pub fn warn(&self, text: String) {
+        self.reporter.input(Input::Warning(text));
+    }
+
+    fn connect(&self, orders: UnboundedSender<Order>) -> u64 {
+        let connection = self.connections.fetch_add(1, Ordering::Relaxed);
+        self.reporter
+            .report(Notice::Connected { connection, orders });
+        connection
+    }
+}

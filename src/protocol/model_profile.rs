@@ -1,0 +1,83 @@
+//! How prompts, tools and requests are fitted to what a model can handle.
+//!
+//! All that is done for small models is the value [`SMALL`]. Other code reads the one field that
+//! concerns it, and never asks which profile it has.
+
+use serde::{Deserialize, Serialize};
+
+/// Which [`ModelProfile`] a model gets. The catalog decides, and a worker is told with its task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelClass {
+    #[default]
+    Standard,
+    /// A local model of a few billion parameters, which needs fewer choices and a firmer word.
+    Small,
+}
+
+/// What the runtime does differently for one class of model.
+#[derive(Debug)]
+pub struct ModelProfile {
+    /// The tools that the model is not offered.
+    pub withheld_tools: &'static [&'static str],
+    /// The tools of which the model is shown only the first required field.
+    pub simplified_tools: &'static [&'static str],
+    /// Whether the model is told which types of agent it can start.
+    pub lists_agent_types: bool,
+    /// Whether the system prompt gives the path of the working folder.
+    pub names_working_folder: bool,
+    /// What is added after each prompt, if the agent has tools.
+    pub prompt_suffix: Option<&'static str>,
+    /// What the model is told after an empty reply. With `None`, an empty reply is its answer.
+    pub empty_reply_reminder: Option<&'static str>,
+    /// What the model is told after a reply that writes out tool calls and makes none.
+    pub described_calls_reminder: Option<&'static str>,
+    /// The repeat penalty to ask for, where the API has one. `None` leaves the server's default.
+    pub repeat_penalty: Option<u32>,
+}
+
+const STANDARD: ModelProfile = ModelProfile {
+    withheld_tools: &[],
+    simplified_tools: &[],
+    lists_agent_types: true,
+    names_working_folder: true,
+    prompt_suffix: None,
+    empty_reply_reminder: None,
+    described_calls_reminder: None,
+    repeat_penalty: None,
+};
+
+const SMALL: ModelProfile = ModelProfile {
+    // A small model uses every tool and fills in every field that it is shown, so it is shown few.
+    withheld_tools: &["Merge", "subscribe_pr_activity"],
+    simplified_tools: &["Read", "Glob", "Grep", "Agent"],
+    lists_agent_types: false,
+    // A small model puts the folder before every path, and garbles it.
+    names_working_folder: false,
+    // A small model makes calls in plain JSON more surely than in its own format.
+    prompt_suffix: Some(
+        "(To use tools, reply with only the calls, each as \
+         {\"name\": ..., \"arguments\": {...}}. No plan, no other text.)",
+    ),
+    // Ollama drops a call that it cannot parse, and reports a whole reply with nothing in it.
+    empty_reply_reminder: Some(
+        "Your reply was empty. If it held tool calls, they were not valid and nothing has run. \
+         Make the calls again, or give your answer.",
+    ),
+    // A small model often writes out its calls in the middle of a plan, and stops there.
+    described_calls_reminder: Some(
+        "You described tool calls but made none, so nothing has run. \
+         Reply with only the calls to make now, and no other text.",
+    ),
+    // Any penalty steers the model away from the names of tools and files, which calls must repeat.
+    repeat_penalty: Some(1),
+};
+
+impl ModelClass {
+    pub fn profile(self) -> &'static ModelProfile {
+        match self {
+            Self::Standard => &STANDARD,
+            Self::Small => &SMALL,
+        }
+    }
+}

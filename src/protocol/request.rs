@@ -1,0 +1,159 @@
+//! What clients and agents can ask of the coordinator.
+//!
+//! Whatever changes a team is a request, so that a command, an editor and a tool can all reach it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Address, BoardRequest, Cause, Content, ConversationHandle, Job, ModelName, MonitorSource, Name,
+    Operation, TaskOptions,
+};
+
+/// A question to the coordinator. Each gets one answer, though some only after a long time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// The user speaks to the lead, which also renews the team's budgets.
+    Prompt(Content),
+    /// The team's budgets count from now, because the user has given a new job its own.
+    RenewBudget,
+    /// A coordinator that was started paused may now start agents.
+    Activate,
+    /// Adds standing teammates. One that is a teammate already stays as it is.
+    AddTeammates(Vec<TeammateRequest>),
+    /// Starts a task on a new agent.
+    Spawn(Box<SpawnRequest>),
+    /// Runs slow work beside the coordinator, and is answered with its result.
+    Operation(Box<Operation>),
+    /// Asks for a task's notification, and is answered once the task has ended.
+    Wait(Address),
+    /// Asks how a task stands, and is answered at once.
+    Output(Address),
+    /// Stops a task, and is answered once it and all below it are gone.
+    Kill(Address),
+    /// Lets an agent that failed or was killed go on.
+    Resume {
+        agent: Address,
+        budgets: Budgets,
+    },
+    /// Sends a message from the agent that asks.
+    Send {
+        id: String,
+        to: Address,
+        text: String,
+    },
+    /// Sends a message from outside the team.
+    Post {
+        id: String,
+        from: String,
+        to: Address,
+        text: String,
+    },
+    /// Asks for a model call. Asked twice at one position, the call is made once.
+    Call(ConversationHandle),
+    /// Is answered once what is in a remote agent's transcript has reached the team.
+    Sync,
+    /// Asks the user to approve a call, and is answered once they have decided.
+    Permit {
+        id: String,
+        what: String,
+    },
+    /// The user decides a question, named by its id or its agent. `None` is the only one waiting.
+    Decide {
+        about: Option<Address>,
+        approved: bool,
+    },
+    /// Lists the tasks that the agent has started and that have not ended.
+    Children,
+    /// Reads or changes the board. Asked twice with one `call`, a change is made once.
+    Board {
+        call: String,
+        request: BoardRequest,
+    },
+    Service(Service),
+    /// Asks for the journal's entries as they are written from now on.
+    Watch,
+    /// The model has nothing more to do. The answer comes once there is more, or the task may end.
+    Rest,
+    /// The task's commands are gone, and this is its result.
+    Complete(String),
+    /// The task cannot go on.
+    Fail(Cause),
+}
+
+/// A standing teammate to add.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TeammateRequest {
+    pub name: Name,
+    /// The type of agent.
+    pub kind: String,
+}
+
+/// A task to start on a new agent. Stored plans hold one, so its fields keep their names.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SpawnRequest {
+    /// The task. For a job, which has no model, this only describes it.
+    pub prompt: String,
+    /// The task in a few words. The default is the start of the prompt.
+    pub description: Option<String>,
+    /// The agent's name. One that is taken gets a number.
+    pub name: Option<Name>,
+    /// The type of agent.
+    pub kind: Option<String>,
+    pub model: Option<ModelName>,
+    #[serde(flatten)]
+    pub options: TaskOptions,
+    /// Whether the requester goes on without waiting for the result.
+    pub background: bool,
+    pub budget_tokens: Option<u64>,
+    /// The key of the call that asks, and its position in the requester's transcript. A key starts
+    /// one task, so a requester that has restarted finds its task again.
+    pub call: Option<(String, u64)>,
+    /// Whether a completed task with the same key will do, whoever started it.
+    pub reuse: bool,
+    /// How many tasks that the requester started under this key have failed already.
+    pub attempt: u32,
+    /// A branch whose merge into its worktree the agent is to finish.
+    pub merging: Option<String>,
+    /// Whether a model wrote the request, although it comes by the user's socket.
+    #[serde(default)]
+    pub is_relayed: bool,
+    /// A JSON Schema that the result must fit.
+    pub schema: Option<Arc<str>>,
+    /// What the task does in place of talking to a model.
+    pub job: Option<Job>,
+}
+
+/// What the coordinator fetches from outside, since it has the connections and the keys.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Service {
+    McpTools,
+    McpCall {
+        tool: String,
+        input: serde_json::Value,
+    },
+    /// Is answered once there is news since `cursor`, or at once if there is no cursor.
+    News {
+        source: MonitorSource,
+        cursor: Option<String>,
+    },
+}
+
+/// New figures for the team's budgets. `None` leaves a budget as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budgets {
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
+    pub max_tasks: Option<u32>,
+}
+
+impl Request {
+    /// Whether the agent has no further model call in sight. Both ends of its link then let go of
+    /// what they remember of the conversation, so an idle teammate costs the coordinator nothing.
+    pub fn is_pause(&self) -> bool {
+        matches!(self, Self::Rest | Self::Fail(_))
+    }
+}

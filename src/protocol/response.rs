@@ -1,0 +1,104 @@
+//! How the coordinator answers a [`Request`](super::Request).
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Notification, Question, Reply, TaskId, ToolSpec};
+
+pub type Answer = Result<Response, Refusal>;
+
+/// The answer to a request that was carried out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    /// The task exists, though it may wait for a slot.
+    Started {
+        task: TaskId,
+        agent: Name,
+        background: bool,
+    },
+    Ended(Arc<Notification>),
+    /// The task has not ended. The text says what it is doing.
+    Unfinished(String),
+    Sent(Receipt),
+    Reply(Arc<Reply>),
+    /// The conversation is too long for the model. The text is how the service put it.
+    Overflow(String),
+    /// The user's decision was about this question.
+    Decided(Question),
+    Text(String),
+    McpTools(Vec<McpTool>),
+    News {
+        texts: Vec<String>,
+        /// Where to go on from. `None` means that there will be no more news.
+        cursor: Option<String>,
+    },
+    /// The journal's file has the entries up to `seq`, and the later ones follow on this socket.
+    Watching {
+        seq: u64,
+    },
+    /// The agent has mail or children, so its task goes on.
+    MoreMail,
+    Done,
+}
+
+/// A tool of an MCP server.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct McpTool {
+    pub server: String,
+    pub spec: ToolSpec,
+    /// Whether the server says that the tool changes nothing.
+    pub read_only: bool,
+}
+
+/// What became of a message that is now in its mailbox.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Whether every recipient's process has the message.
+    pub delivered: bool,
+    /// What the sender should know, such as that nobody will read the message for now.
+    pub notes: Vec<String>,
+}
+
+/// Why a request was not carried out. The text is for whoever asked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    /// The usage or the settings are wrong, so asking again will not help.
+    #[error("{0}")]
+    Mistake(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Receipt {
+    /// The word that `swarm send` prints.
+    pub fn word(&self) -> &'static str {
+        if self.delivered {
+            "delivered"
+        } else {
+            "queued"
+        }
+    }
+}
+
+impl Refusal {
+    pub fn mistake(error: impl Display) -> Self {
+        Self::Mistake(error.to_string())
+    }
+
+    /// Wraps an error together with its causes.
+    pub fn failed(error: impl Display) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
+
+    /// Describes an answer that does not fit its request, as between two versions of swarm.
+    pub fn unexpected() -> Self {
+        Self::failed(
+            "the coordinator gave an answer that this version of swarm does not expect; \
+             restart the team",
+        )
+    }
+}
