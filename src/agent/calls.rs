@@ -8,21 +8,16 @@ use indexmap::IndexMap;
 use super::history::OpenCall;
 use super::kit::Kit;
 use super::{Agent, Host, prompts, room_for_one_turn};
-use crate::protocol::{
-    Cause, McpTool, Record, Report, Request, Tool, ToolCall, ToolOutcome, ToolUse, text,
-};
-use crate::tools::{Context, MAX_OUTPUT, Outcome, Output, Place, mcp, rules};
+use crate::protocol::{Cause, Permission, Record, Report, Request, ToolCall, ToolOutcome, ToolUse};
+use crate::tools::rules::Rules;
+use crate::tools::{CallContext, Input, MAX_OUTPUT, Output, OutputLimits, Replay};
+use crate::workspace::resolve;
 
 /// Calls in one lane run in order; lanes run side by side.
 #[derive(PartialEq, Eq, Hash)]
 enum Lane {
     File(PathBuf),
     Own(usize),
-}
-
-enum Callee<'a> {
-    BuiltIn(Tool),
-    Mcp(&'a McpTool),
 }
 
 impl<H: Host> Agent<H> {
@@ -36,9 +31,14 @@ impl<H: Host> Agent<H> {
             .enumerate()
             .filter(|(_, open)| open.result.is_none())
         {
-            let file = Tool::named(&open.call.name)
+            let file = kit
+                .tools
+                .find(&open.call.name)
                 .filter(|_| !is_alone)
-                .and_then(|tool| tool.file_of(&open.call, kit.access.folder()));
+                .and_then(|tool| {
+                    let effect = tool.effect(&Input::new(tool, &open.call.input));
+                    Some(resolve(kit.access.folder(), effect.file()?))
+                });
             lanes
                 .entry(file.map_or(Lane::Own(index), Lane::File))
                 .or_default()
@@ -52,11 +52,11 @@ impl<H: Host> Agent<H> {
                     self.run_call(kit, index, &call, room).await?
                 };
                 let is_error = outcome.is_err();
-                let Output { text, mail } = outcome.unwrap_or_else(Output::from);
+                let Output { content, mail } = outcome.unwrap_or_else(Output::from);
                 let position = self.history.borrow().calls_position;
                 self.record(Record::ToolResult {
                     id: call.id,
-                    content: text.into(),
+                    content,
                     is_error,
                     mail,
                 })?;
@@ -82,118 +82,53 @@ impl<H: Host> Agent<H> {
         index: usize,
         call: &ToolCall,
         room: usize,
-    ) -> Result<Outcome<Output>, Cause> {
+    ) -> Result<Result<Output, String>, Cause> {
         let position = self.history.borrow().calls_position;
         let key = ToolUse::key(kit.assignment.task, position, index);
-        let callee = match self.clear(kit, call, &key).await {
-            Ok(callee) => callee,
-            Err(refusal) => return Ok(Err(refusal)),
+        let caller = self.caller(kit);
+        let found = kit.tools.find(&call.name);
+        let Some(tool) = found.filter(|tool| self.history.borrow().was_offered(tool.name())) else {
+            return Ok(Err(kit.tools.explain_missing(&call.name, &caller)));
         };
-        let is_repeatable = match callee {
-            Callee::BuiltIn(tool) => tool.is_repeatable(&call.input),
-            Callee::Mcp(tool) => tool.read_only,
+        let input = Input::new(tool, &call.input);
+        let effect = tool.effect(&input);
+        let rules = Rules {
+            deny: &kit.access.policy.deny,
+            allow: self.spec.profile.tools.as_deref().unwrap_or_default(),
         };
-        if !is_repeatable {
+        if let Err(refusal) = rules.vet(tool, &effect.subjects, &kit.access) {
+            return Ok(Err(refusal));
+        }
+        if kit.access.policy.permission == Permission::Ask
+            && let Some(what) = effect.approval.question(tool.name(), &call.input)
+            && let Err(refusal) = self
+                .host
+                .ask(Request::Permit {
+                    id: key.clone(),
+                    what,
+                })
+                .await
+        {
+            return Ok(Err(format!("Not run: {refusal}.")));
+        }
+        if effect.replay == Replay::Never {
             self.record(Record::ToolStarted {
                 id: call.id.clone(),
             })?;
             super::make_durable(&self.spec, &self.host).await;
         }
-        let place = Place {
-            access: kit.access.clone(),
-            spill: kit.access.team.log(&format!("{key}.out")),
-            room,
-        };
-        let (team, setup, shell, delegation) =
-            (&self.host, &self.setup, &self.shell, &self.delegation());
-        let context = Context {
-            team,
-            setup,
-            shell,
-            delegation,
-            place,
+        let context = CallContext {
+            caller,
+            coordinator: &self.host,
+            shell: &self.shell,
+            limits: OutputLimits {
+                max_bytes: room,
+                spill_path: kit.access.team.log(&format!("{key}.out")),
+            },
             key,
             position,
+            is_fork: self.history.borrow().is_fork,
         };
-        // Boxed, so that calls that wait in a lane do not each carry a tool's state.
-        Ok(match callee {
-            Callee::BuiltIn(tool) => Box::pin(tool.run(&call.input, context)).await,
-            Callee::Mcp(tool) => Box::pin(mcp::run(
-                tool.spec.name.clone(),
-                call.input.clone(),
-                &context,
-            ))
-            .await
-            .map(Output::from),
-        })
+        Ok(tool.run(&input, &context).await)
     }
-
-    /// A tool must have been offered and be allowed now, and the call must pass the rules and, if need be, the user.
-    async fn clear<'a>(&self, kit: &'a Kit, call: &ToolCall, key: &str) -> Outcome<Callee<'a>> {
-        let was_offered = |name: &str| self.history.borrow().was_offered(name);
-        let built_in = Tool::named(&call.name)
-            .filter(|tool| kit.tools.contains(tool) && was_offered(tool.name()));
-        let of_server = kit
-            .mcp
-            .iter()
-            .find(|tool| tool.spec.name == call.name && was_offered(&call.name));
-        let (callee, question) = match (built_in, of_server) {
-            (Some(tool), _) => {
-                rules::vet(
-                    tool,
-                    &call.input,
-                    &kit.access.policy,
-                    self.spec.profile.tools.as_deref(),
-                )?;
-                rules::vet_path(
-                    tool,
-                    &call.input,
-                    &kit.access,
-                    self.spec.profile.tools.as_deref(),
-                )?;
-                (
-                    Callee::BuiltIn(tool),
-                    rules::question(tool.name(), &call.input, &kit.access.policy, false),
-                )
-            }
-            (_, Some(tool)) => (
-                Callee::Mcp(tool),
-                rules::question(&call.name, &call.input, &kit.access.policy, !tool.read_only),
-            ),
-            _ => return Err(no_such_tool(&call.name, kit)),
-        };
-        if let Some(what) = question {
-            self.host
-                .ask(Request::Permit {
-                    id: key.to_owned(),
-                    what,
-                })
-                .await
-                .map_err(|refusal| format!("Not run: {refusal}."))?;
-        }
-        Ok(callee)
-    }
-}
-
-fn no_such_tool(name: &str, kit: &Kit) -> String {
-    let advice = match Tool::named(name) {
-        Some(Tool::Agent) => " You cannot start agents from here: do the work yourself.",
-        Some(Tool::WebFetch) if !kit.access.policy.allow_network => {
-            " It comes with --allow-network."
-        }
-        _ if kit.tools.contains(&Tool::Agent) && !kit.tools.contains(&Tool::Read) => {
-            " Have an agent do it."
-        }
-        _ => "",
-    };
-    let names = kit
-        .tools
-        .iter()
-        .map(|tool| tool.name())
-        .chain(kit.mcp.iter().map(|tool| &*tool.spec.name));
-    format!(
-        "You have no tool named {}. Yours are: {}.{advice}",
-        text::preview(name, 80),
-        text::list(names.filter(|own| *own != name))
-    )
 }

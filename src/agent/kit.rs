@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::{Agent, Host, prompts};
 use crate::protocol::{
-    AgentSpec, Assignment, Cause, McpTool, Mode, Permission, Record, Request, Response, Role,
-    Service, Tool, WorkerSetup, text,
+    AgentSpec, Assignment, Cause, Record, Request, Response, Service, WorkerSetup, text,
 };
 use crate::store::{self, TeamDir};
-use crate::tools::{Delegation, rules};
+use crate::tools::{self, Caller, Toolset, rules};
 use crate::workspace::{Access, CheckoutPaths, Shell, Worktree};
 
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
@@ -17,8 +16,7 @@ const MAX_INSTRUCTIONS: usize = 40_000;
 pub struct Kit {
     pub assignment: Assignment,
     pub access: Arc<Access>,
-    pub tools: Vec<Tool>,
-    pub mcp: Vec<McpTool>,
+    pub tools: Toolset,
 }
 
 /// Makes the worktree that an agent or a command works in, if it has one.
@@ -35,13 +33,15 @@ pub async fn move_in(
     policy
         .deny
         .extend(spec.profile.disallowed_tools.iter().cloned());
+    let path_rules = rules::path_rules(&policy.deny);
     let access = Access::new(
         team,
         &setup.workspace,
         &spec.name,
         CheckoutPaths::shared(&setup.workspace),
         policy,
-    );
+    )
+    .with_path_rules(path_rules);
     // A node has made the checkout already.
     let Some(owner) = spec.checkout.as_ref().filter(|_| !spec.is_remote()) else {
         return Ok(access);
@@ -72,90 +72,48 @@ pub async fn make_durable(spec: &AgentSpec, host: &impl Host) {
 impl<H: Host> Agent<H> {
     pub(super) async fn equip(&self, assignment: &Assignment) -> Result<Kit, Cause> {
         let access = move_in(&self.setup, &self.spec, &self.shell, &self.host).await?;
-        let (profile, works) = (
-            &self.spec.profile,
-            self.setup.mode == Mode::Recursive || self.spec.role != Role::Lead,
-        );
-        let allows = |tool: &str| rules::allows(tool, &access.policy, profile.tools.as_deref());
-        let mut tools = Vec::from_iter(Tool::WORK.into_iter().filter(|_| works));
-        tools.extend(match (self.setup.mode, self.spec.role) {
-            _ if self.spec.is_remote() => &[][..],
-            (Mode::Recursive, _) | (_, Role::Lead) => &Tool::CONTROL,
-            (_, Role::Teammate) => &[Tool::SendMessage],
-            (_, Role::Worker) => &[],
-        });
-        tools.extend(
-            Tool::BOARD
-                .into_iter()
-                .filter(|_| !assignment.teammates.is_empty()),
-        );
-        tools.retain(|tool| match tool {
-            Tool::Agent if self.delegation().at_max_depth => false,
-            _ if assignment
-                .model_class
-                .profile()
-                .withheld_tools
-                .contains(&tool.name()) =>
-            {
-                false
-            }
-            Tool::WebFetch if !self.setup.policy.allow_network => false,
-            _ => allows(tool.name()),
-        });
+        let access = Arc::new(access);
+        let caller = Caller {
+            spec: &self.spec,
+            setup: &self.setup,
+            assignment,
+            access: &access,
+        };
         let mut mcp = Vec::new();
-        if works
+        if caller.does_work()
             && self.setup.has_mcp
             && let Response::McpTools(all) = self.ask(Request::Service(Service::McpTools)).await?
         {
-            let picks_among = |server: &str| {
-                profile
-                    .tools
-                    .iter()
-                    .flatten()
-                    .any(|rule| rule.to_string().starts_with(&format!("mcp__{server}__")))
-            };
-            let is_for_it = |tool: &McpTool| match &profile.mcp_servers {
-                Some(servers) if !servers.contains(&tool.server) => false,
-                // Naming a server grants its tools, unless `tools` picks among them.
-                Some(_) if !picks_among(&tool.server) => {
-                    rules::allows(&tool.spec.name, &access.policy, None)
-                }
-                _ => allows(&tool.spec.name),
-            };
-            mcp.extend(
-                all.into_iter().filter(is_for_it).filter(|tool| {
-                    tool.read_only || access.policy.permission > Permission::Readonly
-                }),
-            );
+            mcp = all;
         }
         Ok(Kit {
+            tools: Toolset::new(&caller, mcp),
             assignment: assignment.clone(),
-            access: access.into(),
-            tools,
-            mcp,
+            access,
         })
+    }
+
+    pub(super) fn caller<'a>(&'a self, kit: &'a Kit) -> Caller<'a> {
+        Caller {
+            spec: &self.spec,
+            setup: &self.setup,
+            assignment: &kit.assignment,
+            access: &kit.access,
+        }
     }
 
     /// The system prompt and the tools stay as they are for as long as they can serve.
     pub(super) fn begin(&self, kit: &Kit, damaged_lines: usize) -> Result<(), Cause> {
         let (mode, history) = (self.setup.mode, self.history.borrow());
         let is_new_task = history.task != Some(kit.assignment.task);
-        let mut names = kit
-            .tools
-            .iter()
-            .map(|tool| tool.name())
-            .chain(kit.mcp.iter().map(|tool| &*tool.spec.name));
+        let mut names = kit.tools.names();
         let lacks_a_tool =
             is_new_task && self.spec.fork.is_none() && names.any(|name| !history.was_offered(name));
         let is_stale = history.set_up_for != Some((mode, damaged_lines)) || lacks_a_tool;
         drop(history);
         if is_stale {
             let prompt = prompts::system(&self.spec, &self.setup, kit, self.background(kit));
-            let built_in = kit
-                .tools
-                .iter()
-                .map(|tool| tool.spec(&self.setup.types, kit.assignment.model_class.profile()));
-            let tools = built_in.chain(kit.mcp.iter().map(|tool| tool.spec.clone()));
+            let tools = kit.tools.iter().map(|tool| tool.spec(&self.caller(kit)));
             self.record(Record::System {
                 prompt,
                 tools: tools.collect(),
@@ -216,30 +174,12 @@ impl<H: Host> Agent<H> {
 
     pub(super) fn briefing(&self, kit: &Kit) -> Vec<String> {
         let history = self.history.borrow();
-        let offered = history
-            .conversation
-            .tools
-            .iter()
-            .find(|tool| tool.name == "Agent");
-        let new_types = offered.filter(|tool| {
-            self.spec.fork.is_none()
-                && kit.assignment.model_class.profile().lists_agent_types
-                && !tool.description.ends_with(&self.setup.types)
-        });
-        prompts::briefing(
-            &self.spec,
-            &kit.assignment,
-            &kit.access,
-            new_types.map(|_| &*self.setup.types),
-        )
-    }
-
-    pub(super) fn delegation(&self) -> Delegation {
-        // An agent that the user started has no ancestors, yet stands below the lead.
-        let depth = self.spec.depth.max(self.spec.ancestors.len() as u32);
-        Delegation {
-            at_max_depth: depth >= self.setup.max_depth,
-            is_fork: self.history.borrow().is_fork,
+        let mut changes = Vec::new();
+        if self.spec.fork.is_none() {
+            for offered in &history.conversation.tools {
+                changes.extend(tools::describe_changes(offered, &self.caller(kit)));
+            }
         }
+        prompts::briefing(&self.spec, &kit.assignment, &kit.access, changes)
     }
 }

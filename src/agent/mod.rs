@@ -157,7 +157,7 @@ impl<H: Host> Agent<H> {
             let is_prompted = new
                 .iter()
                 .any(|delivery| matches!(delivery.payload, Payload::Prompt(_)));
-            if is_prompted && !kit.tools.is_empty() {
+            if is_prompted && kit.tools.has_built_in() {
                 parts.extend(
                     kit.assignment
                         .model_class

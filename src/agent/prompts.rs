@@ -2,8 +2,7 @@
 
 use super::kit::Kit;
 use crate::protocol::{
-    AgentSpec, Assignment, Content, Delivery, Mode, Payload, Permission, Role, Tool, WorkerSetup,
-    text,
+    AgentSpec, Assignment, Content, Delivery, Mode, Payload, Permission, Role, WorkerSetup, text,
 };
 use crate::workspace::Access;
 
@@ -44,9 +43,7 @@ pub fn system(
                 setup.workspace.display()
             )
         };
-    let results = tools
-        .contains(&Tool::Agent)
-        .then_some(include_str!("prompts/results.md"));
+    let results = tools.iter().find_map(|tool| tool.guidance());
     let parts = [Some(role), results, setup.prompt.as_deref()]
         .into_iter()
         .flatten();
@@ -54,7 +51,7 @@ pub fn system(
         .chain(background.iter().map(String::as_str))
         .chain([&*folder]);
     parts
-        .chain((!tools.is_empty()).then_some(ACT))
+        .chain(tools.has_built_in().then_some(ACT))
         .map(str::trim)
         .collect::<Vec<_>>()
         .join("\n\n")
@@ -65,7 +62,7 @@ pub fn briefing(
     agent: &AgentSpec,
     assignment: &Assignment,
     access: &Access,
-    new_types: Option<&str>,
+    changes: Vec<String>,
 ) -> Vec<String> {
     let others = assignment
         .teammates
@@ -75,7 +72,7 @@ pub fn briefing(
     let facts = [
         (agent.role == Role::Teammate).then(|| format!("You are {}. The team's lead is named lead.", agent.name)),
         (!others.is_empty()).then(|| format!("Standing teammates, reached with SendMessage: {others}.")),
-        new_types.map(|types| format!("The types of agent are now:{types}")),
+        (!changes.is_empty()).then(|| changes.join("\n")),
         (access.policy.permission == Permission::Readonly).then(|| "You are read-only: files cannot be changed.".into()),
         agent.checkout.as_ref().map(|_| {
             // A remote agent's folder changes if another node takes over.

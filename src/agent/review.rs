@@ -4,7 +4,7 @@ use super::kit::Kit;
 use super::{Agent, Host, prompts};
 use crate::protocol::{AgentSpec, Cause, Permission, Record, Request, text};
 use crate::store;
-use crate::tools::rules;
+use crate::tools::Approval;
 use crate::workspace::Failure;
 
 pub const MAX_MEMORY_BYTES: usize = 8000;
@@ -95,8 +95,9 @@ impl<H: Host> Agent<H> {
         };
         let input = serde_json::json!({"command": check});
         if kit.access.policy.permission == Permission::Ask && !profile.check_is_users {
-            let what =
-                rules::question("Bash", &input, &kit.access.policy, true).unwrap_or_default();
+            let what = Approval::OfCommand(check.clone())
+                .question("Bash", &input)
+                .unwrap_or_default();
             let id = format!("{}-{}", kit.assignment.task, self.history.borrow().position);
             let refused = |refusal: crate::protocol::Refusal| Cause::CheckNotRun {
                 command: check.clone(),

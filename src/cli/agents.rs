@@ -7,12 +7,25 @@ use crate::client::workspace;
 use crate::config::{self, Config, Definition, Definitions};
 use crate::protocol::text;
 use crate::store::Home;
+use crate::tools;
 use crate::ui::{self, figures};
 
 pub fn list(home: &Home, json: bool) -> Result<()> {
     let workspace = workspace()?;
-    let catalog = Config::load(home, &workspace, config::environment(), false)?.catalog;
-    let definitions = Definitions::load(&workspace, std::env::home_dir().as_deref(), &catalog);
+    let catalog = Config::load(
+        home,
+        &workspace,
+        config::environment(),
+        false,
+        tools::parse_rule,
+    )?
+    .catalog;
+    let definitions = Definitions::load(
+        &workspace,
+        std::env::home_dir().as_deref(),
+        &catalog,
+        tools::parse_rule,
+    );
     definitions.warnings.iter().for_each(ui::warn);
     if json {
         let objects = definitions.all().map(|Definition { name, description, profile, model, source, .. }| {

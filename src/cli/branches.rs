@@ -12,6 +12,7 @@ use crate::os::command::ProcessOwner;
 use crate::os::git::Git;
 use crate::os::tree;
 use crate::protocol::{Address, Name, Permission, Refusal, text};
+use crate::tools;
 use crate::ui;
 use crate::workspace::{Access, CheckoutPaths, Merger, Shell, Verdict, Worktree};
 
@@ -94,9 +95,15 @@ pub fn merge(
         .iter()
         .map(|agent| Ok(state.find(agent, &team.dir)?.agent().clone()))
         .collect::<Result<_>>()?;
-    let secrets = Config::load(&team.home, &file.workspace, config::environment(), false)?
-        .catalog
-        .secret_variables();
+    let secrets = Config::load(
+        &team.home,
+        &file.workspace,
+        config::environment(),
+        false,
+        tools::parse_rule,
+    )?
+    .catalog
+    .secret_variables();
     let (shell, access) = (
         Shell::new(ProcessOwner {
             mark: tree::mark(team.dir.root(), Some(&Name::user())),

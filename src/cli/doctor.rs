@@ -12,6 +12,7 @@ use crate::os::git::Git;
 use crate::os::sandbox::Landlock;
 use crate::protocol::{Name, Policy, text};
 use crate::store::TeamDir;
+use crate::tools;
 use crate::ui;
 use crate::workspace::{Access, CheckoutPaths, Shell};
 
@@ -70,7 +71,13 @@ async fn settings(team: &Team, workspace: &Path) -> Vec<(&'static str, Finding)>
             |_| Good(format!("teams are kept in {home}")),
         ),
     )];
-    let config = match Config::load(&team.home, workspace, config::environment(), false) {
+    let config = match Config::load(
+        &team.home,
+        workspace,
+        config::environment(),
+        false,
+        tools::parse_rule,
+    ) {
         Ok(config) => config,
         Err(mistake) => {
             return findings
@@ -105,8 +112,12 @@ async fn settings(team: &Team, workspace: &Path) -> Vec<(&'static str, Finding)>
             },
         ),
     ));
-    let definitions =
-        Definitions::load(workspace, std::env::home_dir().as_deref(), &config.catalog);
+    let definitions = Definitions::load(
+        workspace,
+        std::env::home_dir().as_deref(),
+        &config.catalog,
+        tools::parse_rule,
+    );
     let types = text::count(definitions.all().count() as u64, "type");
     findings.push((
         "agents",

@@ -21,12 +21,12 @@ use std::io::{ErrorKind, IsTerminal, Read};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 
 use crate::bridge::{self, TeamHost};
 use crate::client::{Team, workspace};
 use crate::protocol::{MAX_TEXT_BYTES, Notification, Reason, Refusal};
-use crate::{os, ui, worker};
+use crate::{config, os, tools, ui, worker};
 use args::{Cli, Command};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +63,7 @@ pub fn main() -> ExitCode {
             .map_err(Into::into),
         _ => {
             os::process::disinherit();
-            run(Cli::parse())
+            run(parse_args())
         }
     };
     let code = outcome.unwrap_or_else(|error| {
@@ -75,6 +75,14 @@ pub fn main() -> ExitCode {
         }
     });
     ExitCode::from(code as u8)
+}
+
+/// Parses the process's arguments, or prints what is wrong with them and exits.
+fn parse_args() -> Cli {
+    let mut command = config::with_rule_parser(Cli::command(), tools::parse_rule);
+    let mut matches = command.get_matches_mut();
+    Cli::from_arg_matches_mut(&mut matches)
+        .unwrap_or_else(|error| error.format(&mut command).exit())
 }
 
 fn run(Cli { team, command }: Cli) -> Result<Code> {

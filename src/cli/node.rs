@@ -9,6 +9,7 @@ use crate::node::Node;
 use crate::os::process::StopSignal;
 use crate::protocol::{Name, Refusal};
 use crate::store::Home;
+use crate::tools;
 
 pub fn node(home: &Home, args: args::Node) -> Result<Code> {
     let args::Node {
@@ -25,7 +26,13 @@ pub fn node(home: &Home, args: args::Node) -> Result<Code> {
         mut settings,
         catalog,
         ..
-    } = Config::load(home, home.path(), config::environment(), false)?;
+    } = Config::load(
+        home,
+        home.path(),
+        config::environment(),
+        false,
+        tools::parse_rule,
+    )?;
     let (max_workers, allow_network) = (max_workers.map(Into::into), allow_network.then_some(true));
     settings.apply(&Options {
         nats,

@@ -15,6 +15,7 @@ use crate::protocol::{
     TaskId, TaskKind, text,
 };
 use crate::store::{self, create_private};
+use crate::tools;
 use crate::ui;
 use crate::workflow::Plan;
 
@@ -62,9 +63,20 @@ impl TargetTeam {
             });
         }
         let wanted = team.settings_if_like(&workspace, options)?;
-        let catalog =
-            Config::load(&team.home, &workspace, config::environment(), hosting.trust)?.catalog;
-        let definitions = Definitions::load(&workspace, std::env::home_dir().as_deref(), &catalog);
+        let catalog = Config::load(
+            &team.home,
+            &workspace,
+            config::environment(),
+            hosting.trust,
+            tools::parse_rule,
+        )?
+        .catalog;
+        let definitions = Definitions::load(
+            &workspace,
+            std::env::home_dir().as_deref(),
+            &catalog,
+            tools::parse_rule,
+        );
         let model = options
             .model
             .clone()

@@ -14,6 +14,7 @@ use crate::config::{self, Config};
 use crate::coordinator::{Observer, Snapshot, State, Until};
 use crate::os::process::{self, Detached, Starting, StopSignal};
 use crate::protocol::{Entry, Event, Name, Reason, Refusal, Request, Response, Role, Status, text};
+use crate::tools;
 use crate::ui::{self, Progress};
 
 pub fn start(
@@ -107,7 +108,14 @@ pub fn start(
 }
 
 fn is_trusted_on_asking(team: &Team, workspace: &std::path::Path) -> Result<bool> {
-    let untrusted = Config::load(&team.home, workspace, config::environment(), false)?.untrusted;
+    let untrusted = Config::load(
+        &team.home,
+        workspace,
+        config::environment(),
+        false,
+        tools::parse_rule,
+    )?
+    .untrusted;
     if untrusted.is_empty() {
         return Ok(false);
     }

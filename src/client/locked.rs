@@ -18,6 +18,7 @@ use crate::os::output;
 use crate::os::{self, lock::Lock, tree};
 use crate::protocol::{ModelName, Refusal, Request, Response, TeammateRequest};
 use crate::store::{Mailbox, TeamFile};
+use crate::tools;
 use crate::workspace::resolve;
 
 /// What the user has chosen for a coordinator.
@@ -92,7 +93,13 @@ impl LockedTeam {
                 home.display()
             )));
         }
-        let config = Config::load(&team.home, &workspace, config::environment(), run.trust)?;
+        let config = Config::load(
+            &team.home,
+            &workspace,
+            config::environment(),
+            run.trust,
+            tools::parse_rule,
+        )?;
         for (path, what) in &config.untrusted {
             output::warn(format!(
                 "{}: ignoring {what}; read the file, then run with --trust",
@@ -148,7 +155,12 @@ impl LockedTeam {
             )));
         }
         let servers = config.servers(&settings.mcp_config, output::warn)?;
-        let definitions = Definitions::load(&workspace, std::env::home_dir().as_deref(), &catalog);
+        let definitions = Definitions::load(
+            &workspace,
+            std::env::home_dir().as_deref(),
+            &catalog,
+            tools::parse_rule,
+        );
         match &definitions.warnings[..] {
             few @ ([] | [_] | [_, _] | [_, _, _]) => few.iter().for_each(output::warn),
             many => output::warn(format!(

@@ -56,7 +56,8 @@ pub struct Model {
 impl Catalog {
     pub fn new(environment: Environment) -> Result<Self, Refusal> {
         Ok(Self {
-            tables: ConfigFile::parse(include_str!("models.toml"), "models.toml")?.tables,
+            tables: ConfigFile::parse(include_str!("models.toml"), "models.toml", str::parse)?
+                .tables,
             environment,
         })
     }
@@ -380,7 +381,7 @@ mod tests {
             "lab/big"
         );
         catalog.extend(
-            ConfigFile::parse("aliases.haiku = 'lab/small'", "")
+            ConfigFile::parse("aliases.haiku = 'lab/small'", "", str::parse)
                 .unwrap()
                 .tables,
         );

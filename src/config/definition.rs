@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use serde_json::Value;
 
-use super::{Catalog, frontmatter};
+use super::{Catalog, RuleParser, frontmatter};
 use crate::protocol::{AgentProfile, Isolation, ModelName, Permission, Rule, TaskOptions, text};
 
 const NOT_HONOURED: [&str; 4] = ["hooks", "skills", "memory", "initialprompt"];
@@ -33,6 +33,7 @@ pub struct Broken {
 
 struct Fields<'a> {
     written: serde_json::Map<String, Value>,
+    parse_rule: RuleParser,
     warnings: &'a mut Vec<String>,
 }
 
@@ -42,6 +43,7 @@ impl Definition {
         text: &str,
         path: &Path,
         catalog: &Catalog,
+        parse_rule: RuleParser,
         warnings: &mut Vec<String>,
     ) -> Result<Option<Self>, Broken> {
         let stem = path
@@ -58,6 +60,7 @@ impl Definition {
         };
         let mut fields = Fields {
             written: document.fields,
+            parse_rule,
             warnings,
         };
         let name = text::preview(&fields.text("name").unwrap_or(stem), 100);
@@ -187,14 +190,14 @@ impl Fields<'_> {
     fn rules(&mut self, key: &str) -> Result<(Vec<Rule>, Vec<String>), String> {
         let (mut rules, mut unknown) = (Vec::new(), Vec::new());
         for word in self.words(key).unwrap_or_default() {
-            match word.parse() {
+            match (self.parse_rule)(&word) {
                 Ok(rule) if rules.contains(&rule) => {}
                 Ok(rule) => rules.push(rule),
                 Err(why)
                     if word
                         .split('(')
                         .next()
-                        .is_some_and(|name| name.parse::<Rule>().is_ok()) =>
+                        .is_some_and(|name| (self.parse_rule)(name).is_ok()) =>
                 {
                     return Err(format!("{word}: {why}"));
                 }
@@ -287,13 +290,20 @@ fn split(list: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::rules::parse_test_rule;
 
     fn load(fields: &str) -> (Result<Definition, Broken>, Vec<String>) {
         let (catalog, mut warnings) = (Catalog::new(Default::default()).unwrap(), Vec::new());
         let text = format!("---\n{fields}\n---\nBody\n");
         (
-            Definition::parse(&text, "books.md".as_ref(), &catalog, &mut warnings)
-                .map(Option::unwrap),
+            Definition::parse(
+                &text,
+                "books.md".as_ref(),
+                &catalog,
+                parse_test_rule,
+                &mut warnings,
+            )
+            .map(Option::unwrap),
             warnings,
         )
     }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::Catalog;
 use super::definition::{Broken, Definition};
-use crate::protocol::{AgentProfile, AgentSpec, Permission, Refusal, Rule, Tool, text};
+use super::{Catalog, RuleParser};
+use crate::protocol::{AgentProfile, AgentSpec, Permission, Refusal, Rule, text};
 use crate::store;
 
 const FOLDERS: [&str; 2] = [".swarm/agents", ".claude/agents"];
@@ -27,15 +27,9 @@ impl Default for Definitions {
         let looker = AgentProfile {
             permission: Some(Permission::Readonly),
             tools: Some(
-                [
-                    Tool::Read,
-                    Tool::Glob,
-                    Tool::Grep,
-                    Tool::Bash,
-                    Tool::WebFetch,
-                ]
-                .map(Rule::from)
-                .into(),
+                ["Read", "Glob", "Grep", "Bash", "WebFetch"]
+                    .map(Rule::whole_tool)
+                    .into(),
             ),
             one_shot: true,
             ..AgentProfile::default()
@@ -85,7 +79,12 @@ impl Default for Definitions {
 
 impl Definitions {
     /// The first file with a name wins: the project's before the user's, then in the order of paths.
-    pub fn load(workspace: &Path, home: Option<&Path>, catalog: &Catalog) -> Self {
+    pub fn load(
+        workspace: &Path,
+        home: Option<&Path>,
+        catalog: &Catalog,
+        parse_rule: RuleParser,
+    ) -> Self {
         let (mut loaded, mut origins) =
             (Self::default(), IndexMap::<String, (&Path, PathBuf)>::new());
         for root in [Some(workspace), home.filter(|home| *home != workspace)]
@@ -97,7 +96,7 @@ impl Definitions {
                 .flat_map(|folder| files_in(&root.join(folder), &mut loaded.warnings))
                 .collect::<Vec<_>>()
             {
-                let Some((name, definition)) = loaded.read(&path, catalog) else {
+                let Some((name, definition)) = loaded.read(&path, catalog, parse_rule) else {
                     continue;
                 };
                 match origins.get(&name.to_lowercase()) {
@@ -123,6 +122,7 @@ impl Definitions {
         &mut self,
         path: &Path,
         catalog: &Catalog,
+        parse_rule: RuleParser,
     ) -> Option<(String, Result<Definition, String>)> {
         let (stem, mut notes) = (path.file_stem()?.to_string_lossy().into_owned(), Vec::new());
         let text = store::read_text(path, MAX_BYTES).map_err(|error| Broken {
@@ -130,7 +130,13 @@ impl Definitions {
             why: error.to_string(),
         });
         let parsed = text.and_then(|text| {
-            Definition::parse(&text.unwrap_or_default(), path, catalog, &mut notes)
+            Definition::parse(
+                &text.unwrap_or_default(),
+                path,
+                catalog,
+                parse_rule,
+                &mut notes,
+            )
         });
         let reserved =
             |name: &str| [AgentSpec::FORK, AgentSpec::DREAM].contains(&&*name.to_lowercase());

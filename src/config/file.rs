@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::{Catalog, Options, Settings};
+use super::{Catalog, Options, RuleParser, Settings};
 use crate::protocol::{Api, ModelName, Refusal, WorktreeSetup};
 use crate::store;
 
@@ -99,13 +99,13 @@ impl Facts {
 }
 
 impl ConfigFile {
-    pub fn read(path: &Path) -> Result<Option<Self>, Refusal> {
+    pub fn read(path: &Path, parse_rule: RuleParser) -> Result<Option<Self>, Refusal> {
         let text = store::read_text(path, MAX_BYTES).map_err(Refusal::mistake)?;
-        text.map(|text| Self::parse(&text, &path.display().to_string()))
+        text.map(|text| Self::parse(&text, &path.display().to_string(), parse_rule))
             .transpose()
     }
 
-    pub fn parse(text: &str, source: &str) -> Result<Self, Refusal> {
+    pub fn parse(text: &str, source: &str, parse_rule: RuleParser) -> Result<Self, Refusal> {
         let at = |span: Option<Range<usize>>, why: &str| {
             let line = 1 + text
                 .bytes()
@@ -123,7 +123,7 @@ impl ConfigFile {
             } else if keys.contains(&key) {
                 for word in words(&value, text, Options::is_list(&key)) {
                     options.push(
-                        Options::single(&key, &word)
+                        Options::single(&key, &word, parse_rule)
                             .map_err(|why| at(Some(value.span()), &format!("{key}: {why}")))?,
                     );
                 }
@@ -272,9 +272,10 @@ fn with_nearest_field(message: &str) -> String {
 mod tests {
     use super::*;
     use crate::config::Settings;
+    use crate::config::rules::parse_test_rule;
 
     fn error(text: &str) -> String {
-        ConfigFile::parse(text, "config.toml")
+        ConfigFile::parse(text, "config.toml", parse_test_rule)
             .err()
             .unwrap()
             .to_string()
@@ -284,7 +285,7 @@ mod tests {
     fn a_file_as_people_save_it() {
         let text = "\u{feff}Max-Turns = 7\r\n\r\nmax_tokens = 1_500_000\r\nmax_cost = 2\r\nmode = \"Recursive\"\r\ntask_timeout = \"2m\"";
         let mut settings = Settings::default();
-        ConfigFile::parse(text, "")
+        ConfigFile::parse(text, "", parse_test_rule)
             .unwrap()
             .options
             .iter()
@@ -312,7 +313,7 @@ mod tests {
         };
         let catalog = Catalog::new(Default::default()).unwrap();
         let dropped = |text| {
-            ConfigFile::parse(text, "")
+            ConfigFile::parse(text, "", parse_test_rule)
                 .unwrap()
                 .drop_what_needs_trust(&users, &catalog)
         };

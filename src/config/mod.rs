@@ -7,6 +7,7 @@ mod file;
 mod frontmatter;
 mod options;
 mod price;
+mod rules;
 mod servers;
 mod settings;
 mod trust;
@@ -19,6 +20,7 @@ pub use definition::Definition;
 pub use definitions::Definitions;
 pub use options::Options;
 pub use price::Price;
+pub use rules::{RuleParser, with_rule_parser};
 pub use servers::{Server, Transport};
 pub use settings::Settings;
 
@@ -56,6 +58,7 @@ impl Config {
         workspace: &Path,
         environment: Environment,
         trust: bool,
+        parse_rule: RuleParser,
     ) -> Result<Self, Refusal> {
         let (users, projects) = (
             home.path().join("config.toml"),
@@ -69,10 +72,12 @@ impl Config {
             projects_servers: None,
             environment,
         };
-        ConfigFile::read(&users)?
+        ConfigFile::read(&users, parse_rule)?
             .into_iter()
             .for_each(|file| config.apply(file));
-        if let Some(mut file) = ConfigFile::read(&projects)?.filter(|_| projects != users) {
+        if let Some(mut file) =
+            ConfigFile::read(&projects, parse_rule)?.filter(|_| projects != users)
+        {
             // Trust is given to a file's content, which would not cover another file that it names.
             if file
                 .options
@@ -99,7 +104,7 @@ impl Config {
                 false => config.untrusted.push((path, "its MCP servers".into())),
             }
         }
-        Options::from_environment(&config.environment)?
+        Options::from_environment(&config.environment, parse_rule)?
             .iter()
             .for_each(|options| config.settings.apply(options));
         Ok(config)

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
-use super::Environment;
+use super::{Environment, RuleParser, with_rule_parser};
 use crate::protocol::{Budgets, Millis, Mode, ModelName, Permission, Refusal, Rule};
 
 const MAX_SPAN: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -89,29 +89,34 @@ impl Options {
     }
 
     /// One setting by its key. The error says only what is wrong with the value.
-    pub fn single(key: &str, value: &str) -> Result<Self, String> {
-        Self::try_parse_from([
-            String::new(),
-            format!("--{}={value}", key.replace('_', "-")),
-        ])
-        .map_err(|error| {
-            let allowed = error
-                .get(clap::error::ContextKind::ValidValue)
-                .map(|values| format!("use one of {values}"));
-            let cause = std::error::Error::source(&error)
-                .map(ToString::to_string)
-                .or(allowed);
-            format!(
-                "{value:?} is not valid: {}",
-                cause.unwrap_or_else(|| error.kind().to_string())
-            )
-        })
+    pub fn single(key: &str, value: &str, parse_rule: RuleParser) -> Result<Self, String> {
+        with_rule_parser(Self::command(), parse_rule)
+            .try_get_matches_from([
+                String::new(),
+                format!("--{}={value}", key.replace('_', "-")),
+            ])
+            .and_then(|matches| Self::from_arg_matches(&matches))
+            .map_err(|error| {
+                let allowed = error
+                    .get(clap::error::ContextKind::ValidValue)
+                    .map(|values| format!("use one of {values}"));
+                let cause = std::error::Error::source(&error)
+                    .map(ToString::to_string)
+                    .or(allowed);
+                format!(
+                    "{value:?} is not valid: {}",
+                    cause.unwrap_or_else(|| error.kind().to_string())
+                )
+            })
     }
 
-    pub fn from_environment(environment: &Environment) -> Result<Vec<Self>, Refusal> {
+    pub fn from_environment(
+        environment: &Environment,
+        parse_rule: RuleParser,
+    ) -> Result<Vec<Self>, Refusal> {
         let given = Self::keys().into_iter().filter_map(|key| {
             let variable = format!("SWARM_{}", key.to_uppercase());
-            let parsed = Self::single(&key, environment.get(&variable)?);
+            let parsed = Self::single(&key, environment.get(&variable)?, parse_rule);
             Some(parsed.map_err(|why| Refusal::Mistake(format!("{variable}: {why}"))))
         });
         given.collect()

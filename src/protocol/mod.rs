@@ -8,6 +8,7 @@ mod content;
 mod conversation;
 mod delta;
 mod event;
+mod mcp_name;
 mod message;
 mod model_name;
 mod model_profile;
@@ -19,11 +20,11 @@ mod record;
 mod report;
 mod request;
 mod response;
+mod rule;
 mod stored_cause;
 mod task;
 mod task_options;
 pub mod text;
-mod tool;
 mod usage;
 mod wire;
 
@@ -37,6 +38,7 @@ pub use conversation::{
 };
 pub use delta::{ConversationDelta, ConversationHandle, DeltaEncoder, HeldConversation};
 pub use event::{Entry, Event, Exit};
+pub use mcp_name::{MCP_PREFIX, hashed_mcp_name, mcp_name, plain_mcp_name};
 pub use message::{
     Acknowledgement, Delivery, Letter, MAX_TEXT_BYTES, Message, Payload, check_text,
 };
@@ -50,9 +52,9 @@ pub use record::Record;
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
 pub use request::{Budgets, Request, Service, SpawnRequest, TeammateRequest};
 pub use response::{Answer, McpTool, Receipt, Refusal, Response};
+pub use rule::Rule;
 pub use task::{Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use task_options::{InvalidOption, OptionField, OptionSyntax, TaskOptions};
-pub use tool::{MCP_PREFIX, Rule, Tool, mcp_name};
 pub use usage::{Spend, Usage};
 pub use wire::{Assignment, Frame, MAX_FRAME_BYTES, Order, WorkerSetup};
 

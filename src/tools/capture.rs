@@ -1,96 +1,176 @@
-//! Output of any length in bounded memory: both ends for the model, the whole in a file.
+//! Output of any length in bounded memory: both ends for the model, and the whole in a file.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-use super::Place;
+use tracing::warn;
+
 use crate::protocol::text;
 
-const MAX_SPILL: u64 = 64 << 20;
+/// About how many bytes of one tool's output a model is shown at most.
+pub const MAX_OUTPUT: usize = 30_000;
 
+const MAX_SPILL_MIB: u64 = 64;
+const MAX_SPILL_BYTES: u64 = MAX_SPILL_MIB << 20;
+
+/// How much of a call's output the model is shown, and where the rest goes.
+#[derive(Clone)]
+pub struct OutputLimits {
+    /// How many bytes the model is shown.
+    pub max_bytes: usize,
+    /// The file for output that does not fit.
+    pub spill_path: PathBuf,
+}
+
+/// Collects output as it comes. [`Capture::finish`] gives the text for the model.
 pub struct Capture<'a> {
-    place: &'a Place,
-    /// All of the output while it fits; then its first half-room and its latest bytes.
+    limits: &'a OutputLimits,
+    /// All of the output while it fits, and after that its first bytes and its latest.
     kept: Vec<u8>,
-    total: u64,
-    spill: Option<std::io::Result<File>>,
+    total_bytes: u64,
+    spill: Spill,
+}
+
+/// The state of the file that gets the whole output.
+enum Spill {
+    NotNeeded,
+    Open(File),
+    /// The file could not be made or written, which the model is told in place of its path.
+    Failed(io::Error),
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(place: &'a Place) -> Self {
+    /// A capture that makes its file only if the output does not fit.
+    pub fn new(limits: &'a OutputLimits) -> Self {
         Self {
-            place,
+            limits,
             kept: Vec::new(),
-            total: 0,
-            spill: None,
+            total_bytes: 0,
+            spill: Spill::NotNeeded,
         }
     }
 
-    /// All of it goes to the file as it comes, so that it outlives a kill.
-    pub fn logged(place: &'a Place) -> Self {
-        Self {
-            spill: Some(File::create(&place.spill)),
-            ..Self::new(place)
-        }
+    /// A capture that writes all output to its file as it comes, so that it outlives a kill.
+    pub fn logged(limits: &'a OutputLimits) -> Self {
+        let mut capture = Self::new(limits);
+        capture.start_spilling();
+        capture
     }
 
+    /// Adds more output.
     pub fn push(&mut self, bytes: &[u8]) {
-        self.kept.extend(bytes);
-        let unwritten = if self.spill.is_some() {
-            bytes
-        } else {
-            &self.kept
-        };
-        if self.kept.len() > self.place.room || self.spill.is_some() {
-            let spill = self
-                .spill
-                .get_or_insert_with(|| File::create(&self.place.spill));
-            if let Ok(file) = spill
-                && self.total < MAX_SPILL
-                && let Err(error) = file.write_all(unwritten)
-            {
-                *spill = Err(error);
-            }
+        let overflows = self.kept.len() + bytes.len() > self.limits.max_bytes;
+        if overflows && matches!(self.spill, Spill::NotNeeded) {
+            self.start_spilling();
         }
-        self.total += bytes.len() as u64;
+        if !self.is_full()
+            && let Spill::Open(file) = &mut self.spill
+            && let Err(error) = file.write_all(bytes)
+        {
+            self.give_up_spilling(error);
+        }
+
+        self.kept.extend(bytes);
+        self.total_bytes += bytes.len() as u64;
         if self.is_cut() {
-            let half = self.place.room / 2;
+            let half = self.limits.max_bytes / 2;
             self.kept.drain(half..self.kept.len() - half);
         }
     }
 
-    pub fn line(&mut self, line: &str) {
+    /// Adds a line of output, with its line end.
+    pub fn push_line(&mut self, line: &str) {
         self.push(format!("{line}\n").as_bytes());
     }
 
+    /// Whether there is more output than the model is shown.
     pub fn is_cut(&self) -> bool {
-        self.total > self.place.room as u64
+        self.total_bytes > self.limits.max_bytes as u64
     }
 
-    /// More would not be kept, so a search can stop.
+    /// Whether more output would not even go to the file, so that a search can stop.
     pub fn is_full(&self) -> bool {
-        self.total >= MAX_SPILL
+        self.total_bytes >= MAX_SPILL_BYTES
     }
 
-    /// The text for the model, or `if_empty`.
+    /// The text for the model, or `if_empty` if the output was blank.
     pub fn finish(self, if_empty: &str) -> String {
-        let path = self.place.spill.display();
-        let rest = match self.spill.as_ref().filter(|_| self.is_cut()) {
-            None if self.kept.trim_ascii().is_empty() => return if_empty.into(),
-            None => return String::from_utf8_lossy(self.kept.trim_ascii_end()).into_owned(),
-            Some(Err(error)) => format!("they could not be saved in {path}: {error}"),
-            Some(Ok(_)) if self.is_full() => {
-                format!("the first {} MiB are in {path}", MAX_SPILL >> 20)
-            }
-            Some(Ok(_)) => format!("all of it is in {path}"),
+        if self.is_cut() {
+            return self.both_ends();
+        }
+        let output = self.kept.trim_ascii_end();
+        if output.is_empty() {
+            return if_empty.to_owned();
+        }
+        String::from_utf8_lossy(output).into_owned()
+    }
+
+    fn both_ends(&self) -> String {
+        let path = self.limits.spill_path.display();
+        let whereabouts = match &self.spill {
+            Spill::Failed(error) => format!("they could not be saved in {path}: {error}"),
+            _ if self.is_full() => format!("the first {MAX_SPILL_MIB} MiB are in {path}"),
+            _ => format!("all of it is in {path}"),
         };
+
         let (head, tail) = self.kept.split_at(self.kept.len() / 2);
-        let left_out = self.total - self.kept.len() as u64;
-        text::join_ends(
-            &String::from_utf8_lossy(head),
-            left_out,
-            String::from_utf8_lossy(tail).trim_end(),
-            &rest,
-        )
+        let head = String::from_utf8_lossy(head);
+        let tail = String::from_utf8_lossy(tail);
+        let left_out = self.total_bytes - self.kept.len() as u64;
+        text::join_ends(&head, left_out, tail.trim_end(), &whereabouts)
+    }
+
+    /// Makes the file, and writes the output so far to it.
+    fn start_spilling(&mut self) {
+        let created = File::create(&self.limits.spill_path).and_then(|mut file| {
+            file.write_all(&self.kept)?;
+            Ok(file)
+        });
+        match created {
+            Ok(file) => self.spill = Spill::Open(file),
+            Err(error) => self.give_up_spilling(error),
+        }
+    }
+
+    fn give_up_spilling(&mut self, error: io::Error) {
+        warn!(path = %self.limits.spill_path.display(), %error, "output cannot be saved");
+        self.spill = Spill::Failed(error);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn capture_ten_digits(spill_path: PathBuf) -> String {
+        let limits = OutputLimits {
+            max_bytes: 4,
+            spill_path,
+        };
+        let mut capture = Capture::new(&limits);
+        for chunk in ["012", "345", "6789"] {
+            capture.push(chunk.as_bytes());
+        }
+        capture.finish("")
+    }
+
+    #[test]
+    fn the_model_gets_both_ends_and_the_file_gets_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+
+        let shown = capture_ten_digits(path.clone());
+
+        let note = format!("6 bytes left out; all of it is in {}", path.display());
+        assert_eq!(shown, format!("01\n[… {note} …]\n89"));
+        assert_eq!(std::fs::read_to_string(path).unwrap(), "0123456789");
+    }
+
+    #[test]
+    fn a_file_that_cannot_be_made_is_not_promised() {
+        let folder = tempfile::tempdir().unwrap();
+        let shown = capture_ten_digits(folder.path().join("missing/out"));
+        assert!(shown.contains("they could not be saved in"), "{shown}");
     }
 }

@@ -1,141 +1,276 @@
-//! A tool's input: its schema, and reading what a model really sent.
+//! A tool's input: the fields that it declares, and what a model really sent.
+
+use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::protocol::{Tool, text};
+use super::Tool;
+use crate::protocol::text;
 
-/// Each field is its name, its JSON type and what it is for. A name that ends in `?` is optional.
-pub fn schema(fields: &[(&str, &str, &str)]) -> Value {
-    let (mut properties, mut required) = (Map::new(), Vec::<&str>::new());
-    for (name, kind, purpose) in fields {
-        let mut property = match kind.strip_suffix("[]") {
-            Some(item) => json!({"type": "array", "items": {"type": item}}),
-            None => json!({"type": kind}),
-        };
-        if !purpose.is_empty() {
-            property["description"] = (*purpose).into();
+/// How much of an input that is no JSON object is repeated to the model.
+const MAX_INPUT_SHOWN: usize = 200;
+/// How much of a parser's complaint is repeated to the model.
+const MAX_ERROR_SHOWN: usize = 300;
+
+/// One field of a tool's input. It is required until it is made [`optional`](Self::optional).
+#[derive(Clone, Copy)]
+pub struct Field {
+    name: &'static str,
+    /// The field's type in JSON Schema or, for a list, the type of its items.
+    json_type: &'static str,
+    is_list: bool,
+    is_required: bool,
+    description: Option<&'static str>,
+}
+
+impl Field {
+    pub const fn string(name: &'static str) -> Self {
+        Self::new(name, "string")
+    }
+
+    pub const fn integer(name: &'static str) -> Self {
+        Self::new(name, "integer")
+    }
+
+    pub const fn boolean(name: &'static str) -> Self {
+        Self::new(name, "boolean")
+    }
+
+    /// A field of any type that JSON Schema has a name for.
+    pub const fn new(name: &'static str, json_type: &'static str) -> Self {
+        Self {
+            name,
+            json_type,
+            is_list: false,
+            is_required: true,
+            description: None,
         }
-        properties.insert(name.trim_end_matches('?').into(), property);
-        required.extend((!name.ends_with('?')).then_some(*name));
+    }
+
+    /// Makes the field a list of its type.
+    pub const fn list(mut self) -> Self {
+        self.is_list = true;
+        self
+    }
+
+    /// Lets a model leave the field out.
+    pub const fn optional(mut self) -> Self {
+        self.is_required = false;
+        self
+    }
+
+    /// Tells a model what the field is for.
+    pub const fn describe(mut self, description: &'static str) -> Self {
+        self.description = Some(description);
+        self
+    }
+
+    pub(super) fn is_required(&self) -> bool {
+        self.is_required
+    }
+
+    fn outer_type(&self) -> &'static str {
+        if self.is_list {
+            "array"
+        } else {
+            self.json_type
+        }
+    }
+
+    fn is_string(&self) -> bool {
+        self.outer_type() == "string"
+    }
+
+    fn schema(&self) -> Value {
+        let mut schema = json!({"type": self.outer_type()});
+        if self.is_list {
+            schema["items"] = json!({"type": self.json_type});
+        }
+        if let Some(description) = self.description {
+            schema["description"] = description.into();
+        }
+        schema
+    }
+
+    /// The field as an error lists it: `offset (optional integer)`.
+    fn summary(&self) -> String {
+        let optional = if self.is_required { "" } else { "optional " };
+        format!("{} ({optional}{})", self.name, self.outer_type())
+    }
+}
+
+/// The JSON Schema of an object with these fields.
+pub fn schema_of(fields: &[Field]) -> Value {
+    let mut properties = Map::new();
+    let mut required = Vec::new();
+    for field in fields {
+        properties.insert(field.name.to_owned(), field.schema());
+        if field.is_required {
+            required.push(field.name);
+        }
     }
     json!({"type": "object", "properties": properties, "required": required})
 }
 
-pub fn first_field_of(schema: &Value) -> Value {
-    let name = schema["required"][0].as_str().unwrap_or_default();
-    json!({"type": "object", "properties": {name: schema["properties"][name]}, "required": [name]})
-}
-
-pub struct Given<'a> {
-    tool: Tool,
-    input: &'a Value,
-}
-
-impl<'a> Given<'a> {
-    pub fn new(tool: Tool, input: &'a Value) -> Self {
-        Self { tool, input }
-    }
-
-    /// Models write `null` for what they leave out, and quote numbers and booleans; both are forgiven.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, String> {
-        let Value::Object(fields) = self.input else {
-            let written = self
-                .input
-                .as_str()
-                .map_or_else(|| self.input.to_string(), str::to_owned);
-            return Err(self.complain(&format!(
-                "{} is not a JSON object",
-                text::preview(&written, 200)
-            )));
+/// The JSON Schema of an object whose fields are each given as a name, a JSON type and a purpose.
+/// A name that ends in `?` is optional, and a type that ends in `[]` is a list.
+pub fn schema(fields: &[(&str, &str, &str)]) -> Value {
+    let mut properties = Map::new();
+    let mut required = Vec::new();
+    for (name, json_type, purpose) in fields {
+        let mut property = match json_type.strip_suffix("[]") {
+            Some(item) => json!({"type": "array", "items": {"type": item}}),
+            None => json!({"type": json_type}),
         };
-        if let Ok(as_it_is) = T::deserialize(self.input) {
-            return Ok(as_it_is);
+        if !purpose.is_empty() {
+            property["description"] = (*purpose).into();
         }
-        let schema = self.schema();
-        let mend = |(name, value): (&String, &Value)| {
-            let wants_text = schema["properties"][name]
-                .get("type")
-                .is_none_or(|kind| kind == "string");
-            let value = match value {
-                Value::String(quoted) if !wants_text && quoted.is_empty() => Value::Null,
-                Value::String(quoted) if !wants_text => {
-                    serde_json::from_str(quoted).unwrap_or_else(|_| value.clone())
-                }
-                _ => value.clone(),
+        properties.insert(name.trim_end_matches('?').to_owned(), property);
+        if !name.ends_with('?') {
+            required.push(*name);
+        }
+    }
+    json!({"type": "object", "properties": properties, "required": required})
+}
+
+/// The input of one call, as both the tool's effect and its run read it.
+///
+/// Models write `null` for what they leave out, and put quotes around numbers and booleans. Both
+/// are mended here, once, so that a call is judged on just the values that it then runs with.
+pub struct Input<'a> {
+    tool: &'a dyn Tool,
+    written: &'a Value,
+    mended: Cow<'a, Value>,
+}
+
+impl<'a> Input<'a> {
+    /// Reads what a model wrote in a call of this tool.
+    pub fn new(tool: &'a dyn Tool, written: &'a Value) -> Self {
+        Self {
+            tool,
+            written,
+            mended: mend(written, &tool.fields()),
+        }
+    }
+
+    /// The input just as the model wrote it.
+    pub fn as_written(&self) -> &'a Value {
+        self.written
+    }
+
+    /// A field's text, unless the field is missing or holds something else.
+    pub fn string(&self, field: &str) -> Option<&str> {
+        self.mended[field].as_str()
+    }
+
+    /// A field's text, unless it is missing or blank.
+    pub fn non_blank(&self, field: &str) -> Option<&str> {
+        self.string(field).filter(|text| !text.trim().is_empty())
+    }
+
+    /// The path in a field. A missing one is the empty path, which is the working folder.
+    pub fn path(&self, field: &str) -> String {
+        self.string(field).unwrap_or_default().to_owned()
+    }
+
+    /// Whether a boolean field is there and true.
+    pub fn is_set(&self, field: &str) -> bool {
+        self.mended[field] == true
+    }
+
+    /// The input as the tool's own type. The error tells the model which fields there are.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, String> {
+        if !self.written.is_object() {
+            let written = match self.written {
+                Value::String(broken_json) => broken_json.clone(),
+                other => other.to_string(),
             };
-            (!value.is_null()).then(|| (name.clone(), value))
-        };
-        serde_json::from_value(fields.iter().filter_map(mend).collect())
-            .map_err(|error| self.complain(&error.to_string()))
+            let shown = text::preview(&written, MAX_INPUT_SHOWN);
+            return Err(self.complaint(&format!("{shown} is not a JSON object")));
+        }
+        T::deserialize(&*self.mended).map_err(|error| self.complaint(&error.to_string()))
     }
 
-    fn schema(&self) -> Value {
-        json!(
-            self.tool
-                .spec("", crate::protocol::ModelClass::Standard.profile())
-                .schema
-        )
+    /// One field as a type. A missing field reads as `null`.
+    pub fn parse_field<T: DeserializeOwned>(&self, field: &str) -> Result<T, String> {
+        T::deserialize(&self.mended[field]).map_err(|error| self.complaint(&error.to_string()))
     }
 
-    fn complain(&self, why: &str) -> String {
-        let schema = self.schema();
-        let required = |name: &str| {
-            schema["required"]
-                .as_array()
-                .is_some_and(|all| all.contains(&name.into()))
-        };
-        let fields =
-            schema["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, property)| {
-                    format!(
-                        "{name} ({}{})",
-                        if required(name) { "" } else { "optional " },
-                        property["type"].as_str().unwrap_or("any")
-                    )
-                });
+    fn complaint(&self, problem: &str) -> String {
         format!(
             "Bad input: {}. {} takes {}.",
-            text::preview(why, 300),
+            text::preview(problem, MAX_ERROR_SHOWN),
             self.tool.name(),
-            text::list(fields)
+            text::list(self.tool.fields().iter().map(Field::summary))
         )
     }
+}
+
+/// Drops the nulls of an input and unquotes its values. Most inputs need neither, and are not
+/// copied.
+fn mend<'a>(written: &'a Value, fields: &[Field]) -> Cow<'a, Value> {
+    let Value::Object(object) = written else {
+        return Cow::Borrowed(written);
+    };
+    let is_quoted = |name: &str, value: &Value| {
+        let field = fields.iter().find(|field| field.name == name);
+        value.is_string() && field.is_some_and(|field| !field.is_string())
+    };
+    let needs_mending =
+        |(name, value): (&String, &Value)| value.is_null() || is_quoted(name, value);
+    if !object.iter().any(needs_mending) {
+        return Cow::Borrowed(written);
+    }
+
+    let mut mended = Map::new();
+    for (name, value) in object {
+        let value = match value {
+            Value::String(quoted) if is_quoted(name, value) => unquote(quoted),
+            other => other.clone(),
+        };
+        if !value.is_null() {
+            mended.insert(name.clone(), value);
+        }
+    }
+    Cow::Owned(Value::Object(mended))
+}
+
+/// The value inside the quotes. Text that is no JSON stays text, for the tool's type to judge.
+fn unquote(quoted: &str) -> Value {
+    if quoted.is_empty() {
+        return Value::Null;
+    }
+    serde_json::from_str(quoted).unwrap_or_else(|_| quoted.into())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tools::builtin;
 
     #[derive(Debug, PartialEq, serde::Deserialize)]
-    struct Input {
+    struct Args {
         file_path: String,
         limit: Option<u64>,
     }
 
-    fn parse(input: Value) -> Result<Input, String> {
-        Given::new(Tool::Read, &input).parse()
+    fn parse(written: Value) -> Result<Args, String> {
+        Input::new(builtin::find("Read").unwrap(), &written).parse()
+    }
+
+    fn args(file_path: &str, limit: Option<u64>) -> Result<Args, String> {
+        let file_path = file_path.to_owned();
+        Ok(Args { file_path, limit })
     }
 
     #[test]
     fn quoted_numbers_and_nulls_are_forgiven() {
-        assert_eq!(
-            parse(json!({"file_path": "7", "limit": "7"})),
-            Ok(Input {
-                file_path: "7".into(),
-                limit: Some(7)
-            })
-        );
-        assert_eq!(
-            parse(json!({"file_path": "a", "limit": null})),
-            Ok(Input {
-                file_path: "a".into(),
-                limit: None
-            })
-        );
+        let quoted = json!({"file_path": "7", "limit": "7"});
+        assert_eq!(parse(quoted), args("7", Some(7)));
+
+        let null = json!({"file_path": "a", "limit": null});
+        assert_eq!(parse(null), args("a", None));
     }
 
     #[test]

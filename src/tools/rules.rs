@@ -1,220 +1,205 @@
-//! Whether the rules and the permission mode let a call go ahead. Paths are judged where they are opened.
+//! Rules, as the registry of tools understands them.
+//!
+//! [`parse_rule`] checks a rule when a person writes it. [`Rules::vet`] judges a call by the
+//! subjects of its effect. Deny rules about paths are the exception: `Access` applies them where a
+//! path is opened, since a search reaches files that its call does not name.
 
-use serde_json::Value;
+use super::script::{commands_in, without_wrappers};
+use super::{PatternKind, Subject, Tool, builtin};
+use crate::protocol::{MCP_PREFIX, Policy, Rule, text};
+use crate::workspace::{Access, PathRule, matches_text};
 
-use crate::protocol::{AgentSpec, Permission, Policy, Rule, Tool};
-use crate::workspace::{Access, Shell};
+/// Reads a rule that a person wrote, and gives it its tool's present name. A rule that could never
+/// match is refused.
+pub fn parse_rule(written: &str) -> Result<Rule, String> {
+    let mut rule: Rule = written.parse()?;
+    let tool = builtin::find(&rule.tool);
+    if tool.is_none() && !rule.tool.starts_with(MCP_PREFIX) {
+        let known = text::list(builtin::ALL.iter().map(|tool| tool.name()));
+        return Err(format!(
+            "there is no tool {:?}; use one of {known}, or mcp__SERVER",
+            rule.tool
+        ));
+    }
 
-/// Words that only run the command after them.
-const WRAPPERS: [&str; 18] = [
-    "!", "{", "if", "then", "else", "elif", "while", "until", "do", "time", "env", "exec",
-    "command", "nohup", "sudo", "xargs", "timeout", "nice",
-];
+    let pattern_kind = tool.and_then(Tool::pattern_kind);
+    if rule.pattern.is_some() && pattern_kind.is_none() {
+        return Err(format!("{} takes no pattern", rule.tool));
+    }
+    if let Some(tool) = tool {
+        rule.tool = tool.name().to_owned();
+    }
 
-/// Whether the tool may be offered at all.
-pub fn allows(tool: &str, policy: &Policy, allowed: Option<&[Rule]>) -> bool {
-    // It comes with Bash, whose background commands it ends.
-    let granted = |rule: &Rule| rule.is_about(tool) || tool == "KillShell" && rule.covers("Bash");
-    let denied = |rule: &Rule| rule.covers(tool) || tool == "Grep" && rule.covers("Read");
-    !policy.deny.iter().any(denied) && allowed.is_none_or(|rules| rules.iter().any(granted))
+    if let Some(pattern) = &rule.pattern
+        && pattern_kind == Some(PatternKind::Host)
+        && pattern.contains('/')
+    {
+        let tool = rule.tool;
+        return Err(format!("name a host, as in {tool}(domain:example.com)"));
+    }
+    Ok(rule)
 }
 
-/// Refuses a call that a rule forbids.
-pub fn vet(
-    tool: Tool,
-    input: &Value,
-    policy: &Policy,
-    allowed: Option<&[Rule]>,
-) -> Result<(), String> {
-    let field = |key: &str| input[key].as_str().filter(|text| !text.trim().is_empty());
-    let subjects = match tool {
-        Tool::Bash => commands_in(field("command").unwrap_or_default()),
-        Tool::Agent => vec![
-            field("subagent_type")
-                .unwrap_or(AgentSpec::GENERAL)
-                .trim()
-                .to_owned(),
-        ],
-        Tool::WebFetch => Vec::from_iter(
-            field("url")
-                .and_then(|url| Some(reqwest::Url::parse(url).ok()?.host_str()?.to_owned())),
-        ),
-        _ => Vec::new(),
-    };
-    if let Some(check) = field("check") {
-        vet_command(check, policy)?;
-    }
-    let name = tool.name();
-    // Each line is also read by itself, since an apostrophe in a here-document would hide the rest.
-    let lines = field("command")
-        .filter(|_| tool == Tool::Bash)
-        .into_iter()
-        .flat_map(str::lines)
-        .flat_map(commands_in);
-    for subject in subjects.iter().cloned().chain(lines) {
-        let forbids = |rule: &&Rule| {
-            rule.is_about(name) && (rule.matches(&subject) || rule.matches(&unwrapped(&subject)))
-        };
-        if let Some(rule) = policy.deny.iter().find(forbids) {
-            return Err(format!(
-                "the rule {rule} forbids this; do not try to get around it"
-            ));
+/// Picks out the deny rules that are about paths, for `Access` to apply.
+pub fn path_rules(deny: &[Rule]) -> Vec<PathRule> {
+    let mut path_rules = Vec::new();
+    for rule in deny {
+        if let Some(PatternKind::Path(tool_use)) = kind_of_pattern(rule) {
+            let rule = rule.clone();
+            path_rules.push(PathRule { rule, tool_use });
         }
     }
-    for subject in &subjects {
-        let own: Vec<&Rule> = allowed
-            .into_iter()
-            .flatten()
-            .filter(|rule| rule.is_about(name))
-            .collect();
-        if !own.is_empty() && !own.iter().any(|rule| rule.matches(subject)) {
+    path_rules
+}
+
+/// The deny rule that forbids a type of agent, whoever starts it. A rule without a pattern does
+/// not count, since it only takes a tool away from models.
+pub fn rule_against_agent_type<'a>(agent_type: &str, deny: &'a [Rule]) -> Option<&'a Rule> {
+    deny.iter().find(|rule| {
+        kind_of_pattern(rule) == Some(PatternKind::AgentType) && matches_text(rule, agent_type)
+    })
+}
+
+/// What the pattern of a rule stands for, if it has one.
+fn kind_of_pattern(rule: &Rule) -> Option<PatternKind> {
+    match rule.pattern {
+        Some(_) => builtin::find(&rule.tool)?.pattern_kind(),
+        None => None,
+    }
+}
+
+/// Refuses a shell script that a deny rule of the policy forbids.
+pub fn vet_command(script: &str, policy: &Policy) -> Result<(), String> {
+    vet_script(builtin::SHELL, script, &policy.deny)
+}
+
+/// The rules that someone's calls are judged by.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    /// No call may match one of these.
+    pub deny: &'a [Rule],
+    /// If any of these is about a tool, each call of that tool must match one that is.
+    pub allow: &'a [Rule],
+}
+
+impl Rules<'_> {
+    /// Refuses a call that the rules forbid, in words for the model.
+    pub fn vet(
+        &self,
+        tool: &dyn Tool,
+        subjects: &[Subject],
+        access: &Access,
+    ) -> Result<(), String> {
+        for subject in subjects {
+            self.vet_against_deny(tool, subject)?;
+        }
+
+        let allow: Vec<&Rule> = rules_about(tool, self.allow).collect();
+        if allow.is_empty() {
+            return Ok(());
+        }
+        for subject in subjects {
+            if let Some(uncovered) = uncovered_part(subject, &allow, access) {
+                let allowed = text::list(allow);
+                return Err(format!(
+                    "You may use only {allowed}, which does not cover {uncovered}."
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn vet_against_deny(&self, tool: &dyn Tool, subject: &Subject) -> Result<(), String> {
+        match subject {
+            Subject::Script(script) => vet_script(tool, script, self.deny),
+            Subject::Check(script) => vet_script(builtin::SHELL, script, self.deny),
+            Subject::Host(name) | Subject::AgentType(name) => vet_text(tool, &[name], self.deny),
+            // `Access` judges the path when the tool opens it.
+            Subject::Path(_) => Ok(()),
+        }
+    }
+}
+
+fn rules_about<'a>(tool: &dyn Tool, rules: &'a [Rule]) -> impl Iterator<Item = &'a Rule> {
+    rules.iter().filter(|rule| tool.is_named_by(rule))
+}
+
+fn vet_script(tool: &dyn Tool, script: &str, deny: &[Rule]) -> Result<(), String> {
+    if deny.is_empty() {
+        return Ok(());
+    }
+
+    let mut commands = commands_in(script);
+    // Each line is also read by itself, since an apostrophe in a here-document would hide the rest.
+    for line in script.lines() {
+        commands.extend(commands_in(line));
+    }
+    for command in &commands {
+        vet_text(tool, &[command, &without_wrappers(command)], deny)?;
+    }
+    Ok(())
+}
+
+/// Refuses a subject if a deny rule about the tool matches any of its spellings.
+fn vet_text(tool: &dyn Tool, spellings: &[&str], deny: &[Rule]) -> Result<(), String> {
+    for rule in rules_about(tool, deny) {
+        if spellings.iter().any(|subject| matches_text(rule, subject)) {
             return Err(format!(
-                "You may use only {}, which does not cover `{subject}`.",
-                crate::protocol::text::list(own)
+                "the rule {rule} forbids this; do not try to get around it"
             ));
         }
     }
     Ok(())
 }
 
-/// Refuses a call of a file tool that the agent has only for other paths.
-pub fn vet_path(
-    tool: Tool,
-    input: &Value,
-    access: &Access,
-    allowed: Option<&[Rule]>,
-) -> Result<(), String> {
-    let own: Vec<&Rule> = allowed
-        .into_iter()
-        .flatten()
-        .filter(|rule| rule.is_about(tool.name()))
-        .collect();
-    let path = match tool {
-        Tool::Read | Tool::Write | Tool::Edit => input["file_path"].as_str(),
-        Tool::Glob | Tool::Grep => input["path"].as_str(),
-        _ => return Ok(()),
-    };
-    if own.is_empty()
-        || own
-            .iter()
-            .any(|rule| rule.pattern.is_none() || access.matches(rule, path.unwrap_or_default()))
-    {
-        return Ok(());
-    }
-    Err(format!(
-        "You may use only {}, which does not cover that path.",
-        crate::protocol::text::list(own)
-    ))
-}
-
-pub fn vet_command(command: &str, policy: &Policy) -> Result<(), String> {
-    vet(
-        Tool::Bash,
-        &serde_json::json!({"command": command}),
-        policy,
-        None,
-    )
-}
-
-/// What the user is asked, if the call waits for that. `changes_things` is for a tool of a server.
-pub fn question(
-    name: &str,
-    input: &Value,
-    policy: &Policy,
-    changes_things: bool,
-) -> Option<String> {
-    let asks = changes_things
-        || matches!(
-            Tool::named(name),
-            Some(Tool::Write | Tool::Edit | Tool::Bash | Tool::WebFetch | Tool::Merge)
-        );
-    (asks && policy.permission == Permission::Ask).then(|| {
-        match input["command"].as_str().filter(|_| name == "Bash") {
-            Some(command) if Shell::has_sandbox() => format!("Bash {command}"),
-            Some(command) => format!("Bash, with NO SANDBOX on this kernel: {command}"),
-            None => format!("{name} {input}"),
+/// Names the part of a subject that none of the allow rules matches, if there is one.
+fn uncovered_part(subject: &Subject, allow: &[&Rule], access: &Access) -> Option<String> {
+    let texts = match subject {
+        Subject::Script(script) => commands_in(script),
+        Subject::Host(name) | Subject::AgentType(name) => vec![name.clone()],
+        // The patterns of the tool that asks for a check are not about commands.
+        Subject::Check(_) => return None,
+        Subject::Path(path) => {
+            let covers = |rule: &&Rule| rule.pattern.is_none() || access.matches(rule, path);
+            if allow.iter().any(covers) {
+                return None;
+            }
+            return Some("that path".into());
         }
-    })
-}
+    };
 
-/// The simple commands of a script, those in substitutions included, with quotes and extra blanks gone.
-fn commands_in(script: &str) -> Vec<String> {
-    let (mut commands, mut quote, mut last) = (vec![String::new()], None, ' ');
-    let mut chars = script.chars().peekable();
-    while let Some(c) = chars.next() {
-        let is_redirection = c == '&' && (matches!(last, '>' | '<') || chars.peek() == Some(&'>'));
-        let kept = match (quote, c) {
-            (Some(open), _) if c == open => quote.take().and(None),
-            (Some('\''), _) => Some(c),
-            (_, '\\') => chars.next().filter(|escaped| *escaped != '\n'),
-            // Where a substitution ends takes a parser to say, so from here on quotes protect nothing.
-            (Some(_), '`' | '(') if c == '`' || last == '$' => {
-                let rest: String = chars.filter(|c| !matches!(c, '"' | '\'')).collect();
-                commands.extend(commands_in(&rest));
-                break;
-            }
-            (None, '\'' | '"') => quote.replace(c).and(None),
-            (None, '#') if last.is_whitespace() => {
-                while chars.next_if(|c| *c != '\n').is_some() {}
-                None
-            }
-            (None, ';' | '&' | '|' | '\n' | '(' | ')' | '`') if !is_redirection => {
-                commands.push(String::new());
-                None
-            }
-            _ => Some(c),
-        };
-        commands
-            .last_mut()
-            .into_iter()
-            .for_each(|command| command.extend(kept));
-        last = c;
-    }
-    let tidy = |command: &String| command.split_whitespace().collect::<Vec<_>>().join(" ");
-    commands
-        .iter()
-        .map(tidy)
-        .filter(|command| !command.is_empty())
-        .collect()
-}
-
-/// Without what stands before the program's own name.
-fn unwrapped(command: &str) -> String {
-    let mut words = command.split(' ').skip_while(|word| {
-        WRAPPERS.contains(word)
-            || word.contains('=')
-            || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-    });
-    let program = words.next().and_then(|path| path.rsplit('/').next());
-    program
-        .into_iter()
-        .chain(words)
-        .collect::<Vec<_>>()
-        .join(" ")
+    let is_covered = |text: &str| allow.iter().any(|rule| matches_text(rule, text));
+    let uncovered = texts.iter().find(|text| !is_covered(text))?;
+    Some(format!("`{uncovered}`"))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use serde_json::{Value, json};
 
-    fn passes(command: &str, deny: &[&str], allow: Option<&str>) -> bool {
-        let policy = Policy {
-            deny: deny.iter().map(|rule| rule.parse().unwrap()).collect(),
-            ..Policy::default()
+    use super::*;
+    use crate::tools::Input;
+    use crate::tools::testing::{TestAgent, rules};
+
+    fn passes(tool: &str, input: Value, deny: &[&str], allow: &[&str]) -> bool {
+        let tool = builtin::find(tool).unwrap();
+        let effect = tool.effect(&Input::new(tool, &input));
+        let rules = Rules {
+            deny: &rules(deny),
+            allow: &rules(allow),
         };
-        let allowed = allow.map(|rule| [rule.parse().unwrap()]);
-        vet(
-            Tool::Bash,
-            &serde_json::json!({"command": command}),
-            &policy,
-            allowed.as_ref().map(|rules| &rules[..]),
-        )
-        .is_ok()
+        let access = TestAgent::worker(deny).access;
+        rules.vet(tool, &effect.subjects, &access).is_ok()
+    }
+
+    fn command_passes(command: &str, deny: &[&str], allow: &[&str]) -> bool {
+        passes("Bash", json!({"command": command}), deny, allow)
     }
 
     #[test]
     fn a_denied_command_is_found_wherever_it_stands() {
-        let denied = [
+        let deny = ["Bash(git push:*)"];
+        for command in [
             "git push",
             "make && git  push -f",
             "A=1 /usr/bin/git 'push'",
@@ -223,21 +208,17 @@ mod tests {
             "# it's\ngit push",
             "cat <<E\nit's\nE\ngit push",
             "timeout 60 git push",
-        ];
-        assert_eq!(
-            denied.map(|command| passes(command, &["Bash(git push:*)"], None)),
-            [false; 8]
-        );
-        assert!(passes(
-            "git commit -m 'do not; git push'",
-            &["Bash(git push:*)"],
-            None
-        ));
+        ] {
+            assert!(!command_passes(command, &deny, &[]), "{command}");
+        }
+        let harmless = "git commit -m 'do not; git push'";
+        assert!(command_passes(harmless, &deny, &[]));
     }
 
     #[test]
     fn an_allowed_prefix_lets_nothing_else_along() {
-        let refused = [
+        let allow = ["Bash(git:*)"];
+        for command in [
             "rm x",
             "git log; rm x",
             "git log | sh",
@@ -245,15 +226,66 @@ mod tests {
             "git log \"$(rm x)\"",
             "git log <(rm x)",
             "PATH=. git log",
-        ];
-        assert_eq!(
-            refused.map(|command| passes(command, &[], Some("Bash(git:*)"))),
-            [false; 7]
-        );
-        assert!(passes(
-            "git commit -m \"a; b\" 2>&1 && git log",
-            &[],
-            Some("Bash(git:*)")
-        ));
+        ] {
+            assert!(!command_passes(command, &[], &allow), "{command}");
+        }
+        let only_git = "git commit -m \"a; b\" 2>&1 && git log";
+        assert!(command_passes(only_git, &[], &allow));
+    }
+
+    #[test]
+    fn the_check_in_a_call_meets_the_rules_about_commands() {
+        for tool in ["Agent", "Merge"] {
+            let deny = ["Bash(rm:*)"];
+            assert!(!passes(tool, json!({"check": "rm x"}), &deny, &[]));
+            assert!(passes(tool, json!({"check": "make"}), &deny, &[]));
+        }
+    }
+
+    #[test]
+    fn hosts_types_and_paths_are_subjects() {
+        let page = json!({"url": "https://docs.example.com/a"});
+        let deny = ["WebFetch(domain:*.example.com)"];
+        assert!(!passes("WebFetch", page, &deny, &[]));
+
+        let only_plan = ["Agent(Plan)"];
+        let plan = json!({"subagent_type": "Plan"});
+        assert!(passes("Agent", plan, &[], &only_plan));
+        assert!(!passes("Agent", json!({}), &[], &only_plan));
+
+        let docs = ["Write(docs/**)"];
+        assert!(passes("Write", json!({"file_path": "docs/a"}), &[], &docs));
+        assert!(!passes("Write", json!({"file_path": "src/a"}), &[], &docs));
+    }
+
+    #[test]
+    fn what_may_not_be_read_may_not_be_written() {
+        let access = TestAgent::worker(&["Grep(secret)", "Edit(frozen)"]).access;
+        assert!(access.readable("secret").is_err());
+        assert!(access.writable("secret").is_err());
+        assert!(access.readable("frozen").is_ok());
+        assert!(access.writable("frozen").is_err());
+        assert!(access.writable("other").is_ok());
+    }
+
+    #[test]
+    fn a_rule_that_could_never_match_is_refused() {
+        for written in [
+            "Bsh(rm:*)",
+            "Bash(rm",
+            "Merge(x)",
+            "mcp__a(x)",
+            "",
+            "Bash(rm:*),Bash(ls)",
+            "WebFetch(https://a.b/*)",
+        ] {
+            assert!(parse_rule(written).is_err(), "{written}");
+        }
+    }
+
+    #[test]
+    fn a_rule_gets_the_present_name_of_its_tool() {
+        let rule = parse_rule(" task( Plan ) ").unwrap();
+        assert_eq!(rule.to_string(), "Agent(Plan)");
     }
 }

@@ -14,7 +14,7 @@ use crate::protocol::{
     Request, Response, Service, WorkerSetup, text,
 };
 use crate::store::{self, TeamDir};
-use crate::tools::{Capture, Coordinator, MAX_OUTPUT, Place};
+use crate::tools::{Capture, Coordinator, MAX_OUTPUT, OutputLimits};
 use crate::workflow::{Outcome, Plan, Stage};
 use crate::workspace::Shell;
 
@@ -120,10 +120,9 @@ impl Runner<'_> {
             access.unasked()
         });
         let log = |end: &str| self.team().log(&format!("{}.{end}", self.assignment.task));
-        let place = Place {
-            access,
-            spill: log("out"),
-            room: if only_stdout {
+        let limits = OutputLimits {
+            spill_path: log("out"),
+            max_bytes: if only_stdout {
                 MAX_TEXT_BYTES
             } else {
                 MAX_OUTPUT
@@ -139,13 +138,13 @@ impl Runner<'_> {
         })?;
         self.record(started)?;
         agent::make_durable(self.spec, self.host).await;
-        let (mut output, overflow) = (Capture::logged(&place), Notify::new());
+        let (mut output, overflow) = (Capture::logged(&limits), Notify::new());
         let take = |bytes: &[u8]| {
             output.push(bytes);
             (only_stdout && output.is_cut()).then(|| overflow.notify_one());
         };
         let ran = tokio::select! {
-            ran = self.shell.run(command, &place.access, limit, stderr.map(Into::into), take) => ran,
+            ran = self.shell.run(command, &access, limit, stderr.map(Into::into), take) => ran,
             () = overflow.notified() => Ok(()),
         };
         let too_long = (only_stdout && output.is_cut()).then(|| {
@@ -170,13 +169,13 @@ impl Runner<'_> {
             .unwrap_or_default();
         let errors = Shell::with_advice(
             text::keep_ends(errors.trim(), 1000, "see the team's logs").into_owned(),
-            &place.access,
+            &access,
         );
         let cause = Cause::CommandFailed {
             how,
             stderr: errors,
         };
-        Ok((Shell::with_advice(output, &place.access), Some(cause)))
+        Ok((Shell::with_advice(output, &access), Some(cause)))
     }
 
     /// Ends with `None` when its source has closed.

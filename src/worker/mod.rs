@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use futures_util::future::LocalBoxFuture;
 use tokio::net::UnixListener;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -170,8 +171,8 @@ struct Local {
 }
 
 impl Coordinator for Local {
-    async fn ask(&self, request: Request) -> Answer {
-        self.link.ask(request).await
+    fn ask(&self, request: Request) -> LocalBoxFuture<'_, Answer> {
+        Box::pin(self.link.ask(request))
     }
 
     fn report(&self, report: Report) {

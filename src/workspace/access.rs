@@ -1,16 +1,22 @@
-//! What one agent may read and write. The file tools and the sandbox go by the same zones.
+//! What one agent may read and write.
+//!
+//! The file tools ask about one path at a time, and the sandbox is built from
+//! [`Access::zones`]. Both go by the same zones, so a command can write just where `Write` can.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use globset::{GlobBuilder, GlobMatcher};
+use tracing::debug;
 
 use super::path::{as_written, real, resolve};
+use super::rules::{PathPattern, PathRule, PathUse};
+use crate::os::fs::is_process_entry;
 use crate::os::sandbox::Zone;
-use crate::protocol::{Name, Permission, Policy, Rule, Tool};
+use crate::protocol::{Name, Permission, Policy, Rule};
 use crate::store::TeamDir;
 
-/// In the home folder.
+/// The places in the home folder where programs keep credentials.
 const CREDENTIALS: [&str; 17] = [
     ".ssh",
     ".gnupg",
@@ -30,21 +36,28 @@ const CREDENTIALS: [&str; 17] = [
     ".claude/.credentials.json",
     ".codex/auth.json",
 ];
-/// Whoever can write these can have a command run outside the sandbox.
+
+/// The parts of a checkout that stay read-only, since whoever can write them can have a command
+/// run outside the sandbox.
 const GUARDED: [&str; 3] = [".git", ".swarm", ".mcp.json"];
+
+/// The folder that the sandbox replaces with a private one.
+const SHARED_TMP: &str = "/tmp";
 
 /// Where an agent works.
 #[derive(Clone)]
 pub struct CheckoutPaths {
-    /// All that it may write of the repository.
+    /// The top of what the agent may write of the repository.
     pub root: PathBuf,
-    /// Its working folder: the root, or in a worktree the place that the workspace has in the repository.
+    /// The agent's working folder. That is the root or, in a worktree, the place that the
+    /// workspace has in the repository.
     pub folder: PathBuf,
-    /// What git must be able to read for it.
+    /// The folder that git must be able to read in order to work in a worktree.
     pub git_dir: Option<PathBuf>,
 }
 
 impl CheckoutPaths {
+    /// The paths of an agent that works in the user's own checkout.
     pub fn shared(workspace: &Path) -> Self {
         Self {
             root: workspace.to_owned(),
@@ -54,17 +67,26 @@ impl CheckoutPaths {
     }
 }
 
+/// One agent's rights in one checkout.
+///
+/// The methods that take a path as a model gave it answer with the real path, whose links are
+/// followed, or with a refusal for the model to read. Callers open that real path and no other.
 pub struct Access {
     pub paths: CheckoutPaths,
     pub policy: Policy,
     pub team: TeamDir,
     workspace: PathBuf,
     agent: Name,
+    path_rules: Vec<PathRule>,
+    /// The pattern of each path rule, in the same order. Compiling waits for the first use, so
+    /// that a worker starts quickly.
+    path_patterns: OnceLock<Vec<PathPattern>>,
+    /// The paths that hold credentials, which are looked for at the first use.
     hidden: OnceLock<Vec<PathBuf>>,
-    path_rules: OnceLock<Vec<(Rule, GlobMatcher)>>,
 }
 
 impl Access {
+    /// The rights for running commands. The file tools also need [`Self::with_path_rules`].
     pub fn new(
         team: TeamDir,
         workspace: &Path,
@@ -72,275 +94,292 @@ impl Access {
         paths: CheckoutPaths,
         policy: Policy,
     ) -> Self {
-        let (workspace, agent) = (workspace.to_owned(), agent.clone());
         Self {
             paths,
             policy,
             team,
-            workspace,
-            agent,
+            workspace: workspace.to_owned(),
+            agent: agent.clone(),
+            path_rules: Vec::new(),
+            path_patterns: OnceLock::new(),
             hidden: OnceLock::new(),
-            path_rules: OnceLock::new(),
         }
     }
 
-    /// The same agent, somewhere else or on other terms.
-    pub fn moved(&self, paths: CheckoutPaths, policy: Policy) -> Self {
-        Self::new(
-            self.team.clone(),
-            &self.workspace,
-            &self.agent,
-            paths,
-            policy,
-        )
+    /// Adds those of the policy's deny rules that are about paths. The caller picks them out,
+    /// since only the registry of tools knows which they are.
+    pub fn with_path_rules(self, path_rules: Vec<PathRule>) -> Self {
+        Self {
+            path_rules,
+            path_patterns: OnceLock::new(),
+            ..self
+        }
     }
 
+    /// The same agent's rights in another checkout or under another policy.
+    pub fn moved(&self, paths: CheckoutPaths, policy: Policy) -> Self {
+        let team = self.team.clone();
+        Self::new(team, &self.workspace, &self.agent, paths, policy)
+            .with_path_rules(self.path_rules.clone())
+    }
+
+    /// The rights for a command that the user gave, about which nobody is asked.
+    pub fn unasked(&self) -> Self {
+        let mut policy = self.policy.clone();
+        if policy.permission == Permission::Ask {
+            policy.permission = Permission::Workspace;
+        }
+        self.moved(self.paths.clone(), policy)
+    }
+
+    /// The agent's working folder, from which relative paths start.
     pub fn folder(&self) -> &Path {
         &self.paths.folder
     }
 
+    /// The agent's private folder for temporary files, which its commands see as `/tmp`.
     pub fn tmp(&self) -> PathBuf {
         real(&self.team.tmp(&self.agent))
     }
 
+    /// Whether the agent's commands may reach the network.
     pub fn may_use_network(&self) -> bool {
         self.policy.allow_network || self.policy.permission == Permission::Full
     }
 
-    /// The real place of a path that may be read.
+    /// The real place of a path, if it may be read.
     pub fn readable(&self, given: &str) -> Result<PathBuf, String> {
-        let mut path = resolve(self.folder(), given);
-        // What a command wrote to its private /tmp.
-        if let Ok(inner) = path.strip_prefix("/tmp")
-            && !path.exists()
-            && self.tmp().join(inner).exists()
-        {
-            path = resolve(&self.tmp(), inner);
+        let path = self.locate(given);
+        let refusal = self
+            .refusal_to_read(&path)
+            .or_else(|| self.refusal_as_written(given, PathUse::Read));
+        if let Some(reason) = refusal {
+            debug!(path = given, reason, "a path may not be read");
+            return Err(format!("{given} may not be read: {reason}."));
         }
-        let refusal = self.refusal_to_read(&path).or_else(|| {
-            self.policy
-                .deny
-                .first()
-                .and_then(|_| self.rule_against(&as_written(self.folder(), given), false))
-        });
-        refusal.map_or(Ok(path), |why| {
-            Err(format!("{given} may not be read: {why}."))
-        })
+        Ok(path)
     }
 
-    pub fn refusal_to_read(&self, real: &Path) -> Option<String> {
-        let of_a_process = |rest: &Path| {
-            rest.to_string_lossy()
-                .starts_with(|c: char| c.is_ascii_digit())
-        };
-        if real.strip_prefix("/proc").is_ok_and(of_a_process) {
+    /// Why a real path may not be read, if it may not.
+    pub fn refusal_to_read(&self, path: &Path) -> Option<String> {
+        if is_process_entry(path) {
             return Some("the file tools do not look into processes".into());
         }
-        if self.policy.permission < Permission::Full
-            && self.hidden().iter().any(|hidden| lies_in(real, hidden))
-        {
+        if self.policy.permission < Permission::Full && self.is_hidden(path) {
             return Some("it holds credentials, which only --permission-mode full shows".into());
         }
-        self.rule_against(real, false)
+        self.refusal_by_rule(path, PathUse::Read)
     }
 
-    /// The real place of a path that may be written.
+    /// The real place of a path, if it may be written.
     pub fn writable(&self, given: &str) -> Result<PathBuf, String> {
         let path = resolve(self.folder(), given);
-        let zone = self
-            .zones()
-            .into_iter()
-            .rfind(|(zone, _)| path.starts_with(zone));
-        let is_guarded = |inner: &Path| inner.iter().any(|part| part == ".git");
-        let by_mode = match (self.policy.permission, zone) {
-            (Permission::Full, _) => None,
-            (_, Some((zone, Zone::Writable)))
-                if !path.strip_prefix(&zone).is_ok_and(is_guarded) =>
-            {
-                None
-            }
-            _ => Some(self.advice_on_writing()),
-        };
-        let by_rule = [&path, &as_written(self.folder(), given)]
-            .into_iter()
-            .find_map(|path| self.rule_against(path, true));
-        by_rule.or(by_mode).map_or(Ok(path), |why| {
-            Err(format!("{given} may not be written: {why}."))
-        })
+        let refusal = self
+            .refusal_by_rule(&path, PathUse::Write)
+            .or_else(|| self.refusal_as_written(given, PathUse::Write))
+            .or_else(|| self.refusal_by_zone(&path));
+        if let Some(reason) = refusal {
+            debug!(path = given, reason, "a path may not be written");
+            return Err(format!("{given} may not be written: {reason}."));
+        }
+        Ok(path)
     }
 
+    /// Whether the pattern of a rule about paths matches the real place of a path.
     pub fn matches(&self, rule: &Rule, given: &str) -> bool {
-        let path = resolve(self.folder(), given);
-        self.compile(rule)
-            .iter()
-            .any(|(_, glob)| path.ancestors().any(|path| glob.is_match(path)))
+        self.compile(rule).matches(&resolve(self.folder(), given))
     }
 
-    /// For a command that the user gave, about which nobody is asked.
-    pub fn unasked(&self) -> Self {
-        let permission = if self.policy.permission == Permission::Ask {
-            Permission::Workspace
-        } else {
-            self.policy.permission
-        };
-        self.moved(
-            self.paths.clone(),
-            Policy {
-                permission,
-                ..self.policy.clone()
-            },
-        )
-    }
-
+    /// Says where the agent can write, and which flag lets it write more.
     pub fn advice_on_writing(&self) -> String {
-        let (root, tmp) = (self.paths.root.display(), self.tmp());
+        let tmp = self.tmp();
         if self.policy.permission == Permission::Readonly {
             return format!(
-                "you are read-only, and can write only in {} (--permission-mode workspace lifts this)",
+                "you are read-only, and can write only in {} \
+                 (--permission-mode workspace lifts this)",
                 tmp.display()
             );
         }
         format!(
-            "you can write only in {root}, except for {}, and in {} (--allow-write PATH adds a place)",
+            "you can write only in {}, except for {}, and in {} (--allow-write PATH adds a place)",
+            self.paths.root.display(),
             GUARDED.join(", "),
             tmp.display()
         )
     }
 
-    /// Each after those above it, so that the last one to hold a path decides.
+    /// The places with rights of their own. Each comes after those above it, so that the last one
+    /// to hold a path decides.
     pub fn zones(&self) -> Vec<(PathBuf, Zone)> {
-        let CheckoutPaths {
-            root,
-            folder,
-            git_dir,
-        } = &self.paths;
-        let home = std::env::home_dir().map(|home| real(&home));
-        // These are named only so that a private /tmp does not hide them.
-        let needed = [Some(self.workspace.clone()), git_dir.clone(), home]
-            .into_iter()
-            .flatten();
-        let mut zones: Vec<_> = needed
-            .filter(|path| path.starts_with("/tmp"))
-            .map(|path| (path, Zone::ReadOnly))
-            .collect();
-        zones.push((real(self.team.home()), Zone::ReadOnly));
-        if self.policy.permission > Permission::Readonly {
-            let guarded = [root, folder]
-                .into_iter()
-                .flat_map(|place| GUARDED.map(|name| resolve(place, name)));
-            zones.extend(
-                [root.clone(), real(&self.team.cache())].map(|path| (path, Zone::Writable)),
-            );
-            zones.extend(
-                guarded
-                    .chain(self.policy.guarded.iter().cloned())
-                    .map(|path| (path, Zone::ReadOnly)),
-            );
-            zones.extend(
-                self.policy
-                    .allow_write
-                    .iter()
-                    .map(|path| (real(path), Zone::Writable)),
-            );
+        let mut zones = Vec::new();
+        for path in self.needed_in_shared_tmp() {
+            zones.push((path, Zone::ReadOnly));
         }
+        zones.push((real(self.team.home()), Zone::ReadOnly));
+
+        if self.policy.permission > Permission::Readonly {
+            zones.push((self.paths.root.clone(), Zone::Writable));
+            zones.push((real(&self.team.cache()), Zone::Writable));
+            for path in self.guarded() {
+                zones.push((path, Zone::ReadOnly));
+            }
+            for path in &self.policy.allow_write {
+                zones.push((real(path), Zone::Writable));
+            }
+        }
+
         zones.push((self.tmp(), Zone::Writable));
-        zones.extend(
-            self.hidden()
-                .iter()
-                .map(|path| (path.clone(), Zone::Hidden)),
-        );
+        for path in self.hidden() {
+            zones.push((path.clone(), Zone::Hidden));
+        }
+
+        // The sort is stable, so of two zones at one path the later one above still decides.
         zones.sort_by_key(|(path, _)| path.components().count());
         zones
     }
 
+    /// The real place of a path to read. What is missing from `/tmp` is looked for in the private
+    /// folder, where a command would have written it.
+    fn locate(&self, given: &str) -> PathBuf {
+        let path = resolve(self.folder(), given);
+        if let Ok(relative) = path.strip_prefix(SHARED_TMP)
+            && !path.exists()
+            && self.tmp().join(relative).exists()
+        {
+            return resolve(&self.tmp(), relative);
+        }
+        path
+    }
+
+    /// The folders that commands need and that a private `/tmp` would hide.
+    fn needed_in_shared_tmp(&self) -> Vec<PathBuf> {
+        let mut needed = vec![self.workspace.clone()];
+        if let Some(git_dir) = &self.paths.git_dir {
+            needed.push(git_dir.clone());
+        }
+        if let Some(home) = std::env::home_dir() {
+            needed.push(real(&home));
+        }
+        needed.retain(|path| path.starts_with(SHARED_TMP));
+        needed
+    }
+
+    /// The paths that stay read-only although the folder around them is writable.
+    fn guarded(&self) -> Vec<PathBuf> {
+        let mut guarded = Vec::new();
+        for folder in [&self.paths.root, &self.paths.folder] {
+            guarded.extend(GUARDED.map(|name| resolve(folder, name)));
+        }
+        guarded.extend_from_slice(&self.policy.guarded);
+        guarded
+    }
+
+    fn is_hidden(&self, path: &Path) -> bool {
+        self.hidden().iter().any(|hidden| lies_in(path, hidden))
+    }
+
     fn hidden(&self) -> &[PathBuf] {
         self.hidden.get_or_init(|| {
-            let home = std::env::home_dir().map(|home| real(&home));
-            // One look at the folder spares a look at each name.
-            let present = home
-                .iter()
-                .flat_map(std::fs::read_dir)
-                .flatten()
-                .flatten()
-                .map(|entry| entry.file_name());
-            let present: Vec<_> = present
-                .filter(|name| name.as_encoded_bytes().starts_with(b"."))
-                .collect();
-            let may_be_a_link =
-                |name: &str| present.iter().any(|top| Path::new(name).starts_with(top));
-            let paths = home.iter().flat_map(|home| {
-                CREDENTIALS.map(|name| {
-                    if may_be_a_link(name) {
-                        resolve(home, name)
-                    } else {
-                        home.join(name)
-                    }
-                })
-            });
-            // They may hold the address of a NATS server, with its password.
-            let team = TeamDir::new(self.team.name().clone(), real(self.team.root()));
-            let own = [
-                team.team_file(),
-                team.remote(),
-                resolve(team.home(), "config.toml"),
-            ];
-            paths
-                .chain(own)
-                .filter(|path| !self.policy.allow_write.contains(path))
-                .collect()
+            let mut hidden = credentials_in_home();
+            hidden.extend(credentials_of_team(&self.team));
+            hidden.retain(|path| !self.policy.allow_write.contains(path));
+            hidden
         })
     }
 
-    /// What may not be read may not be written either.
-    fn rule_against(&self, path: &Path, writing: bool) -> Option<String> {
-        let rules = self.path_rules.get_or_init(|| {
-            self.policy
-                .deny
-                .iter()
-                .flat_map(|rule| self.compile(rule))
-                .collect()
-        });
-        let binds = |rule: &Rule| writing || !(rule.is_about("Write") || rule.is_about("Edit"));
-        let (rule, _) = rules
-            .iter()
-            .find(|(rule, glob)| binds(rule) && path.ancestors().any(|path| glob.is_match(path)))?;
-        Some(format!("the rule {rule} forbids it"))
+    /// Why the permission mode does not let a real path be written, if it does not.
+    fn refusal_by_zone(&self, path: &Path) -> Option<String> {
+        if self.policy.permission == Permission::Full || self.is_in_writable_zone(path) {
+            return None;
+        }
+        Some(self.advice_on_writing())
     }
 
-    /// As in `.gitignore`: a pattern with no `/` holds at any depth, and one for a folder holds for all in it.
-    fn compile(&self, rule: &Rule) -> Vec<(Rule, GlobMatcher)> {
-        let is_about_files = [Tool::Read, Tool::Write, Tool::Edit, Tool::Glob, Tool::Grep]
-            .iter()
-            .any(|tool| rule.is_about(tool.name()));
-        let Some(pattern) = rule.pattern.as_deref().filter(|_| is_about_files) else {
-            return Vec::new();
-        };
-        let pattern = pattern.trim_end_matches('/');
-        let anywhere = (!pattern.contains('/')).then(|| format!("**/{pattern}"));
-        let under = |folder: &Path| {
-            let folder = PathBuf::from(globset::escape(&folder.to_string_lossy()));
-            [as_written(&folder, pattern), resolve(&folder, pattern)]
-                .map(|path| path.to_string_lossy().into_owned())
-        };
-        let compiled = anywhere
-            .into_iter()
-            .chain(under(self.folder()))
-            .chain(under(&self.workspace))
-            .filter_map(|written| {
-                let build =
-                    |glob: &str| GlobBuilder::new(glob).literal_separator(true).build().ok();
-                build(&written).or_else(|| build(&globset::escape(&written)))
-            });
-        compiled
-            .map(|glob| (rule.clone(), glob.compile_matcher()))
-            .collect()
+    fn is_in_writable_zone(&self, path: &Path) -> bool {
+        for (folder, zone) in self.zones().into_iter().rev() {
+            if let Ok(relative) = path.strip_prefix(&folder) {
+                // A nested repository's `.git` is as dangerous as the checkout's own.
+                let is_in_git_dir = relative.iter().any(|part| part == ".git");
+                return matches!(zone, Zone::Writable) && !is_in_git_dir;
+            }
+        }
+        false
+    }
+
+    /// Judges a path with its links not followed, since a rule may name a link itself.
+    fn refusal_as_written(&self, given: &str, path_use: PathUse) -> Option<String> {
+        if self.path_rules.is_empty() {
+            return None;
+        }
+        self.refusal_by_rule(&as_written(self.folder(), given), path_use)
+    }
+
+    fn refusal_by_rule(&self, path: &Path, path_use: PathUse) -> Option<String> {
+        let patterns = self.path_patterns.get_or_init(|| {
+            let rules = self.path_rules.iter();
+            rules.map(|denied| self.compile(&denied.rule)).collect()
+        });
+        for (denied, pattern) in self.path_rules.iter().zip(patterns) {
+            if denied.forbids(path_use) && pattern.matches(path) {
+                return Some(format!("the rule {} forbids it", denied.rule));
+            }
+        }
+        None
+    }
+
+    /// A relative pattern holds both in the agent's own checkout and in the user's.
+    fn compile(&self, rule: &Rule) -> PathPattern {
+        PathPattern::new(rule, &[self.folder(), &self.workspace])
     }
 }
 
-/// Comparing bytes first is far quicker, which counts where a search asks about every file.
+/// The real places of [`CREDENTIALS`].
+fn credentials_in_home() -> Vec<PathBuf> {
+    let Some(home) = std::env::home_dir() else {
+        return Vec::new();
+    };
+    let home = real(&home);
+
+    // Only a name that is present can be a link, so one look at the folder spares a look at each.
+    let present = dot_files_in(&home);
+    let may_be_a_link = |name: &str| match &present {
+        Ok(present) => present.iter().any(|top| Path::new(name).starts_with(top)),
+        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+    };
+
+    let mut paths = Vec::new();
+    for name in CREDENTIALS {
+        if may_be_a_link(name) {
+            paths.push(resolve(&home, name));
+        } else {
+            paths.push(home.join(name));
+        }
+    }
+    paths
+}
+
+fn dot_files_in(folder: &Path) -> std::io::Result<Vec<OsString>> {
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        if name.as_encoded_bytes().starts_with(b".") {
+            names.push(name);
+        }
+    }
+    Ok(names)
+}
+
+/// The team's own files that may hold the address of a NATS server, with its password.
+fn credentials_of_team(team: &TeamDir) -> [PathBuf; 3] {
+    let team = TeamDir::new(team.name().clone(), real(team.root()));
+    let config = resolve(team.home(), "config.toml");
+    [team.team_file(), team.remote(), config]
+}
+
+/// Whether a path is a folder or lies below it.
 fn lies_in(path: &Path, folder: &Path) -> bool {
-    path.as_os_str()
-        .as_encoded_bytes()
-        .starts_with(folder.as_os_str().as_encoded_bytes())
-        && path.starts_with(folder)
+    // Comparing bytes first is far quicker, which counts where a search asks about every file.
+    let path_bytes = path.as_os_str().as_encoded_bytes();
+    let folder_bytes = folder.as_os_str().as_encoded_bytes();
+    path_bytes.starts_with(folder_bytes) && path.starts_with(folder)
 }

@@ -48,6 +48,30 @@ fn mistakes_in_usage_and_settings_exit_with_2() {
 }
 
 #[test]
+fn a_rule_about_no_tool_is_refused_wherever_it_is_written() {
+    const ERROR: &str = "there is no tool \"Bsh\"; use one of Read, Write";
+    let mut scene = Scene::unscripted();
+
+    for command in ["start", "node"] {
+        let refused = scene.run(&[command, "--deny", "Bsh(rm:*)"], EXIT_USAGE);
+        assert_contains(&refused.stderr, &["for '--deny <RULE>'", ERROR]);
+    }
+
+    scene.set_env("SWARM_DENY", "Bsh");
+    let refused = scene.run(&["start", "hi"], EXIT_USAGE);
+    assert_contains(&refused.stderr, &["SWARM_DENY", ERROR]);
+    scene.remove_env("SWARM_DENY");
+
+    scene.define_agent("painter", "tools: read, Bsh");
+    let listed = scene.run(&["agents"], EXIT_OK);
+    assert_contains(&listed.stderr, &["there is no such tool: Bsh"]);
+
+    scene.write_user_config("\ndeny = ['Bsh']\n");
+    let refused = scene.run(&["start", "hi"], EXIT_USAGE);
+    assert_contains(&refused.stderr, &["config.toml:2: deny", ERROR]);
+}
+
+#[test]
 fn without_a_key_a_prompt_is_refused_but_the_team_starts() {
     let mut scene = Scene::new(|_| refuse(404, "no Ollama here"));
     scene.env.remove("ANTHROPIC_API_KEY");

@@ -8,16 +8,11 @@ use crate::protocol::{
     Response, Role, SpawnRequest, Status, TaskId, TaskOptions, TaskSpec, check_text,
 };
 
-use crate::tools::rules::vet_command;
+use crate::tools::rules::{rule_against_agent_type, vet_command};
 
 /// The types that the team's agents may start, as their models are told of them.
 pub(super) fn listing(definitions: &Definitions, settings: &Settings) -> String {
-    let is_allowed = |kind: &str| {
-        !settings
-            .deny
-            .iter()
-            .any(|rule| rule.is_about("Agent") && rule.matches(kind))
-    };
+    let is_allowed = |kind: &str| rule_against_agent_type(kind, &settings.deny).is_none();
     let forks = settings.mode == Mode::Recursive && is_allowed(AgentSpec::FORK);
     definitions.listing(is_allowed)
         + if forks {
@@ -307,9 +302,7 @@ impl Machine {
             ),
             (kind, _) => self.context.definitions.get(kind)?.clone(),
         };
-        match self.settings.deny.iter().find(|rule| {
-            rule.pattern.is_some() && rule.is_about("Agent") && rule.matches(&definition.name)
-        }) {
+        match rule_against_agent_type(&definition.name, &self.settings.deny) {
             Some(rule) => Err(Refusal::Mistake(format!(
                 "the rule {rule} forbids that type of agent"
             ))),

@@ -6,6 +6,8 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
+use futures_util::future::LocalBoxFuture;
+
 use crate::agent::{Agent, History, Host};
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Conversation, Delivery, Exit, Frame, HeldConversation, Order,
@@ -134,11 +136,13 @@ impl Coordinator for Simulated {
         self.process.borrow_mut().send(Frame::Report(report));
     }
 
-    async fn ask(&self, request: Request) -> Answer {
-        let id = self.process.borrow().asked;
-        self.process.borrow_mut().asked += 1;
-        self.process.borrow_mut().send(Frame::Ask { id, request });
-        until(|| self.process.borrow_mut().answers.remove(&id)).await
+    fn ask(&self, request: Request) -> LocalBoxFuture<'_, Answer> {
+        Box::pin(async move {
+            let id = self.process.borrow().asked;
+            self.process.borrow_mut().asked += 1;
+            self.process.borrow_mut().send(Frame::Ask { id, request });
+            until(|| self.process.borrow_mut().answers.remove(&id)).await
+        })
     }
 }
 

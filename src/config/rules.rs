@@ -1,0 +1,45 @@
+//! Reading the rules in settings and agent files.
+//!
+//! Which tools there are is known only in a layer above this one, so whoever loads settings hands
+//! in the function that checks a rule.
+
+use std::any::TypeId;
+
+use clap::{Arg, Command};
+
+use crate::protocol::Rule;
+
+/// Reads a rule as a person wrote it, or says what is wrong with it: `tools::parse_rule`.
+pub type RuleParser = fn(&str) -> Result<Rule, String>;
+
+/// Has each flag that takes a rule, in a command and its subcommands, read it with `parse_rule`.
+/// Without this, such a flag checks only the rule's syntax.
+pub fn with_rule_parser(command: Command, parse_rule: RuleParser) -> Command {
+    let check_rules = |arg: Arg| {
+        if arg.get_value_parser().type_id() == TypeId::of::<Rule>() {
+            arg.value_parser(parse_rule)
+        } else {
+            arg
+        }
+    };
+    command
+        .mut_args(check_rules)
+        .mut_subcommands(|subcommand| with_rule_parser(subcommand, parse_rule))
+}
+
+/// A stand-in for the registry of tools, which the tests of this layer cannot reach.
+#[cfg(test)]
+pub fn parse_test_rule(written: &str) -> Result<Rule, String> {
+    let mut rule: Rule = written.parse()?;
+    let name = match rule.tool.to_lowercase().as_str() {
+        "read" => "Read",
+        "grep" => "Grep",
+        "bash" => "Bash",
+        "edit" | "multiedit" => "Edit",
+        "glob" | "ls" => "Glob",
+        "agent" | "task" => "Agent",
+        _ => return Err(format!("there is no tool {:?}", rule.tool)),
+    };
+    rule.tool = name.to_owned();
+    Ok(rule)
+}

@@ -1,0 +1,165 @@
+//! `Bash`: runs a shell command, either at once or as a background task of its own.
+
+use serde::Deserialize;
+
+use crate::protocol::{Job, Millis, Permission, SpawnRequest};
+use crate::tools::{
+    Approval, CallContext, Caller, Capture, Effect, Field, Files, Input, Output, PatternKind,
+    Replay, Subject, Tool, ToolFuture,
+};
+use crate::workspace::Shell;
+
+const DEFAULT_TIMEOUT: Millis = 120_000;
+const MAX_TIMEOUT: Millis = 3_600_000;
+
+pub struct Bash;
+
+#[derive(Deserialize)]
+struct Args {
+    command: String,
+    timeout: Option<Millis>,
+    #[serde(default)]
+    run_in_background: bool,
+}
+
+impl Args {
+    fn timeout(&self) -> Millis {
+        match self.timeout {
+            None | Some(0) => DEFAULT_TIMEOUT,
+            Some(timeout) => timeout.min(MAX_TIMEOUT),
+        }
+    }
+}
+
+impl Tool for Bash {
+    fn name(&self) -> &str {
+        "Bash"
+    }
+
+    fn is_offered_to(&self, caller: &Caller) -> bool {
+        caller.does_work()
+    }
+
+    fn description(&self, _caller: &Caller) -> String {
+        "Run a bash command and return its output. Each call starts afresh in the working folder, \
+         with no input. What it leaves running ends with your task."
+            .into()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        vec![
+            Field::string("command"),
+            Field::integer("timeout")
+                .optional()
+                .describe("In milliseconds; 120000 if left out"),
+            Field::boolean("run_in_background")
+                .optional()
+                .describe("Return at once; the output comes later"),
+        ]
+    }
+
+    fn pattern_kind(&self) -> Option<PatternKind> {
+        Some(PatternKind::Command)
+    }
+
+    fn effect(&self, input: &Input) -> Effect {
+        // A background command is a task, which the coordinator knows by the call's key.
+        let replay = if input.is_set("run_in_background") {
+            Replay::Safe
+        } else {
+            Replay::Never
+        };
+        let command = input.string("command");
+        let approval = match command {
+            Some(command) => Approval::OfCommand(command.to_owned()),
+            None => Approval::OfInput,
+        };
+        Effect {
+            replay,
+            approval,
+            reads: Files::Any,
+            writes: Files::Any,
+            subjects: vec![Subject::Script(command.unwrap_or_default().to_owned())],
+        }
+    }
+
+    fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {
+        Box::pin(async move {
+            let args: Args = input.parse()?;
+            if args.run_in_background {
+                start_in_background(args, context).await
+            } else {
+                run_to_end(args, context).await
+            }
+        })
+    }
+}
+
+async fn run_to_end(args: Args, context: &CallContext<'_>) -> Result<Output, String> {
+    let access = context.caller.access;
+    let timeout = Some(args.timeout());
+    let mut capture = Capture::new(&context.limits);
+    let on_output = |bytes: &[u8]| capture.push(bytes);
+    let ended = context
+        .shell
+        .run(&args.command, access, timeout, None, on_output)
+        .await;
+
+    let output = capture.finish("(no output)");
+    match ended {
+        Ok(()) => Ok(output.into()),
+        Err(how) => {
+            let failure = format!("{output}\n[The command {how}.]");
+            Err(Shell::with_advice(failure, access))
+        }
+    }
+}
+
+async fn start_in_background(args: Args, context: &CallContext<'_>) -> Result<Output, String> {
+    // In the sandbox, the command joins the agent's private network, so that the agent's other
+    // commands can reach a server that it starts.
+    let loopback = if context.caller.access.policy.permission == Permission::Full {
+        None
+    } else {
+        let loopback = context.shell.loopback().await;
+        loopback.map_err(|error| format!("Cannot start the command: {error}"))?
+    };
+
+    let job = Job::Bash {
+        command: args.command.clone(),
+        timeout_ms: Some(args.timeout()),
+        only_stdout: false,
+        loopback,
+    };
+    let request = SpawnRequest {
+        prompt: args.command,
+        job: Some(job),
+        background: true,
+        ..SpawnRequest::default()
+    };
+    let task = context.spawn(request).await?.task;
+    Ok(Output::from(format!(
+        "Started as task {task}. Its output will come by itself; \
+         end your reply to wait for it, or end it with KillShell."
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn replay(run_in_background: Value) -> Replay {
+        let written = json!({"command": "make", "run_in_background": run_in_background});
+        Bash.effect(&Input::new(&Bash, &written)).replay
+    }
+
+    #[test]
+    fn the_effect_reads_the_input_as_the_run_does() {
+        assert_eq!(replay(json!(true)), Replay::Safe);
+        assert_eq!(replay(json!("true")), Replay::Safe);
+        assert_eq!(replay(json!("false")), Replay::Never);
+        assert_eq!(replay(json!(null)), Replay::Never);
+    }
+}

@@ -1,0 +1,104 @@
+//! `Glob`: lists the files whose paths match a pattern.
+
+use serde::Deserialize;
+
+use crate::tools::{
+    Approval, CallContext, Caller, Capture, Effect, Field, Files, Input, OutputLimits, PatternKind,
+    Replay, Subject, Tool, ToolFuture, files,
+};
+use crate::workspace::{Access, PathUse, resolve};
+
+pub struct Glob;
+
+#[derive(Deserialize)]
+struct Args {
+    pattern: String,
+    #[serde(default)]
+    path: String,
+}
+
+impl Tool for Glob {
+    fn name(&self) -> &str {
+        "Glob"
+    }
+
+    fn aliases(&self) -> &[&str] {
+        &["LS"]
+    }
+
+    fn is_offered_to(&self, caller: &Caller) -> bool {
+        caller.does_work()
+    }
+
+    fn description(&self, _caller: &Caller) -> String {
+        "List the files whose paths match a pattern.".into()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        vec![
+            Field::string("pattern").describe("Such as **/* for every file"),
+            Field::string("path")
+                .optional()
+                .describe("The folder to search"),
+        ]
+    }
+
+    fn pattern_kind(&self) -> Option<PatternKind> {
+        Some(PatternKind::Path(PathUse::Read))
+    }
+
+    fn effect(&self, input: &Input) -> Effect {
+        Effect {
+            replay: Replay::Safe,
+            approval: Approval::NotNeeded,
+            reads: Files::Any,
+            writes: Files::None,
+            subjects: vec![Subject::Path(input.path("path"))],
+        }
+    }
+
+    fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {
+        Box::pin(async move {
+            let args = input.parse()?;
+            context
+                .run_blocking(move |access, limits| list(&args, access, limits))
+                .await
+        })
+    }
+}
+
+fn list(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, String> {
+    // Starting below the pattern's fixed folders is quicker, and lets the pattern be absolute or
+    // name an ignored folder.
+    let (fixed_folders, rest) = split_fixed_folders(&args.pattern);
+    let base = access.readable(&args.path)?;
+    let root = access.readable(&resolve(&base, fixed_folders).to_string_lossy())?;
+    let glob = if rest.is_empty() {
+        files::compile_glob("*")?
+    } else if fixed_folders.is_empty() {
+        files::compile_glob(rest)?
+    } else {
+        // The whole pattern had a `/`, so its rest must not match at any depth.
+        files::compile_glob(&format!("./{rest}"))?
+    };
+
+    let mut found = Capture::new(limits);
+    for path in files::walk(&root, access)? {
+        if glob.is_match(path.strip_prefix(&root).unwrap_or(&path)) {
+            found.push_line(&files::display_path(access.folder(), &path));
+        }
+        if found.is_full() {
+            break;
+        }
+    }
+    Ok(found.finish("No files match. The pattern **/* lists them all."))
+}
+
+/// Splits `src/ui/*.rs` into `src/ui/`, which has no wildcard, and `*.rs`.
+fn split_fixed_folders(pattern: &str) -> (&str, &str) {
+    let first_wildcard = pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len());
+    match pattern[..first_wildcard].rfind('/') {
+        Some(slash) => pattern.split_at(slash + 1),
+        None => ("", pattern),
+    }
+}

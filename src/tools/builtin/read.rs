@@ -1,0 +1,156 @@
+//! `Read`: shows a text file with its lines numbered.
+
+use std::io::{self, BufRead, BufReader, Read as _};
+
+use serde::Deserialize;
+
+use crate::tools::{
+    Approval, CallContext, Caller, Effect, Field, Files, Input, Output, OutputLimits, PatternKind,
+    Replay, Subject, Tool, ToolFuture, files,
+};
+use crate::workspace::{Access, PathUse};
+
+const DEFAULT_LINES: u64 = 2000;
+/// A file below this size costs less to read than the thread that would read it.
+const SMALL_FILE_BYTES: u64 = 256 << 10;
+
+pub struct Read;
+
+#[derive(Deserialize)]
+struct Args {
+    file_path: String,
+    offset: Option<u64>,
+    limit: Option<u64>,
+}
+
+impl Tool for Read {
+    fn name(&self) -> &str {
+        "Read"
+    }
+
+    fn is_offered_to(&self, caller: &Caller) -> bool {
+        caller.does_work()
+    }
+
+    fn description(&self, _caller: &Caller) -> String {
+        "Read a text file. Each line is shown after its number and a tab.".into()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        vec![
+            Field::string("file_path"),
+            Field::integer("offset")
+                .optional()
+                .describe("First line, from 1"),
+            Field::integer("limit")
+                .optional()
+                .describe("How many lines"),
+        ]
+    }
+
+    fn pattern_kind(&self) -> Option<PatternKind> {
+        Some(PatternKind::Path(PathUse::Read))
+    }
+
+    fn effect(&self, input: &Input) -> Effect {
+        let path = input.path("file_path");
+        Effect {
+            replay: Replay::Safe,
+            approval: Approval::NotNeeded,
+            reads: Files::One(path.clone()),
+            writes: Files::None,
+            subjects: vec![Subject::Path(path)],
+        }
+    }
+
+    fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {
+        Box::pin(async move {
+            let args: Args = input.parse()?;
+            let access = context.caller.access;
+            if is_small_file(&args.file_path, access) {
+                return read(&args, access, &context.limits).map(Output::from);
+            }
+            context
+                .run_blocking(move |access, limits| read(&args, access, limits))
+                .await
+        })
+    }
+}
+
+/// Whether a file is known to be quick to read. One that claims to be empty may be a kernel's
+/// file that blocks, and any error shows again when the file is opened.
+fn is_small_file(given: &str, access: &Access) -> bool {
+    let Ok(metadata) = access.folder().join(given).metadata() else {
+        return false;
+    };
+    metadata.is_file() && (1..SMALL_FILE_BYTES).contains(&metadata.len())
+}
+
+fn read(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, String> {
+    let given = &args.file_path;
+    let cannot_read = |error: io::Error| format!("Cannot read {given}: {error}");
+
+    let path = access.readable(given)?;
+    let mut file = BufReader::new(files::open(&path, given)?);
+    if file.fill_buf().map_err(cannot_read)?.contains(&0) {
+        return Err(format!(
+            "{given} is a binary file (or UTF-16), not text. \
+             Use Bash with a program that can read it."
+        ));
+    }
+
+    let first_line = args.offset.unwrap_or(1).max(1);
+    for skipped in 0..first_line - 1 {
+        if file.skip_until(b'\n').map_err(cannot_read)? == 0 {
+            return Err(format!("{given} has only {skipped} lines."));
+        }
+    }
+
+    let max_lines = match args.limit {
+        None | Some(0) => DEFAULT_LINES,
+        Some(limit) => limit,
+    };
+    let shown = number_lines(file, first_line, max_lines, limits.max_bytes).map_err(cannot_read)?;
+    if shown.is_empty() {
+        return Ok(format!("({given} has nothing from line {first_line} on)"));
+    }
+    Ok(shown)
+}
+
+/// Shows lines until either limit is reached. The first one is always shown, in part if need be.
+fn number_lines(
+    mut file: impl BufRead,
+    first_line: u64,
+    max_lines: u64,
+    max_bytes: usize,
+) -> io::Result<String> {
+    let mut shown = String::new();
+    let mut line = Vec::new();
+    for number in first_line.. {
+        line.clear();
+        let mut bounded = file.by_ref().take(max_bytes as u64);
+        if bounded.read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+
+        let lines_shown = number - first_line;
+        let is_out_of_room = lines_shown > 0 && shown.len() + line.len() > max_bytes;
+        if lines_shown == max_lines || is_out_of_room {
+            shown += &format!("[There is more: Read again with offset {number}.]");
+            break;
+        }
+
+        let text = String::from_utf8_lossy(&line);
+        shown += &format!("{number}\t{}\n", text.trim_end_matches(['\r', '\n']));
+        if !line.ends_with(b"\n") {
+            let left_out = file.skip_until(b'\n')?;
+            // A single byte is only the line end.
+            if left_out > 1 {
+                shown += &format!(
+                    "[Line {number} goes on for {left_out} more bytes; use Bash to see them.]\n"
+                );
+            }
+        }
+    }
+    Ok(shown)
+}

@@ -1,0 +1,126 @@
+//! What a tool is given besides its input: who calls it, and what the call may use.
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::{Capture, Output, OutputLimits};
+use crate::protocol::{
+    AgentSpec, Answer, Assignment, Mode, ModelProfile, Name, Refusal, Report, Request, Response,
+    Role, SpawnRequest, TaskId, WorkerSetup,
+};
+use crate::workspace::{Access, Shell};
+
+/// The coordinator, as tools and workflows reach it.
+pub trait Coordinator {
+    /// Sends a request, and waits for its answer.
+    fn ask(&self, request: Request) -> LocalBoxFuture<'_, Answer>;
+
+    /// Puts news of an action in the journal.
+    fn report(&self, report: Report);
+}
+
+/// An agent at work on a task, as the tools see it when they are offered and when they are called.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub spec: &'a AgentSpec,
+    pub setup: &'a WorkerSetup,
+    pub assignment: &'a Assignment,
+    pub access: &'a Arc<Access>,
+}
+
+impl Caller<'_> {
+    /// Whether the agent works with files and commands. A coordinating lead only delegates.
+    pub fn does_work(&self) -> bool {
+        self.setup.mode == Mode::Recursive || self.spec.role != Role::Lead
+    }
+
+    /// Whether the agent directs other agents. One on a remote node never does.
+    pub fn directs_agents(&self) -> bool {
+        let may_delegate = self.setup.mode == Mode::Recursive || self.spec.role == Role::Lead;
+        may_delegate && !self.spec.is_remote()
+    }
+
+    /// Whether the agent shares a board with standing teammates.
+    pub fn has_teammates(&self) -> bool {
+        !self.assignment.teammates.is_empty()
+    }
+
+    /// How tools and prompts are fitted to the agent's model.
+    pub fn model(&self) -> &'static ModelProfile {
+        self.assignment.model_class.profile()
+    }
+}
+
+/// All that one call may use.
+pub struct CallContext<'a> {
+    pub caller: Caller<'a>,
+    pub coordinator: &'a dyn Coordinator,
+    pub shell: &'a Shell,
+    pub limits: OutputLimits,
+    /// The call's lasting name. When it is made again after a restart, it has the same key.
+    pub key: String,
+    /// The transcript position just after the reply that made the call.
+    pub position: u64,
+    /// Whether the caller's conversation is that of a fork.
+    pub is_fork: bool,
+}
+
+/// A task that a call has started.
+pub struct StartedTask {
+    pub task: TaskId,
+    pub agent: Name,
+    /// The result comes as mail, so the call does not wait for it.
+    pub background: bool,
+}
+
+impl CallContext<'_> {
+    /// Asks the coordinator. A refusal becomes the call's error.
+    pub async fn ask(&self, request: Request) -> Result<Response, String> {
+        let answer = self.coordinator.ask(request).await;
+        answer.map_err(|refusal| refusal.to_string())
+    }
+
+    /// Starts a task under the call's key, so that a replay finds it and starts no second one.
+    pub async fn spawn(&self, mut request: SpawnRequest) -> Result<StartedTask, String> {
+        request.call = Some((self.key.clone(), self.position));
+        match self.ask(Request::Spawn(request.into())).await? {
+            Response::Started {
+                task,
+                agent,
+                background,
+            } => Ok(StartedTask {
+                task,
+                agent,
+                background,
+            }),
+            _ => Err(unexpected_response()),
+        }
+    }
+
+    /// Cuts a text down to what the model may be shown, and keeps the rest in a file.
+    pub fn fit(&self, text: &str, if_empty: &str) -> String {
+        let mut capture = Capture::new(&self.limits);
+        capture.push(text.as_bytes());
+        capture.finish(if_empty)
+    }
+
+    /// Does blocking work on another thread, so that a slow disk does not silence the worker's
+    /// heartbeat.
+    pub async fn run_blocking<F>(&self, work: F) -> Result<Output, String>
+    where
+        F: FnOnce(&Access, &OutputLimits) -> Result<String, String> + Send + 'static,
+    {
+        let access = Arc::clone(self.caller.access);
+        let limits = self.limits.clone();
+        match tokio::task::spawn_blocking(move || work(&access, &limits)).await {
+            Ok(result) => result.map(Output::from),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+/// The error of a call whose request got a response that does not belong to it.
+pub fn unexpected_response() -> String {
+    Refusal::unexpected().to_string()
+}

@@ -1,0 +1,140 @@
+//! The trait that every tool implements.
+
+use futures_util::future::LocalBoxFuture;
+
+use super::{CallContext, Caller, Effect, Field, Input, Toolset, input};
+use crate::protocol::{AgentProfile, Content, Rule, ToolSpec};
+use crate::workspace::PathUse;
+
+/// Something that a model can call.
+///
+/// The first six methods are all that most tools implement. At the start of a task, the agent
+/// asks each tool whether it [is offered](Self::is_offered_to). For each call it then asks for the
+/// [effect](Self::effect), has the rules and perhaps the user judge that, and only then
+/// [runs](Self::run) it.
+pub trait Tool {
+    /// The name that models call it by, and that rules name it by.
+    fn name(&self) -> &str;
+
+    /// Whether an agent in this position has the tool, unless rules take it away.
+    fn is_offered_to(&self, caller: &Caller) -> bool;
+
+    /// What a model is told that the tool is for.
+    fn description(&self, caller: &Caller) -> String;
+
+    /// The fields of its input.
+    fn fields(&self) -> Vec<Field>;
+
+    /// What a call with this input would do. The input may be malformed, which `run` then says.
+    fn effect(&self, input: &Input) -> Effect;
+
+    /// Makes the call.
+    fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a>;
+
+    /// The older names that models and agent files still use.
+    fn aliases(&self) -> &[&str] {
+        &[]
+    }
+
+    /// What the pattern in a rule about this tool stands for. With `None`, such a rule is refused.
+    fn pattern_kind(&self) -> Option<PatternKind> {
+        None
+    }
+
+    /// The tool as a model is sent it.
+    fn spec(&self, caller: &Caller) -> ToolSpec {
+        let mut fields = self.fields();
+        if caller.model().simplified_tools.contains(&self.name()) {
+            fields.retain(Field::is_required);
+            fields.truncate(1);
+        }
+        ToolSpec {
+            name: self.name().to_owned(),
+            description: self.description(caller),
+            schema: input::schema_of(&fields).into(),
+        }
+    }
+
+    /// A paragraph for the system prompt of the agents that have the tool.
+    fn guidance(&self) -> Option<&str> {
+        None
+    }
+
+    /// What an agent must be told at the start of a task, because the spec in its conversation is
+    /// out of date. That spec is left as it is, so that the cached prefix stays valid.
+    fn changes_since(&self, _offered: &ToolSpec, _caller: &Caller) -> Option<String> {
+        None
+    }
+
+    /// A sentence for an agent that calls this tool without having it.
+    fn hint_when_missing(&self, _caller: &Caller) -> Option<&str> {
+        None
+    }
+
+    /// A sentence for an agent that has this tool, and calls another that it does not have.
+    fn hint_as_substitute(&self, _toolset: &Toolset) -> Option<&str> {
+        None
+    }
+
+    /// Whether a call to this name means the tool.
+    fn answers_to(&self, name: &str) -> bool {
+        let is_same = |known: &str| known.eq_ignore_ascii_case(name);
+        is_same(self.name()) || self.aliases().iter().copied().any(is_same)
+    }
+
+    /// Whether a rule is about the tool: about all of its calls, or about some.
+    fn is_named_by(&self, rule: &Rule) -> bool {
+        self.answers_to(&rule.tool)
+    }
+
+    /// Whether a rule is about every call of the tool.
+    fn is_covered_by(&self, rule: &Rule) -> bool {
+        rule.pattern.is_none() && self.is_named_by(rule)
+    }
+
+    /// Whether a deny rule takes the whole tool away.
+    fn is_denied_by(&self, rule: &Rule) -> bool {
+        self.is_covered_by(rule)
+    }
+
+    /// Whether an agent's definition lets it have the tool.
+    fn is_granted_by(&self, profile: &AgentProfile) -> bool {
+        match &profile.tools {
+            Some(allowed) => allowed.iter().any(|rule| self.is_named_by(rule)),
+            None => true,
+        }
+    }
+}
+
+/// What the pattern in a rule such as `Name(pattern)` stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PatternKind {
+    Command,
+    /// A path, which the tool uses in this way.
+    Path(PathUse),
+    Host,
+    AgentType,
+}
+
+/// A call under way. Its error is for the model to read.
+///
+/// It is boxed, which also means that a thousand waiting calls do not each carry the state of the
+/// largest tool.
+pub type ToolFuture<'a> = LocalBoxFuture<'a, Result<Output, String>>;
+
+/// What a call gives back to the model.
+#[derive(Debug)]
+pub struct Output {
+    pub content: Content,
+    /// The id of a message in the mailbox that says the same, and so must not be shown again.
+    pub mail: Option<String>,
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self {
+            content: text.into(),
+            mail: None,
+        }
+    }
+}
