@@ -1,9 +1,10 @@
 //! A connection that wakes its process only when there is something to read.
 //!
-//! tokio's own stream also listens for room to write, which the kernel announces each time the other side
-//! reads: a needless wake-up for every message.
+//! tokio's own stream also listens for room to write, which the kernel announces each time the
+//! other side reads. That is a needless wake-up for every message.
 
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,30 +13,38 @@ use std::task::{Context, Poll, ready};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 
-pub struct Inlet(Arc<AsyncFd<UnixStream>>);
-
-pub struct Outlet {
+/// The reading half of a connection. The connection closes once both halves are dropped.
+pub struct Inlet {
     stream: Arc<AsyncFd<UnixStream>>,
-    /// Listens for room, while there is none.
-    when_full: Option<AsyncFd<UnixStream>>,
 }
 
+/// The writing half of a connection. Flush it after writing, so that it stops listening for room.
+pub struct Outlet {
+    stream: Arc<AsyncFd<UnixStream>>,
+    /// A second descriptor that listens for room, from a write that finds none to the next flush.
+    room_watcher: Option<AsyncFd<UnixStream>>,
+}
+
+/// Splits a connection into halves that can be used at the same time. It needs a tokio runtime.
 pub fn split(stream: UnixStream) -> io::Result<(Inlet, Outlet)> {
     stream.set_nonblocking(true)?;
-    let stream = Arc::new(watch(stream, Interest::READABLE)?);
-    Ok((
-        Inlet(stream.clone()),
-        Outlet {
-            stream,
-            when_full: None,
-        },
-    ))
+    let stream = Arc::new(register(stream, Interest::READABLE)?);
+
+    let inlet = Inlet {
+        stream: Arc::clone(&stream),
+    };
+    let outlet = Outlet {
+        stream,
+        room_watcher: None,
+    };
+    Ok((inlet, outlet))
 }
 
 #[allow(unsafe_code)]
-fn watch(stream: UnixStream, interest: Interest) -> io::Result<AsyncFd<UnixStream>> {
-    // SAFETY: the stream owns its descriptor, and nothing here replaces or closes it.
-    Ok(unsafe { AsyncFd::register_with_interest(stream, interest) }?)
+fn register(stream: UnixStream, interest: Interest) -> io::Result<AsyncFd<UnixStream>> {
+    // SAFETY: The stream owns its descriptor, and nothing here replaces or closes it.
+    let registered = unsafe { AsyncFd::register_with_interest(stream, interest) }?;
+    Ok(registered)
 }
 
 impl AsyncRead for Inlet {
@@ -45,17 +54,16 @@ impl AsyncRead for Inlet {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         loop {
-            let (mut ready, room) = (
-                ready!(self.0.poll_read_ready(context))?,
-                buffer.initialize_unfilled(),
-            );
-            let Ok(read) = ready.try_io(|stream| stream.get_ref().read(room)) else {
-                continue;
+            let mut readiness = ready!(self.stream.poll_read_ready(context))?;
+            let room = buffer.initialize_unfilled();
+            let length = match readiness.try_io(|stream| stream.get_ref().read(room)) {
+                Ok(read) => read?,
+                Err(_would_block) => continue,
             };
-            let length = read?;
-            // A short read has taken all that there is.
-            if (1..room.len()).contains(&length) {
-                ready.clear_ready();
+
+            // A short read has taken all that there is, which saves a read that would block.
+            if 0 < length && length < room.len() {
+                readiness.clear_ready();
             }
             buffer.advance(length);
             return Poll::Ready(Ok(()));
@@ -74,24 +82,23 @@ impl AsyncWrite for Outlet {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 written => return Poll::Ready(written),
             }
-            match &self.when_full {
-                Some(watched) => ready!(watched.poll_write_ready(context))?.clear_ready(),
-                None => {
-                    self.when_full = Some(watch(
-                        self.stream.get_ref().try_clone()?,
-                        Interest::WRITABLE,
-                    )?)
-                }
+
+            if let Some(watcher) = &self.room_watcher {
+                let mut readiness = ready!(watcher.poll_write_ready(context))?;
+                readiness.clear_ready();
+            } else {
+                let duplicate = self.stream.get_ref().try_clone()?;
+                self.room_watcher = Some(register(duplicate, Interest::WRITABLE)?);
             }
         }
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.when_full = None;
+        self.room_watcher = None;
         Poll::Ready(Ok(()))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(self.stream.get_ref().shutdown(std::net::Shutdown::Write))
+        Poll::Ready(self.stream.get_ref().shutdown(Shutdown::Write))
     }
 }

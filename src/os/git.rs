@@ -34,6 +34,9 @@ const DEFAULT_IDENTITY: [(&str, &str); 2] =
 /// The exit status with which git answers a question with "no".
 const STATUS_NO: i32 = 1;
 
+/// How many hexadecimal digits an object's id has, with SHA-1 and with SHA-256.
+const FULL_ID_LENGTHS: [usize; 2] = [40, 64];
+
 /// How much of git's own words an error repeats.
 const MAX_ERROR_CHARS: usize = 600;
 
@@ -137,14 +140,13 @@ impl Git {
     /// A ref that is damaged, or whose commit is missing, is an error.
     pub async fn resolve(&self, revision: &str) -> Result<Option<String>, GitError> {
         let commit = self.object_id(&format!("{revision}^{{commit}}")).await?;
-        if commit.is_some() {
+        // A full id may well name a commit that only another repository has.
+        if commit.is_some() || is_full_id(revision) {
             return Ok(commit);
         }
 
-        // Git gives the same answer for a ref whose commit is lost as for no ref. A bare id is no
-        // ref, and may well name a commit that only another repository has.
+        // Git gives the same answer for a ref whose commit is lost as for no ref.
         if let Some(id) = self.object_id(revision).await?
-            && !id.eq_ignore_ascii_case(revision)
             && !self.test(&["cat-file", "-e", &id]).await?
         {
             let message = format!("git: {revision} points to {id}, which is missing");
@@ -247,6 +249,11 @@ fn answer_of(output: &Output) -> Result<bool, GitError> {
         Some(STATUS_NO) => Ok(false),
         _ => Err(GitError::from_output(output)),
     }
+}
+
+fn is_full_id(revision: &str) -> bool {
+    FULL_ID_LENGTHS.contains(&revision.len())
+        && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn trimmed_text(bytes: &[u8]) -> String {

@@ -5,19 +5,24 @@ use std::time::Duration;
 use reqwest::redirect::Policy;
 use reqwest::{ClientBuilder, Response, Url};
 
+const USER_AGENT: &str = concat!("swarm/", env!("CARGO_PKG_VERSION"));
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LOCAL_HOSTS: [&str; 4] = ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"];
+
+/// Whether `url` names this machine, by one of the usual names for it.
 pub fn is_local(url: &Url) -> bool {
-    matches!(
-        url.host_str(),
-        Some("localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]")
-    )
+    url.host_str()
+        .is_some_and(|host| LOCAL_HOSTS.contains(&host))
 }
 
-/// It follows no redirect, which could take a key to another service.
+/// The start of a client for the service at `url`.
+///
+/// The client follows no redirect, since one could take a key to another service.
 pub fn client_for(url: &Url) -> ClientBuilder {
     let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("swarm/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .redirect(Policy::none())
-        .connect_timeout(Duration::from_secs(10));
+        .connect_timeout(CONNECT_TIMEOUT);
     if is_local(url) {
         builder = builder.no_proxy();
     }
@@ -28,21 +33,26 @@ pub fn client_for(url: &Url) -> ClientBuilder {
     builder
 }
 
-/// For a service that sends `/path` on to `/path/`.
+/// A policy that follows one redirect within the same origin.
+///
+/// It is for a service that sends `/path` on to `/path/`.
 pub fn within_origin() -> Policy {
-    Policy::custom(|next| match next.previous() {
-        [first] if first.origin() == next.url().origin() => next.follow(),
-        _ => next.stop(),
+    Policy::custom(|attempt| match attempt.previous() {
+        [first] if first.origin() == attempt.url().origin() => attempt.follow(),
+        _ => attempt.stop(),
     })
 }
 
-/// The body, or a little more than its first `limit` bytes.
+/// Reads the body, and stops soon after `limit` bytes.
+///
+/// A result that is longer than `limit` therefore shows that the body is too.
 pub async fn body_up_to(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
     let mut body = Vec::new();
-    while body.len() <= limit
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend(chunk);
+    while body.len() <= limit {
+        let Some(chunk) = response.chunk().await? else {
+            break;
+        };
+        body.extend_from_slice(&chunk);
     }
     Ok(body)
 }

@@ -1,9 +1,14 @@
 //! The small process that stands between a worker and each of its commands.
 //!
-//! It adopts every orphan of the command, so nothing escapes by `setsid` or `&`, and it ends them
-//! all when its socket closes: because the worker said so, or because the worker is dead.
+//! Its standard input is a socket to whoever started it. It reads one [`Program`] from there, runs
+//! it, and answers with its [`Exit`]. It adopts every orphan of the command, so nothing escapes by
+//! `setsid` or `&`. It ends them all when the socket closes, either because the worker said so or
+//! because the worker is dead.
+//!
+//! A keeper has one thread, and logs nothing: its output is the command's.
 
-use std::io::{self, BufRead, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -16,168 +21,222 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{ForkResult, Pid, fork, setsid};
+use nix::unistd::{ForkResult, Pid, dup2_stdout, fork, setsid};
 use serde::{Deserialize, Serialize};
 
-use super::namespaces::{self, Namespaces};
+use super::namespaces::Namespaces;
 use super::sandbox::Sandbox;
-use super::{process, tree};
+use super::{mounts, process, tree};
 use crate::protocol::Exit;
 
-/// The line that a keeper reads first. It answers with the command's [`Exit`].
+/// SIGCHLD means that there is a child to collect. The others tell the keeper to end everything.
+const WATCHED_SIGNALS: [Signal; 4] = [
+    Signal::SIGCHLD,
+    Signal::SIGTERM,
+    Signal::SIGINT,
+    Signal::SIGHUP,
+];
+
+/// What a keeper is to run.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Program {
+    /// The program's name, followed by its arguments.
     pub words: Vec<String>,
+    /// The working folder.
     pub folder: PathBuf,
+    /// Variables that are added to the keeper's own.
     pub environment: Vec<(String, String)>,
+    /// Without one, the program runs unconfined.
     pub sandbox: Option<Sandbox>,
-    /// Its standard output is a socket, which is also its input.
+    /// Whether standard output is a socket that also serves as input. If not, there is no input.
     pub converses: bool,
 }
 
+/// The whole life of a keeper. It returns once no process of its command is left.
 pub fn run() -> io::Result<()> {
     process::set_name(c"swarm-keeper");
     // With no terminal, a command that wants a password fails instead of waiting.
     setsid()?;
     prctl::set_child_subreaper(true)?;
-    wake_with_parents_death()?;
-    let link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut line = String::new();
-    io::BufReader::new(&link).read_line(&mut line)?;
-    let watched = SigSet::from_iter([
-        Signal::SIGCHLD,
-        Signal::SIGTERM,
-        Signal::SIGINT,
-        Signal::SIGHUP,
-    ]);
-    watched.thread_block()?;
-    let program: Program = serde_json::from_str(&line)?;
-    match program
-        .sandbox
-        .as_ref()
-        .map_or(Ok(()), move_in)
-        .and_then(|()| start(program))
-    {
-        Ok(shell) => {
-            let watching = watch(shell, &link, &SignalFd::new(&watched)?);
-            // When the first process of a namespace exits, the kernel sees to the rest.
-            if std::process::id() != 1 {
-                end_everything();
-            }
-            watching
-        }
-        Err(error) => report(&link, &Exit::NotStarted(error.to_string())),
+    resume_when_parent_dies()?;
+
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let program = read_program(&socket)?;
+
+    // The signals are blocked before the program starts, so that none of them is missed.
+    let signals = SigSet::from_iter(WATCHED_SIGNALS);
+    signals.thread_block()?;
+    let program_pid = match start(program) {
+        Ok(pid) => pid,
+        Err(error) => return report(&socket, &Exit::NotStarted(error.to_string())),
+    };
+
+    let supervised = supervise(program_pid, &socket, &SignalFd::new(&signals)?);
+    // When the first process of a namespace exits, the kernel ends the rest.
+    let is_first_in_namespace = std::process::id() == 1;
+    if !is_first_in_namespace {
+        kill_descendants();
     }
+    supervised
 }
 
 /// A keeper that someone has frozen must still see its socket close.
-fn wake_with_parents_death() -> nix::Result<()> {
+fn resume_when_parent_dies() -> nix::Result<()> {
     prctl::set_pdeathsig(Signal::SIGCONT)
 }
 
-/// Goes on as the first process of the sandbox's namespaces, if it has any. The process outside only waits.
+fn read_program(socket: &UnixStream) -> io::Result<Program> {
+    let mut line = String::new();
+    BufReader::new(socket).read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+fn report(mut socket: &UnixStream, exit: &Exit) -> io::Result<()> {
+    let mut line = serde_json::to_vec(exit)?;
+    line.push(b'\n');
+    socket.write_all(&line)
+}
+
+fn start(program: Program) -> io::Result<Pid> {
+    if let Some(sandbox) = &program.sandbox {
+        enter_namespaces(sandbox)?;
+    }
+    spawn(program)
+}
+
+/// Goes on as the first process of the sandbox's namespaces, if it has any.
+///
+/// That takes a fork. This function returns only in the child, and the parent merely waits.
 #[allow(unsafe_code)]
-fn move_in(sandbox: &Sandbox) -> io::Result<()> {
+fn enter_namespaces(sandbox: &Sandbox) -> io::Result<()> {
     let Some(address) = &sandbox.namespaces else {
         return Ok(());
     };
     Namespaces::open(address)?.enter(sandbox.network)?;
-    // SAFETY: the keeper has one thread, so the child inherits no lock that is held.
+
+    // SAFETY: The keeper has one thread, so the child inherits no lock that is held.
     if let ForkResult::Parent { child } = unsafe { fork() }? {
-        // Entering the namespaces has cleared it.
-        wake_with_parents_death()?;
-        loop {
-            match waitpid(child, Some(WaitPidFlag::WUNTRACED))? {
-                WaitStatus::Stopped(..) => tree::send(child.as_raw() as u32, Signal::SIGCONT),
-                ended => std::process::exit(i32::from(ended != WaitStatus::Exited(child, 0))),
-            }
-        }
+        // Entering the namespaces has cleared this setting.
+        resume_when_parent_dies()?;
+        let status = wait_for_inner_keeper(child)?;
+        std::process::exit(status);
     }
+
     process::die_with_parent()?;
-    namespaces::arrange_mounts(sandbox)
+    mounts::arrange(sandbox)
         .map_err(|error| io::Error::other(format!("cannot set up the sandbox: {error}")))
 }
 
+/// Keeps the keeper in the namespaces from staying frozen. Returns 0 if it ends cleanly, else 1.
+fn wait_for_inner_keeper(child: Pid) -> io::Result<i32> {
+    loop {
+        match waitpid(child, Some(WaitPidFlag::WUNTRACED))? {
+            WaitStatus::Stopped(..) => tree::resume(child.as_raw() as u32),
+            WaitStatus::Exited(_, 0) => return Ok(0),
+            _ => return Ok(1),
+        }
+    }
+}
+
 #[allow(unsafe_code)]
-fn start(
-    Program {
-        words,
-        folder,
-        environment,
-        sandbox,
-        converses,
-    }: Program,
-) -> io::Result<Pid> {
-    let (name, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let input = if converses {
-        io::stdout().as_fd().try_clone_to_owned()?.into()
+fn spawn(program: Program) -> io::Result<Pid> {
+    let Some((name, args)) = program.words.split_first() else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    let stdin = if program.converses {
+        Stdio::from(io::stdout().as_fd().try_clone_to_owned()?)
     } else {
         Stdio::null()
     };
+
     let mut command = Command::new(name);
     command
-        .args(arguments)
-        .current_dir(folder)
-        .envs(environment)
-        .stdin(input)
+        .args(args)
+        .current_dir(program.folder)
+        .envs(program.environment)
+        .stdin(stdin)
         .process_group(0);
-    // SAFETY: the keeper has one thread, so the closure can allocate and finds no lock held.
-    unsafe {
-        command.pre_exec(move || {
-            SigSet::empty().thread_set_mask()?;
-            sandbox.iter().try_for_each(Sandbox::confine)?;
-            process::die_with_parent()
-        });
-    }
-    let shell = command
+    let sandbox = program.sandbox;
+    // SAFETY: The keeper has one thread, so the closure can allocate and finds no lock held.
+    unsafe { command.pre_exec(move || prepare_child(sandbox.as_ref())) };
+
+    let child = command
         .spawn()
         .map_err(|error| io::Error::other(format!("{name}: {error}")))?;
-    if converses {
-        // Whoever listens must hear the end when the program dies.
-        nix::unistd::dup2_stdout(std::fs::File::open("/dev/null")?)?;
+    if program.converses {
+        // Whoever listens must hear the end when the program dies, so the keeper lets go.
+        dup2_stdout(File::open("/dev/null")?)?;
     }
-    Ok(Pid::from_raw(shell.id() as i32))
+    Ok(Pid::from_raw(child.id() as i32))
 }
 
-/// Returns when no process is left, or when those that are must end.
-fn watch(shell: Pid, link: &UnixStream, signals: &SignalFd) -> io::Result<()> {
+/// Runs in the program's process, just before the program is executed.
+fn prepare_child(sandbox: Option<&Sandbox>) -> io::Result<()> {
+    // The signals that the keeper blocks would stay blocked in the program.
+    SigSet::empty().thread_set_mask()?;
+    if let Some(sandbox) = sandbox {
+        sandbox.confine()?;
+    }
+    process::die_with_parent()
+}
+
+/// Collects children and reports the program's exit, until no process is left or all must end.
+fn supervise(program_pid: Pid, socket: &UnixStream, signals: &SignalFd) -> io::Result<()> {
     loop {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::Exited(pid, code)) if pid == shell => report(link, &Exit::Code(code))?,
-            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == shell => {
-                report(link, &Exit::Signal(signal.to_string()))?
+            Ok(WaitStatus::Exited(pid, code)) if pid == program_pid => {
+                report(socket, &Exit::Code(code))?;
+            }
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == program_pid => {
+                report(socket, &Exit::Signal(signal.to_string()))?;
             }
             Ok(WaitStatus::StillAlive) => {
-                let mut ready =
-                    [link.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-                poll(&mut ready, PollTimeout::NONE)?;
-                if ready[0].any() != Some(false)
-                    || signals
-                        .read_signal()?
-                        .is_some_and(|signal| signal.ssi_signo != Signal::SIGCHLD as u32)
-                {
+                if wait_for_wakeup(socket, signals)? == Wakeup::MustEnd {
                     return Ok(());
                 }
             }
             Err(Errno::ECHILD) => return Ok(()),
+            // An orphan has been collected, or the call was interrupted.
             _ => {}
         }
     }
 }
 
-/// Each child's children become ours as it dies, so this reaches the whole tree.
-fn end_everything() {
-    while waitpid(None, Some(WaitPidFlag::WNOHANG)) != Err(Errno::ECHILD) {
-        let children = tree::children(std::process::id());
-        children
-            .iter()
-            .for_each(|child| tree::send(*child, Signal::SIGKILL));
-        for child in children {
-            let _ = waitpid(Pid::from_raw(child as i32), None);
-        }
+/// Why a waiting keeper woke.
+#[derive(PartialEq)]
+enum Wakeup {
+    ChildChanged,
+    MustEnd,
+}
+
+fn wait_for_wakeup(socket: &UnixStream, signals: &SignalFd) -> io::Result<Wakeup> {
+    let mut watched = [
+        PollFd::new(socket.as_fd(), PollFlags::POLLIN),
+        PollFd::new(signals.as_fd(), PollFlags::POLLIN),
+    ];
+    poll(&mut watched, PollTimeout::NONE)?;
+
+    // Nothing is sent after the program, so any event on the socket means that it has closed.
+    let has_socket_closed = watched[0].any().unwrap_or(true);
+    if has_socket_closed {
+        return Ok(Wakeup::MustEnd);
+    }
+    match signals.read_signal()? {
+        Some(signal) if signal.ssi_signo != Signal::SIGCHLD as u32 => Ok(Wakeup::MustEnd),
+        _ => Ok(Wakeup::ChildChanged),
     }
 }
 
-fn report(mut link: &UnixStream, exit: &Exit) -> io::Result<()> {
-    link.write_all(format!("{}\n", serde_json::to_string(exit)?).as_bytes())
+/// Each child's children become the keeper's own as it dies, so this reaches the whole tree.
+fn kill_descendants() {
+    while waitpid(None, Some(WaitPidFlag::WNOHANG)) != Err(Errno::ECHILD) {
+        let children = tree::children(std::process::id());
+        for &child in &children {
+            tree::kill(child);
+        }
+        for child in children {
+            // A child that this fails to collect is found again in the next round.
+            let _ = waitpid(Pid::from_raw(child as i32), None);
+        }
+    }
 }

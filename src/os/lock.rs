@@ -7,60 +7,91 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
+use tracing::debug;
 
 use super::tree;
 
-/// Held until it is dropped or the process ends.
+/// How often to try again while the lock is held in the name of a dead process. A child that was
+/// being started shares its dead parent's lock until it executes its program.
+const MAX_RETRIES: u32 = 1000;
+const RETRY_DELAY: Duration = Duration::from_millis(1);
+
+/// The lock, which is held until this is dropped or the process ends.
 pub struct Lock {
     _file: File,
 }
 
-/// Takes the lock, or returns the pid that holds it.
+/// Takes the lock. The inner error is the pid of the process that holds it already.
 pub fn acquire(path: &Path) -> io::Result<Result<Lock, u32>> {
-    // A child that was being started shares its dead parent's lock until it executes.
-    let mut patience = 0..1000;
+    let mut retries_left = MAX_RETRIES;
     loop {
-        let file = OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(0o600)
-            .open(path)?;
-        match fcntl(&file, FcntlArg::F_OFD_SETLK(&range(std::process::id()))) {
+        let file = open_or_create(path)?;
+        if try_lock(&file)? {
             // The last holder may have moved the whole team aside since the file was opened.
-            Ok(_) if path.metadata()?.ino() == file.metadata()?.ino() => {
+            if path.metadata()?.ino() == file.metadata()?.ino() {
                 return Ok(Ok(Lock { _file: file }));
             }
-            Ok(_) => {}
-            Err(Errno::EAGAIN | Errno::EACCES) => match holder_of(&file)? {
-                Some(pid) if tree::is_alive(pid) || patience.next().is_none() => {
-                    return Ok(Err(pid));
-                }
-                _ => std::thread::sleep(std::time::Duration::from_millis(1)),
-            },
-            Err(error) => return Err(error.into()),
+            debug!(path = %path.display(), "the lock's file was replaced; trying again");
+            continue;
         }
+
+        if let Some(pid) = holder_of(&file)? {
+            if tree::is_alive(pid) || retries_left == 0 {
+                debug!(pid, path = %path.display(), "another process holds the lock");
+                return Ok(Err(pid));
+            }
+            retries_left -= 1;
+        }
+        std::thread::sleep(RETRY_DELAY);
     }
 }
 
+/// The pid of the process that holds the lock, if any does.
 pub fn holder(path: &Path) -> io::Result<Option<u32>> {
     match File::open(path) {
+        Ok(file) => holder_of(&file),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        file => holder_of(&file?),
+        Err(error) => Err(error),
+    }
+}
+
+fn open_or_create(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)
+}
+
+/// Returns false if the lock is held through another open file.
+fn try_lock(file: &File) -> io::Result<bool> {
+    let range = exclusive_range(std::process::id());
+    match fcntl(file, FcntlArg::F_OFD_SETLK(&range)) {
+        Ok(_) => Ok(true),
+        Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
+        Err(error) => Err(error.into()),
     }
 }
 
 fn holder_of(file: &File) -> io::Result<Option<u32>> {
-    let mut conflict = range(1);
-    fcntl(file, FcntlArg::F_OFD_GETLK(&mut conflict))?;
-    Ok((conflict.l_type != libc::F_UNLCK as libc::c_short).then_some(conflict.l_len as u32))
+    // The kernel overwrites the range with that of the lock which stands in its way.
+    let mut range = exclusive_range(1);
+    fcntl(file, FcntlArg::F_OFD_GETLK(&mut range))?;
+
+    if range.l_type == libc::F_UNLCK as libc::c_short {
+        return Ok(None);
+    }
+    Ok(Some(range.l_len as u32))
 }
 
-fn range(length: u32) -> libc::flock {
+/// An exclusive lock on the first `length` bytes of a file.
+fn exclusive_range(length: u32) -> libc::flock {
     libc::flock {
         l_type: libc::F_WRLCK as libc::c_short,
         l_whence: libc::SEEK_SET as libc::c_short,

@@ -14,6 +14,7 @@ pub mod git;
 pub mod http;
 pub mod keeper;
 pub mod lock;
+mod mounts;
 pub mod namespaces;
 pub mod output;
 pub mod process;

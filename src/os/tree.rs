@@ -1,7 +1,11 @@
-//! Finding, weighing and ending trees of processes, through `/proc`.
+//! Finding, measuring and ending trees of processes, through `/proc`.
+//!
+//! A process can end between any two looks, and another user's is not ours to read. So a file of
+//! `/proc` that cannot be read is no error here: it stands for a process that is gone, or that is
+//! none of our business.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -9,26 +13,57 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
+use tracing::{debug, warn};
 
 use crate::protocol::Name;
 
-/// Set for a worker and inherited by all that it starts, so that they can be found once they are orphans.
+/// The environment variable that says whose a process is.
+///
+/// It is set for a worker and inherited by all that the worker starts, so that they can be found
+/// once they are orphans.
 pub const MARK: &str = "SWARM_AGENT";
+
+/// How long a sweep waits for a process that the kernel will not let go.
+const SWEEP_TIMEOUT: Duration = Duration::from_secs(5);
+const SWEEP_POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+/// The rows of a file in `/proc/PID` whose sum is a measure of that process's memory.
+struct MemoryMeasure {
+    file: &'static str,
+    rows: [&'static str; 3],
+}
+
+/// This measure is cheap to read, but counts a shared page in full for each process that has it.
+const RESIDENT: MemoryMeasure = MemoryMeasure {
+    file: "status",
+    rows: ["RssAnon", "RssShmem", "VmSwap"],
+};
+
+/// This measure divides each shared page among the processes that have it.
+const PROPORTIONAL: MemoryMeasure = MemoryMeasure {
+    file: "smaps_rollup",
+    rows: ["Pss_Anon", "Pss_Shmem", "SwapPss"],
+};
 
 /// The value of [`MARK`] for one agent, or with `None` the prefix that all of a team's share.
 pub fn mark(team_dir: &Path, agent: Option<&Name>) -> OsString {
     let mut mark = team_dir.as_os_str().to_owned();
-    mark.push(format!("#{}", agent.map(mark_end).unwrap_or_default()));
+    mark.push("#");
+    if let Some(agent) = agent {
+        mark.push(mark_end(agent));
+    }
     mark
 }
 
-/// What an agent's mark has after that prefix.
+/// What an agent's mark has after its team's prefix.
 pub fn mark_end(agent: &Name) -> String {
+    // The closing `#` keeps one agent's mark from being a prefix of another's.
     format!("{agent}#")
 }
 
+/// Sends a signal to one process, if it is still there.
 pub fn send(pid: u32, signal: Signal) {
-    // It may have ended by itself; callers look at what is left, not at this result.
+    // The process may have ended by itself. Callers look at what is left, not at this result.
     let _ = signal::kill(Pid::from_raw(pid as i32), signal);
 }
 
@@ -47,48 +82,67 @@ pub fn resume(pid: u32) {
     send(pid, Signal::SIGCONT);
 }
 
+fn freeze(pid: u32) {
+    send(pid, Signal::SIGSTOP);
+}
+
+/// Whether a process runs. One that has ended and waits to be collected does not.
 pub fn is_alive(pid: u32) -> bool {
     parent_of(pid).is_some()
 }
 
-/// `None` for a process that has ended, collected or not.
+/// The parent of a process, or `None` if the process has ended, collected or not.
 fn parent_of(pid: u32) -> Option<u32> {
+    // The file reads `PID (NAME) STATE PARENT ...`, and the name can hold any bytes.
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..])
-        .ok()?
-        .split_whitespace();
-    fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
-    fields.next()?.parse().ok()
-}
+    let name_end = memchr::memrchr(b')', &stat)?;
+    let after_name = str::from_utf8(&stat[name_end + 1..]).ok()?;
 
-fn numbers_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-}
-
-pub fn children(pid: u32) -> Vec<u32> {
-    if !Path::new("/proc/thread-self/children").exists() {
-        return numbers_in("/proc")
-            .filter(|other| parent_of(*other) == Some(pid))
-            .collect();
+    let mut fields = after_name.split_whitespace();
+    let state = fields.next()?;
+    let parent = fields.next()?;
+    let is_zombie_or_dead = matches!(state, "Z" | "X");
+    if is_zombie_or_dead {
+        return None;
     }
-    let lists = numbers_in(&format!("/proc/{pid}/task")).filter_map(|thread| {
-        fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok()
-    });
-    lists
-        .flat_map(|list| {
-            list.split_whitespace()
-                .filter_map(|child| child.parse().ok())
-                .collect::<Vec<_>>()
-        })
+    parent.parse().ok()
+}
+
+/// The ids of the processes or threads that a folder of `/proc` lists.
+fn ids_in(folder: &str) -> Vec<u32> {
+    let Ok(entries) = fs::read_dir(folder) else {
+        return Vec::new();
+    };
+    entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect()
 }
 
-/// The process itself, then everything below it.
-fn family(root: u32) -> Vec<u32> {
-    let (mut found, mut next) = (vec![root], 0);
+/// The processes whose parent is `pid`.
+pub fn children(pid: u32) -> Vec<u32> {
+    let kernel_lists_children = Path::new("/proc/thread-self/children").exists();
+    if !kernel_lists_children {
+        let mut processes = ids_in("/proc");
+        processes.retain(|&other| parent_of(other) == Some(pid));
+        return processes;
+    }
+
+    let mut children = Vec::new();
+    for thread in ids_in(&format!("/proc/{pid}/task")) {
+        let Ok(list) = fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")) else {
+            continue;
+        };
+        let ids = list.split_whitespace();
+        children.extend(ids.filter_map(|id| id.parse::<u32>().ok()));
+    }
+    children
+}
+
+/// Every process below `root`, each after its parent.
+fn descendants(root: u32) -> Vec<u32> {
+    let mut found = children(root);
+    let mut next = 0;
     while let Some(&pid) = found.get(next) {
         found.extend(children(pid));
         next += 1;
@@ -96,92 +150,171 @@ fn family(root: u32) -> Vec<u32> {
     found
 }
 
+/// The bytes that a process and all below it use.
+pub fn memory(root: u32) -> u64 {
+    PROPORTIONAL.of_tree(root)
+}
+
 /// The bytes that these processes and all below them use, if that is more than `limit`.
 pub fn memory_above(roots: &[u32], limit: u64) -> Option<u64> {
-    // The first figure is cheap, but counts shared pages once for each process.
-    let at_most: u64 = roots
-        .iter()
-        .map(|root| total(*root, "status", &["RssAnon", "RssShmem", "VmSwap"]))
-        .sum();
-    (at_most > limit)
-        .then(|| roots.iter().copied().map(memory).sum())
-        .filter(|bytes| *bytes > limit)
+    // The cheap measure is never too low, and so it settles most cases.
+    let upper_bound: u64 = roots.iter().map(|&root| RESIDENT.of_tree(root)).sum();
+    if upper_bound <= limit {
+        return None;
+    }
+
+    let used: u64 = roots.iter().map(|&root| memory(root)).sum();
+    if used <= limit {
+        return None;
+    }
+    Some(used)
 }
 
-pub fn memory(root: u32) -> u64 {
-    total(root, "smaps_rollup", &["Pss_Anon", "Pss_Shmem", "SwapPss"])
+impl MemoryMeasure {
+    fn of_tree(&self, root: u32) -> u64 {
+        let mut bytes = self.of_process(root);
+        for pid in descendants(root) {
+            bytes += self.of_process(pid);
+        }
+        bytes
+    }
+
+    fn of_process(&self, pid: u32) -> u64 {
+        let Ok(table) = fs::read_to_string(format!("/proc/{pid}/{}", self.file)) else {
+            return 0;
+        };
+        let kibibytes: u64 = table.lines().filter_map(|row| self.of_row(row)).sum();
+        kibibytes * 1024
+    }
+
+    /// The figure in a row such as `VmSwap: 12 kB`, if the row belongs to this measure.
+    fn of_row(&self, row: &str) -> Option<u64> {
+        let (name, value) = row.split_once(':')?;
+        if !self.rows.contains(&name) {
+            return None;
+        }
+        value.split_whitespace().next()?.parse().ok()
+    }
 }
 
-fn total(root: u32, file: &str, fields: &[&str]) -> u64 {
-    let texts = family(root)
-        .into_iter()
-        .filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/{file}")).ok());
-    texts.map(|text| kibibytes(&text, fields) * 1024).sum()
-}
-
-fn kibibytes(table: &str, fields: &[&str]) -> u64 {
-    let rows = table
-        .lines()
-        .filter_map(|row| row.split_once(':'))
-        .filter(|(field, _)| fields.contains(field));
-    rows.filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok())
-        .sum()
-}
-
-/// Ends every process whose mark starts with one of these, and everything below them. Returns once
-/// they are gone, or after five seconds for one that the kernel will not let go.
+/// Ends every process whose mark starts with one of `marks`, and everything below them.
+///
+/// This process and those above it are spared. It blocks until the others are gone, or for five
+/// seconds if the kernel will not let one go.
 pub fn sweep(marks: &[OsString]) {
-    let deadline = Instant::now() + Duration::from_secs(5);
-    let own_line: HashSet<u32> =
-        std::iter::successors(Some(std::process::id()), |pid| parent_of(*pid)).collect();
+    let deadline = Instant::now() + SWEEP_TIMEOUT;
+    let spared = self_and_ancestors();
+
     while Instant::now() < deadline {
-        let marked: HashMap<u32, u32> = numbers_in("/proc")
-            .filter(|pid| !own_line.contains(pid) && bears(*pid, marks))
-            .filter_map(|pid| Some((pid, parent_of(pid)?)))
-            .collect();
-        if marked.is_empty() {
+        let roots = topmost_marked(marks, &spared);
+        if roots.is_empty() {
             return;
         }
-        // The topmost go last: until then, orphans that cleared their environment still hang below them.
-        let topmost: Vec<u32> = marked
-            .keys()
-            .copied()
-            .filter(|pid| !marked.contains_key(&marked[pid]))
-            .collect();
-        topmost.iter().for_each(|pid| send(*pid, Signal::SIGSTOP));
-        end_all(deadline, || {
-            topmost
-                .iter()
-                .flat_map(|pid| family(*pid).split_off(1))
-                .collect()
-        });
-        end_all(deadline, || topmost.clone());
+        debug!(?roots, "ending processes that were left behind");
+
+        // The roots go last. Until then, orphans that have cleared their environment still hang
+        // below them, and can be found.
+        for &root in &roots {
+            freeze(root);
+        }
+        let below_roots = || roots.iter().copied().flat_map(descendants).collect();
+        kill_until_gone(below_roots, deadline);
+        kill_until_gone(|| roots.clone(), deadline);
     }
+    warn!(?marks, "some processes did not end in time");
 }
 
-fn end_all(deadline: Instant, find: impl Fn() -> Vec<u32>) {
-    let mut doomed = Vec::new();
+fn self_and_ancestors() -> HashSet<u32> {
+    std::iter::successors(Some(std::process::id()), |&pid| parent_of(pid)).collect()
+}
+
+/// The processes that bear one of `marks` and whose parent is not another of them.
+fn topmost_marked(marks: &[OsString], spared: &HashSet<u32>) -> Vec<u32> {
+    let mut parent_by_pid = HashMap::new();
+    for pid in ids_in("/proc") {
+        if !spared.contains(&pid)
+            && has_mark(pid, marks)
+            && let Some(parent) = parent_of(pid)
+        {
+            parent_by_pid.insert(pid, parent);
+        }
+    }
+
+    parent_by_pid
+        .iter()
+        .filter(|(_, parent)| !parent_by_pid.contains_key(parent))
+        .map(|(&pid, _)| pid)
+        .collect()
+}
+
+fn has_mark(pid: u32, marks: &[OsString]) -> bool {
+    let Ok(environment) = fs::read(format!("/proc/{pid}/environ")) else {
+        return false;
+    };
+    let mut variables = environment.split(|&byte| byte == 0);
+    let Some(own_mark) = variables.find_map(mark_in) else {
+        return false;
+    };
+    marks
+        .iter()
+        .any(|mark| own_mark.starts_with(mark.as_bytes()))
+}
+
+/// The value in `NAME=value`, if the name is [`MARK`].
+fn mark_in(variable: &[u8]) -> Option<&[u8]> {
+    variable.strip_prefix(MARK.as_bytes())?.strip_prefix(b"=")
+}
+
+/// Kills all that `find` returns, and asks again, since a process can fork until it dies.
+fn kill_until_gone(find: impl Fn() -> Vec<u32>, deadline: Instant) {
+    let mut remaining = BTreeSet::new();
     loop {
-        doomed.extend(find());
-        doomed.sort_unstable();
-        doomed.dedup();
-        doomed.retain(|pid| is_alive(*pid));
-        doomed.iter().for_each(|pid| send(*pid, Signal::SIGKILL));
-        if doomed.is_empty() || Instant::now() > deadline {
+        remaining.extend(find());
+        remaining.retain(|&pid| is_alive(pid));
+        for &pid in &remaining {
+            kill(pid);
+        }
+
+        if remaining.is_empty() || Instant::now() > deadline {
             return;
         }
-        std::thread::sleep(Duration::from_millis(1));
+        std::thread::sleep(SWEEP_POLL_INTERVAL);
     }
 }
 
-fn bears(pid: u32, marks: &[OsString]) -> bool {
-    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    let value = environment
-        .split(|byte| *byte == 0)
-        .find_map(|pair| pair.strip_prefix(MARK.as_bytes())?.strip_prefix(b"="));
-    value.is_some_and(|value| {
-        marks
-            .iter()
-            .any(|mark| value.starts_with(OsStr::as_bytes(mark)))
-    })
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Child, Command};
+
+    use super::*;
+
+    fn sleeper() -> Child {
+        Command::new("sleep").arg("30").spawn().unwrap()
+    }
+
+    #[test]
+    fn a_frozen_process_can_be_killed() {
+        let mut child = sleeper();
+        assert!(is_alive(child.id()));
+
+        freeze(child.id());
+        kill(child.id());
+
+        let status = child.wait().unwrap();
+        assert_eq!(status.signal(), Some(Signal::SIGKILL as i32));
+        assert!(!is_alive(child.id()));
+    }
+
+    #[test]
+    fn a_frozen_process_terminates_once_it_is_resumed() {
+        let mut child = sleeper();
+
+        freeze(child.id());
+        terminate(child.id());
+        resume(child.id());
+
+        let status = child.wait().unwrap();
+        assert_eq!(status.signal(), Some(Signal::SIGTERM as i32));
+    }
 }

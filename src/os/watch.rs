@@ -3,54 +3,88 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
 
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use tracing::{debug, warn};
 
-/// Gathers a burst of changes into one.
-const SETTLE: Duration = Duration::from_millis(50);
-const POLL: Duration = Duration::from_secs(1);
+/// A pause of this length gathers a burst of changes into few reports.
+const DEBOUNCE: Duration = Duration::from_millis(50);
 
-/// Calls `changed` from a thread of its own, until that returns false, with the names of the files
-/// written in one folder or removed from another; or with `None` if any may have been.
+/// How often a possible change is reported where there is no inotify.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// One read takes about a hundred events. This many suggest that others are waiting.
+const BACKLOG_EVENTS: usize = 32;
+
+/// Watches for files that are written in one folder, or removed from another.
+///
+/// It calls `on_change` from a thread of its own, until that returns false. The argument has the
+/// names of the files, or is `None` if any file may have changed.
 pub fn watch(
-    written: &Path,
-    removed: &Path,
-    changed: impl Fn(Option<Vec<OsString>>) -> bool + Send + 'static,
+    written_in: &Path,
+    removed_from: &Path,
+    on_change: impl Fn(Option<Vec<OsString>>) -> bool + Send + 'static,
 ) -> io::Result<()> {
-    let inotify = Inotify::init(InitFlags::IN_CLOEXEC).and_then(|inotify| {
-        inotify.add_watch(
-            written,
-            AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVED_TO,
-        )?;
-        inotify.add_watch(removed, AddWatchFlags::IN_DELETE)?;
-        Ok(inotify)
-    });
-    // A user has only so many inotify instances.
-    let inotify = inotify
-        .inspect_err(|error| tracing::warn!(%error, "no inotify; looking once a second"))
-        .ok();
-    std::thread::Builder::new()
+    let watcher = match start_inotify(written_in, removed_from) {
+        Ok(inotify) => Watcher::Inotify(inotify),
+        // A user has only so many inotify instances.
+        Err(error) => {
+            warn!(%error, "no inotify; looking once a second");
+            Watcher::Polling
+        }
+    };
+
+    thread::Builder::new()
         .name("watch".into())
-        .spawn(move || while changed(next(inotify.as_ref())) {})
-        .map(drop)
+        .spawn(move || while on_change(watcher.next_changes()) {})?;
+    Ok(())
 }
 
-fn next(inotify: Option<&Inotify>) -> Option<Vec<OsString>> {
-    let Some(events) = inotify.and_then(|inotify| inotify.read_events().ok()) else {
-        std::thread::sleep(POLL);
-        return None;
-    };
-    // One read takes about a hundred events; more than a few mean that others are waiting.
-    if events.len() < 32 {
-        std::thread::sleep(SETTLE);
+fn start_inotify(written_in: &Path, removed_from: &Path) -> nix::Result<Inotify> {
+    let inotify = Inotify::init(InitFlags::IN_CLOEXEC)?;
+    let writes = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVED_TO;
+    inotify.add_watch(written_in, writes)?;
+    inotify.add_watch(removed_from, AddWatchFlags::IN_DELETE)?;
+    Ok(inotify)
+}
+
+enum Watcher {
+    Inotify(Inotify),
+    Polling,
+}
+
+impl Watcher {
+    /// Blocks until files have changed, and returns their names, or `None` if any may have.
+    fn next_changes(&self) -> Option<Vec<OsString>> {
+        if let Self::Inotify(inotify) = self {
+            match read_changes(inotify) {
+                Ok(names) => return names,
+                Err(error) => debug!(%error, "cannot read inotify's events"),
+            }
+        }
+        thread::sleep(POLL_INTERVAL);
+        None
     }
-    // Only the event for an overflowed queue has no name.
-    let mut names: Vec<_> = events
-        .into_iter()
-        .map(|event| event.name)
-        .collect::<Option<_>>()?;
+}
+
+fn read_changes(inotify: &Inotify) -> nix::Result<Option<Vec<OsString>>> {
+    let events = inotify.read_events()?;
+    if events.len() < BACKLOG_EVENTS {
+        thread::sleep(DEBOUNCE);
+    }
+
+    let mut names = Vec::new();
+    for event in events {
+        // Only the event for an overflowed queue has no name.
+        let Some(name) = event.name else {
+            debug!("inotify's queue overflowed");
+            return Ok(None);
+        };
+        names.push(name);
+    }
     names.sort();
     names.dedup();
-    Some(names)
+    Ok(Some(names))
 }

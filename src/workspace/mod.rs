@@ -1,16 +1,23 @@
 //! Where an agent works: what it may touch there, its commands, and its worktree.
+//!
+//! [`Access`] says what one agent may read and write. [`Shell`] runs its commands within those
+//! limits. [`Worktree`] gives it a checkout and a branch of its own, and [`Merger`] brings that
+//! branch back.
 
 mod access;
 mod caches;
+mod command_error;
 mod merge;
 mod path;
 mod rules;
+mod sandbox_advice;
 mod shell;
 mod worktree;
 
 pub use access::{Access, CheckoutPaths};
+pub use command_error::Failure;
 pub use merge::{Merger, Verdict};
 pub use path::resolve;
 pub use rules::{PathRule, PathUse, matches_text};
-pub use shell::{Failure, Shell};
+pub use shell::Shell;
 pub use worktree::{Origin, Worktree, bundle, unbundle};

@@ -1,70 +1,65 @@
-//! An agent's commands: each in the sandbox, and all ended with its task.
+//! An agent's commands, each of which runs in the sandbox, and all of which end with its task.
 
 use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::sync::{OnceCell, watch};
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
+use tracing::{debug, warn};
 
-use super::{Access, caches};
-use crate::os::command::{ProcessOwner, Program, Running};
+use super::command_error::{CommandError, Failure};
+use super::{Access, caches, sandbox_advice};
+use crate::os::command::{PipedCommand, ProcessOwner, Program};
 use crate::os::namespaces::Namespaces;
 use crate::os::sandbox::{Landlock, Sandbox};
 use crate::os::tree;
 use crate::protocol::{Exit, Loopback, Millis, Permission};
-use crate::store::{self, create_private};
+use crate::store;
 
-/// For a check or a setup command.
-const PATIENCE: Millis = 3_600_000;
-/// The kernel allows 128 KiB.
-const LONGEST_ARGUMENT: usize = 100_000;
-const OUTPUT_KEPT: usize = 8000;
-const NO_SANDBOX: &str = "was not run: this kernel has no Landlock (Linux 6.2 or later), so there is no sandbox. \
-    --permission-mode ask lets the user approve each command, and --permission-mode full runs them unconfined";
-const SIGNS_OF_WRITING: [&str; 3] = ["read-only file system", "permission denied", "eacces"];
-const SIGNS_OF_NETWORK: [&str; 11] = [
-    "network is unreachable",
-    "could not resolve",
-    "couldn't resolve",
-    "name resolution",
-    "name or service not known",
-    "connection refused",
-    "failed to connect",
-    "operation not permitted",
-    "eai_again",
-    "enetunreach",
-    "offline",
-];
+/// How long a check or a setup command may run.
+const CHECK_TIMEOUT: Millis = 60 * 60 * 1000;
 
+/// How much of the end of a check's output is kept.
+const CHECK_OUTPUT_BYTES: usize = 8000;
+
+/// A longer script goes into a file, since the kernel allows only 128 KiB in one argument.
+const MAX_INLINE_SCRIPT_BYTES: usize = 100_000;
+
+/// Runs the commands of one owner, and sees to it that none of their processes is left behind.
+///
+/// Each command is a new `bash` under a keeper, and several may run at once. What a command leaves
+/// in the background goes on until [`Shell::end_all`], which the owner calls when its task ends.
+/// Dropping the shell ends those processes too, but does not wait for them.
 pub struct Shell {
     owner: ProcessOwner,
+    /// The variables that commands get in place of this process's own.
     environment: Option<Vec<(String, String)>>,
-    /// Shared by all its commands, so that one can reach a server that another started.
+    /// All commands share these, so that one can reach a server that another started. They are
+    /// created when first needed, and are `None` where the system forbids them.
     namespaces: OnceCell<Option<Namespaces>>,
-    /// What commands have left running, such as a server started with `&`.
+    /// A task for each command that may have left something running, such as a server started with
+    /// `&`. It returns whether the command's keeper ended cleanly.
     lingering: RefCell<JoinSet<bool>>,
-    ending: watch::Sender<()>,
-    lost_a_keeper: Cell<bool>,
-}
-
-/// A command that did not succeed.
-pub struct Failure {
-    /// Completes "The command …".
-    pub how: String,
-    pub output: String,
+    /// Sending on this tells each of those tasks to end its command.
+    end_signal: watch::Sender<()>,
+    /// Whether a keeper has failed, so that its processes must be looked for by their mark.
+    needs_sweep: Cell<bool>,
 }
 
 impl Shell {
+    /// A shell that has started nothing yet.
     pub fn new(owner: ProcessOwner) -> Self {
-        let (namespaces, lingering, lost_a_keeper) = Default::default();
         Self {
             owner,
             environment: None,
-            namespaces,
-            lingering,
-            ending: watch::Sender::new(()),
-            lost_a_keeper,
+            namespaces: OnceCell::new(),
+            lingering: RefCell::default(),
+            end_signal: watch::Sender::new(()),
+            needs_sweep: Cell::new(false),
         }
     }
 
@@ -76,75 +71,77 @@ impl Shell {
         self
     }
 
-    /// Shares another shell's private network, if that is still there.
-    pub fn join(&self, other: &Loopback) {
-        let _ = Namespaces::open(other).map(|namespaces| self.namespaces.set(Some(namespaces)));
-    }
-
-    /// Takes back from its background commands the private network of a worker that has died.
-    pub fn rejoin(&self, background_pids: &[u32]) {
-        let held = background_pids
-            .iter()
-            .find_map(|pid| Namespaces::held_by(*pid));
-        let _ = held.map(|namespaces| self.namespaces.set(Some(namespaces)));
-    }
-
-    pub async fn loopback(&self) -> std::io::Result<Option<Loopback>> {
-        self.namespaces
-            .get_or_try_init(Namespaces::create)
-            .await?
-            .as_ref()
-            .map(Namespaces::address)
-            .transpose()
-    }
-
+    /// Whether this kernel can confine a command.
     pub fn has_sandbox() -> bool {
         Landlock::probe().writes
     }
 
-    /// Runs a script to its end. The error completes "The command …".
+    /// Shares another shell's private network. If that is gone, this shell gets one of its own.
+    pub fn join(&self, other: &Loopback) {
+        match Namespaces::open(other) {
+            Ok(namespaces) => self.adopt(namespaces),
+            Err(error) => debug!(%error, "cannot share another shell's private network"),
+        }
+    }
+
+    /// Takes back the private network of a worker that has died, from its background commands.
+    pub fn rejoin(&self, background_pids: &[u32]) {
+        for &pid in background_pids {
+            if let Some(namespaces) = Namespaces::held_by(pid) {
+                debug!(pid, "took back a background command's private network");
+                self.adopt(namespaces);
+                return;
+            }
+        }
+    }
+
+    fn adopt(&self, namespaces: Namespaces) {
+        if self.namespaces.set(Some(namespaces)).is_err() {
+            debug!("the shell keeps the private network that it has already");
+        }
+    }
+
+    /// The address of this shell's private network, or `None` where the system allows none.
+    pub async fn loopback(&self) -> io::Result<Option<Loopback>> {
+        match self.namespaces.get_or_try_init(Namespaces::create).await? {
+            Some(namespaces) => Ok(Some(namespaces.address()?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Runs a script to its end, and hands its output to `on_output` as it comes.
+    ///
+    /// Without `stderr`, standard error is part of the output. The error is the text of a
+    /// [`CommandError`], which completes the sentence "The command …".
     pub async fn run(
         &self,
         script: &str,
         access: &Access,
-        limit: Option<Millis>,
+        timeout: Option<Millis>,
         stderr: Option<Stdio>,
-        mut take: impl FnMut(&[u8]),
+        on_output: impl FnMut(&[u8]),
     ) -> Result<(), String> {
-        let program = self.program(script, access).await?;
-        let mut command =
-            Running::start(&program, &self.owner, self.environment.as_deref(), stderr)
-                .await
-                .map_err(|error| format!("could not be started: {error}"))?;
-        let patience = limit.map_or(Duration::MAX, Duration::from_millis);
-        let Ok(exit) = tokio::time::timeout(patience, command.finish(&mut take)).await else {
-            command.take_buffered(take);
-            self.note(command.kept.end().await);
-            return Err(format!(
-                "timed out after {} ms and was ended",
-                patience.as_millis()
-            ));
+        let result = match self.start(script, access, stderr).await {
+            Ok(command) => self.finish(command, timeout, on_output).await,
+            Err(error) => Err(error),
         };
-        self.keep(command);
-        match exit {
-            Ok(Exit::Code(0)) => Ok(()),
-            Ok(exit) => Err(exit.to_string()),
-            Err(error) => Err(format!("was interrupted and may have partly run: {error}")),
-        }
+        debug!(?result, "a command has ended");
+        result.map_err(|error| error.to_string())
     }
 
-    /// For a check or a setup command. Returns the end of its output.
+    /// Runs a check or a setup command, and returns the end of its output.
     pub async fn check(&self, script: &str, access: &Access) -> Result<String, Failure> {
-        let mut kept = Vec::new();
-        let keep_the_end = |bytes: &[u8]| {
-            kept.extend(bytes);
-            kept.drain(..kept.len().saturating_sub(OUTPUT_KEPT));
+        let mut tail = Vec::new();
+        let keep_tail = |bytes: &[u8]| {
+            tail.extend_from_slice(bytes);
+            let excess = tail.len().saturating_sub(CHECK_OUTPUT_BYTES);
+            tail.drain(..excess);
         };
-        let ran = self
-            .run(script, access, Some(PATIENCE), None, keep_the_end)
-            .await;
-        let output = String::from_utf8_lossy(kept.trim_ascii_end()).into_owned();
-        match ran {
+        let timeout = Some(CHECK_TIMEOUT);
+        let result = self.run(script, access, timeout, None, keep_tail).await;
+
+        let output = String::from_utf8_lossy(tail.trim_ascii_end()).into_owned();
+        match result {
             Ok(()) => Ok(output),
             Err(how) => Err(Failure {
                 how,
@@ -153,90 +150,174 @@ impl Shell {
         }
     }
 
-    /// Names the flag that lifts a limit which the output shows signs of having met.
+    /// Adds to a failed command's output the flag that lifts each limit which it may have met.
     pub fn with_advice(mut output: String, access: &Access) -> String {
-        let lowered = output.to_lowercase();
-        let shows = |signs: &[&str]| {
-            access.policy.permission < Permission::Full
-                && signs.iter().any(|sign| lowered.contains(sign))
-        };
-        if shows(&SIGNS_OF_WRITING) {
-            output += &format!("\n[Sandbox: {}.]", access.advice_on_writing());
-        }
-        if !access.may_use_network() && shows(&SIGNS_OF_NETWORK) {
-            output += "\n[Sandbox: commands cannot reach the network or this machine's servers (--allow-network lifts this).]";
-        }
+        sandbox_advice::append_to(&mut output, access);
         output
     }
 
-    async fn program(&self, script: &str, access: &Access) -> Result<Program, String> {
-        let failed = |error: &dyn std::fmt::Display| format!("could not be started: {error}");
-        [access.tmp(), access.team.cache()]
-            .iter()
-            .try_for_each(|folder| create_private(folder))
-            .map_err(|error| failed(&error))?;
-        let mut words = ["bash", "-c", script].map(String::from).to_vec();
-        if script.len() > LONGEST_ARGUMENT {
-            let file = access.tmp().join(store::fingerprint(script.as_bytes()));
-            store::replace(&file, script.as_bytes()).map_err(|error| failed(&error))?;
-            words.splice(1.., [file.display().to_string()]);
+    /// Ends what commands have left running, and returns once no process of theirs is left.
+    pub async fn end_all(&self) {
+        self.end_signal.send_replace(());
+        let mut lingering = self.lingering.take();
+        while let Some(joined) = lingering.join_next().await {
+            self.record_lingering_end(joined);
         }
-        let bare = Program {
-            words,
-            folder: access.folder().to_owned(),
-            ..Program::default()
-        };
-        match access.policy.permission {
-            Permission::Full => return Ok(bare),
-            // The question has said that there is no sandbox.
-            Permission::Ask if !Self::has_sandbox() => return Ok(bare),
-            _ if !Self::has_sandbox() => return Err(NO_SANDBOX.into()),
-            _ => {}
+
+        if self.needs_sweep.take() {
+            debug!("a keeper has failed; looking for its processes by their mark");
+            tree::sweep(std::slice::from_ref(&self.owner.mark));
         }
-        let namespaces = self.loopback().await.map_err(|error| failed(&error))?;
-        let sandbox = Sandbox {
+    }
+
+    async fn start(
+        &self,
+        script: &str,
+        access: &Access,
+        stderr: Option<Stdio>,
+    ) -> Result<PipedCommand, CommandError> {
+        for folder in [access.tmp(), access.team.cache()] {
+            store::create_private(&folder).map_err(CommandError::not_started)?;
+        }
+        let mut program = bash_program(script, access).map_err(CommandError::not_started)?;
+
+        let is_confined = needs_sandbox(access.policy.permission)?;
+        if is_confined {
+            let confined = self.confine(&mut program, access).await;
+            confined.map_err(CommandError::not_started)?;
+        }
+
+        debug!(is_confined, folder = %program.folder.display(), "starting a command");
+        PipedCommand::start(&program, &self.owner, self.environment.as_deref(), stderr)
+            .await
+            .map_err(CommandError::not_started)
+    }
+
+    /// Adds to `program` the sandbox that `access` calls for, and the variables that go with it.
+    async fn confine(&self, program: &mut Program, access: &Access) -> io::Result<()> {
+        let namespaces = self.loopback().await?;
+        program.sandbox = Some(Sandbox {
             zones: access.zones(),
             tmp: access.tmp(),
             network: access.may_use_network(),
             namespaces,
-        };
-        Ok(Program {
-            environment: caches::environment(access),
-            sandbox: Some(sandbox),
-            ..bare
-        })
+        });
+
+        let cargo_home = self.variable("CARGO_HOME").map(PathBuf::from);
+        caches::share_cargo_settings(access, cargo_home);
+        program.environment = caches::environment(access);
+        Ok(())
     }
 
-    fn keep(&self, mut command: Running) {
-        let (mut lingering, mut ending) = (self.lingering.borrow_mut(), self.ending.subscribe());
-        while let Some(ended) = lingering.try_join_next() {
-            self.note(ended.unwrap_or(false));
+    /// The value that a variable has in the environment from which commands start.
+    fn variable(&self, name: &str) -> Option<OsString> {
+        let Some(variables) = &self.environment else {
+            return std::env::var_os(name);
+        };
+        let (_, value) = variables.iter().rfind(|(other, _)| other == name)?;
+        Some(value.into())
+    }
+
+    async fn finish(
+        &self,
+        mut command: PipedCommand,
+        timeout: Option<Millis>,
+        mut on_output: impl FnMut(&[u8]),
+    ) -> Result<(), CommandError> {
+        let timeout = timeout.unwrap_or(Millis::MAX);
+        let finishing = command.finish(&mut on_output);
+        let Ok(exit) = tokio::time::timeout(Duration::from_millis(timeout), finishing).await else {
+            command.take_buffered(on_output);
+            if !command.end().await {
+                self.needs_sweep.set(true);
+            }
+            return Err(CommandError::TimedOut(timeout));
+        };
+
+        self.let_linger(command);
+        match exit {
+            Ok(Exit::Code(0)) => Ok(()),
+            Ok(exit) => Err(CommandError::Exited(exit)),
+            Err(error) => Err(CommandError::Interrupted(error)),
         }
+    }
+
+    /// Lets what a command left in the background run, until it ends or `end_all` is called.
+    fn let_linger(&self, mut command: PipedCommand) {
+        let mut lingering = self.lingering.borrow_mut();
+        // Finished tasks are collected here, so that the set does not grow with every command.
+        while let Some(joined) = lingering.try_join_next() {
+            self.record_lingering_end(joined);
+        }
+
+        let mut end_signal = self.end_signal.subscribe();
         lingering.spawn(async move {
             tokio::select! {
                 () = command.linger() => {}
-                _ = ending.changed() => {}
+                _ = end_signal.changed() => {}
             }
-            command.kept.end().await
+            command.end().await
         });
     }
 
-    fn note(&self, ended_cleanly: bool) {
-        self.lost_a_keeper
-            .set(self.lost_a_keeper.get() || !ended_cleanly);
+    fn record_lingering_end(&self, joined: Result<bool, JoinError>) {
+        let ended_cleanly = joined.unwrap_or_else(|error| {
+            warn!(%error, "the task that watched a command has failed");
+            false
+        });
+        if !ended_cleanly {
+            self.needs_sweep.set(true);
+        }
+    }
+}
+
+/// The program that runs `script` in the agent's folder, as yet with no sandbox.
+fn bash_program(script: &str, access: &Access) -> store::Result<Program> {
+    let mut args = vec!["bash".to_owned()];
+    if script.len() <= MAX_INLINE_SCRIPT_BYTES {
+        args.push("-c".to_owned());
+        args.push(script.to_owned());
+    } else {
+        let file = access.tmp().join(store::fingerprint(script.as_bytes()));
+        store::replace(&file, script.as_bytes())?;
+        args.push(file.display().to_string());
     }
 
-    /// Returns once no process of any command is left.
-    pub async fn end_all(&self) {
-        self.ending.send_replace(());
-        self.lingering
-            .take()
-            .join_all()
-            .await
-            .into_iter()
-            .for_each(|clean| self.note(clean));
-        if self.lost_a_keeper.take() {
-            tree::sweep(std::slice::from_ref(&self.owner.mark));
-        }
+    Ok(Program {
+        words: args,
+        folder: access.folder().to_owned(),
+        ..Program::default()
+    })
+}
+
+/// Whether a command is to be confined. It is an error if it must be, and cannot.
+fn needs_sandbox(permission: Permission) -> Result<bool, CommandError> {
+    if permission == Permission::Full {
+        return Ok(false);
+    }
+    if Shell::has_sandbox() {
+        return Ok(true);
+    }
+    // The user has approved this command, and the question said that there is no sandbox.
+    if permission == Permission::Ask {
+        return Ok(false);
+    }
+    Err(CommandError::NoSandbox)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_given_environment_replaces_that_of_the_process() {
+        let variables = vec![("CARGO_HOME".to_owned(), "/given".to_owned())];
+        let shell = Shell::new(ProcessOwner::default());
+        assert_eq!(shell.variable("PATH"), std::env::var_os("PATH"));
+
+        let shell = shell.with_environment(variables);
+
+        assert_eq!(shell.variable("CARGO_HOME"), Some("/given".into()));
+        assert_eq!(shell.variable("PATH"), None);
     }
 }

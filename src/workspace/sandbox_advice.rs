@@ -1,0 +1,49 @@
+//! Telling an agent which limit of the sandbox a failed command may have met.
+//!
+//! The kernel does not say that it was the sandbox which refused a call, so this is a guess from
+//! what common programs print.
+
+use super::Access;
+use crate::protocol::Permission;
+
+const SIGNS_OF_WRITING: [&str; 3] = ["read-only file system", "permission denied", "eacces"];
+
+const SIGNS_OF_NETWORK: [&str; 11] = [
+    "network is unreachable",
+    "could not resolve",
+    "couldn't resolve",
+    "name resolution",
+    "name or service not known",
+    "connection refused",
+    "failed to connect",
+    "operation not permitted",
+    "eai_again",
+    "enetunreach",
+    "offline",
+];
+
+const NETWORK_ADVICE: &str =
+    "commands cannot reach the network or this machine's servers (--allow-network lifts this)";
+
+/// Adds a line to `output` for each limit that it shows signs of having met.
+pub fn append_to(output: &mut String, access: &Access) {
+    if access.policy.permission == Permission::Full {
+        return;
+    }
+
+    let lowercase = output.to_lowercase();
+    if contains_any(&lowercase, &SIGNS_OF_WRITING) {
+        append_line(output, &access.advice_on_writing());
+    }
+    if !access.may_use_network() && contains_any(&lowercase, &SIGNS_OF_NETWORK) {
+        append_line(output, NETWORK_ADVICE);
+    }
+}
+
+fn contains_any(text: &str, signs: &[&str]) -> bool {
+    signs.iter().any(|sign| text.contains(sign))
+}
+
+fn append_line(output: &mut String, advice: &str) {
+    output.push_str(&format!("\n[Sandbox: {advice}.]"));
+}
