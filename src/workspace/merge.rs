@@ -1,140 +1,226 @@
-//! Merging agents' branches. Each merge is made and checked in a scratch worktree, and the real
-//! checkout only ever moves forward to a commit that has passed.
+//! Merging agents' branches.
+//!
+//! Each merge is made and checked in a scratch worktree. The real checkout only ever moves forward
+//! to a commit that has passed, so a kill or a failure at any point leaves it whole.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use tracing::debug;
 
-use super::worktree::{head_of, lock};
-use super::{Access, Failure, Shell, Worktree};
+use super::worktree::{head_of, lock_folder};
+use super::{Access, CheckoutPaths, Failure, Shell, Worktree};
 use crate::os::git::Git;
 use crate::protocol::{
     AgentProfile, Answer, Isolation, Name, Request, Response, SpawnRequest, Status, TaskOptions,
     WorktreeSetup, text,
 };
 
-/// No agent can have this name.
-const SCRATCH: &str = ".merge";
-const NO_MARKERS: &str = "! git --no-optional-locks diff HEAD | grep -E '^\\+(<<<<<<<|>>>>>>>) '";
+/// The name of the scratch worktree. No agent can have this name.
+const SCRATCH_NAME: &str = ".merge";
 
-pub struct Merger<'a> {
-    pub workspace: &'a Path,
-    /// Its folder is what is merged into, and the check runs on its terms.
-    pub access: &'a Access,
-    pub shell: &'a Shell,
-    pub worktree_setup: &'a WorktreeSetup,
-    pub check: Option<&'a str>,
-}
+/// A command that fails if a conflict marker has been added since the last commit.
+const NO_MARKERS_CHECK: &str =
+    "! git --no-optional-locks diff HEAD | grep -E '^\\+(<<<<<<<|>>>>>>>) '";
 
+/// How many lines from the end of a failed check's output a report shows.
+const REPORTED_CHECK_LINES: usize = 20;
+
+/// How much a report repeats of the summary of an agent that could not settle a conflict.
+const REPORTED_SUMMARY_CHARS: usize = 300;
+
+/// What became of one branch.
 pub enum Verdict {
     Merged,
+    /// The checkout has all of the branch already.
     NothingNew,
+    /// The branch conflicts with the checkout. The text lists the files.
     Conflict(String),
+    /// The branch merges, but the check fails on the result.
     CheckFailed(Failure),
+    /// The branch was not merged for another reason, which the text gives.
     Refused(String),
 }
 
 impl Verdict {
+    /// Whether the branch has work that the checkout still lacks.
     pub fn is_left_out(&self) -> bool {
         !matches!(self, Self::Merged | Self::NothingNew)
     }
 
-    /// One line, and under it the end of a failed check's output.
-    pub fn report(&self, agent: &impl std::fmt::Display) -> String {
+    /// A line about `agent`'s branch, and under it the end of a failed check's output.
+    pub fn report(&self, agent: &impl Display) -> String {
         match self {
             Self::Merged => format!("{agent}: merged"),
             Self::NothingNew => format!("{agent}: nothing to merge"),
             Self::Conflict(files) => format!("{agent}: left out, conflict in {files}"),
-            Self::Refused(why) => format!("{agent}: left out, {why}"),
+            Self::Refused(reason) => format!("{agent}: left out, {reason}"),
             Self::CheckFailed(Failure { how, output }) => {
-                let lines: Vec<_> = output.lines().collect();
-                let end = lines[lines.len().saturating_sub(20)..]
-                    .iter()
-                    .map(|line| format!("\n    {line}"));
-                format!(
-                    "{agent}: left out, the check {how}{}",
-                    end.collect::<String>()
-                )
+                let tail = indented_tail(output);
+                format!("{agent}: left out, the check {how}{tail}")
             }
         }
     }
 }
 
+/// The last lines of `output`, each after a line break and an indent.
+fn indented_tail(output: &str) -> String {
+    let skipped = output.lines().count().saturating_sub(REPORTED_CHECK_LINES);
+    let mut tail = String::new();
+    for line in output.lines().skip(skipped) {
+        tail.push_str("\n    ");
+        tail.push_str(line);
+    }
+    tail
+}
+
+/// Merges branches into one checkout: the user's, or the worktree of the agent that asks.
+///
+/// A team's merges take turns, whichever processes make them. A [`Verdict`] is about the branch.
+/// An error means that the merge could not be judged, as when git fails.
+pub struct Merger<'a> {
+    /// The user's checkout.
+    pub workspace: &'a Path,
+    /// Its folder is what is merged into, and the check runs within its limits.
+    pub access: &'a Access,
+    /// The shell that runs the check and the setup command.
+    pub shell: &'a Shell,
+    /// How to prepare the scratch worktree for the check.
+    pub worktree_setup: &'a WorktreeSetup,
+    /// A command that must pass on the result of each merge.
+    pub check: Option<&'a str>,
+}
+
 impl Merger<'_> {
-    /// Merges one agent's work. With `team`, an agent is asked to settle a conflict.
+    /// Merges one agent's branch. With `team`, a new agent is asked to settle a conflict.
     pub async fn merge(
         &self,
         branch: &str,
         team: Option<&impl AsyncFn(Request) -> Answer>,
     ) -> Result<Verdict> {
-        let (agent, verdict) = (
-            branch.rsplit('/').next().unwrap_or(branch),
-            self.merge_branch(branch).await?,
-        );
-        let (Verdict::Conflict(files), Some(ask)) = (&verdict, team) else {
-            return Ok(verdict);
+        let verdict = self.merge_branch(branch).await?;
+        match (verdict, team) {
+            (Verdict::Conflict(files), Some(ask)) => self.settle(branch, files, ask).await,
+            (verdict, _) => Ok(verdict),
+        }
+    }
+
+    /// Has an agent settle the conflicts of `branch`, and merges that agent's branch in its place.
+    async fn settle(
+        &self,
+        branch: &str,
+        files: String,
+        ask: &impl AsyncFn(Request) -> Answer,
+    ) -> Result<Verdict> {
+        debug!(branch, files, "asking an agent to settle a conflict");
+        let head = head_of(&self.target()?, self.access.folder()).await?;
+        let spawn = self.request_to_settle(branch, &files, head);
+        let Response::Started { task, .. } = ask(Request::Spawn(spawn.into())).await? else {
+            return Ok(Verdict::Conflict(files));
         };
-        let spawn = SpawnRequest {
-            prompt: format!(
-                "The branch {branch} is being merged into your working folder, and these files conflict: {files}. \
-                 Edit them so that what both sides meant is kept and no conflict marker is left. Do not commit."
-            ),
+        let Response::Ended(ended) = ask(Request::Wait(task.into())).await? else {
+            return Ok(Verdict::Conflict(files));
+        };
+
+        if ended.status == Status::Completed
+            && let Some(changes) = &ended.changes
+        {
+            return self.merge_branch(&changes.branch).await;
+        }
+        let summary = text::preview(&ended.summary, REPORTED_SUMMARY_CHARS);
+        let files = format!("{files}, which an agent could not settle: {summary}");
+        Ok(Verdict::Conflict(files))
+    }
+
+    fn request_to_settle(&self, branch: &str, files: &str, head: String) -> SpawnRequest {
+        let agent = branch.rsplit('/').next().unwrap_or(branch);
+        let prompt = format!(
+            "The branch {branch} is being merged into your working folder, and these files \
+             conflict: {files}. Edit them so that what both sides meant is kept and no conflict \
+             marker is left. Do not commit."
+        );
+        let check = match self.check {
+            Some(check) => format!("{NO_MARKERS_CHECK} && (\n{check}\n)"),
+            None => NO_MARKERS_CHECK.to_owned(),
+        };
+
+        SpawnRequest {
+            prompt,
             description: Some(format!("settle the conflicts of {agent}")),
             name: Some(Name::nearest(&format!("merge-{agent}"), "")),
             merging: Some(branch.to_owned()),
             options: TaskOptions {
                 isolation: Some(Isolation::Worktree),
-                base: Some(head_of(&self.target(), self.access.folder()).await?),
-                check: Some(self.check.map_or(NO_MARKERS.into(), |check| {
-                    format!("{NO_MARKERS} && (\n{check}\n)")
-                })),
+                base: Some(head),
+                check: Some(check),
             },
             ..SpawnRequest::default()
-        };
-        let Response::Started { task, .. } = ask(Request::Spawn(spawn.into())).await? else {
-            return Ok(verdict);
-        };
-        let Response::Ended(ended) = ask(Request::Wait(task.into())).await? else {
-            return Ok(verdict);
-        };
-        match &ended.changes {
-            Some(changes) if ended.status == Status::Completed => {
-                self.merge_branch(&changes.branch).await
-            }
-            _ => Ok(Verdict::Conflict(format!(
-                "{files}, which an agent could not settle: {}",
-                text::preview(&ended.summary, 300)
-            ))),
         }
     }
 
     async fn merge_branch(&self, branch: &str) -> Result<Verdict> {
-        let _one_at_a_time = lock(self.access.team.root().to_owned()).await?;
-        let (target, folder) = (self.target(), self.access.folder());
+        let _one_merge_at_a_time = lock_folder(self.access.team.root()).await?;
+        let target = self.target()?;
+        let folder = self.access.folder();
         let head = head_of(&target, folder).await?;
-        if target.commit_of(branch).await.is_none() {
+
+        if target.resolve(branch).await?.is_none() {
+            debug!(branch, "the branch to merge is gone");
             return Ok(Verdict::Refused(format!("its branch {branch} is gone")));
         }
-        if target
-            .succeeds(&["merge-base", "--is-ancestor", branch, &head])
-            .await
-        {
+        let is_ancestor = ["merge-base", "--is-ancestor", branch, &head];
+        if target.test(&is_ancestor).await? {
+            debug!(branch, "the branch is merged already");
             return Ok(Verdict::NothingNew);
         }
         if target.has_uncommitted_edits().await? {
-            bail!(
-                "{} has uncommitted edits; commit or stash them, then merge",
-                folder.display()
-            );
+            let folder = folder.display();
+            bail!("{folder} has uncommitted edits; commit or stash them, then merge");
         }
-        let scratch = Worktree::scratch(&self.access.team, self.workspace, SCRATCH);
+
+        let scratch = Worktree::scratch(&self.access.team, self.workspace, SCRATCH_NAME);
+        // A merge that was killed may have left its scratch worktree behind.
         scratch.discard().await?;
-        let verdict = self.rehearse(&scratch, head, branch).await;
+        let verdict = self.merge_through(&scratch, &target, head, branch).await;
         scratch.discard().await?;
         verdict
     }
 
-    async fn rehearse(&self, scratch: &Worktree, head: String, branch: &str) -> Result<Verdict> {
+    /// Merges `branch` into `head` in the scratch worktree. If all goes well, `target` follows.
+    async fn merge_through(
+        &self,
+        scratch: &Worktree,
+        target: &Git,
+        head: String,
+        branch: &str,
+    ) -> Result<Verdict> {
+        let paths = self.begin_merge(scratch, head, branch).await?;
+        let git = scratch.checkout()?.with_identity().await;
+        if let Some(files) = conflicting_files(&git).await? {
+            debug!(branch, files, "the branch conflicts");
+            return Ok(Verdict::Conflict(files));
+        }
+
+        let message = format!("Merge {branch}");
+        git.run(&["commit", "--quiet", "--no-verify", "--message", &message])
+            .await?;
+        let merge_commit = git.run(&["rev-parse", "HEAD"]).await?;
+
+        if let Err(verdict) = self.run_check(scratch, paths).await {
+            debug!(branch, "the merge did not pass its check");
+            return Ok(verdict);
+        }
+        Ok(fast_forward(target, &merge_commit).await)
+    }
+
+    /// Checks out `head` in the scratch worktree, with `branch` merged in but not committed.
+    async fn begin_merge(
+        &self,
+        scratch: &Worktree,
+        head: String,
+        branch: &str,
+    ) -> Result<CheckoutPaths> {
         let profile = AgentProfile {
             options: TaskOptions {
                 base: Some(head),
@@ -143,75 +229,124 @@ impl Merger<'_> {
             merging: Some(branch.to_owned()),
             ..AgentProfile::default()
         };
-        // Setting up on top of conflict markers would fail for the wrong reason, so conflicts are looked for first.
-        let made = scratch
-            .ensure(
-                &profile,
-                &WorktreeSetup::default(),
-                (self.shell, self.access),
-                drop,
-            )
-            .await?;
-        let git = scratch.checkout()?.with_identity().await;
-        let conflicts = git
-            .run(&["diff", "--name-only", "--diff-filter=U", "-z"])
-            .await?;
-        if !conflicts.is_empty() {
-            return Ok(Verdict::Conflict(text::list(
-                conflicts.split_terminator('\0'),
-            )));
-        }
-        git.run(&[
-            "commit",
-            "--quiet",
-            "--no-verify",
-            "--message",
-            &format!("Merge {branch}"),
-        ])
-        .await?;
-        let merged = git.run(&["rev-parse", "HEAD"]).await?;
-        if let Some(check) = self.check {
-            if let Err(error) = scratch
-                .furnish(&made, self.worktree_setup, self.shell, self.access)
-                .await
-            {
-                return Ok(Verdict::Refused(format!("{error:#}")));
-            }
-            if let Err(failure) = self
-                .shell
-                .check(check, &self.access.moved(made, self.access.policy.clone()))
-                .await
-            {
-                return Ok(Verdict::CheckFailed(failure));
-            }
-        }
-        let moved = self
-            .target()
-            .run(&[
-                "merge",
-                "--ff-only",
-                "--no-overwrite-ignore",
-                "--quiet",
-                &merged,
-            ])
-            .await;
-        Ok(moved.map_or_else(
-            |error| Verdict::Refused(error.to_string()),
-            |_| Verdict::Merged,
-        ))
+        // The set-up waits until the check. On top of conflict markers, it would fail for the
+        // wrong reason.
+        let no_setup = WorktreeSetup::default();
+        let ignore_warning = |_| {};
+        let runner = (self.shell, self.access);
+        scratch
+            .ensure(&profile, &no_setup, runner, ignore_warning)
+            .await
     }
 
-    fn target(&self) -> Git {
+    /// Runs the check in the scratch worktree, if there is a check. The error is the verdict.
+    async fn run_check(&self, scratch: &Worktree, paths: CheckoutPaths) -> Result<(), Verdict> {
+        let Some(check) = self.check else {
+            return Ok(());
+        };
+        scratch
+            .set_up(&paths, self.worktree_setup, self.shell, self.access)
+            .await
+            .map_err(|error| Verdict::Refused(format!("{error:#}")))?;
+
+        let access = self.access.moved(paths, self.access.policy.clone());
+        match self.shell.check(check, &access).await {
+            Ok(_output) => Ok(()),
+            Err(failure) => Err(Verdict::CheckFailed(failure)),
+        }
+    }
+
+    /// Git for the checkout that is merged into.
+    fn target(&self) -> Result<Git> {
         let root = &self.access.paths.root;
-        let own = root
-            .file_name()
-            .filter(|_| root != self.workspace)
-            .and_then(|name| name.to_str()?.parse().ok());
-        own.and_then(|owner| {
-            Worktree::of(&self.access.team, self.workspace, &owner)
-                .checkout()
-                .ok()
-        })
-        .unwrap_or_else(|| Git::at(self.workspace))
+        match Worktree::at(&self.access.team, self.workspace, root) {
+            Some(worktree) => worktree.checkout(),
+            None => Ok(Git::at(self.workspace)),
+        }
+    }
+}
+
+/// The files with conflicts as a list to show, or `None` if there are none.
+async fn conflicting_files(git: &Git) -> Result<Option<String>> {
+    let list_unmerged = ["diff", "--name-only", "--diff-filter=U", "-z"];
+    let files = git.run(&list_unmerged).await?;
+    if files.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(text::list(files.split_terminator('\0'))))
+}
+
+/// Moves the checkout to `commit`. Git refuses if it has moved on, or if a file would be lost.
+async fn fast_forward(target: &Git, commit: &str) -> Verdict {
+    let args = [
+        "merge",
+        "--ff-only",
+        "--no-overwrite-ignore",
+        "--quiet",
+        commit,
+    ];
+    match target.run(&args).await {
+        Ok(_) => {
+            debug!(commit, "the checkout has moved to the merge");
+            Verdict::Merged
+        }
+        Err(error) => {
+            debug!(commit, %error, "the checkout cannot move to the merge");
+            Verdict::Refused(error.to_string())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::workspace::test_repository::{BRANCH, TestRepository};
+
+    /// Merges [`BRANCH`] into the checkout at `paths`, and returns the report.
+    async fn merge_into(repository: &TestRepository, paths: CheckoutPaths) -> Result<String> {
+        let merger = Merger {
+            workspace: &repository.workspace,
+            access: &repository.access(paths),
+            shell: &repository.shell,
+            worktree_setup: &WorktreeSetup::default(),
+            check: None,
+        };
+        Ok(merger.merge_branch(BRANCH).await?.report(&"a"))
+    }
+
+    async fn merge(repository: &TestRepository) -> Result<String> {
+        merge_into(repository, CheckoutPaths::shared(&repository.workspace)).await
+    }
+
+    #[tokio::test]
+    async fn a_branch_is_merged_once() {
+        let repository = TestRepository::with_work_on_a_branch().await;
+
+        assert_eq!(merge(&repository).await.unwrap(), "a: merged");
+        assert_eq!(merge(&repository).await.unwrap(), "a: nothing to merge");
+        assert!(repository.workspace.join("work").exists());
+    }
+
+    #[tokio::test]
+    async fn a_damaged_branch_is_not_reported_as_gone() {
+        let repository = TestRepository::with_work_on_a_branch().await;
+        repository.damage_ref(&format!("refs/heads/{BRANCH}"));
+
+        let error = merge(&repository).await.unwrap_err();
+
+        assert!(error.to_string().contains("broken ref"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn an_agent_whose_claim_is_damaged_does_not_merge_into_the_users_checkout() {
+        let repository = TestRepository::with_work_on_a_branch().await;
+        let paths = repository.check_out("b").await;
+        fs::write(paths.root.with_extension("json"), "{").unwrap();
+
+        merge_into(&repository, paths).await.unwrap_err();
+
+        assert!(!repository.workspace.join("work").exists());
     }
 }

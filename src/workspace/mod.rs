@@ -12,6 +12,8 @@ mod path;
 mod rules;
 mod sandbox_advice;
 mod shell;
+#[cfg(test)]
+mod test_repository;
 mod worktree;
 
 pub use access::{Access, CheckoutPaths};

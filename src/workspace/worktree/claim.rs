@@ -1,0 +1,176 @@
+//! The record that a branch and a checkout are the team's, and of the commit they start from.
+//!
+//! The claim is a JSON file beside the checkout. It is written before the branch is made. So a
+//! branch with a claim is known to be ours, and one without is the user's and is left alone.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use tracing::debug;
+
+use super::{Worktree, head_of};
+use crate::protocol::{AgentSpec, Name};
+use crate::store::{self, IoContext, if_present};
+
+/// The content of a claim's file.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Claim {
+    /// The commit that the branch starts from.
+    pub base: String,
+    /// This is set once an agent may have worked in the checkout. Until then, whatever is in the
+    /// folder can be thrown away.
+    pub ready: Option<ReadyCheckout>,
+}
+
+/// What is known of a checkout that has been made and set up.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ReadyCheckout {
+    /// The checkout's own folder within the repository's `.git`.
+    pub git_dir: PathBuf,
+    /// Where the workspace is in the repository.
+    pub prefix: PathBuf,
+    /// What `[worktree] copy` brought in, relative to the root. It is never committed.
+    pub copied: Vec<PathBuf>,
+}
+
+impl ReadyCheckout {
+    /// Whether a merge has begun in the checkout and is not committed yet.
+    pub fn is_merging(&self) -> store::Result<bool> {
+        let merge_head = self.git_dir.join("MERGE_HEAD");
+        merge_head.try_exists().io_context("find", &merge_head)
+    }
+}
+
+impl Worktree {
+    pub(super) fn claim_file(&self) -> PathBuf {
+        self.path.with_added_extension("json")
+    }
+
+    pub(super) fn read_claim(&self) -> store::Result<Option<Claim>> {
+        store::read_json(&self.claim_file())
+    }
+
+    pub(super) fn write_claim(&self, claim: &Claim) -> store::Result<()> {
+        store::write_json(&self.claim_file(), claim)
+    }
+
+    pub(super) fn remove_claim(&self) -> store::Result<()> {
+        let file = self.claim_file();
+        if_present(fs::remove_file(&file)).io_context("remove", &file)?;
+        Ok(())
+    }
+
+    /// The checkout that an agent may have worked in, if its folder is still there.
+    pub(super) fn ready_checkout(&self) -> store::Result<Option<ReadyCheckout>> {
+        match self.read_claim()? {
+            Some(claim) if self.has_folder()? => Ok(claim.ready),
+            _ => Ok(None),
+        }
+    }
+
+    /// Writes a claim with no ready checkout, and returns its base.
+    ///
+    /// An earlier claim keeps its base. Otherwise `requested_base` decides, which names a commit or
+    /// an agent. Without one, the base is the user's `HEAD`.
+    pub(super) async fn claim(
+        &self,
+        requested_base: Option<&str>,
+        warn: impl Fn(String),
+    ) -> Result<String> {
+        let base = match self.read_claim()? {
+            Some(earlier) => earlier.base,
+            None => self.prepare_first_claim(requested_base, warn).await?,
+        };
+        debug!(path = %self.path.display(), base, "claiming a worktree");
+
+        let claim = Claim { base, ready: None };
+        self.write_claim(&claim)?;
+        Ok(claim.base)
+    }
+
+    /// Makes sure that the worktree can be claimed, and returns the commit to start from.
+    async fn prepare_first_claim(
+        &self,
+        requested_base: Option<&str>,
+        warn: impl Fn(String),
+    ) -> Result<String> {
+        let head = head_of(&self.repository, &self.workspace).await?;
+        if let Some(branch) = &self.branch
+            && self.tip().await?.is_some()
+        {
+            bail!(
+                "the branch {branch} exists already, and is left as it is. Choose another name \
+                 for the agent, or rename the branch with `git branch -m`"
+            );
+        }
+
+        let base = self.resolve_base(requested_base).await?.unwrap_or(head);
+        if self.branch.is_some() && self.repository.has_uncommitted_edits().await? {
+            let workspace = self.workspace.display();
+            warn(format!(
+                "{workspace} has uncommitted edits, which agents in worktrees do not see"
+            ));
+        }
+
+        store::create_private(&self.team.worktrees())?;
+        Ok(base)
+    }
+
+    /// The commit that a requested base stands for. `None` stands for the user's `HEAD`.
+    ///
+    /// An agent's name stands for its branch. An agent that changed nothing has no branch, and
+    /// stands for what it started from, which may be another agent.
+    async fn resolve_base(&self, requested_base: Option<&str>) -> Result<Option<String>> {
+        let mut next = requested_base.map(str::to_owned);
+        let mut visited = Vec::new();
+        while let Some(base) = next {
+            let Some(agent) = self.agent_named(&base, &visited)? else {
+                return Ok(Some(self.commit_named(&base).await?));
+            };
+
+            let worktree = Self::of(&self.team, &self.workspace, &agent.name);
+            if worktree.read_claim()?.is_some()
+                && let Some(tip) = worktree.tip().await?
+            {
+                return Ok(Some(tip));
+            }
+
+            debug!(agent = %agent.name, "the base is an agent with no branch");
+            next = starting_point_of(&agent);
+            visited.push(agent.name);
+        }
+        Ok(None)
+    }
+
+    /// The team's agent of that name, unless it is among `visited`.
+    ///
+    /// An agent may have started from a branch of its own name. The second time, the name must
+    /// therefore be taken for a commit.
+    fn agent_named(&self, name: &str, visited: &[Name]) -> store::Result<Option<AgentSpec>> {
+        match name.parse::<Name>() {
+            Ok(name) if !visited.contains(&name) => store::read_json(&self.team.meta(&name)),
+            _ => Ok(None),
+        }
+    }
+
+    async fn commit_named(&self, base: &str) -> Result<String> {
+        let resolved = self.repository.resolve(base).await;
+        match resolved.with_context(|| format!("cannot look up the base {base:?}"))? {
+            Some(commit) => Ok(commit),
+            None => bail!("the base {base:?} is neither a commit nor an agent of this team"),
+        }
+    }
+}
+
+/// The base that an agent was given, or else the other agent in whose checkout it worked.
+fn starting_point_of(agent: &AgentSpec) -> Option<String> {
+    if let Some(base) = &agent.profile.options.base {
+        return Some(base.clone());
+    }
+    match &agent.checkout {
+        Some(owner) if *owner != agent.name => Some(owner.to_string()),
+        _ => None,
+    }
+}
