@@ -1,158 +1,186 @@
-//! A remote task's files. The agent sees an ordinary clone; checkpoints are committed through a second git
-//! folder, so that its own `git diff` goes on showing what it has changed.
+//! A remote task's files, and the checkpoints in which they go back to the team.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use tracing::debug;
 
+use super::mirror::Mirror;
 use crate::os::git::Git;
 use crate::workspace::{self, Origin};
 
-/// What a node has been sent of one team's repository.
-pub struct Mirror(PathBuf);
+const CHECKOUT_NAME: &str = "checkout";
+const CHECKPOINTS_NAME: &str = "checkpoints.git";
+const REGULAR_FILE_MODE: &str = "100644";
 
-impl Mirror {
-    pub async fn open(folder: &Path) -> Result<Self> {
-        let mirror = Self(folder.join("repository.git"));
-        if !mirror.0.join("HEAD").exists() {
-            Git::at(folder)
-                .run(&["init", "--quiet", "--bare", "repository.git"])
-                .await?;
-        }
-        Ok(mirror)
-    }
-
-    /// `None` if it has the commit; else the latest that it has.
-    pub async fn lacking(&self, commit: &str) -> Result<Option<Vec<String>>> {
-        let git = Git::at(&self.0);
-        if git.commit_of(commit).await.is_some() {
-            return Ok(None);
-        }
-        let latest = git
-            .run(&[
-                "for-each-ref",
-                "--count=20",
-                "--sort=-committerdate",
-                "--format=%(objectname)",
-            ])
-            .await?;
-        Ok(Some(latest.lines().map(str::to_owned).collect()))
-    }
-
-    pub async fn take(&self, bundle: &Path) -> Result<()> {
-        let git = Git::at(&self.0);
-        let commit = workspace::unbundle(&git, bundle).await?;
-        Ok(git
-            .run(&["update-ref", &format!("refs/received/{commit}"), &commit])
-            .await
-            .map(drop)?)
-    }
-}
-
+/// The files that a remote agent works on.
+///
+/// The agent sees an ordinary clone. Checkpoints are committed through a second git folder beside
+/// it, so that the agent's own `git diff` goes on showing all that it has changed.
 pub struct Checkout {
+    /// The agent's working directory, which is the checkout's root or a folder below it.
     pub workspace: PathBuf,
-    ledger: Git,
+    /// Git for the same files, with the index and the commits of the second git folder.
+    checkpoints: Git,
+    /// The last commit that the team has, which is the parent of the next checkpoint.
     latest: String,
 }
 
 impl Checkout {
-    pub async fn create(
-        folder: &Path,
-        mirror: &Mirror,
-        Origin {
-            start,
-            latest,
-            prefix,
-        }: &Origin,
-    ) -> Result<Self> {
-        let is_commit = |id: &String| id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let root = folder.join("checkout");
-        let workspace = workspace::resolve(&root, prefix);
+    /// Checks out a task's files in its folder. `mirror` must have the commits of `origin`.
+    pub async fn create(task_folder: &Path, mirror: &Mirror, origin: &Origin) -> Result<Self> {
+        let root = task_folder.join(CHECKOUT_NAME);
+        let workspace = workspace::resolve(&root, &origin.prefix);
+        // These come over the network, and must be neither options for git nor a way out of `root`.
         ensure!(
-            is_commit(start) && is_commit(latest) && workspace.starts_with(&root),
+            is_hex(&origin.start) && is_hex(&origin.latest) && workspace.starts_with(&root),
             "the team named no commit or folder to work on"
         );
-        for (name, kind, git_dir) in [
-            ("checkout", "--quiet", "checkout/.git"),
-            ("ledger.git", "--bare", "ledger.git"),
-        ] {
-            Git::at(folder).run(&["init", kind, name]).await?;
-            std::fs::write(
-                folder.join(git_dir).join("objects/info/alternates"),
-                mirror.0.join("objects").as_os_str().as_encoded_bytes(),
-            )?;
-        }
-        let ledger = Git::pinned(&root, &folder.join("ledger.git"), folder);
-        ledger.run(&["read-tree", "--reset", "-u", latest]).await?;
-        Git::at(&root).run(&["reset", "--quiet", start]).await?;
+
+        let git = Git::at(task_folder);
+        git.run(&["init", "--quiet", CHECKOUT_NAME]).await?;
+        git.run(&["init", "--bare", CHECKPOINTS_NAME]).await?;
+        let checkpoints_dir = task_folder.join(CHECKPOINTS_NAME);
+        mirror.lend_objects_to(&root.join(".git"))?;
+        mirror.lend_objects_to(&checkpoints_dir)?;
+
+        // The files are those of the last checkpoint, while the agent's HEAD is where the task
+        // began. What it did on another node thus shows as its uncommitted changes.
+        let checkpoints = Git::pinned(&root, &checkpoints_dir, task_folder);
+        let write_files = ["read-tree", "--reset", "-u", &origin.latest];
+        checkpoints.run(&write_files).await?;
+        let set_head = ["reset", "--quiet", &origin.start];
+        Git::at(&root).run(&set_head).await?;
+
         std::fs::create_dir_all(&workspace)?;
         ensure!(
             workspace.canonicalize()? == workspace,
             "the workspace is a link in that commit"
         );
+
+        debug!(origin.start, origin.latest, "made a task's checkout");
         Ok(Self {
             workspace,
-            ledger: ledger.with_identity().await,
-            latest: latest.clone(),
+            checkpoints: checkpoints.with_identity().await,
+            latest: origin.latest.clone(),
         })
     }
 
-    /// Writes a bundle of what has changed since the last one, and says whether anything has.
-    pub async fn checkpoint(&mut self, file: &Path, warn: impl Fn(String)) -> Result<bool> {
-        let git = &self.ledger;
+    /// Commits what has changed since the last checkpoint, and writes that to `bundle`. Returns
+    /// whether anything has changed; if not, no bundle is written.
+    ///
+    /// A file that cannot be read does not hold back the others: `warn` is told of it.
+    pub async fn checkpoint(&mut self, bundle: &Path, warn: impl Fn(String)) -> Result<bool> {
+        let git = &self.checkpoints;
+
         self.open_nested_repositories().await?;
         if let Err(error) = git.stage_all(&[]).await {
             warn(format!(
                 "some files cannot be sent back from the node: {error}"
             ));
         }
-        if git
-            .succeeds(&["diff", "--cached", "--quiet", &self.latest])
-            .await
-        {
+
+        let is_unchanged = ["diff", "--cached", "--quiet", &self.latest];
+        if git.test(&is_unchanged).await? {
+            debug!("no file has changed since the last checkpoint");
             return Ok(false);
         }
-        let commit = git
-            .run(&[
-                "commit-tree",
-                "-p",
-                &self.latest,
-                "-m",
-                "Checkpoint",
-                &git.run(&["write-tree"]).await?,
-            ])
-            .await?;
-        workspace::bundle(git, &commit, std::slice::from_ref(&self.latest), file).await?;
+
+        let tree = git.run(&["write-tree"]).await?;
+        let commit_tree = ["commit-tree", "-p", &self.latest, "-m", "Checkpoint", &tree];
+        let commit = git.run(&commit_tree).await?;
+        let team_has = std::slice::from_ref(&self.latest);
+        workspace::bundle(git, &commit, team_has, bundle).await?;
+
+        debug!(commit, "made a checkpoint");
         self.latest = commit;
         Ok(true)
     }
 
-    /// Git would record a repository within the checkout as a mere commit id, and its files would end with
-    /// this node. It does look into a folder of which the index has an entry, and then drops that entry.
+    /// Makes git stage the files of repositories that lie within the checkout.
+    ///
+    /// Git would record such a repository as a mere commit id, and its files would end with this
+    /// node. But it does look into a folder of which the index has an entry. So each gets an entry
+    /// for a file that does not exist, which staging then drops.
     async fn open_nested_repositories(&self) -> Result<()> {
+        // Opening one repository can reveal another within it.
         loop {
-            let others = self
-                .ledger
-                .run(&["ls-files", "--others", "--exclude-standard", "-z"])
-                .await?;
-            let nested: Vec<&str> = others
-                .split('\0')
-                .filter(|path| path.ends_with('/'))
-                .collect();
+            let list_untracked = ["ls-files", "--others", "--exclude-standard", "-z"];
+            let untracked = self.checkpoints.run(&list_untracked).await?;
+
+            // Git lists a repository as a folder, and everything else file by file.
+            let paths = untracked.split('\0');
+            let nested: Vec<&str> = paths.filter(|path| path.ends_with('/')).collect();
             if nested.is_empty() {
                 return Ok(());
             }
-            let empty = self.ledger.run(&["hash-object", "-w", "/dev/null"]).await?;
-            for folder in nested {
-                let entry = format!("100644,{empty},{folder}.swarm-entry");
-                self.ledger
-                    .run(&["update-index", "--add", "--replace", "--cacheinfo", &entry])
-                    .await?;
-            }
-            // A name that is not UTF-8 would be listed for ever.
-            if others.contains(char::REPLACEMENT_CHARACTER) {
+
+            debug!(?nested, "the checkout holds other repositories");
+            self.add_placeholder_entries(&nested).await?;
+
+            // A name that is not UTF-8 gets no matching entry, and would be listed for ever.
+            if untracked.contains(char::REPLACEMENT_CHARACTER) {
                 return Ok(());
             }
         }
+    }
+
+    async fn add_placeholder_entries(&self, folders: &[&str]) -> Result<()> {
+        let git = &self.checkpoints;
+        let empty_blob = git.run(&["hash-object", "-w", "/dev/null"]).await?;
+
+        for folder in folders {
+            let entry = format!("{REGULAR_FILE_MODE},{empty_blob},{folder}.swarm-entry");
+            let add_entry = ["update-index", "--add", "--replace", "--cacheinfo", &entry];
+            git.run(&add_entry).await?;
+        }
+        Ok(())
+    }
+}
+
+fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Makes a checkout in `folder` of a commit that has no files.
+    async fn empty_checkout(folder: &Path) -> Checkout {
+        let git = Git::at(folder).with_identity().await;
+        let commit = ["commit", "--allow-empty", "--message", "Begin"];
+        git.run(&["init"]).await.unwrap();
+        git.run(&commit).await.unwrap();
+        let head = git.run(&["rev-parse", "HEAD"]).await.unwrap();
+
+        let bundle = folder.join("bundle");
+        workspace::bundle(&git, &head, &[], &bundle).await.unwrap();
+        let mirror = Mirror::open(folder).await.unwrap();
+        mirror.import(&bundle).await.unwrap();
+
+        let origin = Origin {
+            start: head.clone(),
+            latest: head,
+            prefix: PathBuf::new(),
+        };
+        Checkout::create(folder, &mirror, &origin).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_checkpoint_tells_a_change_from_none_and_from_a_failure() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path().canonicalize().unwrap();
+        let bundle = folder.join("bundle");
+        let warn = |warning: String| panic!("{warning}");
+        let mut checkout = empty_checkout(&folder).await;
+
+        std::fs::write(checkout.workspace.join("file"), "text").unwrap();
+        assert!(checkout.checkpoint(&bundle, warn).await.unwrap());
+        assert!(!checkout.checkpoint(&bundle, warn).await.unwrap());
+
+        checkout.latest = "1".repeat(40);
+        let error = checkout.checkpoint(&bundle, warn).await.unwrap_err();
+        assert!(error.to_string().contains("bad object"), "{error}");
     }
 }

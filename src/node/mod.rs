@@ -1,123 +1,173 @@
-//! `swarm node`: takes tickets from the work queue, and runs each as a local worker that speaks to its team over NATS.
+//! `swarm node`: a process that runs the tasks of teams on other machines.
+//!
+//! A node takes tickets from the work queue, and runs each as an ordinary local worker whose link
+//! to its team goes over NATS. It decides nothing about a task. It keeps the team's copy of the
+//! transcript and of the files current, and makes the model calls that the team has admitted. So
+//! when a node dies, another can go on from the last checkpoint.
+//!
+//! `session.rs` has the life of one ticket, and is the place to start reading.
 
+mod calls;
 mod checkout;
+mod checkpoints;
+mod folder;
+mod mirror;
+mod prepare;
 mod relay;
+mod session;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use async_nats::jetstream::consumer::PullConsumer;
 use tokio::sync::{Mutex, watch};
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
+use tracing::{debug, info, warn};
 
 use crate::config::Settings;
 use crate::gateway::Routes;
 use crate::model::Client;
+use crate::os::output;
 use crate::os::process::{self, StopSignal};
-use crate::os::{output, tree};
 use crate::protocol::Name;
-use crate::remote::Broker;
-use crate::store::{self, Home};
+use crate::remote::{Broker, Ticket};
+use crate::store::Home;
+use folder::NodeFolder;
 
+/// The pause after the work queue could not be read.
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+
+/// What all tasks on a node share. They run on one thread, within a `LocalSet`.
 pub struct Node {
     name: Name,
-    /// Its permissions are the ceiling for every task.
+    /// The node's own settings. Its permissions are the ceiling for every task.
     settings: Settings,
+    /// The routes to models, with the node's own keys.
     routes: RefCell<Routes>,
+    /// The names of the variables that no worker or command may inherit.
     secrets: BTreeSet<String>,
     client: Client,
-    /// Has a folder for each task, named after this process, and one for each team.
-    folder: PathBuf,
-    /// Held while a repository is fetched, so that it is sent once.
-    fetching: Mutex<()>,
+    folder: NodeFolder,
+    /// This is held while a repository is fetched, so that it is sent only once.
+    fetch_lock: Mutex<()>,
 }
 
 impl Node {
+    /// Makes a node, and its folder in `home`. Nothing is connected to yet.
     pub fn new(name: Name, home: &Home, settings: Settings, routes: Routes) -> Result<Self> {
-        let folder = home.path().join("node");
-        store::create_private(&folder)?;
-        let secrets = routes.catalog().secret_variables();
         Ok(Self {
             name,
             settings,
-            routes: routes.into(),
-            secrets,
+            secrets: routes.catalog().secret_variables(),
+            routes: RefCell::new(routes),
             client: Client::default(),
-            folder: folder.canonicalize()?,
-            fetching: Mutex::default(),
+            folder: NodeFolder::open(home)?,
+            fetch_lock: Mutex::default(),
         })
     }
 
-    /// Until a signal, at which it hands its tasks back.
+    /// Runs tasks from the NATS server at `url` until a signal asks the node to stop. It then hands
+    /// its tasks back to their teams, and returns the signal.
     pub async fn serve(self, url: &str) -> Result<StopSignal> {
-        let (signal, node) = (process::stop_signal()?, Rc::new(self));
+        let stop_signal = process::stop_signal()?;
         process::raise_open_files_limit();
-        node.clear_up_after_dead_nodes()?;
+        self.folder.remove_abandoned_tasks()?;
+
         let broker = Broker::connect(url).await?;
-        let (mut consumer, mut sessions, leaving) = (
-            broker.ticket_consumer().await?,
-            JoinSet::new(),
-            watch::Sender::new(()),
-        );
-        let answering = broker.answer_roll_calls(None).await?;
-        let Settings {
-            max_workers,
-            permission_mode,
-            ..
-        } = node.settings;
+        let consumer = broker.ticket_consumer().await?;
+        let roll_calls = broker.answer_roll_calls(None).await?;
         output::note(&format!(
-            "Node {} is up: {max_workers} tasks at once, in the permission mode {permission_mode} at most",
-            node.name
+            "Node {} is up: {} tasks at once, in the permission mode {} at most",
+            self.name, self.settings.max_workers, self.settings.permission_mode
         ));
-        let take_tickets = async {
-            loop {
-                while sessions.try_join_next().is_some()
-                    || sessions.len() >= max_workers as usize
-                        && sessions.join_next().await.is_some()
-                {}
-                match broker.take_ticket(&consumer, &node.name).await {
-                    Ok(Some(ticket)) => drop(sessions.spawn_local(relay::serve(
-                        node.clone(),
-                        broker.clone(),
-                        ticket,
-                        leaving.subscribe(),
-                    ))),
-                    Ok(None) => {}
-                    Err(error) => {
-                        tracing::info!(%error, "cannot take a ticket");
-                        tokio::time::sleep(Duration::from_millis(200)).await;
-                        // The server may have come back without its files.
-                        if let Ok(again) = broker.ticket_consumer().await {
-                            consumer = again;
-                        }
+
+        let mut sessions = SessionPool {
+            node: Rc::new(self),
+            broker,
+            running: JoinSet::new(),
+            shutdown: watch::Sender::new(()),
+        };
+        let outcome = tokio::select! {
+            signal = stop_signal => Ok(signal),
+            () = roll_calls => Err(anyhow!("the connection to the NATS server is closed")),
+            never = sessions.take_tickets(consumer) => match never {},
+        };
+
+        sessions.hand_back().await;
+        outcome
+    }
+}
+
+/// The sessions that a node is running, one for each ticket that it has won.
+struct SessionPool {
+    node: Rc<Node>,
+    broker: Broker,
+    running: JoinSet<()>,
+    /// A change tells every session that the node is stopping.
+    shutdown: watch::Sender<()>,
+}
+
+impl SessionPool {
+    /// Takes a ticket whenever there is room for one.
+    async fn take_tickets(&mut self, mut consumer: PullConsumer) -> Infallible {
+        loop {
+            self.wait_for_room().await;
+
+            match self.broker.take_ticket(&consumer, &self.node.name).await {
+                Ok(Some(ticket)) => self.start(ticket),
+                Ok(None) => {}
+                Err(error) => {
+                    info!(%error, "cannot take a ticket");
+                    tokio::time::sleep(RETRY_DELAY).await;
+
+                    // The server may have come back without its files, and so without the queue.
+                    match self.broker.ticket_consumer().await {
+                        Ok(renewed) => consumer = renewed,
+                        Err(error) => debug!(%error, "cannot open the work queue yet"),
                     }
                 }
             }
-        };
-        let outcome = tokio::select! {
-            signal = signal => Ok(signal),
-            () = answering => Err(anyhow::anyhow!("the connection to the NATS server is closed")),
-            never = take_tickets => never,
-        };
-        leaving.send_replace(());
-        sessions.join_all().await;
-        outcome
+        }
     }
 
-    fn clear_up_after_dead_nodes(&self) -> Result<()> {
-        for entry in std::fs::read_dir(&self.folder)?.flatten() {
-            let pid = entry
-                .file_name()
-                .to_str()
-                .and_then(|name| name.strip_prefix("task-")?.split('-').next()?.parse().ok());
-            if pid.is_some_and(|pid| !tree::is_alive(pid)) {
-                tree::sweep(&[tree::mark(&entry.path(), None)]);
-                let _ = store::remove_tree(&entry.path());
-            }
+    async fn wait_for_room(&mut self) {
+        while let Some(ended) = self.running.try_join_next() {
+            log_if_panicked(ended);
         }
-        Ok(())
+
+        let max_sessions = self.node.settings.max_workers as usize;
+        while self.running.len() >= max_sessions
+            && let Some(ended) = self.running.join_next().await
+        {
+            log_if_panicked(ended);
+        }
+    }
+
+    fn start(&mut self, ticket: Ticket) {
+        let node = Rc::clone(&self.node);
+        let shutdown = self.shutdown.subscribe();
+        let session = session::serve(node, self.broker.clone(), ticket, shutdown);
+        self.running.spawn_local(session);
+    }
+
+    /// Ends all sessions, and waits until each has cleaned up and told its team.
+    async fn hand_back(mut self) {
+        debug!(sessions = self.running.len(), "the node is stopping");
+        self.shutdown.send_replace(());
+
+        while let Some(ended) = self.running.join_next().await {
+            log_if_panicked(ended);
+        }
+    }
+}
+
+/// A session that has panicked has gone silent, so its team gives the task to another node.
+fn log_if_panicked(ended: Result<(), JoinError>) {
+    if let Err(error) = ended {
+        warn!(%error, "a session has panicked");
     }
 }

@@ -75,7 +75,7 @@ pub struct Welcome {
     pub spec: AgentSpec,
     /// The team's setup. The node replaces its paths, and narrows its permissions.
     pub setup: WorkerSetup,
-    /// The agent's model, or else the team's. Without either, the node uses its own default.
+    /// The agent's model, or else the team's. Without either, its first call fails.
     pub model: Option<ModelName>,
     /// The most bytes of memory that the worker and its commands may use.
     pub max_memory: Option<u64>,

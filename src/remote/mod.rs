@@ -28,7 +28,7 @@ pub use broker::Broker;
 pub use messages::{Claim, Down, Id, Ticket, Up, Welcome};
 pub use post::Post;
 pub use registration::{register, remove_streams};
-pub use wire::Side;
+pub use wire::{Receiver, Sender, Side};
 
 /// Both sides must be the same version of swarm, since their messages are a private format.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
