@@ -1,0 +1,151 @@
+//! Running a map: an agent for each item, and then, with `--reduce`, agents that combine the
+//! results.
+
+mod reduce;
+
+use std::cell::Cell;
+
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tracing::debug;
+
+use super::{Item, Outcome, Stage};
+use crate::protocol::{Cause, MapProgress, ModelName, Name, SpawnRequest};
+use crate::tools::Coordinator;
+use reduce::{Reducer, Section};
+
+const FAILED_ITEM_NOTE: &str = "(This item failed, and has no result.)";
+
+/// The plan of a map.
+///
+/// An item that fails does not stop the others, unless a budget of the whole team is spent. The map
+/// then fails too, but still combines the results that it has.
+#[derive(Serialize, Deserialize)]
+pub struct Map {
+    /// The items, each after a key that stands for all that its result depends on.
+    pub items: Vec<(String, Item)>,
+    /// What every item's agent is started with, apart from its prompt and its name.
+    pub each: SpawnRequest,
+    /// The prompt for combining the results.
+    pub reduce: Option<String>,
+    /// The model that the items' agents get. It is part of the keys of the agents that combine.
+    pub model: ModelName,
+}
+
+/// How the task of one item ended.
+struct ItemResult {
+    index: usize,
+    result: Result<String, Cause>,
+}
+
+impl Map {
+    pub(super) async fn run(&self, stage: &Stage<'_, impl Coordinator>) -> Outcome {
+        let results = self.run_items(stage).await;
+
+        let completed = results.iter().filter(|item| item.result.is_ok()).count();
+        let progress = MapProgress {
+            completed: completed as u64,
+            total: self.items.len() as u64,
+        };
+        debug!(%progress, "a map's items have ended");
+
+        let main_failure = main_failure(&results);
+        let is_out_of_budget = main_failure.is_some_and(is_team_budget);
+        let failure = main_failure.map(|cause| Cause::ItemsFailed {
+            cause: Box::new(cause.clone()),
+            progress,
+        });
+
+        let Some(prompt) = &self.reduce else {
+            return (format!("{progress}."), failure);
+        };
+        if completed == 0 || is_out_of_budget {
+            debug!(is_out_of_budget, "a map's results are not combined");
+            return (String::new(), failure);
+        }
+
+        match self.combine(prompt, results, stage).await {
+            Ok(combined) => (combined, failure),
+            Err(cause) => {
+                let cause = Box::new(cause);
+                (String::new(), Some(Cause::ReduceFailed { cause, progress }))
+            }
+        }
+    }
+
+    /// Runs the items, a window of them at a time, and returns their results in the items' order.
+    /// Once a budget of the team is spent, no further item is begun, and those have no result.
+    async fn run_items(&self, stage: &Stage<'_, impl Coordinator>) -> Vec<ItemResult> {
+        let is_out_of_budget = Cell::new(false);
+        let indices = (0..self.items.len()).take_while(|_| !is_out_of_budget.get());
+        let mut running = stream::iter(indices)
+            .map(|index| self.run_item(index, stage))
+            .buffer_unordered(stage.window);
+
+        let mut results = Vec::new();
+        while let Some(item) = running.next().await {
+            if item.result.as_ref().is_err_and(is_team_budget) {
+                debug!(item.index, "the team's budget is spent; no item is begun");
+                is_out_of_budget.set(true);
+            }
+            results.push(item);
+        }
+
+        results.sort_by_key(|item| item.index);
+        results
+    }
+
+    async fn run_item(&self, index: usize, stage: &Stage<'_, impl Coordinator>) -> ItemResult {
+        let (key, item) = &self.items[index];
+        let spawn = SpawnRequest {
+            prompt: item.prompt.clone(),
+            name: Some(Name::nearest(&format!("item-{}", index + 1), "")),
+            description: Some(item.label()),
+            ..self.each.clone()
+        };
+
+        let result = match stage.run_task(key, spawn).await {
+            Ok(completed) if self.reduce.is_some() => Ok(completed.result),
+            // A result is held in memory only if it is needed again. The command that prints it
+            // reads it from the journal.
+            Ok(_) => Ok(String::new()),
+            Err(cause) => Err(cause),
+        };
+        ItemResult { index, result }
+    }
+
+    async fn combine(
+        &self,
+        prompt: &str,
+        results: Vec<ItemResult>,
+        stage: &Stage<'_, impl Coordinator>,
+    ) -> Result<String, Cause> {
+        let mut sections = Vec::new();
+        for ItemResult { index, result } in results {
+            let (_, item) = &self.items[index];
+            sections.push(Section {
+                label: item.label(),
+                text: result.unwrap_or_else(|_| FAILED_ITEM_NOTE.into()),
+            });
+        }
+
+        let reducer = Reducer {
+            map: self,
+            prompt,
+            stage,
+        };
+        reducer.run(sections).await
+    }
+}
+
+/// Returns the failure to report: a spent budget, since the user must raise that before anything
+/// else can go on, or else that of the first item that failed.
+fn main_failure(results: &[ItemResult]) -> Option<&Cause> {
+    let mut failures = results.iter().filter_map(|item| item.result.as_ref().err());
+    let first = failures.clone().next();
+    failures.find(|cause| is_team_budget(cause)).or(first)
+}
+
+fn is_team_budget(cause: &Cause) -> bool {
+    cause.spent_team_budget().is_some()
+}
