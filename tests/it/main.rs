@@ -1,5 +1,9 @@
 //! The built program, driven from outside with real processes, sockets and signals.
+//!
+//! Each module tests one area. [`support`] says how a test is written, and `scripts/test.sh`
+//! installs the programs that some of the tests drive.
 
+// In a test, a panic is the report of a failure.
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;

@@ -22,8 +22,6 @@
 //!
 //! A helper panics when it cannot do its job, which fails the test that called it.
 
-#![allow(dead_code, unused_imports)]
-
 mod command;
 mod process;
 mod rpc;
@@ -44,13 +42,14 @@ pub use scene::{API_KEY, Scene, project_path};
 pub use serde_json::{Value, json};
 pub use service::{
     Call, Gate, HOST_VARIABLE, Reply, Service, ToolResult, http, listen_host, raw, refuse, say,
-    use_tools,
+    use_tools, which_were_told,
 };
 pub use text::{
-    assert_contains, assert_lacks, elements, occurrences, parse_json, parse_json_lines,
+    assert_contains, assert_lacks, assert_tool_error, assert_tool_output, elements, occurrences,
+    parse_json, parse_json_lines,
 };
 pub use tool_use::{
     ToolUse, agent, agent_with, background_agent, background_bash, bash, read, send_message, tool,
     write,
 };
-pub use wait::{poll_until, wait_for};
+pub use wait::wait_for;

@@ -11,6 +11,14 @@ use super::tool_use::ToolUse;
 use super::wait::{poll_until, wait_for};
 
 impl Scene {
+    /// Makes a scene whose team is up, with a teammate `w` that has had no task and says "noted".
+    #[track_caller]
+    pub fn with_idle_teammate() -> Self {
+        let scene = Self::new(|_| say("noted"));
+        scene.start_detached(&["--agent", "w"]);
+        scene
+    }
+
     /// Starts the team in the background, with these further flags of `swarm start`.
     #[track_caller]
     pub fn start_detached(&self, flags: &[&str]) {

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::service::ToolResult;
+
 /// Asserts that `text` contains each of the parts, in any order.
 #[track_caller]
 pub fn assert_contains(text: &str, parts: &[&str]) {
@@ -15,6 +17,24 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
 pub fn assert_lacks(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(!text.contains(part), "{part:?} is in:\n{text}");
+    }
+}
+
+/// Asserts that a tool call succeeded, with each of the parts in its output.
+#[track_caller]
+pub fn assert_tool_output(result: &ToolResult, parts: &[&str]) {
+    match result {
+        Ok(output) => assert_contains(output, parts),
+        Err(error) => panic!("the tool call failed:\n{error}"),
+    }
+}
+
+/// Asserts that a tool call failed, with each of the parts in its error.
+#[track_caller]
+pub fn assert_tool_error(result: &ToolResult, parts: &[&str]) {
+    match result {
+        Ok(output) => panic!("the tool call succeeded:\n{output}"),
+        Err(error) => assert_contains(error, parts),
     }
 }
 

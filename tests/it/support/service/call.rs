@@ -55,6 +55,14 @@ impl Call {
     }
 }
 
+/// Says for each call whether its new input contains `text`.
+pub fn which_were_told(calls: &[Call], text: &str) -> Vec<bool> {
+    calls
+        .iter()
+        .map(|call| call.new_input.contains(text))
+        .collect()
+}
+
 /// Returns the items of a JSON array. A field that a request leaves out has none.
 pub(super) fn items(value: &Value) -> &[Value] {
     match value {

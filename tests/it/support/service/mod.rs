@@ -12,7 +12,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
-pub use call::{Call, ToolResult};
+pub use call::{Call, ToolResult, which_were_told};
 pub use reply::{Gate, Reply, http, raw, refuse, say, use_tools};
 
 /// The variable that gives the tests' servers another address, in a private network namespace.
