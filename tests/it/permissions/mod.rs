@@ -1,0 +1,4 @@
+//! What an agent may do: the modes, rules and approvals that decide, and the sandbox that enforces.
+
+mod policy;
+mod sandbox;
