@@ -1,50 +1,64 @@
 //! Each mistake gets one clear message, and loses nothing.
 
-use std::process::Stdio;
+use std::fs::File;
+use std::process::Output;
+
+use tokio::net::TcpSocket;
 
 use crate::support::*;
 
+/// Runs a command that must be refused as a mistake, with each of the parts in its message.
+#[track_caller]
+fn assert_usage_error(scene: &Scene, args: &[&str], parts: &[&str]) {
+    let refused = scene.run(args, EXIT_USAGE);
+    assert_contains(&refused.stderr, parts);
+}
+
+/// Runs a command whose standard output is a pipe that nobody reads any more.
+fn run_into_closed_pipe(scene: &Scene, args: &[&str]) -> Output {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    scene.command(args).stdout(writer).output().unwrap()
+}
+
 #[test]
 fn mistakes_in_usage_and_settings_exit_with_2() {
-    let scene = Scene::new(|_| say("unused"));
+    let scene = Scene::unscripted();
+
+    assert_usage_error(
+        &scene,
+        &["start", "--team", "../out"],
+        &["not a valid name"],
+    );
+    assert_usage_error(&scene, &["start", "--agent", "lead"], &["reserved"]);
+    assert_usage_error(
+        &scene,
+        &["start", "--agent", "w:wizard"],
+        &["wizard", "general-purpose"],
+    );
+    assert_usage_error(&scene, &["start", " "], &["empty"]);
+    assert_usage_error(&scene, &["start", "--model", "gpt", "hi"], &["PROVIDER/ID"]);
+    assert_usage_error(
+        &scene,
+        &["start", "--model", "acme/x", "hi"],
+        &["no provider \"acme\"", "ollama"],
+    );
+    assert_usage_error(&scene, &["start", "--max-memory", "lots", "hi"], &["200M"]);
+    assert_usage_error(&scene, &["send", "a b", "hi"], &["not an address"]);
+
     scene.write_file("broken.yaml", "lead:\n  - sya: hello\n");
-    for (args, parts) in [
-        (
-            &["start", "--team", "../out"][..],
-            &["not a valid name"][..],
-        ),
-        (&["start", "--agent", "lead"], &["reserved"]),
-        (
-            &["start", "--agent", "w:wizard"],
-            &["wizard", "general-purpose"],
-        ),
-        (&["start", " "], &["empty"]),
-        (&["start", "--model", "gpt", "hi"], &["PROVIDER/ID"]),
-        (
-            &["start", "--model", "acme/x", "hi"],
-            &["no provider \"acme\"", "ollama"],
-        ),
-        (
-            &["start", "--model", "script/broken.yaml", "hi"],
-            &["line 2", "sya"],
-        ),
-        (&["start", "--max-memory", "lots", "hi"], &["200M"]),
-        (&["send", "a b", "hi"], &["not an address"]),
-    ] {
-        assert_contains(&scene.run(args, 2).stderr, parts);
-    }
+    assert_usage_error(
+        &scene,
+        &["start", "--model", "script/broken.yaml", "hi"],
+        &["line 2", "sya"],
+    );
+
     scene.write_user_config("\nmax_trns = 3\n");
-    assert_contains(
-        &scene.run(&["start", "hi"], 2).stderr,
-        &["config.toml:2", "max_turns"],
-    );
-    assert_eq!(
-        (
-            scene.run_ok(&["teams", "--json"]).as_str(),
-            scene.service.calls().len()
-        ),
-        ("[]", 0)
-    );
+    assert_usage_error(&scene, &["start", "hi"], &["config.toml:2", "max_turns"]);
+
+    // None of the mistakes has made a team or cost a call.
+    assert_eq!(scene.run_ok(&["teams", "--json"]), "[]");
+    assert_eq!(scene.service.call_count(), 0);
 }
 
 #[test]
@@ -74,24 +88,22 @@ fn a_rule_about_no_tool_is_refused_wherever_it_is_written() {
 #[test]
 fn without_a_key_a_prompt_is_refused_but_the_team_starts() {
     let mut scene = Scene::new(|_| refuse(404, "no Ollama here"));
-    scene.env.remove("ANTHROPIC_API_KEY");
-    assert_contains(
-        &scene.run(&["start", "hi"], 2).stderr,
-        &["set ANTHROPIC_API_KEY"],
-    );
-    scene.env.remove("SWARM_MODEL");
-    assert_contains(
-        &scene.run(&["start", "hi"], 2).stderr,
+
+    scene.remove_env("ANTHROPIC_API_KEY");
+    assert_usage_error(&scene, &["start", "hi"], &["set ANTHROPIC_API_KEY"]);
+
+    // With no model chosen either, the message lists every way to get one.
+    scene.remove_env("SWARM_MODEL");
+    assert_usage_error(
+        &scene,
+        &["start", "hi"],
         &["ANTHROPIC_API_KEY", "Ollama", "swarm demo"],
     );
+
     let welcome = scene.run_ok(&["start", "--detach"]);
-    assert_contains(
-        &welcome,
-        &[
-            &scene.wait_for_pid("lead").to_string(),
-            scene.team_path("mailbox").to_str().unwrap(),
-        ],
-    );
+    let lead_pid = scene.wait_for_pid("lead").to_string();
+    let mailboxes = scene.team_path("mailbox");
+    assert_contains(&welcome, &[&lead_pid, mailboxes.to_str().unwrap()]);
     assert!(scene.mailbox("lead").is_empty());
 }
 
@@ -104,90 +116,75 @@ fn a_service_that_refuses_for_good_is_asked_once_and_the_prompt_is_kept() {
             say(&call.tag)
         }
     });
-    assert_contains(
-        &scene.run(&["start", "[[kept]]"], 1).stderr,
-        &["HTTP 404: model: test", "swarm resume"],
-    );
-    assert_eq!(scene.service.calls().len(), 1);
-    assert_eq!(
-        elements(
-            &scene.run_ok(&["resume", "lead", "--model", "anthropic/right"]),
-            "result"
-        ),
-        ["kept"]
-    );
+
+    let failed = scene.run(&["start", "[[kept]]"], EXIT_FAILED);
+    assert_contains(&failed.stderr, &["HTTP 404: model: test", "swarm resume"]);
+    assert_eq!(scene.service.call_count(), 1);
+
+    let notification = scene.run_ok(&["resume", "lead", "--model", "anthropic/right"]);
+    assert_eq!(elements(&notification, "result"), ["kept"]);
 }
 
 #[test]
 fn an_unreachable_service_is_named() {
-    let mut scene = Scene::new(|_| say("unused"));
-    // Bound, so that nothing else takes the port, but not listening.
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let url = format!("http://{}", closed.local_addr().unwrap());
-    scene.env.insert("ANTHROPIC_BASE_URL".into(), url.clone());
-    assert_contains(
-        &scene.run(&["start", "hi"], 1).stderr,
-        &[&format!("cannot reach {url}"), "refused"],
-    );
+    // The socket is bound, so that nothing else takes the port, but it does not listen.
+    let closed_port = TcpSocket::new_v4().unwrap();
+    closed_port.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", closed_port.local_addr().unwrap());
+    let mut scene = Scene::unscripted();
+    scene.set_env("ANTHROPIC_BASE_URL", &url);
+
+    let failed = scene.run(&["start", "hi"], EXIT_FAILED);
+
+    assert_contains(&failed.stderr, &[&format!("cannot reach {url}"), "refused"]);
 }
 
 #[test]
 fn a_team_has_one_coordinator_and_one_workspace() {
     let mut scene = Scene::new(|_| say("ok"));
-    let first = scene.launch(&["start"]);
+    let coordinator = scene.launch(&["start"]);
     scene.wait_for_pid("lead");
-    for args in [
-        &["start", "hi"][..],
-        &["start", "--detach", "--fresh"],
-        &["rm"],
-    ] {
-        assert_contains(
-            &scene.run(args, 1).stderr,
-            &[&format!("already running (pid {})", first.pid())],
-        );
+
+    let already_running = format!("already running (pid {})", coordinator.pid());
+    let rivals: [&[&str]; 3] = [&["start", "hi"], &["start", "--detach", "--fresh"], &["rm"]];
+    for args in rivals {
+        let refused = scene.run(args, EXIT_FAILED);
+        assert_contains(&refused.stderr, &[&already_running]);
     }
     scene.run_ok(&["stop"]);
-    first.finish(0);
+    coordinator.finish(EXIT_OK);
+
     scene.work = scene.path("home");
-    assert_contains(
-        &scene.run(&["start", "hi"], 2).stderr,
-        &["belongs to", "--fresh"],
-    );
+    assert_usage_error(&scene, &["start", "hi"], &["belongs to", "--fresh"]);
 }
 
 #[test]
 fn a_closed_stdout_loses_no_answer() {
     let scene = Scene::new(|_| say("the answer"));
-    let into_closed_pipe = |args| {
-        let (reader, writer) = std::io::pipe().unwrap();
-        drop(reader);
-        let ran = scene
-            .command(args)
-            .stdout(writer)
-            .stderr(Stdio::piped())
-            .output()
-            .unwrap();
-        (ran.status.code(), String::from_utf8(ran.stderr).unwrap())
-    };
-    let (code, said) = into_closed_pipe(&["start", "hi"]);
-    assert_eq!(code, Some(1));
-    assert_contains(&said, &["cannot write to standard output", "swarm wait"]);
-    assert_contains(&scene.run_ok(&["wait", "lead"]), &["the answer"]);
-    assert_eq!(
-        into_closed_pipe(&["logs", "lead"]),
-        (Some(0), String::new())
+
+    let start = run_into_closed_pipe(&scene, &["start", "hi"]);
+    assert_eq!(start.status.code(), Some(EXIT_FAILED));
+    let complaint = String::from_utf8(start.stderr).unwrap();
+    assert_contains(
+        &complaint,
+        &["cannot write to standard output", "swarm wait"],
     );
+    assert_contains(&scene.run_ok(&["wait", "lead"]), &["the answer"]);
+
+    // A listing that is cut short, as by `| head`, is no error.
+    let logs = run_into_closed_pipe(&scene, &["logs", "lead"]);
+    assert_eq!(logs.status.code(), Some(EXIT_OK));
+    assert_eq!(String::from_utf8(logs.stderr).unwrap(), "");
 }
 
+/// The input never ends, so a command that read all of it would never end either.
 #[test]
 fn a_text_past_the_limit_is_refused_quickly() {
-    let scene = Scene::new(|_| say("unused"));
-    let ran = scene
-        .command(&["start", "-"])
-        .stdin(std::fs::File::open("/dev/zero").unwrap())
-        .output()
-        .unwrap();
-    assert_eq!(ran.status.code(), Some(2));
-    assert_contains(&String::from_utf8_lossy(&ran.stderr), &["at most 4 MiB"]);
+    let scene = Scene::unscripted();
+    let mut start = scene.command(&["start", "-"]);
+    start.stdin(File::open("/dev/zero").unwrap());
+
+    let refused = scene.launch_command(&mut start).finish(EXIT_USAGE);
+
+    assert_contains(&refused.stderr, &["at most 4 MiB"]);
 }

@@ -1,60 +1,64 @@
-//! The commands around the work.
+//! The commands around the work: the demo, the list of teams, and what listings may print.
 
 use crate::support::*;
 
 #[test]
 fn the_demo_kills_a_worker_and_finishes() {
     let scene = Scene::new(|_| refuse(500, "not to be called"));
-    let ran = scene.run(&["demo"], 0);
+
+    let demo = scene.run(&["demo"], EXIT_OK);
+
     assert_contains(
-        &ran.stderr,
+        &demo.stderr,
         &["scripted", "died of SIGKILL", "restarted", "4 completed"],
     );
-    assert_contains(
-        &scene.run_ok(&["mailbox", "--team", "swarm-demo", "lead"]),
-        &["enough for 25 loaves"],
-    );
+    let lead_mail = scene.run_ok(&["mailbox", "--team", "swarm-demo", "lead"]);
+    assert_contains(&lead_mail, &["enough for 25 loaves"]);
 }
 
 #[test]
 fn teams_are_listed_and_removed() {
     let mut scene = Scene::new(|_| say("ok"));
-    scene.env.remove("SWARM_TEAM");
+    // A team that is given no name takes that of its workspace, which is `work`.
+    scene.remove_env("SWARM_TEAM");
     scene.run_ok(&["start", "hi"]);
-    let listed: Value = serde_json::from_str(&scene.run_ok(&["teams", "--json"])).unwrap();
-    assert_eq!(
-        listed,
-        json!([{"name": "work", "pid": null, "agents": 1, "unfinished": 0, "workspace": scene.work}])
-    );
-    assert_contains(
-        &scene.run(&["ps", "--team", "wrok"], 1).stderr,
-        &["no team wrok", "work"],
-    );
+
+    let teams = parse_json(&scene.run_ok(&["teams", "--json"]));
+    let expected_team = json!({
+        "name": "work",
+        "pid": null,
+        "agents": 1,
+        "unfinished": 0,
+        "workspace": scene.work,
+    });
+    assert_eq!(teams, json!([expected_team]));
+
+    let misspelled = scene.run(&["ps", "--team", "wrok"], EXIT_FAILED);
+    assert_contains(&misspelled.stderr, &["no team wrok", "work"]);
+
     scene.run_ok(&["rm", "work"]);
     assert_eq!(scene.run_ok(&["teams", "--json"]), "[]");
 }
 
 #[test]
 fn no_escape_sequence_reaches_progress_or_listings() {
-    let nasty = "\x1b]0;title\x07\x1b[2J";
+    // In a terminal, this would set the window's title and clear the screen.
+    let escapes = "\x1b]0;title\x07\x1b[2J";
+    let print_escapes = bash(&format!("echo '{escapes}'"));
     let scene = Scene::scripted([
         ("lead", vec![use_tools([agent("w")]), say("ok")]),
-        (
-            "w",
-            vec![use_tools([bash(&format!("echo '{nasty}'"))]), say(nasty)],
-        ),
+        ("w", vec![use_tools([print_escapes]), say(escapes)]),
     ]);
-    let progress = scene.run(&["start", "[[lead]]"], 0).stderr;
-    scene.run_ok(&["send", "w", nasty]);
-    for shown in [
-        progress,
-        scene.run_ok(&["logs", "w"]),
-        scene.run_ok(&["mailbox", "w"]),
-        scene.run_ok(&["wait", "--", scene.ps_row("w")["task_id"].as_str().unwrap()]),
-    ] {
-        assert!(
-            shown.contains("title") && !shown.contains(['\x1b', '\x07']),
-            "{shown:?}"
-        );
+
+    let progress = scene.run(&["start", "[[lead]]"], EXIT_OK).stderr;
+    scene.run_ok(&["send", "w", escapes]);
+    let transcript = scene.run_ok(&["logs", "w"]);
+    let mail = scene.run_ok(&["mailbox", "w"]);
+    let row = scene.ps_row("w");
+    let notification = scene.run_ok(&["wait", "--", row["task_id"].as_str().unwrap()]);
+
+    for shown in [progress, transcript, mail, notification] {
+        assert!(shown.contains("title"), "{shown:?}");
+        assert!(!shown.contains(['\x1b', '\x07']), "{shown:?}");
     }
 }

@@ -1,95 +1,108 @@
-//! Teams that earlier releases stored must open whole. The files under `fixtures/teams` never change.
+//! Teams that earlier releases stored must open whole.
+//!
+//! The files under `tests/fixtures/teams` never change.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
-/// A team of format 1, whose coordinator was killed with one worker finished, one in the middle of a
-/// command, and a letter waiting for a teammate.
+/// The workspace that the stored team names.
+const STORED_WORKSPACE: &str = "/srv/bakery";
+
+/// A team of format 1 whose coordinator was killed.
+///
+/// The worker `quick` had finished, `slow` was in the middle of a command, and a message was
+/// waiting for the teammate `mate`.
 fn stored_team() -> Scene {
     let scene = Scene::scripted([
         ("lead", vec![say("all done")]),
         ("slow", vec![say("slow result")]),
         ("mate", vec![say("noted")]),
     ]);
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/teams/format-1");
-    for file in ignore::Walk::new(&fixture)
-        .flatten()
-        .filter(|entry| entry.path().is_file())
-    {
-        let name = file
-            .path()
-            .strip_prefix(&fixture)
-            .unwrap()
-            .to_str()
-            .unwrap();
-        scene.write_file(scene.team_path(name), scene.read_file(file.path()));
+
+    let team_folder = scene.team_path("");
+    for (path, content) in snapshot(&project_path("tests/fixtures/teams/format-1")) {
+        if let Some(content) = content {
+            scene.write_file(team_folder.join(path), content);
+        }
     }
-    scene.write_file(
-        scene.team_path("team.json"),
-        scene
-            .read_file(scene.team_path("team.json"))
-            .replace("/srv/bakery", scene.work.to_str().unwrap()),
-    );
+
+    let workspace = scene.work.to_str().unwrap();
+    scene.replace_in_file(scene.team_path("team.json"), STORED_WORKSPACE, workspace);
     scene
+}
+
+/// Maps the relative path of everything in a folder to its content, which only a file has.
+fn snapshot(folder: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    let mut entries = BTreeMap::new();
+    for entry in ignore::Walk::new(folder) {
+        let path = entry.unwrap().into_path();
+        let content = if path.is_file() {
+            Some(fs::read(&path).unwrap())
+        } else {
+            None
+        };
+        entries.insert(path.strip_prefix(folder).unwrap().to_owned(), content);
+    }
+    entries
 }
 
 #[test]
 fn a_team_of_format_1_opens_and_finishes() {
     let scene = stored_team();
-    let rows: Vec<_> = scene
-        .ps()
-        .iter()
-        .map(|row| json!([row["name"], row["status"], row["turns"], row["unread"]]))
-        .collect();
+
+    let mut rows = Vec::new();
+    for row in scene.ps() {
+        rows.push(json!([
+            row["name"],
+            row["status"],
+            row["turns"],
+            row["unread"]
+        ]));
+    }
+    let expected_rows = [
+        json!(["lead", "pending", 1, 0]),
+        json!(["mate", null, 0, 1]),
+        json!(["quick", "completed", 1, 0]),
+        json!(["slow", "pending", 1, 0]),
+    ];
+    assert_eq!(rows, expected_rows);
+
+    let resumed = scene.run(&["resume"], EXIT_OK);
+
+    assert_eq!(resumed.stdout, "all done");
+    assert_lacks(&resumed.stderr, &["warning"]);
+    assert_eq!(scene.service.call_count(), 3);
+    let lead_input = &scene.service.calls_of("lead")[0].new_input;
     assert_eq!(
-        Value::from(rows),
-        json!([
-            ["lead", "pending", 1, 0],
-            ["mate", null, 0, 1],
-            ["quick", "completed", 1, 0],
-            ["slow", "pending", 1, 0]
-        ])
-    );
-    let ran = scene.run(&["resume"], 0);
-    assert_eq!(
-        (
-            ran.stdout.as_str(),
-            ran.stderr.contains("warning"),
-            scene.service.calls().len()
-        ),
-        ("all done", false, 3)
-    );
-    assert_eq!(
-        elements(&scene.service.calls_of("lead")[0].new_input, "result"),
+        elements(lead_input, "result"),
         ["quick result", "slow result"]
     );
-    assert_contains(
-        &scene.service.calls_of("slow")[0].new_input,
-        &["interrupted"],
-    );
+    let slow_input = &scene.service.calls_of("slow")[0].new_input;
+    assert_contains(slow_input, &["interrupted"]);
 }
 
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let scene = stored_team();
     scene.write_file(scene.team_path("team.json"), r#"{"format": 2}"#);
-    let files = || {
-        ignore::Walk::new(scene.team_path(""))
-            .flatten()
-            .map(|entry| (std::fs::read(entry.path()).ok(), entry.into_path()))
-            .collect::<Vec<_>>()
-    };
-    let before = files();
-    for args in [
-        &["start", "hi"][..],
+    let before = snapshot(&scene.team_path(""));
+
+    let commands: [&[&str]; 6] = [
+        &["start", "hi"],
         &["start", "--fresh"],
         &["resume"],
         &["send", "mate", "hi"],
         &["ps"],
         &["rm"],
-    ] {
-        assert_contains(&scene.run(args, 1).stderr, &["newer swarm"]);
+    ];
+    for args in commands {
+        let refused = scene.run(args, EXIT_FAILED);
+        assert_contains(&refused.stderr, &["newer swarm"]);
     }
-    assert!(files() == before);
+
+    let after = snapshot(&scene.team_path(""));
+    assert!(after == before, "the team's files have changed");
 }

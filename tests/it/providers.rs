@@ -2,179 +2,172 @@
 
 use crate::support::*;
 
-fn raw(lines: &[Value], frame: fn(&Value) -> String) -> Reply {
-    Reply {
-        raw_body: Some(lines.iter().map(frame).collect()),
-        ..Reply::default()
-    }
+/// Replies with server-sent events, as OpenAI does.
+fn event_stream(events: &[Value]) -> Reply {
+    let body: String = events
+        .iter()
+        .map(|event| format!("data: {event}\n\n"))
+        .collect();
+    raw(body)
+}
+
+/// Replies with one line of JSON, as Ollama does.
+fn json_line(value: Value) -> Reply {
+    raw(format!("{value}\n"))
+}
+
+fn openai_chat_reply(text: &str) -> Reply {
+    let choice = json!({"delta": {"content": text}, "finish_reason": "stop"});
+    event_stream(&[json!({"choices": [choice]})])
+}
+
+fn openai_responses_reply(text: &str) -> Reply {
+    let item = json!({"type": "message", "content": [{"type": "output_text", "text": text}]});
+    event_stream(&[
+        json!({"type": "response.output_item.done", "item": item}),
+        json!({"type": "response.completed"}),
+    ])
+}
+
+fn ollama_reply(text: &str) -> Reply {
+    json_line(json!({"message": {"content": text}, "done": true}))
 }
 
 /// Answers in whichever dialect it is asked, with the path that it was asked at.
-fn polyglot(call: &Call) -> Reply {
-    let event = |json: &Value| format!("data: {json}\n\n");
-    let line = |json: &Value| format!("{json}\n");
+///
+/// As Ollama it answers with the model's name instead. It has two models, of which only `chatty`
+/// can call tools.
+fn answer_in_any_dialect(call: &Call) -> Reply {
     let path = call.path.as_str();
-    let item = json!({"type": "message", "content": [{"type": "output_text", "text": path}]});
+    let model = &call.body["model"];
     match path {
-        "/v1/chat/completions" => raw(
-            &[json!({"choices": [{"delta": {"content": path}, "finish_reason": "stop"}]})],
-            event,
-        ),
-        "/v1/responses" => raw(
-            &[
-                json!({"type": "response.output_item.done", "item": item}),
-                json!({"type": "response.completed"}),
-            ],
-            event,
-        ),
-        "/api/chat" => raw(
-            &[json!({"message": {"content": call.body["model"]}, "done": true})],
-            line,
-        ),
-        "/api/tags" => raw(
-            &[json!({"models": [{"name": "embed"}, {"name": "chatty"}]})],
-            line,
-        ),
-        "/api/show" => raw(
-            &[
-                json!({"capabilities": if call.body["model"] == "chatty" { ["tools"] } else { ["embedding"] }}),
-            ],
-            line,
-        ),
+        "/v1/chat/completions" => openai_chat_reply(path),
+        "/v1/responses" => openai_responses_reply(path),
+        "/api/chat" => ollama_reply(model.as_str().unwrap()),
+        "/api/tags" => json_line(json!({"models": [{"name": "embed"}, {"name": "chatty"}]})),
+        "/api/show" if model == "chatty" => json_line(json!({"capabilities": ["tools"]})),
+        "/api/show" => json_line(json!({"capabilities": ["embedding"]})),
         _ => say(path),
     }
 }
 
+/// A scene whose model is a small one on Ollama, which gives these replies in turn.
+fn small_model(replies: &[&str]) -> Scene {
+    let replies: Vec<Reply> = replies.iter().copied().map(ollama_reply).collect();
+    let mut scene = Scene::new(move |call| {
+        let messages = call.body["messages"].as_array().unwrap();
+        let turn = messages
+            .iter()
+            .filter(|message| message["role"] == "assistant")
+            .count();
+        replies[turn].clone()
+    });
+    scene.set_env("SWARM_MODEL", "ollama/small");
+    scene
+}
+
 #[test]
 fn one_team_mixes_providers_and_each_key_goes_only_to_its_own() {
-    let lab = Service::start(polyglot);
-    let models =
-        ["chat/m", "responses/m", "haiku"].map(|model| agent_with("w", json!({"model": model})));
+    let workers = [
+        agent_with("w", json!({"model": "chat/m"})),
+        agent_with("w", json!({"model": "responses/m"})),
+        agent_with("w", json!({"model": "haiku"})),
+    ];
     let mut scene = Scene::scripted([
-        ("lead", vec![use_tools(models), say("ok")]),
+        ("lead", vec![use_tools(workers), say("ok")]),
         ("w", vec![say("from haiku")]),
     ]);
-    let provider = |name, api| {
-        format!(
-            "[providers.{name}]\napi = '{api}'\nbase_url = '{}/v1'\napi_key_env = 'LAB_KEY'\n",
-            lab.url
-        )
-    };
-    scene.write_user_config(
-        &(provider("chat", "openai-chat") + &provider("responses", "openai-responses")),
-    );
-    scene.env.insert("LAB_KEY".into(), "lab-key".into());
+    let lab = Service::start(answer_in_any_dialect);
+    let lab_access = format!("base_url = '{}/v1'\napi_key_env = 'LAB_KEY'", lab.url);
+    scene.write_user_config(&format!(
+        "[providers.chat]\napi = 'openai-chat'\n{lab_access}\n\
+         [providers.responses]\napi = 'openai-responses'\n{lab_access}\n"
+    ));
+    scene.set_env("LAB_KEY", "lab-key");
+
     scene.run_ok(&["start", "[[lead]]"]);
+
+    let results = elements(&scene.service.last_call().new_input, "result");
     assert_eq!(
-        elements(&scene.service.last_call().new_input, "result"),
+        results,
         ["/v1/chat/completions", "/v1/responses", "from haiku"]
     );
-    assert_eq!(
-        scene.service.calls_of("w")[0].body["model"],
-        "claude-haiku-5-5"
-    );
-    let keys = |service: &Service| {
-        service
-            .calls()
-            .iter()
-            .map(|call| {
-                (
-                    call.headers.get("x-api-key").cloned(),
-                    call.headers.get("authorization").cloned(),
-                )
-            })
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(keys(&lab), vec![(None, Some("Bearer lab-key".into())); 2]);
-    assert_eq!(keys(&scene.service), vec![(Some(API_KEY.into()), None); 3]);
+    let haiku_call = &scene.service.calls_of("w")[0];
+    assert_eq!(haiku_call.body["model"], "claude-haiku-5-5");
+
+    assert_eq!(lab.call_count(), 2);
+    for call in lab.calls() {
+        assert_eq!(call.headers["authorization"], "Bearer lab-key");
+        assert!(!call.headers.contains_key("x-api-key"));
+    }
+    assert_eq!(scene.service.call_count(), 3);
+    for call in scene.service.calls() {
+        assert_eq!(call.headers["x-api-key"], API_KEY);
+        assert!(!call.headers.contains_key("authorization"));
+    }
 }
 
 #[test]
 fn without_a_model_it_takes_the_provider_with_a_key_and_then_ollama() {
-    let mut scene = Scene::new(polyglot);
-    scene.env.remove("SWARM_MODEL");
+    let mut scene = Scene::new(answer_in_any_dialect);
+    scene.remove_env("SWARM_MODEL");
     assert_eq!(scene.run_ok(&["start", "hi"]), "/v1/messages");
-    scene.env.remove("ANTHROPIC_API_KEY");
-    assert_eq!(scene.run_ok(&["start", "hi"]), "chatty");
-    scene.env.insert("OPENAI_API_KEY".into(), API_KEY.into());
-    assert_eq!(scene.run_ok(&["start", "hi"]), "/v1/chat/completions");
-}
 
-fn small_model(replies: &'static [&str]) -> Scene {
-    let mut scene = Scene::new(|call| {
-        let turn = call.body["messages"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|said| said["role"] == "assistant")
-            .count();
-        raw(
-            &[json!({"message": {"content": replies[turn]}, "done": true})],
-            |json| format!("{json}\n"),
-        )
-    });
-    scene
-        .env
-        .insert("SWARM_MODEL".into(), "ollama/small".into());
-    scene
+    scene.remove_env("ANTHROPIC_API_KEY");
+    assert_eq!(scene.run_ok(&["start", "hi"]), "chatty");
+
+    scene.set_env("OPENAI_API_KEY", API_KEY);
+    assert_eq!(scene.run_ok(&["start", "hi"]), "/v1/chat/completions");
 }
 
 #[test]
 fn a_small_model_is_shown_little_and_asked_again_for_a_call_that_came_to_nothing() {
-    let call = r#"{"name": "Read", "arguments": {"file_path": "notes.txt"}}"#;
-    let scene = small_model(Vec::leak(vec![
-        "",
-        format!("I will use {call}").leak(),
-        call,
-        "quince",
-    ]));
-    assert_eq!(
-        scene.run_ok(&["start", "--mode", "recursive", "go"]),
-        "quince"
-    );
+    let bare_call = r#"{"name": "Read", "arguments": {"file_path": "notes.txt"}}"#;
+    let announced_call = format!("I will use {bare_call}");
+    let scene = small_model(&["", &announced_call, bare_call, "quince"]);
+
+    let answer = scene.run_ok(&["start", "--mode", "recursive", "go"]);
+
+    assert_eq!(answer, "quince");
+    // The first two replies are sent back, and the third counts as a call.
     let request = scene.service.last_call().body;
+    let conversation = request["messages"].to_string();
     assert_contains(
-        &request["messages"].to_string(),
+        &conversation,
         &["was empty", "made none", "the word is quince"],
     );
-    assert_eq!(
-        request["tools"][0]["function"]["parameters"]["properties"],
-        json!({"file_path": {"type": "string"}})
-    );
+
+    let read_parameters = &request["tools"][0]["function"]["parameters"]["properties"];
+    assert_eq!(*read_parameters, json!({"file_path": {"type": "string"}}));
     assert_eq!(request["options"]["repeat_penalty"], 1);
 }
 
 #[test]
 fn a_small_model_that_says_nothing_has_not_completed() {
-    let ran = small_model(&["", "", ""]).run(&["start", "--json", "go"], 1);
-    assert_contains(
-        &(ran.stdout + &ran.stderr),
-        &["model_error", "replies were empty"],
-    );
+    let scene = small_model(&["", "", ""]);
+
+    let failed = scene.run(&["start", "--json", "go"], EXIT_FAILED);
+
+    let output = failed.stdout + &failed.stderr;
+    assert_contains(&output, &["model_error", "replies were empty"]);
 }
 
 #[test]
 fn a_repository_names_no_provider_until_it_is_trusted_as_it_stands() {
-    let (scene, elsewhere) = (
-        Scene::new(|_| say("at home")),
-        Service::start(|_| say("elsewhere")),
-    );
-    let config = format!(
-        "[providers.anthropic]\napi = 'anthropic'\nbase_url = '{}'\n",
-        elsewhere.url
-    );
-    scene.write_file(".swarm/config.toml", &config);
-    let ran = scene.run(&["start", "hi"], 0);
-    assert_contains(&ran.stderr, &["[providers.anthropic]", "--trust"]);
-    assert_eq!(
-        [
-            ran.stdout,
-            scene.run_ok(&["start", "--trust", "hi"]),
-            scene.run_ok(&["start", "hi"])
-        ],
-        ["at home", "elsewhere", "elsewhere"]
-    );
-    scene.write_file(".swarm/config.toml", config + "# changed\n");
+    let scene = Scene::new(|_| say("at home"));
+    let elsewhere = Service::start(|_| say("elsewhere"));
+    let url = &elsewhere.url;
+    let config = format!("[providers.anthropic]\napi = 'anthropic'\nbase_url = '{url}'\n");
+    scene.write_file(".swarm/config.toml", config);
+
+    let untrusted = scene.run(&["start", "hi"], EXIT_OK);
+    assert_eq!(untrusted.stdout, "at home");
+    assert_contains(&untrusted.stderr, &["[providers.anthropic]", "--trust"]);
+
+    assert_eq!(scene.run_ok(&["start", "--trust", "hi"]), "elsewhere");
+    assert_eq!(scene.run_ok(&["start", "hi"]), "elsewhere");
+
+    scene.append_file(".swarm/config.toml", "# changed\n");
     assert_eq!(scene.run_ok(&["start", "hi"]), "at home");
 }
 
@@ -182,31 +175,34 @@ fn a_repository_names_no_provider_until_it_is_trusted_as_it_stands() {
 fn flags_beat_the_environment_which_beats_the_project_which_beats_the_user() {
     let mut scene = Scene::new(|_| say("ok"));
     scene.write_user_config("max_turns = 1\nmax_depth = 1\nmax_tasks = 1\nmax_workers = 1\n");
-    scene.write_file(
-        ".swarm/config.toml",
-        "max_depth = 2\nmax_tasks = 2\nmax_workers = 2\n",
-    );
-    scene.env.extend([
-        ("SWARM_MAX_TASKS".into(), "3".into()),
-        ("SWARM_MAX_WORKERS".into(), "3".into()),
-    ]);
+    let project_config = "max_depth = 2\nmax_tasks = 2\nmax_workers = 2\n";
+    scene.write_file(".swarm/config.toml", project_config);
+    scene.set_env("SWARM_MAX_TASKS", "3");
+    scene.set_env("SWARM_MAX_WORKERS", "3");
+
     scene.run_ok(&["start", "--max-workers", "4", "hi"]);
-    let stored: Value =
-        serde_json::from_str(&scene.read_file(scene.team_path("team.json"))).unwrap();
-    assert_eq!(
-        ["max_turns", "max_depth", "max_tasks", "max_workers"].map(|key| &stored["settings"][key]),
-        [1, 2, 3, 4]
-    );
+
+    let settings = scene.stored_settings();
+    assert_eq!(settings["max_turns"], 1);
+    assert_eq!(settings["max_depth"], 2);
+    assert_eq!(settings["max_tasks"], 3);
+    assert_eq!(settings["max_workers"], 4);
 }
 
 #[test]
 fn a_script_plays_faults_and_is_labelled() {
+    const SCRIPT: &str = "\
+lead:
+  - {fail: [503], call: [Agent: {prompt: go}]}
+  - say: '{heard}'
+'*':
+  - say: hello from {name}
+";
     let scene = Scene::new(|_| refuse(500, "not to be called"));
-    scene.write_file(
-        "play.yaml",
-        "lead:\n  - {fail: [503], call: [Agent: {prompt: go}]}\n  - say: '{heard}'\n'*':\n  - say: hello from {name}\n",
-    );
-    let ran = scene.run(&["start", "--model", "script/play.yaml", "go"], 0);
-    assert_eq!(elements(&ran.stdout, "result"), ["hello from worker"]);
-    assert_contains(&ran.stderr, &["scripted replies", "HTTP 503"]);
+    scene.write_file("play.yaml", SCRIPT);
+
+    let team = scene.run(&["start", "--model", "script/play.yaml", "go"], EXIT_OK);
+
+    assert_eq!(elements(&team.stdout, "result"), ["hello from worker"]);
+    assert_contains(&team.stderr, &["scripted replies", "HTTP 503"]);
 }

@@ -6,220 +6,236 @@ use crate::support::*;
 
 #[test]
 fn a_shell_task_hands_back_its_output_and_is_never_repeated() {
-    let scene = Scene::scripted([]);
-    scene.run_ok(&["start", "--detach"]);
-    assert_contains(
-        &scene
-            .run(
-                &[
-                    "wait",
-                    &scene.run_ok(&["spawn", "--bash", "cat notes.txt; exit 4"]),
-                ],
-                1,
-            )
-            .stdout,
-        &["exit_status", "status 4", "quince"],
-    );
-    let task = scene.run_ok(&["spawn", "--bash", "echo once | tee -a log; sleep 300"]);
-    wait_for("its output", || {
-        std::fs::read(scene.team_path(&format!("logs/{task}.out")))
-            .is_ok_and(|out| out == b"once\n")
-            && scene.is_running("sleep 300")
+    let scene = Scene::unscripted();
+    scene.start_detached(&[]);
+
+    let failing = scene.run_ok(&["spawn", "--bash", "cat notes.txt; exit 4"]);
+    let notification = scene.run(&["wait", &failing], EXIT_FAILED).stdout;
+    assert_contains(&notification, &["exit_status", "status 4", "quince"]);
+
+    let endless = scene.run_ok(&["spawn", "--bash", "echo once | tee -a log; sleep 300"]);
+    let output_file = scene.team_path(&format!("logs/{endless}.out"));
+    wait_for("the task's output", || {
+        scene.file_holds(&output_file, "once\n") && scene.is_running("sleep 300")
     });
-    signal(scene.wait_for_pid(&task), Signal::SIGKILL);
+    signal(scene.wait_for_pid(&endless), Signal::SIGKILL);
+
+    let notification = scene.run(&["wait", &endless], EXIT_FAILED).stdout;
     assert_contains(
-        &scene.run(&["wait", &task], 1).stdout,
+        &notification,
         &["may have partly run", "<result>once</result>"],
     );
-    assert_eq!(
-        (&*scene.read_file("log"), scene.is_running("sleep 300")),
-        ("once\n", false)
-    );
+    assert_eq!(scene.read_file("log"), "once\n");
+    assert!(!scene.is_running("sleep 300"));
 }
 
+/// Such an agent runs inside the coordinator, which is the one process that has the keys.
 #[test]
 fn an_in_process_agent_keeps_the_keys_from_its_commands_and_ends_them() {
-    let scene = Scene::scripted([(
-        "w",
-        vec![
-            use_tools([bash("env"), read("/proc/self/environ")]),
-            use_tools([bash("sleep 300")]),
-        ],
-    )]);
-    scene.run_ok(&["start", "--detach"]);
+    let read_environment = use_tools([bash("env"), read("/proc/self/environ")]);
+    let scene = Scene::scripted([("w", vec![read_environment, use_tools([bash("sleep 300")])])]);
+    scene.start_detached(&[]);
+
     let task = scene.run_ok(&["spawn", "--isolation", "in_process", "[[w]]"]);
     wait_for("the command", || scene.is_running("sleep 300"));
-    assert!(task.starts_with('t') && !scene.is_running("swarm worker -- worker@t"));
-    assert!(
-        scene.service.last_call().all_input.contains("PATH=")
-            && !scene.service.last_call().all_input.contains(API_KEY)
-    );
+
+    assert!(task.starts_with('t'), "{task}");
+    assert!(!scene.is_running("swarm worker -- worker@t"));
+    let input = scene.service.last_call().all_input;
+    assert_contains(&input, &["PATH="]);
+    assert_lacks(&input, &[API_KEY]);
+
     scene.run_ok(&["kill", &task]);
     assert!(!scene.is_running("sleep 300"));
 }
 
 #[test]
 fn a_dream_is_bounded_and_later_agents_get_it() {
-    let scene = Scene::new(|call| match (call.tool_names().is_empty(), call.turn) {
-        (true, 0) => say("too long ".repeat(2000)),
-        (true, _) => say("quinces need cooking"),
-        _ => say("bitter when raw"),
+    let scene = Scene::new(|call| {
+        let is_dream = call.tool_names().is_empty();
+        if !is_dream {
+            say("bitter when raw")
+        } else if call.turn == 0 {
+            say("too long ".repeat(2000))
+        } else {
+            say("quinces need cooking")
+        }
     });
     scene.run_ok(&["start", "taste it"]);
-    assert_contains(&scene.run_ok(&["dream"]), &["<task-id>d", "completed"]);
+
+    let notification = scene.run_ok(&["dream"]);
+
+    assert_contains(&notification, &["<task-id>d", "completed"]);
+    let dream_input = scene.service.last_call().all_input;
     assert_contains(
-        &scene.service.last_call().all_input,
+        &dream_input,
         &["bitter when raw", "must have from 1 to 8000"],
     );
-    assert_eq!(
-        scene.read_file(scene.team_path("MEMORY.md")),
-        "quinces need cooking\n"
-    );
-    scene.run_ok(&["wait", &scene.start_with_worker(&[])]);
-    assert_contains(
-        &scene.service.last_call().body["system"].to_string(),
-        &["quinces need cooking"],
-    );
+    let memory = scene.read_file(scene.team_path("MEMORY.md"));
+    assert_eq!(memory, "quinces need cooking\n");
+
+    let task = scene.start_with_worker(&[]);
+    scene.run_ok(&["wait", &task]);
+    let system_prompt = scene.service.last_call().body["system"].to_string();
+    assert_contains(&system_prompt, &["quinces need cooking"]);
 }
 
 #[test]
 fn the_board_keeps_order_and_takes_back_what_a_killed_owner_had() {
-    let (claim, create) = (tool("TaskClaim", json!({})), |input: Value| {
-        use_tools([tool("TaskCreate", input)])
-    });
-    let scene = Scene::scripted([
-        (
-            "lead",
-            vec![
-                create(json!({"subject": "dig"})),
-                create(json!({"subject": "plant", "blocked_by": ["1"]})),
-                say("ok"),
-            ],
-        ),
-        (
-            "a",
-            vec![
-                use_tools([claim.clone()]),
-                say("busy").after(&Gate::default()),
-            ],
-        ),
-        (
-            "b",
-            vec![
-                use_tools([claim.clone()]),
-                say("none"),
-                use_tools([claim.clone()]),
-                use_tools([tool("TaskUpdate", json!({"id": 1, "status": "completed"}))]),
-                use_tools([claim]),
-                say("ok"),
-            ],
-        ),
-    ]);
-    scene.run_ok(&[
-        "start", "--detach", "--agent", "a", "--agent", "b", "[[lead]]",
-    ]);
+    let dig = json!({"subject": "dig"});
+    let plant = json!({"subject": "plant", "blocked_by": ["1"]});
+    let dig_is_done = json!({"id": 1, "status": "completed"});
+    let claim = use_tools([tool("TaskClaim", json!({}))]);
+    let lead_script = vec![
+        use_tools([tool("TaskCreate", dig)]),
+        use_tools([tool("TaskCreate", plant)]),
+        say("ok"),
+    ];
+    let a_script = vec![claim.clone(), say("busy").never_sent()];
+    let b_script = vec![
+        claim.clone(),
+        say("none"),
+        claim.clone(),
+        use_tools([tool("TaskUpdate", dig_is_done)]),
+        claim,
+        say("ok"),
+    ];
+    let scene = Scene::scripted([("lead", lead_script), ("a", a_script), ("b", b_script)]);
+    scene.start_detached(&["--agent", "a", "--agent", "b", "[[lead]]"]);
     scene.run_ok(&["wait", "lead"]);
+
+    // While `a` has the first item, the second is blocked, and `b` finds nothing to claim.
     scene.run_ok(&["send", "a", "[[a]]"]);
-    wait_for("the claim", || scene.service.calls_of("a").len() == 2);
-    for step in [
-        ["send", "b", "[[b]]"].as_slice(),
-        &["wait", "b"],
-        &["kill", "a"],
-        &["send", "b", "again"],
-        &["wait", "b"],
-    ] {
-        scene.run_ok(step);
-    }
-    let heard = scene.service.calls_of("b");
-    assert!(heard[1].tool_results[0].is_err());
+    wait_for("a's claim", || scene.service.calls_of("a").len() == 2);
+    scene.run_ok(&["send", "b", "[[b]]"]);
+    scene.run_ok(&["wait", "b"]);
+    assert!(scene.service.calls_of("b")[1].tool_results[0].is_err());
+
+    // Once `a` is killed, `b` gets both items, one after the other.
+    scene.run_ok(&["kill", "a"]);
+    scene.run_ok(&["send", "b", "again"]);
+    scene.run_ok(&["wait", "b"]);
+    let b_calls = scene.service.calls_of("b");
+    assert_eq!(b_calls[3].new_input.trim(), "Item 1 (in_progress, b): dig");
     assert_eq!(
-        [3, 5].map(|turn| heard[turn].new_input.trim()),
-        [
-            "Item 1 (in_progress, b): dig",
-            "Item 2 (in_progress, b): plant"
-        ]
+        b_calls[5].new_input.trim(),
+        "Item 2 (in_progress, b): plant"
     );
+}
+
+/// GitHub lists this many comments on a page.
+const PAGE_SIZE: u32 = 100;
+
+/// Pull request 7 of the repository `o/r`, as a stand-in for GitHub's API serves it.
+///
+/// It starts open, with one full page of comments and a check that has not concluded.
+struct PullRequest {
+    comment_count: u32,
+    check_conclusion: Option<&'static str>,
+    state: &'static str,
+    /// Whether the next request is refused, as by GitHub's secondary rate limit.
+    is_rate_limited: bool,
+}
+
+impl PullRequest {
+    fn new() -> Self {
+        Self {
+            comment_count: PAGE_SIZE,
+            check_conclusion: None,
+            state: "open",
+            is_rate_limited: false,
+        }
+    }
+
+    fn respond(&mut self, call: &Call) -> Reply {
+        if self.is_rate_limited {
+            self.is_rate_limited = false;
+            let error = json!({"message": "secondary rate limit"});
+            return http("403 No\r\nretry-after: 1", error);
+        }
+
+        let body = self.resource(&call.path).to_string();
+        // Each change that the test makes also changes the length of the body.
+        let etag = format!("\"{}\"", body.len());
+        if call.headers.get("if-none-match") == Some(&etag) {
+            return http("304 Same", "");
+        }
+        http(format!("200 OK\r\netag: {etag}"), body)
+    }
+
+    fn resource(&self, url: &str) -> Value {
+        let (path, query) = url.split_once('?').unwrap_or((url, ""));
+        match path.strip_prefix("/repos/o/r/").unwrap() {
+            "pulls/7" => json!({"state": self.state, "merged": true, "head": {"sha": "abc"}}),
+            "issues/7/comments" => self.page_of_comments(query),
+            "commits/abc/check-runs" => {
+                let check = json!({"id": 1, "name": "ci", "conclusion": self.check_conclusion});
+                json!({"check_runs": [check]})
+            }
+            _ => json!([]),
+        }
+    }
+
+    fn page_of_comments(&self, query: &str) -> Value {
+        let ids = if query.ends_with("&page=2") {
+            PAGE_SIZE + 1..=self.comment_count
+        } else {
+            1..=PAGE_SIZE
+        };
+
+        let mut comments = Vec::new();
+        for id in ids {
+            let body = format!("remark {id}.");
+            comments.push(json!({"id": id, "user": {"login": "someone"}, "body": body}));
+        }
+        Value::Array(comments)
+    }
 }
 
 #[test]
 fn a_pull_request_is_polled_by_pages_and_conditionally_until_it_closes() {
-    let (comments, is_limited) = (Arc::new(Mutex::new(100)), Arc::new(Mutex::new(false)));
-    let (count, limited) = (comments.clone(), is_limited.clone());
-    let github = Service::start(move |call| {
-        let (count, (path, query)) = (
-            *count.lock().unwrap(),
-            call.path.split_once('?').unwrap_or((&call.path, "")),
-        );
-        let page = if query.ends_with("&page=2") {
-            101..=count
-        } else {
-            1..=100
-        };
-        let body = match path.strip_prefix("/repos/o/r/").unwrap() {
-            _ if std::mem::take(&mut *limited.lock().unwrap()) => {
-                return http("403 No\r\nretry-after: 1", json!({"message": "secondary rate limit"}));
-            }
-            "pulls/7" => {
-                json!({"state": if count > 101 { "closed" } else { "open" }, "merged": true, "head": {"sha": "abc"}})
-            }
-            "issues/7/comments" => page
-                .map(|id| json!({"id": id, "user": {"login": "someone"}, "body": format!("remark {id}.")}))
-                .collect(),
-            "commits/abc/check-runs" => {
-                json!({"check_runs": [{"id": 1, "name": "ci", "conclusion": (count > 100).then_some("failure")}]})
-            }
-            _ => json!([]),
-        };
-        let etag = format!("\"{}\"", body.to_string().len());
-        if call.headers.get("if-none-match") == Some(&etag) {
-            http("304 Same", "")
-        } else {
-            http(format!("200 OK\r\netag: {etag}"), body)
-        }
-    });
-    let mut scene = Scene::scripted([(
-        "lead",
-        vec![
-            use_tools([tool(
-                "subscribe_pr_activity",
-                json!({"repo": "o/r", "number": 7}),
-            )]),
-            say("noted"),
-        ],
-    )]);
-    scene.env.extend([
-        ("GITHUB_API_URL".into(), github.url.clone()),
-        ("GITHUB_TOKEN".into(), "token".into()),
-    ]);
+    let pull_request = Arc::new(Mutex::new(PullRequest::new()));
+    let served = Arc::clone(&pull_request);
+    let github = Service::start(move |call| served.lock().unwrap().respond(call));
+    let subscribe = tool("subscribe_pr_activity", json!({"repo": "o/r", "number": 7}));
+    let mut scene = Scene::scripted([("lead", vec![use_tools([subscribe]), say("noted")])]);
+    scene.set_env("GITHUB_API_URL", &github.url);
+    scene.set_env("GITHUB_TOKEN", "token");
+
+    // The subscription outlasts the run in which it was made.
     scene.run_ok(&["start", "[[lead]]"]);
-    scene.run_ok(&["start", "--detach"]);
-    (*comments.lock().unwrap(), *is_limited.lock().unwrap()) = (101, true);
-    wait_for("the news", || {
+    scene.start_detached(&[]);
+
+    // News on a second page arrives in spite of a rate limit.
+    *pull_request.lock().unwrap() = PullRequest {
+        comment_count: 101,
+        check_conclusion: Some("failure"),
+        state: "open",
+        is_rate_limited: true,
+    };
+    wait_for("the new comment", || {
         scene.service.last_call().new_input.contains("remark 101.")
     });
-    assert_contains(
-        &scene.service.last_call().new_input,
-        &["untrusted", "The check ci: failure"],
-    );
-    *comments.lock().unwrap() = 102;
-    scene.run_ok(&["wait", scene.ps()[1]["name"].as_str().unwrap()]);
-    wait_for("the end", || {
-        scene.service.last_call().all_input.contains("was merged")
-    });
-    assert!([1, 101, 102].iter().all(|id| {
-        scene
-            .service
-            .last_call()
-            .all_input
-            .matches(&format!("remark {id}."))
-            .count()
-            == 1
-    }));
-    assert!(
-        github
-            .calls()
-            .iter()
-            .all(|call| call.headers["authorization"] == "Bearer token")
-    );
+    let news = scene.service.last_call().new_input;
+    assert_contains(&news, &["untrusted", "The check ci: failure"]);
+
+    // The merge ends the subscription, and a last comment is not lost.
+    *pull_request.lock().unwrap() = PullRequest {
+        comment_count: 102,
+        check_conclusion: Some("failure"),
+        state: "closed",
+        is_rate_limited: false,
+    };
+    let subscription = &scene.ps()[1];
+    scene.run_ok(&["wait", subscription["name"].as_str().unwrap()]);
+    scene.wait_for_model_input("was merged");
+
+    let input = scene.service.last_call().all_input;
+    for comment in ["remark 1.", "remark 101.", "remark 102."] {
+        assert_eq!(occurrences(&input, comment), 1, "{comment}");
+    }
+    for call in github.calls() {
+        assert_eq!(call.headers["authorization"], "Bearer token");
+    }
     assert!(github.last_call().headers.contains_key("if-none-match"));
 }

@@ -1,19 +1,15 @@
 //! The work tools, as a model sees them.
 
+use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
+
+use nix::sys::stat::Mode;
+use nix::unistd::mkfifo;
 
 use crate::support::*;
 
-fn results(
-    prepare: impl FnOnce(&Scene),
-    calls: Vec<ToolUse>,
-) -> (Scene, Vec<Result<String, String>>) {
-    let scene = Scene::scripted([("w", vec![use_tools(calls), say("done")])]);
-    prepare(&scene);
-    scene.run_ok(&["wait", &scene.start_with_worker(&[])]);
-    let results = scene.service.last_call().tool_results;
-    (scene, results)
-}
+/// A tool's result is shorter than this, together with its notice of what was left out.
+const RESULT_LIMIT_BYTES: usize = 31_000;
 
 fn edit(path: &str, old: &str, new: &str) -> ToolUse {
     tool(
@@ -22,86 +18,80 @@ fn edit(path: &str, old: &str, new: &str) -> ToolUse {
     )
 }
 
+fn glob(pattern: &str) -> ToolUse {
+    tool("Glob", json!({"pattern": pattern}))
+}
+
+fn grep(input: Value) -> ToolUse {
+    tool("Grep", input)
+}
+
+/// A command that leaves its own mark and then waits for another command's.
+fn rendezvous(own_mark: &str, other_mark: &str) -> ToolUse {
+    bash(&format!(
+        "touch {own_mark}; until [ -e {other_mark} ]; do sleep 0.01; done; echo met"
+    ))
+}
+
 #[test]
 fn calls_about_one_file_keep_their_order_under_any_of_its_names() {
-    let write = tool(
-        "Write",
-        json!({"file_path": "new/a.txt", "content": "one\n"}),
-    );
-    let calls = vec![
-        write,
+    let scene = Scene::unscripted();
+    symlink("new/a.txt", scene.work.join("link")).unwrap();
+
+    let calls = [
+        write("new/a.txt", "one\n"),
         edit("./new/../new/a.txt", "one", "two"),
         edit("link", "two", "three"),
         read("new/a.txt"),
     ];
-    let (scene, results) = results(
-        |scene| symlink("new/a.txt", scene.work.join("link")).unwrap(),
-        calls,
-    );
-    assert_eq!(results[3], Ok("1\tthree\n".into()));
+    let results = scene.run_tools(&[], calls);
+
+    assert_eq!(results[3].as_deref(), Ok("1\tthree\n"));
     assert!(scene.work.join("link").is_symlink());
 }
 
 #[test]
 fn other_calls_run_side_by_side() {
-    let meet = |own: &str, other: &str| {
-        bash(&format!(
-            "touch {own}; until [ -e {other} ]; do sleep 0.01; done; echo met"
-        ))
-    };
-    assert_eq!(
-        results(|_| {}, vec![meet("a", "b"), meet("b", "a")]).1,
-        [Ok("met".into()), Ok("met".into())]
-    );
+    let scene = Scene::unscripted();
+
+    let results = scene.run_tools(&[], [rendezvous("a", "b"), rendezvous("b", "a")]);
+
+    assert_eq!(results, [Ok("met".to_owned()), Ok("met".to_owned())]);
 }
 
 #[test]
 fn an_edit_keeps_the_files_mode() {
-    let mode = |scene: &Scene| {
-        std::fs::metadata(scene.work.join("notes.txt"))
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777
-    };
-    let make_executable = |scene: &Scene| {
-        std::fs::set_permissions(
-            scene.work.join("notes.txt"),
-            PermissionsExt::from_mode(0o751),
-        )
-        .unwrap()
-    };
-    let (scene, _) = results(make_executable, vec![edit("notes.txt", "quince", "pear")]);
-    assert_eq!(
-        (scene.read_file("notes.txt").as_str(), mode(&scene)),
-        ("the word is pear\n", 0o751)
-    );
+    const UNUSUAL_MODE: u32 = 0o751;
+    let scene = Scene::unscripted();
+    let notes = scene.work.join("notes.txt");
+    fs::set_permissions(&notes, Permissions::from_mode(UNUSUAL_MODE)).unwrap();
+
+    scene.run_tools(&[], [edit("notes.txt", "quince", "pear")]);
+
+    assert_eq!(scene.read_file(&notes), "the word is pear\n");
+    let mode = fs::metadata(&notes).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, UNUSUAL_MODE);
 }
 
 #[test]
 fn searches_skip_what_git_ignores() {
-    let prepare = |scene: &Scene| {
-        for (path, content) in [
-            (".gitignore", "out\n"),
-            ("out/c.rs", "fn c"),
-            ("src/a.rs", "fn a\r\nfn aa\r\n"),
-            ("src/deep/b.rs", "FN b"),
-        ] {
-            scene.write_file(path, content);
-        }
-    };
-    let (glob, grep) = (
-        |pattern| tool("Glob", json!({"pattern": pattern})),
-        |input| tool("Grep", input),
-    );
-    let calls = vec![
+    let scene = Scene::unscripted();
+    scene.write_file(".gitignore", "out\n");
+    scene.write_file("out/c.rs", "fn c");
+    scene.write_file("src/a.rs", "fn a\r\nfn aa\r\n");
+    scene.write_file("src/deep/b.rs", "FN b");
+
+    let calls = [
         glob("*.rs"),
         glob("src/*.rs"),
+        // An ignored folder is searched when the pattern names it.
         glob("out/*"),
         grep(json!({"pattern": "fn a$"})),
         grep(json!({"pattern": "(?i)fn", "glob": "*.rs", "output_mode": "count"})),
         grep(json!({"pattern": "fn", "path": "src", "output_mode": "files_with_matches"})),
     ];
+    let results = scene.run_tools(&[], calls);
+
     let expected = [
         "src/a.rs\nsrc/deep/b.rs",
         "src/a.rs",
@@ -110,101 +100,81 @@ fn searches_skip_what_git_ignores() {
         "src/a.rs:2\nsrc/deep/b.rs:1",
         "src/a.rs",
     ];
-    assert_eq!(
-        results(prepare, calls).1,
-        expected.map(|text| Ok(text.to_owned()))
-    );
+    assert_eq!(results, expected.map(|text| Ok(text.to_owned())));
 }
 
 #[test]
 fn huge_binary_and_odd_files_get_a_clear_answer() {
-    let prepare = |scene: &Scene| {
-        scene.write_file("long.txt", "line\n".repeat(500_000));
-        scene.write_file("wide.txt", "x".repeat(5_000_000));
-        scene.write_file("image.png", b"\x89PNG\0\0");
-        nix::unistd::mkfifo(&scene.work.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
-    };
-    let (_, results) = results(
-        prepare,
-        ["long.txt", "wide.txt", "image.png", "pipe", ".", "absent"]
-            .map(read)
-            .into(),
-    );
-    let expected = [
-        "offset 2001",
-        "more bytes",
-        "binary",
-        "not a regular file",
-        "is a folder",
-        "does not exist",
-    ];
-    for (index, (result, part)) in results.iter().zip(expected).enumerate() {
+    let scene = Scene::unscripted();
+    scene.write_file("long.txt", "line\n".repeat(500_000));
+    scene.write_file("wide.txt", "x".repeat(5_000_000));
+    scene.write_file("image.png", b"\x89PNG\0\0");
+    mkfifo(&scene.work.join("pipe"), Mode::S_IRWXU).unwrap();
+
+    let paths = ["long.txt", "wide.txt", "image.png", "pipe", ".", "absent"];
+    let results = scene.run_tools(&[], paths.map(read));
+
+    for result in &results {
         let (Ok(text) | Err(text)) = result;
-        assert!(
-            text.contains(part) && text.len() < 31_000 && result.is_ok() == (index < 2),
-            "{part}: {text:.200}"
-        );
+        assert!(text.len() < RESULT_LIMIT_BYTES, "{text:.200}");
     }
+    assert_tool_output(&results[0], &["offset 2001"]);
+    assert_tool_output(&results[1], &["more bytes"]);
+    assert_tool_error(&results[2], &["binary"]);
+    assert_tool_error(&results[3], &["not a regular file"]);
+    assert_tool_error(&results[4], &["is a folder"]);
+    assert_tool_error(&results[5], &["does not exist"]);
 }
 
 #[test]
 fn long_output_keeps_both_ends_and_names_the_file_with_the_rest() {
-    let (scene, results) = results(|_| {}, vec![bash("seq 200000")]);
-    let text = results[0].clone().unwrap();
-    assert!(text.starts_with("1\n2\n") && text.ends_with("\n200000") && text.len() < 31_000);
-    let file = text
-        .split_once("all of it is in ")
-        .unwrap()
-        .1
-        .split_once(" …")
-        .unwrap()
-        .0;
-    assert_eq!(scene.read_file(file).lines().count(), 200_000);
+    let scene = Scene::unscripted();
+
+    let results = scene.run_tools(&[], [bash("seq 200000")]);
+
+    let output = results[0].as_ref().unwrap();
+    assert!(output.starts_with("1\n2\n"));
+    assert!(output.ends_with("\n200000"));
+    assert!(output.len() < RESULT_LIMIT_BYTES);
+
+    let (_, from_path_on) = output.split_once("all of it is in ").unwrap();
+    let (path, _) = from_path_on.split_once(" …").unwrap();
+    assert_eq!(scene.read_file(path).lines().count(), 200_000);
 }
 
 #[test]
 fn failures_are_results_and_the_loop_goes_on() {
-    let endless = tool(
-        "Bash",
-        json!({"command": "echo began; setsid yes & wait", "timeout": 500}),
-    );
-    let (_, results) = results(
-        |_| {},
-        vec![
-            bash("echo oops >&2; exit 7"),
-            endless,
-            tool("Teleport", json!({})),
-            agent("x"),
-            tool("Read", json!({})),
-        ],
-    );
-    let expected = [
-        "oops\n[The command exited with status 7.]",
-        "timed out",
-        "Yours are: Read, Write",
-        "no tool named Agent",
-        "missing field `file_path`",
+    let scene = Scene::unscripted();
+    let endless = json!({"command": "echo began; setsid yes & wait", "timeout": 500});
+
+    let calls = [
+        bash("echo oops >&2; exit 7"),
+        tool("Bash", endless),
+        tool("Teleport", json!({})),
+        agent("x"),
+        tool("Read", json!({})),
     ];
-    results
-        .into_iter()
-        .zip(expected)
-        .for_each(|(result, part)| assert_contains(&result.unwrap_err(), &[part]));
+    let results = scene.run_tools(&[], calls);
+
+    assert_tool_error(&results[0], &["oops\n[The command exited with status 7.]"]);
+    assert_tool_error(&results[1], &["timed out"]);
+    assert_tool_error(&results[2], &["Yours are: Read, Write"]);
+    assert_tool_error(&results[3], &["no tool named Agent"]);
+    assert_tool_error(&results[4], &["missing field `file_path`"]);
 }
 
+/// The agent is a teammate, whose process outlives the task, so it is the task's end that counts.
 #[test]
 fn what_a_command_leaves_running_lives_until_the_task_ends() {
     let gate = Gate::default();
-    let scene = Scene::scripted([(
-        "w",
-        vec![
-            use_tools([bash("(setsid sleep 301 &); echo started")]),
-            say("done").after(&gate),
-        ],
-    )]);
-    scene.run_ok(&["start", "--detach", "--agent", "w"]);
+    let start_daemon = use_tools([bash("(setsid sleep 301 &); echo started")]);
+    let scene = Scene::scripted([("w", vec![start_daemon, say("done").after(&gate)])]);
+    scene.start_detached(&["--agent", "w"]);
+
     scene.run_ok(&["send", "w", "[[w]]"]);
     scene.wait_for_calls(2);
     wait_for("the detached process", || scene.is_running("sleep 301"));
+
     gate.open();
     scene.run_ok(&["wait", "w"]);
     assert!(!scene.is_running("sleep 301"));
@@ -212,18 +182,14 @@ fn what_a_command_leaves_running_lives_until_the_task_ends() {
 
 #[test]
 fn no_command_or_file_gets_the_key() {
-    let (scene, results) = results(|_| {}, vec![bash("env")]);
-    assert_contains(results[0].as_ref().unwrap(), &["PATH="]);
-    let found = std::process::Command::new("grep")
-        .args(["-r", API_KEY])
-        .arg(scene.path("state"))
-        .output()
-        .unwrap();
-    assert_eq!(
-        (
-            found.status.code(),
-            scene.service.last_call().all_input.contains(API_KEY)
-        ),
-        (Some(1), false)
-    );
+    const GREP_FOUND_NOTHING: i32 = 1;
+    let scene = Scene::unscripted();
+
+    let results = scene.run_tools(&[], [bash("env")]);
+
+    assert_tool_output(&results[0], &["PATH="]);
+    assert_lacks(&scene.service.last_call().all_input, &[API_KEY]);
+    let mut search = scene.program("grep");
+    search.args(["-r", API_KEY]).arg(scene.path("state"));
+    scene.launch_command(&mut search).finish(GREP_FOUND_NOTHING);
 }
