@@ -122,7 +122,7 @@ async fn serve(stream: UnixStream, door: Door) {
         let mut frames = Lines::new(reader);
         while let Ok(Some(Frame::Ask { id, request })) = frames.next().await {
             door.reporter.input(Input::Command {
-                asker: Requester { connection, id },
+                requester: Requester { connection, id },
                 request,
             });
         }

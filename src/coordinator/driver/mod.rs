@@ -20,7 +20,9 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::State;
-use super::machine::{Action, Effects, Input, Machine, Now, Purpose, Requester, TeamContext};
+use super::machine::{
+    Action, Commit, Effects, Input, Machine, Now, Purpose, Requester, TeamContext,
+};
 use super::operations::OperationContext;
 use crate::agent::PartialWork;
 use crate::config::{Server, Settings};
@@ -46,7 +48,7 @@ use remote::Nodes;
 use services::Services;
 use workers::Workers;
 
-/// The asker of [`Launch::opening`].
+/// The requester of [`Launch::opening`].
 const OWNER: Requester = Requester {
     connection: 0,
     id: 0,
@@ -306,13 +308,13 @@ impl Driver<'_> {
         })?;
         preface.into_iter().try_for_each(|request| {
             self.feed(Input::Command {
-                asker: Requester { id: 1, ..OWNER },
+                requester: Requester { id: 1, ..OWNER },
                 request,
             })
         })?;
         opening.map_or(Ok(()), |request| {
             self.feed(Input::Command {
-                asker: OWNER,
+                requester: OWNER,
                 request,
             })
         })
@@ -343,7 +345,7 @@ impl Driver<'_> {
                     is_closing = true;
                     self.feed(Input::Pause)?;
                     self.feed(Input::Command {
-                        asker: CLOSER,
+                        requester: CLOSER,
                         request,
                     })?;
                 } else {
@@ -414,17 +416,17 @@ impl Driver<'_> {
                 .watchers
                 .retain(|watcher| watcher.send(Order::Text(text.clone())).is_ok()),
             Notice::Input(Input::Command {
-                asker,
+                requester,
                 request: Request::Watch,
             }) => {
                 self.answer(
-                    asker,
+                    requester,
                     Ok(Response::Watching {
                         seq: self.machine.state().seq,
                     }),
                 );
                 self.watchers
-                    .extend(self.connections.get(&asker.connection).cloned());
+                    .extend(self.connections.get(&requester.connection).cloned());
             }
             Notice::Input(input) => {
                 match &input {
@@ -556,10 +558,10 @@ impl Driver<'_> {
         match action {
             Action::Answer { to, answer } => self.answer(to, answer),
             Action::Tell { agent, order } => self.workers.tell(&agent, order),
-            Action::Launch(launch) => {
-                let ((spec, setup), connection) = (*launch, self.clients.next_connection());
+            Action::Launch { spec, setup } => {
+                let connection = self.clients.next_connection();
                 self.connections
-                    .insert(connection, self.workers.launch(spec, setup, connection));
+                    .insert(connection, self.workers.launch(*spec, *setup, connection));
             }
             Action::EndWorker { agent, sweep } => self.workers.end(&agent, sweep),
             Action::Send(flight) => self.send(flight),
@@ -595,17 +597,20 @@ impl Driver<'_> {
                 salvage,
                 commit,
             } => self.wrap_up(task, salvage.then(|| self.salvage(&agent, task)), commit),
-            Action::Serve { asker, service } => {
+            Action::Serve { requester, service } => {
                 self.connections
-                    .get(&asker.connection)
+                    .get(&requester.connection)
                     .into_iter()
-                    .for_each(|to| self.services.serve(service.clone(), asker.id, to.clone()));
+                    .for_each(|to| {
+                        self.services
+                            .serve(service.clone(), requester.id, to.clone())
+                    });
             }
             Action::Operate {
-                asker,
+                requester,
                 agent,
                 operation,
-            } => self.operate(asker, agent, *operation),
+            } => self.operate(requester, agent, *operation),
             Action::ReleaseConversation { agent } => {
                 self.conversations.remove(&agent);
             }
@@ -650,7 +655,7 @@ impl Driver<'_> {
             ));
             return self.follow_ups.push_back(Input::CallEnded {
                 agent,
-                flight: id,
+                attempt_id: id,
                 outcome,
             });
         };
@@ -680,15 +685,15 @@ impl Driver<'_> {
             }
             reporter.input(Input::CallEnded {
                 agent: call.agent,
-                flight: id,
+                attempt_id: id,
                 outcome,
             });
         });
         self.calls.insert(agent, task.abort_handle());
     }
 
-    fn wrap_up(&mut self, task: TaskId, work: Option<String>, commit: Option<(Name, String)>) {
-        let Some((owner, message)) = commit else {
+    fn wrap_up(&mut self, task: TaskId, work: Option<String>, commit: Option<Commit>) {
+        let Some(Commit { owner, message }) = commit else {
             return self.follow_ups.push_back(Input::WrappedUp {
                 task,
                 work,

@@ -94,7 +94,7 @@ impl OperationLink {
                 frame: Frame::Ask { id: 0, request },
             },
             None => Input::Command {
-                asker: Requester { connection, id: 0 },
+                requester: Requester { connection, id: 0 },
                 request,
             },
         };

@@ -342,7 +342,7 @@ impl Session<'_> {
                 Up::Landed { flight, outcome } => {
                     _ = reporter.input(Input::CallEnded {
                         agent: agent.clone(),
-                        flight,
+                        attempt_id: flight,
                         outcome,
                     })
                 }

@@ -39,13 +39,13 @@ impl Services {
         }
     }
 
-    /// Answers in the background, for as long as the asker is there.
-    pub fn serve(&self, service: Service, id: u64, asker: UnboundedSender<Order>) {
+    /// Answers in the background, for as long as the requester is there.
+    pub fn serve(&self, service: Service, id: u64, requester: UnboundedSender<Order>) {
         let (hub, github) = (self.hub.clone(), self.github.clone());
         tokio::spawn(async move {
             tokio::select! {
-                answer = answer(service, &hub, &github) => drop(asker.send(Order::Answer { id, answer: answer.map_err(Refusal::Failed) })),
-                () = asker.closed() => {}
+                answer = answer(service, &hub, &github) => drop(requester.send(Order::Answer { id, answer: answer.map_err(Refusal::Failed) })),
+                () = requester.closed() => {}
             }
         });
     }

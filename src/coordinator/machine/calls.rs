@@ -19,7 +19,7 @@ const CALLS_TO_WRAP_UP: u64 = 3;
 /// It belongs to the agent, not to its process: a replacement asks at the same position and gets the same answer.
 pub(super) struct OpenCall {
     pub position: u64,
-    asker: Option<Requester>,
+    requester: Option<Requester>,
     stage: Stage,
 }
 
@@ -37,7 +37,7 @@ impl OpenCall {
     pub fn kept((position, reply): (u64, Arc<Reply>)) -> Self {
         Self {
             position,
-            asker: None,
+            requester: None,
             stage: Stage::Answered {
                 reply,
                 journalled: true,
@@ -58,7 +58,7 @@ impl Machine {
         &mut self,
         name: &Name,
         task: TaskId,
-        asker: Requester,
+        requester: Requester,
         conversation: ConversationHandle,
     ) -> Served {
         let position = conversation.position;
@@ -69,7 +69,7 @@ impl Machine {
             .as_mut()
             .filter(|open| open.position == position)
         {
-            open.asker = Some(asker);
+            open.requester = Some(requester);
             return Ok(if let Stage::Answered { reply, .. } = &open.stage {
                 Some(Response::Reply(reply.clone()))
             } else {
@@ -90,7 +90,7 @@ impl Machine {
         let stage = Stage::Parked(Call::new(name.clone(), route, conversation, live.last_call));
         live.run.call = Some(OpenCall {
             position,
-            asker: Some(asker),
+            requester: Some(requester),
             stage,
         });
         if self.slots.holds(task) {
@@ -194,9 +194,14 @@ impl Machine {
             retry_in_ms,
         });
         if error.fault == Fault::Overflow {
-            let asker = self.live(name).run.call.take().and_then(|open| open.asker);
-            asker.into_iter().for_each(|asker| {
-                self.answer(asker, Ok(Response::Overflow(error.message.clone())))
+            let requester = self
+                .live(name)
+                .run
+                .call
+                .take()
+                .and_then(|open| open.requester);
+            requester.into_iter().for_each(|requester| {
+                self.answer(requester, Ok(Response::Overflow(error.message.clone())))
             });
         } else if retry_in_ms.is_none() {
             self.halt(
@@ -245,8 +250,8 @@ impl Machine {
             reply: reply.clone(),
             journalled: false,
         };
-        match open.asker.take().filter(|_| is_up) {
-            Some(asker) => self.answer(asker, Ok(Response::Reply(reply))),
+        match open.requester.take().filter(|_| is_up) {
+            Some(requester) => self.answer(requester, Ok(Response::Reply(reply))),
             None => self.keep_answer(name),
         }
     }
@@ -305,7 +310,7 @@ impl Machine {
         let Some(open) = &mut self.live(name).run.call else {
             return;
         };
-        open.asker = None;
+        open.requester = None;
         if let Stage::Answered {
             reply,
             journalled: journalled @ false,

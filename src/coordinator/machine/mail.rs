@@ -16,7 +16,7 @@ impl Machine {
     /// `sender` is the agent that writes, or `None` for anyone outside the team.
     pub(super) fn post_letter(
         &mut self,
-        asker: Requester,
+        requester: Requester,
         sender: Option<&Name>,
         to: &Address,
         id: String,
@@ -52,8 +52,8 @@ impl Machine {
             })));
         }
         let to = self.state.recipients(to, sender, &self.context.team)?;
-        let purpose = Purpose::Letter {
-            asker,
+        let purpose = Purpose::Message {
+            requester,
             sender: sender.cloned(),
             to: to.clone(),
         };
@@ -67,10 +67,17 @@ impl Machine {
 
     pub(super) fn posted(&mut self, purpose: Purpose, error: Option<String>) {
         match (purpose, error) {
-            (Purpose::Letter { asker, .. }, Some(error)) => {
-                self.answer(asker, Err(Refusal::Failed(error)))
+            (Purpose::Message { requester, .. }, Some(error)) => {
+                self.answer(requester, Err(Refusal::Failed(error)))
             }
-            (Purpose::Letter { asker, sender, to }, None) => {
+            (
+                Purpose::Message {
+                    requester,
+                    sender,
+                    to,
+                },
+                None,
+            ) => {
                 let is_reached = |name: &Name| {
                     name.is_user() || self.is_up(name) && self.why_unread(name).is_none()
                 };
@@ -82,7 +89,7 @@ impl Machine {
                     delivered: to.iter().all(is_reached),
                     notes: notes.take(10).collect(),
                 };
-                self.answer(asker, Ok(Response::Sent(receipt)));
+                self.answer(requester, Ok(Response::Sent(receipt)));
             }
             (Purpose::Announcement(task), None) => self.announced(task),
             // The driver stops the team, and the next coordinator announces it.

@@ -19,7 +19,7 @@ mod tasks;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-pub use io::{Action, Effects, Input, Now, Purpose, Requester};
+pub use io::{Action, Commit, Effects, Input, Now, Purpose, Requester};
 
 use super::State;
 use crate::config::{Definitions, Settings};
@@ -162,7 +162,7 @@ impl Machine {
             Input::Report { by, report } => self.record_report(by, report),
             Input::Stop => self.stop(),
             Input::Tick => self.tick(),
-            Input::Command { asker, request } => self.serve_user(asker, request),
+            Input::Command { requester, request } => self.serve_user(requester, request),
             Input::Frame {
                 agent,
                 connection,
@@ -174,9 +174,9 @@ impl Machine {
             Input::CallBegan { agent } => self.gateway.began(&agent, now.steady),
             Input::CallEnded {
                 agent,
-                flight,
+                attempt_id,
                 outcome,
-            } => self.call_ended(&agent, flight, outcome),
+            } => self.call_ended(&agent, attempt_id, outcome),
             Input::Mail { to, messages } => self.mail_arrived(&to, messages),
             Input::Posted { purpose, error } => self.posted(purpose, error),
             Input::WrappedUp {

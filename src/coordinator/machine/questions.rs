@@ -9,7 +9,7 @@ impl Machine {
         &mut self,
         agent: &Name,
         task: TaskId,
-        asker: Requester,
+        requester: Requester,
         id: String,
         what: String,
     ) -> Served {
@@ -24,7 +24,7 @@ impl Machine {
                 "it needs the user's approval, which a background agent cannot wait for ({MEND})"
             )));
         }
-        self.questioners.insert(id.clone(), asker);
+        self.questioners.insert(id.clone(), requester);
         self.record(Event::Asked {
             question: Question {
                 id,
@@ -41,9 +41,9 @@ impl Machine {
             id: question.id.clone(),
             approved,
         });
-        if let Some(asker) = self.questioners.remove(&question.id) {
+        if let Some(requester) = self.questioners.remove(&question.id) {
             self.answer(
-                asker,
+                requester,
                 if approved {
                     Ok(Response::Done)
                 } else {

@@ -13,14 +13,14 @@ use crate::protocol::{
 pub(super) type Served = Result<Option<Response>, Refusal>;
 
 impl Machine {
-    pub(super) fn serve_user(&mut self, asker: Requester, request: Request) {
+    pub(super) fn serve_user(&mut self, requester: Requester, request: Request) {
         let served = match request {
             Request::Post { id, from, to, text } => {
-                self.post_letter(asker, None, &to, id, &from, text)
+                self.post_letter(requester, None, &to, id, &from, text)
             }
-            Request::Wait(address) => self.wait(asker, &address),
+            Request::Wait(address) => self.wait(requester, &address),
             Request::Output(address) => self.output(&address),
-            Request::Kill(address) => self.kill(asker, None, &address),
+            Request::Kill(address) => self.kill(requester, None, &address),
             _ if self.is_stopping() => Err(Refusal::failed("the team is stopping")),
             Request::Prompt(prompt) => self.prompt(prompt),
             Request::Activate => {
@@ -28,21 +28,21 @@ impl Machine {
                 Ok(Some(Response::Done))
             }
             Request::AddTeammates(teammates) => self.add_teammates(&teammates),
-            Request::Operation(operation) => self.operate(asker, None, operation),
+            Request::Operation(operation) => self.operate(requester, None, operation),
             Request::RenewBudget => {
                 self.record(Event::BudgetRenewed);
                 Ok(Some(Response::Done))
             }
             Request::Spawn(spawn) => self.spawn(None, *spawn),
             Request::Decide { about, approved } => self.decide(about, approved),
-            Request::Service(service) => self.serve(asker, service),
+            Request::Service(service) => self.serve(requester, service),
             Request::Resume { agent, budgets } => self.resume(&agent, budgets),
             _ => Err(Refusal::mistake("only an agent can ask for that")),
         };
-        self.reply(asker, served);
+        self.reply(requester, served);
     }
 
-    pub(super) fn serve_agent(&mut self, agent: &Name, asker: Requester, request: Request) {
+    pub(super) fn serve_agent(&mut self, agent: &Name, requester: Requester, request: Request) {
         let running = self
             .state
             .unfinished_task(agent)
@@ -57,23 +57,23 @@ impl Machine {
         }
         let served = match (request, running) {
             (Request::Post { id, from, to, text }, _) => {
-                self.post_letter(asker, None, &to, id, &from, text)
+                self.post_letter(requester, None, &to, id, &from, text)
             }
             (_, None) => Err(Refusal::failed("this agent has no task")),
             (Request::Call(conversation), Some(task)) => {
-                self.call(agent, task, asker, conversation)
+                self.call(agent, task, requester, conversation)
             }
-            (Request::Operation(operation), _) => self.operate(asker, Some(agent), operation),
+            (Request::Operation(operation), _) => self.operate(requester, Some(agent), operation),
             (Request::AddTeammates(teammates), _) if agent.is_lead() => {
                 self.add_teammates(&teammates)
             }
             (Request::Sync, _) => Ok(Some(Response::Done)),
             (Request::Spawn(spawn), Some(task)) => self.spawn(Some(task), *spawn),
             (Request::Permit { id, what }, Some(task)) => {
-                self.question(agent, task, asker, id, what)
+                self.question(agent, task, requester, id, what)
             }
             (Request::Board { call, request }, _) => self.board(agent, call, request),
-            (Request::Service(service), _) => self.serve(asker, service),
+            (Request::Service(service), _) => self.serve(requester, service),
             (Request::Children, Some(task)) => {
                 let children = self.state.tasks[&task]
                     .children
@@ -90,19 +90,19 @@ impl Machine {
                 Ok(Some(Response::Text(text::list(described))))
             }
             (Request::Send { id, to, text }, _) => {
-                self.post_letter(asker, Some(agent), &to, id, agent.as_str(), text)
+                self.post_letter(requester, Some(agent), &to, id, agent.as_str(), text)
             }
             (Request::Output(address), _) => self.output(&address),
-            (Request::Kill(address), Some(task)) => self.kill(asker, Some(task), &address),
+            (Request::Kill(address), Some(task)) => self.kill(requester, Some(task), &address),
             (Request::Wait(address), Some(task)) => {
-                self.wait(asker, &address).inspect(|response| {
+                self.wait(requester, &address).inspect(|response| {
                     if response.is_none() {
                         self.release_slot(task);
                     }
                 })
             }
             (Request::Rest, _) => {
-                self.live(agent).run.resting = Some(asker);
+                self.live(agent).run.resting = Some(requester);
                 self.settle(agent);
                 Ok(None)
             }
@@ -122,17 +122,17 @@ impl Machine {
                 _,
             ) => Err(Refusal::mistake("only the user can ask for that")),
         };
-        self.reply(asker, served);
+        self.reply(requester, served);
     }
 
-    fn serve(&mut self, asker: Requester, service: Service) -> Served {
-        self.act(Action::Serve { asker, service });
+    fn serve(&mut self, requester: Requester, service: Service) -> Served {
+        self.act(Action::Serve { requester, service });
         Ok(None)
     }
 
     fn operate(
         &mut self,
-        asker: Requester,
+        requester: Requester,
         agent: Option<&Name>,
         operation: Box<Operation>,
     ) -> Served {
@@ -140,7 +140,7 @@ impl Machine {
             return Err(Refusal::mistake("only the user can ask for that"));
         }
         self.act(Action::Operate {
-            asker,
+            requester,
             agent: agent.cloned(),
             operation,
         });
@@ -165,9 +165,9 @@ impl Machine {
         Ok(Some(Response::Done))
     }
 
-    fn reply(&mut self, asker: Requester, served: Served) {
+    fn reply(&mut self, requester: Requester, served: Served) {
         if let Some(answer) = served.transpose() {
-            self.answer(asker, answer);
+            self.answer(requester, answer);
         }
     }
 
@@ -253,20 +253,20 @@ impl Machine {
         }))
     }
 
-    fn wait(&mut self, asker: Requester, address: &Address) -> Served {
+    fn wait(&mut self, requester: Requester, address: &Address) -> Served {
         match self.state.find(address, &self.context.team)? {
-            Found::Task(task) => Ok(self.wait_for_task(asker, task.spec.id)),
+            Found::Task(task) => Ok(self.wait_for_task(requester, task.spec.id)),
             Found::Agent(name) => {
-                self.live(&name).waiters.push(asker);
+                self.live(&name).waiters.push(requester);
                 self.answer_waiters(&name);
                 Ok(None)
             }
         }
     }
 
-    fn wait_for_task(&mut self, asker: Requester, task: TaskId) -> Option<Response> {
+    fn wait_for_task(&mut self, requester: Requester, task: TaskId) -> Option<Response> {
         if self.state.open.contains(&task) {
-            self.waiters.entry(task).or_default().push(asker);
+            self.waiters.entry(task).or_default().push(requester);
             return None;
         }
         self.state.tasks[&task]
@@ -282,8 +282,8 @@ impl Machine {
             .latest_task(agent)
             .filter(|task| !self.state.open.contains(&task.spec.id));
         if let Some(notification) = announced.and_then(|task| task.notification()).cloned() {
-            for asker in std::mem::take(&mut self.live(agent).waiters) {
-                self.answer(asker, Ok(Response::Ended(notification.clone())));
+            for requester in std::mem::take(&mut self.live(agent).waiters) {
+                self.answer(requester, Ok(Response::Ended(notification.clone())));
             }
         }
     }
@@ -317,7 +317,7 @@ impl Machine {
     }
 
     /// The user and the lead may stop anything; another agent, only what is below it.
-    fn kill(&mut self, asker: Requester, by: Option<TaskId>, address: &Address) -> Served {
+    fn kill(&mut self, requester: Requester, by: Option<TaskId>, address: &Address) -> Served {
         let killer = by.map_or_else(Name::user, |task| {
             self.state.tasks[&task].spec.agent.clone()
         });
@@ -345,6 +345,6 @@ impl Machine {
             ));
         }
         self.stop_task(task, ending);
-        Ok(self.wait_for_task(asker, task))
+        Ok(self.wait_for_task(requester, task))
     }
 }

@@ -58,10 +58,10 @@ impl Machine {
             Process::Absent | Process::Backoff { .. } if wanted => {
                 live.process = Process::Starting;
                 self.processes += 1;
-                self.act(Action::Launch(Box::new((
-                    spec.clone(),
-                    self.setup_of(spec),
-                ))));
+                self.act(Action::Launch {
+                    spec: Box::new(spec.clone()),
+                    setup: Box::new(self.setup_of(spec)),
+                });
             }
             Process::Up { .. } if wanted && at_work && !live.run.assigned => self.assign(name),
             Process::Starting | Process::Up { .. } if !wanted => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::supervision::Process;
-use super::{Action, Machine, Purpose, Run, WrapUp};
+use super::{Action, Commit, Machine, Purpose, Run, WrapUp};
 use crate::coordinator::state::Phase;
 use crate::protocol::{
     Cause, Changes, Content, Event, Message, Name, Notification, Reason, Response, Status, TaskId,
@@ -77,7 +77,7 @@ impl Machine {
     /// An agent that rests goes on when it has mail, and may end when no child is left to wait for.
     pub(super) fn end_rest(&mut self, name: &Name) {
         let has_mail = !self.live(name).inbox.is_empty();
-        let Some((asker, task)) = self
+        let Some((requester, task)) = self
             .live(name)
             .run
             .resting
@@ -88,7 +88,7 @@ impl Machine {
         if has_mail || task.children.is_empty() {
             self.live(name).run.resting = None;
             self.answer(
-                asker,
+                requester,
                 Ok(if has_mail {
                     Response::MoreMail
                 } else {
@@ -219,7 +219,10 @@ impl Machine {
                 );
                 let (salvage, commit) = (
                     live.run.result.is_none(),
-                    owner.map(|owner| (owner.clone(), message)),
+                    owner.map(|owner| Commit {
+                        owner: owner.clone(),
+                        message,
+                    }),
                 );
                 (live.run.wrap_up, self.wrap_ups) = (WrapUp::UnderWay, self.wrap_ups + 1);
                 return self.act(Action::WrapUp {
@@ -292,8 +295,8 @@ impl Machine {
             return;
         };
         self.record(Event::TaskAnnounced { task: id });
-        for asker in self.waiters.remove(&id).unwrap_or_default() {
-            self.answer(asker, Ok(Response::Ended(notification.clone())));
+        for requester in self.waiters.remove(&id).unwrap_or_default() {
+            self.answer(requester, Ok(Response::Ended(notification.clone())));
         }
         self.settle(&self.state.tasks[&id].spec.agent.clone());
         self.settle(&self.state.asker(id));

@@ -103,7 +103,7 @@ impl World {
             assert_eq!(
                 copies.collect::<Vec<_>>(),
                 [&state.asker(*id)],
-                "{id} is announced once, to its asker"
+                "{id} is announced once, to its requester"
             );
 
             let below = self

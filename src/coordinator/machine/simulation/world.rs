@@ -286,7 +286,7 @@ impl World {
                     self.letters.len() - 1
                 };
                 self.feed(Input::Command {
-                    asker: Requester {
+                    requester: Requester {
                         connection: 0,
                         id: index as u64 + 1,
                     },
@@ -331,7 +331,7 @@ impl World {
         self.feed_perhaps_twice(
             Input::CallEnded {
                 agent,
-                flight: flight.id,
+                attempt_id: flight.id,
                 outcome,
             },
             true,
@@ -383,7 +383,7 @@ impl World {
             kind: AgentSpec::GENERAL.into(),
         }];
         let command = |request| Input::Command {
-            asker: Requester {
+            requester: Requester {
                 connection: 0,
                 id: 0,
             },
@@ -401,7 +401,7 @@ impl World {
 
     fn command(&mut self, request: Request) {
         self.feed(Input::Command {
-            asker: Requester {
+            requester: Requester {
                 connection: 0,
                 id: 0,
             },
@@ -477,14 +477,13 @@ impl World {
                 .borrow_mut()
                 .orders
                 .push_back(order),
-            Action::Launch(launch) => {
-                let (spec, setup) = *launch;
+            Action::Launch { spec, setup } => {
                 let agent = spec.name.clone();
                 self.serial += 1;
                 let worker = Worker::start(
                     self.serial,
-                    setup,
-                    spec,
+                    *setup,
+                    *spec,
                     self.transcripts.entry(agent.clone()).or_default().clone(),
                 );
                 assert!(
@@ -512,7 +511,7 @@ impl World {
                 purpose,
             } => {
                 let is_disk_full = self.faulty
-                    && matches!(purpose, Purpose::Letter { .. })
+                    && matches!(purpose, Purpose::Message { .. })
                     && self.rng.u8(..20) == 0;
                 for owner in to.into_iter().filter(|_| !is_disk_full) {
                     let mailbox = self.mailboxes.entry(owner.clone()).or_default();
