@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
 use super::{Plan, Stage};
 use crate::protocol::{
-    Answer, Isolation, Name, Notification, Request, Response, SpawnRequest, Status, TaskId,
+    Answer, Isolation, Name, Notification, Report, Request, Response, SpawnRequest, Status, TaskId,
 };
 use crate::tools::Coordinator;
 
@@ -18,18 +19,22 @@ struct RecordingTeam {
 }
 
 impl Coordinator for RecordingTeam {
-    async fn ask(&self, request: Request) -> Answer {
-        let task: TaskId = "a00000000".parse().unwrap();
+    fn report(&self, _: Report) {}
 
-        if let Request::Spawn(spawn) = request {
-            self.spawns.borrow_mut().push(SpawnRequest::clone(&spawn));
-            return Ok(Response::Started {
-                task,
-                agent: Name::nearest("agent", ""),
-                background: false,
-            });
-        }
-        Ok(Response::Ended(completed(task)))
+    fn ask(&self, request: Request) -> LocalBoxFuture<'_, Answer> {
+        Box::pin(async move {
+            let task: TaskId = "a00000000".parse().unwrap();
+
+            if let Request::Spawn(spawn) = request {
+                self.spawns.borrow_mut().push(SpawnRequest::clone(&spawn));
+                return Ok(Response::Started {
+                    task,
+                    agent: Name::nearest("agent", ""),
+                    background: false,
+                });
+            }
+            Ok(Response::Ended(completed(task)))
+        })
     }
 }
 
