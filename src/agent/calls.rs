@@ -8,9 +8,8 @@ use indexmap::IndexMap;
 use super::history::OpenCall;
 use super::kit::Kit;
 use super::{Agent, Host, prompts, room_for_one_turn};
-use crate::protocol::{Cause, Permission, Record, Report, Request, ToolCall, ToolOutcome, ToolUse};
-use crate::tools::rules::Rules;
-use crate::tools::{CallContext, Input, MAX_OUTPUT, Output, OutputLimits, Replay};
+use crate::protocol::{Cause, Record, ToolCall, ToolUse};
+use crate::tools::{self, CallContext, Input, MAX_OUTPUT, OutputLimits, Transcript};
 use crate::workspace::resolve;
 
 /// Calls in one lane run in order; lanes run side by side.
@@ -46,28 +45,7 @@ impl<H: Host> Agent<H> {
         }
         let run_lane = async |lane: Vec<(usize, OpenCall)>| {
             for (index, OpenCall { call, started, .. }) in lane {
-                let outcome = if started {
-                    Err(prompts::INTERRUPTED.into())
-                } else {
-                    self.run_call(kit, index, &call, room).await?
-                };
-                let is_error = outcome.is_err();
-                let Output { content, mail } = outcome.unwrap_or_else(Output::from);
-                let position = self.history.borrow().calls_position;
-                self.record(Record::ToolResult {
-                    id: call.id,
-                    content,
-                    is_error,
-                    mail,
-                })?;
-                self.host.report(Report::ToolEnded {
-                    id: ToolUse::key(kit.assignment.task, position, index),
-                    outcome: if is_error {
-                        ToolOutcome::Failed
-                    } else {
-                        ToolOutcome::Succeeded
-                    },
-                });
+                self.run_call(kit, index, &call, started, room).await?;
             }
             Ok(())
         };
@@ -81,42 +59,12 @@ impl<H: Host> Agent<H> {
         kit: &Kit,
         index: usize,
         call: &ToolCall,
+        started: bool,
         room: usize,
-    ) -> Result<Result<Output, String>, Cause> {
+    ) -> Result<(), Cause> {
         let position = self.history.borrow().calls_position;
         let key = ToolUse::key(kit.assignment.task, position, index);
         let caller = self.caller(kit);
-        let found = kit.tools.find(&call.name);
-        let Some(tool) = found.filter(|tool| self.history.borrow().was_offered(tool.name())) else {
-            return Ok(Err(kit.tools.explain_missing(&call.name, &caller)));
-        };
-        let input = Input::new(tool, &call.input);
-        let effect = tool.effect(&input);
-        let rules = Rules {
-            deny: &kit.access.policy.deny,
-            allow: self.spec.profile.tools.as_deref().unwrap_or_default(),
-        };
-        if let Err(refusal) = rules.vet(tool, &effect.subjects, &kit.access) {
-            return Ok(Err(refusal));
-        }
-        if kit.access.policy.permission == Permission::Ask
-            && let Some(what) = effect.approval.question(tool.name(), &call.input)
-            && let Err(refusal) = self
-                .host
-                .ask(Request::Permit {
-                    id: key.clone(),
-                    what,
-                })
-                .await
-        {
-            return Ok(Err(format!("Not run: {refusal}.")));
-        }
-        if effect.replay == Replay::Never {
-            self.record(Record::ToolStarted {
-                id: call.id.clone(),
-            })?;
-            super::make_durable(&self.spec, &self.host).await;
-        }
         let context = CallContext {
             caller,
             coordinator: &self.host,
@@ -129,6 +77,20 @@ impl<H: Host> Agent<H> {
             position,
             is_fork: self.history.borrow().is_fork,
         };
-        Ok(tool.run(&input, &context).await)
+        if started {
+            return tools::fail_call(call, prompts::INTERRUPTED.into(), &context, self);
+        }
+        let found = kit.tools.find(&call.name);
+        let Some(tool) = found.filter(|tool| self.history.borrow().was_offered(tool.name())) else {
+            let explanation = kit.tools.explain_missing(&call.name, &caller);
+            return tools::fail_call(call, explanation, &context, self);
+        };
+        tools::run_call(tool, call, &context, self).await
+    }
+}
+
+impl<H: Host> Transcript for Agent<H> {
+    fn append(&self, record: Record) -> Result<(), Cause> {
+        self.record(record)
     }
 }

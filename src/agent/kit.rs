@@ -62,13 +62,6 @@ pub async fn move_in(
     }
 }
 
-/// Before a side effect: the record of its start must outlive the machine that it runs on.
-pub async fn make_durable(spec: &AgentSpec, host: &impl Host) {
-    if spec.is_remote() {
-        let _ = host.ask(Request::Sync).await;
-    }
-}
-
 impl<H: Host> Agent<H> {
     pub(super) async fn equip(&self, assignment: &Assignment) -> Result<Kit, Cause> {
         let access = move_in(&self.setup, &self.spec, &self.shell, &self.host).await?;

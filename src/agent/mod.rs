@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 pub use history::History;
-pub use kit::{make_durable, move_in};
+pub use kit::move_in;
 pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 

@@ -2,10 +2,9 @@
 
 use super::kit::Kit;
 use super::{Agent, Host, prompts};
-use crate::protocol::{AgentSpec, Cause, Permission, Record, Request, text};
+use crate::protocol::{AgentSpec, Cause, Record, text};
 use crate::store;
-use crate::tools::Approval;
-use crate::workspace::Failure;
+use crate::tools::{ActionContext, Authorization, run_check};
 
 pub const MAX_MEMORY_BYTES: usize = 8000;
 const CHANCES: u32 = 2;
@@ -93,28 +92,27 @@ impl<H: Host> Agent<H> {
         let Some(check) = &profile.options.check else {
             return Ok(None);
         };
-        let input = serde_json::json!({"command": check});
-        if kit.access.policy.permission == Permission::Ask && !profile.check_is_users {
-            let what = Approval::OfCommand(check.clone())
-                .question("Bash", &input)
-                .unwrap_or_default();
-            let id = format!("{}-{}", kit.assignment.task, self.history.borrow().position);
-            let refused = |refusal: crate::protocol::Refusal| Cause::CheckNotRun {
-                command: check.clone(),
-                error: refusal.to_string(),
-            };
-            self.host
-                .ask(Request::Permit { id, what })
-                .await
-                .map_err(refused)?;
-        }
-        let unasked = profile.check_is_users.then(|| kit.access.unasked());
-        let failure = self
-            .shell
-            .check(check, unasked.as_ref().unwrap_or(&kit.access))
+        let key = format!("{}-{}", kit.assignment.task, self.history.borrow().position);
+        let authorization = if profile.check_is_users {
+            Authorization::User
+        } else {
+            Authorization::Vetted { key: &key }
+        };
+        let context = ActionContext {
+            coordinator: &self.host,
+            shell: &self.shell,
+            access: &kit.access,
+        };
+        let result = run_check(check, authorization, context)
             .await
-            .err();
-        Ok(failure.map(|Failure { how, output }| format!("the check `{check}` {how}:\n{output}")))
+            .map_err(|error| Cause::CheckNotRun {
+                command: check.clone(),
+                error: error.to_string(),
+            })?;
+        let output = result.output;
+        Ok(result
+            .failure
+            .map(|how| format!("the check `{check}` {how}:\n{output}")))
     }
 
     pub(super) fn hand_in(&self, kit: &Kit) -> Result<String, Cause> {

@@ -11,10 +11,10 @@ use crate::config::{self, Config, Settings};
 use crate::os::command::ProcessOwner;
 use crate::os::git::Git;
 use crate::os::tree;
-use crate::protocol::{Address, Name, Permission, Refusal, text};
+use crate::protocol::{Address, Answer, MergeVerdict, Name, Refusal, Report, Request, text};
 use crate::tools;
 use crate::ui;
-use crate::workspace::{Access, CheckoutPaths, Merger, Shell, Verdict, Worktree};
+use crate::workspace::{Access, Shell, Worktree};
 
 pub fn diff(team: &Team, agent: &Address) -> Result<Code> {
     let (workspace, state) = (team.file()?.workspace, team.snapshot()?.state);
@@ -71,15 +71,18 @@ pub fn diff(team: &Team, agent: &Address) -> Result<Code> {
 
 /// The user's own checks: sandboxed like the team's commands, since they run what agents wrote, but free to build.
 pub fn users_access(team: &Team, workspace: &std::path::Path, settings: &Settings) -> Access {
-    let mut policy = settings.policy(None);
-    policy.permission = policy.permission.max(Permission::Workspace);
-    Access::new(
-        team.dir.clone(),
-        workspace,
-        &Name::user(),
-        CheckoutPaths::shared(workspace),
-        policy,
-    )
+    Access::for_user(team.dir.clone(), workspace, settings.policy(None))
+}
+
+/// The coordinator, if one runs. A client has no way to report to the journal.
+struct Unjournalled<'a>(&'a Team);
+
+impl tools::Coordinator for Unjournalled<'_> {
+    fn ask(&self, request: Request) -> futures_util::future::LocalBoxFuture<'_, Answer> {
+        Box::pin(async move { self.0.demand(request).map_err(Refusal::failed) })
+    }
+
+    fn report(&self, _report: Report) {}
 }
 
 pub fn merge(
@@ -111,12 +114,10 @@ pub fn merge(
         }),
         users_access(team, &file.workspace, &file.settings),
     );
-    let merger = Merger {
-        workspace: &file.workspace,
-        access: &access,
+    let context = tools::ActionContext {
+        coordinator: &Unjournalled(team),
         shell: &shell,
-        worktree_setup: &file.settings.worktree,
-        check: check.as_deref(),
+        access: &access,
     };
     let _hosted = match resolve && team.running()?.is_none() {
         true => Some(Hosted::start(LockedTeam::open(
@@ -128,39 +129,34 @@ pub fn merge(
         )?)?),
         false => None,
     };
-    let ask = async |request| team.demand(request).map_err(Refusal::failed);
     let left_out = runtime()?.block_on(async {
         let (mut left_out, mut has_conflict) = (Vec::new(), false);
         for agent in &agents {
-            let worktree = Worktree::of(&team.dir, &file.workspace, agent);
-            let verdict = match worktree.span().await? {
-                _ if state.unfinished_task(agent).is_some() => {
-                    Verdict::Refused("it has not finished".into())
-                }
-                // This takes in what the user has mended there by hand.
-                Some((_, branch)) => match worktree
-                    .commit(&format!("Finish the work of {agent}"))
-                    .await
-                {
-                    Ok(()) => merger.merge(&branch, resolve.then_some(&ask)).await?,
-                    Err(error) => {
-                        Verdict::Refused(format!("its worktree cannot be committed: {error:#}"))
-                    }
-                },
-                None => Verdict::NothingNew,
+            let source = match state.unfinished_task(agent) {
+                Some(_) => tools::MergeSource::Unfinished(agent.clone()),
+                None => tools::MergeSource::Worktree(agent.clone()),
             };
-            shell.end_all().await;
-            ui::print(&verdict.report(agent))?;
+            let request = tools::MergeRequest {
+                sources: &[source],
+                check: check.as_deref(),
+                resolve,
+                worktree_setup: &file.settings.worktree,
+            };
+            let mut results = Vec::new();
+            let keep = |result| results.push(result);
+            tools::merge_agents(&request, tools::Authorization::User, context, keep).await?;
+            ui::print(&results[0].to_string())?;
+            let verdict = &results[0].verdict;
             state
                 .halted(agent)
                 .iter()
-                .filter(|_| matches!(verdict, Verdict::Merged))
+                .filter(|_| matches!(verdict, MergeVerdict::Merged))
                 .for_each(|status| {
                     ui::warn(format!(
                         "{agent} had ended as {status}, so its work may be partial"
                     ))
                 });
-            has_conflict |= matches!(verdict, Verdict::Conflict(_));
+            has_conflict |= matches!(verdict, MergeVerdict::Conflict { .. });
             left_out.extend(verdict.is_left_out().then_some(agent));
         }
         if has_conflict && !resolve {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::{Capture, Output, OutputLimits};
+use super::{ActionContext, Capture, Output, OutputLimits};
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Mode, ModelProfile, Name, Refusal, Report, Request, Response,
     Role, SpawnRequest, TaskId, WorkerSetup,
@@ -75,6 +75,15 @@ pub struct StartedTask {
 }
 
 impl CallContext<'_> {
+    /// Where the call runs, and with it any action that the call performs.
+    pub fn for_action(&self) -> ActionContext<'_> {
+        ActionContext {
+            coordinator: self.coordinator,
+            shell: self.shell,
+            access: self.caller.access,
+        }
+    }
+
     /// Asks the coordinator. A refusal becomes the call's error.
     pub async fn ask(&self, request: Request) -> Result<Response, String> {
         let answer = self.coordinator.ask(request).await;

@@ -5,9 +5,11 @@
 //! - A [`Toolset`] holds the tools that one agent has for one task.
 //! - Before a call runs, its tool declares its [`Effect`]. Rules, approval, ordering and recovery
 //!   after a crash all go by the effect, and never by which tool it is.
+//! - A call, and all else that can change files, takes the one path in [`action`].
 //!
 //! A tool's failure is a result for the model to read, and never the end of the agent.
 
+mod action;
 mod board;
 mod builtin;
 mod capture;
@@ -23,6 +25,10 @@ mod testing;
 mod tool;
 mod toolset;
 
+pub use action::{
+    ActionContext, Authorization, CommandOutcome, CommandTask, MergeRequest, MergeSource,
+    Transcript, fail_call, merge_agents, run_call, run_check, run_command,
+};
 pub use capture::{Capture, MAX_OUTPUT, OutputLimits};
 pub use context::{CallContext, Caller, Coordinator};
 pub use effect::{Approval, Effect, Files, Replay, Subject};

@@ -1,20 +1,18 @@
 //! Tasks that have no model: a command, a workflow, a monitor.
 
 use std::convert::Infallible;
-use std::fs::File;
-use std::sync::Arc;
 use std::time::Duration;
-
-use tokio::sync::Notify;
 
 use super::Local;
 use crate::agent::{self, Host};
 use crate::protocol::{
-    AgentSpec, Assignment, Cause, Job, MAX_TEXT_BYTES, Millis, MonitorSource, Name, Record,
-    Request, Response, Service, WorkerSetup, text,
+    AgentSpec, Assignment, Cause, Job, Millis, MonitorSource, Name, Record, Request, Response,
+    Service, WorkerSetup,
 };
 use crate::store::{self, TeamDir};
-use crate::tools::{Capture, Coordinator, MAX_OUTPUT, OutputLimits};
+use crate::tools::{
+    ActionContext, Authorization, CommandOutcome, CommandTask, Coordinator, Transcript, run_command,
+};
 use crate::workflow::{Outcome, Plan, Stage};
 use crate::workspace::Shell;
 
@@ -114,68 +112,26 @@ impl Runner<'_> {
         }
         let access = agent::move_in(self.setup, self.spec, self.shell, self.host).await?;
         // An agent's command has been asked about; one of the user's or of a workflow has not.
-        let access = Arc::new(if self.spec.parent.is_some() && !only_stdout {
-            access
+        let authorization = if self.spec.parent.is_some() && !only_stdout {
+            Authorization::Approved
         } else {
-            access.unasked()
-        });
-        let log = |end: &str| self.team().log(&format!("{}.{end}", self.assignment.task));
-        let limits = OutputLimits {
-            spill_path: log("out"),
-            max_bytes: if only_stdout {
-                MAX_TEXT_BYTES
-            } else {
-                MAX_OUTPUT
-            },
+            Authorization::User
         };
-        let stderr = only_stdout
-            .then(|| File::create(log("err")))
-            .transpose()
-            .map_err(crashed)?;
-        self.record(Record::User {
-            content: command.into(),
-            mail: Vec::new(),
-        })?;
-        self.record(started)?;
-        agent::make_durable(self.spec, self.host).await;
-        let (mut output, overflow) = (Capture::logged(&limits), Notify::new());
-        let take = |bytes: &[u8]| {
-            output.push(bytes);
-            (only_stdout && output.is_cut()).then(|| overflow.notify_one());
+        let task = CommandTask {
+            id: self.assignment.task,
+            agent: self.spec,
+            transcript: self,
+            command,
+            timeout: limit,
+            only_stdout,
         };
-        let ran = tokio::select! {
-            ran = self.shell.run(command, &access, limit, stderr.map(Into::into), take) => ran,
-            () = overflow.notified() => Ok(()),
+        let context = ActionContext {
+            coordinator: self.host,
+            shell: self.shell,
+            access: &access,
         };
-        let too_long = (only_stdout && output.is_cut()).then(|| {
-            format!(
-                "printed more than {} MiB; have it write to a file",
-                MAX_TEXT_BYTES >> 20
-            )
-        });
-        let output = output.finish("");
-        let Some(how) = ran.err().or(too_long) else {
-            self.record(Record::ToolResult {
-                id: self.assignment.task.into(),
-                content: output.clone().into(),
-                is_error: false,
-                mail: None,
-            })?;
-            return Ok((output, None));
-        };
-        let errors = store::read_text(&log("err"), 1 << 20)
-            .ok()
-            .flatten()
-            .unwrap_or_default();
-        let errors = Shell::with_advice(
-            text::keep_ends(errors.trim(), 1000, "see the team's logs").into_owned(),
-            &access,
-        );
-        let cause = Cause::CommandFailed {
-            how,
-            stderr: errors,
-        };
-        Ok((Shell::with_advice(output, &access), Some(cause)))
+        let CommandOutcome { output, failure } = run_command(&task, authorization, context).await?;
+        Ok((output, failure))
     }
 
     /// Ends with `None` when its source has closed.
@@ -244,6 +200,12 @@ impl Runner<'_> {
 
     fn team(&self) -> TeamDir {
         TeamDir::new(self.setup.team.clone(), self.setup.team_dir.clone())
+    }
+}
+
+impl Transcript for Runner<'_> {
+    fn append(&self, record: Record) -> Result<(), Cause> {
+        self.record(record)
     }
 }
 

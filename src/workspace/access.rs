@@ -106,6 +106,16 @@ impl Access {
         }
     }
 
+    /// The rights for the user's own checks and merges, in the user's checkout.
+    ///
+    /// These run what agents wrote, so they are sandboxed like the team's commands. They are free
+    /// to build, even in a team that may only read.
+    pub fn for_user(team: TeamDir, workspace: &Path, mut policy: Policy) -> Self {
+        policy.permission = policy.permission.max(Permission::Workspace);
+        let paths = CheckoutPaths::shared(workspace);
+        Self::new(team, workspace, &Name::user(), paths, policy)
+    }
+
     /// Adds those of the policy's deny rules that are about paths. The caller picks them out,
     /// since only the registry of tools knows which they are.
     pub fn with_path_rules(self, path_rules: Vec<PathRule>) -> Self {
@@ -130,6 +140,11 @@ impl Access {
             policy.permission = Permission::Workspace;
         }
         self.moved(self.paths.clone(), policy)
+    }
+
+    /// The user's checkout, wherever the agent works.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
     }
 
     /// The agent's working folder, from which relative paths start.

@@ -3,18 +3,17 @@
 //! Each merge is made and checked in a scratch worktree. The real checkout only ever moves forward
 //! to a commit that has passed, so a kill or a failure at any point leaves it whole.
 
-use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use tracing::debug;
 
 use super::worktree::{head_of, lock_folder};
-use super::{Access, CheckoutPaths, Failure, Shell, Worktree};
+use super::{Access, CheckoutPaths, Shell, Worktree};
 use crate::os::git::Git;
 use crate::protocol::{
-    AgentProfile, Answer, Isolation, Name, Request, Response, SpawnRequest, Status, TaskOptions,
-    WorktreeSetup, text,
+    AgentProfile, Answer, CheckResult, Isolation, MergeVerdict, Name, Request, Response,
+    SpawnRequest, Status, TaskOptions, WorktreeSetup, text,
 };
 
 /// The name of the scratch worktree. No agent can have this name.
@@ -24,103 +23,58 @@ const SCRATCH_NAME: &str = ".merge";
 const NO_MARKERS_CHECK: &str =
     "! git --no-optional-locks diff HEAD | grep -E '^\\+(<<<<<<<|>>>>>>>) '";
 
-/// How many lines from the end of a failed check's output a report shows.
-const REPORTED_CHECK_LINES: usize = 20;
-
 /// How much a report repeats of the summary of an agent that could not settle a conflict.
 const REPORTED_SUMMARY_CHARS: usize = 300;
 
-/// What became of one branch.
-pub enum Verdict {
-    Merged,
-    /// The checkout has all of the branch already.
-    NothingNew,
-    /// The branch conflicts with the checkout. The text lists the files.
-    Conflict(String),
-    /// The branch merges, but the check fails on the result.
-    CheckFailed(Failure),
-    /// The branch was not merged for another reason, which the text gives.
-    Refused(String),
-}
+/// What a merge needs of the layers above this one.
+pub trait MergeHost {
+    /// Asks the coordinator.
+    async fn ask(&self, request: Request) -> Answer;
 
-impl Verdict {
-    /// Whether the branch has work that the checkout still lacks.
-    pub fn is_left_out(&self) -> bool {
-        !matches!(self, Self::Merged | Self::NothingNew)
-    }
-
-    /// A line about `agent`'s branch, and under it the end of a failed check's output.
-    pub fn report(&self, agent: &impl Display) -> String {
-        match self {
-            Self::Merged => format!("{agent}: merged"),
-            Self::NothingNew => format!("{agent}: nothing to merge"),
-            Self::Conflict(files) => format!("{agent}: left out, conflict in {files}"),
-            Self::Refused(reason) => format!("{agent}: left out, {reason}"),
-            Self::CheckFailed(Failure { how, output }) => {
-                let tail = indented_tail(output);
-                format!("{agent}: left out, the check {how}{tail}")
-            }
-        }
-    }
-}
-
-/// The last lines of `output`, each after a line break and an indent.
-fn indented_tail(output: &str) -> String {
-    let skipped = output.lines().count().saturating_sub(REPORTED_CHECK_LINES);
-    let mut tail = String::new();
-    for line in output.lines().skip(skipped) {
-        tail.push_str("\n    ");
-        tail.push_str(line);
-    }
-    tail
+    /// Runs a check with these rights. The error means that it was not run.
+    async fn run_check(&self, command: &str, access: &Access) -> Result<CheckResult>;
 }
 
 /// Merges branches into one checkout: the user's, or the worktree of the agent that asks.
 ///
-/// A team's merges take turns, whichever processes make them. A [`Verdict`] is about the branch.
+/// A team's merges take turns, whichever processes make them. A [`MergeVerdict`] is about the branch.
 /// An error means that the merge could not be judged, as when git fails.
-pub struct Merger<'a> {
+pub struct Merger<'a, H> {
     /// The user's checkout.
     pub workspace: &'a Path,
     /// Its folder is what is merged into, and the check runs within its limits.
     pub access: &'a Access,
-    /// The shell that runs the check and the setup command.
+    /// The shell that runs the setup command.
     pub shell: &'a Shell,
     /// How to prepare the scratch worktree for the check.
     pub worktree_setup: &'a WorktreeSetup,
     /// A command that must pass on the result of each merge.
     pub check: Option<&'a str>,
+    /// Whether a new agent is asked to settle a conflict.
+    pub resolve: bool,
+    pub host: &'a H,
 }
 
-impl Merger<'_> {
-    /// Merges one agent's branch. With `team`, a new agent is asked to settle a conflict.
-    pub async fn merge(
-        &self,
-        branch: &str,
-        team: Option<&impl AsyncFn(Request) -> Answer>,
-    ) -> Result<Verdict> {
-        let verdict = self.merge_branch(branch).await?;
-        match (verdict, team) {
-            (Verdict::Conflict(files), Some(ask)) => self.settle(branch, files, ask).await,
-            (verdict, _) => Ok(verdict),
+impl<H: MergeHost> Merger<'_, H> {
+    /// Merges one agent's branch.
+    pub async fn merge(&self, branch: &str) -> Result<MergeVerdict> {
+        match self.merge_branch(branch).await? {
+            MergeVerdict::Conflict { files } if self.resolve => self.settle(branch, files).await,
+            verdict => Ok(verdict),
         }
     }
 
     /// Has an agent settle the conflicts of `branch`, and merges that agent's branch in its place.
-    async fn settle(
-        &self,
-        branch: &str,
-        files: String,
-        ask: &impl AsyncFn(Request) -> Answer,
-    ) -> Result<Verdict> {
+    async fn settle(&self, branch: &str, files: String) -> Result<MergeVerdict> {
         debug!(branch, files, "asking an agent to settle a conflict");
         let head = head_of(&self.target()?, self.access.folder()).await?;
         let spawn = self.request_to_settle(branch, &files, head);
-        let Response::Started { task, .. } = ask(Request::Spawn(spawn.into())).await? else {
-            return Ok(Verdict::Conflict(files));
+        let started = self.host.ask(Request::Spawn(spawn.into())).await?;
+        let Response::Started { task, .. } = started else {
+            return Ok(MergeVerdict::Conflict { files });
         };
-        let Response::Ended(ended) = ask(Request::Wait(task.into())).await? else {
-            return Ok(Verdict::Conflict(files));
+        let Response::Ended(ended) = self.host.ask(Request::Wait(task.into())).await? else {
+            return Ok(MergeVerdict::Conflict { files });
         };
 
         if ended.status == Status::Completed
@@ -130,7 +84,7 @@ impl Merger<'_> {
         }
         let summary = text::preview(&ended.summary, REPORTED_SUMMARY_CHARS);
         let files = format!("{files}, which an agent could not settle: {summary}");
-        Ok(Verdict::Conflict(files))
+        Ok(MergeVerdict::Conflict { files })
     }
 
     fn request_to_settle(&self, branch: &str, files: &str, head: String) -> SpawnRequest {
@@ -159,7 +113,7 @@ impl Merger<'_> {
         }
     }
 
-    async fn merge_branch(&self, branch: &str) -> Result<Verdict> {
+    async fn merge_branch(&self, branch: &str) -> Result<MergeVerdict> {
         let _one_merge_at_a_time = lock_folder(self.access.team.root()).await?;
         let target = self.target()?;
         let folder = self.access.folder();
@@ -167,12 +121,13 @@ impl Merger<'_> {
 
         if target.resolve(branch).await?.is_none() {
             debug!(branch, "the branch to merge is gone");
-            return Ok(Verdict::Refused(format!("its branch {branch} is gone")));
+            let reason = format!("its branch {branch} is gone");
+            return Ok(MergeVerdict::Refused { reason });
         }
         let is_ancestor = ["merge-base", "--is-ancestor", branch, &head];
         if target.test(&is_ancestor).await? {
             debug!(branch, "the branch is merged already");
-            return Ok(Verdict::NothingNew);
+            return Ok(MergeVerdict::NothingNew);
         }
         if target.has_uncommitted_edits().await? {
             let folder = folder.display();
@@ -194,12 +149,12 @@ impl Merger<'_> {
         target: &Git,
         head: String,
         branch: &str,
-    ) -> Result<Verdict> {
+    ) -> Result<MergeVerdict> {
         let paths = self.begin_merge(scratch, head, branch).await?;
         let git = scratch.checkout()?.with_identity().await;
         if let Some(files) = conflicting_files(&git).await? {
             debug!(branch, files, "the branch conflicts");
-            return Ok(Verdict::Conflict(files));
+            return Ok(MergeVerdict::Conflict { files });
         }
 
         let message = format!("Merge {branch}");
@@ -207,7 +162,7 @@ impl Merger<'_> {
             .await?;
         let merge_commit = git.run(&["rev-parse", "HEAD"]).await?;
 
-        if let Err(verdict) = self.run_check(scratch, paths).await {
+        if let Some(verdict) = self.run_check(scratch, paths).await? {
             debug!(branch, "the merge did not pass its check");
             return Ok(verdict);
         }
@@ -239,21 +194,26 @@ impl Merger<'_> {
             .await
     }
 
-    /// Runs the check in the scratch worktree, if there is a check. The error is the verdict.
-    async fn run_check(&self, scratch: &Worktree, paths: CheckoutPaths) -> Result<(), Verdict> {
+    /// Runs the check in the scratch worktree, and returns a verdict if the merge does not pass.
+    async fn run_check(
+        &self,
+        scratch: &Worktree,
+        paths: CheckoutPaths,
+    ) -> Result<Option<MergeVerdict>> {
         let Some(check) = self.check else {
-            return Ok(());
+            return Ok(None);
         };
-        scratch
-            .set_up(&paths, self.worktree_setup, self.shell, self.access)
-            .await
-            .map_err(|error| Verdict::Refused(format!("{error:#}")))?;
+        let set_up = scratch.set_up(&paths, self.worktree_setup, self.shell, self.access);
+        if let Err(error) = set_up.await {
+            let reason = format!("{error:#}");
+            return Ok(Some(MergeVerdict::Refused { reason }));
+        }
 
         let access = self.access.moved(paths, self.access.policy.clone());
-        match self.shell.check(check, &access).await {
-            Ok(_output) => Ok(()),
-            Err(failure) => Err(Verdict::CheckFailed(failure)),
-        }
+        let CheckResult {
+            failure, output, ..
+        } = self.host.run_check(check, &access).await?;
+        Ok(failure.map(|how| MergeVerdict::CheckFailed { how, output }))
     }
 
     /// Git for the checkout that is merged into.
@@ -277,7 +237,7 @@ async fn conflicting_files(git: &Git) -> Result<Option<String>> {
 }
 
 /// Moves the checkout to `commit`. Git refuses if it has moved on, or if a file would be lost.
-async fn fast_forward(target: &Git, commit: &str) -> Verdict {
+async fn fast_forward(target: &Git, commit: &str) -> MergeVerdict {
     let args = [
         "merge",
         "--ff-only",
@@ -288,11 +248,13 @@ async fn fast_forward(target: &Git, commit: &str) -> Verdict {
     match target.run(&args).await {
         Ok(_) => {
             debug!(commit, "the checkout has moved to the merge");
-            Verdict::Merged
+            MergeVerdict::Merged
         }
         Err(error) => {
             debug!(commit, %error, "the checkout cannot move to the merge");
-            Verdict::Refused(error.to_string())
+            MergeVerdict::Refused {
+                reason: error.to_string(),
+            }
         }
     }
 }
@@ -302,7 +264,21 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::protocol::MergeResult;
     use crate::workspace::test_repository::{BRANCH, TestRepository};
+
+    /// These merges have no check and no conflict, so they need nothing of their host.
+    struct NoHost;
+
+    impl MergeHost for NoHost {
+        async fn ask(&self, request: Request) -> Answer {
+            panic!("the merge has asked for {request:?}");
+        }
+
+        async fn run_check(&self, command: &str, _access: &Access) -> Result<CheckResult> {
+            panic!("the merge has run {command}");
+        }
+    }
 
     /// Merges [`BRANCH`] into the checkout at `paths`, and returns the report.
     async fn merge_into(repository: &TestRepository, paths: CheckoutPaths) -> Result<String> {
@@ -312,8 +288,12 @@ mod tests {
             shell: &repository.shell,
             worktree_setup: &WorktreeSetup::default(),
             check: None,
+            resolve: false,
+            host: &NoHost,
         };
-        Ok(merger.merge_branch(BRANCH).await?.report(&"a"))
+        let verdict = merger.merge_branch(BRANCH).await?;
+        let source = "a".to_owned();
+        Ok(MergeResult { source, verdict }.to_string())
     }
 
     async fn merge(repository: &TestRepository) -> Result<String> {

@@ -2,12 +2,11 @@
 
 use serde::Deserialize;
 
-use crate::protocol::{Address, Permission, Request, Response};
+use crate::protocol::{Address, MergeResult, Permission};
 use crate::tools::{
-    Approval, CallContext, Caller, Capture, Effect, Field, Files, Input, Output, Replay, Subject,
-    Tool, ToolFuture,
+    Approval, Authorization, CallContext, Caller, Capture, Effect, Field, Files, Input,
+    MergeRequest, MergeSource, Output, Replay, Subject, Tool, ToolFuture, merge_agents,
 };
-use crate::workspace::{Merger, Verdict};
 
 pub struct Merge;
 
@@ -73,37 +72,29 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
         );
     }
 
-    let merger = Merger {
-        workspace: &setup.workspace,
-        access,
-        shell: context.shell,
+    let sources: Vec<_> = args.agents.into_iter().map(MergeSource::Task).collect();
+    let check = args.check.filter(|check| !check.trim().is_empty());
+    let request = MergeRequest {
+        sources: &sources,
+        check: check.as_deref(),
+        resolve: args.resolve,
         worktree_setup: &setup.worktree_setup,
-        check: args
-            .check
-            .as_deref()
-            .filter(|check| !check.trim().is_empty()),
     };
-    let ask = async |request| context.coordinator.ask(request).await;
-    let resolver = if args.resolve { Some(&ask) } else { None };
+
     let mut report = Capture::new(&context.limits);
     let mut all_merged = true;
-    for agent in args.agents {
-        let verdict = match ask(Request::Output(agent.clone())).await {
-            Ok(Response::Ended(ended)) => match &ended.changes {
-                Some(changes) => merger.merge(&changes.branch, resolver).await,
-                None if ended.reason.is_none() => Ok(Verdict::NothingNew),
-                None => Ok(Verdict::Refused(format!(
-                    "it has no branch, having ended as {}",
-                    ended.status
-                ))),
-            },
-            Ok(_) => Ok(Verdict::Refused("it is still at work".into())),
-            Err(refusal) => Err(refusal.into()),
-        };
-        let verdict = verdict.unwrap_or_else(|error| Verdict::Refused(format!("{error:#}")));
-        all_merged &= !verdict.is_left_out();
-        report.push_line(&verdict.report(&agent));
-    }
+    let on_result = |result: MergeResult| {
+        all_merged &= !result.verdict.is_left_out();
+        report.push_line(&result.to_string());
+    };
+    merge_agents(
+        &request,
+        Authorization::Approved,
+        context.for_action(),
+        on_result,
+    )
+    .await
+    .map_err(|error| format!("{error:#}"))?;
 
     let report = report.finish("No agent was named.");
     if all_merged {

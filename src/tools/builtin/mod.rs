@@ -50,6 +50,9 @@ pub const ALL: &[&dyn Tool] = &[
 /// The tool that a check or a command with no model behind it counts as, for rules and questions.
 pub const SHELL: &dyn Tool = &bash::Bash;
 
+/// The tool that a merge counts as, whoever asks for it.
+pub const MERGE: &dyn Tool = &merge::Merge;
+
 /// The built-in tool with this name or alias, in any letter case.
 pub fn find(name: &str) -> Option<&'static dyn Tool> {
     ALL.iter().copied().find(|tool| tool.answers_to(name))

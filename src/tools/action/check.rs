@@ -1,0 +1,61 @@
+//! A check, as an action: a command that must pass for some work to count.
+
+use tracing::debug;
+
+use super::{Action, ActionContext, ActionError, Authorization, Intent, perform};
+use crate::protocol::{Cause, CheckResult, Report};
+use crate::workspace::Failure;
+
+/// Runs a check in the context's working folder, and reports its start and its end.
+///
+/// A check that fails is a result. The error means that the check was not run.
+pub async fn run_check(
+    command: &str,
+    authorization: Authorization<'_>,
+    context: ActionContext<'_>,
+) -> Result<CheckResult, ActionError> {
+    perform(&Check { command }, authorization, context).await
+}
+
+struct Check<'a> {
+    command: &'a str,
+}
+
+impl Action for Check<'_> {
+    type Outcome = CheckResult;
+
+    fn intent(&self) -> Intent<'_> {
+        Intent::of_command(self.command)
+    }
+
+    /// Only the journal hears of the start, since a check that a crash cut off is run again.
+    async fn record_start(&self, context: ActionContext<'_>) -> Result<(), Cause> {
+        let command = self.command.to_owned();
+        context.coordinator.report(Report::CheckStarted { command });
+        Ok(())
+    }
+
+    async fn run(&self, context: ActionContext<'_>) -> CheckResult {
+        let command = self.command.to_owned();
+        match context.shell.check(self.command, context.access).await {
+            Ok(output) => CheckResult {
+                command,
+                failure: None,
+                output,
+            },
+            Err(Failure { how, output }) => CheckResult {
+                command,
+                failure: Some(how),
+                output,
+            },
+        }
+    }
+
+    fn report(&self, result: &CheckResult, context: ActionContext<'_>) -> Result<(), Cause> {
+        debug!(failure = result.failure, "a check has ended");
+        context
+            .coordinator
+            .report(Report::CheckEnded(result.clone()));
+        Ok(())
+    }
+}

@@ -1,0 +1,210 @@
+//! The one path for all that can change files: rules, approval, record, run, report.
+//!
+//! There are four kinds of [`Action`], each with a function that takes it through [`perform`]:
+//!
+//! | function         | action                                                        |
+//! |------------------|---------------------------------------------------------------|
+//! | [`run_call`]     | a model's call of a tool                                      |
+//! | [`run_command`]  | a command that is a task of its own                           |
+//! | [`run_check`]    | the check of an agent's work, of a merge or of the team's job |
+//! | [`merge_agents`] | the merge of one agent's branch                               |
+//!
+//! The last two need neither an agent loop nor a transcript, so the user's own operations call
+//! them too. All four run in a worker or on an operation's thread, never on the coordinator's.
+//!
+//! Actions nest: a call of `Merge` performs a merge for each agent, and each merge its check.
+
+mod call;
+mod check;
+mod command;
+mod merge;
+
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
+use tracing::debug;
+
+use super::rules::Rules;
+use super::{Coordinator, Effect, Input, Replay, Tool, builtin};
+use crate::protocol::{AgentSpec, Cause, Permission, Record, Refusal, Request, Rule};
+use crate::workspace::{Access, Shell};
+pub use call::{fail_call, run_call};
+pub use check::run_check;
+pub use command::{CommandOutcome, CommandTask, run_command};
+pub use merge::{MergeRequest, MergeSource, merge_agents};
+
+/// Where an action runs, and whom it asks and tells.
+#[derive(Clone, Copy)]
+pub struct ActionContext<'a> {
+    pub coordinator: &'a dyn Coordinator,
+    /// What the action leaves running goes on until this shell's owner ends it.
+    pub shell: &'a Shell,
+    pub access: &'a Access,
+}
+
+/// How far an action has been judged before it enters the path.
+#[derive(Clone, Copy, Debug)]
+pub enum Authorization<'a> {
+    /// A model has just asked for it, so both the rules and the user's approval are still to come.
+    Unjudged {
+        /// The allow rules of the agent's type.
+        allow: &'a [Rule],
+        /// The id under which the user is asked.
+        key: &'a str,
+    },
+    /// A model wrote it, and the rules judged it when its task was started. Only the user's
+    /// approval is still to come, and is asked for under `key`.
+    Vetted { key: &'a str },
+    /// It follows from an action that has passed both.
+    Approved,
+    /// The user wrote it, so nobody is asked about it.
+    User,
+}
+
+/// Why an action has no outcome.
+#[derive(Debug, thiserror::Error)]
+pub enum ActionError {
+    /// A rule forbids the action. The text is for a model to read.
+    #[error("{0}")]
+    Forbidden(String),
+    /// The user said no, or nobody was there to ask.
+    #[error("{0}")]
+    NotApproved(Refusal),
+    /// The action's start or end could not be recorded, so its task cannot go on.
+    #[error("{0}")]
+    NotRecorded(Cause),
+}
+
+/// The transcript of the agent or the task that an action belongs to.
+pub trait Transcript {
+    fn append(&self, record: Record) -> Result<(), Cause>;
+}
+
+/// What an action is about to do, in the terms of a tool call. Rules and questions go by this.
+struct Intent<'a> {
+    tool: &'a dyn Tool,
+    input: Cow<'a, Value>,
+    effect: Effect,
+}
+
+impl<'a> Intent<'a> {
+    fn new(tool: &'a dyn Tool, input: Cow<'a, Value>) -> Self {
+        let effect = tool.effect(&Input::new(tool, &input));
+        Self {
+            tool,
+            input,
+            effect,
+        }
+    }
+
+    /// A command that no tool call runs counts as a call of the shell tool.
+    fn of_command(command: &str) -> Self {
+        Self::new(builtin::SHELL, Cow::Owned(json!({"command": command})))
+    }
+}
+
+/// The steps in which the kinds of action differ. Only [`perform`] calls them.
+trait Action {
+    /// What came of the run, be it a success or a failure.
+    type Outcome;
+
+    fn intent(&self) -> Intent<'_>;
+
+    /// Records that the action has begun. This is skipped if a second run would do no harm.
+    async fn record_start(&self, context: ActionContext<'_>) -> Result<(), Cause>;
+
+    async fn run(&self, context: ActionContext<'_>) -> Self::Outcome;
+
+    /// Records the outcome, and reports it to the journal.
+    fn report(&self, outcome: &Self::Outcome, context: ActionContext<'_>) -> Result<(), Cause>;
+}
+
+/// Takes an action through the path. If the future is dropped, the action's end goes unreported.
+async fn perform<A: Action>(
+    action: &A,
+    authorization: Authorization<'_>,
+    context: ActionContext<'_>,
+) -> Result<A::Outcome, ActionError> {
+    let intent = action.intent();
+    let tool = intent.tool.name();
+    if let Err(error) = authorize(&intent, authorization, context).await {
+        debug!(tool, %error, "an action is refused");
+        return Err(error);
+    }
+    let users_access;
+    let mut context = context;
+    if matches!(authorization, Authorization::User) {
+        users_access = context.access.unasked();
+        context.access = &users_access;
+    }
+
+    if intent.effect.replay == Replay::Never {
+        let recorded = action.record_start(context).await;
+        recorded.map_err(ActionError::NotRecorded)?;
+    }
+
+    // Whatever must happen around every change of files belongs on either side of this run. It
+    // can tell from `intent.effect` what the action may write.
+    debug!(tool, writes = ?intent.effect.writes, "an action runs");
+    let outcome = action.run(context).await;
+
+    let reported = action.report(&outcome, context);
+    reported.map_err(ActionError::NotRecorded)?;
+    Ok(outcome)
+}
+
+/// Applies the rules and then asks the user, as far as neither has happened yet.
+async fn authorize(
+    intent: &Intent<'_>,
+    authorization: Authorization<'_>,
+    context: ActionContext<'_>,
+) -> Result<(), ActionError> {
+    match authorization {
+        Authorization::Unjudged { allow, key } => {
+            let deny = &context.access.policy.deny;
+            Rules { deny, allow }
+                .vet(intent.tool, &intent.effect.subjects, context.access)
+                .map_err(ActionError::Forbidden)?;
+            ask_for_approval(intent, key, context).await
+        }
+        Authorization::Vetted { key } => ask_for_approval(intent, key, context).await,
+        Authorization::Approved | Authorization::User => Ok(()),
+    }
+}
+
+/// Waits for the user's yes, if the permission mode and the action's effect call for one.
+async fn ask_for_approval(
+    intent: &Intent<'_>,
+    key: &str,
+    context: ActionContext<'_>,
+) -> Result<(), ActionError> {
+    if context.access.policy.permission != Permission::Ask {
+        return Ok(());
+    }
+    let tool = intent.tool.name();
+    let Some(what) = intent.effect.approval.question(tool, &intent.input) else {
+        return Ok(());
+    };
+
+    debug!(tool, key, "an action waits for approval");
+    let id = key.to_owned();
+    match context.coordinator.ask(Request::Permit { id, what }).await {
+        Ok(_) => Ok(()),
+        Err(refusal) => Err(ActionError::NotApproved(refusal)),
+    }
+}
+
+/// Waits until an agent's transcript would outlive the machine that the agent runs on.
+///
+/// Without this, a node that took over could repeat an action whose start it never heard of.
+async fn make_durable(agent: &AgentSpec, coordinator: &dyn Coordinator) -> Result<(), Cause> {
+    if !agent.is_remote() {
+        return Ok(());
+    }
+    match coordinator.ask(Request::Sync).await {
+        Ok(_) => Ok(()),
+        Err(refusal) => Err(Cause::RequestRefused {
+            error: refusal.to_string(),
+        }),
+    }
+}
