@@ -234,7 +234,7 @@ impl Observer for Host {
         self.progress.show(entry, state);
         if let Event::TaskEnded { notification } = &entry.event
             && notification.status == Status::Completed
-            && state.asker(notification.task_id).is_user()
+            && state.result_recipient(notification.task_id).is_user()
         {
             let agent = &state.tasks[&notification.task_id].spec.agent;
             self.progress

@@ -1,127 +1,140 @@
-//! The state as every view shows it, so that none has logic of its own about tasks.
+//! The state as every view shows it, so that no view has logic of its own about tasks.
 
 use std::collections::HashMap;
 
-use super::State;
-use super::state::{Agent, Tally};
-use crate::protocol::{Millis, Name, Status, text};
+use super::{Agent, State};
+use crate::protocol::{Name, Status};
+
+/// An agent in the tree of who started whom.
+pub struct TreeNode<'a> {
+    pub agent: &'a Agent,
+    /// How many agents are above this one.
+    pub level: usize,
+}
+
+/// What a team has spent over its whole life.
+pub struct TotalSpend {
+    pub tokens: u64,
+    /// The cost in dollars, if every price is known.
+    pub cost: Option<f64>,
+}
 
 impl State {
-    /// Of its latest task. A remote one is not running until a node has it.
-    pub fn status(&self, agent: &Name) -> Option<Status> {
-        let (status, agent) = (self.latest_task(agent)?.status(), &self.agents[agent]);
-        let has_no_node = agent.spec.is_remote() && agent.pid.is_none();
-        Some(if status == Status::Running && has_no_node {
-            Status::Pending
-        } else {
-            status
-        })
-    }
+    /// The status of an agent's latest task. A remote task is not running until a node has it.
+    pub fn status(&self, name: &Name) -> Option<Status> {
+        let status = self.latest_task(name)?.status();
+        let agent = &self.agents[name];
 
-    /// What an agent at work is busy with, and since when.
-    pub fn activity(&self, agent: &Name) -> Option<(String, Millis)> {
-        let task = self.unfinished_task(agent)?;
-        let (doing, since) = task.activity.clone().unzip();
-        let doing = match self
-            .questions
-            .values()
-            .find(|question| question.agent == *agent)
-        {
-            Some(question) => format!("needs approval: {}", text::preview(&question.what, 200)),
-            None if self.status(agent) == Some(Status::Pending) => "waiting for a node".into(),
-            None if !task.children.is_empty()
-                && doing
-                    .as_ref()
-                    .is_none_or(|doing| doing.starts_with("Agent")) =>
-            {
-                format!(
-                    "waiting for {}",
-                    text::count(task.children.len() as u64, "task")
-                )
-            }
-            None => doing.unwrap_or_else(|| task.spec.description.clone()),
-        };
-        Some((doing, task.working_since.and(since.or(task.working_since))?))
-    }
-
-    /// The agents, each after its parent and with how far down the tree it is.
-    pub fn tree(&self) -> Vec<(&Agent, usize)> {
-        let mut children: HashMap<Option<&Name>, Vec<&Agent>> = HashMap::new();
-        for (index, agent) in self.agents.values().enumerate().rev() {
-            // The line that made a parent may have been damaged.
-            let parent = agent.spec.parent.as_ref().filter(|parent| {
-                self.agents
-                    .get_index_of(*parent)
-                    .is_some_and(|at| at < index)
-            });
-            children.entry(parent).or_default().push(agent);
+        let lacks_node = agent.spec.is_remote() && agent.pid.is_none();
+        if status == Status::Running && lacks_node {
+            return Some(Status::Pending);
         }
+        Some(status)
+    }
+
+    /// How many agents have each [status](Self::status). A status that none has is left out.
+    pub fn status_counts(&self) -> Vec<(Status, usize)> {
+        let names = self.agents.keys();
+        let statuses: Vec<Status> = names.filter_map(|name| self.status(name)).collect();
+
+        let mut counts = Vec::new();
+        for status in Status::ALL {
+            let count = statuses.iter().filter(|other| **other == status).count();
+            if count > 0 {
+                counts.push((status, count));
+            }
+        }
+        counts
+    }
+
+    /// What all the agents have spent, whether or not the budgets were renewed since.
+    pub fn total(&self) -> TotalSpend {
+        let tallies = self.agents.values().map(|agent| agent.tally);
+        TotalSpend {
+            tokens: tallies.clone().map(|tally| tally.spent.tokens).sum(),
+            cost: tallies.map(|tally| tally.cost()).sum(),
+        }
+    }
+
+    /// All the agents. Each is followed by those below it, from the oldest to the youngest.
+    pub fn tree(&self) -> Vec<TreeNode<'_>> {
+        let mut stack = Vec::new();
+        let mut children: HashMap<&Name, Vec<&Agent>> = HashMap::new();
+        // The youngest go first, so that the oldest end up on top of the stack.
+        for (index, agent) in self.agents.values().enumerate().rev() {
+            match self.parent_in_tree(agent, index) {
+                Some(parent) => children.entry(parent).or_default().push(agent),
+                None => stack.push(TreeNode { agent, level: 0 }),
+            }
+        }
+
         let mut ordered = Vec::new();
-        let mut stack = Vec::from_iter(
-            children
-                .remove(&None)
-                .into_iter()
-                .flatten()
-                .map(|agent| (agent, 0)),
-        );
-        while let Some((agent, level)) = stack.pop() {
-            stack.extend(
-                children
-                    .remove(&Some(&agent.spec.name))
-                    .into_iter()
-                    .flatten()
-                    .map(|child| (child, level + 1)),
-            );
-            ordered.push((agent, level));
+        while let Some(node) = stack.pop() {
+            let level = node.level + 1;
+            for agent in children.remove(&node.agent.spec.name).unwrap_or_default() {
+                stack.push(TreeNode { agent, level });
+            }
+            ordered.push(node);
         }
         ordered
     }
 
-    /// Tokens, and dollars if every price is known, over the team's whole life.
-    pub fn total(&self) -> (u64, Option<f64>) {
-        let tallies = || self.agents.values().map(|agent| &agent.tally);
-        (
-            tallies().map(|tally| tally.spent.tokens).sum(),
-            tallies().map(Tally::cost).sum(),
-        )
-    }
-
-    /// How many agents' latest tasks have each status, leaving out those that none has.
-    pub fn census(&self) -> Vec<(Status, usize)> {
-        let statuses: Vec<Status> = self
-            .agents
-            .keys()
-            .filter_map(|name| self.status(name))
-            .collect();
-        let counted = Status::ALL.map(|status| {
-            (
-                status,
-                statuses.iter().filter(|other| **other == status).count(),
-            )
-        });
-        counted
-            .into_iter()
-            .filter(|(_, count)| *count > 0)
-            .collect()
+    /// The parent of the agent at `index`, if it came first. The line that made it may have been
+    /// damaged, and the agent then stands at the top.
+    fn parent_in_tree<'a>(&self, agent: &'a Agent, index: usize) -> Option<&'a Name> {
+        let parent = agent.spec.parent.as_ref()?;
+        if self.agents.get_index_of(parent)? >= index {
+            return None;
+        }
+        Some(parent)
     }
 }
 
 impl Agent {
-    pub fn local_pid(&self) -> Option<u32> {
-        self.pid.filter(|_| !self.spec.is_remote())
+    /// Where the agent runs, as `pid 123` or `on NODE`.
+    pub fn location(&self) -> Option<String> {
+        match &self.node {
+            Some(node) => Some(format!("on {node}")),
+            None => self.pid.map(|pid| format!("pid {pid}")),
+        }
     }
 
-    /// `pid 123`, or `on NODE`.
-    pub fn whereabouts(&self) -> Option<String> {
-        self.node
-            .as_ref()
-            .map(|node| format!("on {node}"))
-            .or(self.pid.map(|pid| format!("pid {pid}")))
-    }
-
-    /// Its pid, unless it runs inside the coordinator.
+    /// The pid of the agent's worker, unless that runs on a node or inside the coordinator.
     pub fn own_pid(&self, state: &State) -> Option<u32> {
-        self.local_pid()
-            .filter(|pid| Some(*pid) != state.coordinator)
+        let pid = self.local_pid()?;
+        if Some(pid) == state.coordinator {
+            return None;
+        }
+        Some(pid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{AgentSpec, Role};
+
+    fn add_agent(state: &mut State, name: &str, parent: Option<&str>) {
+        let mut spec = AgentSpec::top_level(name.parse().unwrap(), "t", Role::Worker);
+        spec.parent = parent.map(|parent| parent.parse().unwrap());
+        state.add_agent(spec);
+    }
+
+    #[test]
+    fn the_tree_has_each_agent_under_its_parent_or_else_at_the_top() {
+        let mut state = State::default();
+        add_agent(&mut state, "top", None);
+        add_agent(&mut state, "older", Some("top"));
+        add_agent(&mut state, "orphan", Some("lost"));
+        add_agent(&mut state, "younger", Some("top"));
+        add_agent(&mut state, "deep", Some("older"));
+
+        let mut rows = Vec::new();
+        for TreeNode { agent, level } in state.tree() {
+            rows.push(format!("{level} {}", agent.spec.name));
+        }
+
+        let expected = ["0 top", "1 older", "2 deep", "1 younger", "0 orphan"];
+        assert_eq!(rows, expected);
     }
 }

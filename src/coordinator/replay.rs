@@ -1,12 +1,17 @@
 //! The one fold of a team's journal into its [`State`].
 
+use std::io;
+
+use tracing::{debug, warn};
+
 use super::State;
-use crate::protocol::{Entry, Event};
-use crate::store::{self, Damage, JournalReader, TeamDir};
+use crate::protocol::{Entry, Event, Name};
+use crate::store::{self, Damage, IoContext, JournalReader, TeamDir};
 
 /// A team's state as far as its journal has been read.
 ///
-/// Coordinators, commands and views all get their state here, so they agree on it.
+/// Coordinators, commands and views all get their state here, so they agree on it. One that follows
+/// a team keeps its replay, and calls [`Replay::catch_up`] again and again.
 pub struct Replay {
     team: TeamDir,
     journal: JournalReader,
@@ -23,7 +28,7 @@ impl Replay {
         }
     }
 
-    /// The state just after the entry numbered `seq`.
+    /// The state just after the entry numbered `seq`. Damaged lines are skipped without a word.
     pub fn state_at(team: &TeamDir, seq: u64) -> store::Result<State> {
         let mut state = State::default();
         JournalReader::new(team).read(|entry| {
@@ -46,6 +51,24 @@ impl Replay {
         })
     }
 
+    /// Goes back to before the first entry if the journal is shorter than what has been read of it,
+    /// as when the team was deleted and started anew.
+    pub fn rewind_if_replaced(&mut self) -> store::Result<()> {
+        let path = self.team.journal();
+        let length = match path.metadata() {
+            Ok(metadata) => metadata.len(),
+            // The last state of a deleted team stands until there is a new one.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            Err(error) => return Err(error).io_context("read", &path),
+        };
+
+        if length < self.offset() {
+            debug!(team = %self.team.name(), "the journal was replaced; reading it again");
+            *self = Self::new(&self.team);
+        }
+        Ok(())
+    }
+
     /// How many bytes of the journal have been read.
     pub fn offset(&self) -> u64 {
         self.journal.offset()
@@ -53,17 +76,50 @@ impl Replay {
 }
 
 fn apply(team: &TeamDir, state: &mut State, entry: &Entry) {
-    // If the line that made an agent is damaged, the agent's meta file says the same.
     if let Event::TaskCreated { task, .. } = &entry.event
         && !state.agents.contains_key(&task.agent)
     {
-        match store::read_json(&team.meta(&task.agent)) {
-            Ok(Some(spec)) => state.add_agent(spec),
-            Ok(None) => {}
-            Err(error) => {
-                tracing::warn!(%error, "an agent is lost along with its line of the journal")
-            }
-        }
+        restore_agent(team, state, &task.agent);
     }
+    // An event that does not fit follows a damaged line, which the reader reports.
     state.apply(entry);
+}
+
+/// Adds an agent whose line of the journal is damaged from its meta file, which says the same.
+fn restore_agent(team: &TeamDir, state: &mut State, agent: &Name) {
+    match store::read_json(&team.meta(agent)) {
+        Ok(Some(spec)) => {
+            debug!(%agent, "restoring an agent from its meta file");
+            state.add_agent(spec);
+        }
+        Ok(None) => warn!(%agent, "an agent is lost: it has no meta file"),
+        Err(error) => warn!(%agent, %error, "an agent is lost: its meta file cannot be read"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_journal_that_was_replaced_is_read_from_its_start() {
+        let folder = tempfile::tempdir().unwrap();
+        let team = TeamDir::new("t".parse().unwrap(), folder.path().into());
+        let started = |pid: u32| format!("{{\"at\":1,\"event\":\"team_started\",\"pid\":{pid}}}\n");
+        fs::write(team.journal(), started(1) + &started(2)).unwrap();
+        let mut replay = Replay::new(&team);
+        replay.catch_up(|_, _| {}).unwrap();
+
+        fs::remove_file(team.journal()).unwrap();
+        replay.rewind_if_replaced().unwrap();
+        assert_eq!(replay.state.coordinator, Some(2));
+
+        fs::write(team.journal(), started(3)).unwrap();
+        replay.rewind_if_replaced().unwrap();
+        replay.catch_up(|_, _| {}).unwrap();
+        assert_eq!(replay.state.coordinator, Some(3));
+        assert_eq!(replay.state.seq, 1);
+    }
 }

@@ -1,32 +1,38 @@
-//! A team as its files show it. Reading it needs no coordinator, so it works with a dead or frozen one.
+//! A team as its files show it.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use tracing::debug;
 
-use super::{Replay, State};
+use super::{Agent, Replay, State, Task};
 use crate::os::lock;
 use crate::protocol::{Name, Question, Reason, Status, TaskId};
 use crate::store::{Damage, Mailbox, TeamDir};
 
+/// A team at one moment. Reading it needs no coordinator, so it works with a dead or frozen one.
 pub struct Snapshot {
     pub state: State,
+    /// The damaged lines that were skipped. The caller tells the user about them.
     pub damage: Vec<Damage>,
     /// The pid of the running coordinator.
     pub running: Option<u32>,
 }
 
-/// A line of `swarm ps`.
+/// A line of `swarm ps`. With `--json` it is printed as it is, so no field may change.
 #[derive(Serialize)]
-pub struct Row {
+pub struct AgentRow {
+    /// The agent's address, `name@team`.
     pub id: String,
     pub name: Name,
+    /// The agent's latest task, which `status`, `reason` and `branch` are about.
     pub task_id: Option<TaskId>,
     #[serde(rename = "type")]
     pub kind: String,
     pub status: Option<Status>,
     pub reason: Option<Reason>,
+    /// The pid of the agent's worker, if that runs on this machine.
     pub pid: Option<u32>,
     /// Where a remote agent runs, or ran last.
     pub node: Option<Name>,
@@ -36,8 +42,9 @@ pub struct Row {
     pub restarts: u32,
     pub turns: u32,
     pub total_tokens: u64,
-    /// `None` where a model's price is not known.
+    /// This is `None` where a model's price is not known.
     pub cost_usd: Option<f64>,
+    /// How many messages in the agent's mailbox it has not taken.
     pub unread: usize,
     /// The calls that wait for `swarm approve`.
     pub questions: Vec<Question>,
@@ -45,15 +52,20 @@ pub struct Row {
 }
 
 impl Snapshot {
+    /// Reads the journal. Unless its writer still runs, the work in it is shown as interrupted.
     pub fn read(team: &TeamDir) -> Result<Self> {
         let mut replay = Replay::new(team);
         let damage = replay.catch_up(|_, _| {})?;
         let mut state = replay.state;
-        let running = lock::holder(&team.lock())
-            .with_context(|| format!("cannot read {}", team.lock().display()))?;
+
+        let lock_path = team.lock();
+        let running = lock::holder(&lock_path)
+            .with_context(|| format!("cannot read {}", lock_path.display()))?;
         if running.is_none() || running != state.coordinator {
+            debug!(team = %team.name(), "the coordinator that wrote the journal is gone");
             state.interrupt();
         }
+
         Ok(Self {
             state,
             damage,
@@ -61,42 +73,47 @@ impl Snapshot {
         })
     }
 
-    pub fn rows(&mut self, team: &TeamDir) -> Result<Vec<Row>> {
+    /// Describes each agent, in the order of `state.agents`. This reads the mailboxes, and adds
+    /// their damaged lines to `damage`.
+    pub fn rows(&mut self, team: &TeamDir) -> Result<Vec<AgentRow>> {
         let mut rows = Vec::new();
         for (name, agent) in &self.state.agents {
-            let (mail, task) = (
-                Mailbox::new(team, name).load()?,
-                self.state.latest_task(name),
-            );
+            let mail = Mailbox::new(team, name).load()?;
             self.damage.extend(mail.damage);
-            rows.push(Row {
-                id: name.at(team.name()),
-                name: name.clone(),
-                task_id: agent.latest,
-                kind: agent.spec.kind.clone(),
-                status: self.state.status(name),
-                reason: task.and_then(|task| task.notification()?.reason),
-                pid: agent.local_pid(),
-                node: agent.node.clone(),
-                socket: agent.local_pid().map(|_| team.socket(name)),
-                parent: agent.spec.parent.clone(),
-                depth: agent.spec.depth,
-                restarts: agent.tally.restarts,
-                turns: agent.tally.turns,
-                total_tokens: agent.tally.spent.tokens,
-                cost_usd: agent.tally.cost(),
-                unread: mail.messages.iter().filter(|message| !message.read).count(),
-                questions: self
-                    .state
-                    .questions
-                    .values()
-                    .filter(|question| question.agent == *name)
-                    .cloned()
-                    .collect(),
-                branch: task
-                    .and_then(|task| Some(task.notification()?.changes.as_ref()?.branch.clone())),
-            });
+
+            let unread = mail.messages.iter().filter(|message| !message.read).count();
+            rows.push(AgentRow::new(team, &self.state, agent, unread));
         }
         Ok(rows)
+    }
+}
+
+impl AgentRow {
+    fn new(team: &TeamDir, state: &State, agent: &Agent, unread: usize) -> Self {
+        let name = &agent.spec.name;
+        let task = state.latest_task(name);
+        let notification = task.and_then(Task::notification);
+        let pid = agent.local_pid();
+
+        Self {
+            id: name.at(team.name()),
+            name: name.clone(),
+            task_id: agent.latest,
+            kind: agent.spec.kind.clone(),
+            status: state.status(name),
+            reason: notification.and_then(|notification| notification.reason),
+            pid,
+            node: agent.node.clone(),
+            socket: pid.map(|_| team.socket(name)),
+            parent: agent.spec.parent.clone(),
+            depth: agent.spec.depth,
+            restarts: agent.tally.restarts,
+            turns: agent.tally.turns,
+            total_tokens: agent.tally.spent.tokens,
+            cost_usd: agent.tally.cost(),
+            unread,
+            questions: state.questions_of(name).cloned().collect(),
+            branch: task.and_then(Task::branch).map(str::to_owned),
+        }
     }
 }

@@ -89,7 +89,8 @@ pub fn wrapped(words: &str, columns: usize) -> Vec<String> {
 
 /// `2 running, 1 failed; 12.0k tokens, $0.04`.
 pub fn headline(state: &crate::coordinator::State) -> String {
-    let (counts, (tokens, cost)) = (state.census(), state.total());
+    let counts = state.status_counts();
+    let total = state.total();
     let counts = text::list(
         counts
             .iter()
@@ -102,7 +103,7 @@ pub fn headline(state: &crate::coordinator::State) -> String {
         } else {
             &counts
         },
-        spend(tokens, cost)
+        spend(total.tokens, total.cost)
     )
 }
 

@@ -3,17 +3,20 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::figures;
-use crate::coordinator::{Row, State};
+use crate::coordinator::{AgentRow, State, TreeNode};
 use crate::protocol::{Block, Entry, Event, Message, Millis, Record, StopReason, text};
 
 /// The agents as a tree.
-pub fn agents(state: &State, rows: &[Row]) -> String {
-    let ordered = state.tree().into_iter().filter_map(|(agent, level)| {
-        Some((
-            rows.get(state.agents.get_index_of(&agent.spec.name)?)?,
-            level * 2,
-        ))
-    });
+pub fn agents(state: &State, rows: &[AgentRow]) -> String {
+    let ordered = state
+        .tree()
+        .into_iter()
+        .filter_map(|TreeNode { agent, level }| {
+            Some((
+                rows.get(state.agents.get_index_of(&agent.spec.name)?)?,
+                level * 2,
+            ))
+        });
     let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".into());
     let cells = ordered.map(|(row, indent)| {
         let status = match (row.status, row.reason) {
@@ -43,8 +46,8 @@ pub fn agents(state: &State, rows: &[Row]) -> String {
         ],
         cells,
     );
-    let (tokens, cost) = state.total();
-    let total = figures::spend(tokens, cost);
+    let total = state.total();
+    let total = figures::spend(total.tokens, total.cost);
     format!(
         "{table}\n{}, {total}",
         text::count(rows.len() as u64, "agent")
@@ -103,7 +106,11 @@ pub fn entry(Entry { at, event, .. }: &Entry, state: &State) -> String {
             notification.status
         ),
         Event::TaskAnnounced { task } => {
-            format!("{} is reported to {}", of_task(task), state.asker(*task))
+            format!(
+                "{} is reported to {}",
+                of_task(task),
+                state.result_recipient(*task)
+            )
         }
         Event::WorkerStarted {
             agent,

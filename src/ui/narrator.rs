@@ -83,14 +83,14 @@ impl Narrator {
             Some(format!(
                 "started {} ({}): {}",
                 task.id,
-                agent.pid.and(agent.whereabouts())?,
+                agent.pid.and(agent.location())?,
                 task.description
             ))
         };
         let (agent, line) = match event {
             Event::WorkerStarted { agent, .. } if self.restarting.remove(agent) => (
                 agent,
-                format!("restarted ({})", state.agents.get(agent)?.whereabouts()?),
+                format!("restarted ({})", state.agents.get(agent)?.location()?),
             ),
             Event::WorkerStarted { agent, .. } => (agent, started(agent)?),
             Event::TaskStarted { task } => state

@@ -53,7 +53,7 @@ pub fn html(team: &TeamDir, is_up: bool) -> Result<String> {
     if !is_up {
         state.interrupt();
     }
-    let (tokens, cost) = state.total();
+    let total = state.total();
     let dearest = state
         .agents
         .values()
@@ -64,18 +64,18 @@ pub fn html(team: &TeamDir, is_up: bool) -> Result<String> {
     let agents = state
         .tree()
         .into_iter()
-        .map(|(agent, level)| timeline.agent(agent, level, &state, dearest));
+        .map(|node| timeline.agent(node.agent, node.level, &state, dearest));
     let page = json!({
         "team": team.name(),
         "began": timeline.began.map(listing::time),
         "figures": [
             ["agents", state.agents.len()],
             ["at work", figures::span(timeline.now)],
-            ["tokens", figures::tokens(tokens)],
-            ["cost", cost.map_or("not known".into(), figures::dollars)],
+            ["tokens", figures::tokens(total.tokens)],
+            ["cost", total.cost.map_or("not known".into(), figures::dollars)],
             ["restarts", state.agents.values().map(|agent| agent.tally.restarts).sum::<u32>()],
         ],
-        "census": state.census(),
+        "census": state.status_counts(),
         "ticks": Vec::from_iter((0..4).map(|quarter| figures::span(timeline.now * quarter / 4))),
         "agents": agents.collect::<Vec<_>>(),
         "troubles": timeline.troubles,

@@ -60,9 +60,9 @@ fn story(workers: usize) -> Vec<Entry> {
 
 fn top(workers: usize, selected: &str, mode: Mode) -> TestBackend {
     let mut view = View::new("review".parse().unwrap(), State::default(), false);
-    story(workers)
-        .iter()
-        .for_each(|entry| view.state.apply(entry));
+    story(workers).iter().for_each(|entry| {
+        view.state.apply(entry);
+    });
     (view.selected, view.mode) = (selected.parse().unwrap(), mode);
     let mut terminal =
         Terminal::new(TestBackend::new(80, if workers > 3 { 24 } else { 10 })).unwrap();

@@ -111,7 +111,7 @@ impl Machine {
 
     fn what_follows(&self, name: &Name, sender: &Name) -> Option<String> {
         let task = self.state.unfinished_task(name)?.spec.id;
-        (self.state.asker(task) == *sender)
+        (self.state.result_recipient(task) == *sender)
             .then(|| format!("The result of {name} (task {task}) will come by itself; end your reply to wait for it."))
     }
 
@@ -140,7 +140,7 @@ impl Machine {
             .id
             .parse::<TaskId>()
             .ok()
-            .filter(|id| self.state.asker(*id) == *to)?;
+            .filter(|id| self.state.result_recipient(*id) == *to)?;
         self.state
             .tasks
             .get(&id)?

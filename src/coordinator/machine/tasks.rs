@@ -280,7 +280,7 @@ impl Machine {
             .unwrap_or_default();
         let message = Message::new(id.into(), task.spec.agent.as_str(), xml, self.now.wall);
         self.act(Action::Post {
-            to: vec![self.state.asker(id)],
+            to: vec![self.state.result_recipient(id)],
             message,
             purpose: Purpose::Announcement(id),
         });
@@ -299,6 +299,6 @@ impl Machine {
             self.answer(requester, Ok(Response::Ended(notification.clone())));
         }
         self.settle(&self.state.tasks[&id].spec.agent.clone());
-        self.settle(&self.state.asker(id));
+        self.settle(&self.state.result_recipient(id));
     }
 }

@@ -145,7 +145,9 @@ impl Scene {
         });
         working.retain(|task| self.partial.is_empty() || !task.spec.agent.is_lead());
         let lines = working.iter().take(most).filter_map(|task| {
-            let (doing, since) = state.activity(&task.spec.agent)?;
+            let current = state.activity(&task.spec.agent)?;
+            let doing = current.activity;
+            let since = current.since;
             let (name, tokens) = (
                 figures::padded(task.spec.agent.as_str(), 12),
                 figures::tokens(task.tally.spent.tokens),

@@ -73,7 +73,9 @@ impl Top<'_> {
         {
             (view.state, self.journal) = (State::default(), Reader::new(self.team.dir.journal()));
         }
-        let damage = self.journal.read(|entry| view.state.apply(&entry))?;
+        let damage = self.journal.read(|entry| {
+            view.state.apply(&entry);
+        })?;
         view.notice = damage
             .first()
             .map(ToString::to_string)

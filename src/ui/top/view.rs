@@ -63,7 +63,12 @@ impl View {
                 .latest_task(name)
                 .is_some_and(|task| task.status() != Status::Completed)
         };
-        let mut rows = self.state.tree();
+        let mut rows: Vec<_> = self
+            .state
+            .tree()
+            .into_iter()
+            .map(|node| (node.agent, node.level))
+            .collect();
         rows.retain(|(agent, _)| {
             !self.is_filtered || agent.spec.name == self.selected || matters(&agent.spec.name)
         });
@@ -156,7 +161,11 @@ impl View {
             .take(height)
             .map(|(agent, level)| {
                 let (name, task) = (&agent.spec.name, self.state.latest_task(&agent.spec.name));
-                let (activity, since) = self.state.activity(name).unzip();
+                let (activity, since) = self
+                    .state
+                    .activity(name)
+                    .map(|now| (now.activity.to_string(), now.since))
+                    .unzip();
                 let ended = task.map(|task| {
                     task.notification()
                         .map_or(&task.spec.description, |ended| &ended.summary)
@@ -220,7 +229,7 @@ impl View {
             Some(format!("{}/{}", self.position() + 1, self.rows().len())),
             Some(agent.spec.kind.clone()),
             task.map(|task| task.spec.id.to_string()),
-            agent.whereabouts(),
+            agent.location(),
             Some(text::count(agent.tally.turns.into(), "turn")),
             (agent.tally.restarts > 0).then(|| text::count(agent.tally.restarts.into(), "restart")),
             task.and_then(|task| Some(task.notification()?.changes.as_ref()?.branch.clone())),

@@ -102,7 +102,7 @@ impl World {
             });
             assert_eq!(
                 copies.collect::<Vec<_>>(),
-                [&state.asker(*id)],
+                [&state.result_recipient(*id)],
                 "{id} is announced once, to its requester"
             );
 

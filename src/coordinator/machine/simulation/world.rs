@@ -128,7 +128,9 @@ impl World {
 
     pub fn replay(&self) -> State {
         let mut state = State::default();
-        self.journal.iter().for_each(|entry| state.apply(entry));
+        for entry in &self.journal {
+            state.apply(entry);
+        }
         state
     }
 

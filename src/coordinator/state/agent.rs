@@ -1,0 +1,58 @@
+//! An agent as the journal knows it.
+
+use std::sync::Arc;
+
+use super::Tally;
+use super::accounts::Reservation;
+use crate::protocol::{AgentSpec, Delivery, Name, Reply, TaskId, ToolUse};
+
+/// A member of a team. It lasts as long as the team, through any number of tasks and processes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agent {
+    pub spec: AgentSpec,
+    /// The task that the agent was given last.
+    pub latest: Option<TaskId>,
+    /// The pid of the agent's worker, while it has one. A worker on a node has 0.
+    pub pid: Option<u32>,
+    /// The node that the agent ran on last.
+    pub node: Option<Name>,
+    /// What the agent has used over all of its tasks.
+    pub tally: Tally,
+    /// The prompts that the agent was given since it last completed a task. Its transcript knows
+    /// which of them it has taken.
+    pub prompts: Vec<Delivery>,
+    /// An answer that the agent's worker may not have lived to record, after the transcript
+    /// position of the call that it answers.
+    pub kept_answer: Option<(u64, Arc<Reply>)>,
+    /// The tool calls of the agent's latest answer that have no result yet.
+    pub open_tools: Vec<ToolUse>,
+    /// The tool call that got its result last, until the agent's task ends.
+    pub last_ended_tool: Option<ToolUse>,
+    /// What the agent's model call in flight has reserved.
+    pub(super) reservation: Option<Reservation>,
+}
+
+impl Agent {
+    pub(super) fn new(spec: AgentSpec) -> Self {
+        Self {
+            spec,
+            latest: None,
+            pid: None,
+            node: None,
+            tally: Tally::default(),
+            prompts: Vec::new(),
+            kept_answer: None,
+            open_tools: Vec::new(),
+            last_ended_tool: None,
+            reservation: None,
+        }
+    }
+
+    /// The pid of the agent's worker, if that runs on this machine.
+    pub fn local_pid(&self) -> Option<u32> {
+        if self.spec.is_remote() {
+            return None;
+        }
+        self.pid
+    }
+}

@@ -1,0 +1,369 @@
+//! How each event changes the state.
+//!
+//! A damaged line of the journal is skipped, so a later event may be about something that the state
+//! lacks. Each function here therefore checks that its event fits before it changes anything.
+
+use std::sync::Arc;
+
+use tracing::debug;
+
+use super::accounts::Reservation;
+use super::{Agent, Phase, State, Task};
+use crate::protocol::{
+    AgentSpec, BoardItem, Cause, Content, Delivery, Entry, Event, ItemStatus, Millis, Name,
+    Notification, Payload, Question, Reply, Spend, Status, TaskId, TaskSpec, ToolUse,
+};
+
+/// Why an event does not fit the state.
+#[derive(Debug)]
+enum Mismatch {
+    UnknownAgent,
+    UnknownTask,
+    UnknownQuestion,
+    UnknownToolCall,
+    AgentExists,
+    TaskExists,
+    /// The task cannot take this step from the phase that it is in.
+    WrongPhase,
+}
+
+type Applied = Result<(), Mismatch>;
+
+impl State {
+    /// Moves the state past one entry, and returns whether the entry's event fitted.
+    ///
+    /// An event does not fit if it is about an unknown agent, task, question or tool call, if it
+    /// creates what exists, or if its task is in the wrong phase for it. That is expected after a
+    /// damaged line, and is a bug in a machine that has just recorded the event.
+    ///
+    /// An event that does not fit is skipped, but what it has spent still counts for the team.
+    pub fn apply(&mut self, entry: &Entry) -> bool {
+        let applied = self.apply_event(&entry.event, entry.at);
+        self.last_at = entry.at;
+        self.seq = entry.seq;
+
+        if let Err(mismatch) = applied {
+            debug!(seq = entry.seq, ?mismatch, "skipping an event");
+            return false;
+        }
+        self.record_activity(&entry.event, entry.at);
+        true
+    }
+
+    /// Makes true what follows once the coordinator that wrote the journal is gone: no worker runs,
+    /// no call is in flight, no question waits, and the clocks stopped at the last entry.
+    pub fn interrupt(&mut self) {
+        self.questions.clear();
+
+        let names: Vec<Name> = self.agents.keys().cloned().collect();
+        for name in &names {
+            self.charge_cut_call(name);
+            self.agents[name].pid = None;
+        }
+        for id in &self.open {
+            self.tasks[id].interrupt(self.last_at);
+        }
+    }
+
+    /// Adds an agent, unless the state has one of that name.
+    pub fn add_agent(&mut self, spec: AgentSpec) {
+        let name = spec.name.clone();
+        self.agents.entry(name).or_insert(Agent::new(spec));
+    }
+
+    fn apply_event(&mut self, event: &Event, at: Millis) -> Applied {
+        match event {
+            Event::TeamStarted { pid } => self.start_team(*pid),
+            Event::TeamStopped => self.stop_team(at),
+            Event::SettingsChanged { settings } => self.settings = Some(*settings.clone()),
+            Event::BudgetRenewed => self.renew_budgets(),
+            Event::AgentCreated { agent } => self.create_agent(agent)?,
+
+            Event::TaskCreated { task, prompt } => self.create_task(task, prompt.as_ref())?,
+            Event::PromptAdded { task, prompt } => self.add_prompt(*task, prompt)?,
+            Event::TaskStarted { task } => self.start_task(*task, at)?,
+            Event::TaskStopping { task, cause } => self.stop_task(*task, cause)?,
+            Event::TaskEnded { notification } => self.end_task(notification, at)?,
+            Event::TaskAnnounced { task } => self.close_task(*task)?,
+
+            Event::WorkerStarted { agent, pid, node } => self.start_worker(agent, *pid, node)?,
+            Event::WorkerExited { agent, restart, .. } => self.end_worker(agent, *restart)?,
+
+            Event::CallStarted {
+                agent,
+                priced,
+                reserved,
+                if_cut,
+                ..
+            } => {
+                let reservation = Reservation {
+                    reserved: *reserved,
+                    if_cut: *if_cut,
+                };
+                self.start_call(agent, reservation, *priced)?;
+            }
+            Event::CallAnswered {
+                agent,
+                spent,
+                tools,
+                calls,
+                ..
+            } => self.answer_call(agent, *spent, tools.len(), calls)?,
+            Event::CallFailed { agent, spent, .. } => self.fail_call(agent, *spent)?,
+            Event::AnswerKept {
+                agent,
+                position,
+                reply,
+            } => self.keep_answer(agent, *position, reply)?,
+            Event::ToolEnded { agent, id, .. } => self.end_tool(agent, id)?,
+
+            Event::Asked { question } => self.add_question(question)?,
+            Event::Decided { id, .. } => self.remove_question(id)?,
+            Event::BoardChanged { item, call } => self.change_board(item, call),
+            Event::Bridged { id, .. } => {
+                self.bridged.insert(id.clone());
+            }
+
+            // These are only for the record.
+            Event::MailArrived { .. }
+            | Event::Warning { .. }
+            | Event::CheckStarted { .. }
+            | Event::CheckEnded { .. }
+            | Event::MergeEnded { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn start_team(&mut self, pid: u32) {
+        // The coordinator before this one may have died without a word.
+        self.interrupt();
+        self.coordinator = Some(pid);
+    }
+
+    fn stop_team(&mut self, at: Millis) {
+        // The tasks' clocks have run until this entry.
+        self.last_at = at;
+        self.interrupt();
+        self.coordinator = None;
+    }
+
+    fn create_agent(&mut self, spec: &AgentSpec) -> Applied {
+        if self.agents.contains_key(&spec.name) {
+            return Err(Mismatch::AgentExists);
+        }
+        self.add_agent(spec.clone());
+        Ok(())
+    }
+
+    fn create_task(&mut self, spec: &TaskSpec, prompt: Option<&Content>) -> Applied {
+        let id = spec.id;
+        if self.tasks.contains_key(&id) {
+            return Err(Mismatch::TaskExists);
+        }
+        self.close_lost_task(&spec.agent)?;
+        self.agent_mut(&spec.agent)?.latest = Some(id);
+
+        let mut task = Task::new(spec.clone());
+        if let Some(parent) = spec.parent.and_then(|parent| self.tasks.get_mut(&parent)) {
+            parent.children.insert(id);
+        } else {
+            // If the line that made the parent is damaged, the result goes to the user.
+            task.spec.parent = None;
+        }
+        self.tasks.insert(id, task);
+        self.open.insert(id);
+
+        if let Some(call) = &spec.call {
+            self.by_call.insert(call.clone(), id);
+        }
+        if spec.by_agent {
+            self.tasks_by_agents += 1;
+        }
+        if let Some(prompt) = prompt {
+            self.add_prompt(id, prompt)?;
+        }
+        Ok(())
+    }
+
+    /// Ends the unfinished task of an agent that gets a new one. An agent has one task at a time,
+    /// so the end of that task was on a damaged line.
+    fn close_lost_task(&mut self, agent: &Name) -> Applied {
+        let Some(lost) = self.unfinished_task(agent) else {
+            return Ok(());
+        };
+        let id = lost.spec.id;
+        debug!(%agent, task = %id, "the end of a task is missing from the journal");
+
+        self.end_task(&Arc::new(Notification::lost(id)), self.last_at)?;
+        self.close_task(id)
+    }
+
+    fn add_prompt(&mut self, task: TaskId, prompt: &Content) -> Applied {
+        let name = self.task_mut(task)?.spec.agent.clone();
+        let prompts = &mut self.agent_mut(&name)?.prompts;
+        prompts.push(Delivery {
+            id: format!("{task}-p{}", prompts.len()),
+            payload: Payload::Prompt(prompt.clone()),
+        });
+        Ok(())
+    }
+
+    fn start_task(&mut self, id: TaskId, at: Millis) -> Applied {
+        let task = self.task_mut(id)?;
+        if task.phase != Phase::Pending {
+            return Err(Mismatch::WrongPhase);
+        }
+        task.start(at);
+        Ok(())
+    }
+
+    fn stop_task(&mut self, id: TaskId, cause: &Cause) -> Applied {
+        let task = self.task_mut(id)?;
+        if task.has_ended() {
+            return Err(Mismatch::WrongPhase);
+        }
+        task.phase = Phase::Stopping(cause.clone());
+        Ok(())
+    }
+
+    fn end_task(&mut self, notification: &Arc<Notification>, at: Millis) -> Applied {
+        let task = self.task_mut(notification.task_id)?;
+        if task.has_ended() {
+            return Err(Mismatch::WrongPhase);
+        }
+        task.end(notification, at);
+
+        let name = task.spec.agent.clone();
+        let agent = self.agent_mut(&name)?;
+        agent.kept_answer = None;
+        agent.open_tools = Vec::new();
+        agent.last_ended_tool = None;
+        if notification.status == Status::Completed {
+            agent.prompts = Vec::new();
+        } else {
+            self.release_board_items(&name);
+        }
+        Ok(())
+    }
+
+    /// Takes a task that has ended off the lists of open tasks, the team's and its parent's.
+    fn close_task(&mut self, id: TaskId) -> Applied {
+        let task = self.task_mut(id)?;
+        let parent = task.spec.parent;
+        if !task.has_ended() || !self.open.contains(&id) {
+            return Err(Mismatch::WrongPhase);
+        }
+
+        self.open.remove(&id);
+        if let Some(parent) = parent {
+            self.tasks[&parent].children.remove(&id);
+        }
+        Ok(())
+    }
+
+    fn start_worker(&mut self, name: &Name, pid: u32, node: &Option<Name>) -> Applied {
+        let agent = self.agent_mut(name)?;
+        agent.pid = Some(pid);
+        agent.node = node.clone();
+        Ok(())
+    }
+
+    fn end_worker(&mut self, name: &Name, is_restarted: bool) -> Applied {
+        self.agent_mut(name)?.pid = None;
+        self.questions.retain(|_, question| question.agent != *name);
+        if is_restarted {
+            self.update_tallies(name, |tally| tally.restarts += 1);
+        }
+        Ok(())
+    }
+
+    fn start_call(&mut self, name: &Name, reservation: Reservation, is_priced: bool) -> Applied {
+        self.agent_mut(name)?.kept_answer = None;
+        self.reserve(name, reservation);
+        if !is_priced {
+            self.update_tallies(name, |tally| tally.unpriced = true);
+        }
+        Ok(())
+    }
+
+    /// Counts a model's answer. Format 1 has no `calls`, so their number is given apart.
+    fn answer_call(
+        &mut self,
+        name: &Name,
+        spent: Spend,
+        tool_uses: usize,
+        calls: &[ToolUse],
+    ) -> Applied {
+        self.charge_call(name, spent);
+        self.agent_mut(name)?.open_tools = calls.to_vec();
+        self.update_tallies(name, |tally| {
+            tally.turns += 1;
+            tally.tool_uses += tool_uses as u64;
+        });
+        Ok(())
+    }
+
+    fn fail_call(&mut self, name: &Name, spent: Spend) -> Applied {
+        self.charge_call(name, spent);
+        self.check_agent(name)
+    }
+
+    fn keep_answer(&mut self, name: &Name, position: u64, reply: &Arc<Reply>) -> Applied {
+        self.agent_mut(name)?.kept_answer = Some((position, Arc::clone(reply)));
+        Ok(())
+    }
+
+    fn end_tool(&mut self, name: &Name, key: &str) -> Applied {
+        let agent = self.agent_mut(name)?;
+        let index = agent.open_tools.iter().position(|call| call.id == key);
+        let index = index.ok_or(Mismatch::UnknownToolCall)?;
+        agent.last_ended_tool = Some(agent.open_tools.remove(index));
+        Ok(())
+    }
+
+    fn add_question(&mut self, question: &Question) -> Applied {
+        self.check_agent(&question.agent)?;
+        self.questions.insert(question.id.clone(), question.clone());
+        Ok(())
+    }
+
+    fn remove_question(&mut self, id: &str) -> Applied {
+        match self.questions.shift_remove(id) {
+            Some(_) => Ok(()),
+            None => Err(Mismatch::UnknownQuestion),
+        }
+    }
+
+    fn change_board(&mut self, item: &BoardItem, call: &str) {
+        match self.board.binary_search_by_key(&item.id, |known| known.id) {
+            Ok(index) => self.board[index] = item.clone(),
+            Err(index) => self.board.insert(index, item.clone()),
+        }
+        self.board_calls.insert(call.to_owned(), item.id);
+    }
+
+    /// Frees the items that an agent was working on, so that another can claim them.
+    fn release_board_items(&mut self, owner: &Name) {
+        for item in &mut self.board {
+            if item.status == ItemStatus::InProgress && item.owner.as_ref() == Some(owner) {
+                item.status = ItemStatus::Pending;
+                item.owner = None;
+            }
+        }
+    }
+
+    fn check_agent(&self, name: &Name) -> Applied {
+        if !self.agents.contains_key(name) {
+            return Err(Mismatch::UnknownAgent);
+        }
+        Ok(())
+    }
+
+    fn agent_mut(&mut self, name: &Name) -> Result<&mut Agent, Mismatch> {
+        self.agents.get_mut(name).ok_or(Mismatch::UnknownAgent)
+    }
+
+    fn task_mut(&mut self, id: TaskId) -> Result<&mut Task, Mismatch> {
+        self.tasks.get_mut(&id).ok_or(Mismatch::UnknownTask)
+    }
+}

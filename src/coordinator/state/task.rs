@@ -1,0 +1,134 @@
+//! A task as the journal knows it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::activity::RecordedActivity;
+use super::{Account, Tally};
+use crate::protocol::{Cause, Millis, Notification, Status, TaskId, TaskSpec};
+
+/// One run of an agent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    pub spec: TaskSpec,
+    pub phase: Phase,
+    /// The tasks that this one asked for, and whose end has not been announced.
+    pub children: BTreeSet<TaskId>,
+    /// What this task has used by itself.
+    pub tally: Tally,
+    /// What this task and all the tasks below it have spent and reserved.
+    pub account: Account,
+    /// How long the task's clock had run when it last stopped.
+    worked: Millis,
+    /// When the task's clock started, if it is running.
+    pub(super) working_since: Option<Millis>,
+    pub(super) activity: Option<RecordedActivity>,
+}
+
+/// How far a task has come. The only step back is from `Running` to `Pending`, when the team goes
+/// down.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    /// The task waits for a slot.
+    Pending,
+    Running,
+    /// The task will end for this cause, once its processes and children are gone.
+    Stopping(Cause),
+    Ended(Arc<Notification>),
+}
+
+impl Task {
+    pub(super) fn new(spec: TaskSpec) -> Self {
+        Self {
+            spec,
+            phase: Phase::Pending,
+            children: BTreeSet::new(),
+            tally: Tally::default(),
+            account: Account::default(),
+            worked: 0,
+            working_since: None,
+            activity: None,
+        }
+    }
+
+    /// The status that users see. A task that is stopping keeps the status that it had.
+    pub fn status(&self) -> Status {
+        if let Some(notification) = self.notification() {
+            notification.status
+        } else if self.working_since.is_some() {
+            Status::Running
+        } else {
+            Status::Pending
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.notification().is_some()
+    }
+
+    /// The task's result, once it has ended.
+    pub fn notification(&self) -> Option<&Arc<Notification>> {
+        match &self.phase {
+            Phase::Ended(notification) => Some(notification),
+            Phase::Pending | Phase::Running | Phase::Stopping(_) => None,
+        }
+    }
+
+    /// The branch that holds the task's changes, if it has ended with any.
+    pub fn branch(&self) -> Option<&str> {
+        let changes = self.notification()?.changes.as_ref()?;
+        Some(&changes.branch)
+    }
+
+    /// The task's wall time, without the waits for a slot and for a team that was down.
+    pub fn duration(&self, now: Millis) -> Millis {
+        match self.working_since {
+            Some(since) => self.worked + now.saturating_sub(since),
+            None => self.worked,
+        }
+    }
+
+    pub(super) fn start(&mut self, at: Millis) {
+        self.phase = Phase::Running;
+        self.working_since = Some(at);
+    }
+
+    /// Stops the task's clock because the team has gone down. The task then needs a slot again.
+    pub(super) fn interrupt(&mut self, at: Millis) {
+        self.stop_clock(at);
+        if self.phase == Phase::Running {
+            self.phase = Phase::Pending;
+        }
+    }
+
+    pub(super) fn end(&mut self, notification: &Arc<Notification>, at: Millis) {
+        self.stop_clock(at);
+        self.phase = Phase::Ended(self.with_cause(notification));
+    }
+
+    /// Adds the cause to a notification that was read from the journal, which stores the cause
+    /// only with the event that began to stop the task.
+    fn with_cause(&self, notification: &Arc<Notification>) -> Arc<Notification> {
+        let mut notification = Arc::clone(notification);
+        if let Some(reason) = notification.reason
+            && notification.cause.is_none()
+        {
+            let cause = match &self.phase {
+                Phase::Stopping(cause) => cause.clone(),
+                // The line that gave the cause is damaged.
+                _ => Cause::Described {
+                    reason,
+                    sentence: notification.summary.clone(),
+                },
+            };
+            Arc::make_mut(&mut notification).cause = Some(cause);
+        }
+        notification
+    }
+
+    fn stop_clock(&mut self, at: Millis) {
+        self.worked = self.duration(at);
+        self.working_since = None;
+        self.activity = None;
+    }
+}
