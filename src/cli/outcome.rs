@@ -52,7 +52,7 @@ pub fn finish_work(
         agent
             .job
             .is_none()
-            .then(|| session.routes.of(agent, &session.settings))
+            .then(|| session.routes.for_agent(agent, &session.settings))
             .transpose()?;
     }
     session.is_attended = approvals::has_terminal();

@@ -116,7 +116,7 @@ impl TargetTeam {
                 .nats
                 .as_ref()
                 .ok_or_else(|| Refusal::mistake("isolation: remote needs --nats URL"))?;
-            self.routes.afar(model.as_ref(), &self.settings)?;
+            self.routes.remote(model.as_ref(), &self.settings)?;
         // A team that is up has keys of its own.
         } else if self.session.is_some() || model.is_none() {
             self.routes.check(&Settings {

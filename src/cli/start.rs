@@ -56,7 +56,7 @@ pub fn start(
         run.hosting.options.model.is_some() || run.hosting.options.max_cost.is_some();
     // Nodes have keys of their own.
     let serves_nodes =
-        session.settings.nats.is_some() && session.routes.afar(None, &session.settings).is_ok();
+        session.settings.nats.is_some() && session.routes.remote(None, &session.settings).is_ok();
     match session.routes.check(&session.settings) {
         Err(refusal) if prompt.is_some() || was_asked_for && !serves_nodes => {
             return Err(refusal.into());

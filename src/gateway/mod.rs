@@ -48,7 +48,7 @@ impl Call {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let prefix = conversation
             .shared_prefix
-            .map(|prefix| hasher.hash_one((&route.name, prefix)));
+            .map(|prefix| hasher.hash_one((&route.target.name, prefix)));
         let estimate = ledger::estimate(conversation.bytes, last);
         Self {
             agent,
@@ -87,7 +87,7 @@ pub struct Attempt {
 
 pub enum Dispatch<Why> {
     Send(Attempt),
-    Refuse { agent: Name, why: Why },
+    Refuse { agent: Name, budget: Why },
 }
 
 /// The lead goes first; the rest go in the order they came, and keep their place when they retry.
@@ -136,7 +136,7 @@ impl Gateway {
     }
 
     /// The next call that can be sent, or that never can. `admit` speaks for the budgets.
-    pub fn next<Why>(
+    pub fn next<Why: std::fmt::Debug>(
         &mut self,
         now: Millis,
         admit: impl Fn(&Call) -> Admission<Why>,
@@ -173,7 +173,7 @@ impl Gateway {
             Err(why) => {
                 return Some(Dispatch::Refuse {
                     agent: call.agent,
-                    why,
+                    budget: why,
                 });
             }
         };
@@ -209,7 +209,7 @@ impl Gateway {
     }
 
     /// Takes an attempt off the list of those in flight, unless it was cancelled.
-    pub fn land(&mut self, agent: &Name, id: u64) -> Option<Attempt> {
+    pub fn take_attempt(&mut self, agent: &Name, id: u64) -> Option<Attempt> {
         self.flying.get(agent).filter(|flight| flight.id == id)?;
         self.flying.remove(agent)
     }

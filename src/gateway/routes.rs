@@ -8,7 +8,6 @@ use crate::model::{Script, Target};
 use crate::protocol::{AgentSpec, Api, ModelName, Refusal};
 
 pub struct Route {
-    pub name: ModelName,
     pub target: Target,
     pub provider: String,
     pub max_output: u64,
@@ -34,12 +33,12 @@ impl Routes {
     }
 
     /// The route to a model by its full name, or with `None` to the team's.
-    pub fn to(
+    pub fn local(
         &mut self,
         model: Option<&ModelName>,
         settings: &Settings,
     ) -> Result<Arc<Route>, Refusal> {
-        let route = self.afar(model, settings)?;
+        let route = self.remote(model, settings)?;
         match route
             .target
             .key_variable
@@ -54,16 +53,20 @@ impl Routes {
         }
     }
 
-    pub fn of(&mut self, agent: &AgentSpec, settings: &Settings) -> Result<Arc<Route>, Refusal> {
+    pub fn for_agent(
+        &mut self,
+        agent: &AgentSpec,
+        settings: &Settings,
+    ) -> Result<Arc<Route>, Refusal> {
         if agent.is_remote() {
-            self.afar(agent.model.as_ref(), settings)
+            self.remote(agent.model.as_ref(), settings)
         } else {
-            self.to(agent.model.as_ref(), settings)
+            self.local(agent.model.as_ref(), settings)
         }
     }
 
     /// For calls that a node makes, with a key of its own.
-    pub fn afar(
+    pub fn remote(
         &mut self,
         model: Option<&ModelName>,
         settings: &Settings,
@@ -89,7 +92,7 @@ impl Routes {
 
     /// Finds out before a team starts whether its model can be used.
     pub fn check(&mut self, settings: &Settings) -> Result<(), Refusal> {
-        let route = self.to(None, settings)?;
+        let route = self.local(None, settings)?;
         if route.target.api == Api::Script {
             Script::load(&route.target.id).map_err(Refusal::Mistake)?;
         }
@@ -113,7 +116,7 @@ fn route_to(name: &ModelName, model: Model) -> Route {
         price,
     } = model;
     let target = Target {
-        name: name.to_string(),
+        name: name.clone(),
         class,
         id,
         api,
@@ -124,7 +127,6 @@ fn route_to(name: &ModelName, model: Model) -> Route {
         context_window,
     };
     Route {
-        name: name.clone(),
         target,
         provider,
         max_output,

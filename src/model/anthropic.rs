@@ -74,7 +74,7 @@ pub fn request<'a>(
     conversation: &'a Conversation,
     effort: Option<&str>,
 ) -> impl Serialize + use<'a> {
-    let native_from = conversation.native_from(&target.name);
+    let native_from = conversation.native_from(&target.name.to_string());
     let mut messages: Vec<Message<'_>> = Vec::new();
     for (index, turn) in conversation.turns.iter().enumerate() {
         let next = message_of(turn, index >= native_from);

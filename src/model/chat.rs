@@ -83,7 +83,7 @@ enum Function<'a> {
 }
 
 pub fn request<'a>(target: &'a Target, conversation: &'a Conversation) -> impl Serialize + use<'a> {
-    let native_from = conversation.native_from(&target.name);
+    let native_from = conversation.native_from(&target.name.to_string());
     let mut messages = vec![Message::System {
         content: &conversation.system,
     }];

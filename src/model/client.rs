@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use sse_stream::SseByteStream;
 
 use super::{
-    Assembled, Assembler, Draft, Fault, ModelError, Script, Target, anthropic, chat, items, ollama,
-    responses,
+    Assembled, Assembler, EncodedRequest, Fault, ModelError, ReplyProgress, Script, Target,
+    anthropic, chat, items, ollama, responses,
 };
 use crate::os::http;
 use crate::protocol::{Api, Block, Reply, text};
@@ -34,19 +34,22 @@ pub struct Client {
 }
 
 impl Client {
-    /// `hear` gets the answer's text as it comes, after an empty piece at its first sign.
+    /// Makes one attempt. `on_progress` is told of the reply as it comes.
     pub async fn call(
         &self,
         target: &Target,
-        draft: &Draft,
+        draft: EncodedRequest,
         cap: u64,
         attempt: u32,
-        hear: impl Fn(&str),
+        on_progress: impl Fn(ReplyProgress<'_>),
     ) -> Result<Reply, ModelError> {
         let (body, has_streamed) = (draft.with_cap(target, cap), AtomicBool::new(false));
         let hear = |words: &str| {
             has_streamed.fetch_or(!words.is_empty(), Ordering::Relaxed);
-            hear(words);
+            on_progress(match words {
+                "" => ReplyProgress::Began,
+                text => ReplyProgress::Text(text),
+            });
         };
         let assembled = match target.api {
             Api::Script => {

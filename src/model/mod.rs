@@ -22,7 +22,8 @@ pub use error::{Fault, ModelError};
 pub use script::Script;
 
 use crate::protocol::{
-    Api, Block, Conversation, ModelClass, Name, Reply, StopReason, ToolCall, ToolSpec, Usage,
+    Api, Block, Conversation, ModelClass, ModelName, Name, Reply, StopReason, ToolCall, ToolSpec,
+    Usage,
 };
 
 /// JSON is read to a depth of 128, and the records that hold a reply need some of that.
@@ -30,8 +31,7 @@ const MAX_NESTING: usize = 100;
 
 /// A model, and how to reach it. It has no `Debug`, so that the key cannot reach a log.
 pub struct Target {
-    /// `provider/id`
-    pub name: String,
+    pub name: ModelName,
     pub id: String,
     pub api: Api,
     pub base_url: String,
@@ -43,15 +43,24 @@ pub struct Target {
     pub class: ModelClass,
 }
 
+/// What is known of a reply before it is whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplyProgress<'a> {
+    /// The service has taken the call and begun to answer. This comes once, before any text.
+    Began,
+    /// The next piece of the reply's text, which is never empty.
+    Text(&'a str),
+}
+
 /// A request that lacks only its output cap, which is decided when it is sent.
 #[derive(Clone, Debug)]
-pub struct Draft {
+pub struct EncodedRequest {
     json: Bytes,
     offered_tools: Vec<String>,
     size: u64,
 }
 
-impl Draft {
+impl EncodedRequest {
     pub fn new(
         target: &Target,
         agent: &Name,
@@ -148,7 +157,7 @@ impl Draft {
             }
         }
         Reply {
-            model: target.name.clone(),
+            model: target.name.to_string(),
             blocks,
             stop,
             usage,

@@ -9,7 +9,7 @@ use super::{
 use crate::protocol::{Block, Conversation, StopReason, ToolCall, Turn, Usage};
 
 pub fn request(target: &Target, conversation: &Conversation, effort: Option<&str>) -> Value {
-    let native_from = conversation.native_from(&target.name);
+    let native_from = conversation.native_from(&target.name.to_string());
     let mut input = Vec::new();
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {

@@ -53,7 +53,7 @@ fn reply_in_pieces(api: Api, stream: &[u8], piece: usize) -> Result<Reply, Model
         .enable_time()
         .build()
         .unwrap();
-    let draft = Draft::new(&target(api), &Name::lead(), &conversation(Vec::new()), None);
+    let draft = EncodedRequest::new(&target(api), &Name::lead(), &conversation(Vec::new()), None);
     runtime
         .block_on(client::assemble(api, chunks, |_| {}))
         .map(|assembled| draft.settle(&target(api), assembled))
@@ -101,7 +101,7 @@ fn next_request(api: Api, reply: Reply) -> Value {
         },
         results,
     ];
-    let draft = Draft::new(&target(api), &Name::lead(), &conversation(turns), None);
+    let draft = EncodedRequest::new(&target(api), &Name::lead(), &conversation(turns), None);
     let body = draft.with_cap(&target(api), 128_000);
     assert!(body.len() as u64 <= draft.size());
     serde_json::from_slice(&body).unwrap()

@@ -14,7 +14,7 @@ use tracing::{debug, warn};
 use super::session::TicketSession;
 use crate::config::Settings;
 use crate::gateway::Route;
-use crate::model::Draft;
+use crate::model::{EncodedRequest, ReplyProgress};
 use crate::protocol::{ConversationDelta, Frame, HeldConversation, Refusal, Request};
 use crate::remote::{Down, Up, Welcome};
 
@@ -80,7 +80,7 @@ impl<'a> ModelCalls<'a> {
     }
 
     async fn attempt(&self, flight: u64, cap: u64, attempt: u32) {
-        let Some((route, draft)) = self.encode_latest() else {
+        let Some((route, request)) = self.encode_latest() else {
             warn!(flight, "the team admitted a call that was not asked for");
             return;
         };
@@ -88,26 +88,26 @@ impl<'a> ModelCalls<'a> {
         debug!(flight, cap, attempt, "making a call that the team admitted");
         let client = &self.session.node.client;
         // Nobody here watches the reply as it streams in.
-        let on_text = |_: &str| {};
+        let on_progress = |_: ReplyProgress<'_>| {};
         let outcome = client
-            .call(&route.target, &draft, cap, attempt, on_text)
+            .call(&route.target, request, cap, attempt, on_progress)
             .await;
         self.session.tell_team(Up::Landed { flight, outcome });
     }
 
     /// Encodes the latest call in the dialect of its route.
-    fn encode_latest(&self) -> Option<(Arc<Route>, Draft)> {
+    fn encode_latest(&self) -> Option<(Arc<Route>, EncodedRequest)> {
         let latest = self.latest.borrow();
         let HeldCall { route, held } = latest.as_ref()?;
 
         let spec = &self.welcome.spec;
         let effort = spec.profile.effort.as_deref();
-        let draft = Draft::new(&route.target, &spec.name, held.conversation(), effort);
-        Some((Arc::clone(route), draft))
+        let request = EncodedRequest::new(&route.target, &spec.name, held.conversation(), effort);
+        Some((Arc::clone(route), request))
     }
 
     fn route(&self) -> Result<Arc<Route>, Refusal> {
         let mut routes = self.session.node.routes.borrow_mut();
-        routes.to(self.welcome.model.as_ref(), &Settings::default())
+        routes.local(self.welcome.model.as_ref(), &Settings::default())
     }
 }

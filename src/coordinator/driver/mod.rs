@@ -28,7 +28,7 @@ use crate::agent::PartialWork;
 use crate::config::{Server, Settings};
 use crate::gateway::{Attempt, Routes};
 use crate::mcp::Site;
-use crate::model::{Client, Draft};
+use crate::model::{Client, EncodedRequest, ReplyProgress};
 use crate::os::command::ProcessOwner;
 use crate::os::process::{self, StopSignal};
 use crate::os::watch::watch;
@@ -665,20 +665,22 @@ impl Driver<'_> {
             .profile
             .effort
             .as_deref();
-        let draft = Draft::new(&call.route.target, &agent, held.conversation(), effort);
+        let request = EncodedRequest::new(&call.route.target, &agent, held.conversation(), effort);
         // A summary is asked for with no tools, and is not for the user.
-        let is_shown = agent.is_lead() && !self.watchers.is_empty() && draft.offers_tools();
+        let is_shown = agent.is_lead() && !self.watchers.is_empty() && request.offers_tools();
         let task = tokio::spawn(async move {
-            let hear = |text: &str| match text {
-                "" => {
+            let on_progress = |progress: ReplyProgress<'_>| match progress {
+                ReplyProgress::Began => {
                     _ = reporter.input(Input::CallBegan {
                         agent: call.agent.clone(),
                     })
                 }
-                _ => _ = is_shown && reporter.report(Notice::Text(text.to_owned())),
+                ReplyProgress::Text(text) => {
+                    _ = is_shown && reporter.report(Notice::Text(text.to_owned()))
+                }
             };
             let outcome = client
-                .call(&call.route.target, &draft, cap, call.attempt, hear)
+                .call(&call.route.target, request, cap, call.attempt, on_progress)
                 .await;
             if let Err(error) = &outcome {
                 tracing::info!(agent = %call.agent, attempt = call.attempt, %error, "a model call failed");

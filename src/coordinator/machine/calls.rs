@@ -46,7 +46,7 @@ impl OpenCall {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Budget {
     TeamTokens(u64),
     TeamCost(f64),
@@ -85,7 +85,7 @@ impl Machine {
         }
         let route = self
             .routes
-            .of(&self.state.agents[name].spec, &self.settings)?;
+            .for_agent(&self.state.agents[name].spec, &self.settings)?;
         let live = self.live.entry(name.clone()).or_default();
         let stage = Stage::Parked(Call::new(name.clone(), route, conversation, live.last_call));
         live.run.call = Some(OpenCall {
@@ -140,7 +140,7 @@ impl Machine {
                 } = &flight.call;
                 self.record(Event::CallStarted {
                     agent: agent.clone(),
-                    model: route.name.clone(),
+                    model: route.target.name.clone(),
                     priced: route.price.is_some(),
                     reserved: route
                         .price
@@ -150,8 +150,8 @@ impl Machine {
                 });
                 self.act(Action::Send(flight));
             }
-            Some(Dispatch::Refuse { agent, why }) => {
-                let cause = match why {
+            Some(Dispatch::Refuse { agent, budget }) => {
+                let cause = match budget {
                     Budget::TeamTokens(limit) => Cause::TeamTokens { limit },
                     Budget::TeamCost(limit) => Cause::TeamCost { limit },
                     Budget::Task(task, limit) => Cause::TaskTokens {
@@ -171,7 +171,7 @@ impl Machine {
         flight: u64,
         outcome: Result<Reply, ModelError>,
     ) {
-        let Some(flight) = self.gateway.land(name, flight) else {
+        let Some(flight) = self.gateway.take_attempt(name, flight) else {
             return;
         };
         let error = match outcome {

@@ -175,7 +175,7 @@ impl Machine {
     fn prompt(&mut self, prompt: Content) -> Served {
         let lead = Name::lead();
         check_text("prompt", &prompt.text())?;
-        self.routes.to(None, &self.settings)?;
+        self.routes.local(None, &self.settings)?;
         let unfinished = self.state.unfinished_task(&lead).map(|task| task.spec.id);
         if unfinished.is_some() && self.state.halted(&lead).is_some() {
             return Err(Refusal::failed("the lead is being stopped; try again"));
@@ -214,7 +214,7 @@ impl Machine {
                 "{agent} is no agent; to take it up, give the command that started it again"
             )));
         }
-        self.routes.of(spec, &settings)?;
+        self.routes.for_agent(spec, &settings)?;
         let task = match self
             .state
             .latest_task(&agent)

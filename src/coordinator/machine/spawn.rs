@@ -258,7 +258,7 @@ impl Machine {
             fork,
             ..spec.with(profile)
         };
-        self.routes.of(&agent, &self.settings).map(|_| agent)
+        self.routes.for_agent(&agent, &self.settings).map(|_| agent)
     }
 
     /// `agent` is who asks, unless it is the user or a workflow.

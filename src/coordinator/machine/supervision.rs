@@ -113,7 +113,7 @@ impl Machine {
             return;
         };
         let spec = &self.state.agents[name].spec;
-        let route = self.routes.of(spec, &self.settings);
+        let route = self.routes.for_agent(spec, &self.settings);
         let hears_of_teammates = if spec.is_resident() { usize::MAX } else { 0 };
         let teammates = self
             .state

@@ -65,7 +65,7 @@ impl Machine {
         let agent = &self.state.agents[&task.spec.agent].spec;
         // Without a model it would only fail at its first call.
         if agent.job.is_none()
-            && let Err(refusal) = self.routes.of(agent, &self.settings)
+            && let Err(refusal) = self.routes.for_agent(agent, &self.settings)
         {
             return self.record(Event::Warning {
                 text: format!("unfinished work stays pending: {refusal}"),

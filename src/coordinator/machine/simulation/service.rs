@@ -46,7 +46,7 @@ pub fn reply(flight: &Attempt, serial: u64, may_delegate: bool, rng: &mut Rng) -
         ..Usage::default()
     };
     Reply {
-        model: flight.call.route.target.name.clone(),
+        model: flight.call.route.target.name.to_string(),
         blocks,
         stop: StopReason::Done,
         usage,
