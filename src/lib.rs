@@ -1,4 +1,12 @@
-//! A runtime for teams of LLM agents. `docs/architecture.md` describes the layers.
+//! A runtime for teams of LLM agents.
+//!
+//! A team has one coordinator process, which supervises a worker process for each agent at work,
+//! keeps the mailboxes, and makes every model call. All that it knows is in plain files, so the
+//! work goes on after any process is killed.
+//!
+//! The modules are layers, and each uses only those below it: `docs/architecture.md` has the table.
+//! Start reading at `agent`, which is the loop that every agent runs, and at
+//! `coordinator::machine`, which makes every decision. The library exports only [`main`].
 
 mod agent;
 mod bridge;
@@ -23,13 +31,15 @@ mod workspace;
 
 pub use cli::main;
 
-/// Property tests try the same cases on every run.
+/// The settings with which a property test tries the same cases on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config {
-        rng_seed,
+    use proptest::test_runner::{Config, RngSeed};
+
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        // A failure comes back on the next run, and so need not be saved to a file.
         failure_persistence: None,
-        ..Default::default()
+        ..Config::default()
     }
 }

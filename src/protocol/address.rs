@@ -1,4 +1,6 @@
 //! Where a message can be sent.
+//!
+//! An address is parsed as syntax alone. Whether anyone has it is for the coordinator to say.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -8,22 +10,31 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, TaskId, text};
 
+/// How much of a bad address its error repeats.
+const MAX_SHOWN_CHARS: usize = 80;
+
+/// The recipient of a message, or the subject of a request.
+///
+/// It is stored and sent as text, and what it prints parses back to the same address.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Address {
-    /// `name` or `name@team`. A task id is also a well-formed name; only the team can tell them apart.
+    /// An agent, written `name` or `name@team`. A task's id is a well-formed name too, and only
+    /// the team can tell the two apart.
     Agent { name: Name, team: Option<Name> },
-    /// `*`
+    /// The whole team, written `*`.
     Everyone,
-    /// `uds:/path` or `/path`
+    /// The agent that listens on a socket, written `uds:/path` or `/path`.
     Socket(PathBuf),
-    /// `bridge:NAME`: attached editors, and `swarm events`.
+    /// Attached editors and `swarm events`, written `bridge:NAME`.
     Bridge(Name),
 }
 
+/// Text that has none of the forms of an [`Address`].
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error(
-    "{0:?} is not an address: use an agent's name, name@team, a task id, '*', bridge:NAME or the path of an agent's socket"
+    "{0:?} is not an address: use an agent's name, name@team, a task id, '*', bridge:NAME or the \
+     path of an agent's socket"
 )]
 pub struct BadAddress(String);
 
@@ -31,27 +42,31 @@ impl FromStr for Address {
     type Err = BadAddress;
 
     fn from_str(word: &str) -> Result<Self, BadAddress> {
+        if word == "*" {
+            return Ok(Self::Everyone);
+        }
+
         let path = word.strip_prefix("uds:").unwrap_or(word);
         if path.starts_with('/') {
             return Ok(Self::Socket(path.into()));
         }
-        if word == "*" {
-            return Ok(Self::Everyone);
-        }
-        let parse = |part: &str| {
+
+        // The error quotes the whole address, whichever part of it is bad.
+        let parse_name = |part: &str| {
             part.parse::<Name>()
-                .map_err(|_| BadAddress(text::preview(word, 80)))
+                .map_err(|_| BadAddress(text::preview(word, MAX_SHOWN_CHARS)))
         };
         if let Some(name) = word.strip_prefix("bridge:") {
-            return parse(name).map(Self::Bridge);
+            return Ok(Self::Bridge(parse_name(name)?));
         }
-        let (name, team) = word
-            .split_once('@')
-            .map_or((word, None), |(name, team)| (name, Some(team)));
-        Ok(Self::Agent {
-            name: parse(name)?.without_alias(),
-            team: team.map(parse).transpose()?,
-        })
+
+        match word.split_once('@') {
+            Some((name, team)) => Ok(Self::Agent {
+                name: parse_name(name)?.without_alias(),
+                team: Some(parse_name(team)?),
+            }),
+            None => Ok(Self::from(parse_name(word)?.without_alias())),
+        }
     }
 }
 
@@ -78,7 +93,8 @@ impl From<Name> for Address {
 
 impl From<TaskId> for Address {
     fn from(task: TaskId) -> Self {
-        Name::nearest(task.as_str(), "").into()
+        // An id is a valid name as it stands, so the fallback is never used.
+        Self::from(Name::nearest(task.as_str(), ""))
     }
 }
 
@@ -102,26 +118,28 @@ mod tests {
 
     use super::*;
 
+    fn name(word: &str) -> Name {
+        word.parse().unwrap()
+    }
+
     #[test]
-    fn every_form() {
-        let name = |word: &str| word.parse::<Name>().unwrap();
+    fn every_form_parses() {
+        let lead_of_team = Address::Agent {
+            name: Name::lead(),
+            team: Some(name("t")),
+        };
+        let socket = Address::Socket("/a/w@t.sock".into());
+
         assert_eq!("w".parse(), Ok(Address::from(name("w"))));
-        assert_eq!(
-            "coordinator@t".parse(),
-            Ok(Address::Agent {
-                name: Name::lead(),
-                team: Some(name("t"))
-            })
-        );
+        assert_eq!("coordinator@t".parse(), Ok(lead_of_team));
         assert_eq!("*".parse(), Ok(Address::Everyone));
-        assert_eq!(
-            "uds:/a/w@t.sock".parse(),
-            Ok(Address::Socket("/a/w@t.sock".into()))
-        );
-        assert_eq!(
-            "/a/w@t.sock".parse(),
-            Ok(Address::Socket("/a/w@t.sock".into()))
-        );
+        assert_eq!("uds:/a/w@t.sock".parse(), Ok(socket.clone()));
+        assert_eq!("/a/w@t.sock".parse(), Ok(socket));
+        assert_eq!("bridge:b".parse(), Ok(Address::Bridge(name("b"))));
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
         for bad in [
             "",
             "@t",
@@ -140,7 +158,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn what_parses_survives_printing_and_names_no_path(word in "(uds:)?[a-c@*/.:研 -]{0,8}") {
+        fn what_parses_prints_back_and_names_no_path(word in "(uds:)?[a-c@*/.:研 -]{0,8}") {
             if let Ok(address) = word.parse::<Address>() {
                 prop_assert_eq!(address.to_string().parse(), Ok(address.clone()));
                 if let Address::Agent { name, .. } = address {

@@ -1,4 +1,7 @@
-//! The team's shared list of things to do.
+//! The board: the team's shared list of things to do.
+//!
+//! Agents reach it through the tools `TaskCreate`, `TaskList`, `TaskClaim` and `TaskUpdate`. An
+//! item is only a note. It is not a task, and starts no agent.
 
 use std::fmt;
 
@@ -6,17 +9,21 @@ use serde::{Deserialize, Serialize};
 
 use super::Name;
 
+/// One thing to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BoardItem {
-    /// Counted from 1.
+    /// Items are numbered from 1, in the order in which they were created.
     pub id: usize,
     pub subject: String,
     pub description: String,
+    /// The items that must be completed before this one can be claimed.
     pub blocked_by: Vec<usize>,
     pub status: ItemStatus,
+    /// The agent that has claimed the item.
     pub owner: Option<Name>,
 }
 
+/// How far an item has come. The aliases are other words that models use for the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ItemStatus {
@@ -27,6 +34,7 @@ pub enum ItemStatus {
     Completed,
 }
 
+/// What an agent can ask of the board.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BoardRequest {
@@ -36,10 +44,13 @@ pub enum BoardRequest {
         blocked_by: Vec<usize>,
     },
     List,
+    /// Takes the item with this id, or with `None` the first that is free.
     Claim(Option<usize>),
+    /// Sets the status of the item with this id.
     Update(usize, ItemStatus),
 }
 
+/// A status is shown as it is stored.
 impl fmt::Display for ItemStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

@@ -1,4 +1,15 @@
-//! The vocabulary that every process shares: data only, no I/O.
+//! The vocabulary that every process shares. It is data only, and does no I/O.
+//!
+//! | to learn of | start with |
+//! |---|---|
+//! | agents and their tasks | [`AgentSpec`], [`TaskSpec`], [`Notification`] |
+//! | what is asked of a coordinator | [`Request`], [`Response`] |
+//! | the link to a worker | [`Order`], [`Frame`] |
+//! | the lines of stored logs | [`Event`], [`Record`], [`Message`] |
+//! | what a model is sent, and what it answers | [`Conversation`], [`Reply`] |
+//!
+//! Many of these types are stored in a team's files, or printed by `--json`. Their serialized names
+//! are therefore a format: a field that is added needs a default, and none may be renamed.
 
 mod address;
 mod agent;
@@ -58,10 +69,10 @@ pub use task_options::{InvalidOption, OptionField, OptionSyntax, TaskOptions};
 pub use usage::{Spend, Usage};
 pub use wire::{Assignment, Frame, MAX_FRAME_BYTES, Order, WorkerSetup};
 
-/// Milliseconds: a span, or a time since the Unix epoch.
+/// A number of milliseconds, which is either a duration or a time since the Unix epoch.
 pub type Millis = u64;
 
-/// Keeps a field out of the files while it says nothing.
+/// With `skip_serializing_if`, this keeps a field out of the files while it has its default.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

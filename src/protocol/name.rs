@@ -1,4 +1,4 @@
-//! Names of agents and teams. A `Name` is safe in a path, a command line and XML.
+//! The names of agents, teams and nodes.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -10,73 +10,79 @@ use serde::{Deserialize, Serialize};
 use super::text;
 
 const MAX_CHARS: usize = 64;
+/// A name becomes part of a file's name, which has at most 255 bytes.
 const MAX_BYTES: usize = 200;
+/// How much of a bad name its error repeats.
+const MAX_SHOWN_CHARS: usize = 80;
 
+const LEAD: &str = "lead";
+const LEAD_ALIAS: &str = "coordinator";
+const USER: &str = "user";
+
+/// A word of 1 to 64 letters, digits, `-` and `_`, in any script.
+///
+/// It is therefore safe in a path, a command line and XML. Cloning it is cheap.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Name(Arc<str>);
 
+/// Text that is not a valid [`Name`].
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0:?} is not a valid name: use 1 to 64 letters, digits, '-' and '_' (200 bytes at most)")]
 pub struct BadName(String);
 
 impl Name {
+    /// The name of the agent that the user talks to.
     pub fn lead() -> Self {
-        Self("lead".into())
+        Self(LEAD.into())
     }
 
+    /// The name under which the user sends and receives mail.
     pub fn user() -> Self {
-        Self("user".into())
+        Self(USER.into())
     }
 
     pub fn is_lead(&self) -> bool {
-        &*self.0 == "lead"
+        self.as_str() == LEAD
     }
 
     pub fn is_user(&self) -> bool {
-        &*self.0 == "user"
+        self.as_str() == USER
     }
 
+    /// Whether the name has a meaning of its own, so that no new agent may take it.
     pub fn is_reserved(&self) -> bool {
-        matches!(&*self.0, "lead" | "user" | "coordinator")
+        matches!(self.as_str(), LEAD | LEAD_ALIAS | USER)
     }
 
-    /// The agent that this name stands for.
+    /// The agent that this name stands for: `coordinator` is another name for the lead.
     pub fn without_alias(self) -> Self {
-        if &*self.0 == "coordinator" {
-            Self::lead()
-        } else {
-            self
+        if self.as_str() == LEAD_ALIAS {
+            return Self::lead();
         }
+        self
     }
 
     /// The closest valid name to free text, such as a folder's name.
+    ///
+    /// If nothing of the text is usable, the name is `fallback`, which must then be valid itself.
     pub fn nearest(free_text: &str, fallback: &str) -> Self {
-        let allowed: String = free_text
-            .chars()
-            .map(|c| if is_allowed(c) { c } else { '-' })
-            .collect();
-        let trimmed = allowed.trim_matches('-');
-        Self(
-            shortened(
-                if trimmed.is_empty() {
-                    fallback
-                } else {
-                    trimmed
-                },
-                0,
-            )
-            .into(),
-        )
+        let replaced = free_text.replace(|c| !is_allowed(c), "-");
+        let mut word = replaced.trim_matches('-');
+        if word.is_empty() {
+            word = fallback;
+        }
+        Self(shortened(word, 0).into())
     }
 
-    /// `researcher-2` for `researcher` and 2, shortened where the number would not fit.
+    /// This name with a number, as in `researcher-2`. It is shortened if the number would not fit.
     pub fn numbered(&self, number: u32) -> Self {
         let suffix = format!("-{number}");
-        Self(format!("{}{suffix}", shortened(&self.0, suffix.len())).into())
+        let stem = shortened(self.as_str(), suffix.len());
+        Self(format!("{stem}{suffix}").into())
     }
 
-    /// The agent's id, `name@team`.
+    /// The id of the agent with this name in `team`, which reads `name@team`.
     pub fn at(&self, team: &Self) -> String {
         format!("{self}@{team}")
     }
@@ -90,24 +96,25 @@ fn is_allowed(c: char) -> bool {
     c.is_alphanumeric() || c == '-' || c == '_'
 }
 
-fn shortened(name: &str, spare: usize) -> &str {
-    let by_chars = name
-        .char_indices()
-        .nth(MAX_CHARS - spare)
-        .map_or(name.len(), |(at, _)| at);
-    &name[..name.floor_char_boundary(by_chars.min(MAX_BYTES - spare))]
+/// The longest start of `word` that is within both limits, with room for an ASCII suffix.
+fn shortened(word: &str, suffix_length: usize) -> &str {
+    let end_by_chars = match word.char_indices().nth(MAX_CHARS - suffix_length) {
+        Some((first_excess, _)) => first_excess,
+        None => word.len(),
+    };
+    let end_by_bytes = word.floor_char_boundary(MAX_BYTES - suffix_length);
+    &word[..end_by_chars.min(end_by_bytes)]
 }
 
 impl FromStr for Name {
     type Err = BadName;
 
     fn from_str(word: &str) -> Result<Self, BadName> {
-        let valid = !word.is_empty() && shortened(word, 0) == word && word.chars().all(is_allowed);
-        if valid {
-            Ok(Self(word.into()))
-        } else {
-            Err(BadName(text::preview(word, 80)))
+        let is_within_limits = shortened(word, 0) == word;
+        if word.is_empty() || !is_within_limits || !word.chars().all(is_allowed) {
+            return Err(BadName(text::preview(word, MAX_SHOWN_CHARS)));
         }
+        Ok(Self(word.into()))
     }
 }
 
@@ -146,6 +153,7 @@ mod tests {
         ] {
             assert!(good.parse::<Name>().is_ok(), "{good}");
         }
+
         for bad in [
             "",
             "..",
@@ -165,6 +173,7 @@ mod tests {
     fn a_numbered_name_is_still_valid() {
         for base in ["x".repeat(64), "𝒜".repeat(50)] {
             let numbered = base.parse::<Name>().unwrap().numbered(12);
+
             assert!(numbered.as_str().ends_with("-12"));
             assert_eq!(numbered.as_str().parse(), Ok(numbered));
         }

@@ -1,27 +1,36 @@
 //! How a task ended, and the XML in which models and people read it.
 
-use std::fmt::{self, Write};
+use std::fmt::{self, Display};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, Millis, Reason, Status, TaskId, text};
 
+/// The end of a task, of which each task has exactly one.
+///
+/// The journal stores it, and whoever asked for the task receives it. `Display` writes the
+/// `<task-notification>` element.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notification {
     pub task_id: TaskId,
-    /// `None` for an agent that cannot be messaged.
+    /// The agent as `name@team`. This is `None` for an agent that cannot be messaged.
     pub agent_id: Option<String>,
     pub status: Status,
+    /// The kind of [`cause`](Self::cause). This is `None` for a task that completed.
     pub reason: Option<Reason>,
+    /// A line for people and models that says how the task ended.
     pub summary: String,
+    /// The agent's answer, or as much as it had to show when it failed.
     pub result: String,
     pub total_tokens: u64,
     pub tool_uses: u64,
     pub duration_ms: Millis,
+    /// How often the task's worker had to be replaced.
     pub restarts: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
-    /// `passed: COMMAND` or `failed: COMMAND`.
+    /// What came of the task's check, as `passed: COMMAND` or `failed: COMMAND`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
     /// Why the task did not complete. The journal has this in the event before the task's end, so
@@ -34,11 +43,12 @@ pub struct Notification {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
     pub branch: String,
-    pub worktree: Option<std::path::PathBuf>,
+    /// The checkout of the branch. An agent that worked on another machine has none here.
+    pub worktree: Option<PathBuf>,
 }
 
 impl Notification {
-    /// For a task whose end was on a damaged line of the journal.
+    /// Stands in for the end of a task that was on a damaged line of the journal.
     pub fn lost(task_id: TaskId) -> Self {
         let cause = Cause::RecordDamaged;
         Self {
@@ -60,51 +70,56 @@ impl Notification {
 
     /// The XML, with the result cut to about `room` bytes.
     pub fn shortened(&self, room: usize) -> String {
-        let rest = format!("TaskOutput with task_id {} gives all of it", self.task_id);
-        Self {
-            result: text::keep_ends(&self.result, room, &rest).into_owned(),
+        let advice = format!("TaskOutput with task_id {} gives all of it", self.task_id);
+        let shortened = Self {
+            result: text::keep_ends(&self.result, room, &advice).into_owned(),
             ..self.clone()
-        }
-        .to_string()
+        };
+        shortened.to_string()
     }
 }
 
-impl fmt::Display for Notification {
+impl Display for Notification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<task-notification>\n")?;
-        element(f, "task-id", Some(self.task_id))?;
-        element(f, "agent-id", self.agent_id.as_ref())?;
-        element(f, "status", Some(self.status))?;
-        element(f, "reason", self.reason)?;
-        element(f, "summary", Some(&self.summary))?;
-        element(f, "result", Some(&self.result))?;
-        element(f, "restarts", (self.restarts > 0).then_some(self.restarts))?;
-        if let Some(Changes { branch, worktree }) = &self.changes {
-            element(f, "branch", Some(branch))?;
-            element(f, "worktree", worktree.as_ref().map(|path| path.display()))?;
+        writeln!(f, "<task-notification>")?;
+        write_element(f, "task-id", self.task_id)?;
+        if let Some(agent_id) = &self.agent_id {
+            write_element(f, "agent-id", agent_id)?;
         }
-        element(f, "check", self.check.as_ref())?;
-        let Self {
-            total_tokens,
-            tool_uses,
-            duration_ms,
-            ..
-        } = self;
-        write!(
-            f,
-            "<usage><total_tokens>{total_tokens}</total_tokens><tool_uses>{tool_uses}</tool_uses>"
-        )?;
-        write!(
-            f,
-            "<duration_ms>{duration_ms}</duration_ms></usage>\n</task-notification>"
-        )
+
+        write_element(f, "status", self.status)?;
+        if let Some(reason) = self.reason {
+            write_element(f, "reason", reason)?;
+        }
+        write_element(f, "summary", &self.summary)?;
+        write_element(f, "result", &self.result)?;
+
+        if self.restarts > 0 {
+            write_element(f, "restarts", self.restarts)?;
+        }
+        if let Some(changes) = &self.changes {
+            write_element(f, "branch", &changes.branch)?;
+            if let Some(worktree) = &changes.worktree {
+                write_element(f, "worktree", worktree.display())?;
+            }
+        }
+        if let Some(check) = &self.check {
+            write_element(f, "check", check)?;
+        }
+
+        write!(f, "<usage>")?;
+        write!(f, "<total_tokens>{}</total_tokens>", self.total_tokens)?;
+        write!(f, "<tool_uses>{}</tool_uses>", self.tool_uses)?;
+        write!(f, "<duration_ms>{}</duration_ms>", self.duration_ms)?;
+        writeln!(f, "</usage>")?;
+        write!(f, "</task-notification>")
     }
 }
 
-fn element(out: &mut impl Write, tag: &str, content: Option<impl fmt::Display>) -> fmt::Result {
-    content.map_or(Ok(()), |content| {
-        writeln!(out, "<{tag}>{}</{tag}>", text::xml(&content.to_string()))
-    })
+/// Writes one element on a line of its own. The content is escaped, so it cannot close the tag.
+fn write_element(f: &mut fmt::Formatter<'_>, tag: &str, content: impl Display) -> fmt::Result {
+    let escaped = text::xml(&content.to_string());
+    writeln!(f, "<{tag}>{escaped}</{tag}>")
 }
 
 #[cfg(test)]
@@ -113,6 +128,9 @@ mod tests {
     use quick_xml::events::Event;
 
     use super::*;
+
+    /// A regular expression for text that is full of what could break out of an element.
+    const MARKUP: &str = r#"(</result>|<result>|]]>|&amp;|&#1;|[<>&"'\r\n\t a-c见😀])*"#;
 
     fn holding(result: &str) -> Notification {
         Notification {
@@ -132,8 +150,10 @@ mod tests {
         }
     }
 
+    /// The content of each `<result>` that an XML parser finds.
     fn parsed_results(xml: &str) -> Vec<String> {
-        let (mut reader, mut found) = (quick_xml::Reader::from_str(xml), Vec::new());
+        let mut reader = quick_xml::Reader::from_str(xml);
+        let mut found = Vec::new();
         loop {
             match reader.read_event().unwrap() {
                 Event::Start(tag) if tag.name().as_ref() == "result" => {
@@ -148,10 +168,17 @@ mod tests {
 
     #[test]
     fn the_documented_shape() {
-        let expected = "<task-notification>\n<task-id>a3x7k2m9p</task-id>\n<agent-id>researcher@review</agent-id>\n\
-            <status>completed</status>\n<summary>done</summary>\n<result>a &lt; b</result>\n\
-            <usage><total_tokens>1200</total_tokens><tool_uses>4</tool_uses><duration_ms>5300</duration_ms></usage>\n\
+        let expected = "\
+            <task-notification>\n\
+            <task-id>a3x7k2m9p</task-id>\n\
+            <agent-id>researcher@review</agent-id>\n\
+            <status>completed</status>\n\
+            <summary>done</summary>\n\
+            <result>a &lt; b</result>\n\
+            <usage><total_tokens>1200</total_tokens><tool_uses>4</tool_uses>\
+            <duration_ms>5300</duration_ms></usage>\n\
             </task-notification>";
+
         assert_eq!(holding("a < b").to_string(), expected);
     }
 
@@ -167,9 +194,11 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn any_result_comes_back_from_a_parser(result in r#"(</result>|<result>|]]>|&amp;|&#1;|[<>&"'\r\n\t a-c见😀])*"#) {
-            prop_assert_eq!(parsed_results(&holding(&result).to_string()), [result.clone()]);
-            prop_assert_eq!(parsed_results(&holding(&result).shortened(10)).len(), 1);
+        fn any_result_comes_back_from_a_parser(result in MARKUP) {
+            let notification = holding(&result);
+
+            prop_assert_eq!(parsed_results(&notification.to_string()), [result]);
+            prop_assert_eq!(parsed_results(&notification.shortened(10)).len(), 1);
         }
     }
 }

@@ -1,4 +1,7 @@
 //! What agents may do, and where they do it.
+//!
+//! These types only state the limits. `workspace` and `tools` enforce them. The doc comments on the
+//! variants of [`Permission`] and [`Isolation`] are shown in `--help`.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -7,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, Rule};
 
-/// From the least to the most.
+/// A permission mode. The modes are ordered, from the one that allows least to the most.
 #[derive(
     Clone,
     Copy,
@@ -37,16 +40,21 @@ pub enum Permission {
     Full,
 }
 
+/// All the limits on what one agent's tools and commands may touch.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Policy {
     pub permission: Permission,
+    /// Whether commands in the sandbox may use the machine's network.
     pub allow_network: bool,
+    /// The places outside the workspace that may be written too.
     pub allow_write: Vec<PathBuf>,
+    /// The rules for calls that are refused, whatever the mode.
     pub deny: Vec<Rule>,
-    /// Files that name programs to run outside the sandbox.
+    /// The files that name programs to run outside the sandbox, and so need protection from writes.
     pub guarded: Vec<PathBuf>,
 }
 
+/// Where an agent runs, if not in a process of its own in the shared checkout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Isolation {
@@ -60,42 +68,55 @@ pub enum Isolation {
 }
 
 impl Isolation {
+    /// Whether the agent's work ends up on a git branch of its own.
     pub fn has_branch(self) -> bool {
-        self != Self::InProcess
+        match self {
+            Self::Worktree | Self::Remote => true,
+            Self::InProcess => false,
+        }
     }
 }
 
-/// `[worktree]` in the settings: how to bring in what git does not.
+/// The `[worktree]` table of the settings, which gives a new checkout what git does not bring.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorktreeSetup {
+    /// The files and folders to copy in, relative to the workspace.
     pub copy: Vec<PathBuf>,
+    /// A shell command to run in the checkout after the copying.
     pub setup: Option<String>,
 }
 
 /// A call that waits for the user's yes or no.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
+    /// The answer names the question by this id.
     pub id: String,
+    /// The agent that wants to make the call.
     pub agent: Name,
-    /// The call, in full.
+    /// The call, written out in full, since the user approves exactly what is shown.
     pub what: String,
 }
 
 /// Where another process holds the namespaces in which its commands share a private network.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Loopback {
+    /// The path through which the user namespace can be opened.
     pub user: PathBuf,
+    /// The path through which the network namespace can be opened.
     pub net: PathBuf,
+    /// This shows whether `net` still leads to the same namespace.
     pub net_inode: u64,
 }
 
+/// An isolation is shown as it is stored.
 impl fmt::Display for Isolation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
 
+/// A mode is shown as it is stored.
 impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

@@ -1,9 +1,15 @@
 //! The lines of a transcript.
+//!
+//! A worker appends a record before it acts on it, and picks each step from the records alone. So a
+//! worker that replaces a dead one goes on where that one stopped.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Content, Conversation, Mode, Reply, TaskId, ToolSpec};
 
+/// One line of an agent's transcript.
+///
+/// Positions in a transcript key calls and forks, so no record is ever moved or removed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
@@ -13,54 +19,45 @@ pub enum Record {
         prompt: String,
         tools: Vec<ToolSpec>,
         mode: Mode,
+        /// How many damaged lines were known when this was written.
         damaged_lines: usize,
     },
-    /// What a fork starts from.
+    /// A fork starts from this copy of its parent's conversation.
     Inherited {
         conversation: Conversation,
         mode: Mode,
     },
     /// A task begins.
-    Task {
-        id: TaskId,
-    },
-    /// `mail` holds the ids of the messages in the text; an id recorded here is never shown again.
+    Task { id: TaskId },
+    /// The model is told something: a prompt, mail, or a word from the runtime.
     User {
         #[serde(rename = "text")]
         content: Content,
+        /// The ids of the messages in the content. An id that is here is never shown again.
         mail: Vec<String>,
     },
+    /// The model has replied.
     Assistant(Reply),
     /// A call with side effects is about to run. Without a result after it, it is never run again.
-    ToolStarted {
-        id: String,
-    },
+    ToolStarted { id: String },
+    /// The call with this id has ended.
     ToolResult {
         id: String,
         #[serde(rename = "text")]
         content: Content,
         is_error: bool,
-        /// The mailbox copy of this same text.
+        /// The id of a message that has the same text, and so must not be shown as well.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mail: Option<String>,
     },
     /// The next reply is a summary of all but the last `keep` turns, from a digest of `room` bytes.
-    Summarising {
-        keep: usize,
-        room: usize,
-    },
+    Summarising { keep: usize, room: usize },
     /// From here on, this text stands in for those turns.
-    Compacted {
-        text: String,
-    },
-    /// How far a monitor has reported.
-    Cursor {
-        at: String,
-    },
-    /// What a task with no model has to show for itself, having failed.
-    Output {
-        text: String,
-    },
+    Compacted { text: String },
+    /// A monitor has reported all that happened up to this point of its source.
+    Cursor { at: String },
+    /// A task that has no model has failed, and has this much to show.
+    Output { text: String },
 }
 
 impl Record {

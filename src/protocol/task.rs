@@ -1,4 +1,6 @@
-//! A task is one run of an agent.
+//! Tasks: their ids, what they are made with, and their statuses.
+//!
+//! A task is one run of an agent. More work for the same agent is a new task.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,42 +11,70 @@ use super::Name;
 
 const ID_LENGTH: usize = 9;
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
-const KIND_PREFIXES: &[u8] = b"abrtwmd";
 
+/// What runs a task. Each kind's value is the letter with which the ids of its tasks begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[repr(u8)]
 pub enum TaskKind {
+    /// An agent in a process on this machine.
     LocalAgent = b'a',
+    /// A shell command.
     LocalBash = b'b',
+    /// An agent on a node.
     RemoteAgent = b'r',
+    /// An agent inside the coordinator's process.
     InProcessTeammate = b't',
+    /// A map or a workflow.
     LocalWorkflow = b'w',
+    /// A monitor, which reports what happens at a source outside the team.
     MonitorMcp = b'm',
+    /// An agent that writes the team's memory.
     Dream = b'd',
 }
 
-/// The kind's letter and eight random characters of `0-9a-z`.
+impl TaskKind {
+    const ALL: [Self; 7] = [
+        Self::LocalAgent,
+        Self::LocalBash,
+        Self::RemoteAgent,
+        Self::InProcessTeammate,
+        Self::LocalWorkflow,
+        Self::MonitorMcp,
+        Self::Dream,
+    ];
+
+    fn letter(self) -> u8 {
+        self as u8
+    }
+}
+
+/// A task's id, which is the letter of its kind and then eight random characters of `0-9a-z`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct TaskId([u8; ID_LENGTH]);
 
+/// Text that does not have the form of a [`TaskId`].
 #[derive(Debug, thiserror::Error)]
 #[error("not a task id")]
 pub struct BadTaskId;
 
 impl TaskId {
+    /// A new id. The caller gives the generator, so that a simulation can be run again from a seed.
     pub fn random(kind: TaskKind, rng: &mut fastrand::Rng) -> Self {
-        let mut id = [0; ID_LENGTH].map(|_| ALPHABET[rng.usize(..ALPHABET.len())]);
-        id[0] = kind as u8;
+        let mut id = [0; ID_LENGTH];
+        id.fill_with(|| ALPHABET[rng.usize(..ALPHABET.len())]);
+        id[0] = kind.letter();
         Self(id)
     }
 
+    /// Whether the task is of this kind.
     pub fn is(self, kind: TaskKind) -> bool {
-        self.0[0] == kind as u8
+        self.0[0] == kind.letter()
     }
 
     pub fn as_str(&self) -> &str {
+        // Every byte of an id is from `ALPHABET`, so the conversion cannot fail.
         str::from_utf8(&self.0).unwrap_or_default()
     }
 }
@@ -53,9 +83,15 @@ impl FromStr for TaskId {
     type Err = BadTaskId;
 
     fn from_str(word: &str) -> Result<Self, BadTaskId> {
-        let id: [u8; ID_LENGTH] = word.as_bytes().try_into().map_err(|_| BadTaskId)?;
-        let valid = KIND_PREFIXES.contains(&id[0]) && id.iter().all(|byte| ALPHABET.contains(byte));
-        valid.then_some(Self(id)).ok_or(BadTaskId)
+        let bytes: [u8; ID_LENGTH] = word.as_bytes().try_into().map_err(|_| BadTaskId)?;
+        let id = Self(bytes);
+
+        let has_a_kind = TaskKind::ALL.iter().any(|&kind| id.is(kind));
+        let is_in_alphabet = bytes.iter().all(|byte| ALPHABET.contains(byte));
+        if !has_a_kind || !is_in_alphabet {
+            return Err(BadTaskId);
+        }
+        Ok(id)
     }
 }
 
@@ -90,22 +126,28 @@ impl fmt::Debug for TaskId {
 pub struct TaskSpec {
     pub id: TaskId,
     pub agent: Name,
+    /// A few words that name the task in lists and in its summary.
     pub description: String,
-    /// The task that asked for this one. It gets the result, and cannot finish first. `None` is the user.
+    /// The task that asked for this one, which gets the result and cannot finish first. `None`
+    /// stands for the user.
     pub parent: Option<TaskId>,
-    /// The tool call that started it: a caller that was restarted finds its child by this.
+    /// The key of the call that started the task. A parent that restarts finds its child by it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
-    /// Counts the earlier tasks that its parent started under the same `call`.
+    /// How many earlier tasks the parent has started under the same `call`.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub attempt: u32,
+    /// Whether the parent goes on working meanwhile, and gets the result as mail.
     pub background: bool,
-    /// An agent caused it, so it counts against `--max-tasks`.
+    /// Whether an agent caused the task, so that it counts against `--max-tasks`.
     pub by_agent: bool,
+    /// The most tokens that the task may spend, if its requester has set a limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget_tokens: Option<u64>,
 }
 
+/// How far a task has come. It goes from pending to running, and then to one of the other three,
+/// which never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -116,7 +158,9 @@ pub enum Status {
     Killed,
 }
 
-/// Why a task ended without completing.
+/// Why a task ended without completing, in the one word that notifications give.
+///
+/// A [`Cause`](super::Cause) says the same exactly, with its figures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -130,6 +174,7 @@ pub enum Reason {
 }
 
 impl Status {
+    /// Every status, in the order in which people are shown them.
     pub const ALL: [Self; 5] = [
         Self::Running,
         Self::Pending,
@@ -138,7 +183,7 @@ impl Status {
         Self::Killed,
     ];
 
-    /// The status of a task that has ended.
+    /// The status of a task that has ended for this reason. With no reason, it has completed.
     pub fn after(reason: Option<Reason>) -> Self {
         match reason {
             None => Self::Completed,
@@ -148,18 +193,21 @@ impl Status {
     }
 }
 
+/// A status is shown as it is stored.
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
 
+/// A kind is shown as `--json` has it.
 impl fmt::Display for TaskKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
 
+/// A reason is shown as it is stored.
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

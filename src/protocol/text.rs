@@ -1,87 +1,125 @@
-//! Making text from users and models fit, and stay text.
+//! Making text from users and models safe to pass on.
+//!
+//! Such text can have any length and any characters. These functions make it fit its place, and
+//! keep it from being taken for markup or for a terminal's commands.
 
 use std::borrow::Cow;
 
-/// The text on one line, in at most `max` characters.
-pub fn preview(text: &str, max: usize) -> String {
+use serde::de::IgnoredAny;
+
+/// How many items [`list`] names before it only counts.
+const MAX_LISTED_ITEMS: usize = 40;
+
+/// What stands in for a character that must not be passed on.
+const REPLACEMENT: &str = "\u{fffd}";
+
+/// The text on one line, in at most `max_chars` characters. An ellipsis shows that it was cut.
+pub fn preview(text: &str, max_chars: usize) -> String {
+    // Each word gets a blank before it, and the first blank is skipped.
     let mut chars = text
         .split_whitespace()
-        .flat_map(|word| [' '].into_iter().chain(word.chars()))
+        .flat_map(|word| std::iter::once(' ').chain(word.chars()))
         .skip(1);
-    let mut line: String = chars.by_ref().take(max).collect();
-    if chars.next().is_some() {
+
+    let mut line: String = chars.by_ref().take(max_chars).collect();
+    let is_cut = chars.next().is_some();
+    if is_cut {
         line.pop();
         line.push('…');
     }
     line
 }
 
-/// At most about `room` bytes of the text, from both ends, saying where `rest` is.
-pub fn keep_ends<'a>(text: &'a str, room: usize, rest: &str) -> Cow<'a, str> {
+/// At most about `room` bytes of the text, taken from both of its ends.
+///
+/// `advice` goes into the note on what is left out, and should say where the rest can be found.
+pub fn keep_ends<'a>(text: &'a str, room: usize, advice: &str) -> Cow<'a, str> {
     if text.len() <= room {
-        return text.into();
+        return Cow::Borrowed(text);
     }
-    let head = &text[..text.floor_char_boundary(room / 2)];
-    let tail = &text[text.ceil_char_boundary(text.len() - room / 2)..];
-    join_ends(
-        head,
-        (text.len() - head.len() - tail.len()) as u64,
-        tail,
-        rest,
-    )
-    .into()
+
+    let head_end = text.floor_char_boundary(room / 2);
+    let tail_start = text.ceil_char_boundary(text.len() - room / 2);
+    let head = &text[..head_end];
+    let tail = &text[tail_start..];
+    let bytes_left_out = (tail_start - head_end) as u64;
+    Cow::Owned(join_ends(head, bytes_left_out, tail, advice))
 }
 
-pub fn join_ends(head: &str, left_out: u64, tail: &str, rest: &str) -> String {
-    format!("{head}\n[… {left_out} bytes left out; {rest} …]\n{tail}")
+/// The two ends of a text, with a note between them on what is left out.
+pub fn join_ends(head: &str, bytes_left_out: u64, tail: &str, advice: &str) -> String {
+    format!("{head}\n[… {bytes_left_out} bytes left out; {advice} …]\n{tail}")
 }
 
 /// The text as the content of an XML element. Characters that XML cannot hold become U+FFFD.
 pub fn xml(text: &str) -> String {
-    let forbidden = |c: char| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
+    let valid = text.replace(is_forbidden_in_xml, REPLACEMENT);
+    let escaped = quick_xml::escape::partial_escape(valid);
     // A parser would turn a bare carriage return into a line feed.
-    quick_xml::escape::partial_escape(text.replace(forbidden, "\u{fffd}")).replace('\r', "&#13;")
+    escaped.replace('\r', "&#13;")
 }
 
-/// The text with nothing in it that a terminal would obey.
+fn is_forbidden_in_xml(c: char) -> bool {
+    matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// The text with nothing in it that a terminal would obey, apart from line feeds and tabs.
 pub fn printable(text: &str) -> String {
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace("\r\n", "\n").replace(
-        |c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c),
-        "\u{fffd}",
-    )
+    text.replace("\r\n", "\n")
+        .replace(is_obeyed_by_terminals, REPLACEMENT)
 }
 
-/// What is inside a reply's code fence, if it has one and is not JSON as it stands.
-pub fn unfenced(reply: &str) -> &str {
-    let inside = reply
-        .split_once("```")
-        .and_then(|(_, rest)| Some(rest.rsplit_once("```")?.0.trim_start_matches("json")));
-    inside
-        .filter(|_| serde_json::from_str::<serde::de::IgnoredAny>(reply).is_err())
-        .unwrap_or(reply)
-        .trim()
-}
-
-/// `a, b, c and 12 more`: a list that cannot swamp a message.
-pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    const SHOWN: usize = 40;
-    let mut items = items.into_iter();
-    let shown = items
-        .by_ref()
-        .take(SHOWN)
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ");
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
+fn is_obeyed_by_terminals(c: char) -> bool {
+    match c {
+        '\n' | '\t' => false,
+        // These change the direction of the text, and so the order in which it is shown.
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+        _ => c.is_control(),
     }
 }
 
-/// `1 task`, `2 tasks`.
+/// What is inside a reply's code fence, or the whole reply if it has none.
+pub fn unfenced(reply: &str) -> &str {
+    let Some(inside) = inside_fence(reply) else {
+        return reply.trim();
+    };
+
+    // In a reply that is JSON as it stands, the fence is part of a string.
+    let is_json = serde_json::from_str::<IgnoredAny>(reply).is_ok();
+    if is_json {
+        return reply.trim();
+    }
+    inside.trim()
+}
+
+/// The text from the first fence to the last, without the name of the language if that is JSON.
+fn inside_fence(reply: &str) -> Option<&str> {
+    let (_, after_opening) = reply.split_once("```")?;
+    let (inside, _) = after_opening.rsplit_once("```")?;
+    Some(inside.trim_start_matches("json"))
+}
+
+/// A list that cannot swamp a message, as in `a, b, c and 12 more`.
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let mut listed = Vec::new();
+    for item in items.by_ref().take(MAX_LISTED_ITEMS) {
+        listed.push(item.to_string());
+    }
+
+    let listed = listed.join(", ");
+    match items.count() {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}
+
+/// A number with its noun, as in `1 task` and `2 tasks`.
 pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    match number {
+        1 => format!("1 {noun}"),
+        _ => format!("{number} {noun}s"),
+    }
 }
 
 #[cfg(test)]
@@ -101,6 +139,13 @@ mod tests {
             "见\n[… 6 bytes left out; see x …]\n见"
         );
         assert_eq!(keep_ends("short", 8, "see x"), "short");
+    }
+
+    #[test]
+    fn a_fence_is_taken_off_unless_it_is_within_json() {
+        assert_eq!(unfenced("Here:\n```json\n[1]\n```\nDone."), "[1]");
+        assert_eq!(unfenced(r#" ["```a```"] "#), r#"["```a```"]"#);
+        assert_eq!(unfenced("``` open"), "``` open");
     }
 
     #[test]

@@ -1,4 +1,6 @@
-//! Tokens and dollars.
+//! What model calls use, in tokens and in dollars.
+//!
+//! The counts come from outside, so no sum of them may overflow: each saturates.
 
 use std::ops::{AddAssign, SubAssign};
 
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
+    /// The tokens of the prompt that were neither read from the cache nor written to it.
     pub input: u64,
     pub cache_read: u64,
     pub cache_write: u64,
@@ -15,30 +18,31 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// From figures in which `prompt` includes the cached tokens.
+    /// Converts the figures of a service whose count of the `prompt` includes the cached tokens.
     pub fn from_inclusive(prompt: u64, cache_read: u64, cache_write: u64, output: u64) -> Self {
+        let cached = cache_read.saturating_add(cache_write);
         Self {
-            input: prompt
-                .saturating_sub(cache_read)
-                .saturating_sub(cache_write),
+            input: prompt.saturating_sub(cached),
             cache_read,
             cache_write,
             output,
         }
     }
 
+    /// All the tokens that the model was sent, cached or not.
     pub fn prompt(&self) -> u64 {
         self.input
             .saturating_add(self.cache_read)
             .saturating_add(self.cache_write)
     }
 
+    /// The tokens of the prompt and of the reply together.
     pub fn total(&self) -> u64 {
         self.prompt().saturating_add(self.output)
     }
 }
 
-/// What budgets count.
+/// An amount that has been spent or reserved, in the two units in which budgets are set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
     pub tokens: u64,
@@ -55,11 +59,11 @@ impl AddAssign for Spend {
 impl SubAssign for Spend {
     fn sub_assign(&mut self, other: Self) {
         self.tokens = self.tokens.saturating_sub(other.tokens);
-        // With no tokens left, what remains of the dollars is rounding.
-        self.usd = if self.tokens == 0 {
-            0.0
-        } else {
-            self.usd - other.usd
-        };
+        self.usd -= other.usd;
+
+        // With no tokens left, what remains of the dollars is an error of rounding.
+        if self.tokens == 0 {
+            self.usd = 0.0;
+        }
     }
 }
