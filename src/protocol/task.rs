@@ -131,7 +131,7 @@ pub struct TaskSpec {
     /// The task that asked for this one, which gets the result and cannot finish first. `None`
     /// stands for the user.
     pub parent: Option<TaskId>,
-    /// The key of the call that started the task. A parent that restarts finds its child by it.
+    /// The key of the call that started the task. A restarted parent finds its child by this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
     /// How many earlier tasks the parent has started under the same `call`.

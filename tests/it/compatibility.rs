@@ -87,7 +87,7 @@ fn a_team_of_format_1_opens_and_finishes() {
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let scene = stored_team();
-    scene.write_file(scene.team_path("team.json"), r#"{"format": 2}"#);
+    scene.write_file(scene.team_path("team.json"), r#"{"format": 3}"#);
     let before = snapshot(&scene.team_path(""));
 
     let commands: [&[&str]; 6] = [

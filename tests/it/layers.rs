@@ -11,7 +11,6 @@ const ROWS: &[&[&str]] = &[
     &["ui", "bridge", "node"],
     &["client"],
     &["coordinator"],
-    &["operations"],
     &["worker"],
     &["workflow", "remote", "gateway", "agent"],
     &["tools", "model", "mcp", "github"],

@@ -14,6 +14,7 @@ mod definitions;
 mod delegation;
 mod faults;
 mod frontends;
+mod git_failures;
 mod layers;
 mod limits;
 mod mail;

@@ -101,7 +101,7 @@ impl Chat<'_> {
         prompt
     }
 
-    /// The step's `agent` counts for all. Without one, a speaker that is named after a type gets it.
+    /// The step's `agent` is for all. Without one, a speaker named after a type gets that type.
     fn agent_type(&self, speaker: &str) -> Option<String> {
         if self.topic.kind.is_some() {
             return self.topic.kind.clone();

@@ -1,8 +1,8 @@
 //! Running a workflow's steps, each as soon as what it needs is there.
 //!
-//! The [`Schedule`] decides which step is next and does no I/O. A [`StepRun`] carries out one run of
-//! one step, as one or more tasks. The key of a task is `SCOPE/STEP/RUN`, followed by `/ITEM` for an
-//! item of `for_each`, and by `/TURN` for a message of a chat.
+//! The [`Schedule`] decides which step is next and does no I/O. A [`StepRun`] carries out one run
+//! of one step, as one or more tasks. The key of a task is `SCOPE/STEP/RUN`, followed by `/ITEM`
+//! for an item of `for_each`, and by `/TURN` for a message of a chat.
 
 mod chat;
 mod schedule;
