@@ -6,11 +6,15 @@ use std::os::unix::fs::symlink;
 use crate::support::*;
 
 /// Replaces the first `old` in a file of the team, and ends the file with half a line.
-fn damage(scene: &Scene, file: &str, old: &str, new: &str) {
+///
+/// Returns the number of the line that had `old`.
+fn damage(scene: &Scene, file: &str, old: &str, new: &str) -> usize {
     const TORN_LINE: &str = r#"{"to"#;
     let path = scene.team_path(file);
-    let damaged = scene.read_file(&path).replacen(old, new, 1);
-    scene.write_file(&path, damaged + TORN_LINE);
+    let content = scene.read_file(&path);
+    let (before, after) = content.split_once(old).unwrap();
+    scene.write_file(&path, format!("{before}{new}{after}{TORN_LINE}"));
+    occurrences(before, "\n") + 1
 }
 
 #[test]
@@ -22,14 +26,15 @@ fn damage_in_any_file_is_reported_and_costs_only_its_own_line() {
     }
     scene.run_ok(&["stop"]);
 
-    damage(&scene, "journal.jsonl", r#""agent":{"name":"w""#, "#");
+    let journal_line = damage(&scene, "journal.jsonl", r#""agent":{"name":"w""#, "#");
     damage(&scene, "agents/w.jsonl", r#""type":"assistant""#, "#");
     // The first message is marked as unread again, and is followed by a line that is not JSON.
     damage(&scene, "mailbox/w.jsonl", "true }\n", "false}\nnot json\n");
     scene.run_ok(&["send", "w", "third"]);
 
     let ps = scene.run(&["ps"], EXIT_OK);
-    assert_contains(&ps.stderr, &["journal.jsonl:3", "w.jsonl:2"]);
+    let in_journal = format!("journal.jsonl:{journal_line}:");
+    assert_contains(&ps.stderr, &[&in_journal, "w.jsonl:2"]);
     let logs = scene.run(&["logs", "w"], EXIT_OK);
     assert_contains(&logs.stderr, &["w.jsonl:4"]);
 
