@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::file::{ConfigFile, Facts, Provider, Tables};
+use super::file::ConfigFile;
+use super::tables::{Facts, Provider, Tables};
 use super::{Environment, Price};
 use crate::protocol::{Api, ModelClass, ModelName, Refusal, text};
 

@@ -1,15 +1,21 @@
 //! The MCP servers that a file such as `.mcp.json` names.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
+use tracing::debug;
 
-use super::Environment;
+use super::{Environment, MAX_FILE_BYTES};
 use crate::protocol::Refusal;
+use crate::store;
 
-/// It has no `Debug`, since it may hold keys.
+const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
+const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// How to reach one MCP server, with all variables filled in. It may hold keys, so it has no
+/// `Debug`.
 #[derive(Clone)]
 pub struct Server {
     pub transport: Transport,
@@ -19,14 +25,44 @@ pub struct Server {
 
 #[derive(Clone)]
 pub enum Transport {
+    /// The server is a program that speaks on its standard input and output.
     Stdio {
+        /// The program, and then its arguments.
         words: Vec<String>,
         environment: Vec<(String, String)>,
     },
+    /// The server speaks streamable HTTP.
     Http {
         url: String,
         headers: Vec<(String, String)>,
     },
+}
+
+impl Server {
+    /// A server with the default timeouts.
+    pub fn new(transport: Transport) -> Self {
+        Self {
+            transport,
+            startup_timeout: DEFAULT_STARTUP_TIMEOUT,
+            call_timeout: DEFAULT_CALL_TIMEOUT,
+        }
+    }
+}
+
+/// A file of servers that has been read once, so that the text that is trusted is the one parsed.
+#[derive(Clone)]
+pub struct ServersFile {
+    pub path: PathBuf,
+    pub json: String,
+}
+
+/// What a file of servers comes to on this machine.
+#[derive(Default)]
+pub struct ParsedServers {
+    pub servers: BTreeMap<String, Server>,
+    /// Why each of the others is left out. The file is often shared with other people and tools,
+    /// so one server that cannot be used here does not spoil the rest.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +71,7 @@ struct File {
     servers: BTreeMap<String, Written>,
 }
 
+/// One server as the file has it. Other tools have more keys, which are ignored.
 #[derive(Deserialize)]
 struct Written {
     #[serde(rename = "type")]
@@ -53,108 +90,131 @@ struct Written {
     tool_timeout_sec: Option<u32>,
 }
 
-/// The error is a warning: the file is often shared with other people and tools, so the rest of it still counts.
-type Usable = Result<Server, String>;
-
-pub fn parse(
-    json: &str,
-    path: &Path,
-    environment: &Environment,
-) -> Result<Vec<(String, Usable)>, Refusal> {
-    let file: File = serde_json::from_str(json)
-        .map_err(|error| Refusal::Mistake(format!("{}: {error}", path.display())))?;
-    let enabled = file
-        .servers
-        .into_iter()
-        .filter(|(_, written)| !written.disabled);
-    let server = |(name, written): (String, Written)| {
-        let about = |why| format!("{}: the server {name} {why}", path.display());
-        if written.command.is_some() == written.url.is_some() {
-            return Err(Refusal::Mistake(about(
-                "needs either a `command` or a `url`".into(),
-            )));
-        }
-        let server = written
-            .into_server(environment)
-            .map_err(|why| about(format!("is left out: it {why}")));
-        Ok((name, server))
-    };
-    enabled.map(server).collect()
+/// Why a server's entry cannot be used. Each message follows "the server NAME".
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum Unusable {
+    #[error("needs either a `command` or a `url`")]
+    UnclearTransport,
+    #[error(
+        "is left out: it uses the old `sse` transport; \
+        give its streamable HTTP address, with \"type\": \"http\""
+    )]
+    OldTransport,
+    #[error("is left out: it needs the variable {name}; set it, or write ${{{name}:-}}")]
+    MissingVariable { name: String },
 }
 
-impl Server {
-    pub fn new(transport: Transport) -> Self {
-        Self {
-            transport,
-            startup_timeout: Duration::from_secs(15),
-            call_timeout: Duration::from_secs(600),
+impl ServersFile {
+    /// Returns `None` if there is no such file.
+    pub fn read(path: &Path) -> Result<Option<Self>, Refusal> {
+        let json = store::read_text(path, MAX_FILE_BYTES).map_err(Refusal::mistake)?;
+        Ok(json.map(|json| Self {
+            path: path.to_owned(),
+            json,
+        }))
+    }
+
+    /// Fails only for a file that would be wrong on any machine.
+    pub fn parse(&self, environment: &Environment) -> Result<ParsedServers, Refusal> {
+        let path = self.path.display();
+        let file: File = serde_json::from_str(&self.json)
+            .map_err(|error| Refusal::Mistake(format!("{path}: {error}")))?;
+
+        let mut parsed = ParsedServers::default();
+        for (name, written) in file.servers {
+            if written.disabled {
+                debug!(server = name, "skipping a disabled MCP server");
+                continue;
+            }
+
+            match written.to_server(environment) {
+                Ok(server) => {
+                    parsed.servers.insert(name, server);
+                }
+                Err(why) => {
+                    let message = format!("{path}: the server {name} {why}");
+                    if why == Unusable::UnclearTransport {
+                        return Err(Refusal::Mistake(message));
+                    }
+                    parsed.warnings.push(message);
+                }
+            }
         }
+        Ok(parsed)
     }
 }
 
 impl Written {
-    fn into_server(self, environment: &Environment) -> Result<Server, String> {
-        let expand = |text: &String| expand(text, environment);
-        let pairs = |pairs: &BTreeMap<String, String>| -> Result<Vec<_>, String> {
-            pairs
-                .iter()
-                .map(|(key, value)| Ok((key.clone(), expand(value)?)))
-                .collect()
-        };
-        let transport = match &self.url {
-            _ if self.kind.as_deref() == Some("sse") => {
-                return Err(
-                    "uses the old `sse` transport; give its streamable HTTP address, with \"type\": \"http\"".into()
-                );
+    fn to_server(&self, environment: &Environment) -> Result<Server, Unusable> {
+        let mut server = Server::new(self.transport(environment)?);
+        if let Some(seconds) = self.startup_timeout_sec {
+            server.startup_timeout = Duration::from_secs(seconds.into());
+        }
+        if let Some(seconds) = self.tool_timeout_sec {
+            server.call_timeout = Duration::from_secs(seconds.into());
+        }
+        Ok(server)
+    }
+
+    fn transport(&self, environment: &Environment) -> Result<Transport, Unusable> {
+        match (&self.command, &self.url) {
+            (Some(_), Some(_)) | (None, None) => Err(Unusable::UnclearTransport),
+            _ if self.kind.as_deref() == Some("sse") => Err(Unusable::OldTransport),
+            (Some(command), None) => {
+                let mut words = vec![expand(command, environment)?];
+                for argument in &self.args {
+                    words.push(expand(argument, environment)?);
+                }
+                Ok(Transport::Stdio {
+                    words,
+                    environment: expand_values(&self.env, environment)?,
+                })
             }
-            None => Transport::Stdio {
-                words: self
-                    .command
-                    .iter()
-                    .chain(&self.args)
-                    .map(expand)
-                    .collect::<Result<_, _>>()?,
-                environment: pairs(&self.env)?,
-            },
-            Some(url) => Transport::Http {
-                url: expand(url)?,
-                headers: pairs(&self.headers)?,
-            },
-        };
-        let (usual, seconds) = (Server::new(transport), |given: u32| {
-            Duration::from_secs(given.into())
-        });
-        let startup_timeout = self
-            .startup_timeout_sec
-            .map_or(usual.startup_timeout, seconds);
-        Ok(Server {
-            startup_timeout,
-            call_timeout: self.tool_timeout_sec.map_or(usual.call_timeout, seconds),
-            ..usual
-        })
+            (None, Some(url)) => Ok(Transport::Http {
+                url: expand(url, environment)?,
+                headers: expand_values(&self.headers, environment)?,
+            }),
+        }
     }
 }
 
-/// `${NAME}` and `${NAME:-default}`.
-fn expand(text: &str, environment: &Environment) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, (inner, after))) = rest
-        .split_once("${")
-        .and_then(|(before, open)| Some((before, open.split_once('}')?)))
+fn expand_values(
+    values: &BTreeMap<String, String>,
+    environment: &Environment,
+) -> Result<Vec<(String, String)>, Unusable> {
+    let mut expanded = Vec::new();
+    for (name, value) in values {
+        expanded.push((name.clone(), expand(value, environment)?));
+    }
+    Ok(expanded)
+}
+
+/// Fills in each `${NAME}` and `${NAME:-default}`. What is filled in is not expanded again.
+fn expand(text: &str, environment: &Environment) -> Result<String, Unusable> {
+    let mut expanded = String::new();
+    let mut rest = text;
+    while let Some((before, opened)) = rest.split_once("${")
+        && let Some((reference, after)) = opened.split_once('}')
     {
-        let (name, default) = inner
-            .split_once(":-")
-            .map_or((inner, None), |(name, default)| (name, Some(default)));
-        let value = environment.get(name).map(String::as_str).or(default);
-        expanded.extend([
-            before,
-            value.ok_or_else(|| {
-                format!("needs the variable {name}; set it, or write ${{{name}:-}}")
-            })?,
-        ]);
+        expanded.push_str(before);
+        expanded.push_str(look_up(reference, environment)?);
         rest = after;
     }
-    Ok(expanded + rest)
+    expanded.push_str(rest);
+    Ok(expanded)
+}
+
+/// The value of `NAME` or `NAME:-default`.
+fn look_up<'a>(reference: &'a str, environment: &'a Environment) -> Result<&'a str, Unusable> {
+    if let Some((name, default)) = reference.split_once(":-") {
+        return Ok(environment.get(name).map_or(default, String::as_str));
+    }
+    match environment.get(reference) {
+        Some(value) => Ok(value),
+        None => Err(Unusable::MissingVariable {
+            name: reference.to_owned(),
+        }),
+    }
 }
 
 #[cfg(test)]
@@ -164,14 +224,14 @@ mod tests {
     #[test]
     fn variables_are_expanded_once() {
         let environment = [("A".into(), "${B}".into())].into();
+
+        let expanded = expand("x${A}y${B:-z}$C${", &environment).unwrap();
+        assert_eq!(expanded, "x${B}yz$C${");
+
+        let error = expand("${B}", &environment).unwrap_err();
         assert_eq!(
-            expand("x${A}y${B:-z}$C${", &environment).unwrap(),
-            "x${B}yz$C${"
-        );
-        assert!(
-            expand("${B}", &environment)
-                .unwrap_err()
-                .contains("needs the variable B")
+            error.to_string(),
+            "is left out: it needs the variable B; set it, or write ${B:-}"
         );
     }
 }

@@ -1,0 +1,85 @@
+//! The settings of a team. To add one, add an entry to [`list`].
+//!
+//! [`Options`] is what one source gives, and [`Settings`] is what all sources add up to. This file
+//! holds what is worked out from several settings at once.
+
+mod declare;
+mod list;
+mod options;
+#[cfg(test)]
+mod tests;
+mod trust_class;
+mod values;
+
+use std::path::PathBuf;
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value, json};
+
+pub use list::{Options, Settings};
+pub(super) use options::SettingKey;
+pub(super) use trust_class::UserConfig;
+
+use crate::protocol::{Budgets, Permission, Policy};
+
+impl Settings {
+    /// The settings as the journal has them. Agents can read the journal, so the address of the
+    /// NATS server, which may hold a password, is left out.
+    pub fn for_journal(&self) -> Map<String, Value> {
+        let Value::Object(mut fields) = json!(self) else {
+            unreachable!("a struct is serialised as an object");
+        };
+        fields.shift_remove("nats");
+        fields
+    }
+
+    /// Makes the paths mean the same from any folder. Paths that then are equal are kept once.
+    pub fn anchor(&mut self, resolve: impl Fn(&PathBuf) -> PathBuf) {
+        for paths in [&mut self.allow_write, &mut self.mcp_config] {
+            let distinct: IndexSet<PathBuf> = paths.iter().map(&resolve).collect();
+            *paths = Vec::from_iter(distinct);
+        }
+    }
+
+    /// What an agent may do: what the team may, but no more than the agent's own `ceiling`.
+    pub fn policy(&self, ceiling: Option<Permission>) -> Policy {
+        let permission = match ceiling {
+            Some(ceiling) => self.permission_mode.min(ceiling),
+            None => self.permission_mode,
+        };
+        Policy {
+            permission,
+            allow_network: self.allow_network,
+            allow_write: self.allow_write.clone(),
+            deny: self.deny.clone(),
+            guarded: self.mcp_config.clone(),
+        }
+    }
+
+    /// Replaces the budgets that are given, and leaves the others.
+    pub fn set_budgets(&mut self, budgets: Budgets) {
+        self.apply(&Options::from(budgets));
+    }
+
+    /// Whether agents may do something under these settings that they could not under `earlier`.
+    pub fn permits_more_than(&self, earlier: &Self) -> bool {
+        let widens_mode = self.permission_mode > earlier.permission_mode;
+        let opens_network = self.allow_network && !earlier.allow_network;
+        let adds_writable_path = self.allow_write.len() > earlier.allow_write.len();
+        let lifts_deny_rule = earlier.deny.iter().any(|rule| !self.deny.contains(rule));
+
+        widens_mode || opens_network || adds_writable_path || lifts_deny_rule
+    }
+
+    /// Whether these settings name a higher budget of tokens or of dollars than `earlier` did.
+    pub fn spends_more_than(&self, earlier: &Self) -> bool {
+        is_raised(earlier.max_tokens, self.max_tokens) || is_raised(earlier.max_cost, self.max_cost)
+    }
+}
+
+fn is_raised<T: PartialOrd>(before: Option<T>, now: Option<T>) -> bool {
+    match (before, now) {
+        (Some(before), Some(now)) => now > before,
+        _ => false,
+    }
+}
