@@ -6,7 +6,7 @@ use super::Code;
 use super::args::Hosting;
 use super::plans::TargetTeam;
 use crate::client::Team;
-use crate::protocol::{Operation, Request};
+use crate::protocol::{Operation, Request, RunOptions};
 use crate::ui::{self, Progress};
 
 pub fn dream(team: &Team, hosting: &Hosting) -> Result<Code> {
@@ -14,9 +14,10 @@ pub fn dream(team: &Team, hosting: &Hosting) -> Result<Code> {
     let mut target = TargetTeam::find(team, hosting)?;
     target.check_agent(None, None, None)?;
     let request = Request::Operation(
-        Operation::Dream {
+        Operation::Dream(RunOptions {
             model: target.model.clone(),
-        }
+            has_own_budget: false,
+        })
         .into(),
     );
     let mut progress = Progress::start(team.name())?;

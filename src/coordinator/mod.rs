@@ -17,6 +17,7 @@ mod teammates;
 pub use driver::{Finished, Launch, Observer, Until, Unwatched, run};
 pub use machine::TeamContext;
 pub use migration::migrate;
+pub use operations::{StagedItems, check_operation, parse_schema};
 pub use overview::TreeNode;
 pub use replay::Replay;
 pub use snapshot::{AgentRow, Snapshot};

@@ -57,7 +57,9 @@ pub use model_name::ModelName;
 pub use model_profile::{ModelClass, ModelProfile};
 pub use name::Name;
 pub use notification::{Changes, Notification};
-pub use operation::Operation;
+pub use operation::{
+    CheckEnvironment, MapItems, MapRequest, MergeRequest, Operation, RunOptions, WorkflowRequest,
+};
 pub use permission::{Isolation, Loopback, Permission, Policy, Question, WorktreeSetup};
 pub use record::Record;
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Notification, Question, Reply, TaskId, ToolSpec};
+use super::{CheckResult, MergeResult, Name, Notification, Question, Reply, TaskId, ToolSpec};
 
 pub type Answer = Result<Response, Refusal>;
 
@@ -19,6 +19,18 @@ pub enum Response {
         agent: Name,
         background: bool,
     },
+    /// The task of a map or a workflow exists.
+    PlanStarted {
+        task: TaskId,
+        /// The name of its stored plan, which for a map has the key of each item.
+        plan: String,
+        /// Whether it takes up a workflow's run that did not complete.
+        is_continued: bool,
+    },
+    /// The merge was tried. The result says whether it was made.
+    Merged(MergeResult),
+    /// The check has run. The result says whether it passed.
+    Checked(CheckResult),
     Ended(Arc<Notification>),
     /// The task has not ended. The text says what it is doing.
     Unfinished(String),
@@ -71,6 +83,9 @@ pub enum Refusal {
     Mistake(String),
     #[error("{0}")]
     Failed(String),
+    /// The coordinator is on its way down. The next one may be asked again.
+    #[error("the team is stopping")]
+    Stopping,
 }
 
 impl Receipt {

@@ -12,6 +12,9 @@ use super::{Input, Notice, Reporter, Requester};
 use crate::coordinator::operations::{self, OperationContext};
 use crate::protocol::{Answer, Frame, Name, Operation, Order, Refusal, Report, Request};
 
+/// An operation parses workflows and schemas, whose depth is limited to fit a main thread's stack.
+const STACK_BYTES: usize = 8 << 20;
+
 /// The operations that are under way, by who waits for each.
 #[derive(Default)]
 pub struct Operations {
@@ -42,12 +45,14 @@ impl Operations {
             .enable_all()
             .build()?;
         let (canceller, cancelled) = oneshot::channel();
-        let thread = std::thread::Builder::new().name("operation".into());
+        let thread = std::thread::Builder::new()
+            .name("operation".into())
+            .stack_size(STACK_BYTES);
         thread.spawn(move || {
             let answer = runtime.block_on(async {
                 tokio::select! {
                     answer = operations::run(operation, &context) => answer,
-                    _ = cancelled => Err(Refusal::failed("the team is stopping")),
+                    _ = cancelled => Err(Refusal::Stopping),
                 }
             });
             drop(runtime);

@@ -21,7 +21,7 @@ impl Machine {
             Request::Wait(address) => self.wait(requester, &address),
             Request::Output(address) => self.output(&address),
             Request::Kill(address) => self.kill(requester, None, &address),
-            _ if self.is_stopping() => Err(Refusal::failed("the team is stopping")),
+            _ if self.is_stopping() => Err(Refusal::Stopping),
             Request::Prompt(prompt) => self.prompt(prompt),
             Request::Activate => {
                 self.activate();

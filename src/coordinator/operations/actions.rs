@@ -1,0 +1,88 @@
+//! The user's own merges and checks.
+//!
+//! They take the same path as those of agents, in `tools`, and so are in the journal too. Their
+//! commands are sandboxed like the team's, since they run what agents wrote, but are free to build.
+
+use futures_util::future::LocalBoxFuture;
+
+use super::{Link, OperationContext};
+use crate::coordinator::Snapshot;
+use crate::os::command::ProcessOwner;
+use crate::os::tree;
+use crate::protocol::{Answer, MergeRequest, Name, Refusal, Report, Request, Response};
+use crate::tools::{self, ActionContext, Authorization, Coordinator, MergeSource};
+use crate::workspace::{Access, Shell};
+
+/// Answers an `Operation::Merge`.
+pub async fn merge(request: MergeRequest, context: &OperationContext) -> Answer {
+    let state = Snapshot::read(&context.team)
+        .map_err(Refusal::failed)?
+        .state;
+    let agent = state.find(&request.agent, &context.team)?.agent().clone();
+    let source = match state.unfinished_task(&agent) {
+        Some(_) => MergeSource::Unfinished(agent),
+        None => MergeSource::Worktree(agent),
+    };
+    // The check may take an hour, and the state of a large team is large.
+    drop(state);
+
+    let mut shell = users_shell(context);
+    if let Some(environment) = request.environment {
+        shell = shell.with_environment(environment.0);
+    }
+    let action_context = ActionContext {
+        coordinator: &context.link,
+        shell: &shell,
+        access: &users_access(context),
+    };
+    let merge = tools::MergeRequest {
+        sources: &[source],
+        check: request.check.as_deref(),
+        resolve: request.resolve,
+        worktree_setup: &context.settings.worktree,
+    };
+
+    let mut merged = None;
+    let keep_result = |result| merged = Some(result);
+    tools::merge_agents(&merge, Authorization::User, action_context, keep_result)
+        .await
+        .map_err(Refusal::failed)?;
+    merged.map(Response::Merged).ok_or_else(Refusal::unexpected)
+}
+
+/// Answers an `Operation::Check`.
+pub async fn check(command: &str, context: &OperationContext) -> Answer {
+    let shell = users_shell(context);
+    let action_context = ActionContext {
+        coordinator: &context.link,
+        shell: &shell,
+        access: &users_access(context),
+    };
+
+    let checked = tools::run_check(command, Authorization::User, action_context).await;
+    shell.end_all().await;
+    checked.map(Response::Checked).map_err(Refusal::failed)
+}
+
+fn users_shell(context: &OperationContext) -> Shell {
+    Shell::new(ProcessOwner {
+        // With the whole team's mark, a sweep for a lost command would end the workers too.
+        mark: tree::mark(context.team.root(), Some(&Name::user())),
+        secrets: context.secrets.clone(),
+    })
+}
+
+fn users_access(context: &OperationContext) -> Access {
+    let policy = context.settings.policy(None);
+    Access::for_user(context.team.clone(), &context.workspace, policy)
+}
+
+impl Coordinator for Link {
+    fn ask(&self, request: Request) -> LocalBoxFuture<'_, Answer> {
+        Box::pin(Link::ask(self, request))
+    }
+
+    fn report(&self, report: Report) {
+        Link::report(self, report);
+    }
+}

@@ -1,0 +1,171 @@
+//! Ids for what is in the files and folders that a map's items name.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use tokio::task::coop::consume_budget;
+use tracing::{debug, info};
+
+use crate::os::git::{Git, GitError};
+
+/// How much of a hash makes an id, as in `store::fingerprint`.
+const ID_BYTES: usize = 12;
+
+/// The workspace's files as a map's agents will see them.
+///
+/// A relative path starts at the workspace, whatever this process's working folder is.
+pub struct FileContents<'a> {
+    workspace: &'a Path,
+    /// For agents in worktrees, git's id for each file and folder, by its absolute path.
+    committed: Option<HashMap<PathBuf, String>>,
+}
+
+impl<'a> FileContents<'a> {
+    /// The files as they are on the disk.
+    pub fn on_disk(workspace: &'a Path) -> Self {
+        Self {
+            workspace,
+            committed: None,
+        }
+    }
+
+    /// The files as they are in the commit that worktrees start from.
+    pub async fn committed(workspace: &'a Path, base: Option<&str>) -> Result<Self, GitError> {
+        let listing = list_tree(&Git::at(workspace), base.unwrap_or("HEAD")).await?;
+
+        let mut objects = HashMap::new();
+        for entry in listing.split('\0') {
+            if let Some((object, path)) = entry.split_once('\t') {
+                objects.insert(workspace.join(path), object.to_owned());
+            }
+        }
+        Ok(Self {
+            workspace,
+            committed: Some(objects),
+        })
+    }
+
+    /// Returns an id that changes when the file or folder does, or `None` if `word` names neither.
+    pub async fn id_of(&self, word: &str) -> Option<String> {
+        match &self.committed {
+            Some(objects) => objects.get(&self.workspace.join(word)).cloned(),
+            None => hash_files(self.workspace, Path::new(word)).await,
+        }
+    }
+}
+
+/// Lists every file and folder of a commit. The list is empty if `base` leads to none: the first
+/// task then tells the user what is wrong, or knows `base` as the name of an agent.
+async fn list_tree(git: &Git, base: &str) -> Result<String, GitError> {
+    match git.resolve(base).await {
+        Ok(Some(commit)) => return git.run(&["ls-tree", "-r", "-t", "-z", &commit]).await,
+        Ok(None) => debug!(
+            base,
+            "a map's base is no commit, so its keys cover no files"
+        ),
+        Err(error) => info!(base, %error, "git cannot find a map's base; its tasks will say so"),
+    }
+    Ok(String::new())
+}
+
+/// Hashes the names and the bytes of the files that a path stands for, if there are any.
+async fn hash_files(workspace: &Path, written: &Path) -> Option<String> {
+    // Cancelling the operation takes effect only where it yields.
+    consume_budget().await;
+    let files = files_at(workspace, written).await;
+    if files.is_empty() {
+        return None;
+    }
+
+    let mut hash = Sha256::new();
+    for file in files {
+        hash.update(file.as_os_str().as_encoded_bytes());
+        // The item's agent cannot read such a file either, and the id changes once it can.
+        if let Err(error) = hash_bytes(&workspace.join(&file), &mut hash).await {
+            debug!(file = %file.display(), %error, "cannot read a file that an item names");
+        }
+    }
+    let id = &hash.finalize()[..ID_BYTES];
+    Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// Returns a file itself, or the files in a folder that git does not ignore. Each path begins as it
+/// was `written`, so that an id does not depend on where the workspace is.
+async fn files_at(workspace: &Path, written: &Path) -> Vec<PathBuf> {
+    let root = workspace.join(written);
+    if root.is_file() {
+        return vec![written.to_owned()];
+    }
+    // A word that only happens to name a huge folder, such as `/`, must not cost a walk through it.
+    if written.is_absolute() || !root.is_dir() {
+        return Vec::new();
+    }
+
+    let walk = ignore::WalkBuilder::new(&root)
+        .current_dir(workspace)
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    let mut files = Vec::new();
+    for entry in walk {
+        consume_budget().await;
+        let path = match entry {
+            Ok(entry) => entry.into_path(),
+            Err(error) => {
+                debug!(%error, "cannot list all of a folder that an item names");
+                continue;
+            }
+        };
+        if path.is_file()
+            && let Ok(inner) = path.strip_prefix(&root)
+        {
+            files.push(written.join(inner));
+        }
+    }
+    files
+}
+
+async fn hash_bytes(path: &Path, hash: &mut Sha256) -> io::Result<()> {
+    let mut file = BufReader::new(File::open(path)?);
+    loop {
+        consume_budget().await;
+        let bytes = file.fill_buf()?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let length = bytes.len();
+        hash.update(bytes);
+        file.consume(length);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::store::fingerprint;
+
+    #[tokio::test]
+    async fn an_id_covers_the_paths_as_written_and_the_bytes() {
+        let workspace = tempfile::tempdir().unwrap();
+        let folder = workspace.path().join("src");
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("b"), "two").unwrap();
+        fs::write(folder.join("a"), "one").unwrap();
+        let files = FileContents::on_disk(workspace.path());
+
+        for (word, hashed) in [
+            ("src/a", "src/aone"),
+            ("src", "src/aonesrc/btwo"),
+            ("./src/", "./src/aone./src/btwo"),
+        ] {
+            let expected = fingerprint(hashed.as_bytes());
+            assert_eq!(files.id_of(word).await, Some(expected), "{word}");
+        }
+        assert_eq!(files.id_of("absent").await, None);
+        assert_eq!(files.id_of(folder.to_str().unwrap()).await, None);
+    }
+}

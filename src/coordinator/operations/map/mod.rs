@@ -1,0 +1,121 @@
+//! Starting a map: an agent for each item whose result is not stored yet.
+
+mod contents;
+mod keys;
+mod staged;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tracing::debug;
+
+use super::OperationContext;
+use super::models::ModelChooser;
+use super::plan::PlanRun;
+use crate::protocol::{
+    Answer, Isolation, MapItems, MapRequest, ModelName, Refusal, SpawnRequest, check_text,
+};
+use crate::workflow::{self, Item, Map, Plan};
+use contents::FileContents;
+pub use staged::StagedItems;
+
+/// Answers an `Operation::Map`.
+pub async fn start(request: MapRequest, context: &OperationContext) -> Answer {
+    check_text("prompt", &request.prompt)?;
+    if let Some(reduce) = &request.reduce {
+        check_text("prompt", reduce)?;
+    }
+    let schema = match &request.schema {
+        Some(schema) => Some(parse_schema(schema, "the schema")?),
+        None => None,
+    };
+    let model = choose_model(&request, &mut ModelChooser::for_running_team(context))?;
+
+    let each = SpawnRequest {
+        kind: request.kind,
+        model: request.run.model,
+        options: request.options,
+        schema,
+        reuse: !request.fresh,
+        ..SpawnRequest::default()
+    };
+    let items = match request.items {
+        MapItems::Words(words) => workflow::from_words(&request.prompt, words)?,
+        MapItems::Staged(id) => staged::take(&context.team, id)?,
+    };
+    let items = with_keys(items, &each, &model, context).await?;
+
+    let mut key = keys::map_key(&items, request.reduce.as_deref());
+    if request.fresh {
+        // With the key of a run that is under way, the request would only find that run.
+        key = format!("{key}-{}", fastrand::u64(..));
+    }
+    debug!(items = items.len(), %model, key, "starting a map");
+
+    let map = Map {
+        items,
+        each,
+        reduce: request.reduce,
+        model,
+    };
+    let run = PlanRun {
+        plan: Plan::Map(Box::new(map)),
+        title: format!("map {}", request.prompt),
+        key,
+        is_continued: false,
+        has_own_budget: request.run.has_own_budget,
+    };
+    run.start(None, context).await
+}
+
+/// Returns the full name of the model that each item's agent gets.
+pub fn choose_model(request: &MapRequest, models: &mut ModelChooser) -> Result<ModelName, Refusal> {
+    models.choose(
+        request.kind.as_deref(),
+        request.run.model.as_ref(),
+        request.options.isolation,
+    )
+}
+
+/// Checks a JSON Schema, and returns it without white space, as it enters the items' keys.
+/// `source` names the schema in a mistake.
+pub fn parse_schema(text: &str, source: impl Display) -> Result<Arc<str>, Refusal> {
+    let unusable = |error: &dyn Display| {
+        Refusal::Mistake(format!(
+            "{source} is not a JSON Schema that can be used: {error}"
+        ))
+    };
+
+    let schema: Value = serde_json::from_str(text).map_err(|error| unusable(&error))?;
+    jsonschema::validator_for(&schema).map_err(|error| unusable(&error))?;
+    Ok(schema.to_string().into())
+}
+
+/// Pairs each item with the key under which its result is stored.
+async fn with_keys(
+    items: Vec<Item>,
+    each: &SpawnRequest,
+    model: &ModelName,
+    context: &OperationContext,
+) -> Result<Vec<(String, Item)>, Refusal> {
+    let kind = each.kind.as_deref();
+    let definition = kind.and_then(|kind| context.definitions.named(kind));
+    let shared_part = keys::shared_part(model, each, definition);
+
+    let isolation_of_type = definition.and_then(|known| known.profile.options.isolation);
+    let isolation = each.options.isolation.or(isolation_of_type);
+    let files = if isolation.is_some_and(Isolation::has_branch) {
+        let committed = FileContents::committed(&context.workspace, each.options.base.as_deref());
+        committed.await.map_err(Refusal::failed)?
+    } else {
+        FileContents::on_disk(&context.workspace)
+    };
+
+    let mut keyed = Vec::with_capacity(items.len());
+    for item in items {
+        let key = keys::item_key(&item, &shared_part, &files).await;
+        keyed.push((key, item));
+    }
+    Ok(keyed)
+}
