@@ -2,30 +2,23 @@
 
 use anyhow::Result;
 
-use super::Code;
 use super::args::Hosting;
-use super::plans::TargetTeam;
+use super::{Code, plans};
 use crate::client::Team;
-use crate::protocol::{Operation, Request, RunOptions};
-use crate::ui::{self, Progress};
+use crate::protocol::Operation;
+use crate::ui;
 
+/// Has the team's memory updated, and prints the notification of the task that did it.
 pub fn dream(team: &Team, hosting: &Hosting) -> Result<Code> {
+    // A team that was never started has nothing to dream of.
     team.file()?;
-    let mut target = TargetTeam::find(team, hosting)?;
-    target.check_agent(None, None, None)?;
-    let request = Request::Operation(
-        Operation::Dream(RunOptions {
-            model: target.model.clone(),
-            has_own_budget: false,
-        })
-        .into(),
-    );
-    let mut progress = Progress::start(team.name())?;
-    let (_, ended) = target.see_through(request, |entry, state, _| progress.show(entry, state))?;
-    drop(progress);
-    ended.map_or_else(Ok, |ended| {
-        ui::print(&ended.to_string())
-            .map(|()| Code::of(&ended))
-            .map_err(Into::into)
-    })
+
+    let target = plans::find_team(team, hosting)?;
+    let operation = Operation::Dream(target.options());
+    let Some(run) = plans::start(team, target, operation)? else {
+        return Ok(Code::Interrupted);
+    };
+
+    let end = plans::narrate(team, run)?;
+    plans::conclude(end, |ended, _| Ok(ui::print(&ended.to_string())?))
 }

@@ -1,4 +1,8 @@
-//! The commands.
+//! The commands. Each parses its arguments, asks a team or reads its files, and prints.
+//!
+//! No command decides anything about a team: that is done by the coordinator, or by `client` where
+//! it must be done first. Results go to standard output and all else to standard error. A command
+//! returns its exit status as a [`Code`], or an error, which [`main`] prints.
 
 mod agents;
 mod approvals;
@@ -17,7 +21,8 @@ mod start;
 mod steer;
 mod workflow;
 
-use std::io::{ErrorKind, IsTerminal, Read};
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind, IsTerminal, Read};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -25,20 +30,26 @@ use clap::{CommandFactory, FromArgMatches};
 
 use crate::bridge::{self, TeamHost};
 use crate::client::{Team, workspace};
-use crate::protocol::{MAX_TEXT_BYTES, Notification, Reason, Refusal};
+use crate::protocol::{MAX_TEXT_BYTES, Name, Notification, Reason, Refusal, check_text};
 use crate::{config, os, tools, ui, worker};
 use args::{Cli, Command};
 
+/// Some editors put this at the start of a text file.
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// The exit status of a command. Of several, the greatest is the one to report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Code {
     Done = 0,
     Failed = 1,
+    /// The usage or the settings are wrong.
     Mistake = 2,
     OutOfBudget = 3,
     Interrupted = 130,
 }
 
 impl Code {
+    /// The status of a command that waited for this task.
     fn of(ended: &Notification) -> Self {
         match ended.reason {
             None => Self::Done,
@@ -46,131 +57,155 @@ impl Code {
             Some(_) => Self::Failed,
         }
     }
+
+    fn of_error(error: &anyhow::Error) -> Self {
+        match error.downcast_ref() {
+            Some(Refusal::Mistake(_)) => Self::Mistake,
+            _ => Self::Failed,
+        }
+    }
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    // These start a thousand times, and have no use for a parser.
-    let outcome = match std::env::args_os()
-        .nth(1)
-        .as_ref()
-        .and_then(|word| word.to_str())
-    {
-        Some("template") => worker::run().map(|()| Code::Done),
-        Some("keep") => os::keeper::run().map(|()| Code::Done).map_err(Into::into),
-        Some("unshare") => os::namespaces::found()
-            .map(|()| Code::Done)
-            .map_err(Into::into),
-        _ => {
-            os::process::disinherit();
-            run(parse_args())
+    let code = match run_process() {
+        Ok(code) => code,
+        Err(error) => {
+            ui::note(&format!("swarm: {error:#}"));
+            Code::of_error(&error)
         }
     };
-    let code = outcome.unwrap_or_else(|error| {
-        ui::note(&format!("swarm: {error:#}"));
-        if matches!(error.downcast_ref(), Some(Refusal::Mistake(_))) {
-            Code::Mistake
-        } else {
-            Code::Failed
-        }
-    });
     ExitCode::from(code as u8)
+}
+
+fn run_process() -> Result<Code> {
+    // Swarm's own helper processes start a thousand times, and have no use for a parser.
+    let first_word = std::env::args_os().nth(1);
+    match first_word.as_deref().and_then(OsStr::to_str) {
+        Some("template") => worker::run()?,
+        Some("keep") => os::keeper::run()?,
+        Some("unshare") => os::namespaces::found()?,
+        _ => {
+            os::process::disinherit();
+            return run_command(parse_args());
+        }
+    }
+    Ok(Code::Done)
 }
 
 /// Parses the process's arguments, or prints what is wrong with them and exits.
 fn parse_args() -> Cli {
     let mut command = config::with_rule_parser(Cli::command(), tools::parse_rule);
     let mut matches = command.get_matches_mut();
-    Cli::from_arg_matches_mut(&mut matches)
-        .unwrap_or_else(|error| error.format(&mut command).exit())
+    match Cli::from_arg_matches_mut(&mut matches) {
+        Ok(cli) => cli,
+        Err(error) => error.format(&mut command).exit(),
+    }
 }
 
-fn run(Cli { team, command }: Cli) -> Result<Code> {
-    let given = team.clone();
-    let team = match command {
-        Command::Demo => Team::named(team.unwrap_or_else(demo::team_name))?,
-        Command::Rm {
-            name: Some(ref name),
-        } => Team::named(name.clone())?,
-        _ => Team::choose(team, workspace)?,
-    };
-    match command {
+fn run_command(cli: Cli) -> Result<Code> {
+    let team = choose_team(cli.team.clone(), &cli.command)?;
+    match cli.command {
         Command::Start(args) => start::start(team, workspace()?, *args),
         Command::Resume(args) => start::resume(team, *args),
         Command::Demo => demo::run(team),
+        Command::Stop => steer::stop(&team),
+        Command::Rm { .. } => steer::remove(&team),
+
         Command::Spawn(args) => steer::spawn(&team, args),
         Command::Wait { target } => steer::wait(&team, target),
         Command::Send { to, text } => steer::send(team, to, text_or_stdin(text)?),
         Command::Kill { target } => steer::kill(&team, target),
+        Command::Monitor { server, uri, to } => steer::monitor(&team, server, uri, to),
+        Command::Approve { about } => approvals::decide(&team, about, true),
+        Command::Deny { about } => approvals::decide(&team, about, false),
+
         Command::Map(args) => map::map(&team, *args),
         Command::Run(args) => workflow::run(&team, *args),
         Command::Graph { file } => listing(workflow::graph(&file)),
-        Command::Monitor { server, uri, to } => steer::monitor(&team, server, uri, to),
         Command::Dream(hosting) => dream::dream(&team, &hosting),
         Command::Diff { agent } => branches::diff(&team, &agent),
         Command::Merge(args) => branches::merge(&team, args),
-        Command::Approve { about } => approvals::decide(&team, about, true),
-        Command::Deny { about } => approvals::decide(&team, about, false),
-        Command::Agents { json } => listing(agents::list(&team.home, json)),
-        Command::Events(showing) => listing(inspect::events(&team, showing)),
-        Command::Top if !std::io::stdout().is_terminal() => listing(inspect::ps(&team, false)),
-        Command::Top => team.file().and_then(|_| listing(ui::top::run(&team))),
-        Command::Attach { agents } => attach::attach(&team, &agents),
-        Command::Report { output } => listing(inspect::report(&team, output.as_deref())),
-        Command::Acp(hosting) => {
-            listing(bridge::acp::serve(TeamHost::new(given, hosting.choices())))
-        }
-        Command::Mcp(hosting) => {
-            listing(bridge::mcp::serve(TeamHost::new(given, hosting.choices())))
-        }
-        Command::Node(args) => node::node(&team.home, args),
-        Command::Doctor => doctor::doctor(&team),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "swarm", &mut script);
-            listing(ui::print(&String::from_utf8_lossy(&script)).map_err(Into::into))
-        }
-        Command::Stop => steer::stop(&team),
-        Command::Rm { .. } => steer::remove(&team),
+
         Command::Ps { json } => listing(inspect::ps(&team, json)),
         Command::Mailbox { agent, showing } => listing(inspect::mailbox(&team, &agent, showing)),
         Command::Logs { agent, showing } => listing(inspect::logs(&team, &agent, showing)),
+        Command::Events(showing) => listing(inspect::events(&team, showing)),
+        Command::Report { output } => listing(inspect::report(&team, output.as_deref())),
         Command::Teams { json } => listing(inspect::teams(&team.home, json)),
-    }
-}
+        Command::Agents { json } => listing(agents::list(&team.home, json)),
+        Command::Top => listing(top(&team)),
+        Command::Attach { agents } => attach::attach(&team, &agents),
 
-/// A reader such as `head` that has seen enough of a listing is no error.
-fn listing(printed: Result<()>) -> Result<Code> {
-    match printed {
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) =>
-        {
-            Err(error)
+        Command::Acp(hosting) => {
+            let host = TeamHost::new(cli.team, hosting.choices());
+            listing(bridge::acp::serve(host))
         }
-        _ => Ok(Code::Done),
+        Command::Mcp(hosting) => {
+            let host = TeamHost::new(cli.team, hosting.choices());
+            listing(bridge::mcp::serve(host))
+        }
+        Command::Node(args) => node::node(&team.home, args),
+        Command::Doctor => doctor::doctor(&team),
+        Command::Completions { shell } => listing(completions(shell)),
     }
 }
 
-/// `-` stands for standard input.
-fn text_or_stdin(argument: String) -> Result<String> {
-    let text = if argument == "-" {
-        let mut bytes = Vec::new();
-        std::io::stdin()
-            .take(MAX_TEXT_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)?;
-        String::from_utf8_lossy(&bytes)
-            .trim_start_matches('\u{feff}')
-            .to_owned()
-    } else {
-        argument
+/// Returns the team that a command is about. `given` is the value of `--team`.
+fn choose_team(given: Option<Name>, command: &Command) -> Result<Team> {
+    match command {
+        Command::Demo => Team::named(given.unwrap_or_else(demo::team_name)),
+        Command::Rm { name: Some(name) } => Team::named(name.clone()),
+        _ => Team::choose(given, workspace),
+    }
+}
+
+/// Shows the dashboard, or where there is no terminal for it, the list of agents.
+fn top(team: &Team) -> Result<()> {
+    if !io::stdout().is_terminal() {
+        return inspect::ps(team, false);
+    }
+    team.file()?;
+    ui::top::run(team)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "swarm", &mut script);
+    Ok(ui::print(&String::from_utf8_lossy(&script))?)
+}
+
+/// Gives the exit status of a command that only prints.
+///
+/// A reader such as `head`, which leaves once it has seen enough, is no error.
+fn listing(printed: Result<()>) -> Result<Code> {
+    let Err(error) = printed else {
+        return Ok(Code::Done);
     };
-    crate::protocol::check_text("text", &text)?;
+    match error.downcast_ref::<io::Error>() {
+        Some(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(Code::Done),
+        _ => Err(error),
+    }
+}
+
+/// Returns a text that is fit for an agent: the argument, or for `-` standard input.
+fn text_or_stdin(argument: String) -> Result<String> {
+    let mut text = argument;
+    if text == "-" {
+        // One byte more than the limit is enough for the text to be refused.
+        let mut input = io::stdin().take(MAX_TEXT_BYTES as u64 + 1);
+        let mut bytes = Vec::new();
+        input.read_to_end(&mut bytes)?;
+
+        let read = String::from_utf8_lossy(&bytes);
+        text = read.trim_start_matches(BYTE_ORDER_MARK).to_owned();
+    }
+    check_text("text", &text)?;
     Ok(text)
 }
 
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+/// Makes a runtime for a command that has something to await.
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

@@ -1,184 +1,216 @@
-//! Running a team until its work is done, and reporting how that went.
-
-use std::collections::BTreeSet;
-use std::future::pending;
+//! Reporting how a team's work went: the answer, the summary and the exit status.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{Code, approvals, branches};
-use crate::client::{Ended, LockedTeam, Team};
-use crate::coordinator::{Observer, State, Task, Until};
-use crate::os::process;
-use crate::protocol::{
-    Name, Notification, Reason, Request, Response, Status, TaskId, TaskKind, text,
-};
+use super::{Code, approvals};
+pub use crate::client::Subject;
+use crate::client::{LockedTeam, Team, Work, WorkEnd, WorkObserver, WorkOutcome};
+use crate::coordinator::{Observer, State, Task};
+use crate::protocol::{Entry, Notification, Reason, Request, Status, TaskKind, text};
 use crate::ui::{self, figures};
-use crate::workspace::{Failure, Shell};
 
-/// Whose result the command prints.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Subject {
-    Lead,
-    /// Of the task that the opening request made, as a notification.
-    Opening,
-    /// Of the lead if it had work or nobody did; else of those who did.
-    Unfinished,
-}
-
-struct Check {
-    command: String,
-    /// How it failed, if it did.
-    failure: Option<String>,
-    output: String,
-}
-
+/// Runs a team until its work is done and checked, and prints the result of the `subject`.
 pub fn finish_work(
-    mut session: LockedTeam,
-
+    mut locked: LockedTeam,
     opening: Option<Request>,
     subject: Subject,
     json: bool,
-    mut observer: impl Observer,
+    observer: impl Observer,
 ) -> Result<Code> {
-    ui::note(&format!(
-        "Team {}: {}",
-        session.team.name(),
-        session.terms()
-    ));
-    // Such a task would stay pending, and this command would never end.
-    for task in session.state.work() {
-        let agent = &session.state.agents[&session.state.tasks[task].spec.agent].spec;
-        agent
-            .job
-            .is_none()
-            .then(|| session.routes.for_agent(agent, &session.settings))
-            .transpose()?;
-    }
-    session.is_attended = approvals::has_terminal();
-    let (was_open, earlier_tasks, check) = (
-        session.state.open.clone(),
-        session.state.tasks.len(),
-        session.settings.check.clone(),
-    );
-    let ended = session.run(opening, Until::Idle, &mut observer, pending())?;
-    drop(observer);
-    let (team, state) = (&ended.team, &ended.finished.state);
-    ui::note(&summary(state));
-    if ended.finished.signal.is_some() {
-        ui::note(&farewell(team, state));
-        return Ok(Code::Interrupted);
-    }
-    let tasks = match (subject, &ended.finished.opening) {
-        (Subject::Opening, Some(Ok(Response::Started { task, .. }))) => vec![&state.tasks[task]],
-        (Subject::Unfinished, _) => worked_for_user(state, &was_open, earlier_tasks),
-        _ => Vec::from_iter(state.latest_task(&Name::lead())),
-    };
-    let endings: Vec<(&Task, &Notification)> = tasks
-        .iter()
-        .filter_map(|task| Some((*task, &**task.notification()?)))
-        .collect();
-    let mut code = endings
-        .iter()
-        .map(|(_, ended)| Code::of(ended))
-        .max()
-        .unwrap_or(Code::Done);
-    let answers = endings.iter().map(|(task, ended)| {
-        match task.spec.agent.is_lead() && subject != Subject::Opening {
-            true if ended.status == Status::Completed => ended.result.clone(),
-            true => results_so_far(state),
-            false if ended.task_id.is(TaskKind::LocalWorkflow) && ended.reason.is_none() => {
-                ended.result.clone()
-            }
-            false => ended.to_string(),
-        }
-    });
-    let answer = answers.collect::<Vec<_>>().join("\n");
-    endings
-        .iter()
-        .for_each(|(task, ended)| explain(team, task, ended));
+    let team = locked.team.clone();
+    ui::note(&format!("Team {}: {}", team.name(), locked.terms()));
+    locked.is_attended = approvals::has_terminal();
 
-    let is_for_the_lead =
-        subject != Subject::Opening || tasks.iter().any(|task| task.spec.agent.is_lead());
-    let check = match check.filter(|_| code == Code::Done && is_for_the_lead) {
-        Some(command) => match ended.runtime.block_on(run_check(command, &ended))? {
-            None => return Ok(Code::Interrupted),
-            check => check,
-        },
-        None => None,
-    };
-    if let Some(Check {
-        command,
-        failure: Some(how),
-        output,
-    }) = &check
-    {
-        ui::note(&format!(
-            "{}\nswarm: the check `{command}` {how}",
-            output.trim_end()
-        ));
-        code = Code::Failed;
-    }
-    let printed = match endings.last() {
-        last if json => ui::print_json(&as_json(
-            team,
-            state,
-            last.map(|(_, ended)| *ended),
-            &answer,
-            check,
-        )),
-        None => {
-            ui::note("There is nothing to resume.");
-            Ok(())
+    let is_resumed_agent = matches!(subject, Subject::Resumed(_));
+    let outcome = match locked.finish(Work { opening, subject }, CheckAnnouncer(observer))? {
+        WorkEnd::Done(outcome) => outcome,
+        WorkEnd::Interrupted(state) => {
+            ui::note(&summary(&state));
+            ui::note(&farewell(&team, &state));
+            return Ok(Code::Interrupted);
         }
-        Some(_) if answer.is_empty() => Ok(()),
-        Some(_) => ui::print(&answer),
+        WorkEnd::CheckInterrupted => return Ok(Code::Interrupted),
+    };
+
+    let report = Report {
+        team: &team,
+        outcome: &outcome,
+        is_resumed_agent,
+    };
+    report.note_how_it_went();
+    let printed = if json {
+        ui::print_json(&report.to_json())
+    } else {
+        report.print_answer()
     };
     printed.with_context(|| {
-        format!(
-            "the answer is kept, and `{}` prints it",
-            team.command("wait", "lead")
-        )
+        let wait = team.command("wait", "lead");
+        format!("the answer is kept, and `{wait}` prints it")
     })?;
-    Ok(code)
+    Ok(report.code())
 }
 
-fn worked_for_user<'a>(
-    state: &'a State,
-    was_open: &BTreeSet<TaskId>,
-    earlier_tasks: usize,
-) -> Vec<&'a Task> {
-    let worked = state
-        .tasks
-        .values()
-        .enumerate()
-        .filter(|(index, task)| *index >= earlier_tasks || was_open.contains(&task.spec.id));
-    let for_user: Vec<&Task> = worked
-        .map(|(_, task)| task)
-        .filter(|task| task.spec.parent.is_none() && !task.spec.id.is(TaskKind::MonitorMcp))
-        .collect();
-    if for_user.is_empty() || for_user.iter().any(|task| task.spec.agent.is_lead()) {
-        return Vec::from_iter(state.latest_task(&Name::lead()));
+/// Shows the team's progress through the observer that it wraps, and then says that it is checked.
+struct CheckAnnouncer<O>(O);
+
+impl<O: Observer> Observer for CheckAnnouncer<O> {
+    fn entry(&mut self, entry: &Entry, state: &State) {
+        self.0.entry(entry, state);
     }
-    for_user
 }
 
-fn explain(team: &Team, task: &Task, ended: &Notification) {
-    if ended.reason.is_some() && ended.agent_id.is_some() {
-        let (agent, cause) = (&task.spec.agent, &ended.summary);
-        let mend = match spent_budget(ended) {
-            Some(flag) => {
-                format!(
-                    "`{} {flag} N`, with a higher total for N, goes on",
-                    team.command("resume", agent.as_str())
-                )
+impl<O: Observer> WorkObserver for CheckAnnouncer<O> {
+    fn checking(self, command: &str, state: &State) {
+        // Dropping the observer writes its last lines, which must come before the summary.
+        drop(self.0);
+        ui::note(&summary(state));
+        ui::note(&format!("Checking: {command}"));
+    }
+}
+
+/// What there is to tell the user of work that is done.
+struct Report<'a> {
+    team: &'a Team,
+    outcome: &'a WorkOutcome,
+    /// Whether the user named an agent to resume. Even the lead's answer is then a notification.
+    is_resumed_agent: bool,
+}
+
+impl Report<'_> {
+    /// Returns the subject's tasks that have ended, each with its notification.
+    fn endings(&self) -> impl Iterator<Item = (&Task, &Notification)> {
+        self.outcome.tasks.iter().filter_map(|id| {
+            let task = &self.outcome.state.tasks[id];
+            Some((task, task.notification()?.as_ref()))
+        })
+    }
+
+    fn has_failed_check(&self) -> bool {
+        let check = self.outcome.check.as_ref();
+        check.is_some_and(|check| check.failure.is_some())
+    }
+
+    fn code(&self) -> Code {
+        if self.has_failed_check() {
+            return Code::Failed;
+        }
+        let codes = self.endings().map(|(_, ended)| Code::of(ended));
+        codes.max().unwrap_or(Code::Done)
+    }
+
+    fn note_how_it_went(&self) {
+        // Where there was a check, the summary came before it and no task had failed.
+        if let Some(check) = &self.outcome.check {
+            if let Some(how) = &check.failure {
+                let output = check.output.trim_end();
+                let command = &check.command;
+                ui::note(&format!("{output}\nswarm: the check `{command}` {how}"));
             }
-            None => format!("`{}` goes on", team.command("resume", agent.as_str())),
-        };
-        ui::note(&format!(
-            "swarm: {agent} did not finish: {cause}\nNothing is lost: {mend} from there."
-        ));
+            return;
+        }
+
+        ui::note(&summary(&self.outcome.state));
+        for (task, ended) in self.endings() {
+            explain_failure(self.team, task, ended);
+        }
     }
+
+    fn print_answer(&self) -> std::io::Result<()> {
+        if self.endings().next().is_none() {
+            ui::note("There is nothing to resume.");
+            return Ok(());
+        }
+        let answer = self.answer();
+        if answer.is_empty() {
+            return Ok(());
+        }
+        ui::print(&answer)
+    }
+
+    fn answer(&self) -> String {
+        let mut answers = Vec::new();
+        for (task, ended) in self.endings() {
+            answers.push(self.answer_of(task, ended));
+        }
+        answers.join("\n")
+    }
+
+    fn answer_of(&self, task: &Task, ended: &Notification) -> String {
+        let is_leads_answer = task.spec.agent.is_lead() && !self.is_resumed_agent;
+        let is_plan = ended.task_id.is(TaskKind::LocalWorkflow);
+        let is_completed = ended.status == Status::Completed;
+
+        if is_completed && (is_leads_answer || is_plan) {
+            ended.result.clone()
+        } else if is_leads_answer {
+            results_so_far(&self.outcome.state)
+        } else {
+            ended.to_string()
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        let state = &self.outcome.state;
+        let last = self.endings().last().map(|(_, ended)| ended);
+        let reason = if self.has_failed_check() {
+            Some(Reason::CheckFailed)
+        } else {
+            last.and_then(|ended| ended.reason)
+        };
+        let check = self.outcome.check.as_ref().map(|check| {
+            json!({
+                "command": check.command,
+                "passed": check.failure.is_none(),
+                "output": check.output,
+            })
+        });
+        let tasks: Vec<Value> = tasks_since_prompt(state).map(task_to_json).collect();
+
+        json!({
+            "team": self.team.name(),
+            "status": last.map(|_| Status::after(reason)),
+            "reason": reason,
+            "answer": self.answer(),
+            "check": check,
+            "total_tokens": state.account.spent.tokens,
+            "cost_usd": team_cost(state),
+            "tasks": tasks,
+        })
+    }
+}
+
+fn task_to_json(task: &Task) -> Value {
+    let ended = task.notification();
+    let changes = ended.and_then(|ended| ended.changes.as_ref());
+    json!({
+        "task_id": task.spec.id,
+        "name": task.spec.agent,
+        "description": task.spec.description,
+        "status": task.status(),
+        "reason": ended.and_then(|ended| ended.reason),
+        "branch": changes.map(|changes| &changes.branch),
+        "total_tokens": task.tally.spent.tokens,
+        "cost_usd": task.tally.cost(),
+    })
+}
+
+/// Says why an agent did not complete its task, if it did not, and how to let it go on.
+fn explain_failure(team: &Team, task: &Task, ended: &Notification) {
+    // A job, such as a shell command, has no agent that could be resumed.
+    if ended.reason.is_none() || ended.agent_id.is_none() {
+        return;
+    }
+    let agent = &task.spec.agent;
+    let resume = team.command("resume", agent.as_str());
+    let remedy = match spent_budget(ended) {
+        Some(flag) => format!("`{resume} {flag} N`, with a higher total for N, goes on"),
+        None => format!("`{resume}` goes on"),
+    };
+    ui::note(&format!(
+        "swarm: {agent} did not finish: {}\nNothing is lost: {remedy} from there.",
+        ended.summary
+    ));
 }
 
 /// The flag of the team's budget that ended a task, if one did.
@@ -186,112 +218,52 @@ pub fn spent_budget(ended: &Notification) -> Option<&'static str> {
     Some(ended.cause.as_ref()?.spent_team_budget()?.flag())
 }
 
-fn since_prompt(state: &State) -> impl Iterator<Item = &Task> + Clone {
+fn tasks_since_prompt(state: &State) -> impl Iterator<Item = &Task> {
     state.tasks.values().skip(state.tasks_before_renewal)
 }
 
-/// What there is, when the lead could not put it together.
+/// Lists the results that there are, for when the lead could not put them together.
 fn results_so_far(state: &State) -> String {
-    let results =
-        since_prompt(state).filter_map(|task| Some((&task.spec.agent, task.notification()?)));
-    let sections = results
-        .filter(|(_, ended)| !ended.result.is_empty())
-        .map(|(agent, ended)| format!("## {agent} ({})\n\n{}", ended.status, ended.result));
-    sections.collect::<Vec<_>>().join("\n\n")
+    let mut sections = Vec::new();
+    for task in tasks_since_prompt(state) {
+        if let Some(ended) = task.notification()
+            && !ended.result.is_empty()
+        {
+            let heading = format!("## {} ({})", task.spec.agent, ended.status);
+            sections.push(format!("{heading}\n\n{}", ended.result));
+        }
+    }
+    sections.join("\n\n")
 }
 
+/// Returns the dollars spent since the prompt, or `None` if a model's price is not known.
 fn team_cost(state: &State) -> Option<f64> {
-    since_prompt(state)
-        .all(|task| task.tally.cost().is_some())
-        .then_some(state.account.spent.usd)
+    if tasks_since_prompt(state).any(|task| task.tally.cost().is_none()) {
+        return None;
+    }
+    Some(state.account.spent.usd)
 }
 
 fn summary(state: &State) -> String {
-    let counts = Status::ALL.into_iter().filter_map(|status| {
-        let count = since_prompt(state)
-            .filter(|task| task.status() == status)
-            .count();
-        (count > 0).then(|| format!("{count} {status}, "))
-    });
-    format!(
-        "Tasks: {}{}",
-        counts.collect::<String>(),
-        figures::spend(state.account.spent.tokens, team_cost(state))
-    )
-}
-
-pub fn farewell(team: &Team, state: &State) -> String {
-    match state.work().count() as u64 {
-        0 => format!("Team {} has stopped.", team.name()),
-        open => format!(
-            "Team {} has stopped; `{}` finishes its {}.",
-            team.name(),
-            team.command("resume", ""),
-            text::count(open, "task")
-        ),
+    let mut summary = "Tasks: ".to_owned();
+    for status in Status::ALL {
+        let tasks = tasks_since_prompt(state).filter(|task| task.status() == status);
+        let count = tasks.count();
+        if count > 0 {
+            summary += &format!("{count} {status}, ");
+        }
     }
+    summary + &figures::spend(state.account.spent.tokens, team_cost(state))
 }
 
-/// `None` if a signal came first.
-async fn run_check(command: String, ended: &Ended) -> Result<Option<Check>> {
-    ui::note(&format!("Checking: {command}"));
-    let signal = process::stop_signal()?;
-    let (shell, access) = (
-        Shell::new(ended.owner.clone()),
-        branches::users_access(&ended.team, &ended.workspace, &ended.settings),
-    );
-    let checked = tokio::select! {
-        checked = shell.check(&command, &access) => Some(checked),
-        _ = signal => None,
-    };
-    shell.end_all().await;
-    Ok(checked.map(|checked| match checked {
-        Ok(output) => Check {
-            command,
-            failure: None,
-            output,
-        },
-        Err(Failure { how, output }) => Check {
-            command,
-            failure: Some(how),
-            output,
-        },
-    }))
-}
-
-fn as_json(
-    team: &Team,
-    state: &State,
-    ended: Option<&Notification>,
-    answer: &str,
-    check: Option<Check>,
-) -> Value {
-    let tasks = since_prompt(state).map(|task| {
-        json!({
-            "task_id": task.spec.id,
-            "name": task.spec.agent,
-            "description": task.spec.description,
-            "status": task.status(),
-            "reason": task.notification().and_then(|ended| ended.reason),
-            "branch": task.notification().and_then(|ended| Some(&ended.changes.as_ref()?.branch)),
-            "total_tokens": task.tally.spent.tokens,
-            "cost_usd": task.tally.cost(),
-        })
-    });
-    let check_failed = check.as_ref().is_some_and(|check| check.failure.is_some());
-    let reason = if check_failed {
-        Some(Reason::CheckFailed)
-    } else {
-        ended.and_then(|ended| ended.reason)
-    };
-    json!({
-        "team": team.name(),
-        "status": ended.map(|_| Status::after(reason)),
-        "reason": reason,
-        "answer": answer,
-        "check": check.map(|check| json!({"command": check.command, "passed": !check_failed, "output": check.output})),
-        "total_tokens": state.account.spent.tokens,
-        "cost_usd": team_cost(state),
-        "tasks": tasks.collect::<Vec<_>>(),
-    })
+/// Says that a team has stopped, and how to finish the work that it has left.
+pub fn farewell(team: &Team, state: &State) -> String {
+    let name = team.name();
+    let unfinished = state.work().count() as u64;
+    if unfinished == 0 {
+        return format!("Team {name} has stopped.");
+    }
+    let resume = team.command("resume", "");
+    let tasks = text::count(unfinished, "task");
+    format!("Team {name} has stopped; `{resume}` finishes its {tasks}.")
 }

@@ -4,112 +4,55 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Code;
 use super::args::RunWorkflow;
-use super::plans::{self, TargetTeam};
+use super::{Code, plans};
 use crate::client::Team;
-use crate::protocol::{Status, TaskKind};
-use crate::store::fingerprint;
-use crate::ui::{self, Progress, figures};
-use crate::workflow::{Plan, Workflow};
+use crate::coordinator::State;
+use crate::protocol::{Notification, Operation, WorkflowRequest};
+use crate::ui::{self, figures};
+use crate::workflow::Workflow;
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
+/// Prints a workflow as a Mermaid flowchart.
 pub fn graph(file: &Path) -> Result<()> {
-    Ok(ui::print(
-        &Workflow::parse(
-            &plans::read_file(file, MAX_BYTES)?,
-            &file.display().to_string(),
-        )?
-        .mermaid(),
-    )?)
+    let yaml = plans::read_file(file, MAX_FILE_BYTES)?;
+    let workflow = Workflow::parse(&yaml, &file.display().to_string())?;
+    Ok(ui::print(&workflow.mermaid())?)
 }
 
-pub fn run(
-    team: &Team,
-    RunWorkflow {
-        file,
-        mut inputs,
-        fresh,
-        hosting,
-    }: RunWorkflow,
-) -> Result<Code> {
-    let (yaml, source) = (
-        plans::read_file(&file, MAX_BYTES)?,
-        file.display().to_string(),
-    );
-    let workflow = Workflow::parse(&yaml, &source)?;
-    inputs.sort_by(|a, b| a.0.cmp(&b.0));
-    workflow.check_inputs(&inputs)?;
-    let mut target = TargetTeam::find(team, &hosting)?;
-    for node in workflow.nodes.iter().filter(|node| node.step.run.is_none()) {
-        let [kind, model] =
-            [&node.step.agent, &node.step.model].map(|word| word.as_ref().map(|word| &*word.value));
-        target
-            .check_agent(
-                kind,
-                model.map(crate::protocol::ModelName::from).as_ref(),
-                node.step.isolation,
-            )
-            .map_err(|refusal| workflow.mistake(node.line, format!("{}: {refusal}", node.name)))?;
-    }
-    let speakers = workflow
-        .nodes
-        .iter()
-        .flat_map(|node| node.step.chat.iter().flatten());
-    let types = speakers
-        .filter(|speaker| target.definitions.named(speaker).is_some())
-        .cloned()
-        .collect();
+/// Runs a workflow, and prints its output.
+pub fn run(team: &Team, mut args: RunWorkflow) -> Result<Code> {
+    let yaml = plans::read_file(&args.file, MAX_FILE_BYTES)?;
+    let source = args.file.display().to_string();
+    args.inputs.sort_by(|left, right| left.0.cmp(&right.0));
+    // A mistake in the file or the inputs is found before the team is touched.
+    Workflow::parse(&yaml, &source)?.check_inputs(&args.inputs)?;
 
-    // A run that did not complete is taken up under its own key, and so finds the steps that did.
-    let job = format!(
-        "run-{}",
-        fingerprint(serde_json::json!([yaml, inputs]).to_string().as_bytes())
-    );
-    let state = crate::coordinator::Snapshot::read(&team.dir)?.state;
-    let is_this_job = |task: &&crate::coordinator::Task| {
-        task.spec.id.is(TaskKind::LocalWorkflow)
-            && task
-                .spec
-                .call
-                .as_ref()
-                .is_some_and(|key| key.starts_with(&job))
-    };
-    let unfinished = state
-        .tasks
-        .values()
-        .rfind(is_this_job)
-        .filter(|task| !fresh && task.status() != Status::Completed);
-    let scope = unfinished
-        .and_then(|task| task.spec.call.clone())
-        .unwrap_or_else(|| format!("{job}-{}", state.tasks.len()));
-    if unfinished.is_some() {
-        ui::note("Going on from where the last run stopped; --fresh starts over.");
-    }
-    let plan = Plan::Workflow {
-        source: source.clone(),
+    let target = plans::find_team(team, &args.hosting)?;
+    let operation = Operation::Workflow(WorkflowRequest {
+        source,
         yaml,
-        inputs,
-        scope: scope.clone(),
-        types,
-        model: target.model.clone(),
+        inputs: args.inputs,
+        fresh: args.fresh,
+        run: target.options(),
+    });
+    let Some(run) = plans::start(team, target, operation)? else {
+        return Ok(Code::Interrupted);
     };
-    let spawn = target.task_for(&plan, &format!("run {source}"), scope)?;
-    let mut progress = Progress::start(team.name())?;
-    let (state, ended) =
-        target.see_through(spawn, |entry, state, _| progress.show(entry, state))?;
-    drop(progress);
-    ended.map_or_else(Ok, |ended| {
-        let spent = state.tasks[&ended.task_id].account.spent;
-        ui::note(&format!(
-            "Workflow {}: {}",
-            ended.status,
-            figures::spend(spent.tokens, Some(spent.usd))
-        ));
-        if !ended.result.is_empty() {
-            ui::print(&ended.result)?;
-        }
-        Ok(plans::code_of(&ended))
-    })
+
+    let end = plans::narrate(team, run)?;
+    plans::conclude(end, report)
+}
+
+fn report(ended: &Notification, state: &State) -> Result<()> {
+    let spent = state.tasks[&ended.task_id].account.spent;
+    let spend = figures::spend(spent.tokens, Some(spent.usd));
+    ui::note(&format!("Workflow {}: {spend}", ended.status));
+
+    if !ended.result.is_empty() {
+        ui::print(&ended.result)?;
+    }
+    plans::explain_failure(ended);
+    Ok(())
 }

@@ -1,47 +1,62 @@
 //! A running team's state, kept current from its control socket.
 
-use std::io::{BufRead, BufReader, Lines, Write};
-use std::os::unix::net::UnixStream;
-
 use anyhow::{Context, Result};
+use tracing::warn;
 
 use super::Team;
+use super::socket::{Connection, SocketError};
 use crate::coordinator::{Replay, State};
-use crate::protocol::{Entry, Frame, Order, Request, Response};
+use crate::protocol::{Entry, Frame, Order, Refusal, Request, Response};
 
+/// Something that has happened in the team.
 pub enum Update {
+    /// The journal has a new entry, which the receiver applies to its state.
     Entry(Box<Entry>),
-    /// More of the reply that the lead is being given.
+    /// The lead has been given more of the model's reply.
     Text(String),
 }
 
-/// Ends when the team stops.
-pub struct Feed(Lines<BufReader<UnixStream>>);
+/// All that happens in a team from one state on, in order and without a gap.
+///
+/// As an iterator it ends when the team stops or the socket fails. [`Feed::receive`] tells the two
+/// apart.
+pub struct Feed {
+    connection: Connection,
+}
 
 impl Feed {
-    /// The state now, and all that follows it.
+    /// Returns the team's state now, and the feed of all that follows it.
     pub fn open(team: &Team) -> Result<(State, Self)> {
-        let mut stream = team.connect()?.ok_or_else(|| team.is_down())?;
-        stream.write_all(
-            (serde_json::to_string(&Frame::Ask {
-                id: 0,
-                request: Request::Watch,
-            })? + "\n")
-                .as_bytes(),
-        )?;
-        let mut feed = Self(BufReader::new(stream).lines());
-        let Some(Order::Answer { answer, .. }) = feed.order() else {
+        let Some(mut connection) = team.connect()? else {
             return Err(team.is_down());
+        };
+        let watch = Frame::Ask {
+            id: 0,
+            request: Request::Watch,
+        };
+        let answer = match connection.exchange(&watch, None) {
+            Ok(Order::Answer { answer, .. }) => answer,
+            Ok(_) => Err(Refusal::unexpected()),
+            Err(SocketError::Closed) => return Err(team.is_down()),
+            Err(error) => return Err(error.into()),
         };
         let Response::Watching { seq } = answer.context("cannot watch the team")? else {
-            return Err(team.is_down());
+            return Err(Refusal::unexpected().into());
         };
+
         let state = Replay::state_at(&team.dir, seq)?;
-        Ok((state, feed))
+        Ok((state, Self { connection }))
     }
 
-    fn order(&mut self) -> Option<Order> {
-        serde_json::from_str(&self.0.next()?.ok()?).ok()
+    /// Waits for the next update. `None` means that the team has stopped.
+    pub fn receive(&mut self) -> Result<Option<Update>> {
+        match self.connection.receive() {
+            Ok(Order::Entry(entry)) => Ok(Some(Update::Entry(entry))),
+            Ok(Order::Text(text)) => Ok(Some(Update::Text(text))),
+            Ok(_) => Err(Refusal::unexpected().into()),
+            Err(SocketError::Closed) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
     }
 }
 
@@ -49,10 +64,9 @@ impl Iterator for Feed {
     type Item = Update;
 
     fn next(&mut self) -> Option<Update> {
-        match self.order()? {
-            Order::Entry(entry) => Some(Update::Entry(entry)),
-            Order::Text(text) => Some(Update::Text(text)),
-            _ => None,
-        }
+        self.receive().unwrap_or_else(|error| {
+            warn!("the team's feed has failed: {error:#}");
+            None
+        })
     }
 }

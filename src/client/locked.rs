@@ -1,262 +1,258 @@
-//! Becoming a team's coordinator: choosing the settings, taking the lock, and running.
+//! Becoming a team's coordinator: taking the lock, loading what the team needs, and running.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::future::pending;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use anyhow::{Context, Result, bail};
-use tokio::runtime::Runtime;
+use anyhow::{Result, bail};
+use tokio::runtime::{self, Runtime};
+use tokio::task::LocalSet;
+use tracing::debug;
 
+use super::log::start_logging;
+use super::settings::{Choices, History, Inherit, choose_model};
 use super::team::Team;
-use crate::config::{self, Catalog, Config, Definitions, Options, Server, Settings};
-use crate::coordinator::{self, Finished, Launch, Observer, Snapshot, State, TeamContext, Until};
+use crate::config::{Catalog, Definitions, Server, Settings};
+use crate::coordinator::{
+    self, Finished, Launch, Observer, Snapshot, State, TeamContext, Until, Unwatched,
+};
 use crate::gateway::Routes;
-use crate::model::Client;
-use crate::os::command::ProcessOwner;
-use crate::os::output;
-use crate::os::{self, lock::Lock, tree};
+use crate::os::lock::Lock;
+use crate::os::{self, output, tree};
 use crate::protocol::{ModelName, Refusal, Request, Response, TeammateRequest};
-use crate::store::{Mailbox, TeamFile};
+use crate::store::TeamFile;
 use crate::tools;
-use crate::workspace::resolve;
 
-/// What the user has chosen for a coordinator.
-#[derive(Clone, Default)]
-pub struct Choices {
-    pub options: Options,
-    pub check: Option<String>,
-    pub trust: bool,
-}
+/// More warnings about agent files than this are only counted.
+const MAX_DEFINITION_WARNINGS: usize = 3;
 
-/// Which of the settings that the team last started with still hold.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Inherit {
-    Nothing,
-    /// Only a new prompt renews a budget; and unfinished work goes on as it was begun.
-    AsNeeded,
-    Everything,
-}
-
+/// A team that is down, whose lock this process holds, and whose coordinator is ready to run.
+///
+/// Opening a team changes nothing of it, so a caller can find the user's mistakes first and just
+/// drop this value. [`LockedTeam::run`] is what stores the team, and it releases the lock when the
+/// team has stopped.
 pub struct LockedTeam {
     pub team: Team,
-    pub workspace: PathBuf,
     pub settings: Settings,
-    /// The settings that the team last started with.
-    pub earlier: Option<Settings>,
-    /// `team.json` as it was found.
-    stored: Option<TeamFile<Settings>>,
-    /// No agent starts until a client sends `Request::Activate`.
-    pub starts_paused: bool,
-    pub state: State,
-    pub routes: Routes,
-    pub definitions: Definitions,
+    /// The MCP servers to start, by name.
     pub servers: BTreeMap<String, Server>,
-    /// There may be someone to answer a question.
+    /// Whether there may be someone to answer an agent's question.
     pub is_attended: bool,
-    /// What to ask as soon as it runs, before any agent can.
-    pub preface: Vec<Request>,
+    pub(super) workspace: PathBuf,
+    /// `team.json` as it was found, with the settings that the team last started with.
+    pub(super) stored: Option<TeamFile<Settings>>,
+    pub(super) state: State,
+    pub(super) routes: Routes,
+    pub(super) definitions: Definitions,
+    /// Whether no agent starts until a client sends `Request::Activate`.
+    pub(super) starts_paused: bool,
+    /// The requests that the coordinator serves before any agent can start.
+    preface: Vec<Request>,
     runtime: Runtime,
     lock: Lock,
 }
 
-/// A team that has stopped, still locked.
-pub struct Ended {
-    pub team: Team,
-    pub workspace: PathBuf,
-    pub finished: Finished,
-    pub settings: Settings,
-    /// For commands that are run afterwards.
-    pub owner: ProcessOwner,
-    pub runtime: Runtime,
-    _lock: Lock,
-}
-
 impl LockedTeam {
-    /// Changes nothing of a team that exists. With `fresh`, its history and workspace do not count.
+    /// Locks a team and chooses its settings, with a warning for whatever is ignored.
+    ///
+    /// With `fresh`, the team's history and workspace do not count, and the caller must
+    /// [set them aside](Self::set_history_aside) before it runs the team.
     pub fn open(
         team: Team,
         workspace: PathBuf,
-        run: &Choices,
+        choices: &Choices,
         inherit: Inherit,
         fresh: bool,
     ) -> Result<Self> {
-        let stored = TeamFile::<Settings>::read(&team.dir)?.filter(|_| !fresh);
-        if let Some(home) = stored
-            .as_ref()
-            .map(|stored| &stored.workspace)
-            .filter(|home| **home != workspace)
-        {
-            bail!(Refusal::Mistake(format!(
-                "team {} belongs to {}. Start it there; or name another team with --team; or set its history aside with --fresh",
-                team.name(),
-                home.display()
-            )));
+        let mut stored = TeamFile::<Settings>::read(&team.dir)?;
+        if fresh {
+            stored = None;
         }
-        let config = Config::load(
-            &team.home,
-            &workspace,
-            config::environment(),
-            run.trust,
-            tools::parse_rule,
-        )?;
-        for (path, what) in &config.untrusted {
+        if let Some(stored) = &stored {
+            check_workspace(&team, stored, &workspace)?;
+        }
+        let config = team.config_trusting(&workspace, choices.trust)?;
+        for (path, ignored) in &config.untrusted {
             output::warn(format!(
-                "{}: ignoring {what}; read the file, then run with --trust",
+                "{}: ignoring {ignored}; read the file, then run with --trust",
                 path.display()
             ));
         }
-        let (configured, catalog) = (config.settings.clone(), config.catalog.clone());
-        let lock = team.lock()?;
-        let mut state = State::default();
+
+        let mut locked = Self::lock(team, workspace, config.catalog.clone())?;
+        locked.stored = stored;
         if !fresh {
-            let snapshot = Snapshot::read(&team.dir)?;
-            snapshot.damage.iter().for_each(output::warn);
-            state = snapshot.state;
-        }
-        let earlier = stored.as_ref().map(|stored| stored.settings.clone());
-        let mut settings = match (earlier.clone(), inherit) {
-            (None, _) | (_, Inherit::Nothing) => configured,
-            (Some(earlier), Inherit::AsNeeded)
-                if !state.has_work()
-                    && !mail_awaits_limits(&team, &state, &earlier, &configured) =>
-            {
-                Settings {
-                    max_tokens: earlier.max_tokens.or(configured.max_tokens),
-                    max_cost: earlier.max_cost.or(configured.max_cost),
-                    max_tasks: if state.tasks_by_agents >= earlier.max_tasks {
-                        earlier.max_tasks
-                    } else {
-                        configured.max_tasks
-                    },
-                    ..configured
-                }
+            let snapshot = Snapshot::read(&locked.team.dir)?;
+            for damage in &snapshot.damage {
+                output::warn(damage);
             }
-            (Some(earlier), _) => Settings {
-                model: earlier.model.or(configured.model),
-                ..earlier
-            },
-        };
-        settings.apply(&run.options);
-        if let Some(earlier) = &earlier {
-            warn_of_lifted_limits(earlier, &settings, &state);
+            locked.state = snapshot.state;
         }
-        settings.check = run.check.clone().or(settings.check);
-        settings.anchor(|path| resolve(&workspace, path));
-        if let Some(missing) = run
-            .options
-            .allow_write
-            .iter()
-            .find(|path| !resolve(&workspace, path).exists())
-        {
-            bail!(Refusal::Mistake(format!(
-                "--allow-write: {} does not exist; make it first",
-                missing.display()
-            )));
-        }
-        let servers = config.servers(&settings.mcp_config, output::warn)?;
+
+        locked.settings = locked.choose_settings(config.settings.clone(), choices, inherit);
+        choices.check_paths(&locked.workspace)?;
+        locked.servers = config.servers(&locked.settings.mcp_config, output::warn)?;
+        warn_of_definitions(&locked.definitions);
+
+        let wanted = locked.settings.model.as_ref();
+        let model = choose_model(wanted, &config.catalog, &locked.workspace);
+        locked.settings.model = locked.runtime.block_on(model);
+        Ok(locked)
+    }
+
+    /// Locks a team that exists, with the very settings that it last had and no MCP servers.
+    ///
+    /// This is for a coordinator that starts no agent. It therefore looks for no model, and has
+    /// nothing to warn of.
+    pub(super) fn open_as_stored(team: Team) -> Result<Self> {
+        let workspace = team.file()?.workspace;
+        let catalog = team.config(&workspace)?.catalog;
+        let mut locked = Self::lock(team, workspace, catalog)?;
+
+        let stored = locked.team.file()?;
+        locked.settings = stored.settings.clone();
+        locked.stored = Some(stored);
+        locked.state = Snapshot::read(&locked.team.dir)?.state;
+        Ok(locked)
+    }
+
+    /// Takes the lock. The result has no history and the default settings.
+    fn lock(team: Team, workspace: PathBuf, catalog: Catalog) -> Result<Self> {
+        let lock = team.lock()?;
+        let users_home = std::env::home_dir();
         let definitions = Definitions::load(
             &workspace,
-            std::env::home_dir().as_deref(),
+            users_home.as_deref(),
             &catalog,
             tools::parse_rule,
         );
-        match &definitions.warnings[..] {
-            few @ ([] | [_] | [_, _] | [_, _, _]) => few.iter().for_each(output::warn),
-            many => output::warn(format!(
-                "there are {} warnings about agent files; `swarm agents` shows them",
-                many.len()
-            )),
-        }
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        settings.model =
-            runtime.block_on(choose_model(settings.model.as_ref(), &catalog, &workspace));
-        let (routes, is_attended, preface) = (Routes::new(catalog), true, Vec::new());
+
         Ok(Self {
             team,
+            settings: Settings::default(),
+            servers: BTreeMap::new(),
+            is_attended: true,
             workspace,
-            settings,
-            earlier,
-            stored,
-            starts_paused: false,
-            state,
-            routes,
+            stored: None,
+            state: State::default(),
+            routes: Routes::new(catalog),
             definitions,
-            servers,
-            is_attended,
-            preface,
-            runtime,
+            starts_paused: false,
+            preface: Vec::new(),
+            runtime: runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?,
             lock,
         })
     }
 
-    /// Asks the team's coordinator; or, if it is down, one that starts no agent.
+    fn choose_settings(
+        &self,
+        mut configured: Settings,
+        choices: &Choices,
+        inherit: Inherit,
+    ) -> Settings {
+        let Some(stored) = &self.stored else {
+            choices.apply(&mut configured, &self.workspace);
+            return configured;
+        };
+        let history = History {
+            team: &self.team.dir,
+            settings: &stored.settings,
+            state: &self.state,
+        };
+
+        let mut settings = history.pass_on(inherit, configured);
+        choices.apply(&mut settings, &self.workspace);
+        history.warn_of_lifted_limits(&settings);
+        settings
+    }
+
+    /// Asks the team's coordinator. If the team is down, it asks one that starts no agent.
     pub fn ask_even_if_down(team: &Team, request: Request) -> Result<Response> {
         let workspace = team.file()?.workspace;
         if let Some(response) = team.ask(request.clone(), None)? {
             return Ok(response);
         }
-        let mut session = Self::open(
+
+        let choices = Choices::default();
+        let mut locked = Self::open(
             team.clone(),
             workspace,
-            &Choices::default(),
+            &choices,
             Inherit::Everything,
             false,
         )?;
-        session.servers.clear();
-        let ended = session.run(
-            Some(request),
-            Until::Answered,
-            &mut coordinator::Unwatched,
-            std::future::pending(),
-        )?;
-        Ok(ended
-            .finished
-            .opening
-            .unwrap_or_else(|| Err(Refusal::unexpected()))?)
+        locked.servers.clear();
+        let finished = locked.run(Some(request), Until::Answered, &mut Unwatched, pending())?;
+        match finished.opening {
+            Some(answer) => Ok(answer?),
+            None => Err(Refusal::unexpected().into()),
+        }
     }
 
     /// Moves the team's files to the archive, if it has any.
     pub fn set_history_aside(&mut self) -> Result<()> {
-        if self.team.dir.team_file().exists() || self.team.dir.journal().exists() {
-            tree::sweep(&[tree::mark(self.team.dir.root(), None)]);
-            self.runtime.block_on(self.team.retire())?;
-            let archive = self.team.home.archive(&self.team.dir, os::wall_clock())?;
-            self.lock = self.team.lock()?;
-            output::note(&format!(
-                "The team's history is now in {}",
-                archive.display()
-            ));
+        let dir = &self.team.dir;
+        if !dir.team_file().exists() && !dir.journal().exists() {
+            return Ok(());
         }
+
+        tree::sweep(&[tree::mark(dir.root(), None)]);
+        self.runtime.block_on(self.team.retire())?;
+        let archive = self.team.home.archive(dir, os::wall_clock())?;
+        // The lock's file has moved with the rest.
+        self.lock = self.team.lock()?;
+
+        let archive = archive.display();
+        output::note(&format!("The team's history is now in {archive}"));
         Ok(())
     }
 
-    /// The model, and what may be spent on it.
+    /// Says which model the team uses, and what may be spent on it.
     pub fn terms(&self) -> String {
-        let model = match self.settings.model.as_ref() {
+        let mut terms = match &self.settings.model {
             Some(ModelName::Script(file)) => {
                 format!("scripted replies from {}, not a real model", file.display())
             }
             Some(model) => format!("model {model}"),
-            None => "no model".into(),
+            None => "no model".to_owned(),
         };
-        let tokens = self
-            .settings
-            .max_tokens
-            .map(|max| format!(", at most {max} tokens"))
-            .unwrap_or_default();
-        format!(
-            "{model}{tokens}{}",
-            self.settings
-                .max_cost
-                .map(|max| format!(", at most ${max}"))
-                .unwrap_or_default()
-        )
+        if let Some(tokens) = self.settings.max_tokens {
+            terms += &format!(", at most {tokens} tokens");
+        }
+        if let Some(dollars) = self.settings.max_cost {
+            terms += &format!(", at most ${dollars}");
+        }
+        terms
     }
 
-    /// Has the coordinator add these teammates first. A mistake is found now, before anything is stored.
+    /// Finds out whether the team's model can be called from this machine.
+    pub fn check_model(&mut self) -> Result<(), Refusal> {
+        self.routes.check(&self.settings)
+    }
+
+    /// Checks the model of a team that starts with no prompt.
+    ///
+    /// Such a team is of use without a model, so it only gets a warning. It is refused if the user
+    /// has asked for the model or for a limit on its cost, and no node could call it either.
+    pub fn check_model_for_serving(&mut self, choices: &Choices) -> Result<(), Refusal> {
+        let Err(refusal) = self.check_model() else {
+            return Ok(());
+        };
+        let was_asked_for = choices.options.model.is_some() || choices.options.max_cost.is_some();
+        // Nodes have keys of their own.
+        let nodes_can_call =
+            self.settings.nats.is_some() && self.routes.remote(None, &self.settings).is_ok();
+        if was_asked_for && !nodes_can_call {
+            return Err(refusal);
+        }
+        output::warn(refusal);
+        Ok(())
+    }
+
+    /// Has the coordinator add these teammates first. A mistake is found now, before anything is
+    /// stored.
     pub fn add_teammates(&mut self, teammates: Vec<TeammateRequest>) -> Result<(), Refusal> {
         coordinator::new_teammates(
             &teammates,
@@ -269,144 +265,72 @@ impl LockedTeam {
         Ok(())
     }
 
+    /// Stores the team's settings, and runs its coordinator on this thread until it stops.
+    ///
+    /// `opening` is the first request, and its refusal is an error. `leave` stops the team as a
+    /// signal does.
     pub fn run(
-        self,
+        mut self,
         opening: Option<Request>,
         until: Until,
         observer: &mut dyn Observer,
         leave: impl Future<Output = ()>,
-    ) -> Result<Ended> {
-        let Self {
-            team,
-            workspace,
-            settings,
-            stored,
-            starts_paused,
-            mut state,
-            routes,
-            definitions,
-            servers,
-            is_attended,
-            preface,
-            runtime,
-            lock,
-            ..
-        } = self;
-        if let Some(stored) = &stored {
-            coordinator::migrate(&team.dir, stored, &mut state)?;
+    ) -> Result<Finished> {
+        start_logging(&self.team)?;
+        debug!(terms = self.terms(), self.starts_paused, "starting a team");
+        if let Some(stored) = &self.stored {
+            coordinator::migrate(&self.team.dir, stored, &mut self.state)?;
         }
-        TeamFile::new(workspace.clone(), &settings).write(&team.dir)?;
-        let level = std::env::var("SWARM_LOG")
-            .ok()
-            .and_then(|level| level.parse().ok())
-            .unwrap_or(tracing::Level::INFO);
-        let _ = tracing_subscriber::fmt()
-            .with_max_level(level)
-            .with_writer(Mutex::new(log_file(&team)?))
-            .log_internal_errors(false)
-            .try_init();
-        let owner = ProcessOwner {
-            mark: tree::mark(team.dir.root(), None),
-            secrets: routes.catalog().secret_variables(),
-        };
-        let has_mcp = !servers.is_empty();
-        let context = TeamContext {
-            team: team.dir.clone(),
-            workspace: workspace.clone(),
-            definitions,
-            has_mcp,
-            is_attended,
-        };
+        TeamFile::new(self.workspace.clone(), &self.settings).write(&self.team.dir)?;
+
         let launch = Launch {
-            context,
-            servers,
-            state,
-            settings: settings.clone(),
-            routes,
-            starts_paused,
-            preface,
+            context: TeamContext {
+                team: self.team.dir,
+                workspace: self.workspace,
+                definitions: self.definitions,
+                has_mcp: !self.servers.is_empty(),
+                is_attended: self.is_attended,
+            },
+            servers: self.servers,
+            state: self.state,
+            settings: self.settings,
+            routes: self.routes,
+            starts_paused: self.starts_paused,
+            preface: self.preface,
             opening,
             until,
         };
-        let finished = tokio::task::LocalSet::new()
-            .block_on(&runtime, coordinator::run(launch, observer, leave))?;
+        let coordinating = coordinator::run(launch, observer, leave);
+        let finished = LocalSet::new().block_on(&self.runtime, coordinating)?;
+
         if let Some(Err(refusal)) = finished.opening {
             return Err(refusal.into());
         }
-        Ok(Ended {
-            team,
-            workspace,
-            finished,
-            settings,
-            owner,
-            runtime,
-            _lock: lock,
-        })
+        Ok(finished)
     }
 }
 
-fn warn_of_lifted_limits(earlier: &Settings, now: &Settings, state: &State) {
-    if state.has_work() && now.permits_more_than(earlier) {
-        output::warn("unfinished tasks go on with wider permissions than they began with");
+fn check_workspace(team: &Team, stored: &TeamFile<Settings>, workspace: &Path) -> Result<()> {
+    if stored.workspace != workspace {
+        bail!(Refusal::Mistake(format!(
+            "team {} belongs to {}. Start it there; or name another team with --team; \
+             or set its history aside with --fresh",
+            team.name(),
+            stored.workspace.display()
+        )));
     }
-    let dollars = earlier
-        .max_cost
-        .filter(|_| now.max_cost.is_none())
-        .map(|max| format!("--max-cost {max}"));
-    let tokens = earlier
-        .max_tokens
-        .filter(|_| now.max_tokens.is_none())
-        .map(|max| format!("--max-tokens {max}"));
-    for budget in dollars.into_iter().chain(tokens) {
+    Ok(())
+}
+
+fn warn_of_definitions(definitions: &Definitions) {
+    let count = definitions.warnings.len();
+    if count > MAX_DEFINITION_WARNINGS {
         output::warn(format!(
-            "the earlier {budget} does not hold for this prompt; config.toml can make it last"
+            "there are {count} warnings about agent files; `swarm agents` shows them"
         ));
+        return;
     }
-}
-
-/// Mail that was sent to a restricted team must not be acted on by a freer one.
-fn mail_awaits_limits(
-    team: &Team,
-    state: &State,
-    earlier: &Settings,
-    configured: &Settings,
-) -> bool {
-    let has_unread = |name| {
-        Mailbox::new(&team.dir, name)
-            .load()
-            .is_ok_and(|mail| mail.messages.iter().any(|message| !message.read))
-    };
-    configured.permits_more_than(earlier)
-        && state
-            .agents
-            .keys()
-            .filter(|name| state.halted(name).is_none())
-            .any(has_unread)
-}
-
-pub fn log_file(team: &Team) -> Result<File> {
-    let path = team.dir.log("coordinator.log");
-    File::options()
-        .append(true)
-        .create(true)
-        .open(&path)
-        .with_context(|| format!("cannot open {}", path.display()))
-}
-
-/// The model asked for; else that of the provider whose key is set; else one that Ollama has.
-pub async fn choose_model(
-    wanted: Option<&ModelName>,
-    catalog: &Catalog,
-    workspace: &Path,
-) -> Option<ModelName> {
-    match wanted
-        .map(|wanted| catalog.full_name(wanted, None))
-        .or_else(|| catalog.keyed_default())
-    {
-        Some(name) => Some(name.anchored(workspace)),
-        None => Client::default()
-            .ollama_model(&catalog.ollama_url())
-            .await
-            .map(|id| ModelName::qualified("ollama", &id)),
+    for warning in &definitions.warnings {
+        output::warn(warning);
     }
 }

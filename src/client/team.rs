@@ -1,65 +1,77 @@
 //! The team that a command is about, and the way to its coordinator.
 
-use std::io::{BufRead, BufReader, Write};
+use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result, anyhow, bail};
+use tracing::debug;
 
-use crate::config::{Options, Settings};
+use super::socket::{Connection, SocketError};
+use crate::config::{self, Config, Options, Settings};
 use crate::coordinator::Snapshot;
-use crate::os::lock;
-use crate::os::output;
+use crate::os::{lock, output};
 use crate::protocol::{Frame, Name, Order, Refusal, Request, Response, SpawnRequest, TaskId, text};
 use crate::store::{Home, TeamDir, TeamFile};
 use crate::workspace::{Worktree, resolve};
+use crate::{remote, tools};
 
 /// How long a coordinator may take to listen, or to answer what needs no waiting.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECT_RETRY_DELAY: Duration = Duration::from_millis(5);
 
+/// A team by its name. It need not exist, and may go up or down between any two calls.
+///
+/// This holds no lock and no connection. Each request is made on a connection of its own.
 #[derive(Clone)]
 pub struct Team {
     pub home: Home,
     pub dir: TeamDir,
 }
 
+/// The folder that this process was started in, which is the workspace of a team that it starts.
 pub fn workspace() -> Result<PathBuf> {
     std::env::current_dir().context("cannot find the current folder")
 }
 
-fn variable(name: &str) -> Option<std::ffi::OsString> {
+/// The value of an environment variable. An empty one counts as not set.
+fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
 impl Team {
+    /// The team that is `given`, else `$SWARM_TEAM`, else the one named after the workspace.
     pub fn choose(
         given: Option<Name>,
         workspace: impl FnOnce() -> Result<PathBuf>,
     ) -> Result<Self> {
-        Self::named(match (given, variable("SWARM_TEAM")) {
-            (Some(name), _) => name,
-            (None, Some(name)) => name
-                .to_string_lossy()
-                .parse()
-                .map_err(|error| Refusal::Mistake(format!("SWARM_TEAM: {error}")))?,
-            (None, None) => Name::nearest(
-                &workspace()?
-                    .file_name()
-                    .unwrap_or_default()
-                    .to_string_lossy(),
-                "team",
-            ),
-        })
+        if let Some(name) = given {
+            return Self::named(name);
+        }
+        if let Some(name) = variable("SWARM_TEAM") {
+            let parsed = name.to_string_lossy().parse();
+            let name = parsed.map_err(|error| Refusal::Mistake(format!("SWARM_TEAM: {error}")))?;
+            return Self::named(name);
+        }
+
+        let workspace = workspace()?;
+        // The root folder has no name, and gets the fallback.
+        let folder_name = workspace.file_name().unwrap_or_default();
+        Self::named(Name::nearest(&folder_name.to_string_lossy(), "team"))
     }
 
+    /// The team of this name under `$SWARM_HOME`, or else under `~/.swarm`.
     pub fn named(name: Name) -> Result<Self> {
-        let path = variable("SWARM_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".swarm")));
-        let home = Home::new(&path.ok_or_else(|| Refusal::mistake("set HOME or SWARM_HOME"))?)?;
+        let path = if let Some(path) = variable("SWARM_HOME") {
+            PathBuf::from(path)
+        } else if let Some(users_home) = std::env::home_dir() {
+            users_home.join(".swarm")
+        } else {
+            bail!(Refusal::mistake("set HOME or SWARM_HOME"));
+        };
+
+        let home = Home::new(&path)?;
         Ok(Self {
             dir: home.team(&name),
             home,
@@ -70,75 +82,96 @@ impl Team {
         self.dir.name()
     }
 
-    /// A command for the user to copy.
+    /// A command about this team, for the user to copy.
     pub fn command(&self, verb: &str, rest: &str) -> String {
-        format!("swarm {verb} --team {} {rest}", self.name())
-            .trim_end()
-            .to_owned()
+        let command = format!("swarm {verb} --team {} {rest}", self.name());
+        command.trim_end().to_owned()
     }
 
-    /// Fails for a team that was never started, or that a newer swarm wrote.
+    /// Reads `team.json`. It fails for a team that was never started, or that a newer swarm wrote.
     pub fn file(&self) -> Result<TeamFile<Settings>> {
-        TeamFile::read(&self.dir)?.ok_or_else(|| {
-            let others = text::list(
-                self.home
-                    .teams()
-                    .unwrap_or_default()
-                    .iter()
-                    .map(TeamDir::name),
-            );
-            let others = if others.is_empty() {
-                others
-            } else {
-                format!(", or name one of these with --team: {others}")
-            };
-            anyhow!(
-                "there is no team {}; start it with `{}`{others}",
-                self.name(),
-                self.command("start", "")
-            )
-        })
+        TeamFile::read(&self.dir)?.ok_or_else(|| self.does_not_exist())
     }
 
+    fn does_not_exist(&self) -> anyhow::Error {
+        let start = self.command("start", "");
+        let mut message = format!("there is no team {}; start it with `{start}`", self.name());
+        match self.home.teams() {
+            Ok(others) if others.is_empty() => {}
+            Ok(others) => {
+                let names = text::list(others.iter().map(TeamDir::name));
+                message += &format!(", or name one of these with --team: {names}");
+            }
+            // The other teams are only a hint.
+            Err(error) => debug!(%error, "cannot list the other teams"),
+        }
+        anyhow!(message)
+    }
+
+    /// Reads the team's state from its files, and warns of damaged lines.
     pub fn snapshot(&self) -> Result<Snapshot> {
         self.file()?;
         let mut snapshot = Snapshot::read(&self.dir)?;
-        snapshot.damage.drain(..).for_each(output::warn);
+        for damage in snapshot.damage.drain(..) {
+            output::warn(damage);
+        }
         Ok(snapshot)
     }
 
-    /// The pid of its coordinator.
-    pub fn running(&self) -> Result<Option<u32>> {
-        lock::holder(&self.dir.lock())
-            .with_context(|| format!("cannot read {}", self.dir.lock().display()))
+    /// Loads the user's and the project's configuration, without trusting anything new.
+    pub fn config(&self, workspace: &Path) -> Result<Config, Refusal> {
+        self.config_trusting(workspace, false)
     }
 
+    /// Loads the configuration. With `trust`, the project's files are trusted from here on.
+    pub(super) fn config_trusting(&self, workspace: &Path, trust: bool) -> Result<Config, Refusal> {
+        let environment = config::environment();
+        Config::load(&self.home, workspace, environment, trust, tools::parse_rule)
+    }
+
+    /// The pid of the team's coordinator, if it has one.
+    pub fn running(&self) -> Result<Option<u32>> {
+        let path = self.dir.lock();
+        lock::holder(&path).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Takes the lock that makes this process the only one to change the team.
+    ///
+    /// The error is an [`AlreadyRunning`] if another process has it.
     pub fn lock(&self) -> Result<lock::Lock> {
         self.dir.create()?;
-        lock::acquire(&self.dir.lock()).with_context(|| format!("cannot lock {}", self.dir.lock().display()))?.map_err(
-            |pid| {
-                let (ps, stop) = (self.command("ps", ""), self.command("stop", ""));
-                anyhow!(
-                    "team {} is already running (pid {pid}); see it with `{ps}`, or stop it with `{stop}`",
-                    self.name()
-                )
-            },
-        )
+        let path = self.dir.lock();
+        let acquired =
+            lock::acquire(&path).with_context(|| format!("cannot lock {}", path.display()))?;
+
+        let already_running = |pid| AlreadyRunning {
+            name: self.name().clone(),
+            pid,
+            ps_command: self.command("ps", ""),
+            stop_command: self.command("stop", ""),
+        };
+        Ok(acquired.map_err(already_running)?)
     }
 
-    /// `None` if the team is down, or goes down before it answers.
+    /// Asks the coordinator. A refusal is an error, and so is a socket that fails.
+    ///
+    /// `None` means that the team is down, went down before it answered, or let `timeout` pass.
     pub fn ask(&self, request: Request, timeout: Option<Duration>) -> Result<Option<Response>> {
-        match self
-            .connect()?
-            .and_then(|stream| exchange(stream, &Frame::Ask { id: 0, request }, timeout))
-        {
-            Some(Order::Answer { answer, .. }) => Ok(Some(answer?)),
-            Some(_) => Err(Refusal::unexpected().into()),
-            None => Ok(None),
+        let Some(mut connection) = self.connect()? else {
+            return Ok(None);
+        };
+        match connection.exchange(&Frame::Ask { id: 0, request }, timeout) {
+            Ok(Order::Answer { answer, .. }) => Ok(Some(answer?)),
+            Ok(_) => Err(Refusal::unexpected().into()),
+            Err(error @ (SocketError::Closed | SocketError::TimedOut)) => {
+                debug!(%error, "the coordinator did not answer");
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
         }
     }
 
-    /// For what only a running team can answer.
+    /// Asks for what only a running team can answer, and waits for as long as that takes.
     pub fn demand(&self, request: Request) -> Result<Response> {
         self.ask(request, None)?.ok_or_else(|| self.is_down())
     }
@@ -151,78 +184,84 @@ impl Team {
         }
     }
 
-    pub(super) fn connect(&self) -> Result<Option<UnixStream>> {
-        let (deadline, socket) = (Instant::now() + PATIENCE, self.dir.control_socket());
+    /// Connects to the control socket. `None` means that no process holds the team's lock.
+    pub(super) fn connect(&self) -> Result<Option<Connection>> {
+        let socket = self.dir.control_socket();
+        let deadline = Instant::now() + ANSWER_TIMEOUT;
         loop {
             let error = match UnixStream::connect(&socket) {
-                Ok(stream) => return Ok(Some(stream)),
+                Ok(stream) => return Ok(Some(Connection::new(stream))),
                 Err(error) => error,
             };
-            // It holds the lock a moment before it listens, and a moment after.
-            match self.running()? {
-                None => return Ok(None),
-                Some(_) if Instant::now() < deadline => {
-                    std::thread::sleep(Duration::from_millis(5))
-                }
-                Some(pid) => {
-                    return Err(error).context(format!(
-                        "cannot reach the coordinator (pid {pid}) at {}",
-                        socket.display()
-                    ));
-                }
+            let Some(pid) = self.running()? else {
+                return Ok(None);
+            };
+
+            // A coordinator holds the lock for a moment before it listens, and for a moment after.
+            if Instant::now() >= deadline {
+                let socket = socket.display();
+                let context = format!("cannot reach the coordinator (pid {pid}) at {socket}");
+                return Err(error).context(context);
             }
+            std::thread::sleep(CONNECT_RETRY_DELAY);
         }
     }
 
-    /// Before its files go: commits what its worktrees hold, and removes them, the branches that are merged and its streams.
+    /// Clears away what the team has outside its folder, before that folder goes.
+    ///
+    /// This removes its streams, commits what its worktrees hold, and removes the worktrees and
+    /// the branches that are merged. The caller holds the lock.
     pub async fn retire(&self) -> Result<()> {
-        if let Err(error) = crate::remote::remove_streams(&self.dir).await {
+        if let Err(error) = remote::remove_streams(&self.dir).await {
             output::warn(format!(
                 "the team's streams are left on the NATS server: {error:#}"
             ));
         }
+
+        let advice = || {
+            format!(
+                "nothing was removed; save what you need from {}, then delete that folder",
+                self.dir.worktrees().display()
+            )
+        };
         for owner in self.dir.worktree_owners()? {
-            let workspace = self.file()?.workspace;
-            let retired = Worktree::of(&self.dir, &workspace, &owner).retire().await;
-            let advice = || {
-                format!(
-                    "nothing was removed; save what you need from {}, then delete that folder",
-                    self.dir.worktrees().display()
-                )
-            };
-            retired.with_context(advice)?.iter().for_each(|branch| {
-                output::note(&format!("Kept the branch {branch}, which is not merged."))
-            });
+            let worktree = Worktree::of(&self.dir, &self.file()?.workspace, &owner);
+            if let Some(branch) = worktree.retire().await.with_context(advice)? {
+                output::note(&format!("Kept the branch {branch}, which is not merged."));
+            }
         }
         Ok(())
     }
 
-    /// The settings of a team that is up, if they are what the options ask for: a limit is never dropped in silence.
+    /// Returns the settings of a team that is up, if they are what the options ask for.
+    ///
+    /// Anything else is a mistake, so that a limit is never dropped in silence. The model may
+    /// differ, since each request can name its own.
     pub fn settings_if_like(&self, workspace: &Path, options: &Options) -> Result<Settings> {
-        let (file, name) = (self.file()?, self.name());
+        let name = self.name();
+        let file = self.file()?;
+        if file.workspace != workspace {
+            let home = file.workspace.display();
+            bail!(Refusal::Mistake(format!(
+                "team {name} belongs to {home}; name another with --team"
+            )));
+        }
+
         let mut wanted = file.settings.clone();
         wanted.apply(&Options {
             model: None,
             ..options.clone()
         });
         wanted.anchor(|path| resolve(workspace, path));
-        let mistake = match () {
-            () if file.workspace != workspace => {
-                format!(
-                    "team {name} belongs to {}; name another with --team",
-                    file.workspace.display()
-                )
-            }
-            () if wanted != file.settings => {
-                format!(
-                    "team {name} is up with other settings; stop it, or name another with --team"
-                )
-            }
-            () => return Ok(wanted),
-        };
-        Err(Refusal::Mistake(mistake).into())
+        if wanted != file.settings {
+            bail!(Refusal::Mistake(format!(
+                "team {name} is up with other settings; stop it, or name another with --team"
+            )));
+        }
+        Ok(wanted)
     }
 
+    /// The error for a request that needs a running team.
     pub fn is_down(&self) -> anyhow::Error {
         anyhow!(
             "team {} is not running; start it with `{}`",
@@ -232,20 +271,15 @@ impl Team {
     }
 }
 
-/// Writes a line to a socket and reads one; `None` if none comes.
-pub fn exchange<T: DeserializeOwned>(
-    mut stream: UnixStream,
-    line: &impl Serialize,
-    timeout: Option<Duration>,
-) -> Option<T> {
-    stream
-        .set_read_timeout(timeout)
-        .and_then(|()| stream.set_write_timeout(timeout))
-        .ok()?;
-    let (line, mut answer) = (serde_json::to_string(line).ok()? + "\n", String::new());
-    stream
-        .write_all(line.as_bytes())
-        .and_then(|()| BufReader::new(&stream).read_line(&mut answer))
-        .ok()?;
-    serde_json::from_str(&answer).ok()
+/// Another process holds the team's lock.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "team {name} is already running (pid {pid}); see it with `{ps_command}`, \
+     or stop it with `{stop_command}`"
+)]
+pub struct AlreadyRunning {
+    name: Name,
+    pid: u32,
+    ps_command: String,
+    stop_command: String,
 }

@@ -20,6 +20,7 @@ mod limits;
 mod mail;
 mod map;
 mod mcp;
+mod operations;
 mod permissions;
 mod providers;
 mod remote;

@@ -1,0 +1,70 @@
+//! `swarm map`: reading the items, asking for the map, and showing its progress and results.
+
+mod input;
+mod progress;
+mod results;
+
+use anyhow::Result;
+
+use super::{Code, args, plans};
+use crate::client::{MapRun, Team};
+use crate::coordinator::{StagedItems, State};
+use crate::protocol::{MapRequest, Operation, check_text};
+use crate::ui::{self, figures};
+use progress::MapProgress;
+use results::Format;
+
+/// Runs an agent for each item, and prints their results in the items' order.
+pub fn map(team: &Team, args: args::Map) -> Result<Code> {
+    check_text("prompt", &args.prompt)?;
+    if let Some(reduce) = &args.reduce {
+        check_text("prompt", reduce)?;
+    }
+    let items = match &args.csv {
+        Some(path) => input::items_from_csv(&args.prompt, path)?,
+        None => input::items_from_words(&args.prompt, args.items)?,
+    };
+    if items.is_empty() {
+        ui::note("There are no items.");
+        return Ok(Code::Done);
+    }
+    let schema = args.schema.as_deref().map(input::read_schema).transpose()?;
+
+    let target = plans::find_team(team, &args.hosting)?;
+    let staged = StagedItems::write(&team.dir, items)?;
+    let operation = Operation::Map(MapRequest {
+        prompt: args.prompt,
+        items: staged.reference(),
+        kind: args.each.kind,
+        options: args.each.options,
+        schema,
+        reduce: args.reduce,
+        fresh: args.fresh,
+        run: target.options(),
+    });
+    let Some(run) = plans::start(team, target, operation)? else {
+        return Ok(Code::Interrupted);
+    };
+
+    let map = MapRun::load(&run)?;
+    let mut progress = MapProgress::new(team.name(), &map);
+    // The closure owns the bar, which therefore leaves the screen before the results come.
+    let end = plans::follow(team, run, move |entry, state| progress.show(entry, state))?;
+
+    let format = if args.json {
+        Format::Json
+    } else {
+        Format::Text
+    };
+    plans::conclude(end, |ended, state| {
+        results::print(&map, ended, state, format)?;
+        plans::explain_failure(ended);
+        Ok(())
+    })
+}
+
+/// Says what the map has spent so far. Results that it has reused cost nothing.
+fn spend(map: &MapRun, state: &State) -> String {
+    let spent = state.tasks[&map.task].account.spent;
+    figures::spend(spent.tokens, Some(spent.usd))
+}

@@ -1,0 +1,162 @@
+//! `swarm start` and `swarm resume`.
+
+mod serve;
+mod welcome;
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::args::{Resume, Run, Start};
+use super::{Code, approvals, outcome, steer, text_or_stdin};
+use crate::client::{Inherit, LockedTeam, Subject, Team};
+use crate::coordinator::{Observer, State};
+use crate::os::process::{self, Detached};
+use crate::protocol::{Address, Entry, Refusal, Request, Response};
+use crate::ui::{self, Progress};
+
+/// Starts a team. Given a prompt in the foreground, it prints the lead's answer and stops the team.
+/// Otherwise the team stays up, with a chat if there is a terminal for one.
+pub fn start(team: Team, workspace: PathBuf, mut args: Start) -> Result<Code> {
+    let prompt = args.prompt.take().map(text_or_stdin).transpose()?;
+    let stays_up = args.detach || prompt.is_none();
+    if stays_up && (args.run.json || args.run.check.is_some()) {
+        bail!(Refusal::mistake(
+            "--json and --check need a PROMPT, and no --detach"
+        ));
+    }
+
+    let mut starting = None;
+    if args.detach {
+        match process::detach()? {
+            Detached::Parent(code) => std::process::exit(code.into()),
+            Detached::Child(child) => starting = Some(child),
+        }
+    }
+
+    let is_chat = prompt.is_none() && !args.detach && has_screen();
+    if is_chat && !args.run.hosting.trust && team.running()?.is_none() {
+        args.run.hosting.trust = ask_for_trust(&team, &workspace)?;
+    }
+
+    let json = args.run.json;
+    let opening = prompt.map(|prompt| Request::Prompt(prompt.into()));
+    let locked = open_team(team.clone(), workspace, args, opening.as_ref())?;
+    if is_chat {
+        serve::with_chat(locked)
+    } else if stays_up {
+        serve::with_progress(locked, opening, starting)
+    } else {
+        let observer = WorkProgress::start(&team)?;
+        outcome::finish_work(locked, opening, Subject::Lead, json, observer)
+    }
+}
+
+/// Locks the team, and finds every mistake before `--fresh` sets its history aside.
+fn open_team(
+    team: Team,
+    workspace: PathBuf,
+    args: Start,
+    prompt: Option<&Request>,
+) -> Result<LockedTeam> {
+    let choices = args.run.choices();
+    let inherit = match prompt {
+        Some(_) => Inherit::Nothing,
+        None => Inherit::AsNeeded,
+    };
+    let mut locked = LockedTeam::open(team, workspace, &choices, inherit, args.fresh)?;
+
+    match prompt {
+        Some(_) => locked.check_model()?,
+        None => locked.check_model_for_serving(&choices)?,
+    }
+    locked.add_teammates(args.agents)?;
+    if args.fresh {
+        locked.set_history_aside()?;
+    }
+    Ok(locked)
+}
+
+/// Whether the user is at a terminal that can show a chat.
+fn has_screen() -> bool {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|kind| kind == "dumb");
+    io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
+}
+
+/// Asks whether to trust the project's files, if anything in them needs that.
+fn ask_for_trust(team: &Team, workspace: &Path) -> Result<bool> {
+    let untrusted = team.config(workspace)?.untrusted;
+    if untrusted.is_empty() {
+        return Ok(false);
+    }
+    for (path, what) in &untrusted {
+        ui::note(&format!("{} sets {what}.", path.display()));
+    }
+    ui::note("That can run commands or widen permissions. If you have read it, trust it? y/N");
+
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Finishes a team's interrupted work, or lets one agent that failed or was killed go on.
+pub fn resume(team: Team, args: Resume) -> Result<Code> {
+    team.file()?;
+    if let Some(agent) = &args.agent
+        && let Some(code) = resume_in_running_team(&team, agent, &args.run)?
+    {
+        return Ok(code);
+    }
+
+    let (locked, work) = LockedTeam::open_to_resume(team.clone(), args.agent, &args.run.choices())?;
+    let observer = WorkProgress::start(&team)?;
+    outcome::finish_work(locked, work.opening, work.subject, args.run.json, observer)
+}
+
+/// Resumes an agent and prints its notification. `None` means that the team is down.
+fn resume_in_running_team(team: &Team, agent: &Address, run: &Run) -> Result<Option<Code>> {
+    let options = &run.hosting.options;
+    let request = Request::Resume {
+        agent: agent.clone(),
+        budgets: options.budgets(),
+    };
+    let task = match team.ask(request, None)? {
+        Some(Response::Started { task, .. }) => task,
+        Some(_) => bail!(Refusal::unexpected()),
+        None => return Ok(None),
+    };
+    if !options.are_only_budgets() || run.check.is_some() || run.json {
+        ui::warn(
+            "the team is running, so only --max-tokens, --max-cost and --max-tasks have any effect",
+        );
+    }
+
+    let ended = steer::notification(team, task.into())?;
+    ui::print(&ended.to_string())?;
+    Ok(Some(Code::of(&ended)))
+}
+
+/// Narrates a team until its work is done, and lets the user answer its agents' questions.
+struct WorkProgress {
+    progress: Progress,
+    team: Team,
+}
+
+impl WorkProgress {
+    fn start(team: &Team) -> Result<Self> {
+        Ok(Self {
+            progress: Progress::start(team.name())?,
+            team: team.clone(),
+        })
+    }
+}
+
+impl Observer for WorkProgress {
+    fn entry(&mut self, entry: &Entry, state: &State) {
+        self.progress.show(entry, state);
+        if let Some(hint) = approvals::offer(&self.team, entry) {
+            self.progress.note(hint);
+        }
+    }
+}
