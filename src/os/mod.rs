@@ -26,5 +26,4 @@ pub mod terminal;
 pub mod tree;
 pub mod watch;
 
-pub use fs::start_writing_back;
 pub use system::{host_name, user_id, wall_clock};

@@ -1,34 +1,28 @@
-//! The layout of `SWARM_HOME`.
+//! The layout of `SWARM_HOME`. No other module knows what its files are called.
 
-use std::fs::{self, DirBuilder};
+use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::{IoContext, Result, fingerprint, if_present};
+use super::{IoContext, Result, create_private, fingerprint, if_present};
+use crate::os;
 use crate::protocol::{Millis, Name};
 
-/// What `sun_path` holds.
-const MAX_SOCKET_PATH: usize = 107;
+/// The longest path that a Unix socket's address holds.
+const MAX_SOCKET_PATH_BYTES: usize = 107;
 
+const MAILBOX_SUFFIX: &str = ".jsonl";
+
+/// The folder that holds all of a user's teams.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
 impl Home {
-    /// Processes and sockets are found by this path, so all its spellings must come to one.
+    /// Processes and sockets are found by this path, so all its spellings are brought to one.
     pub fn new(path: &Path) -> Result<Self> {
-        let whole = std::path::absolute(path).io_context("find", path)?;
-        let real = whole.ancestors().find_map(|existing| {
-            Some(
-                existing
-                    .canonicalize()
-                    .ok()?
-                    .join(whole.strip_prefix(existing).ok()?)
-                    .components()
-                    .collect(),
-            )
-        });
-        Ok(Self(real.unwrap_or(whole)))
+        let absolute = std::path::absolute(path).io_context("find", path)?;
+        Ok(Self(without_links(absolute)))
     }
 
     pub fn path(&self) -> &Path {
@@ -39,29 +33,35 @@ impl Home {
         create_private(&self.0)
     }
 
+    /// The folder of a team, which need not exist.
     pub fn team(&self, name: &Name) -> TeamDir {
         TeamDir::new(name.clone(), self.0.join("teams").join(name.as_str()))
     }
 
+    /// The teams that have ever been started, by name.
     pub fn teams(&self) -> Result<Vec<TeamDir>> {
-        let names = names_in(&self.0.join("teams"), "")?;
-        Ok(names
-            .iter()
-            .map(|name| self.team(name))
-            .filter(|team| team.team_file().exists())
-            .collect())
+        let mut teams = Vec::new();
+        for name in names_in(&self.0.join("teams"), "")? {
+            let team = self.team(&name);
+            if team.team_file().exists() {
+                teams.push(team);
+            }
+        }
+        Ok(teams)
     }
 
-    /// Moves a team out of the way in one step, and returns where to.
+    /// Moves a team out of the way in one step, and returns its new place.
     pub fn archive(&self, team: &TeamDir, now: Millis) -> Result<PathBuf> {
         let archive = self.0.join("archive");
         create_private(&archive)?;
+
         let target = archive.join(format!("{}-{now}", team.name));
         fs::rename(&team.root, &target).io_context("move", &team.root)?;
         Ok(target)
     }
 }
 
+/// The folder of one team. Its methods give paths, and those that return a `Result` touch the disk.
 #[derive(Clone, Debug)]
 pub struct TeamDir {
     name: Name,
@@ -73,10 +73,12 @@ impl TeamDir {
         Self { name, root }
     }
 
+    /// Creates the folders that every team has.
     pub fn create(&self) -> Result<()> {
-        ["mailbox", "agents", "sockets", "logs"]
-            .iter()
-            .try_for_each(|folder| create_private(&self.root.join(folder)))
+        for folder in ["mailbox", "agents", "sockets", "logs"] {
+            create_private(&self.root.join(folder))?;
+        }
+        Ok(())
     }
 
     pub fn name(&self) -> &Name {
@@ -87,10 +89,16 @@ impl TeamDir {
         &self.root
     }
 
+    /// The `SWARM_HOME` that the team is in.
+    pub fn home(&self) -> &Path {
+        self.root.ancestors().nth(2).unwrap_or(&self.root)
+    }
+
     pub fn team_file(&self) -> PathBuf {
         self.root.join("team.json")
     }
 
+    /// The file whose lock makes a process the team's coordinator.
     pub fn lock(&self) -> PathBuf {
         self.root.join("lock")
     }
@@ -99,40 +107,45 @@ impl TeamDir {
         self.root.join("journal.jsonl")
     }
 
+    /// The folder of the mailboxes.
     pub fn mailboxes(&self) -> PathBuf {
         self.root.join("mailbox")
     }
 
     pub fn mailbox(&self, owner: &Name) -> PathBuf {
-        self.root.join(format!("mailbox/{owner}.jsonl"))
+        self.root.join(format!("mailbox/{owner}{MAILBOX_SUFFIX}"))
     }
 
-    /// Everyone who has a mailbox, agent or not.
+    /// Everyone who has a mailbox, whether an agent or not.
     pub fn mailbox_owners(&self) -> Result<Vec<Name>> {
-        names_in(&self.mailboxes(), ".jsonl")
+        names_in(&self.mailboxes(), MAILBOX_SUFFIX)
+    }
+
+    /// Whose mailbox a file among the mailboxes is. An editor's backup, for one, is nobody's.
+    pub fn mailbox_owner(file_name: &OsStr) -> Option<Name> {
+        name_before(file_name, MAILBOX_SUFFIX)
     }
 
     pub fn transcript(&self, agent: &Name) -> PathBuf {
         self.root.join(format!("agents/{agent}.jsonl"))
     }
 
+    /// The file that says what kind of agent this is, and who started it.
     pub fn meta(&self, agent: &Name) -> PathBuf {
         self.root.join(format!("agents/{agent}.meta.json"))
     }
 
+    /// A file among the logs, which are for people and are never read back as state.
     pub fn log(&self, file_name: &str) -> PathBuf {
         self.root.join("logs").join(file_name)
     }
 
-    pub fn home(&self) -> &Path {
-        self.root.ancestors().nth(2).unwrap_or(&self.root)
-    }
-
+    /// The folder of the agents' worktrees.
     pub fn worktrees(&self) -> PathBuf {
         self.root.join("worktrees")
     }
 
-    /// Everyone whose worktree is recorded beside it.
+    /// Every agent for which a worktree is recorded.
     pub fn worktree_owners(&self) -> Result<Vec<Name>> {
         names_in(&self.worktrees(), ".json")
     }
@@ -142,16 +155,17 @@ impl TeamDir {
         self.root.join("tmp").join(agent.as_str())
     }
 
-    /// Where package managers keep their downloads.
+    /// The folder in which package managers keep their downloads.
     pub fn cache(&self) -> PathBuf {
         self.root.join("cache")
     }
 
+    /// The file that says what a map or a workflow was asked to do.
     pub fn plan(&self, name: &str) -> PathBuf {
         self.root.join(format!("plans/{name}.json"))
     }
 
-    /// Which streams on which NATS server are the team's.
+    /// The file that says which streams on which NATS server are the team's.
     pub fn remote(&self) -> PathBuf {
         self.root.join("remote.json")
     }
@@ -160,54 +174,63 @@ impl TeamDir {
         self.root.join("MEMORY.md")
     }
 
+    /// The socket on which an agent's process listens.
     pub fn socket(&self, agent: &Name) -> PathBuf {
-        short_enough(
-            self.root
-                .join(format!("sockets/{}.sock", agent.at(&self.name))),
-        )
+        let address = agent.at(&self.name);
+        fit_for_socket(self.root.join(format!("sockets/{address}.sock")))
     }
 
+    /// The socket on which the coordinator listens.
     pub fn control_socket(&self) -> PathBuf {
-        short_enough(self.root.join("control.sock"))
+        fit_for_socket(self.root.join("control.sock"))
     }
 }
 
-/// The stand-in is under `/tmp` itself: every command must find it, whatever its `TMPDIR`.
-fn short_enough(socket: PathBuf) -> PathBuf {
-    let bytes = socket.as_os_str().as_bytes();
-    if bytes.len() <= MAX_SOCKET_PATH {
-        return socket;
+/// Resolves the links in as much of an absolute path as exists.
+fn without_links(path: PathBuf) -> PathBuf {
+    for ancestor in path.ancestors() {
+        if let Ok(real_ancestor) = ancestor.canonicalize()
+            && let Ok(rest) = path.strip_prefix(ancestor)
+        {
+            // Collecting the components drops a slash at the end.
+            return real_ancestor.join(rest).components().collect();
+        }
     }
-    format!(
-        "/tmp/swarm-{}/{}.sock",
-        nix::unistd::geteuid(),
-        fingerprint(bytes)
-    )
-    .into()
+    path
 }
 
-pub fn create_private(folder: &Path) -> Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)
-        .io_context("create", folder)
+/// Returns the path, or a short stand-in if it is too long for a socket.
+///
+/// The stand-in is under `/tmp` itself, since every command must find it, whatever its `TMPDIR`.
+fn fit_for_socket(path: PathBuf) -> PathBuf {
+    let bytes = path.as_os_str().as_bytes();
+    if bytes.len() <= MAX_SOCKET_PATH_BYTES {
+        return path;
+    }
+
+    let user = os::user_id();
+    PathBuf::from(format!("/tmp/swarm-{user}/{}.sock", fingerprint(bytes)))
 }
 
+/// The names of a folder's entries that end in `suffix`, without it and sorted.
 fn names_in(folder: &Path, suffix: &str) -> Result<Vec<Name>> {
+    let Some(entries) = if_present(fs::read_dir(folder)).io_context("list", folder)? else {
+        return Ok(Vec::new());
+    };
+
     let mut names = Vec::new();
-    for entry in if_present(fs::read_dir(folder))
-        .io_context("list", folder)?
-        .into_iter()
-        .flatten()
-    {
+    for entry in entries {
         let file_name = entry.io_context("list", folder)?.file_name();
-        names.extend(
-            file_name
-                .to_str()
-                .and_then(|name| name.strip_suffix(suffix)?.parse::<Name>().ok()),
-        );
+        if let Some(name) = name_before(&file_name, suffix) {
+            names.push(name);
+        }
     }
     names.sort();
     Ok(names)
+}
+
+/// The name that a file is called after. `None` means that swarm did not name the file.
+fn name_before(file_name: &OsStr, suffix: &str) -> Option<Name> {
+    let stem = file_name.to_str()?.strip_suffix(suffix)?;
+    stem.parse().ok()
 }

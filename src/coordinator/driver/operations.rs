@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
+use tracing::debug;
 
-use super::{Input, Notice, Reporter, Requester};
+use super::connections::ConnectionIds;
+use super::{Notice, Notifier};
+use crate::coordinator::machine::{Input, Requester};
 use crate::coordinator::operations::{self, OperationContext};
 use crate::protocol::{Answer, Frame, Name, Operation, Order, Refusal, Report, Request};
 
@@ -26,11 +27,10 @@ pub struct Operations {
 
 /// An operation's way to the machine, in the name of whoever asked for the operation.
 pub struct OperationLink {
-    pub(super) reporter: Reporter,
-    /// The source of connection ids, shared with the control socket.
-    pub(super) connections: Arc<AtomicU64>,
+    notifier: Notifier,
+    connection_ids: ConnectionIds,
     /// The agent that asked. `None` is the user.
-    pub(super) agent: Option<Name>,
+    agent: Option<Name>,
 }
 
 impl Operations {
@@ -55,19 +55,22 @@ impl Operations {
                     _ = cancelled => Err(Refusal::Stopping),
                 }
             });
+            // Whatever the operation has spawned must be over before its end is reported.
             drop(runtime);
-            context
-                .link
-                .reporter
-                .report(Notice::OperationEnded { requester, answer });
+
+            let ended = Notice::OperationEnded { requester, answer };
+            context.link.notifier.notify(ended);
         })?;
 
+        debug!(?requester, "an operation has begun");
         self.cancellers.insert(requester, canceller);
         self.running += 1;
         Ok(())
     }
 
+    /// Forgets an operation whose thread has ended.
     pub fn ended(&mut self, requester: Requester) {
+        debug!(?requester, "an operation has ended");
         self.cancellers.remove(&requester);
         self.running -= 1;
     }
@@ -82,12 +85,25 @@ impl Operations {
         self.cancellers.clear();
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.running == 0
+    /// Whether the thread of any operation still runs.
+    pub fn is_busy(&self) -> bool {
+        self.running > 0
     }
 }
 
 impl OperationLink {
+    pub(super) fn new(
+        notifier: Notifier,
+        connection_ids: ConnectionIds,
+        agent: Option<Name>,
+    ) -> Self {
+        Self {
+            notifier,
+            connection_ids,
+            agent,
+        }
+    }
+
     /// Asks the machine, on a connection that lasts for this one request.
     pub async fn ask(&self, request: Request) -> Answer {
         let (orders, mut incoming) = unbounded_channel();
@@ -103,10 +119,10 @@ impl OperationLink {
                 request,
             },
         };
-        self.reporter.input(input);
+        self.notifier.input(input);
 
         let order = incoming.recv().await;
-        self.reporter.report(Notice::Closed { connection });
+        self.notifier.notify(Notice::Closed { connection });
         match order {
             Some(Order::Answer { answer, .. }) => answer,
             Some(_) => Err(Refusal::unexpected()),
@@ -117,17 +133,18 @@ impl OperationLink {
     /// Puts news of a check or a merge in the journal.
     pub fn report(&self, report: Report) {
         let by = self.agent.clone().unwrap_or_else(Name::user);
-        self.reporter.input(Input::Report { by, report });
+        self.notifier.input(Input::Report { by, report });
     }
 
+    /// Has the machine tell the user something.
     pub fn warn(&self, text: String) {
-        self.reporter.input(Input::Warning(text));
+        self.notifier.warn(text);
     }
 
     fn connect(&self, orders: UnboundedSender<Order>) -> u64 {
-        let connection = self.connections.fetch_add(1, Ordering::Relaxed);
-        self.reporter
-            .report(Notice::Connected { connection, orders });
+        let connection = self.connection_ids.next();
+        self.notifier
+            .notify(Notice::Connected { connection, orders });
         connection
     }
 }

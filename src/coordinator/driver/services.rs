@@ -1,85 +1,113 @@
 //! What agents get from outside through the coordinator: MCP servers and GitHub.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
+use tracing::debug;
 
-use super::{Input, Reporter};
+use super::{Notifier, connections};
 use crate::config::{Catalog, Server};
 use crate::github::GitHub;
 use crate::mcp::{Hub, Site};
+use crate::os::command::ProcessOwner;
+use crate::os::tree;
 use crate::protocol::{MonitorSource, Order, Refusal, Response, Service};
+use crate::store::TeamDir;
 
+/// The team's one connection to each outside service, which all its agents share.
 pub struct Services {
-    hub: Hub,
+    clients: Clients,
+    /// The tasks that keep the MCP servers running.
+    server_tasks: JoinSet<()>,
+}
+
+#[derive(Clone)]
+struct Clients {
+    mcp: Hub,
     github: Arc<GitHub>,
-    servers: JoinSet<()>,
 }
 
 impl Services {
     pub fn start(
         servers: BTreeMap<String, Server>,
-        site: &Site,
+        team: &TeamDir,
+        workspace: &Path,
         catalog: &Catalog,
-        reporter: Reporter,
+        notifier: &Notifier,
     ) -> Self {
-        let (hub, servers) = Hub::start(servers, site, move |warning| {
-            reporter.input(Input::Warning(warning));
-        });
+        let site = Site {
+            folder: workspace.to_owned(),
+            owner: ProcessOwner {
+                mark: tree::mark(team.root(), None),
+                secrets: catalog.secret_variables(),
+            },
+            log: team.log("mcp.log"),
+        };
+        let notifier = notifier.clone();
+        let (mcp, server_tasks) = Hub::start(servers, &site, move |text| notifier.warn(text));
+
+        let api_url = catalog.variable("GITHUB_API_URL");
+        let token = catalog.variable("GITHUB_TOKEN");
+        let github = Arc::new(GitHub::new(api_url, token));
+
         Self {
-            hub,
-            servers,
-            github: GitHub::new(
-                catalog.variable("GITHUB_API_URL"),
-                catalog.variable("GITHUB_TOKEN"),
-            )
-            .into(),
+            clients: Clients { mcp, github },
+            server_tasks,
         }
     }
 
-    /// Answers in the background, for as long as the requester is there.
+    /// Answers the request numbered `id` in the background, unless its requester leaves first.
     pub fn serve(&self, service: Service, id: u64, requester: UnboundedSender<Order>) {
-        let (hub, github) = (self.hub.clone(), self.github.clone());
+        let clients = self.clients.clone();
         tokio::spawn(async move {
             tokio::select! {
-                answer = answer(service, &hub, &github) => drop(requester.send(Order::Answer { id, answer: answer.map_err(Refusal::Failed) })),
-                () = requester.closed() => {}
+                response = clients.respond(service) => {
+                    let answer = response.map_err(Refusal::Failed);
+                    connections::send(&requester, Order::Answer { id, answer });
+                }
+                () = requester.closed() => debug!("giving up a service for a worker that is gone"),
             }
         });
     }
 
-    /// Says whether there were any servers to end.
+    /// Ends the MCP servers, and says whether there were any.
     pub async fn stop(mut self) -> bool {
-        let had_any = !self.servers.is_empty();
-        self.servers.shutdown().await;
-        had_any
+        let had_servers = !self.server_tasks.is_empty();
+        self.server_tasks.shutdown().await;
+        had_servers
     }
 }
 
-async fn answer(service: Service, hub: &Hub, github: &GitHub) -> Result<Response, String> {
-    Ok(match service {
-        Service::McpTools => Response::McpTools(hub.tools().await),
-        Service::McpCall { tool, input } => Response::Text(hub.call(&tool, input).await?),
-        Service::News {
-            source: MonitorSource::Resource { server, uri },
-            cursor,
-        } => {
-            let (text, cursor) = hub.changed(&server, &uri, cursor.as_deref()).await?;
-            Response::News {
-                texts: vec![format!(
-                    "{uri} on {server} has changed. It now says:\n\n{text}"
-                )],
-                cursor: Some(cursor),
+impl Clients {
+    async fn respond(&self, service: Service) -> Result<Response, String> {
+        match service {
+            Service::McpTools => Ok(Response::McpTools(self.mcp.tools().await)),
+            Service::McpCall { tool, input } => {
+                let output = self.mcp.call(&tool, input).await?;
+                Ok(Response::Text(output))
+            }
+            Service::News { source, cursor } => self.news(source, cursor.as_deref()).await,
+        }
+    }
+
+    /// Waits until a source has something to say that is newer than `cursor`.
+    async fn news(&self, source: MonitorSource, cursor: Option<&str>) -> Result<Response, String> {
+        match source {
+            MonitorSource::Resource { server, uri } => {
+                let (content, cursor) = self.mcp.changed(&server, &uri, cursor).await?;
+                let text = format!("{uri} on {server} has changed. It now says:\n\n{content}");
+                Ok(Response::News {
+                    texts: vec![text],
+                    cursor: Some(cursor),
+                })
+            }
+            MonitorSource::PullRequest { repo, number } => {
+                let (texts, cursor) = self.github.news(&repo, number, cursor).await?;
+                Ok(Response::News { texts, cursor })
             }
         }
-        Service::News {
-            source: MonitorSource::PullRequest { repo, number },
-            cursor,
-        } => {
-            let (texts, cursor) = github.news(&repo, number, cursor.as_deref()).await?;
-            Response::News { texts, cursor }
-        }
-    })
+    }
 }

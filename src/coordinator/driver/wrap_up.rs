@@ -1,0 +1,80 @@
+//! Gathering what a task leaves behind: its partial work, and the changes in its worktree.
+
+use std::path::PathBuf;
+
+use tracing::debug;
+
+use crate::agent::PartialWork;
+use crate::coordinator::machine::{Commit, Input};
+use crate::protocol::{Name, TaskId, text};
+use crate::store::{self, IoContext, TeamDir, TranscriptReader, if_present};
+use crate::tools::MAX_OUTPUT;
+use crate::workspace::Worktree;
+
+/// What is to be gathered of one task. Its fields are those of `Action::WrapUp`.
+pub struct WrapUp {
+    pub agent: Name,
+    pub task: TaskId,
+    pub salvage: bool,
+    pub commit: Option<Commit>,
+}
+
+impl WrapUp {
+    /// Gathers it, and returns the machine's input. Files are read on another thread.
+    pub async fn run(self, team: TeamDir, workspace: PathBuf) -> Input {
+        let task = self.task;
+
+        let mut work = None;
+        if self.salvage {
+            debug!(agent = %self.agent, %task, "salvaging partial work");
+            work = Some(salvage(team.clone(), self.agent, task).await);
+        }
+
+        let mut changes = Ok(None);
+        if let Some(Commit { owner, message }) = self.commit {
+            let worktree = Worktree::of(&team, &workspace, &owner);
+            let committed = worktree.wrap_up(&message).await;
+            changes = committed.map_err(|error| format!("{error:#}"));
+        }
+
+        Input::WrappedUp {
+            task,
+            work,
+            changes,
+        }
+    }
+}
+
+/// A task's partial work, or else a sentence that says why it cannot be read.
+async fn salvage(team: TeamDir, agent: Name, task: TaskId) -> String {
+    let reading = tokio::task::spawn_blocking(move || read_partial_work(&team, &agent, task));
+    let error = match reading.await {
+        Ok(Ok(work)) => return work,
+        Ok(Err(error)) => error.to_string(),
+        Err(error) => error.to_string(),
+    };
+    format!("Its work so far is not known: {error}")
+}
+
+fn read_partial_work(team: &TeamDir, agent: &Name, task: TaskId) -> store::Result<String> {
+    let mut partial_work = PartialWork::of(task);
+    TranscriptReader::new(team, agent).read(|record| partial_work.add(&record))?;
+
+    let work = partial_work.into_text();
+    if work.is_empty() {
+        return read_output_so_far(team, task);
+    }
+    Ok(work)
+}
+
+/// What a background command had printed when it was ended. Other tasks have no such log.
+fn read_output_so_far(team: &TeamDir, task: TaskId) -> store::Result<String> {
+    let log = team.log(&format!("{task}.out"));
+    let Some(bytes) = if_present(std::fs::read(&log)).io_context("read", &log)? else {
+        return Ok(String::new());
+    };
+
+    let output = String::from_utf8_lossy(&bytes);
+    let where_to_look = format!("all of it is in {}", log.display());
+    Ok(text::keep_ends(output.trim_end(), MAX_OUTPUT, &where_to_look).into_owned())
+}

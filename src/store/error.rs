@@ -1,0 +1,40 @@
+//! I/O errors that say which file they are about.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// An I/O error that names the file and what was being done to it.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {}: {cause}", path.display())]
+pub struct FileError {
+    action: &'static str,
+    path: PathBuf,
+    cause: io::Error,
+}
+
+pub type Result<T> = std::result::Result<T, FileError>;
+
+/// Turns an I/O error into a [`FileError`].
+pub trait IoContext<T> {
+    /// `action` is a verb that can follow "cannot", such as "read".
+    fn io_context(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for std::result::Result<T, E> {
+    fn io_context(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| FileError {
+            action,
+            path: path.to_owned(),
+            cause: cause.into(),
+        })
+    }
+}
+
+/// Gives `None` for a file that does not exist. Every other error stays an error.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
