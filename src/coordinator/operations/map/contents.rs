@@ -10,9 +10,7 @@ use tokio::task::coop::consume_budget;
 use tracing::{debug, info};
 
 use crate::os::git::{Git, GitError};
-
-/// How much of a hash makes an id, as in `store::fingerprint`.
-const ID_BYTES: usize = 12;
+use crate::store::fingerprint_of_hash;
 
 /// The workspace's files as a map's agents will see them.
 ///
@@ -88,8 +86,7 @@ async fn hash_files(workspace: &Path, written: &Path) -> Option<String> {
             debug!(file = %file.display(), %error, "cannot read a file that an item names");
         }
     }
-    let id = &hash.finalize()[..ID_BYTES];
-    Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
+    Some(fingerprint_of_hash(hash))
 }
 
 /// Returns a file itself, or the files in a folder that git does not ignore. Each path begins as it
