@@ -37,13 +37,8 @@ impl TeamHost {
             lock(&self.hosted),
         );
         if team.running()?.is_none() {
-            let mut session = LockedTeam::open(
-                team.clone(),
-                workspace,
-                &self.choices,
-                Inherit::AsNeeded,
-                false,
-            )?;
+            let mut session =
+                LockedTeam::open(team.clone(), workspace, &self.choices, Inherit::AsNeeded)?;
             session.servers.extend(servers);
             hosted.push(Hosted::start(session)?);
         } else if hosted.is_empty() {

@@ -261,7 +261,7 @@ impl Hosting {
         Choices {
             options: self.options.clone(),
             trust: self.trust,
-            check: None,
+            ..Choices::default()
         }
     }
 }

@@ -64,7 +64,6 @@ pub fn run(team: Team) -> Result<Code> {
         workspace.clone(),
         &run().choices(),
         Inherit::Nothing,
-        false,
     )?;
     session.settings = Settings {
         model: Some(model.clone()),

@@ -55,17 +55,16 @@ pub struct LockedTeam {
 impl LockedTeam {
     /// Locks a team and chooses its settings, with a warning for whatever is ignored.
     ///
-    /// With `fresh`, the team's history and workspace do not count, and the caller must
-    /// [set them aside](Self::set_history_aside) before it runs the team.
+    /// With [`Choices::fresh`], the caller must
+    /// [set the history aside](Self::set_history_aside) before it runs the team.
     pub fn open(
         team: Team,
         workspace: PathBuf,
         choices: &Choices,
         inherit: Inherit,
-        fresh: bool,
     ) -> Result<Self> {
         let mut stored = TeamFile::<Settings>::read(&team.dir)?;
-        if fresh {
+        if choices.fresh {
             stored = None;
         }
         if let Some(stored) = &stored {
@@ -81,7 +80,7 @@ impl LockedTeam {
 
         let mut locked = Self::lock(team, workspace, config.catalog.clone())?;
         locked.stored = stored;
-        if !fresh {
+        if !choices.fresh {
             let snapshot = Snapshot::read(&locked.team.dir)?;
             for damage in &snapshot.damage {
                 output::warn(damage);
@@ -176,13 +175,7 @@ impl LockedTeam {
         }
 
         let choices = Choices::default();
-        let mut locked = Self::open(
-            team.clone(),
-            workspace,
-            &choices,
-            Inherit::Everything,
-            false,
-        )?;
+        let mut locked = Self::open(team.clone(), workspace, &choices, Inherit::Everything)?;
         locked.servers.clear();
         let finished = locked.run(Some(request), Until::Answered, &mut Unwatched, pending())?;
         match finished.opening {

@@ -103,7 +103,7 @@ impl Merges {
         }
         let workspace = team.file()?.workspace;
         let choices = Choices::default();
-        let locked = LockedTeam::open(team, workspace, &choices, Inherit::Everything, false)?;
+        let locked = LockedTeam::open(team, workspace, &choices, Inherit::Everything)?;
         Hosted::start(locked)
     }
 }

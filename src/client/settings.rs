@@ -23,6 +23,8 @@ pub struct Choices {
     pub check: Option<String>,
     /// Whether the project's files, as they are now, are trusted from here on.
     pub trust: bool,
+    /// Whether the team starts over, so that its history and its old workspace do not count.
+    pub fresh: bool,
 }
 
 /// Which of the settings that the team last started with still hold.

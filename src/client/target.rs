@@ -65,8 +65,7 @@ impl TargetTeam {
         };
 
         if team.running()?.is_none() {
-            let mut locked =
-                LockedTeam::open(team.clone(), workspace, choices, Inherit::AsNeeded, false)?;
+            let mut locked = LockedTeam::open(team.clone(), workspace, choices, Inherit::AsNeeded)?;
             locked.is_attended = is_attended;
             target.locked = Some(locked);
             return Ok(target);

@@ -73,7 +73,7 @@ impl LockedTeam {
                 workspace.display()
             )));
         }
-        let mut locked = Self::open(team, workspace, choices, Inherit::Everything, false)?;
+        let mut locked = Self::open(team, workspace, choices, Inherit::Everything)?;
 
         let resume = |agent| Request::Resume {
             agent,

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 
 use super::args::{Resume, Run, Start};
 use super::{Code, approvals, outcome, steer, text_or_stdin};
-use crate::client::{Inherit, LockedTeam, Subject, Team};
+use crate::client::{Choices, Inherit, LockedTeam, Subject, Team};
 use crate::coordinator::{Observer, State};
 use crate::os::process::{self, Detached};
 use crate::protocol::{Address, Entry, Refusal, Request, Response};
@@ -60,12 +60,15 @@ fn open_team(
     args: Start,
     prompt: Option<&Request>,
 ) -> Result<LockedTeam> {
-    let choices = args.run.choices();
+    let choices = Choices {
+        fresh: args.fresh,
+        ..args.run.choices()
+    };
     let inherit = match prompt {
         Some(_) => Inherit::Nothing,
         None => Inherit::AsNeeded,
     };
-    let mut locked = LockedTeam::open(team, workspace, &choices, inherit, args.fresh)?;
+    let mut locked = LockedTeam::open(team, workspace, &choices, inherit)?;
 
     match prompt {
         Some(_) => locked.check_model()?,
