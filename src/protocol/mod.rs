@@ -27,6 +27,7 @@ mod name;
 mod notification;
 mod operation;
 mod permission;
+mod prompt_id;
 mod record;
 mod report;
 mod request;
@@ -61,6 +62,7 @@ pub use operation::{
     CheckEnvironment, MapItems, MapRequest, MergeRequest, Operation, RunOptions, WorkflowRequest,
 };
 pub use permission::{Isolation, Loopback, Permission, Policy, Question, WorktreeSetup};
+pub use prompt_id::PromptId;
 pub use record::Record;
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
 pub use request::{Budgets, Request, Service, SpawnRequest, TeammateRequest};

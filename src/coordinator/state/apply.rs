@@ -11,7 +11,7 @@ use super::accounts::Reservation;
 use super::{Agent, Phase, State, Task};
 use crate::protocol::{
     AgentSpec, BoardItem, Cause, Content, Delivery, Entry, Event, ItemStatus, Millis, Name,
-    Notification, Payload, Question, Reply, Spend, Status, TaskId, TaskSpec, ToolUse,
+    Notification, Payload, PromptId, Question, Reply, Spend, Status, TaskId, TaskSpec, ToolUse,
 };
 
 /// Why an event does not fit the state.
@@ -201,8 +201,9 @@ impl State {
     fn add_prompt(&mut self, task: TaskId, prompt: &Content) -> Applied {
         let name = self.task_mut(task)?.spec.agent.clone();
         let prompts = &mut self.agent_mut(&name)?.prompts;
+        let number = prompts.len();
         prompts.push(Delivery {
-            id: format!("{task}-p{}", prompts.len()),
+            id: PromptId { task, number }.to_string(),
             payload: Payload::Prompt(prompt.clone()),
         });
         Ok(())
