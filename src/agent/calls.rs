@@ -1,96 +1,130 @@
 //! Running the tool calls of one reply.
+//!
+//! Calls run side by side, except that those about one file keep their order. Each goes through
+//! `tools::run_call`, which judges it and records its result.
 
 use std::path::PathBuf;
 
 use futures_util::future::try_join_all;
 use indexmap::IndexMap;
+use tracing::debug;
 
 use super::history::OpenCall;
-use super::kit::Kit;
-use super::{Agent, Host, prompts, room_for_one_turn};
-use crate::protocol::{Cause, Record, ToolCall, ToolUse};
-use crate::tools::{self, CallContext, Input, MAX_OUTPUT, OutputLimits, Transcript};
+use super::{Agent, Host, TaskRun, prompts};
+use crate::protocol::{Cause, Report, TaskId, ToolCall, ToolUse};
+use crate::tools::{self, CallContext, Input, MAX_OUTPUT, OutputLimits};
 use crate::workspace::resolve;
 
-/// Calls in one lane run in order; lanes run side by side.
+/// How much of its output each call may show, however many calls share the turn.
+const MIN_OUTPUT_BYTES: usize = 200;
+
+/// Calls in one lane run in order, and lanes run side by side.
 #[derive(PartialEq, Eq, Hash)]
 enum Lane {
+    /// The lane of the calls that are about the file with this real path.
     File(PathBuf),
+    /// A lane for only the call with this index.
     Own(usize),
 }
 
 impl<H: Host> Agent<H> {
-    pub(super) async fn run_tools(&self, kit: &Kit) -> Result<(), Cause> {
-        let calls = self.history.borrow().calls.clone();
-        let room = (room_for_one_turn(&kit.assignment) / calls.len()).clamp(200, MAX_OUTPUT);
-        let is_alone = calls.len() == 1;
-        let mut lanes: IndexMap<Lane, Vec<(usize, OpenCall)>> = IndexMap::new();
-        for (index, open) in calls
-            .into_iter()
-            .enumerate()
-            .filter(|(_, open)| open.result.is_none())
-        {
-            let file = kit
-                .tools
-                .find(&open.call.name)
-                .filter(|_| !is_alone)
-                .and_then(|tool| {
-                    let effect = tool.effect(&Input::new(tool, &open.call.input));
-                    Some(resolve(kit.access.folder(), effect.file()?))
-                });
-            lanes
-                .entry(file.map_or(Lane::Own(index), Lane::File))
-                .or_default()
-                .push((index, open));
+    /// Reports the results that the task's latest calls have in the transcript.
+    ///
+    /// An earlier process may have died between recording a result and reporting it. The
+    /// coordinator drops the reports that it has had.
+    pub(super) fn repeat_tool_reports(&self, task: TaskId) {
+        let history = self.history.borrow();
+        if history.task != Some(task) {
+            return;
         }
-        let run_lane = async |lane: Vec<(usize, OpenCall)>| {
-            for (index, OpenCall { call, started, .. }) in lane {
-                self.run_call(kit, index, &call, started, room).await?;
+        for (index, outcome) in history.call_outcomes.iter().enumerate() {
+            if let Some(outcome) = *outcome {
+                let id = ToolUse::key(task, history.calls_position, index);
+                self.host.report(Report::ToolEnded { id, outcome });
             }
-            Ok(())
-        };
-        try_join_all(lanes.into_values().map(run_lane))
-            .await
-            .map(drop)
-    }
-
-    async fn run_call(
-        &self,
-        kit: &Kit,
-        index: usize,
-        call: &ToolCall,
-        started: bool,
-        room: usize,
-    ) -> Result<(), Cause> {
-        let position = self.history.borrow().calls_position;
-        let key = ToolUse::key(kit.assignment.task, position, index);
-        let caller = self.caller(kit);
-        let context = CallContext {
-            caller,
-            coordinator: &self.host,
-            shell: &self.shell,
-            limits: OutputLimits {
-                max_bytes: room,
-                spill_path: kit.access.team.log(&format!("{key}.out")),
-            },
-            key,
-            position,
-            is_fork: self.history.borrow().is_fork,
-        };
-        if started {
-            return tools::fail_call(call, prompts::INTERRUPTED.into(), &context, self);
         }
-        let found = kit.tools.find(&call.name);
-        let Some(tool) = found.filter(|tool| self.history.borrow().was_offered(tool.name())) else {
-            let explanation = kit.tools.explain_missing(&call.name, &caller);
-            return tools::fail_call(call, explanation, &context, self);
-        };
-        tools::run_call(tool, call, &context, self).await
     }
 }
 
-impl<H: Host> Transcript for Agent<H> {
-    fn append(&self, record: Record) -> Result<(), Cause> {
-        self.record(record)
+impl<H: Host> TaskRun<'_, H> {
+    /// Gives a result to each call of the latest reply that has none.
+    pub(super) async fn run_tools(&self) -> Result<(), Cause> {
+        let calls = self.history().calls.clone();
+        let max_output = (self.max_turn_bytes() / calls.len()).clamp(MIN_OUTPUT_BYTES, MAX_OUTPUT);
+
+        let lanes = self.sort_into_lanes(calls);
+        let runs = lanes.into_values().map(async |lane| {
+            for open in lane {
+                self.run_call(&open, max_output).await?;
+            }
+            Ok::<(), Cause>(())
+        });
+        try_join_all(runs).await?;
+        Ok(())
+    }
+
+    fn sort_into_lanes(&self, calls: Vec<OpenCall>) -> IndexMap<Lane, Vec<OpenCall>> {
+        // A single call has no order to keep, which spares the look at the disk.
+        let has_order = calls.len() > 1;
+        let mut lanes: IndexMap<Lane, Vec<OpenCall>> = IndexMap::new();
+        for open in calls {
+            if open.result.is_some() {
+                continue;
+            }
+            let mut lane = Lane::Own(open.index);
+            if has_order && let Some(file) = self.file_of(&open.call) {
+                lane = Lane::File(file);
+            }
+            lanes.entry(lane).or_default().push(open);
+        }
+        lanes
+    }
+
+    /// The real path of the one file that a call is about, if there is one.
+    fn file_of(&self, call: &ToolCall) -> Option<PathBuf> {
+        let tool = self.tools.find(&call.name)?;
+        let effect = tool.effect(&Input::new(tool, &call.input));
+        Some(resolve(self.access.folder(), effect.file()?))
+    }
+
+    async fn run_call(&self, open: &OpenCall, max_output: usize) -> Result<(), Cause> {
+        let call = &open.call;
+        let context = self.call_context(open.index, max_output);
+        if open.has_started {
+            debug!(
+                key = context.key,
+                "a crash cut a call off; it is not repeated"
+            );
+            return tools::fail_call(call, prompts::INTERRUPTED.into(), &context, self.agent);
+        }
+
+        match self.tools.find(&call.name) {
+            Some(tool) if self.history().was_offered(tool.name()) => {
+                tools::run_call(tool, call, &context, self.agent).await
+            }
+            _ => {
+                debug!(key = context.key, "a call names a tool that is not offered");
+                let explanation = self.tools.explain_missing(&call.name, &context.caller);
+                tools::fail_call(call, explanation, &context, self.agent)
+            }
+        }
+    }
+
+    fn call_context(&self, index: usize, max_output: usize) -> CallContext<'_> {
+        let history = self.history();
+        let key = ToolUse::key(self.assignment.task, history.calls_position, index);
+        let limits = OutputLimits {
+            max_bytes: max_output,
+            spill_path: self.access.team.log(&format!("{key}.out")),
+        };
+        CallContext {
+            caller: self.caller(),
+            coordinator: &self.agent.host,
+            shell: &self.agent.shell,
+            limits,
+            key,
+            position: history.calls_position,
+            is_fork: history.is_fork,
+        }
     }
 }

@@ -1,150 +1,195 @@
 //! Keeping a conversation within the model's context: a summary takes the place of its older turns.
+//!
+//! A compaction is three records, so that a new process can take it up after any of them: the plan
+//! (`Summarising`), the model's summary, and the text that replaces the turns (`Compacted`).
 
-use super::history::{Compaction, size_of};
-use super::kit::Kit;
-use super::{Agent, History, Host, prompts};
-use crate::protocol::{
-    Assignment, Block, Cause, Conversation, Record, Request, Response, Turn, text,
-};
+use std::sync::Arc;
 
-/// Compactions in a row, each to half the size of the last, before an overflow is final.
-const MOST_ATTEMPTS: u32 = 4;
+use tracing::debug;
 
-impl<H: Host> Agent<H> {
-    /// Begins a compaction if one is due, and says whether it did. `overflow` is the service's complaint.
-    pub(super) fn make_room(
-        &self,
-        assignment: &Assignment,
-        overflow: Option<String>,
-    ) -> Result<bool, Cause> {
-        let plan = plan(
-            &self.history.borrow(),
-            assignment.context_window,
-            overflow.is_some(),
-        );
-        match (plan, overflow) {
-            (Some(Compaction { keep, room }), _) => self
-                .record(Record::Summarising { keep, room })
-                .map(|()| true),
-            (None, Some(message)) => Err(Cause::ContextOverflow { error: message }),
-            (None, None) => Ok(false),
+use super::history::{CompactionPlan, bytes_of, is_reply, total_bytes};
+use super::{History, Host, TaskRun, prompts, unexpected_response};
+use crate::protocol::{Block, Cause, Conversation, Record, Request, Response, Turn, text};
+
+/// How many compactions in a row, each half the size of the last, before an overflow is final.
+const MAX_ATTEMPTS: u32 = 4;
+/// The smallest digest that a first attempt after an overflow is made from.
+const MIN_DIGEST_BYTES: usize = 1000;
+
+/// Why a compaction is planned.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Trigger {
+    NearTheLimit,
+    /// The conversation, or the last attempt's digest, has proved to be too long.
+    Overflow,
+}
+
+impl<H: Host> TaskRun<'_, H> {
+    /// Begins a compaction if the conversation nears the limit, and says whether it did.
+    pub(super) fn begin_compaction_if_due(&self) -> Result<bool, Cause> {
+        if !is_due(&self.history(), self.assignment.context_window) {
+            return Ok(false);
         }
+        self.begin_compaction(Trigger::NearTheLimit)
     }
 
-    /// What must not be lost is restated here, not left to the summary.
-    pub(super) async fn compact(&self, kit: &Kit, summary: &str) -> Result<(), Cause> {
-        let children = match self.ask(Request::Children).await? {
-            Response::Text(children) if !children.is_empty() => {
-                format!("\nStill at work for you: {children}.")
+    /// Begins a compaction, or fails the task with `error` if none can help.
+    pub(super) fn compact_after_overflow(&self, error: String) -> Result<(), Cause> {
+        if self.begin_compaction(Trigger::Overflow)? {
+            return Ok(());
+        }
+        Err(Cause::ContextOverflow { error })
+    }
+
+    fn begin_compaction(&self, trigger: Trigger) -> Result<bool, Cause> {
+        let plan = plan(&self.history(), self.assignment.context_window, trigger);
+        debug!(?trigger, ?plan, "planned a compaction");
+        let Some(plan) = plan else {
+            return Ok(false);
+        };
+        self.record(Record::Summarising {
+            keep: plan.kept_turns,
+            room: plan.digest_bytes,
+        })?;
+        Ok(true)
+    }
+
+    pub(super) async fn ask_for_summary(&self, plan: CompactionPlan) -> Result<(), Cause> {
+        let request = summary_request(&self.history().conversation.turns, plan);
+        self.ask_model(Arc::new(request)).await
+    }
+
+    /// Replaces the older turns. What must not be lost is restated, and not left to the summary.
+    pub(super) async fn compact(&self, summary: &str) -> Result<(), Cause> {
+        let Response::Text(children) = self.agent.ask(Request::Children).await? else {
+            return Err(unexpected_response());
+        };
+        let text = self.replacement_text(summary, &children);
+        self.record(Record::Compacted { text })
+    }
+
+    fn replacement_text(&self, summary: &str, children: &str) -> String {
+        let history = self.history();
+        let shorten = |words: &str, max_bytes: usize| {
+            text::keep_ends(words, max_bytes, "it is in your transcript").into_owned()
+        };
+        // The summary may take this much, and so may all the prompts together.
+        let max_bytes = history.compaction.map_or(0, |plan| plan.digest_bytes) / 4;
+
+        let briefing = self.briefing();
+        let mut parts = briefing.clone();
+        for prompt in &history.prompts {
+            // A task's first message began with the briefing, which is not to be said twice.
+            let mut prompt = prompt.clone();
+            for part in &briefing {
+                prompt = prompt.replace(part, "");
             }
-            _ => String::new(),
-        };
-        let history = self.history.borrow();
-        let room = history.compaction.map_or(0, |plan| plan.room) / 4;
-        let fitted = |words: &str, room| {
-            text::keep_ends(words, room, "it is in your transcript").into_owned()
-        };
-        let mut parts = self.briefing(kit);
-        let briefs = history.briefs.iter().map(|brief| {
-            parts
-                .iter()
-                .fold(brief.clone(), |brief, part| brief.replace(part, ""))
-        });
-        let briefs: Vec<_> = briefs
-            .map(|brief| fitted(brief.trim(), room / history.briefs.len()))
-            .collect();
-        parts.extend(briefs);
-        parts.push(prompts::reminder(&format!(
-            "Above is what you were asked. Your earlier turns are replaced by these notes:\n{}{children}\nGo on from there.",
-            text::xml(&fitted(summary, room))
-        )));
-        drop(history);
-        self.record(Record::Compacted {
-            text: parts.join("\n\n"),
-        })
+            parts.push(shorten(prompt.trim(), max_bytes / history.prompts.len()));
+        }
+        parts.push(prompts::summary(&shorten(summary, max_bytes), children));
+        parts.join("\n\n")
     }
 }
 
-fn plan(history: &History, context_window: u64, has_overflowed: bool) -> Option<Compaction> {
+/// Whether to compact before the service says that the conversation is too long.
+fn is_due(history: &History, context_window: u64) -> bool {
+    let has_just_compacted = history.compaction_attempts > 0;
+    if has_just_compacted || history.estimated_tokens() <= context_window * 3 / 4 {
+        return false;
+    }
+
+    // Where the latest reply and what follows it are most of the conversation, a summary would
+    // only take the place of what the model has yet to see.
     let turns = &history.conversation.turns;
-    // Where the latest turn is most of the conversation, a summary would only take the place of what the model has yet to see.
-    let is_mostly_old = || {
-        let latest = turns
-            .iter()
-            .rposition(|turn| matches!(turn, Turn::Assistant { .. }))
-            .unwrap_or(0);
-        turns[..latest].iter().map(size_of).sum::<usize>() * 4
-            > turns[latest..].iter().map(size_of).sum()
-    };
-    let is_near_the_limit =
-        history.attempts == 0 && history.tokens() > context_window * 3 / 4 && is_mostly_old();
-    let has_history = || {
-        history.attempts > 0
-            || turns
-                .iter()
-                .any(|turn| matches!(turn, Turn::Assistant { .. }))
-    };
-    if !(has_overflowed || is_near_the_limit) || history.attempts >= MOST_ATTEMPTS || !has_history()
-    {
+    let latest_reply = turns.iter().rposition(is_reply).unwrap_or(0);
+    let (older, latest) = turns.split_at(latest_reply);
+    total_bytes(older) * 4 > total_bytes(latest)
+}
+
+/// Plans a compaction, unless none can help.
+fn plan(history: &History, context_window: u64, trigger: Trigger) -> Option<CompactionPlan> {
+    let turns = &history.conversation.turns;
+    let attempts = history.compaction_attempts;
+    let has_nothing_to_summarise = attempts == 0 && !turns.iter().any(is_reply);
+    if attempts >= MAX_ATTEMPTS || has_nothing_to_summarise {
         return None;
     }
-    let (size, believed) = (
-        turns.iter().map(size_of).sum::<usize>(),
-        context_window as usize * 2,
-    );
-    let room = match history.compaction {
-        Some(too_large) => too_large.room.min(size) / 2,
+
+    let conversation_bytes = total_bytes(turns);
+    let bytes_that_should_fit = context_window as usize * 2;
+    let digest_bytes = match (history.compaction, trigger) {
+        (Some(failed_plan), _) => failed_plan.digest_bytes.min(conversation_bytes) / 2,
         // The context is smaller than was believed.
-        None if has_overflowed => believed.min(size / 2).max(1000),
-        None => believed,
+        (None, Trigger::Overflow) => bytes_that_should_fit
+            .min(conversation_bytes / 2)
+            .max(MIN_DIGEST_BYTES),
+        (None, Trigger::NearTheLimit) => bytes_that_should_fit,
     };
-    // A call and its results are never parted, so what is kept starts with a reply.
-    let mut kept = 0;
-    let recent = turns.iter().rev().enumerate().take_while(|(_, turn)| {
-        kept += size_of(turn);
-        kept <= room / 2 && kept <= size / 2
-    });
-    let keep = recent
-        .filter(|(_, turn)| matches!(turn, Turn::Assistant { .. }))
-        .last()
-        .map_or(0, |(index, _)| index + 1);
-    Some(Compaction { keep, room })
+
+    let max_kept_bytes = digest_bytes.min(conversation_bytes) / 2;
+    Some(CompactionPlan {
+        kept_turns: count_turns_to_keep(turns, max_kept_bytes),
+        digest_bytes,
+    })
 }
 
-/// The older turns as plain text, so that the model summarises them and does not carry them on.
-pub fn request(conversation: &Conversation, Compaction { keep, room }: Compaction) -> Conversation {
-    let older = &conversation.turns[..conversation.turns.len().saturating_sub(keep)];
-    let entries = older.iter().flat_map(|turn| match turn {
+/// How many of the latest turns fit in `max_bytes`. A call and its results are never parted, so
+/// what is kept starts with a reply.
+fn count_turns_to_keep(turns: &[Turn], max_bytes: usize) -> usize {
+    let mut kept_turns = 0;
+    let mut bytes = 0;
+    for (index, turn) in turns.iter().rev().enumerate() {
+        bytes += bytes_of(turn);
+        if bytes > max_bytes {
+            break;
+        }
+        if is_reply(turn) {
+            kept_turns = index + 1;
+        }
+    }
+    kept_turns
+}
+
+/// Asks for a summary of the older turns. They are given as plain text, so that the model
+/// summarises them and does not carry them on.
+fn summary_request(turns: &[Turn], plan: CompactionPlan) -> Conversation {
+    let older = &turns[..turns.len().saturating_sub(plan.kept_turns)];
+    let prompt = prompts::ask_for_summary(&digest(older, plan.digest_bytes));
+    Conversation {
+        system: prompts::SUMMARISER.into(),
+        tools: Vec::new(),
+        turns: vec![Turn::User(prompt.into())],
+        edition: 0,
+    }
+}
+
+/// Turns as text of about `max_bytes`, in which the longest entries are shortened.
+fn digest(turns: &[Turn], max_bytes: usize) -> String {
+    let entries: Vec<String> = turns.iter().flat_map(digest_entries).collect();
+    let share = prompts::fair_share(entries.iter().map(String::len).collect(), max_bytes);
+    let shortened: Vec<_> = entries
+        .iter()
+        .map(|entry| text::keep_ends(entry, share, "shortened"))
+        .collect();
+
+    // Every entry keeps some text, so very many of them are still too long together.
+    let hard_limit = max_bytes + max_bytes / 4;
+    text::keep_ends(&shortened.join("\n\n"), hard_limit, "shortened").into_owned()
+}
+
+fn digest_entries(turn: &Turn) -> Vec<String> {
+    match turn {
         Turn::User(words) => vec![format!("[told] {words}")],
         Turn::Results(results) => results
             .iter()
             .map(|result| format!("[tool result] {}", result.flagged_text()))
             .collect(),
         Turn::Assistant { blocks, .. } => {
-            let calls =
-                Block::calls_of(blocks).map(|call| format!("\n{} {}", call.name, call.input));
-            vec![format!(
-                "[agent] {}{}",
-                Block::text_of(blocks),
-                calls.collect::<String>()
-            )]
+            let mut entry = format!("[agent] {}", Block::text_of(blocks));
+            for call in Block::calls_of(blocks) {
+                entry.push_str(&format!("\n{} {}", call.name, call.input));
+            }
+            vec![entry]
         }
-    });
-    let entries: Vec<String> = entries.collect();
-    let share = prompts::fair_share(entries.iter().map(String::len).collect(), room);
-    let digest: Vec<_> = entries
-        .iter()
-        .map(|entry| text::keep_ends(entry, share, "shortened"))
-        .collect();
-    let digest = text::keep_ends(&digest.join("\n\n"), room + room / 4, "shortened").into_owned();
-    let ask = format!(
-        "<transcript>\n{digest}\n</transcript>\n\n{}",
-        include_str!("prompts/summary.md").trim()
-    );
-    Conversation {
-        system: "You summarize the work of agents.".into(),
-        tools: Vec::new(),
-        turns: vec![Turn::User(ask.into())],
-        edition: 0,
     }
 }

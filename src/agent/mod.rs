@@ -1,55 +1,74 @@
 //! The agent loop: read mail, call the model, run tools, record.
 //!
-//! Nothing is remembered that is not first in the transcript, and each step is chosen from the
+//! Nothing is remembered that is not first in the transcript, and each [`Step`] is chosen from the
 //! transcript alone. So a new process takes up a task by running the same loop.
+//!
+//! This file has the loop. [`history`] chooses its steps, and [`start`], [`mail`], [`calls`],
+//! [`compaction`] and [`review`] take them. [`prompts`] has what the runtime says to a model.
 
 mod calls;
+mod checkout;
 mod compaction;
 mod history;
-mod kit;
+mod instructions;
+mod mail;
 mod partial;
 mod prompts;
 mod review;
+mod start;
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::sync::Arc;
 
-pub use history::History;
-pub use kit::move_in;
-pub use partial::PartialWork;
-pub use review::MAX_MEMORY_BYTES;
+use tracing::debug;
 
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Cause, Content, Conversation, Delivery, Payload, Record,
-    Refusal, Request, Response, WorkerSetup,
+    AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Record, Refusal, Request,
+    Response, WorkerSetup,
 };
-use crate::tools::Coordinator;
-use crate::workspace::Shell;
+use crate::tools::{Caller, Coordinator, Toolset, Transcript};
+use crate::workspace::{Access, Shell};
+pub use checkout::enter_checkout;
+pub use history::History;
 use history::Step;
-use kit::Kit;
+use mail::Notices;
+pub use partial::PartialWork;
+pub use review::MAX_MEMORY_BYTES;
+use review::Review;
 
-/// All that the loop needs of the world outside it.
+/// All that the loop needs of the world outside it. A worker implements this with its socket and
+/// its files, and the simulation with memory.
 pub trait Host: Coordinator {
     /// Appends to the agent's transcript.
     fn record(&self, record: &Record) -> Result<(), String>;
+
     /// The mail that has come since the last look.
     fn mail(&self) -> Vec<Delivery>;
+
     /// Reports that these deliveries are in the transcript.
     fn taken(&self, ids: Vec<String>);
+
     /// Has the coordinator make a model call, once for each `position`.
     async fn call_model(&self, position: u64, conversation: Arc<Conversation>) -> Answer;
+
     /// Tells the user.
     fn warn(&self, text: String);
 }
 
+/// An agent that has a model, with its conversation in memory.
+///
+/// Its worker makes it from the transcript, and calls [`Agent::work`] for one task after another.
+/// From then on the agent is the transcript's only writer, and its history is always the sum of
+/// what the transcript holds.
 pub struct Agent<H> {
     host: H,
     setup: WorkerSetup,
     spec: AgentSpec,
     shell: Shell,
+    /// Tool calls that run side by side all record here, so no borrow lasts across an `await`.
     history: RefCell<History>,
-    /// Notices that wait for a model call to go along with.
-    notices: Vec<Delivery>,
+    /// The notices that wait for a model call to go along with.
+    notices: RefCell<Vec<Delivery>>,
 }
 
 impl<H: Host> Agent<H> {
@@ -66,157 +85,160 @@ impl<H: Host> Agent<H> {
             spec,
             shell,
             history: RefCell::new(history),
-            notices: Vec::new(),
+            notices: RefCell::default(),
         }
     }
 
-    /// Works on a task until it ends, and reports how.
-    pub async fn work(&mut self, assignment: &Assignment, damaged_lines: usize) {
+    /// Works on a task until the coordinator has accepted its end.
+    pub async fn work(&mut self, assignment: &Assignment) {
+        self.repeat_tool_reports(assignment.task);
         loop {
-            let outcome = self.run(assignment, damaged_lines).await;
-            self.shell.end_all().await;
-            let verdict = self
-                .host
-                .ask(outcome.map_or_else(Request::Fail, Request::Complete))
-                .await;
-            if !matches!(verdict, Ok(Response::MoreMail)) {
-                return self.notices.clear();
-            }
-        }
-    }
-
-    async fn run(
-        &mut self,
-        assignment: &Assignment,
-        damaged_lines: usize,
-    ) -> Result<String, Cause> {
-        let kit = &self.equip(assignment).await?;
-        self.begin(kit, damaged_lines)?;
-        loop {
-            let step = self.history.borrow().step();
-            match step {
-                Step::AskModel => {
-                    // An answer that is already paid for belongs to the conversation as it was.
-                    if assignment.open_call != Some(self.history.borrow().position) {
-                        self.take_mail(kit, true)?;
-                        if self.make_room(assignment, None)? {
-                            continue;
-                        }
-                    }
-                    let conversation = self.history.borrow().conversation.clone();
-                    self.ask_model(assignment, conversation).await?;
+            let ending = match self.run(assignment).await {
+                Ok(result) => {
+                    debug!(task = %assignment.task, "the task is complete");
+                    Request::Complete(result)
                 }
-                Step::RunTools => self.run_tools(kit).await?,
-                Step::Summarise(plan) => {
-                    let digest = compaction::request(&self.history.borrow().conversation, plan);
-                    self.ask_model(assignment, digest.into()).await?;
+                Err(cause) => {
+                    debug!(task = %assignment.task, %cause, "the task cannot go on");
+                    Request::Fail(cause)
                 }
-                Step::Compact(summary) if summary.is_empty() => self
-                    .make_room(assignment, Some(prompts::NO_SUMMARY.into()))
-                    .map(drop)?,
-                Step::Compact(summary) => self.compact(kit, &summary).await?,
-                Step::Rest => {
-                    let is_done = !self.take_mail(kit, false)?
-                        && matches!(self.ask(Request::Rest).await?, Response::Done);
-                    if is_done && Box::pin(self.review(kit)).await? {
-                        return self.hand_in(kit);
-                    }
-                }
-                Step::GiveUp(ending) => return Err(ending),
-            }
-        }
-    }
-
-    /// Takes new mail into the conversation, and says whether there was any.
-    fn take_mail(&mut self, kit: &Kit, calling_anyway: bool) -> Result<bool, Cause> {
-        let is_notice = |delivery: &Delivery| matches!(delivery.payload, Payload::Notice(_));
-        let (notices, mail): (Vec<_>, Vec<_>) = self.host.mail().into_iter().partition(is_notice);
-        let ids: Vec<String> = mail.iter().map(|delivery| delivery.id.clone()).collect();
-        self.notices.extend(notices);
-        let history = self.history.get_mut();
-        let mut new: Vec<_> = mail
-            .into_iter()
-            .filter(|delivery| !history.has_taken(&delivery.id))
-            .collect();
-        if calling_anyway || !new.is_empty() {
-            new.extend(
-                self.notices
-                    .drain(..)
-                    .filter(|notice| !history.has_taken(&notice.id)),
-            );
-        }
-        let any = !new.is_empty();
-        if any {
-            let briefing = if history.briefed {
-                Vec::new()
-            } else {
-                self.briefing(kit)
             };
-            let mut parts: Vec<Content> = briefing.into_iter().map(Content::from).collect();
-            parts.extend(prompts::mail(&new, room_for_one_turn(&kit.assignment)));
-            let is_prompted = new
-                .iter()
-                .any(|delivery| matches!(delivery.payload, Payload::Prompt(_)));
-            if is_prompted && kit.tools.has_built_in() {
-                parts.extend(
-                    kit.assignment
-                        .model_class
-                        .profile()
-                        .prompt_suffix
-                        .map(Content::from),
-                );
+            self.shell.end_all().await;
+
+            match self.host.ask(ending).await {
+                Ok(Response::MoreMail) => debug!("mail has come meanwhile, so the task goes on"),
+                Ok(_) => break,
+                Err(refusal) => {
+                    debug!(%refusal, "the coordinator no longer wants the task's end");
+                    break;
+                }
             }
-            let mail = new.into_iter().map(|taken| taken.id).collect();
-            self.record(Record::User {
-                content: Content::join(parts),
-                mail,
-            })?;
         }
-        if !ids.is_empty() {
-            self.host.taken(ids);
-        }
-        Ok(any)
+        self.notices.get_mut().clear();
     }
 
-    async fn ask_model(
-        &self,
-        assignment: &Assignment,
-        conversation: Arc<Conversation>,
-    ) -> Result<(), Cause> {
-        let position = self.history.borrow().position;
-        let answer = self.host.call_model(position, conversation).await;
-        match answer.map_err(|refusal| Cause::RequestRefused {
-            error: refusal.to_string(),
-        })? {
-            Response::Reply(reply) => {
-                let reply = self
-                    .history
-                    .borrow()
-                    .with_sound_ids(Arc::unwrap_or_clone(reply));
-                self.record(Record::Assistant(reply))
-            }
-            Response::Overflow(message) => self.make_room(assignment, Some(message)).map(drop),
-            _ => Err(Cause::runtime_error(Refusal::unexpected())),
-        }
+    async fn run(&self, assignment: &Assignment) -> Result<String, Cause> {
+        let run = TaskRun::prepare(self, assignment).await?;
+        run.record_start()?;
+        run.take_steps().await
     }
 
+    /// Asks the coordinator for something without which the task cannot go on.
     async fn ask(&self, request: Request) -> Result<Response, Cause> {
-        self.host
-            .ask(request)
-            .await
-            .map_err(|refusal| Cause::RequestRefused {
-                error: refusal.to_string(),
-            })
+        self.host.ask(request).await.map_err(refused)
     }
+}
 
-    fn record(&self, record: Record) -> Result<(), Cause> {
+impl<H: Host> Transcript for Agent<H> {
+    fn append(&self, record: Record) -> Result<(), Cause> {
         self.host.record(&record).map_err(Cause::runtime_error)?;
         self.history.borrow_mut().apply(record);
         Ok(())
     }
 }
 
-/// How many bytes of mail, or of tool results, one turn may add: about a third of the context.
-fn room_for_one_turn(assignment: &Assignment) -> usize {
-    assignment.context_window as usize * 6 / 5
+/// An agent at work on one task, with the rights and the tools that it has for it.
+struct TaskRun<'a, H> {
+    agent: &'a Agent<H>,
+    assignment: &'a Assignment,
+    access: Arc<Access>,
+    tools: Toolset,
+}
+
+impl<H: Host> TaskRun<'_, H> {
+    /// The loop. It ends with the task's result, or with why there is none.
+    async fn take_steps(&self) -> Result<String, Cause> {
+        loop {
+            let step = self.history().next_step();
+            debug!(step = step.name(), position = self.history().position);
+            match step {
+                Step::AskModel => self.continue_conversation().await?,
+                Step::RunTools => self.run_tools().await?,
+                Step::Summarise(plan) => self.ask_for_summary(plan).await?,
+                Step::Compact(summary) => self.compact(&summary).await?,
+                Step::RetrySummary => self.compact_after_overflow(prompts::NO_SUMMARY.into())?,
+                Step::Rest => {
+                    if self.wait_for_more_work().await? {
+                        continue;
+                    }
+                    // The review is boxed, so that a waiting agent does not carry its state.
+                    if Box::pin(self.review()).await? == Review::Accepted {
+                        return self.deliver_result();
+                    }
+                }
+                Step::GiveUp(cause) => return Err(cause),
+            }
+        }
+    }
+
+    /// Calls the model with the conversation and any new mail, unless a compaction must come first.
+    async fn continue_conversation(&self) -> Result<(), Cause> {
+        // An answer that is already paid for belongs to the conversation as it was.
+        let has_open_call = self.assignment.open_call == Some(self.history().position);
+        if !has_open_call {
+            self.take_mail(Notices::Always)?;
+            if self.begin_compaction_if_due()? {
+                return Ok(());
+            }
+        }
+
+        let conversation = Arc::clone(&self.history().conversation);
+        self.ask_model(conversation).await
+    }
+
+    /// Makes one model call, and records the reply.
+    async fn ask_model(&self, conversation: Arc<Conversation>) -> Result<(), Cause> {
+        let position = self.history().position;
+        let answer = self.agent.host.call_model(position, conversation).await;
+        match answer.map_err(refused)? {
+            Response::Reply(reply) => {
+                let mut reply = Arc::unwrap_or_clone(reply);
+                self.history().mend_call_ids(&mut reply);
+                self.record(Record::Assistant(reply))
+            }
+            Response::Overflow(message) => self.compact_after_overflow(message),
+            _ => Err(unexpected_response()),
+        }
+    }
+
+    /// Waits while mail or a child's result may still come, and says whether there is more to do.
+    async fn wait_for_more_work(&self) -> Result<bool, Cause> {
+        if self.take_mail(Notices::OnlyWithOtherMail)? {
+            return Ok(true);
+        }
+        let response = self.agent.ask(Request::Rest).await?;
+        Ok(!matches!(response, Response::Done))
+    }
+
+    fn history(&self) -> Ref<'_, History> {
+        self.agent.history.borrow()
+    }
+
+    fn record(&self, record: Record) -> Result<(), Cause> {
+        self.agent.append(record)
+    }
+
+    fn caller(&self) -> Caller<'_> {
+        Caller {
+            spec: &self.agent.spec,
+            setup: &self.agent.setup,
+            assignment: self.assignment,
+            access: &self.access,
+        }
+    }
+
+    /// How many bytes of mail, or of tool results, one turn may add: about a third of the context.
+    fn max_turn_bytes(&self) -> usize {
+        self.assignment.context_window as usize * 6 / 5
+    }
+}
+
+fn refused(refusal: Refusal) -> Cause {
+    Cause::RequestRefused {
+        error: refusal.to_string(),
+    }
+}
+
+fn unexpected_response() -> Cause {
+    Cause::runtime_error(Refusal::unexpected())
 }

@@ -1,16 +1,26 @@
 //! What a task that ended early had said and done, from its transcript.
 
-use crate::protocol::{Block, Record, TaskId, ToolCall, text};
+use crate::protocol::{Block, Record, Reply, TaskId, text};
 
+/// The limit on the whole text.
 const MAX_BYTES: usize = 30_000;
+/// How many of the latest tool calls are listed.
 const CALLS_SHOWN: usize = 20;
 
+/// Makes the result of a task that failed or was killed.
+///
+/// The coordinator [adds](Self::add) each record of the agent's transcript in order, and then
+/// takes the [text](Self::into_text). The records of other tasks are passed over.
 pub struct PartialWork {
     task: TaskId,
-    within_task: bool,
+    is_within_task: bool,
+    /// Whether the next reply is a summary, and so no part of the work.
     is_summarising: bool,
+    /// What a task without a model has recorded as its result.
     output: Option<String>,
-    said: Vec<String>,
+    /// The text of each reply that had any.
+    texts: Vec<String>,
+    /// A line for each tool call.
     calls: Vec<String>,
 }
 
@@ -18,10 +28,10 @@ impl PartialWork {
     pub fn of(task: TaskId) -> Self {
         Self {
             task,
-            within_task: false,
+            is_within_task: false,
             is_summarising: false,
             output: None,
-            said: Vec::new(),
+            texts: Vec::new(),
             calls: Vec::new(),
         }
     }
@@ -29,43 +39,53 @@ impl PartialWork {
     pub fn add(&mut self, record: &Record) {
         match record {
             Record::Task { id } => {
-                (self.within_task, self.is_summarising) = (*id == self.task, false)
+                self.is_within_task = *id == self.task;
+                self.is_summarising = false;
             }
             Record::Summarising { .. } => self.is_summarising = true,
             Record::Compacted { .. } => self.is_summarising = false,
-            Record::Output { text } if self.within_task => self.output = Some(text.clone()),
-            Record::Assistant(reply) if self.within_task && !self.is_summarising => {
-                self.said
-                    .extend(Some(Block::text_of(&reply.blocks)).filter(|said| !said.is_empty()));
-                self.calls
-                    .extend(Block::calls_of(&reply.blocks).map(ToolCall::headline));
+            Record::Output { text } if self.is_within_task => self.output = Some(text.clone()),
+            Record::Assistant(reply) if self.is_within_task && !self.is_summarising => {
+                self.add_reply(reply);
             }
             _ => {}
         }
     }
 
-    pub fn into_text(mut self) -> String {
+    /// All that the model said, and then its latest tool calls.
+    pub fn into_text(self) -> String {
         if let Some(output) = self.output {
             return output;
         }
+
+        let mut paragraphs = self.texts;
         if !self.calls.is_empty() {
-            let earlier = self.calls.len().saturating_sub(CALLS_SHOWN);
-            let heading = if earlier == 0 {
-                "Tool calls:".into()
-            } else {
-                format!("Tool calls, after {earlier} others:")
-            };
-            self.said.push(
-                self.calls[earlier..]
-                    .iter()
-                    .fold(heading, |list, call| format!("{list}\n- {call}")),
-            );
+            paragraphs.push(list_latest(&self.calls));
         }
-        text::keep_ends(
-            &self.said.join("\n\n"),
-            MAX_BYTES,
-            "the agent's transcript has all of it",
-        )
-        .into_owned()
+        let whereabouts = "the agent's transcript has all of it";
+        text::keep_ends(&paragraphs.join("\n\n"), MAX_BYTES, whereabouts).into_owned()
     }
+
+    fn add_reply(&mut self, reply: &Reply) {
+        let words = Block::text_of(&reply.blocks);
+        if !words.is_empty() {
+            self.texts.push(words);
+        }
+        for call in Block::calls_of(&reply.blocks) {
+            self.calls.push(call.headline());
+        }
+    }
+}
+
+fn list_latest(calls: &[String]) -> String {
+    let earlier = calls.len().saturating_sub(CALLS_SHOWN);
+    let mut list = match earlier {
+        0 => "Tool calls:".to_owned(),
+        _ => format!("Tool calls, after {earlier} others:"),
+    };
+    for call in &calls[earlier..] {
+        list.push_str("\n- ");
+        list.push_str(call);
+    }
+    list
 }

@@ -1,136 +1,190 @@
-//! What must hold before a model's "done" is believed. An objection goes back to it, twice at most.
+//! What must hold before a model's "done" is believed.
+//!
+//! An objection goes back to the model as a message. Each such message has an id, so the
+//! transcript tells how many chances the model has had, and a restart gives it no more.
 
-use super::kit::Kit;
-use super::{Agent, Host, prompts};
-use crate::protocol::{AgentSpec, Cause, Record, text};
+use serde_json::Value;
+use tracing::debug;
+
+use super::{Host, TaskRun, prompts};
+use crate::protocol::{Cause, Record, TaskKind, text};
 use crate::store;
-use crate::tools::{ActionContext, Authorization, run_check};
+use crate::tools::{self, ActionContext, Authorization};
 
+/// The limit on the team's memory, which is part of every system prompt.
 pub const MAX_MEMORY_BYTES: usize = 8000;
-const CHANCES: u32 = 2;
 
-impl<H: Host> Agent<H> {
-    /// Says whether the task may end.
-    pub(super) async fn review(&self, kit: &Kit) -> Result<bool, Cause> {
-        let unused = |id: &String| !self.history.borrow().has_taken(id);
-        let object = |id: String, words: &str| {
-            self.record(Record::User {
-                content: prompts::reminder(words).into(),
-                mail: vec![id],
-            })
-        };
-        let chance = |about: &str| {
-            (1..=CHANCES)
-                .map(|number| format!("{}-{about}-{number}", kit.assignment.task))
-                .find(unused)
-        };
-        let model = kit.assignment.model_class.profile();
+/// How often in one task a reply is sent back for the same kind of fault.
+const CHANCES: u32 = 2;
+/// How much of the last objection the task's cause of failure repeats.
+const OBJECTION_BYTES_SHOWN: usize = 1000;
+const SCHEMA_ERRORS_SHOWN: usize = 10;
+const SCHEMA_ERROR_CHARS_SHOWN: usize = 300;
+
+/// What came of the review of a reply.
+#[derive(PartialEq)]
+pub(super) enum Review {
+    /// The task may end.
+    Accepted,
+    /// The conversation has a new message, which the model must answer.
+    SentBack,
+}
+
+/// A kind of fault for which a reply is sent back.
+#[derive(Clone, Copy)]
+enum Fault {
+    EmptyReply,
+    DescribedCalls,
+    /// The result has the wrong form, or the task's check has failed.
+    Objection,
+}
+
+impl Fault {
+    /// The word for the fault in the ids of messages, which transcripts store.
+    fn word(self) -> &'static str {
+        match self {
+            Self::EmptyReply => "empty",
+            Self::DescribedCalls => "calls",
+            Self::Objection => "check",
+        }
+    }
+}
+
+impl<H: Host> TaskRun<'_, H> {
+    /// Judges the model's last words and its work. It is an error if it has had all its chances.
+    pub(super) async fn review(&self) -> Result<Review, Cause> {
+        let model = self.caller().model();
         if let Some(reminder) = model.empty_reply_reminder
             && self.has_said_nothing()
         {
-            let id = chance("empty").ok_or(Cause::EmptyReplies)?;
-            return object(id, reminder).map(|()| false);
+            let Some(id) = self.next_chance(Fault::EmptyReply) else {
+                return Err(Cause::EmptyReplies);
+            };
+            return self.send_back(id, reminder);
         }
+
+        // An answer may rightly quote a call, so one that keeps doing so is let through.
         if let Some(reminder) = model.described_calls_reminder
-            && let Some(id) = chance("calls")
+            && let Some(id) = self.next_chance(Fault::DescribedCalls)
             && self.has_only_described_calls()
         {
-            return object(id, reminder).map(|()| false);
+            return self.send_back(id, reminder);
         }
-        let Some(objection) = self.objection(kit).await? else {
-            return Ok(true);
+
+        let Some(objection) = self.find_objection().await? else {
+            return Ok(Review::Accepted);
         };
-        match chance("check") {
-            Some(id) => object(
-                id,
-                &format!(
-                    "You are not done: {}\nMend that, then reply again.",
-                    text::xml(&objection)
-                ),
-            )
-            .map(|()| false),
-            None => Err(Cause::CheckFailed {
-                objection: text::keep_ends(&objection, 1000, "see its transcript").into_owned(),
-            }),
+        if let Some(id) = self.next_chance(Fault::Objection) {
+            return self.send_back(id, &prompts::objection(&objection));
         }
+        let objection = text::keep_ends(&objection, OBJECTION_BYTES_SHOWN, "see its transcript");
+        Err(Cause::CheckFailed {
+            objection: objection.into_owned(),
+        })
     }
 
-    /// Ollama drops a call that it cannot parse, and reports a whole reply with nothing in it.
+    /// Returns the result of a task that has passed its review. A dream's is also the new memory.
+    pub(super) fn deliver_result(&self) -> Result<String, Cause> {
+        let result = self.history().last_words.clone();
+        if self.is_dream() {
+            let memory = format!("{result}\n");
+            store::replace(&self.access.team.memory(), memory.as_bytes())
+                .map_err(Cause::runtime_error)?;
+        }
+        if self.agent.spec.profile.schema.is_some() {
+            return Ok(text::unfenced(&result).to_owned());
+        }
+        Ok(result)
+    }
+
+    fn is_dream(&self) -> bool {
+        self.agent.spec.task_kind() == TaskKind::Dream
+    }
+
+    /// The id for the next message about a fault, unless the model has had all its chances.
+    fn next_chance(&self, fault: Fault) -> Option<String> {
+        let task = self.assignment.task;
+        (1..=CHANCES)
+            .map(|number| format!("{task}-{}-{number}", fault.word()))
+            .find(|id| !self.history().has_taken(id))
+    }
+
+    fn send_back(&self, id: String, words: &str) -> Result<Review, Cause> {
+        debug!(id, "sending the reply back to the model");
+        self.record(Record::User {
+            content: prompts::reminder(words).into(),
+            mail: vec![id],
+        })?;
+        Ok(Review::SentBack)
+    }
+
     fn has_said_nothing(&self) -> bool {
-        let history = self.history.borrow();
-        history.briefed && history.said.is_empty()
+        let history = self.history();
+        history.is_briefed && history.last_words.is_empty()
     }
 
-    /// Small local models often write out their calls in the middle of a plan, and stop there.
+    /// Whether the model's last words spell out, in JSON, a call of one of its tools.
     fn has_only_described_calls(&self) -> bool {
-        let history = self.history.borrow();
-        let names_a_tool = |said: String| {
-            history
-                .conversation
-                .tools
-                .iter()
-                .any(|tool| said.contains(&format!("\"name\":\"{}\"", tool.name)))
-        };
-        names_a_tool(history.said.replace(char::is_whitespace, ""))
+        let history = self.history();
+        let words = history.last_words.replace(char::is_whitespace, "");
+        let tools = &history.conversation.tools;
+        tools
+            .iter()
+            .any(|tool| words.contains(&format!("\"name\":\"{}\"", tool.name)))
     }
 
-    async fn objection(&self, kit: &Kit) -> Result<Option<String>, Cause> {
-        let (said, profile) = (self.history.borrow().said.clone(), &self.spec.profile);
-        if self.spec.kind == AgentSpec::DREAM && !(1..=MAX_MEMORY_BYTES).contains(&said.len()) {
-            return Ok(Some(format!(
-                "the memory has {} bytes, and must have from 1 to {MAX_MEMORY_BYTES}.",
-                said.len()
-            )));
+    /// Says why the work does not count as done, if it does not.
+    async fn find_objection(&self) -> Result<Option<String>, Cause> {
+        if let Some(objection) = self.objection_to_form() {
+            return Ok(Some(objection));
         }
-        if let Some(misfit) = profile
-            .schema
-            .as_ref()
-            .and_then(|schema| misfit(schema, text::unfenced(&said)))
-        {
-            return Ok(Some(misfit));
+        match &self.agent.spec.profile.options.check {
+            Some(check) => self.objection_of_check(check).await,
+            None => Ok(None),
         }
-        let Some(check) = &profile.options.check else {
-            return Ok(None);
-        };
-        let key = format!("{}-{}", kit.assignment.task, self.history.borrow().position);
-        let authorization = if profile.check_is_users {
+    }
+
+    fn objection_to_form(&self) -> Option<String> {
+        let result = &self.history().last_words;
+        let size = result.len();
+        if self.is_dream() && !(1..=MAX_MEMORY_BYTES).contains(&size) {
+            return Some(format!(
+                "the memory has {size} bytes, and must have from 1 to {MAX_MEMORY_BYTES}."
+            ));
+        }
+        let schema = self.agent.spec.profile.schema.as_ref()?;
+        objection_of_schema(schema, text::unfenced(result))
+    }
+
+    async fn objection_of_check(&self, command: &str) -> Result<Option<String>, Cause> {
+        let key = format!("{}-{}", self.assignment.task, self.history().position);
+        let authorization = if self.agent.spec.profile.check_is_users {
             Authorization::User
         } else {
             Authorization::Vetted { key: &key }
         };
         let context = ActionContext {
-            coordinator: &self.host,
-            shell: &self.shell,
-            access: &kit.access,
+            coordinator: &self.agent.host,
+            shell: &self.agent.shell,
+            access: &self.access,
         };
-        let result = run_check(check, authorization, context)
-            .await
-            .map_err(|error| Cause::CheckNotRun {
-                command: check.clone(),
-                error: error.to_string(),
-            })?;
-        let output = result.output;
-        Ok(result
-            .failure
-            .map(|how| format!("the check `{check}` {how}:\n{output}")))
-    }
 
-    pub(super) fn hand_in(&self, kit: &Kit) -> Result<String, Cause> {
-        let said = self.history.borrow().said.clone();
-        if self.spec.kind == AgentSpec::DREAM {
-            let written = store::replace(&kit.access.team.memory(), format!("{said}\n").as_bytes());
-            written.map_err(Cause::runtime_error)?;
-        }
-        Ok(if self.spec.profile.schema.is_some() {
-            text::unfenced(&said).to_owned()
-        } else {
-            said
-        })
+        let result = tools::run_check(command, authorization, context).await;
+        let result = result.map_err(|error| Cause::CheckNotRun {
+            command: command.to_owned(),
+            error: error.to_string(),
+        })?;
+        let Some(how) = result.failure else {
+            return Ok(None);
+        };
+        let output = result.output;
+        Ok(Some(format!("the check `{command}` {how}:\n{output}")))
     }
 }
 
-fn misfit(schema: &str, reply: &str) -> Option<String> {
-    let value = match serde_json::from_str(reply) {
+/// Says how a reply fails to fit a JSON Schema, if it does.
+fn objection_of_schema(schema: &str, reply: &str) -> Option<String> {
+    let value: Value = match serde_json::from_str(reply) {
         Ok(value) => value,
         Err(error) => {
             return Some(format!(
@@ -138,16 +192,27 @@ fn misfit(schema: &str, reply: &str) -> Option<String> {
             ));
         }
     };
-    let validator = serde_json::from_str(schema)
-        .ok()
-        .and_then(|schema| jsonschema::validator_for(&schema).ok());
-    let Some(validator) = validator else {
-        return Some("the schema cannot be used.".into());
+    let validator = match compile_schema(schema) {
+        Ok(validator) => validator,
+        Err(error) => {
+            debug!(error, "the task's schema is not valid");
+            return Some("the schema cannot be used.".into());
+        }
     };
-    let faults = validator.iter_errors(&value).take(10);
-    let faults: Vec<_> = faults
-        .map(|fault| text::preview(&format!("{} {fault}", fault.instance_path()), 300))
-        .collect();
-    (!faults.is_empty())
-        .then(|| format!("the reply does not fit the schema:\n{}", faults.join("\n")))
+
+    let mut errors = Vec::new();
+    for error in validator.iter_errors(&value).take(SCHEMA_ERRORS_SHOWN) {
+        let line = format!("{} {error}", error.instance_path());
+        errors.push(text::preview(&line, SCHEMA_ERROR_CHARS_SHOWN));
+    }
+    if errors.is_empty() {
+        return None;
+    }
+    let errors = errors.join("\n");
+    Some(format!("the reply does not fit the schema:\n{errors}"))
+}
+
+fn compile_schema(schema: &str) -> Result<jsonschema::Validator, String> {
+    let schema = serde_json::from_str(schema).map_err(|error| error.to_string())?;
+    jsonschema::validator_for(&schema).map_err(|error| error.to_string())
 }

@@ -26,8 +26,8 @@ mod tool;
 mod toolset;
 
 pub use action::{
-    ActionContext, Authorization, CommandOutcome, CommandTask, MergeRequest, MergeSource,
-    Transcript, fail_call, merge_agents, run_call, run_check, run_command,
+    ActionContext, Authorization, CommandTask, MergeRequest, MergeSource, Transcript, fail_call,
+    merge_agents, run_call, run_check, run_command,
 };
 pub use capture::{Capture, MAX_OUTPUT, OutputLimits};
 pub use context::{CallContext, Caller, Coordinator};

@@ -1,59 +1,75 @@
 //! Tasks that have no model: a command, a workflow, a monitor.
+//!
+//! A job has a transcript like any agent. A new process learns from it how far the job had got.
 
-use std::convert::Infallible;
-use std::time::Duration;
+use tracing::{debug, warn};
 
-use super::Local;
+use super::host::WorkerHost;
+use super::monitor::Monitor;
 use crate::agent::{self, Host};
-use crate::protocol::{
-    AgentSpec, Assignment, Cause, Job, Millis, MonitorSource, Name, Record, Request, Response,
-    Service, WorkerSetup,
-};
+use crate::protocol::{AgentSpec, Assignment, Cause, Job, Millis, Record, Request, WorkerSetup};
 use crate::store::{self, TeamDir};
-use crate::tools::{
-    ActionContext, Authorization, CommandOutcome, CommandTask, Coordinator, Transcript, run_command,
-};
-use crate::workflow::{Outcome, Plan, Stage};
+use crate::tools::{self, ActionContext, Authorization, CommandTask, Coordinator, Transcript};
+use crate::workflow::{Plan, Stage};
 use crate::workspace::Shell;
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-
-pub struct Runner<'a> {
-    pub host: &'a Local,
+/// One process's run of a job.
+pub struct JobRun<'a> {
+    pub host: &'a WorkerHost,
     pub setup: &'a WorkerSetup,
+    pub team: &'a TeamDir,
     pub spec: &'a AgentSpec,
-    pub shell: &'a Shell,
+    pub shell: Shell,
     pub assignment: &'a Assignment,
-    /// What earlier processes wrote.
-    pub records: Vec<Record>,
+    /// What earlier processes wrote to the transcript.
+    pub earlier_records: Vec<Record>,
 }
 
-impl Runner<'_> {
+/// What a job has to show, and why it did not complete if it did not.
+struct JobOutcome {
+    output: String,
+    failure: Option<Cause>,
+}
+
+impl JobRun<'_> {
+    /// Runs the job to its end, and tells the coordinator how that went.
     pub async fn work(&self, job: &Job) {
-        let (output, ending) = self
-            .run(job)
-            .await
-            .unwrap_or_else(|ending| (String::new(), Some(ending)));
+        let outcome = self.run(job).await.unwrap_or_else(|cause| JobOutcome {
+            output: String::new(),
+            failure: Some(cause),
+        });
         self.shell.end_all().await;
-        if ending.is_some() {
-            let _ = self.record(Record::Output {
-                text: output.clone(),
-            });
+
+        let task = self.assignment.task;
+        let ending = match outcome.failure {
+            None => {
+                debug!(%task, "the job is complete");
+                Request::Complete(outcome.output)
+            }
+            Some(cause) => {
+                debug!(%task, %cause, "the job has failed");
+                // The coordinator reads the result of a failed task from its transcript.
+                let text = outcome.output;
+                if let Err(error) = self.host.append(Record::Output { text }) {
+                    warn!(%task, %error, "the output of a failed job cannot be recorded");
+                }
+                Request::Fail(cause)
+            }
+        };
+        if let Err(refusal) = self.host.ask(ending).await {
+            debug!(%refusal, "the coordinator no longer wants the task's end");
         }
-        let _ = self
-            .host
-            .ask(ending.map_or(Request::Complete(output), Request::Fail))
-            .await;
     }
 
-    async fn run(&self, job: &Job) -> Result<Outcome, Cause> {
-        if !self.records.contains(&Record::Task {
+    /// The error is a failure that leaves nothing to show.
+    async fn run(&self, job: &Job) -> Result<JobOutcome, Cause> {
+        let task_start = Record::Task {
             id: self.assignment.task,
-        }) {
-            self.record(Record::Task {
-                id: self.assignment.task,
-            })?;
+        };
+        if !self.earlier_records.contains(&task_start) {
+            self.host.append(task_start)?;
         }
+
         match job {
             Job::Bash {
                 command,
@@ -61,154 +77,104 @@ impl Runner<'_> {
                 only_stdout,
                 loopback,
             } => {
-                loopback
-                    .iter()
-                    .for_each(|loopback| self.shell.join(loopback));
-                self.command(command, *timeout_ms, *only_stdout).await
+                if let Some(output) = self.output_of_earlier_command()? {
+                    let failure = None;
+                    return Ok(JobOutcome { output, failure });
+                }
+                if let Some(loopback) = loopback {
+                    self.shell.join(loopback);
+                }
+                self.run_command(command, *timeout_ms, *only_stdout).await
             }
-            Job::Workflow(plan) => {
-                let path = self.team().plan(plan);
-                let plan: Plan = store::read_json(&path)
-                    .map_err(crashed)?
-                    .ok_or_else(|| crashed(format!("{} is gone", path.display())))?;
-                let (window, context_window) = (
-                    self.setup.max_workers as usize * 2,
-                    self.assignment.context_window,
-                );
-                Ok(plan
-                    .run(&Stage {
-                        team: self.host,
-                        warn: &|text| self.host.warn(text),
-                        window,
-                        context_window,
-                    })
-                    .await)
-            }
+            Job::Workflow(plan_name) => self.run_plan(plan_name).await,
             Job::Monitor { source, to, since } => {
-                let Err(ending) = self.monitor(source, to, since).await;
-                Ok((format!("{source} is closed."), ending))
+                let mut monitor = Monitor::new(self.host, self.assignment.task, source, to, since);
+                monitor.catch_up(&self.earlier_records);
+                let watched = monitor.watch().await;
+                Ok(JobOutcome {
+                    output: format!("{source} is closed."),
+                    failure: watched.err(),
+                })
             }
         }
     }
 
-    async fn command(
-        &self,
-        command: &str,
-        limit: Option<Millis>,
-        only_stdout: bool,
-    ) -> Result<Outcome, Cause> {
-        let started = Record::ToolStarted {
+    /// What the command printed, if an earlier process has run it with success.
+    ///
+    /// A command is never run twice, so it is an error if one started and did not get that far.
+    fn output_of_earlier_command(&self) -> Result<Option<String>, Cause> {
+        let records = &self.earlier_records;
+        let start = Record::ToolStarted {
             id: self.assignment.task.into(),
         };
-        if let Some(at) = self.records.iter().position(|record| *record == started) {
-            return match self.records.get(at + 1) {
-                Some(Record::ToolResult {
-                    content,
-                    is_error: false,
-                    ..
-                }) => Ok((content.to_string(), None)),
-                _ => Err(Cause::CommandInterrupted),
-            };
+        let Some(start_index) = records.iter().position(|record| *record == start) else {
+            return Ok(None);
+        };
+
+        debug!("an earlier process has started the command, so it is not run again");
+        match records.get(start_index + 1) {
+            Some(Record::ToolResult {
+                content,
+                is_error: false,
+                ..
+            }) => Ok(Some(content.to_string())),
+            _ => Err(Cause::CommandInterrupted),
         }
-        let access = agent::move_in(self.setup, self.spec, self.shell, self.host).await?;
-        // An agent's command has been asked about; one of the user's or of a workflow has not.
-        let authorization = if self.spec.parent.is_some() && !only_stdout {
-            Authorization::Approved
-        } else {
-            Authorization::User
+    }
+
+    async fn run_command(
+        &self,
+        command: &str,
+        timeout: Option<Millis>,
+        only_stdout: bool,
+    ) -> Result<JobOutcome, Cause> {
+        let access = agent::enter_checkout(self.setup, self.spec, &self.shell, self.host).await?;
+        let context = ActionContext {
+            coordinator: self.host,
+            shell: &self.shell,
+            access: &access,
         };
         let task = CommandTask {
             id: self.assignment.task,
             agent: self.spec,
-            transcript: self,
+            transcript: self.host,
             command,
-            timeout: limit,
+            timeout,
             only_stdout,
         };
-        let context = ActionContext {
-            coordinator: self.host,
-            shell: self.shell,
-            access: &access,
+
+        // A model's command was approved with the call that started it. Any other is the user's
+        // own or a step of their workflow, and only a step asks for standard output alone.
+        let is_from_a_model = self.spec.parent.is_some() && !only_stdout;
+        let authorization = if is_from_a_model {
+            Authorization::Approved
+        } else {
+            Authorization::User
         };
-        let CommandOutcome { output, failure } = run_command(&task, authorization, context).await?;
-        Ok((output, failure))
+
+        let outcome = tools::run_command(&task, authorization, context).await?;
+        Ok(JobOutcome {
+            output: outcome.output,
+            failure: outcome.failure,
+        })
     }
 
-    /// Ends with `None` when its source has closed.
-    async fn monitor(
-        &self,
-        source: &MonitorSource,
-        to: &Name,
-        since: &str,
-    ) -> Result<Infallible, Option<Cause>> {
-        let cursors = self.records.iter().filter_map(|record| {
-            if let Record::Cursor { at } = record {
-                Some(at)
-            } else {
-                None
-            }
-        });
-        let (mut count, mut cursor) = cursors.fold((0, since.to_owned()), |(count, _), at| {
-            (count + 1, at.clone())
-        });
-        let mut pause = Duration::ZERO;
-        loop {
-            let news = self
-                .host
-                .ask(Request::Service(Service::News {
-                    source: source.clone(),
-                    cursor: Some(cursor.clone()),
-                }))
-                .await;
-            let Ok(Response::News {
-                texts,
-                cursor: next,
-            }) = news
-            else {
-                if let (Err(refusal), true) = (news, pause.is_zero()) {
-                    self.host
-                        .warn(format!("cannot watch {source} for now: {refusal}"));
-                }
-                pause = (pause * 2).clamp(Duration::from_millis(100), LONGEST_PAUSE);
-                tokio::time::sleep(pause).await;
-                continue;
-            };
-            for text in texts {
-                // Sent again after a crash, it has the same id.
-                let id = format!(
-                    "{}-{count}-{}",
-                    self.assignment.task,
-                    store::fingerprint(text.as_bytes())
-                );
-                self.host
-                    .ask(Request::Send {
-                        id,
-                        to: to.clone().into(),
-                        text,
-                    })
-                    .await
-                    .map_err(crashed)?;
-            }
-            (count, cursor, pause) = (count + 1, next.ok_or(None)?, Duration::ZERO);
-            self.record(Record::Cursor { at: cursor.clone() })?;
-        }
-    }
+    async fn run_plan(&self, plan_name: &str) -> Result<JobOutcome, Cause> {
+        let path = self.team.plan(plan_name);
+        let stored: Option<Plan> =
+            store::read_json(&path).map_err(|error| Cause::runtime_error(error.to_string()))?;
+        let Some(plan) = stored else {
+            return Err(Cause::runtime_error(format!("{} is gone", path.display())));
+        };
 
-    fn record(&self, record: Record) -> Result<(), Cause> {
-        self.host.record(&record).map_err(crashed)
+        let stage = Stage {
+            team: self.host,
+            warn: &|text| self.host.warn(text),
+            // With twice as many tasks open as can run, a slot that comes free is filled at once.
+            window: self.setup.max_workers as usize * 2,
+            context_window: self.assignment.context_window,
+        };
+        let (output, failure) = plan.run(&stage).await;
+        Ok(JobOutcome { output, failure })
     }
-
-    fn team(&self) -> TeamDir {
-        TeamDir::new(self.setup.team.clone(), self.setup.team_dir.clone())
-    }
-}
-
-impl Transcript for Runner<'_> {
-    fn append(&self, record: Record) -> Result<(), Cause> {
-        self.record(record)
-    }
-}
-
-fn crashed(why: impl ToString) -> Cause {
-    Cause::runtime_error(why.to_string())
 }

@@ -7,90 +7,141 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tokio::sync::oneshot;
+use tracing::{debug, warn};
 
 use crate::os::template::{ChildProcess, Template};
 use crate::os::{socket, tree};
 use crate::protocol::AgentSpec;
 use crate::store::{self, Mailbox, TeamDir};
 
-/// The template is kept only while workers are started in quick succession.
-const LULL: Duration = Duration::from_millis(100);
+/// The template ends after this long without a launch, so that a quiet team does not pay for it.
+const TEMPLATE_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
 
-type Started = Result<(ChildProcess, UnixStream)>;
+/// A worker's process, and the coordinator's end of the connection to it.
+type Launched = Result<(ChildProcess, UnixStream)>;
 
-/// Its workers die once it and its clones are dropped.
+/// Starts the worker processes of one team, one at a time and on a thread of its own.
+///
+/// A process dies with the thread that started it. That thread ends, and all its workers with it,
+/// once the launcher and its clones are dropped.
 #[derive(Clone)]
-pub struct Launcher(mpsc::Sender<(AgentSpec, oneshot::Sender<Started>)>);
+pub struct Launcher {
+    requests: mpsc::Sender<LaunchRequest>,
+}
+
+struct LaunchRequest {
+    spec: AgentSpec,
+    requester: oneshot::Sender<Launched>,
+}
 
 impl Launcher {
+    /// Starts the thread. Its workers get none of the environment variables in `secrets`.
     pub fn start(team: TeamDir, secrets: BTreeSet<String>) -> Result<Self> {
         let path = team.log("workers.log");
-        let log = File::options().append(true).create(true).open(&path);
-        let log = log.with_context(|| format!("cannot open {}", path.display()))?;
-        let (launcher, launches) = mpsc::channel::<(AgentSpec, oneshot::Sender<Started>)>();
+        let log = File::options()
+            .append(true)
+            .create(true)
+            .open(&path)
+            .with_context(|| format!("cannot open {}", path.display()))?;
+        let thread = LauncherThread {
+            team,
+            secrets,
+            log,
+            template: None,
+        };
+
+        let (requests, incoming) = mpsc::channel();
         std::thread::Builder::new()
             .name("launcher".into())
-            .spawn(move || {
-                while let Ok(first) = launches.recv() {
-                    let mut spawner = Spawner {
-                        team: &team,
-                        secrets: &secrets,
-                        log: &log,
-                        template: None,
-                    };
-                    for (spec, started) in [first]
-                        .into_iter()
-                        .chain(std::iter::from_fn(|| launches.recv_timeout(LULL).ok()))
-                    {
-                        // That the template was killed is no fault of this worker's.
-                        let _ =
-                            started.send(spawner.launch(&spec).or_else(|_| spawner.launch(&spec)));
-                    }
-                }
-            })?;
-        Ok(Self(launcher))
+            .spawn(move || thread.run(&incoming))?;
+        Ok(Self { requests })
     }
 
-    pub async fn launch(&self, spec: AgentSpec) -> Started {
-        let (started, starting) = oneshot::channel();
-        let _ = self.0.send((spec, started));
-        starting.await?
+    /// Starts an agent's worker, which then waits for its `Order::Setup` on the connection.
+    pub async fn launch(&self, spec: AgentSpec) -> Launched {
+        let (requester, launched) = oneshot::channel();
+        self.requests
+            .send(LaunchRequest { spec, requester })
+            .map_err(|_| anyhow!("the thread that starts workers has ended"))?;
+        launched.await?
     }
 }
 
-struct Spawner<'a> {
-    team: &'a TeamDir,
-    secrets: &'a BTreeSet<String>,
-    log: &'a File,
+struct LauncherThread {
+    team: TeamDir,
+    secrets: BTreeSet<String>,
+    /// This becomes the standard error of every worker.
+    log: File,
     template: Option<Template>,
 }
 
-impl Spawner<'_> {
-    fn launch(&mut self, spec: &AgentSpec) -> Started {
-        let start = || Template::start(&tree::mark(self.team.root(), None), self.secrets, self.log);
-        let mut template = self.template.take().map_or_else(start, Ok)?;
-        let (listener, link) = prepare(self.team, spec)?;
-        let words = ["swarm", "worker", "--", &spec.name.at(self.team.name())];
-        let worker = template.copy(
-            &words,
-            tree::mark_end(&spec.name).as_ref(),
-            listener.as_fd(),
-        )?;
+impl LauncherThread {
+    fn run(mut self, requests: &mpsc::Receiver<LaunchRequest>) {
+        while let Ok(first) = requests.recv() {
+            self.answer(first);
+            while let Ok(next) = requests.recv_timeout(TEMPLATE_IDLE_TIMEOUT) {
+                self.answer(next);
+            }
+            self.template = None;
+        }
+    }
+
+    fn answer(&mut self, request: LaunchRequest) {
+        let agent = &request.spec.name;
+        let mut launched = self.launch(&request.spec);
+        // The template may have been killed, which is no fault of this worker's.
+        if let Err(error) = &launched {
+            debug!(%agent, %error, "a launch has failed; trying once more with a new template");
+            launched = self.launch(&request.spec);
+        }
+
+        if request.requester.send(launched).is_err() {
+            debug!(%agent, "nobody waits for the worker any more, so it is ended");
+        }
+    }
+
+    /// The template is kept only if the launch succeeds.
+    fn launch(&mut self, spec: &AgentSpec) -> Launched {
+        let mut template = match self.template.take() {
+            Some(template) => template,
+            None => {
+                let team_mark = tree::mark(self.team.root(), None);
+                Template::start(&team_mark, &self.secrets, &self.log)?
+            }
+        };
+        let (listener, connection) = prepare(&self.team, spec)?;
+
+        let command_line = ["swarm", "worker", "--", &spec.name.at(self.team.name())];
+        let mark_end = tree::mark_end(&spec.name);
+        let worker = template.copy(&command_line, mark_end.as_ref(), listener.as_fd())?;
         self.template = Some(template);
-        Ok((worker, link))
+        Ok((worker, connection))
     }
 }
 
-/// Makes an agent's files and its socket, and connects to that.
+/// Makes an agent's files and its socket, and connects to that. It blocks on the disk.
+///
+/// The listener is for the worker, and the connection for the coordinator.
 pub fn prepare(team: &TeamDir, spec: &AgentSpec) -> Result<(UnixListener, UnixStream)> {
-    let (meta, path) = (team.meta(&spec.name), team.socket(&spec.name));
-    if !matches!(store::read_json::<AgentSpec>(&meta), Ok(Some(_))) {
-        store::write_json(&meta, spec)?;
-    }
+    ensure_meta_file(team, spec)?;
     Mailbox::new(team, &spec.name).create()?;
+
+    let path = team.socket(&spec.name);
     let listener =
         socket::listen(&path).with_context(|| format!("cannot listen at {}", path.display()))?;
-    Ok((listener, UnixStream::connect(&path)?))
+    let connection = UnixStream::connect(&path)?;
+    Ok((listener, connection))
+}
+
+/// The journal has the agent's spec too, so a damaged meta file is simply written again.
+fn ensure_meta_file(team: &TeamDir, spec: &AgentSpec) -> store::Result<()> {
+    let path = team.meta(&spec.name);
+    match store::read_json::<AgentSpec>(&path) {
+        Ok(Some(_)) => return Ok(()),
+        Ok(None) => {}
+        Err(error) => warn!(%error, "replacing a meta file that cannot be read"),
+    }
+    store::write_json(&path, spec)
 }

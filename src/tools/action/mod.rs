@@ -30,7 +30,7 @@ use crate::protocol::{AgentSpec, Cause, Permission, Record, Refusal, Request, Ru
 use crate::workspace::{Access, Shell};
 pub use call::{fail_call, run_call};
 pub use check::run_check;
-pub use command::{CommandOutcome, CommandTask, run_command};
+pub use command::{CommandTask, run_command};
 pub use merge::{MergeRequest, MergeSource, merge_agents};
 
 /// Where an action runs, and whom it asks and tells.

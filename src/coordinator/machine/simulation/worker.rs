@@ -101,7 +101,7 @@ impl Worker {
         let program = Box::pin(async move {
             loop {
                 agent
-                    .work(&until(|| own.borrow_mut().assignments.pop_front()).await, 0)
+                    .work(&until(|| own.borrow_mut().assignments.pop_front()).await)
                     .await;
             }
         });

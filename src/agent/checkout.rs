@@ -1,0 +1,48 @@
+//! Where an agent or a command works, and with which rights.
+
+use super::Host;
+use crate::protocol::{AgentSpec, Cause, WorkerSetup};
+use crate::store::TeamDir;
+use crate::tools::rules;
+use crate::workspace::{Access, CheckoutPaths, Shell, Worktree};
+
+/// Returns an agent's rights in its checkout. If that is a worktree, this first makes it.
+pub async fn enter_checkout(
+    setup: &WorkerSetup,
+    spec: &AgentSpec,
+    shell: &Shell,
+    host: &impl Host,
+) -> Result<Access, Cause> {
+    let access = access_in_workspace(setup, spec);
+    let Some(owner) = &spec.checkout else {
+        return Ok(access);
+    };
+    // A remote agent's workspace is a checkout of its own already, which its node has made.
+    if spec.is_remote() {
+        return Ok(access);
+    }
+
+    let worktree = Worktree::of(&access.team, &setup.workspace, owner);
+    let warn = |text| host.warn(text);
+    let making = worktree.ensure(&spec.profile, &setup.worktree_setup, (shell, &access), warn);
+    // The future is boxed, so that an agent without a worktree does not carry its state.
+    match Box::pin(making).await {
+        Ok(paths) => Ok(access.moved(paths, access.policy.clone())),
+        Err(error) => Err(Cause::WorktreeNotMade {
+            error: format!("{error:#}"),
+        }),
+    }
+}
+
+/// The team's policy, narrowed by the deny rules of the agent's type.
+fn access_in_workspace(setup: &WorkerSetup, spec: &AgentSpec) -> Access {
+    let mut policy = setup.policy.clone();
+    policy
+        .deny
+        .extend_from_slice(&spec.profile.disallowed_tools);
+    let path_rules = rules::path_rules(&policy.deny);
+
+    let team = TeamDir::new(setup.team.clone(), setup.team_dir.clone());
+    let paths = CheckoutPaths::shared(&setup.workspace);
+    Access::new(team, &setup.workspace, &spec.name, paths, policy).with_path_rules(path_rules)
+}

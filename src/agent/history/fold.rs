@@ -1,0 +1,289 @@
+//! How each record changes a [`History`].
+
+use std::sync::Arc;
+
+use super::{
+    CompactionPlan, History, OpenCall, SystemPromptBasis, bytes_of, is_prompt_of, is_reply,
+    total_bytes,
+};
+use crate::agent::prompts;
+use crate::protocol::{
+    Block, Content, Conversation, ForkPoint, Mode, Record, Reply, TaskId, ToolOutcome, ToolResult,
+    ToolSpec, Turn,
+};
+use crate::store::{self, Damage, TranscriptReader};
+
+/// How many prompts a compaction restates: the first, and the latest ones.
+const PROMPTS_KEPT: usize = 4;
+
+impl History {
+    /// Reads a whole transcript. The damaged lines are passed over, and returned.
+    pub fn read(mut transcript: TranscriptReader) -> store::Result<(Self, Vec<Damage>)> {
+        let mut history = Self::default();
+        let damage = transcript.read_with_positions(|position, record| {
+            history.position = position;
+            history.apply(record);
+        })?;
+        history.position = transcript.position();
+        history.damaged_lines = damage.len();
+        Ok((history, damage))
+    }
+
+    /// Reads the conversation that a fork inherits from its parent's transcript.
+    pub fn read_for_fork(
+        mut parents_transcript: TranscriptReader,
+        fork: ForkPoint,
+    ) -> store::Result<Conversation> {
+        let mut history = Self::default();
+        // Damaged lines are the parent's to report, and it has gone on without them too.
+        parents_transcript.read_with_positions(|position, record| {
+            if position < fork.position {
+                history.apply(record);
+            }
+        })?;
+        history.close_calls(prompts::LEFT_TO_PARENT, ToolOutcome::Succeeded);
+        Ok(Arc::unwrap_or_clone(history.conversation))
+    }
+
+    /// Whether the transcript has no line, not even a damaged one.
+    pub fn is_empty(&self) -> bool {
+        self.position == 0
+    }
+
+    /// Adds the transcript's next record.
+    pub fn apply(&mut self, record: Record) {
+        self.position += 1;
+        self.taken_mail.extend(record.mail().iter().cloned());
+
+        let leaves_calls_open = matches!(
+            record,
+            Record::ToolStarted { .. } | Record::ToolResult { .. } | Record::System { .. }
+        );
+        if !leaves_calls_open {
+            self.close_calls(prompts::INTERRUPTED, ToolOutcome::Failed);
+        }
+
+        match record {
+            Record::System {
+                prompt,
+                tools,
+                mode,
+                damaged_lines,
+            } => {
+                let basis = SystemPromptBasis {
+                    mode,
+                    damaged_lines,
+                };
+                self.set_system_prompt(prompt, tools, basis);
+            }
+            Record::Inherited { conversation, mode } => self.inherit(conversation, mode),
+            Record::Task { id } => self.begin_task(id),
+            Record::User { content, mail } => self.add_message(content, &mail),
+            Record::Assistant(reply) if self.compaction.is_some() => self.summary = Some(reply),
+            Record::Assistant(reply) => self.add_reply(reply),
+            Record::ToolStarted { id } => self.mark_as_started(&id),
+            Record::ToolResult {
+                id,
+                content,
+                is_error,
+                ..
+            } => self.add_result(ToolResult {
+                id,
+                content,
+                is_error,
+            }),
+            Record::Summarising { keep, room } => self.begin_compaction(CompactionPlan {
+                kept_turns: keep,
+                digest_bytes: room,
+            }),
+            Record::Compacted { text } => self.replace_older_turns(text),
+            // Only tasks without a model write these.
+            Record::Cursor { .. } | Record::Output { .. } => {}
+        }
+    }
+
+    fn set_system_prompt(
+        &mut self,
+        prompt: String,
+        tools: Vec<ToolSpec>,
+        basis: SystemPromptBasis,
+    ) {
+        let conversation = Arc::make_mut(&mut self.conversation);
+        conversation.forget_native();
+        conversation.system = prompt;
+        conversation.tools = tools;
+        self.system_prompt_basis = Some(basis);
+    }
+
+    fn inherit(&mut self, mut conversation: Conversation, mode: Mode) {
+        for turn in &conversation.turns {
+            if let Turn::Assistant { blocks, .. } = turn {
+                let ids = Block::calls_of(blocks).map(|call| call.id.clone());
+                self.call_ids.extend(ids);
+            }
+        }
+
+        conversation.edition = 1;
+        self.conversation = Arc::new(conversation);
+        self.is_fork = true;
+        self.system_prompt_basis = Some(SystemPromptBasis {
+            mode,
+            damaged_lines: 0,
+        });
+    }
+
+    fn begin_task(&mut self, task: TaskId) {
+        self.task = Some(task);
+        self.is_briefed = false;
+        self.last_words = String::new();
+        self.stop = None;
+        self.call_outcomes.clear();
+
+        self.compaction = None;
+        self.summary = None;
+        self.compaction_attempts = 0;
+    }
+
+    fn add_message(&mut self, content: Content, mail_ids: &[String]) {
+        let has_prompt = self
+            .task
+            .is_some_and(|task| mail_ids.iter().any(|id| is_prompt_of(task, id)));
+        // A task's first message is what it was asked, even if that is a letter.
+        if has_prompt || !self.is_briefed {
+            self.prompts.push(content.text().into_owned());
+        }
+        if self.prompts.len() > PROMPTS_KEPT {
+            self.prompts.remove(1);
+        }
+
+        self.is_briefed = true;
+        self.stop = None;
+        self.push(Turn::User(content));
+    }
+
+    fn add_reply(&mut self, reply: Reply) {
+        if self.conversation.turns.is_empty() {
+            self.push(Turn::User(prompts::LOST_START.into()));
+        }
+
+        let words = Block::text_of(&reply.blocks);
+        if !words.is_empty() {
+            self.last_words = words;
+        }
+        self.open_calls(&reply.blocks);
+        self.is_briefed = true;
+        self.stop = Some(reply.stop);
+        self.compaction_attempts = 0;
+
+        self.push(Turn::Assistant {
+            model: reply.model,
+            blocks: reply.blocks,
+        });
+        self.counted_tokens = reply.usage.total();
+        self.uncounted_bytes = 0;
+    }
+
+    fn open_calls(&mut self, blocks: &[Block]) {
+        debug_assert!(self.calls.is_empty(), "a reply closes the calls before it");
+        for (index, call) in Block::calls_of(blocks).enumerate() {
+            self.call_ids.insert(call.id.clone());
+            self.calls.push(OpenCall {
+                index,
+                call: call.clone(),
+                has_started: false,
+                result: None,
+            });
+        }
+        self.call_outcomes = vec![None; self.calls.len()];
+        self.calls_position = self.position;
+    }
+
+    fn mark_as_started(&mut self, call_id: &str) {
+        if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == call_id) {
+            open.has_started = true;
+        }
+    }
+
+    /// A result whose call stood in a damaged line is dropped.
+    fn add_result(&mut self, result: ToolResult) {
+        if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == result.id) {
+            let outcome = if result.is_error {
+                ToolOutcome::Failed
+            } else {
+                ToolOutcome::Succeeded
+            };
+            self.call_outcomes[open.index] = Some(outcome);
+            open.result = Some(result);
+        }
+
+        if self.calls.iter().all(|open| open.result.is_some()) {
+            self.close_calls(prompts::INTERRUPTED, ToolOutcome::Failed);
+        }
+    }
+
+    /// Makes one turn of the results of the open calls, in the order of the calls.
+    ///
+    /// Every call must have a result before the conversation can go on, so one that has none gets
+    /// this text and this outcome.
+    fn close_calls(&mut self, text_if_missing: &str, outcome_if_missing: ToolOutcome) {
+        if self.calls.is_empty() {
+            return;
+        }
+
+        let mut results = Vec::with_capacity(self.calls.len());
+        for open in std::mem::take(&mut self.calls) {
+            self.call_outcomes[open.index].get_or_insert(outcome_if_missing);
+            results.push(open.result.unwrap_or_else(|| ToolResult {
+                id: open.call.id,
+                content: text_if_missing.into(),
+                is_error: outcome_if_missing == ToolOutcome::Failed,
+            }));
+        }
+        self.push(Turn::Results(results));
+        self.stop = None;
+    }
+
+    fn begin_compaction(&mut self, plan: CompactionPlan) {
+        self.compaction = Some(plan);
+        self.summary = None;
+        self.compaction_attempts += 1;
+    }
+
+    fn replace_older_turns(&mut self, text: String) {
+        let first_kept = self.first_turn_to_keep();
+        let conversation = Arc::make_mut(&mut self.conversation);
+        let replacement = Turn::User(text.into());
+        conversation.turns.splice(..first_kept, [replacement]);
+        conversation.forget_native();
+
+        self.compaction = None;
+        self.summary = None;
+        self.stop = None;
+        self.counted_tokens = 0;
+        self.uncounted_bytes = total_bytes(&conversation.turns);
+    }
+
+    /// The index of the first turn that the compaction leaves as it is.
+    fn first_turn_to_keep(&self) -> usize {
+        let turns = &self.conversation.turns;
+        let kept_turns = self.compaction.map_or(0, |plan| plan.kept_turns);
+        let planned = turns.len().saturating_sub(kept_turns);
+        // The planned turn is itself a reply, unless a line of the transcript was damaged.
+        if let Some(offset) = turns[planned..].iter().position(is_reply) {
+            return planned + offset;
+        }
+
+        // Mail that the model has not seen stays, unless that was tried and did not fit.
+        if self.compaction_attempts != 1 {
+            return turns.len();
+        }
+        let is_message = |turn: &&Turn| matches!(turn, Turn::User(_));
+        let unseen_messages = turns.iter().rev().take_while(is_message).count();
+        turns.len() - unseen_messages
+    }
+
+    fn push(&mut self, turn: Turn) {
+        self.uncounted_bytes += bytes_of(&turn);
+        Arc::make_mut(&mut self.conversation).turns.push(turn);
+    }
+}

@@ -1,0 +1,242 @@
+//! What a transcript adds up to: the conversation so far, and what the agent must do next.
+//!
+//! This file has the state and what can be asked of it. [`fold`] makes it from records.
+
+mod fold;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::protocol::{
+    Block, Cause, Conversation, Mode, PromptId, Reply, StopReason, TaskId, ToolCall, ToolOutcome,
+    ToolResult, Turn,
+};
+
+/// About how many bytes of text make a token. It errs low, so that compaction comes early.
+const BYTES_PER_TOKEN: u64 = 3;
+
+/// The sum of a transcript's records.
+///
+/// Only [`History::apply`] changes it, whether a record is read from the file or has just been
+/// written. So a process that has restarted has the same history as the one that died.
+///
+/// Whichever lines were damaged, the conversation is one that a service accepts: it starts with a
+/// message, and every call is followed by its result.
+#[derive(Default)]
+pub struct History {
+    pub(super) conversation: Arc<Conversation>,
+    /// How many lines the transcript has. Damaged ones count, so that damage moves no key.
+    pub(super) position: u64,
+    /// How many lines could not be read.
+    pub(super) damaged_lines: usize,
+    /// Whether the conversation began as a copy of another agent's.
+    pub(super) is_fork: bool,
+    system_prompt_basis: Option<SystemPromptBasis>,
+
+    /// The latest task that has begun.
+    pub(super) task: Option<TaskId>,
+    /// Whether anything has been said to the model in this task.
+    pub(super) is_briefed: bool,
+    /// The text of the model's latest reply in this task that had any.
+    pub(super) last_words: String,
+    /// What the agent was asked first, and what it was asked most recently.
+    pub(super) prompts: Vec<String>,
+    /// How the latest reply stopped, if nothing has followed it.
+    stop: Option<StopReason>,
+
+    /// The calls of the latest reply, until all of them have results.
+    pub(super) calls: Vec<OpenCall>,
+    /// The position just after that reply.
+    pub(super) calls_position: u64,
+    /// What came of each call of the task's latest reply. This stays once all have results.
+    pub(super) call_outcomes: Vec<Option<ToolOutcome>>,
+
+    /// The compaction that is under way.
+    pub(super) compaction: Option<CompactionPlan>,
+    /// The model's answer to that compaction's request for a summary.
+    summary: Option<Reply>,
+    /// How many compactions have begun since the conversation last got a reply.
+    pub(super) compaction_attempts: u32,
+
+    /// The tokens that the service counted at its latest reply.
+    counted_tokens: u64,
+    /// The bytes of the conversation that this count does not cover.
+    uncounted_bytes: usize,
+
+    /// The id of every message that the conversation has taken.
+    taken_mail: HashSet<String>,
+    /// The id of every call in the conversation.
+    call_ids: HashSet<String>,
+}
+
+/// What held when the system prompt was set. If either has changed, it must be set again.
+#[derive(Clone, Copy, PartialEq)]
+struct SystemPromptBasis {
+    mode: Mode,
+    damaged_lines: usize,
+}
+
+/// A call of the latest reply.
+#[derive(Clone)]
+pub struct OpenCall {
+    /// The call's place among those of its reply.
+    pub index: usize,
+    pub call: ToolCall,
+    /// Whether the call's start is recorded, so that it must never run again.
+    pub has_started: bool,
+    pub result: Option<ToolResult>,
+}
+
+/// How a conversation is to be compacted.
+#[derive(Clone, Copy, Debug)]
+pub struct CompactionPlan {
+    /// How many of the latest turns stay as they are.
+    pub kept_turns: usize,
+    /// How many bytes of the other turns the summary is made from.
+    pub digest_bytes: usize,
+}
+
+/// What the agent loop does next.
+pub enum Step {
+    AskModel,
+    /// Some calls of the latest reply have no result.
+    RunTools,
+    /// A compaction is planned, and needs its summary.
+    Summarise(CompactionPlan),
+    /// This summary is to replace the older turns.
+    Compact(String),
+    /// The model gave no summary, so a smaller compaction is to be tried.
+    RetrySummary,
+    /// The model has nothing to answer.
+    Rest,
+    GiveUp(Cause),
+}
+
+impl History {
+    pub(super) fn next_step(&self) -> Step {
+        if let Some(plan) = self.compaction {
+            return match &self.summary {
+                Some(summary) => step_after_summary(summary),
+                None => Step::Summarise(plan),
+            };
+        }
+        if !self.calls.is_empty() {
+            return Step::RunTools;
+        }
+
+        match &self.stop {
+            None | Some(StopReason::Paused) if self.is_briefed => Step::AskModel,
+            None | Some(StopReason::Paused | StopReason::Done) => Step::Rest,
+            Some(StopReason::OutOfBudget) => Step::GiveUp(Cause::ReplyOverBudget),
+            Some(StopReason::Truncated) => Step::GiveUp(Cause::ReplyTruncated),
+            Some(StopReason::Refused(category)) => Step::GiveUp(Cause::ReplyRefused {
+                category: category.clone(),
+            }),
+        }
+    }
+
+    /// About how many tokens the next request has.
+    pub(super) fn estimated_tokens(&self) -> u64 {
+        let uncounted_tokens = self.uncounted_bytes as u64 / BYTES_PER_TOKEN;
+        self.counted_tokens.saturating_add(uncounted_tokens)
+    }
+
+    /// Whether there is a system prompt that was set in this mode, with no damage found since.
+    pub(super) fn has_system_prompt_for(&self, mode: Mode) -> bool {
+        let current = SystemPromptBasis {
+            mode,
+            damaged_lines: self.damaged_lines,
+        };
+        self.system_prompt_basis == Some(current)
+    }
+
+    /// Whether the model has been told of a tool.
+    pub(super) fn was_offered(&self, tool: &str) -> bool {
+        let offered = &self.conversation.tools;
+        offered.iter().any(|spec| spec.name == tool)
+    }
+
+    /// Whether the conversation has taken the message with this id.
+    pub(super) fn has_taken(&self, id: &str) -> bool {
+        self.taken_mail.contains(id)
+    }
+
+    /// Whether the conversation has taken any prompt of a task.
+    pub(super) fn has_prompt_of(&self, task: TaskId) -> bool {
+        self.taken_mail.iter().any(|id| is_prompt_of(task, id))
+    }
+
+    /// Gives a new id to each call whose own is missing, odd or used before, as services demand.
+    pub(super) fn mend_call_ids(&self, reply: &mut Reply) {
+        let mut ids_in_reply = HashSet::new();
+        for (index, block) in reply.blocks.iter_mut().enumerate() {
+            let Block::Call(ToolCall { id, .. }) = block else {
+                continue;
+            };
+            let is_used = self.call_ids.contains(id) || ids_in_reply.contains(id);
+            if is_plain_id(id) && !is_used {
+                ids_in_reply.insert(id.clone());
+            } else {
+                *id = format!("call_{}_{index}", self.position);
+            }
+        }
+    }
+}
+
+impl Step {
+    /// The step's name for the log, which must not hold a summary.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::AskModel => "ask_model",
+            Self::RunTools => "run_tools",
+            Self::Summarise(_) => "summarise",
+            Self::Compact(_) => "compact",
+            Self::RetrySummary => "retry_summary",
+            Self::Rest => "rest",
+            Self::GiveUp(_) => "give_up",
+        }
+    }
+}
+
+fn step_after_summary(summary: &Reply) -> Step {
+    let text = Block::text_of(&summary.blocks);
+    match summary.stop {
+        StopReason::OutOfBudget => Step::GiveUp(Cause::SummaryOverBudget),
+        StopReason::Refused(_) => Step::RetrySummary,
+        _ if text.is_empty() => Step::RetrySummary,
+        _ => Step::Compact(text),
+    }
+}
+
+fn is_prompt_of(task: TaskId, mail_id: &str) -> bool {
+    PromptId::parse(mail_id).is_some_and(|prompt| prompt.task == task)
+}
+
+fn is_plain_id(id: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    !id.is_empty() && id.bytes().all(is_plain)
+}
+
+/// Whether a turn is the model's.
+pub fn is_reply(turn: &Turn) -> bool {
+    matches!(turn, Turn::Assistant { .. })
+}
+
+/// How many bytes of text a turn has.
+pub fn bytes_of(turn: &Turn) -> usize {
+    match turn {
+        Turn::User(content) => content.text().len(),
+        Turn::Results(results) => results
+            .iter()
+            .map(|result| result.content.text().len())
+            .sum(),
+        Turn::Assistant { blocks, .. } => {
+            let inputs = Block::calls_of(blocks).map(|call| call.input.to_string().len());
+            Block::text_of(blocks).len() + inputs.sum::<usize>()
+        }
+    }
+}
+
+pub fn total_bytes(turns: &[Turn]) -> usize {
+    turns.iter().map(bytes_of).sum()
+}

@@ -1,0 +1,115 @@
+//! The start of a task: its rights, its tools, and what the model is told of them.
+
+use std::sync::Arc;
+
+use tracing::debug;
+
+use super::{Agent, Host, TaskRun, enter_checkout, instructions, prompts, unexpected_response};
+use crate::protocol::{Assignment, Cause, McpTool, Record, Request, Response, Service};
+use crate::tools::{self, Caller, Toolset};
+
+impl<'a, H: Host> TaskRun<'a, H> {
+    /// Makes the agent's checkout and picks its tools. This records nothing.
+    pub(super) async fn prepare(
+        agent: &'a Agent<H>,
+        assignment: &'a Assignment,
+    ) -> Result<Self, Cause> {
+        let access = enter_checkout(&agent.setup, &agent.spec, &agent.shell, &agent.host).await?;
+        let access = Arc::new(access);
+        let caller = Caller {
+            spec: &agent.spec,
+            setup: &agent.setup,
+            assignment,
+            access: &access,
+        };
+
+        let mut mcp_tools = Vec::new();
+        if caller.does_work() && agent.setup.has_mcp {
+            mcp_tools = ask_for_mcp_tools(agent).await?;
+        }
+        let tools = Toolset::new(&caller, mcp_tools);
+        Ok(Self {
+            agent,
+            assignment,
+            access,
+            tools,
+        })
+    }
+
+    /// Records the system prompt and the task's start, as far as the transcript lacks them.
+    pub(super) fn record_start(&self) -> Result<(), Cause> {
+        if self.needs_system_prompt() {
+            self.record_system_prompt()?;
+        }
+
+        let task = self.assignment.task;
+        if !self.is_new_task() {
+            debug!(%task, "taking up a task where its transcript ends");
+            return Ok(());
+        }
+        debug!(%task, "beginning a task");
+        self.record(Record::Task { id: task })?;
+
+        // If the task's prompt is there already, the line that began the task was damaged. The
+        // prompt will not be shown again, so something else must set the model going.
+        let start_was_lost = self.history().damaged_lines > 0 && self.history().has_prompt_of(task);
+        if start_was_lost {
+            self.record(Record::User {
+                content: prompts::reminder(prompts::GO_ON).into(),
+                mail: Vec::new(),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// What the model is told before its task's first message, and again after each compaction.
+    pub(super) fn briefing(&self) -> Vec<String> {
+        let caller = self.caller();
+        let mut changes = Vec::new();
+        if caller.spec.fork.is_none() {
+            for offered in &self.history().conversation.tools {
+                if let Some(change) = tools::describe_changes(offered, &caller) {
+                    changes.push(change);
+                }
+            }
+        }
+        prompts::briefing(&caller, changes)
+    }
+
+    fn is_new_task(&self) -> bool {
+        self.history().task != Some(self.assignment.task)
+    }
+
+    /// The system prompt and the tools stay as they are for as long as they can serve, since a
+    /// change loses the service's cache of the whole conversation.
+    fn needs_system_prompt(&self) -> bool {
+        let history = self.history();
+        if !history.has_system_prompt_for(self.agent.setup.mode) {
+            return true;
+        }
+
+        // A fork keeps its parent's tools, and no agent gains one in the middle of a task.
+        let may_gain_tools = self.is_new_task() && self.agent.spec.fork.is_none();
+        may_gain_tools && self.tools.names().any(|name| !history.was_offered(name))
+    }
+
+    fn record_system_prompt(&self) -> Result<(), Cause> {
+        debug!("setting the system prompt and the tools");
+        let caller = self.caller();
+        let background = instructions::read(&caller, &self.agent.host);
+        let damaged_lines = self.history().damaged_lines;
+        self.record(Record::System {
+            prompt: prompts::system(&caller, &self.tools, &background),
+            tools: self.tools.iter().map(|tool| tool.spec(&caller)).collect(),
+            mode: caller.setup.mode,
+            damaged_lines,
+        })
+    }
+}
+
+async fn ask_for_mcp_tools(agent: &Agent<impl Host>) -> Result<Vec<McpTool>, Cause> {
+    match agent.ask(Request::Service(Service::McpTools)).await? {
+        Response::McpTools(tools) => Ok(tools),
+        _ => Err(unexpected_response()),
+    }
+}
