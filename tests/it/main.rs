@@ -26,6 +26,7 @@ mod operations;
 mod permissions;
 mod providers;
 mod remote;
+mod reports;
 mod support;
 mod task_types;
 mod tools;
