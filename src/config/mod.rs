@@ -9,10 +9,8 @@
 //! Nothing here prints. Warnings go to the caller, and a mistake in a file is a `Refusal`.
 
 mod catalog;
-mod definition;
 mod definitions;
 mod file;
-mod frontmatter;
 mod load;
 mod price;
 mod rules;
@@ -28,8 +26,7 @@ use std::collections::BTreeMap;
 use tracing::debug;
 
 pub use catalog::{Catalog, Model, NO_MODEL};
-pub use definition::Definition;
-pub use definitions::Definitions;
+pub use definitions::{Definition, Definitions};
 pub use load::Config;
 pub use price::Price;
 pub use rules::{RuleParser, with_rule_parser};

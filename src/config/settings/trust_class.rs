@@ -46,13 +46,14 @@ impl<T> TrustClass<T> {
         given: &mut G,
         user: &UserConfig,
     ) -> Option<&'static str> {
-        if given.values().is_empty() {
+        let values = given.values();
+        if values.is_empty() {
             return None;
         }
 
         match self {
             Self::Always => None,
-            Self::IfNarrowing(narrows) if given.values().iter().all(|it| narrows(it, user)) => None,
+            Self::IfNarrowing(narrows) if values.iter().all(|value| narrows(value, user)) => None,
             Self::IfNarrowing(_) | Self::AfterTrust | Self::Never { .. } => {
                 *given = G::default();
                 Some(name)

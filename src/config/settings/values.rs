@@ -1,6 +1,7 @@
 //! The parsers of the settings' values.
 //!
-//! An error says what to write instead, whatever was wrong. The caller adds the value and its place.
+//! An error says what to write instead, whatever was wrong, so the inner parser's own error is of
+//! no use. The caller adds the value and its place.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

@@ -1,0 +1,115 @@
+use super::*;
+use crate::config::rules::parse_test_rule;
+use crate::protocol::{Isolation, TaskOptions, text};
+
+struct Loaded {
+    definition: Result<Definition, Broken>,
+    warnings: Vec<String>,
+}
+
+/// Parses a file named `books.md` that has this frontmatter.
+fn load(frontmatter: &str) -> Loaded {
+    let text = format!("---\n{frontmatter}\n---\nBody\n");
+    let path = Path::new("books.md");
+    let catalog = Catalog::new(Default::default()).unwrap();
+
+    let mut warnings = Vec::new();
+    let parsed = Definition::parse(&text, path, &catalog, parse_test_rule, &mut warnings);
+    Loaded {
+        definition: parsed.map(Option::unwrap),
+        warnings,
+    }
+}
+
+fn definition(frontmatter: &str) -> Definition {
+    load(frontmatter).definition.unwrap()
+}
+
+fn why_broken(frontmatter: &str) -> String {
+    load(frontmatter).definition.unwrap_err().why
+}
+
+fn tools(written: &str) -> Option<String> {
+    let definition = definition(&format!("description: x\ntools:{written}"));
+    definition.profile.tools.map(text::list)
+}
+
+#[test]
+fn tools_in_every_form() {
+    for written in [
+        " Read, Grep",
+        " [Read, Grep]",
+        "\n  - Read\n  - Grep",
+        " read grep",
+        " 'Read', 'Grep', sketchpad",
+    ] {
+        assert_eq!(tools(written).unwrap(), "Read, Grep", "{written}");
+    }
+    assert_eq!([" *", " '*'", ""].map(tools), [None, None, None]);
+    assert_eq!(tools(" []").unwrap(), "");
+    assert_eq!(
+        tools(" MultiEdit, Edit, LS, Task").unwrap(),
+        "Edit, Glob, Agent"
+    );
+    assert_eq!(
+        tools(" Bash(git log, diff:*), Bash (ls:*)").unwrap(),
+        "Bash(git log, diff:*), Bash(ls:*)"
+    );
+}
+
+#[test]
+fn a_limit_that_cannot_be_read_never_allows_more() {
+    assert_eq!(
+        why_broken("tools: sketchpad, canvas/*"),
+        "none of its tools exists here: sketchpad, canvas/*"
+    );
+    for frontmatter in [
+        "permissionMode: raedonly",
+        "maxTurns: many",
+        "disallowedTools: Bash(rm",
+        "isolation: yes",
+    ] {
+        assert!(load(frontmatter).definition.is_err(), "{frontmatter}");
+    }
+}
+
+#[test]
+fn a_file_sets_the_task_options_that_are_declared_for_it() {
+    let definition = definition("isolation: Worktree\nbase: main\ncheck: make test");
+
+    let expected = TaskOptions {
+        isolation: Some(Isolation::Worktree),
+        check: Some("make test".into()),
+        ..TaskOptions::default()
+    };
+    assert_eq!(definition.profile.options, expected);
+    assert_eq!(
+        why_broken("isolation: box"),
+        "isolation cannot be \"box\"; use one of worktree, in_process, remote"
+    );
+}
+
+#[test]
+fn retired_models_become_current_ones_with_a_warning() {
+    for written in ["claude-sonnet-4-20250514", "Claude Sonnet 4"] {
+        let loaded = load(&format!("model: {written}"));
+
+        let model = loaded.definition.unwrap().model.unwrap();
+        assert_eq!(model.to_string(), "sonnet");
+        assert_eq!(loaded.warnings.len(), 1);
+    }
+    assert_eq!(definition("model: inherit\nmood: calm").model, None);
+    assert_eq!(definition("model: script/evil.yaml").model, None);
+}
+
+#[test]
+fn names_descriptions_and_fields_that_are_not_honoured() {
+    let loaded =
+        load("name: Ledger_2.1\ndescription: Sorts.\\n<example>user: tidy</example>\nhooks: {}");
+
+    let ledger = loaded.definition.unwrap();
+    assert_eq!(ledger.name, "Ledger_2.1");
+    assert_eq!(ledger.description, "Sorts.\n<example>user: tidy</example>");
+    assert_eq!(loaded.warnings, ["`hooks` is not honoured"]);
+    assert_eq!(definition("description: x").name, "books");
+}
