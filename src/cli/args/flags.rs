@@ -1,0 +1,234 @@
+//! The arguments of the commands that have many, and those that several commands share.
+//!
+//! A team's settings are declared in `config::Options`, and a task's options in
+//! [`TaskOptions`]. Both are only flattened in here.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::client::Choices;
+use crate::config::Options;
+use crate::protocol::{
+    Address, AgentSpec, ModelName, Name, Permission, Rule, SpawnRequest, TaskOptions,
+    TeammateRequest,
+};
+
+/// How a command shows a log.
+#[derive(Args)]
+pub struct Showing {
+    /// A JSON object a line
+    #[arg(long)]
+    pub json: bool,
+    /// Go on showing what is added
+    #[arg(short, long)]
+    pub follow: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Start {
+    /// What the lead should do, or - for standard input
+    pub prompt: Option<String>,
+    /// Add a standing teammate, kept across starts; repeatable
+    #[arg(long = "agent", value_name = "NAME[:TYPE]", value_parser = parse_teammate)]
+    pub agents: Vec<TeammateRequest>,
+    /// Serve in the background
+    #[arg(long)]
+    pub detach: bool,
+    /// Set the team's history aside first
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub run: Run,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// A failed or killed agent, to go on with a fresh allowance
+    pub agent: Option<Address>,
+    #[command(flatten)]
+    pub run: Run,
+}
+
+/// The arguments that `start` and `resume` share.
+#[derive(Args, Default)]
+pub struct Run {
+    /// A command that must pass, once the work is done, for exit status 0
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Print the answer as JSON, with every task's status and cost
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub hosting: Hosting,
+}
+
+/// The arguments of every command that may run a coordinator.
+#[derive(Args, Clone, Default)]
+pub struct Hosting {
+    /// Trust the project's .swarm/config.toml and .mcp.json, as they are now
+    #[arg(long)]
+    pub trust: bool,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+impl Hosting {
+    pub fn choices(&self) -> Choices {
+        Choices {
+            options: self.options.clone(),
+            trust: self.trust,
+            ..Choices::default()
+        }
+    }
+}
+
+impl Run {
+    pub fn choices(&self) -> Choices {
+        Choices {
+            check: self.check.clone(),
+            ..self.hosting.choices()
+        }
+    }
+}
+
+/// The type of an agent and the options of its task, which `spawn` and `map` share.
+#[derive(Args)]
+#[group(skip)]
+pub struct Kind {
+    /// The agent's type [default: general-purpose]
+    #[arg(long = "type", value_name = "TYPE")]
+    pub kind: Option<String>,
+    #[command(flatten)]
+    pub options: TaskOptions,
+}
+
+impl From<Kind> for SpawnRequest {
+    fn from(Kind { kind, options }: Kind) -> Self {
+        Self {
+            kind,
+            options,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Map {
+    /// The task, with {} for the item or {column} for a cell
+    pub prompt: String,
+    /// Files or any other words; - for the lines of standard input
+    #[arg(required_unless_present = "csv")]
+    pub items: Vec<String>,
+    /// Take the rows of this file, whose first row names the columns
+    #[arg(long, value_name = "FILE", conflicts_with = "items")]
+    pub csv: Option<PathBuf>,
+    /// Have one more agent combine the results
+    #[arg(long, value_name = "PROMPT")]
+    pub reduce: Option<String>,
+    /// A JSON Schema that each result must fit
+    #[arg(long, value_name = "FILE")]
+    pub schema: Option<PathBuf>,
+    /// A JSON object for each item, in order
+    #[arg(long)]
+    pub json: bool,
+    /// Reuse no earlier result
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub each: Kind,
+    #[command(flatten)]
+    pub hosting: Hosting,
+}
+
+#[derive(Args)]
+pub struct RunWorkflow {
+    pub file: PathBuf,
+    /// A value for the workflow's `inputs`; repeatable
+    #[arg(long = "input", value_name = "KEY=VALUE", value_parser = parse_input)]
+    pub inputs: Vec<(String, String)>,
+    /// Start from the top, even if the last run did not finish
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub hosting: Hosting,
+}
+
+/// A node has only the settings that bound what other machines' tasks may do on this one.
+#[derive(Args)]
+pub struct Node {
+    /// A NATS server with JetStream
+    #[arg(long, value_name = "URL")]
+    pub nats: Option<String>,
+    /// How teams show it [default: the host's name and the pid]
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// Tasks at once [default: 64]
+    #[arg(long, value_name = "N")]
+    pub max_workers: Option<NonZeroU32>,
+    /// The most that a task may do [default: workspace]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub permission_mode: Option<Permission>,
+    /// Let tasks use the network, if their team does
+    #[arg(long)]
+    pub allow_network: bool,
+    /// Let tasks write here too; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub allow_write: Vec<PathBuf>,
+    /// Forbid a tool or some of its calls; repeatable
+    #[arg(long, value_name = "RULE")]
+    pub deny: Vec<Rule>,
+}
+
+#[derive(Args)]
+pub struct Merge {
+    #[arg(required = true)]
+    pub agents: Vec<Address>,
+    /// A command that must pass after each merge
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Have an agent settle conflicts
+    #[arg(long)]
+    pub resolve: bool,
+}
+
+#[derive(Args)]
+pub struct Spawn {
+    /// The task, or - for standard input
+    pub prompt: String,
+    /// The agent's name; a taken one is numbered
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// Its model [default: the team's]
+    #[arg(long)]
+    pub model: Option<ModelName>,
+    /// Run PROMPT as a shell command, with no model
+    #[arg(long, conflicts_with_all = ["name", "model", "kind", "check"])]
+    pub bash: bool,
+    #[command(flatten)]
+    pub kind: Kind,
+}
+
+/// Reads `NAME` or `NAME:TYPE`.
+fn parse_teammate(written: &str) -> Result<TeammateRequest, String> {
+    let (name, kind) = written
+        .split_once(':')
+        .unwrap_or((written, AgentSpec::GENERAL));
+    let name = name.parse::<Name>().map_err(|error| error.to_string())?;
+    if name.is_reserved() {
+        return Err(format!("the name {name} is reserved; choose another"));
+    }
+    Ok(TeammateRequest {
+        name,
+        kind: kind.to_owned(),
+    })
+}
+
+/// Reads `KEY=VALUE`.
+fn parse_input(written: &str) -> Result<(String, String), &'static str> {
+    let Some((key, value)) = written.split_once('=') else {
+        return Err("write KEY=VALUE");
+    };
+    Ok((key.trim().to_owned(), value.to_owned()))
+}

@@ -1,0 +1,199 @@
+//! The command line: the commands here, and the longer lists of arguments in [`flags`].
+//!
+//! The doc comment of a variant or a field is its text in `--help`. Nothing here acts, or checks
+//! more than the syntax of a value.
+
+mod flags;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+pub use flags::{Hosting, Map, Merge, Node, Resume, Run, RunWorkflow, Showing, Spawn, Start};
+
+use crate::protocol::{Address, Name};
+
+#[derive(Parser)]
+#[command(
+    name = "swarm",
+    version,
+    about = "Runs a team of LLM agents on a repository, each as its own process"
+)]
+#[command(
+    after_help = "Try:\n  swarm demo\n  swarm start \"Summarise each file in src/\"\n\n\
+    Exit status: 0 done, 1 failed, 2 wrong usage or settings, 3 ended by a budget, 130 interrupted."
+)]
+pub struct Cli {
+    /// The team [default: $SWARM_TEAM, else this folder's name]
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Team")]
+    pub team: Option<Name>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Give the lead a prompt and print its answer; or, with no prompt, keep the team up
+    #[command(
+        after_help = "Examples:\n  swarm start \"Summarise each file in src/\"\n  \
+        swarm start --detach --agent writer"
+    )]
+    Start(Box<Start>),
+    /// Finish interrupted work, or let a failed or killed agent go on
+    #[command(after_help = "Examples:\n  swarm resume\n  swarm resume researcher --max-tokens 2M")]
+    Resume(Box<Resume>),
+    /// Start an agent in a running team, and print its task id
+    #[command(after_help = "Example:\n  \
+        swarm wait $(swarm spawn --name researcher \"Find where tokens are checked\")")]
+    Spawn(Spawn),
+    /// Print a task's notification once it has ended
+    #[command(after_help = "Example:\n  swarm wait researcher")]
+    Wait {
+        #[arg(value_name = "TASK|AGENT")]
+        target: Address,
+    },
+    /// Put a message in an agent's mailbox; works with the team down
+    #[command(after_help = "Example:\n  swarm send researcher \"Look at auth first\"")]
+    Send {
+        /// A name, name@team, a task id, '*', bridge:NAME, or the path of an agent's socket
+        to: Address,
+        /// The message, or - for standard input
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Show an agent's mail, or yours as `user`
+    #[command(after_help = "Example:\n  swarm mailbox lead")]
+    Mailbox {
+        agent: Address,
+        #[command(flatten)]
+        showing: Showing,
+    },
+    /// Show an agent's transcript
+    #[command(after_help = "Example:\n  swarm logs researcher")]
+    Logs {
+        agent: Address,
+        #[command(flatten)]
+        showing: Showing,
+    },
+    /// Show the team's journal
+    #[command(after_help = "Example:\n  swarm events --follow")]
+    Events(Showing),
+    /// Watch and steer the team on a dashboard
+    #[command(after_help = "Example:\n  swarm top --team review")]
+    Top,
+    /// Open a tmux pane for each agent, following its transcript
+    #[command(after_help = "Example:\n  swarm attach lead coder")]
+    Attach {
+        /// [default: all, up to 32]
+        agents: Vec<Address>,
+    },
+    /// Write one HTML page with the timeline, messages, crashes and cost
+    #[command(after_help = "Example:\n  swarm report -o run.html")]
+    Report {
+        /// The file, or - for standard output [default: TEAM.html]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// List the team's agents
+    #[command(after_help = "Example:\n  swarm ps --json | jq '.[].pid'")]
+    Ps {
+        /// A JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a task for good, with everything below it
+    #[command(after_help = "Example:\n  swarm kill researcher")]
+    Kill {
+        #[arg(value_name = "TASK|AGENT")]
+        target: Address,
+    },
+    /// Stop the team, leaving unfinished work for `swarm resume`
+    #[command(after_help = "Example:\n  swarm stop --team review")]
+    Stop,
+    /// Run an agent for each file, line or CSV row
+    #[command(after_help = "Examples:\n  \
+        swarm map 'Review {}' src/*.rs --reduce 'List the worst findings'\n  \
+        swarm map 'Describe {city}' --csv cities.csv --json")]
+    Map(Box<Map>),
+    /// Run a workflow and print its output
+    #[command(after_help = "Example:\n  swarm run review.yaml --input dir=src")]
+    Run(Box<RunWorkflow>),
+    /// Print a workflow as a Mermaid flowchart
+    #[command(after_help = "Example:\n  swarm graph review.yaml")]
+    Graph { file: PathBuf },
+    /// Turn updates of an MCP resource into mail, and print the task's id
+    #[command(after_help = "Example:\n  swarm monitor ci build://status --to fixer")]
+    Monitor {
+        server: String,
+        uri: String,
+        /// Who gets the mail
+        #[arg(long, value_name = "AGENT")]
+        to: Name,
+    },
+    /// Distil finished transcripts into the MEMORY.md that later agents are given
+    #[command(after_help = "Example:\n  swarm dream")]
+    Dream(Box<Hosting>),
+    /// Show what an agent has changed in its worktree
+    #[command(after_help = "Example:\n  swarm diff coder")]
+    Diff { agent: Address },
+    /// Merge agents' branches in turn, leaving out any that conflicts or fails the check
+    #[command(after_help = "Example:\n  swarm merge login search export --check 'cargo test'")]
+    Merge(Merge),
+    /// Let a call that is waiting for you go ahead
+    #[command(after_help = "Example:\n  swarm approve coder")]
+    Approve {
+        /// May be left out if only one is waiting
+        #[arg(value_name = "ID|AGENT")]
+        about: Option<Address>,
+    },
+    /// Refuse a call that is waiting for you
+    #[command(after_help = "Example:\n  swarm deny coder")]
+    Deny {
+        /// May be left out if only one is waiting
+        #[arg(value_name = "ID|AGENT")]
+        about: Option<Address>,
+    },
+    /// List the types of agent, and what is wrong with their files
+    #[command(after_help = "Example:\n  swarm agents")]
+    Agents {
+        /// A JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the teams
+    #[command(after_help = "Example:\n  swarm teams")]
+    Teams {
+        /// A JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete a stopped team's files
+    #[command(after_help = "Example:\n  swarm rm review")]
+    Rm {
+        /// The same as --team
+        name: Option<Name>,
+    },
+    /// Serve the team to an editor, by the Agent Client Protocol on standard input and output
+    #[command(after_help = "Example, as the editor's command for an agent:\n  \
+        swarm acp --permission-mode ask")]
+    Acp(Box<Hosting>),
+    /// Serve the team to another agent, as an MCP server on standard input and output
+    #[command(after_help = "Example, as the command of an MCP server:\n  swarm mcp --max-cost 5")]
+    Mcp(Box<Hosting>),
+    /// Run other machines' remote tasks, with this machine's keys and within its permissions
+    #[command(
+        after_help = "Example:\n  swarm node --nats nats://broker:4222 --max-workers 8\n\n\
+        Whoever can publish to that server can run commands here, within these permissions."
+    )]
+    Node(Node),
+    /// Check the model, git and the sandbox on this machine
+    #[command(after_help = "Example:\n  swarm doctor")]
+    Doctor,
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  \
+        swarm completions bash > ~/.local/share/bash-completion/completions/swarm")]
+    Completions { shell: clap_complete::Shell },
+    /// A ten-second tour on a scripted model: real workers, one of them killed and recovered
+    #[command(after_help = "Example:\n  swarm demo")]
+    Demo,
+}
