@@ -1,71 +1,84 @@
-//! `swarm agents`.
+//! `swarm agents`: the types of agent that a team in this folder would know.
+
+use std::path::Path;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::client::workspace;
-use crate::config::{self, Config, Definition, Definitions};
+use crate::client::{Team, workspace};
+use crate::config::{Config, Definition, Definitions};
 use crate::protocol::text;
-use crate::store::Home;
 use crate::tools;
 use crate::ui::{self, figures};
 
-pub fn list(home: &Home, json: bool) -> Result<()> {
+const HEADING: [&str; 5] = ["TYPE", "MODEL", "TOOLS", "SOURCE", "DESCRIPTION"];
+const MAX_TOOLS_CHARS: usize = 36;
+const MAX_DESCRIPTION_CHARS: usize = 60;
+
+pub fn list(team: &Team, json: bool) -> Result<()> {
     let workspace = workspace()?;
-    let catalog = Config::load(
-        home,
-        &workspace,
-        config::environment(),
-        false,
-        tools::parse_rule,
-    )?
-    .catalog;
-    let definitions = Definitions::load(
-        &workspace,
-        std::env::home_dir().as_deref(),
-        &catalog,
-        tools::parse_rule,
-    );
-    definitions.warnings.iter().for_each(ui::warn);
-    if json {
-        let objects = definitions.all().map(|Definition { name, description, profile, model, source, .. }| {
-            json!({"name": name, "description": description, "tools": profile.tools, "model": model, "source": source})
-        });
-        return Ok(ui::print_json(&objects.collect::<Vec<_>>())?);
+    let config = team.config(&workspace)?;
+    let definitions = load_definitions(&workspace, &config);
+    for warning in &definitions.warnings {
+        ui::warn(warning);
     }
-    let cells = definitions.all().map(
-        |Definition {
-             name,
-             description,
-             profile,
-             model,
-             source,
-             ..
-         }| {
-            let tools = profile.tools.as_ref().map_or("all".into(), |tools| {
-                if tools.is_empty() {
-                    "none".into()
-                } else {
-                    text::list(tools)
-                }
-            });
-            let source = source.as_ref().map_or("built in".into(), |path| {
-                path.strip_prefix(&workspace)
-                    .unwrap_or(path)
-                    .display()
-                    .to_string()
-            });
-            [
-                name.clone(),
-                model.as_ref().map_or("inherit".into(), ToString::to_string),
-                text::preview(&tools, 36),
-                source,
-                text::preview(description, 60),
-            ]
-        },
-    );
-    Ok(ui::print(&figures::table(
-        ["TYPE", "MODEL", "TOOLS", "SOURCE", "DESCRIPTION"],
-        cells,
-    ))?)
+
+    if json {
+        let objects: Vec<Value> = definitions.all().map(as_json).collect();
+        ui::print_json(&objects)?;
+    } else {
+        let rows = definitions
+            .all()
+            .map(|definition| as_row(definition, &workspace));
+        ui::print(&figures::table(HEADING, rows))?;
+    }
+    Ok(())
+}
+
+/// Loads the project's agent files and the user's.
+pub fn load_definitions(workspace: &Path, config: &Config) -> Definitions {
+    let users_home = std::env::home_dir();
+    Definitions::load(
+        workspace,
+        users_home.as_deref(),
+        &config.catalog,
+        tools::parse_rule,
+    )
+}
+
+fn as_json(definition: &Definition) -> Value {
+    json!({
+        "name": definition.name,
+        "description": definition.description,
+        "tools": definition.profile.tools,
+        "model": definition.model,
+        "source": definition.source,
+    })
+}
+
+fn as_row(definition: &Definition, workspace: &Path) -> [String; HEADING.len()] {
+    let model = match &definition.model {
+        Some(model) => model.to_string(),
+        None => "inherit".into(),
+    };
+    let tools = match &definition.profile.tools {
+        None => "all".into(),
+        Some(rules) if rules.is_empty() => "none".into(),
+        Some(rules) => text::list(rules),
+    };
+    let source = match &definition.source {
+        Some(path) => {
+            let shortest = path.strip_prefix(workspace).unwrap_or(path);
+            shortest.display().to_string()
+        }
+        None => "built in".into(),
+    };
+
+    [
+        definition.name.clone(),
+        model,
+        text::preview(&tools, MAX_TOOLS_CHARS),
+        source,
+        text::preview(&definition.description, MAX_DESCRIPTION_CHARS),
+    ]
 }

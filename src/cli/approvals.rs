@@ -1,64 +1,90 @@
-//! Answering agents' questions: `swarm approve`, `swarm deny`, and a `y` typed while a command runs.
+//! Answering agents' questions: with `swarm approve` and `swarm deny`, or with a `y` or an `n` that
+//! is typed while another command runs.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::sync::Once;
 
 use anyhow::Result;
+use tracing::debug;
 
 use super::Code;
 use crate::client::Team;
+use crate::os::terminal;
 use crate::protocol::{Address, Entry, Event, Refusal, Request, Response};
 use crate::ui;
 
+/// Answers the question that `about` names, or the only one that is waiting.
 pub fn decide(team: &Team, about: Option<Address>, approved: bool) -> Result<Code> {
     team.file()?;
     let Response::Decided(question) = team.demand(Request::Decide { about, approved })? else {
         return Err(Refusal::unexpected().into());
     };
+
+    let verdict = if approved { "approved" } else { "denied" };
     ui::print(&format!(
-        "{} for {}: {}",
-        if approved { "approved" } else { "denied" },
-        question.agent,
-        question.what
+        "{verdict} for {}: {}",
+        question.agent, question.what
     ))?;
     Ok(Code::Done)
 }
 
+/// Whether there may be a person who can see a question and type an answer.
 pub fn has_terminal() -> bool {
-    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Reads the terminal only once there is a question, since a read would stop a job in the background.
+/// If the entry is a question that can be answered on this terminal, listens for the answer and
+/// returns the line that tells the user so.
+///
+/// The terminal is not read before there is a question, since a read stops a job in the background.
 pub fn offer(team: &Team, entry: &Entry) -> Option<String> {
-    static LISTENING: Once = Once::new();
-    let is_in_front = || nix::unistd::tcgetpgrp(std::io::stdin()) == Ok(nix::unistd::getpgrp());
-    if !matches!(entry.event, Event::Asked { .. }) || !is_in_front() {
+    static LISTENER: Once = Once::new();
+
+    if !matches!(entry.event, Event::Asked { .. }) || !terminal::is_in_foreground() {
         return None;
     }
-    LISTENING.call_once(|| {
+
+    LISTENER.call_once(|| {
+        debug!("listening for answers on the terminal");
         // What was typed before the question is no answer to it.
-        let _ = nix::sys::termios::tcflush(std::io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
+        terminal::discard_typed_input();
         let team = team.clone();
-        std::thread::spawn(move || {
-            std::io::stdin()
-                .lines()
-                .map_while(Result::ok)
-                .for_each(|line| answer(&team, &line).unwrap_or_else(ui::warn))
-        });
+        std::thread::spawn(move || listen(&team));
     });
     Some("Or type y or n here, and Enter: that answers the oldest question.".into())
 }
 
-fn answer(team: &Team, line: &str) -> Result<()> {
-    let word = line.trim().to_lowercase();
-    let oldest = team.snapshot()?.state.questions.into_keys().next();
-    match oldest.filter(|_| matches!(&*word, "y" | "yes" | "n" | "no")) {
-        Some(id) => team
-            .demand(Request::Decide {
-                about: Some(id.parse()?),
-                approved: word.starts_with('y'),
-            })
-            .map(drop),
-        None => Ok(()),
+/// Acts on each line that is typed, until standard input ends.
+fn listen(team: &Team) {
+    for line in io::stdin().lines() {
+        let line = match line {
+            Ok(line) => line,
+            // `swarm approve` still works, and each question is shown with that command.
+            Err(error) => {
+                debug!(%error, "cannot read the terminal; no longer listening for answers");
+                return;
+            }
+        };
+
+        let approved = match line.trim().to_lowercase().as_str() {
+            "y" | "yes" => true,
+            "n" | "no" => false,
+            _ => continue,
+        };
+        if let Err(error) = answer_oldest(team, approved) {
+            ui::warn(error);
+        }
     }
+}
+
+fn answer_oldest(team: &Team, approved: bool) -> Result<()> {
+    let state = team.snapshot()?.state;
+    let Some(oldest) = state.questions.keys().next() else {
+        debug!("an answer was typed, but no question is waiting");
+        return Ok(());
+    };
+
+    let about = Some(oldest.parse()?);
+    team.demand(Request::Decide { about, approved })?;
+    Ok(())
 }

@@ -1,102 +1,169 @@
-//! `swarm attach`: a tmux pane for each agent, following its transcript.
+//! `swarm attach`: a tmux session with a pane for each agent, which follows its transcript.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use tracing::debug;
 
 use super::{Code, approvals};
 use crate::client::Team;
 use crate::protocol::{Address, Name};
 use crate::ui;
 
-const PANES_IN_WINDOW: usize = 4;
-const MOST_PANES: usize = 32;
+const PANES_PER_WINDOW: usize = 4;
+const MAX_PANES: usize = 32;
 
+/// Makes the team's session anew. On a terminal, this process then becomes the tmux client.
 pub fn attach(team: &Team, wanted: &[Address]) -> Result<Code> {
+    let mut agents = agents_to_show(team, wanted)?;
+    if agents.len() > MAX_PANES {
+        ui::warn(format!(
+            "showing {MAX_PANES} of {} agents; name those you want, or use `swarm top`",
+            agents.len()
+        ));
+        agents.truncate(MAX_PANES);
+    }
+
+    let session = TmuxSession {
+        name: format!("swarm-{}", team.name()),
+    };
+    session.kill();
+    for (index, agent) in agents.iter().enumerate() {
+        session.open_pane(index, follow_command(team, agent)?)?;
+        session.label_pane(agent.as_str())?;
+    }
+    session.select_first_window()?;
+
+    if approvals::has_terminal() {
+        return Err(session.enter()).context("cannot run tmux");
+    }
+    ui::print(&format!("tmux attach -t {}", session.name))?;
+    Ok(Code::Done)
+}
+
+/// The agents that are `wanted`. If none is named, it is the lead, those at work, and the rest.
+fn agents_to_show(team: &Team, wanted: &[Address]) -> Result<Vec<Name>> {
     let state = team.snapshot()?.state;
-    let mut agents: Vec<Name> = wanted
-        .iter()
-        .map(|agent| Ok(state.find(agent, &team.dir)?.agent().clone()))
-        .collect::<Result<_>>()?;
+
+    let mut agents = Vec::new();
+    for address in wanted {
+        agents.push(state.find(address, &team.dir)?.agent().clone());
+    }
     if agents.is_empty() {
         agents.extend(state.agents.keys().cloned());
         agents.sort_by_key(|name| (!name.is_lead(), state.agents[name].pid.is_none()));
     }
-    if agents.len() > MOST_PANES {
-        ui::warn(format!(
-            "showing {MOST_PANES} of {} agents; name those you want, or use `swarm top`",
-            agents.len()
-        ));
-    }
-    let session = format!("swarm-{}", team.name());
-    let (exact, window) = (format!("={session}"), format!("={session}:"));
-    let _ = tmux(["kill-session", "-t", &exact].map(Into::into).into());
-    for (index, agent) in agents.iter().take(MOST_PANES).enumerate() {
-        let open: &[&str] = match index {
-            0 => &["new-session", "-d", "-x", "200", "-y", "50", "-s", &session],
-            _ if index % PANES_IN_WINDOW == 0 => &["new-window", "-t", &window],
-            _ => &["split-window", "-t", &window],
-        };
-        // Several words are run as they are, with no shell.
-        let mut home = OsString::from("SWARM_HOME=");
-        home.push(team.home.path());
-        let follow = [
-            "logs",
-            &format!("--team={}", team.name()),
-            "--follow",
-            "--",
-            agent.as_str(),
-        ]
-        .map(OsString::from);
-        tmux(
-            open.iter()
-                .map(Into::into)
-                .chain(["env".into(), home, std::env::current_exe()?.into()])
-                .chain(follow)
-                .collect(),
-        )?;
-        let dress: [&[&str]; 3] = [
-            &["select-pane", "-t", &window, "-T", agent.as_str()],
-            &[
-                "set-option",
-                "-w",
-                "-t",
-                &window,
-                "pane-border-status",
-                "top",
-            ],
-            &["select-layout", "-t", &window, "tiled"],
-        ];
-        dress
-            .iter()
-            .try_for_each(|words| tmux(words.iter().map(Into::into).collect()))?;
-    }
-    tmux(
-        ["select-window", "-t", &format!("{window}^")]
-            .map(Into::into)
-            .into(),
-    )?;
-    if !approvals::has_terminal() {
-        ui::print(&format!("tmux attach -t {session}"))?;
-        return Ok(Code::Done);
-    }
-    let verb = if std::env::var_os("TMUX").is_some() {
-        "switch-client"
-    } else {
-        "attach-session"
-    };
-    Err(Command::new("tmux").args([verb, "-t", &exact]).exec()).context("cannot run tmux")
+    Ok(agents)
 }
 
-fn tmux(words: Vec<OsString>) -> Result<()> {
-    let ran = Command::new("tmux")
+/// The words of the command that follows an agent's transcript.
+fn follow_command(team: &Team, agent: &Name) -> Result<Vec<OsString>> {
+    // A pane has the environment of the tmux server, which may name another home.
+    let mut home = OsString::from("SWARM_HOME=");
+    home.push(team.home.path());
+
+    Ok(vec![
+        "env".into(),
+        home,
+        std::env::current_exe()?.into(),
+        "logs".into(),
+        format!("--team={}", team.name()).into(),
+        "--follow".into(),
+        "--".into(),
+        agent.as_str().into(),
+    ])
+}
+
+struct TmuxSession {
+    name: String,
+}
+
+impl TmuxSession {
+    /// The session as a target. Without the `=`, tmux would also match a longer name.
+    fn target(&self) -> String {
+        format!("={}", self.name)
+    }
+
+    fn current_window(&self) -> String {
+        format!("{}:", self.target())
+    }
+
+    /// Ends the session that an earlier `swarm attach` has left.
+    fn kill(&self) {
+        // Usually there is none. If tmux itself is at fault, the next command reports that.
+        if let Err(error) = tmux(&["kill-session", "-t", &self.target()]) {
+            debug!(%error, "no earlier tmux session was ended");
+        }
+    }
+
+    /// Runs `command` in a new pane, which becomes the current one. The first makes the session.
+    fn open_pane(&self, index: usize, command: Vec<OsString>) -> Result<()> {
+        let window = self.current_window();
+        let opening: &[&str] = if index == 0 {
+            &[
+                "new-session",
+                "-d",
+                "-x",
+                "200",
+                "-y",
+                "50",
+                "-s",
+                &self.name,
+            ]
+        } else if index.is_multiple_of(PANES_PER_WINDOW) {
+            &["new-window", "-t", &window]
+        } else {
+            &["split-window", "-t", &window]
+        };
+
+        // A command of several words is run as it is, with no shell, so nothing needs quoting.
+        let mut words: Vec<OsString> = opening.iter().map(OsString::from).collect();
+        words.extend(command);
+        tmux(&words)
+    }
+
+    /// Shows a title above the current pane, and gives each pane of its window the same room.
+    fn label_pane(&self, title: &str) -> Result<()> {
+        let window = self.current_window();
+        tmux(&["select-pane", "-t", &window, "-T", title])?;
+        tmux(&[
+            "set-option",
+            "-w",
+            "-t",
+            &window,
+            "pane-border-status",
+            "top",
+        ])?;
+        tmux(&["select-layout", "-t", &window, "tiled"])
+    }
+
+    fn select_first_window(&self) -> Result<()> {
+        tmux(&["select-window", "-t", &format!("{}:^", self.target())])
+    }
+
+    /// Replaces this process with a tmux that shows the session. It returns only if that fails.
+    fn enter(&self) -> std::io::Error {
+        let is_inside_tmux = std::env::var_os("TMUX").is_some();
+        let verb = if is_inside_tmux {
+            "switch-client"
+        } else {
+            "attach-session"
+        };
+        Command::new("tmux")
+            .args([verb, "-t", &self.target()])
+            .exec()
+    }
+}
+
+fn tmux(words: &[impl AsRef<OsStr>]) -> Result<()> {
+    let output = Command::new("tmux")
         .args(words)
         .output()
         .context("cannot run tmux; install it, or use `swarm top`")?;
-    if !ran.status.success() {
-        bail!("tmux: {}", String::from_utf8_lossy(&ran.stderr).trim());
+    if !output.status.success() {
+        bail!("tmux: {}", String::from_utf8_lossy(&output.stderr).trim());
     }
     Ok(())
 }

@@ -4,18 +4,20 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::agents::load_definitions;
 use super::{Code, runtime};
 use crate::client::{Team, choose_model, workspace};
-use crate::config::{self, Config, Definitions, Settings};
+use crate::config::{Config, NO_MODEL, Settings};
 use crate::gateway::Routes;
 use crate::os::git::Git;
 use crate::os::sandbox::Landlock;
 use crate::protocol::{Name, Policy, text};
-use crate::store::TeamDir;
-use crate::tools;
+use crate::store::{Home, TeamDir};
 use crate::ui;
 use crate::workspace::{Access, CheckoutPaths, Shell};
 
+/// What was found out about one thing, in the words that the user reads.
+#[derive(Debug, PartialEq)]
 enum Finding {
     Good(String),
     /// Something is missing that a team can run without.
@@ -24,20 +26,25 @@ enum Finding {
 }
 use Finding::{Bad, Good, Lacking};
 
+/// The findings in the order in which they are printed, each after its subject.
+#[derive(Default)]
+struct Diagnosis(Vec<(&'static str, Finding)>);
+
+impl Diagnosis {
+    fn add(&mut self, subject: &'static str, finding: Finding) {
+        self.0.push((subject, finding));
+    }
+}
+
 pub fn doctor(team: &Team) -> Result<Code> {
     let workspace = workspace()?;
-    let findings = runtime()?.block_on(async {
-        let mut findings = settings(team, &workspace).await;
-        findings.push(("git", git(&workspace).await));
-        findings.extend(
-            sandbox()
-                .await?
-                .into_iter()
-                .map(|finding| ("sandbox", finding)),
-        );
-        anyhow::Ok(findings)
-    })?;
-    for (subject, finding) in &findings {
+    let Diagnosis(findings) = runtime()?.block_on(diagnose(team, &workspace))?;
+
+    let mut code = Code::Done;
+    for (subject, finding) in findings {
+        if matches!(finding, Bad(_)) {
+            code = Code::Failed;
+        }
         let (mark, words) = match finding {
             Good(words) => ("ok", words),
             Lacking(words) => ("note", words),
@@ -45,173 +52,197 @@ pub fn doctor(team: &Team) -> Result<Code> {
         };
         ui::print(&format!("{mark:<5} {subject:<9} {words}"))?;
     }
-    Ok(
-        if findings
-            .iter()
-            .any(|(_, finding)| matches!(finding, Bad(_)))
-        {
-            Code::Failed
-        } else {
-            Code::Done
-        },
-    )
+    Ok(code)
 }
 
-async fn settings(team: &Team, workspace: &Path) -> Vec<(&'static str, Finding)> {
-    let writable = team
-        .home
-        .create()
-        .map_err(anyhow::Error::from)
-        .and_then(|()| Ok(tempfile::tempfile_in(team.home.path())?));
-    let home = team.home.path().display();
-    let mut findings = vec![(
-        "files",
-        writable.map_or_else(
-            |error| Bad(format!("{home}: {error}; set SWARM_HOME")),
-            |_| Good(format!("teams are kept in {home}")),
-        ),
-    )];
-    let config = match Config::load(
-        &team.home,
-        workspace,
-        config::environment(),
-        false,
-        tools::parse_rule,
-    ) {
-        Ok(config) => config,
-        Err(mistake) => {
-            return findings
-                .into_iter()
-                .chain([("settings", Bad(mistake.to_string()))])
-                .collect();
+async fn diagnose(team: &Team, workspace: &Path) -> Result<Diagnosis> {
+    let mut diagnosis = Diagnosis::default();
+    diagnosis.add("files", examine_home(&team.home));
+
+    match team.config(workspace) {
+        Ok(config) => {
+            for (path, what) in &config.untrusted {
+                let words = format!("{}: {what} will count only after --trust", path.display());
+                diagnosis.add("settings", Lacking(words));
+            }
+            diagnosis.add("model", examine_model(&config, workspace).await);
+            diagnosis.add("agents", examine_agent_files(&config, workspace));
+            for finding in examine_servers(&config) {
+                diagnosis.add("mcp", finding);
+            }
         }
-    };
-    findings.extend(config.untrusted.iter().map(|(path, what)| {
-        (
-            "settings",
-            Lacking(format!(
-                "{}: {what} will count only after --trust",
-                path.display()
-            )),
-        )
-    }));
-    let model = choose_model(config.settings.model.as_ref(), &config.catalog, workspace).await;
-    let checked = Routes::new(config.catalog.clone()).check(&Settings {
-        model: model.clone(),
+        Err(mistake) => diagnosis.add("settings", Bad(mistake.to_string())),
+    }
+
+    diagnosis.add("git", examine_git(workspace).await);
+    for finding in examine_sandbox().await? {
+        diagnosis.add("sandbox", finding);
+    }
+    Ok(diagnosis)
+}
+
+fn examine_home(home: &Home) -> Finding {
+    let path = home.path().display();
+    match try_writing_in(home) {
+        Ok(()) => Good(format!("teams are kept in {path}")),
+        Err(error) => Bad(format!("{path}: {error}; set SWARM_HOME")),
+    }
+}
+
+fn try_writing_in(home: &Home) -> Result<()> {
+    home.create()?;
+    tempfile::tempfile_in(home.path())?;
+    Ok(())
+}
+
+async fn examine_model(config: &Config, workspace: &Path) -> Finding {
+    let wanted = config.settings.model.as_ref();
+    let settings = Settings {
+        model: choose_model(wanted, &config.catalog, workspace).await,
         ..config.settings.clone()
-    });
-    findings.push((
-        "model",
-        checked.map_or_else(
-            |why| Bad(why.to_string()),
-            |()| {
-                Good(format!(
-                    "{} is set up; it was not called",
-                    model.map(String::from).unwrap_or_default()
-                ))
-            },
-        ),
-    ));
-    let definitions = Definitions::load(
-        workspace,
-        std::env::home_dir().as_deref(),
-        &config.catalog,
-        tools::parse_rule,
-    );
+    };
+
+    if let Err(why) = Routes::new(config.catalog.clone()).check(&settings) {
+        return Bad(why.to_string());
+    }
+    match settings.model {
+        Some(model) => Good(format!("{model} is set up; it was not called")),
+        None => Bad(NO_MODEL.into()),
+    }
+}
+
+fn examine_agent_files(config: &Config, workspace: &Path) -> Finding {
+    let definitions = load_definitions(workspace, config);
     let types = text::count(definitions.all().count() as u64, "type");
-    findings.push((
-        "agents",
-        match definitions.warnings.len() as u64 {
-            0 => Good(types),
-            count => Lacking(format!(
-                "{types}, and {} that `swarm agents` shows",
-                text::count(count, "warning")
-            )),
-        },
-    ));
+    if definitions.warnings.is_empty() {
+        return Good(types);
+    }
+
+    let warnings = text::count(definitions.warnings.len() as u64, "warning");
+    Lacking(format!("{types}, and {warnings} that `swarm agents` shows"))
+}
+
+/// Reads which MCP servers a team would have. None is started.
+fn examine_servers(config: &Config) -> Vec<Finding> {
+    let mut findings = Vec::new();
     let servers = config.servers(&config.settings.mcp_config, |warning| {
-        findings.push(("mcp", Lacking(warning)))
+        findings.push(Lacking(warning));
     });
-    findings.extend(match servers {
-        Ok(servers) => (!servers.is_empty()).then(|| {
-            (
-                "mcp",
-                Good(format!("{} will be started", text::list(servers.keys()))),
-            )
-        }),
-        Err(mistake) => Some(("mcp", Bad(mistake.to_string()))),
-    });
+
+    match servers {
+        Ok(servers) if servers.is_empty() => {}
+        Ok(servers) => {
+            let names = text::list(servers.keys());
+            findings.push(Good(format!("{names} will be started")));
+        }
+        Err(mistake) => findings.push(Bad(mistake.to_string())),
+    }
     findings
 }
 
-async fn git(workspace: &Path) -> Finding {
+async fn examine_git(workspace: &Path) -> Finding {
     let git = Git::at(workspace);
-    match (git.run(&["version"]).await, git.commit_of("HEAD").await) {
-        (Ok(version), Some(_)) => Good(version),
-        (Ok(_), None) => Lacking(
+    let version = match git.run(&["version"]).await {
+        Ok(version) => version,
+        Err(error) => return Lacking(format!("{error}; worktrees need it")),
+    };
+
+    match git.resolve("HEAD").await {
+        Ok(Some(_)) => Good(version),
+        // Git also fails outside any repository, which is no fault.
+        Err(error) if is_in_a_checkout(workspace) => Lacking(format!(
+            "{error}; until that is mended, there can be no worktrees"
+        )),
+        Ok(None) | Err(_) => Lacking(
             "this folder is in no repository with a commit, so there can be no worktrees".into(),
         ),
-        (Err(error), _) => Lacking(format!("{error}; worktrees need it")),
     }
 }
 
-/// Runs a real command in the sandbox, which must be able to write inside its folder and not beside it.
-async fn sandbox() -> Result<Vec<Finding>> {
-    let (scratch, shell, landlock) = (
-        tempfile::tempdir()?,
-        Shell::new(Default::default()),
-        Landlock::probe(),
-    );
-    let (root, name) = (scratch.path().canonicalize()?, Name::user());
-    let (inside, team) = (
-        root.join("inside"),
-        TeamDir::new(name.clone(), root.join("teams/doctor")),
-    );
+fn is_in_a_checkout(folder: &Path) -> bool {
+    folder.ancestors().any(|above| above.join(".git").exists())
+}
+
+/// Runs a real command in the sandbox. It must be able to write in its folder, and not beside it.
+async fn examine_sandbox() -> Result<Vec<Finding>> {
+    let scratch = tempfile::tempdir()?;
+    let root = scratch.path().canonicalize()?;
+    let inside = root.join("inside");
     std::fs::create_dir(&inside)?;
-    let access = Access::new(
-        team,
-        &inside,
-        &name,
-        CheckoutPaths::shared(&inside),
-        Policy::default(),
-    );
-    let tried = shell.check("touch ../beside; touch made", &access).await;
+
+    let name = Name::user();
+    let team = TeamDir::new(name.clone(), root.join("teams/doctor"));
+    let checkout = CheckoutPaths::shared(&inside);
+    let access = Access::new(team, &inside, &name, checkout, Policy::default());
+
+    let shell = Shell::new(Default::default());
+    let outcome = shell.check("touch ../beside; touch made", &access).await;
     shell.end_all().await;
-    if let Err(failure) = tried {
-        return Ok(vec![Bad(format!(
-            "a command {} {}",
-            failure.how, failure.output
-        ))]);
+    if let Err(failure) = outcome {
+        let words = format!("a command {} {}", failure.how, failure.output);
+        return Ok(vec![Bad(words)]);
     }
+
+    let has_escaped = root.join("beside").try_exists()?;
     let has_namespaces = shell.loopback().await?.is_some();
-    let either = |holds: bool, so: &str, otherwise: &str| {
-        if holds {
-            Good(so.into())
-        } else {
-            Lacking(otherwise.into())
-        }
-    };
+    let landlock = Landlock::probe();
     Ok(vec![
-        match root.join("beside").exists() {
-            false => {
-                Good("commands cannot write outside the workspace, reach the team's sockets or read its keys".into())
-            }
-            true => Bad("a command could write outside its folder".into()),
-        },
-        either(
-            landlock.signals || has_namespaces,
-            "commands cannot signal other processes",
-            "commands can signal your other processes; Linux 6.12 stops that",
-        ),
-        either(
-            landlock.sockets,
-            "commands can use Unix sockets of their own",
-            "commands can use no Unix socket, not even their own; that takes Landlock ABI 9",
-        ),
-        either(
-            has_namespaces,
-            "commands have a private loopback and /tmp, see no credential folders, and find .git, .swarm and .mcp.json read-only",
-            "there are no unprivileged user namespaces, so commands can read credential folders and write .git and .swarm, and have no loopback and no /tmp",
-        ),
+        about_writes(has_escaped),
+        about_signals(landlock.signals || has_namespaces),
+        about_sockets(landlock.sockets),
+        about_namespaces(has_namespaces),
     ])
+}
+
+fn about_writes(has_escaped: bool) -> Finding {
+    if has_escaped {
+        return Bad("a command could write outside its folder".into());
+    }
+    let words = "commands cannot write outside the workspace, reach the team's sockets or read \
+        its keys";
+    Good(words.into())
+}
+
+fn about_signals(are_confined: bool) -> Finding {
+    if are_confined {
+        return Good("commands cannot signal other processes".into());
+    }
+    Lacking("commands can signal your other processes; Linux 6.12 stops that".into())
+}
+
+fn about_sockets(can_be_told_apart: bool) -> Finding {
+    if can_be_told_apart {
+        return Good("commands can use Unix sockets of their own".into());
+    }
+    Lacking("commands can use no Unix socket, not even their own; that takes Landlock ABI 9".into())
+}
+
+fn about_namespaces(are_available: bool) -> Finding {
+    if are_available {
+        let words = "commands have a private loopback and /tmp, see no credential folders, and \
+            find .git, .swarm and .mcp.json read-only";
+        return Good(words.into());
+    }
+    let words = "there are no unprivileged user namespaces, so commands can read credential \
+        folders and write .git and .swarm, and have no loopback and no /tmp";
+    Lacking(words.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_damaged_repository_is_not_taken_for_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let git = Git::at(folder.path());
+        git.run(&["init", "--initial-branch=main"]).await.unwrap();
+        let without_commit = examine_git(folder.path()).await;
+
+        std::fs::write(folder.path().join(".git/config"), "[broken").unwrap();
+        let damaged = examine_git(folder.path()).await;
+
+        assert!(matches!(without_commit, Lacking(words) if words.contains("in no repository")));
+        assert!(matches!(damaged, Lacking(words) if words.contains("bad config")));
+    }
 }

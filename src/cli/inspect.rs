@@ -1,193 +1,240 @@
-//! Commands that only read a team's files.
+//! The commands that only read a team's files, and so work with a live, frozen or dead coordinator.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use serde_json::json;
 
 use super::args::Showing;
 use crate::client::Team;
-use crate::coordinator::State;
-use crate::protocol::{Address, Entry, Name, Record};
-use crate::store::{Damage, Home, Mailbox, Reader};
+use crate::coordinator::Replay;
+use crate::os::output;
+use crate::protocol::{Address, Name};
+use crate::store::{Damage, Home, Mailbox, TranscriptReader};
 use crate::ui::{self, figures, listing};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+/// How often `--follow` looks for more.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+const TEAMS_HEADING: [&str; 5] = ["TEAM", "STATE", "AGENTS", "UNFINISHED", "WORKSPACE"];
 
 pub fn ps(team: &Team, json: bool) -> Result<()> {
     let mut snapshot = team.snapshot()?;
     let rows = snapshot.rows(&team.dir)?;
-    snapshot.damage.iter().for_each(ui::warn);
-    if json {
-        return Ok(ui::print_json(&rows)?);
+    for damage in &snapshot.damage {
+        ui::warn(damage);
     }
-    let state = snapshot.running.map_or("the team is down".into(), |pid| {
-        format!("coordinator pid {pid}")
-    });
-    Ok(ui::print(&format!(
-        "{}; {state}",
-        listing::agents(&snapshot.state, &rows)
-    ))?)
+
+    if json {
+        ui::print_json(&rows)?;
+        return Ok(());
+    }
+    let agents = listing::agents(&snapshot.state, &rows);
+    match snapshot.running {
+        Some(pid) => ui::print(&format!("{agents}; coordinator pid {pid}"))?,
+        None => ui::print(&format!("{agents}; the team is down"))?,
+    }
+    Ok(())
 }
 
-pub fn mailbox(team: &Team, owner: &Address, showing: Showing) -> Result<()> {
+pub fn mailbox(team: &Team, address: &Address, showing: Showing) -> Result<()> {
     team.file()?;
-    let owner = match owner {
-        Address::Agent { name, team: None }
-            if name.is_user() || team.dir.mailbox(name).exists() =>
-        {
-            name.clone()
-        }
-        _ => agent_at(team, owner)?,
-    };
-    let (mut mailbox, mut is_first) = (Mailbox::new(&team.dir, &owner), true);
+    let owner = mailbox_owner(team, address)?;
+
+    let mut mailbox = Mailbox::new(&team.dir, &owner);
+    let mut is_loaded = false;
     show(showing, &format!("{owner} has no mail."), |printer| {
-        let mail = if std::mem::take(&mut is_first) {
-            mailbox.load()
+        let mail = if is_loaded {
+            mailbox.refresh()?
         } else {
-            mailbox.refresh()
-        }?;
-        mail.messages
-            .iter()
-            .for_each(|message| printer.item(message, || Some(listing::message(message))));
+            mailbox.load()?
+        };
+        is_loaded = true;
+
+        for message in &mail.messages {
+            printer.print(message, || Some(listing::message(message)));
+        }
         Ok(mail.damage)
     })
 }
 
-pub fn logs(team: &Team, agent: &Address, showing: Showing) -> Result<()> {
+/// The user has a mailbox without being an agent, and so does a name that mail is waiting for.
+fn mailbox_owner(team: &Team, address: &Address) -> Result<Name> {
+    if let Address::Agent { name, team: None } = address
+        && (name.is_user() || team.dir.mailbox(name).exists())
+    {
+        return Ok(name.clone());
+    }
     let state = team.snapshot()?.state;
-    let agent = state.find(agent, &team.dir)?.agent().clone();
-    if let (Some(node), false) = (&state.agents[&agent].node, showing.json) {
+    Ok(state.find(address, &team.dir)?.agent().clone())
+}
+
+pub fn logs(team: &Team, address: &Address, showing: Showing) -> Result<()> {
+    let state = team.snapshot()?.state;
+    let agent = state.find(address, &team.dir)?.agent().clone();
+    if let Some(node) = &state.agents[&agent].node
+        && !showing.json
+    {
         ui::print(&format!("== on the node {node} =="))?;
     }
-    let mut transcript = Reader::new(team.dir.transcript(&agent));
-    show(
-        showing,
-        &format!("{agent} has not begun any work."),
-        |printer| {
-            Ok(transcript
-                .read(|record: Record| printer.item(&record, || listing::record(&record)))?)
-        },
-    )
+
+    let mut transcript = TranscriptReader::new(&team.dir, &agent);
+    let if_empty = format!("{agent} has not begun any work.");
+    show(showing, &if_empty, |printer| {
+        let damage =
+            transcript.read(|record| printer.print(&record, || listing::record(&record)))?;
+        Ok(damage)
+    })
 }
 
 pub fn events(team: &Team, showing: Showing) -> Result<()> {
     team.file()?;
-    let (mut journal, mut state) = (Reader::new(team.dir.journal()), State::default());
+
+    let mut replay = Replay::new(&team.dir);
     show(showing, "Nothing has happened yet.", |printer| {
-        Ok(journal.read(|entry: Entry| {
-            state.apply(&entry);
-            printer.item(&entry, || Some(listing::entry(&entry, &state)));
-        })?)
+        let damage = replay.catch_up(|entry, state| {
+            printer.print(entry, || Some(listing::entry(entry, state)));
+        })?;
+        Ok(damage)
     })
 }
 
-struct Printer {
-    json: bool,
-    /// `None` until there has been something to print.
-    outcome: Option<std::io::Result<()>>,
-}
-
-impl Printer {
-    fn item(&mut self, item: &impl Serialize, for_people: impl FnOnce() -> Option<String>) {
-        if self.outcome.as_ref().is_none_or(Result::is_ok) {
-            self.outcome = Some(if self.json {
-                ui::print_json(item)
-            } else {
-                for_people().map_or(Ok(()), |text| ui::print(&text))
-            });
-        }
-    }
-}
-
-/// `look` prints what is new since it was last called.
+/// Prints a log once, or with `--follow` for as long as somebody reads standard output.
+///
+/// `print_new` prints what has been added since its last call, and returns the damaged lines.
 fn show(
-    Showing { json, follow }: Showing,
+    showing: Showing,
     if_empty: &str,
-    mut look: impl FnMut(&mut Printer) -> Result<Vec<Damage>>,
+    mut print_new: impl FnMut(&mut Printer) -> Result<Vec<Damage>>,
 ) -> Result<()> {
+    let mut printer = Printer {
+        json: showing.json,
+        has_seen_an_item: false,
+        failure: None,
+    };
+
     loop {
-        let mut printer = Printer {
-            json,
-            outcome: None,
-        };
-        look(&mut printer)?.iter().for_each(ui::warn);
-        if printer.outcome.transpose()?.is_none() && !json && !follow {
-            ui::note(if_empty);
+        for damage in print_new(&mut printer)? {
+            ui::warn(damage);
         }
-        if !follow || crate::os::output::has_no_reader(BETWEEN_LOOKS) {
+        if let Some(error) = printer.failure.take() {
+            return Err(error.into());
+        }
+
+        if !showing.follow {
+            if !printer.has_seen_an_item && !showing.json {
+                ui::note(if_empty);
+            }
+            return Ok(());
+        }
+        if output::has_no_reader(POLL_INTERVAL) {
             return Ok(());
         }
     }
 }
 
+/// Prints the items of a log, as JSON or for people.
+///
+/// A log's reader takes no error from its callback. So the first failure is kept here, and nothing
+/// is printed after it.
+struct Printer {
+    json: bool,
+    has_seen_an_item: bool,
+    failure: Option<io::Error>,
+}
+
+impl Printer {
+    /// `for_people` returns `None` for an item that only `--json` shows.
+    fn print(&mut self, item: &impl Serialize, for_people: impl FnOnce() -> Option<String>) {
+        self.has_seen_an_item = true;
+        if self.failure.is_some() {
+            return;
+        }
+
+        let printed = if self.json {
+            ui::print_json(item)
+        } else if let Some(text) = for_people() {
+            ui::print(&text)
+        } else {
+            return;
+        };
+        self.failure = printed.err();
+    }
+}
+
 pub fn report(team: &Team, output: Option<&Path>) -> Result<()> {
     team.file()?;
-    let page = ui::report::html(&team.dir, team.running()?.is_some())?;
-    let usual = format!("{}.html", team.name());
-    match output.unwrap_or(usual.as_ref()) {
-        path if path == "-" => ui::print(&page)?,
-        path => {
-            std::fs::write(path, page)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-            ui::note(&format!("Wrote {}", path.display()));
+    let is_running = team.running()?.is_some();
+    let page = ui::report::html(&team.dir, is_running)?;
+
+    let default_path = PathBuf::from(format!("{}.html", team.name()));
+    let path = output.unwrap_or(&default_path);
+    if path == "-" {
+        ui::print(&page)?;
+        return Ok(());
+    }
+    std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+    ui::note(&format!("Wrote {}", path.display()));
+    Ok(())
+}
+
+/// Lists the teams. One whose files cannot be read gets a warning, and does not hide the others.
+pub fn teams(home: &Home, json: bool) -> Result<()> {
+    let mut summaries = Vec::new();
+    for dir in home.teams()? {
+        let home = home.clone();
+        match TeamSummary::read(&Team { home, dir }) {
+            Ok(summary) => summaries.push(summary),
+            Err(error) => ui::warn(error),
         }
+    }
+
+    if json {
+        ui::print_json(&summaries)?;
+    } else {
+        let rows = summaries.iter().map(TeamSummary::as_row);
+        ui::print(&figures::table(TEAMS_HEADING, rows))?;
     }
     Ok(())
 }
 
-fn agent_at(team: &Team, address: &Address) -> Result<Name> {
-    Ok(team
-        .snapshot()?
-        .state
-        .find(address, &team.dir)?
-        .agent()
-        .clone())
+/// A line of `swarm teams`. With `--json` it is printed as it is, so no field may change.
+#[derive(Serialize)]
+struct TeamSummary {
+    name: Name,
+    /// The pid of the coordinator, if the team is up.
+    pid: Option<u32>,
+    agents: usize,
+    unfinished: usize,
+    workspace: PathBuf,
 }
 
-pub fn teams(home: &Home, json: bool) -> Result<()> {
-    let mut rows = Vec::new();
-    for dir in home.teams()? {
-        let team = Team {
-            home: home.clone(),
-            dir,
+impl TeamSummary {
+    fn read(team: &Team) -> Result<Self> {
+        let workspace = team.file()?.workspace;
+        let snapshot = team.snapshot()?;
+        Ok(Self {
+            name: team.name().clone(),
+            pid: snapshot.running,
+            agents: snapshot.state.agents.len(),
+            unfinished: snapshot.state.work().count(),
+            workspace,
+        })
+    }
+
+    fn as_row(&self) -> [String; TEAMS_HEADING.len()] {
+        let state = match self.pid {
+            Some(pid) => format!("up (pid {pid})"),
+            None => "down".into(),
         };
-        match team
-            .file()
-            .and_then(|file| Ok((file.workspace, team.snapshot()?)))
-        {
-            Ok((workspace, snapshot)) => rows.push((
-                team.name().clone(),
-                snapshot.running,
-                snapshot.state.agents.len(),
-                snapshot.state.work().count(),
-                workspace,
-            )),
-            Err(error) => ui::warn(error),
-        }
+        [
+            self.name.to_string(),
+            state,
+            self.agents.to_string(),
+            self.unfinished.to_string(),
+            self.workspace.display().to_string(),
+        ]
     }
-    if json {
-        let objects = rows.iter().map(|(name, pid, agents, unfinished, workspace)| {
-            json!({"name": name, "pid": pid, "agents": agents, "unfinished": unfinished, "workspace": workspace})
-        });
-        return Ok(ui::print_json(&objects.collect::<Vec<_>>())?);
-    }
-    let cells = rows
-        .iter()
-        .map(|(name, pid, agents, unfinished, workspace)| {
-            let state = pid.map_or("down".into(), |pid| format!("up (pid {pid})"));
-            [
-                name.to_string(),
-                state,
-                agents.to_string(),
-                unfinished.to_string(),
-                workspace.display().to_string(),
-            ]
-        });
-    Ok(ui::print(&figures::table(
-        ["TEAM", "STATE", "AGENTS", "UNFINISHED", "WORKSPACE"],
-        cells,
-    ))?)
 }

@@ -133,7 +133,7 @@ fn run_command(cli: Cli) -> Result<Code> {
         Command::Events(showing) => listing(inspect::events(&team, showing)),
         Command::Report { output } => listing(inspect::report(&team, output.as_deref())),
         Command::Teams { json } => listing(inspect::teams(&team.home, json)),
-        Command::Agents { json } => listing(agents::list(&team.home, json)),
+        Command::Agents { json } => listing(agents::list(&team, json)),
         Command::Top => listing(top(&team)),
         Command::Attach { agents } => attach::attach(&team, &agents),
 
@@ -145,7 +145,7 @@ fn run_command(cli: Cli) -> Result<Code> {
             let host = TeamHost::new(cli.team, hosting.choices());
             listing(bridge::mcp::serve(host))
         }
-        Command::Node(args) => node::node(&team.home, args),
+        Command::Node(args) => node::node(&team, args),
         Command::Doctor => doctor::doctor(&team),
         Command::Completions { shell } => listing(completions(shell)),
     }

@@ -1,63 +1,57 @@
-//! `swarm node`.
+//! `swarm node`: running other machines' remote tasks until this process is told to stop.
+
+use std::num::NonZeroU32;
 
 use anyhow::Result;
+use tokio::task::LocalSet;
 
 use super::{Code, args, runtime};
-use crate::config::{self, Config, Options};
+use crate::client::{Team, workspace};
+use crate::config::Options;
 use crate::gateway::Routes;
 use crate::node::Node;
-use crate::os::process::StopSignal;
+use crate::os::{self, process::StopSignal};
 use crate::protocol::{Name, Refusal};
-use crate::store::Home;
-use crate::tools;
+use crate::workspace::resolve;
 
-pub fn node(home: &Home, args: args::Node) -> Result<Code> {
-    let args::Node {
-        nats,
-        name,
-        max_workers,
-        permission_mode,
-        allow_network,
-        allow_write,
-        deny,
-    } = args;
+/// A node serves any team. Of `team`, it uses only the home.
+pub fn node(team: &Team, args: args::Node) -> Result<Code> {
+    let home = &team.home;
     // A node has no project, so only the user's own settings count.
-    let Config {
-        mut settings,
-        catalog,
-        ..
-    } = Config::load(
-        home,
-        home.path(),
-        config::environment(),
-        false,
-        tools::parse_rule,
-    )?;
-    let (max_workers, allow_network) = (max_workers.map(Into::into), allow_network.then_some(true));
-    settings.apply(&Options {
-        nats,
-        max_workers,
-        permission_mode,
-        allow_network,
-        allow_write,
-        deny,
+    let config = team.config(home.path())?;
+    let mut settings = config.settings;
+    settings.apply(&options_of(&args));
+    let current_folder = workspace()?;
+    settings.anchor(|path| resolve(&current_folder, path));
+
+    let Some(url) = settings.nats.clone() else {
+        return Err(Refusal::mistake("name the server with --nats URL").into());
+    };
+    let name = match args.name {
+        Some(name) => name,
+        None => Name::nearest(&os::host_name()?, "node").numbered(std::process::id()),
+    };
+
+    let node = Node::new(name, home, settings, Routes::new(config.catalog))?;
+    let signal = LocalSet::new().block_on(&runtime()?, node.serve(&url))?;
+    if signal == StopSignal::Interrupt {
+        return Ok(Code::Interrupted);
+    }
+    Ok(Code::Done)
+}
+
+fn options_of(args: &args::Node) -> Options {
+    let mut options = Options {
+        nats: args.nats.clone(),
+        max_workers: args.max_workers.map(NonZeroU32::get),
+        permission_mode: args.permission_mode,
+        allow_write: args.allow_write.clone(),
+        deny: args.deny.clone(),
         ..Options::default()
-    });
-    let here = crate::client::workspace()?;
-    settings.anchor(|path| crate::workspace::resolve(&here, path));
-    let url = settings
-        .nats
-        .clone()
-        .ok_or_else(|| Refusal::mistake("name the server with --nats URL"))?;
-    let host = nix::unistd::gethostname()?;
-    let name = name.unwrap_or_else(|| {
-        Name::nearest(&host.to_string_lossy(), "node").numbered(std::process::id())
-    });
-    let node = Node::new(name, home, settings, Routes::new(catalog))?;
-    let signal = tokio::task::LocalSet::new().block_on(&runtime()?, node.serve(&url))?;
-    Ok(if signal == StopSignal::Interrupt {
-        Code::Interrupted
-    } else {
-        Code::Done
-    })
+    };
+    // Without the flag, the user's settings decide.
+    if args.allow_network {
+        options.allow_network = Some(true);
+    }
+    options
 }

@@ -1,0 +1,117 @@
+//! The commands that start, await and end work.
+//!
+//! Each asks and prints. What takes more than one request, or has to work with the team down, is in
+//! [`tasks`] and [`shutdown`], which print nothing and know nothing of the command line.
+
+mod shutdown;
+mod tasks;
+
+use anyhow::Result;
+
+pub use tasks::notification;
+
+use super::{Code, args, outcome, runtime, text_or_stdin};
+use crate::client::{self, LockedTeam, Team, workspace};
+use crate::protocol::{
+    Address, Job, MonitorSource, Name, Refusal, Request, Response, SpawnRequest, Status,
+};
+use crate::ui;
+
+pub fn send(team: Team, to: Address, text: String) -> Result<Code> {
+    let receipt = client::post(team, to, text)?;
+    for note in &receipt.notes {
+        ui::warn(note);
+    }
+    ui::print(receipt.word())?;
+    Ok(Code::Done)
+}
+
+pub fn monitor(team: &Team, server: String, uri: String, to: Name) -> Result<Code> {
+    team.file()?;
+    let to = to.without_alias();
+    let request = tasks::monitor_request(team, MonitorSource::Resource { server, uri }, &to)?;
+    if let Some(warning) = team.snapshot()?.state.why_unread(&to) {
+        ui::warn(warning);
+    }
+
+    let (task, _agent) = team.spawn(request)?;
+
+    let kill_command = team.command("kill", task.as_str());
+    ui::note(&format!("It watches until `{kill_command}`."));
+    ui::print(task.as_str())?;
+    Ok(Code::Done)
+}
+
+pub fn spawn(team: &Team, args: args::Spawn) -> Result<Code> {
+    team.file()?;
+    let prompt = text_or_stdin(args.prompt)?;
+    let current_folder = workspace()?;
+
+    let mut request = SpawnRequest {
+        prompt,
+        name: args.name,
+        model: args.model.map(|model| model.anchored(&current_folder)),
+        ..SpawnRequest::from(args.kind)
+    };
+    if args.bash {
+        request.job = Some(Job::Bash {
+            command: request.prompt.clone(),
+            timeout_ms: None,
+            only_stdout: false,
+            loopback: None,
+        });
+    }
+    let (task, agent) = team.spawn(request)?;
+
+    let address = agent.at(team.name());
+    let wait_command = team.command("wait", agent.as_str());
+    ui::note(&format!(
+        "Started {address}; `{wait_command}` prints its result."
+    ));
+    ui::print(task.as_str())?;
+    Ok(Code::Done)
+}
+
+pub fn wait(team: &Team, target: Address) -> Result<Code> {
+    let notification = notification(team, target)?;
+    ui::print(&notification.to_string())?;
+
+    if notification.status == Status::Completed {
+        Ok(Code::Done)
+    } else {
+        Ok(Code::Failed)
+    }
+}
+
+pub fn kill(team: &Team, target: Address) -> Result<Code> {
+    let Response::Ended(ended) = LockedTeam::ask_even_if_down(team, Request::Kill(target))? else {
+        return Err(Refusal::unexpected().into());
+    };
+    ui::print(&format!("{} {}", ended.task_id, ended.status))?;
+    Ok(Code::Done)
+}
+
+pub fn stop(team: &Team) -> Result<Code> {
+    team.file()?;
+    match team.running()? {
+        Some(pid) => {
+            shutdown::end_coordinator(pid)?;
+            ui::note(&outcome::farewell(team, &team.snapshot()?.state));
+        }
+        None => ui::note(&format!("Team {} is not running.", team.name())),
+    }
+
+    shutdown::end_survivors(team)?;
+    Ok(Code::Done)
+}
+
+pub fn remove(team: &Team) -> Result<Code> {
+    delete(team)?;
+    ui::note(&format!("Deleted team {}.", team.name()));
+    Ok(Code::Done)
+}
+
+/// Deletes a team that is down, without a word.
+pub fn delete(team: &Team) -> Result<()> {
+    runtime()?.block_on(shutdown::delete(team))
+}
