@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::agents::load_definitions;
 use super::{Code, runtime};
 use crate::client::{Team, choose_model, workspace};
-use crate::config::{Config, NO_MODEL, Settings};
+use crate::config::{Config, NO_MODEL, Settings, UntrustedFile};
 use crate::gateway::Routes;
 use crate::os::git::Git;
 use crate::os::sandbox::Landlock;
@@ -61,8 +61,11 @@ async fn diagnose(team: &Team, workspace: &Path) -> Result<Diagnosis> {
 
     match team.config(workspace) {
         Ok(config) => {
-            for (path, what) in &config.untrusted {
-                let words = format!("{}: {what} will count only after --trust", path.display());
+            for UntrustedFile { path, ignored } in &config.untrusted {
+                let words = format!(
+                    "{}: {ignored} will count only after --trust",
+                    path.display()
+                );
                 diagnosis.add("settings", Lacking(words));
             }
             diagnosis.add("model", examine_model(&config, workspace).await);

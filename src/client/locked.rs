@@ -71,10 +71,11 @@ impl LockedTeam {
             check_workspace(&team, stored, &workspace)?;
         }
         let config = team.config_trusting(&workspace, choices.trust)?;
-        for (path, ignored) in &config.untrusted {
+        for file in &config.untrusted {
             output::warn(format!(
-                "{}: ignoring {ignored}; read the file, then run with --trust",
-                path.display()
+                "{}: ignoring {}; read the file, then run with --trust",
+                file.path.display(),
+                file.ignored
             ));
         }
 

@@ -19,8 +19,6 @@ use crate::workspace::resolve;
 #[derive(Clone, Default)]
 pub struct Choices {
     pub options: Options,
-    /// The command that must pass once the lead's work is done.
-    pub check: Option<String>,
     /// Whether the project's files, as they are now, are trusted from here on.
     pub trust: bool,
     /// Whether the team starts over, so that its history and its old workspace do not count.
@@ -123,9 +121,6 @@ impl Choices {
     /// Puts the user's flags on top of `settings`, and makes every path absolute.
     pub(super) fn apply(&self, settings: &mut Settings, workspace: &Path) {
         settings.apply(&self.options);
-        if let Some(check) = &self.check {
-            settings.check = Some(check.clone());
-        }
         settings.anchor(|path| resolve(workspace, path));
     }
 

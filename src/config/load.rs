@@ -19,12 +19,17 @@ pub struct Config {
     /// The defaults, under the user's file, the project's and the environment. Flags go on top.
     pub settings: Settings,
     pub catalog: Catalog,
-    /// Each file of the project that says something which counts only after `--trust`, with the
-    /// names of what was left out.
-    pub untrusted: Vec<(PathBuf, String)>,
+    pub untrusted: Vec<UntrustedFile>,
     /// The project's `.mcp.json`, if it is trusted.
     project_servers: Option<ServersFile>,
     environment: Environment,
+}
+
+/// A file of the project that says something which counts only after `--trust`.
+pub struct UntrustedFile {
+    pub path: PathBuf,
+    /// What was left out, in words for the user.
+    pub ignored: String,
 }
 
 /// Answers whether a file of the project is trusted.
@@ -154,7 +159,8 @@ impl Config {
             });
             if !removed.is_empty() {
                 debug!(?removed, "leaving out what needs trust");
-                self.untrusted.push((path, removed.join(", ")));
+                let ignored = removed.join(", ");
+                self.untrusted.push(UntrustedFile { path, ignored });
             }
         }
 
@@ -175,7 +181,10 @@ impl Config {
         if is_trusted {
             self.project_servers = Some(file);
         } else {
-            self.untrusted.push((file.path, "its MCP servers".into()));
+            self.untrusted.push(UntrustedFile {
+                path: file.path,
+                ignored: "its MCP servers".into(),
+            });
         }
         Ok(())
     }

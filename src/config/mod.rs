@@ -27,7 +27,7 @@ use tracing::debug;
 
 pub use catalog::{Catalog, Model, NO_MODEL};
 pub use definitions::{Definition, Definitions};
-pub use load::Config;
+pub use load::{Config, UntrustedFile};
 pub use price::Price;
 pub use rules::{RuleParser, with_rule_parser};
 pub use servers::{Server, Transport};

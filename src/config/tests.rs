@@ -118,7 +118,7 @@ fn each_setting_counts_from_a_project_as_its_trust_class_says() {
             assert!(untrusted.untrusted.is_empty(), "{line}");
         } else {
             assert_eq!(untrusted.settings, users_settings, "{line}");
-            assert_eq!(untrusted.untrusted[0].1, key_of(line));
+            assert_eq!(untrusted.untrusted[0].ignored, key_of(line));
         }
     }
 }
@@ -170,7 +170,7 @@ fn all_that_is_left_out_is_named_once() {
     let config = Scene::new(USERS_FILE, projects_file).load().unwrap();
 
     assert_eq!(
-        config.untrusted[0].1,
+        config.untrusted[0].ignored,
         "[providers.lab], aliases.fast, allow_write, nats, worktree.setup, \
         [models.\"anthropic/claude-sonnet-5-6\"]"
     );

@@ -86,10 +86,9 @@ impl Hosting {
 
 impl Run {
     pub fn choices(&self) -> Choices {
-        Choices {
-            check: self.check.clone(),
-            ..self.hosting.choices()
-        }
+        let mut choices = self.hosting.choices();
+        choices.options.check = self.check.clone();
+        choices
     }
 }
 

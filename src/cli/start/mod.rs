@@ -93,8 +93,8 @@ fn ask_for_trust(team: &Team, workspace: &Path) -> Result<bool> {
     if untrusted.is_empty() {
         return Ok(false);
     }
-    for (path, what) in &untrusted {
-        ui::note(&format!("{} sets {what}.", path.display()));
+    for file in &untrusted {
+        ui::note(&format!("{} sets {}.", file.path.display(), file.ignored));
     }
     ui::note("That can run commands or widen permissions. If you have read it, trust it? y/N");
 
