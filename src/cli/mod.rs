@@ -84,7 +84,7 @@ fn run_process() -> Result<Code> {
     match first_word.as_deref().and_then(OsStr::to_str) {
         Some("template") => worker::run()?,
         Some("keep") => os::keeper::run()?,
-        Some("unshare") => os::namespaces::found()?,
+        Some("unshare") => os::namespaces::run_creator()?,
         _ => {
             os::process::disinherit();
             return run_command(parse_args());

@@ -35,14 +35,14 @@ pub async fn diff(team: &Team, address: &Address) -> Result<Diff> {
         still_working: None,
     };
     let worktree = Worktree::of(&team.dir, &workspace, owner);
-    let Some((base, branch)) = worktree.span().await? else {
+    let Some(span) = worktree.span().await? else {
         return Ok(diff);
     };
 
     if state.unfinished_task(owner).is_some() {
         match worktree.checkout() {
             Ok(checkout) => {
-                diff.patch = git_diff(&checkout, &[&base]).await?;
+                diff.patch = git_diff(&checkout, &[&span.base]).await?;
                 diff.still_working = Some(owner.clone());
                 return Ok(diff);
             }
@@ -50,7 +50,7 @@ pub async fn diff(team: &Team, address: &Address) -> Result<Diff> {
             Err(error) => debug!(%owner, %error, "there is no checkout, so the branch is shown"),
         }
     }
-    diff.patch = git_diff(&Git::at(&workspace), &[&base, &branch]).await?;
+    diff.patch = git_diff(&Git::at(&workspace), &[&span.base, &span.branch]).await?;
     Ok(diff)
 }
 

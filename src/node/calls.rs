@@ -67,7 +67,7 @@ impl<'a> ModelCalls<'a> {
     pub async fn make_admitted(&self, mut from_team: UnboundedReceiver<Down>) {
         while let Some(message) = from_team.recv().await {
             let Down::Send {
-                flight,
+                attempt_id,
                 cap,
                 attempt,
             } = message
@@ -75,24 +75,33 @@ impl<'a> ModelCalls<'a> {
                 warn!("the team sent a task or a repository out of turn");
                 return;
             };
-            self.attempt(flight, cap, attempt).await;
+            self.attempt(attempt_id, cap, attempt).await;
         }
     }
 
-    async fn attempt(&self, flight: u64, cap: u64, attempt: u32) {
+    async fn attempt(&self, attempt_id: u64, cap: u64, attempt: u32) {
         let Some((route, request)) = self.encode_latest() else {
-            warn!(flight, "the team admitted a call that was not asked for");
+            warn!(
+                attempt_id,
+                "the team admitted a call that was not asked for"
+            );
             return;
         };
 
-        debug!(flight, cap, attempt, "making a call that the team admitted");
+        debug!(
+            attempt_id,
+            cap, attempt, "making a call that the team admitted"
+        );
         let client = &self.session.node.client;
         // Nobody here watches the reply as it streams in.
         let on_progress = |_: ReplyProgress<'_>| {};
         let outcome = client
             .call(&route.target, request, cap, attempt, on_progress)
             .await;
-        self.session.tell_team(Up::Landed { flight, outcome });
+        self.session.tell_team(Up::AttemptEnded {
+            attempt_id,
+            outcome,
+        });
     }
 
     /// Encodes the latest call in the dialect of its route.

@@ -54,7 +54,7 @@ impl Namespaces {
         Ok(namespaces)
     }
 
-    /// Opens the namespaces of a child that runs [`found`], unless it exits before it is ready.
+    /// Opens the namespaces of a child in [`run_creator`], unless it exits before it is ready.
     async fn take_from(creator: &mut Child) -> io::Result<Option<Self>> {
         let (Some(pid), Some(stdout)) = (creator.id(), &mut creator.stdout) else {
             return Ok(None);
@@ -137,7 +137,7 @@ fn open_held_namespace(pid: u32, kind: &str) -> Option<File> {
 ///
 /// It says that it is ready only if all that a keeper needs works. It then stays until its input
 /// closes, so that its parent has time to open the namespaces.
-pub fn found() -> io::Result<()> {
+pub fn run_creator() -> io::Result<()> {
     // The ids must be read first, since they have no mapping in the new namespace.
     let user = geteuid();
     let group = getegid();

@@ -59,10 +59,12 @@ pub enum Down {
     Order(Order),
     /// The budgets allow one attempt of the model call that the node holds.
     Send {
-        /// Identifies the attempt in [`Up::Landed`].
-        flight: u64,
+        /// Identifies the attempt in [`Up::AttemptEnded`].
+        #[serde(rename = "flight")]
+        attempt_id: u64,
         /// The most tokens that the reply may have.
         cap: u64,
+        /// How many attempts of this call came before.
         attempt: u32,
     },
     /// The session is over, and the node must end its worker.
@@ -101,8 +103,10 @@ pub enum Up {
     /// Something that the worker has said.
     Frame(Frame),
     /// The attempt that a [`Down::Send`] allowed has ended.
-    Landed {
-        flight: u64,
+    #[serde(rename = "landed")]
+    AttemptEnded {
+        #[serde(rename = "flight")]
+        attempt_id: u64,
         outcome: Result<Reply, ModelError>,
     },
     /// The worker and its commands use this many bytes, which is more than they may.

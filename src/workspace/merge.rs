@@ -37,8 +37,8 @@ pub trait MergeHost {
 
 /// Merges branches into one checkout: the user's, or the worktree of the agent that asks.
 ///
-/// A team's merges take turns, whichever processes make them. A [`MergeVerdict`] is about the branch.
-/// An error means that the merge could not be judged, as when git fails.
+/// A team's merges take turns, whichever processes make them. A [`MergeVerdict`] is about the
+/// branch. An error means that the merge could not be judged, as when git fails.
 pub struct Merger<'a, H> {
     /// The user's checkout.
     pub workspace: &'a Path,

@@ -68,7 +68,8 @@ pub fn parse_and_check(
             Some(model) => Some(ModelName::from(model.value.as_str())),
             None => request.run.model.clone(),
         };
-        if let Err(refusal) = models.choose(kind, model.as_ref(), step.isolation) {
+        let isolation = step.options.as_written().isolation;
+        if let Err(refusal) = models.choose(kind, model.as_ref(), isolation) {
             return Err(workflow.mistake(node.line, format!("{}: {refusal}", node.name)));
         }
     }

@@ -137,7 +137,7 @@ impl Merge<'_> {
         context: ActionContext<'_>,
     ) -> Result<MergeVerdict> {
         let worktree = Worktree::of(&context.access.team, context.access.workspace(), agent);
-        let Some((_base, branch)) = worktree.span().await? else {
+        let Some(span) = worktree.span().await? else {
             return Ok(MergeVerdict::NothingNew);
         };
 
@@ -147,7 +147,7 @@ impl Merge<'_> {
                 "its worktree cannot be committed: {error:#}"
             )));
         }
-        self.merge_branch(&branch, context).await
+        self.merge_branch(&span.branch, context).await
     }
 
     async fn merge_branch(&self, branch: &str, context: ActionContext<'_>) -> Result<MergeVerdict> {

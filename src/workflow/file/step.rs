@@ -44,8 +44,6 @@ pub struct StepSpec {
     pub model: Option<Written>,
     /// The keys that a step shares with every other way to start a task.
     pub options: StepOptions,
-    /// A copy of the isolation in `options`, for checking the step's agent before a run.
-    pub isolation: Option<Isolation>,
     /// How many more attempts a task gets after a failure.
     pub retries: u8,
     /// The word that ends a chat.
@@ -186,8 +184,6 @@ impl<'de> Visitor<'de> for StepVisitor {
                 },
             }
         }
-
-        step.isolation = step.options.as_written().isolation;
         Ok(step)
     }
 }

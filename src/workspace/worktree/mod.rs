@@ -59,6 +59,13 @@ pub struct Worktree {
     branch: Option<String>,
 }
 
+/// An agent's branch and the commit that it started from. Its work lies between the two.
+#[derive(Debug)]
+pub struct BranchSpan {
+    pub base: String,
+    pub branch: String,
+}
+
 impl Worktree {
     /// The worktree that belongs to the agent `owner`.
     pub fn of(team: &TeamDir, workspace: &Path, owner: &Name) -> Self {
@@ -88,17 +95,18 @@ impl Worktree {
         }
     }
 
-    /// The commit that the worktree started from and the name of its branch, if it has a branch.
-    ///
-    /// An agent that has ended without changes has none.
-    pub async fn span(&self) -> Result<Option<(String, String)>> {
+    /// The worktree's branch, if it has one. An agent that has ended without changes has none.
+    pub async fn span(&self) -> Result<Option<BranchSpan>> {
         let (Some(claim), Some(branch)) = (self.read_claim()?, &self.branch) else {
             return Ok(None);
         };
         if self.tip().await?.is_none() {
             return Ok(None);
         }
-        Ok(Some((claim.base, branch.clone())))
+        Ok(Some(BranchSpan {
+            base: claim.base,
+            branch: branch.clone(),
+        }))
     }
 
     /// Git in the checkout. It is an error if the checkout was never finished, or was removed.

@@ -93,7 +93,7 @@ impl Nodes {
     /// Lets an agent's node make one attempt of the model call that it holds.
     pub fn permit(&self, attempt: &Attempt) {
         let permit = Down::Send {
-            flight: attempt.id,
+            attempt_id: attempt.id,
             cap: attempt.cap,
             attempt: attempt.call.attempt,
         };

@@ -152,9 +152,12 @@ impl Session<'_> {
                     append_all(&mut transcript, &records)?;
                 }
                 Up::Frame(frame) => self.pass_on(frame),
-                Up::Landed { flight, outcome } => self.report(Input::CallEnded {
+                Up::AttemptEnded {
+                    attempt_id,
+                    outcome,
+                } => self.report(Input::CallEnded {
                     agent: self.agent.clone(),
-                    attempt_id: flight,
+                    attempt_id,
                     outcome,
                 }),
                 Up::OverMemory(bytes) => self.report(Input::OverMemory {
