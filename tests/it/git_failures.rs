@@ -218,3 +218,21 @@ fn a_team_is_not_removed_while_git_cannot_say_what_it_holds() {
     team.git.repair();
     team.assert_work_can_be_merged();
 }
+
+/// The first result is from a worktree that lacked the file, and must not be reused once it has it.
+#[test]
+fn a_commit_that_cannot_be_read_is_not_one_without_a_maps_files() {
+    let mut scene = Scene::new(|_| say("no such file"));
+    scene.commit_all();
+    let git = FaultyGit::install(&mut scene);
+    let map = ["map", "--json", "--isolation", "worktree", "{}", "later"];
+    scene.run_ok(&map);
+
+    scene.write_file("later", "here now");
+    scene.commit_all();
+    git.fail_at("rev-parse");
+
+    let rows = scene.run(&map, EXIT_FAILED).stdout;
+    assert_contains(&rows, &[GIT_ERROR]);
+    assert_lacks(&rows, &["no such file"]);
+}

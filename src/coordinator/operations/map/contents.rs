@@ -32,7 +32,21 @@ impl<'a> FileContents<'a> {
 
     /// The files as they are in the commit that worktrees start from.
     pub async fn committed(workspace: &'a Path, base: Option<&str>) -> Result<Self, GitError> {
-        let listing = list_tree(&Git::at(workspace), base.unwrap_or("HEAD")).await?;
+        let git = Git::at(workspace);
+        let base = base.unwrap_or("HEAD");
+        let listing = match git.resolve(base).await {
+            Ok(Some(commit)) => git.run(&["ls-tree", "-r", "-t", "-z", &commit]).await?,
+            // The first task tells the user what is wrong, or knows `base` as an agent's name.
+            Ok(None) => {
+                debug!(base, "a map's base is no commit; its keys cover no files");
+                String::new()
+            }
+            // With no ids, the keys would lead to results from before the files were committed.
+            Err(error) => {
+                info!(base, %error, "git cannot find a map's base; its tasks will say so");
+                return Ok(Self::on_disk(workspace));
+            }
+        };
 
         let mut objects = HashMap::new();
         for entry in listing.split('\0') {
@@ -53,20 +67,6 @@ impl<'a> FileContents<'a> {
             None => hash_files(self.workspace, Path::new(word)).await,
         }
     }
-}
-
-/// Lists every file and folder of a commit. The list is empty if `base` leads to none: the first
-/// task then tells the user what is wrong, or knows `base` as the name of an agent.
-async fn list_tree(git: &Git, base: &str) -> Result<String, GitError> {
-    match git.resolve(base).await {
-        Ok(Some(commit)) => return git.run(&["ls-tree", "-r", "-t", "-z", &commit]).await,
-        Ok(None) => debug!(
-            base,
-            "a map's base is no commit, so its keys cover no files"
-        ),
-        Err(error) => info!(base, %error, "git cannot find a map's base; its tasks will say so"),
-    }
-    Ok(String::new())
 }
 
 /// Hashes the names and the bytes of the files that a path stands for, if there are any.
