@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 
 use super::State;
-use crate::config::{Catalog, Definitions, Settings};
-use crate::protocol::{AgentSpec, Name, Refusal, Role, TeammateRequest};
+use crate::config::{Catalog, Definition, Definitions, Settings};
+use crate::protocol::{AgentSpec, ModelName, Name, Refusal, Role, TeammateRequest};
 
-/// The agents that a request stands for, with all that their types lay down. Those that are
-/// teammates already are left out.
+/// Describes the agents that the requests stand for, with all that their types lay down. Those
+/// that are teammates already are left out.
 ///
 /// This changes nothing, so a client may call it to find a mistake before it starts the team.
 pub fn new_teammates(
@@ -19,29 +19,12 @@ pub fn new_teammates(
 ) -> Result<Vec<AgentSpec>, Refusal> {
     let mut teammates = IndexMap::new();
     for request in requests {
-        if request.name.is_reserved() {
-            return Err(Refusal::Mistake(format!(
-                "the name {} is reserved; choose another",
-                request.name
-            )));
-        }
-        let definition = definitions.get(&request.kind)?;
-        if definition.profile.one_shot {
-            return Err(Refusal::Mistake(format!(
-                "{} takes no mail, so it cannot be a standing teammate",
-                definition.name
-            )));
-        }
+        let definition = definition_for(request, definitions)?;
+        let name = unused_name(&request.name, &teammates, state);
 
-        let name = free_name(&request.name, &teammates, state);
         let mut agent = AgentSpec::top_level(name.clone(), &definition.name, Role::Teammate)
             .with(definition.profile.clone());
-        if let Some(wanted) = &definition.model {
-            let model = catalog.full_name(wanted, settings.model.as_ref());
-            if Some(&model) != settings.model.as_ref() {
-                agent.model = Some(model);
-            }
-        }
+        agent.model = own_model(definition, catalog, settings);
         teammates.insert(name, agent);
     }
 
@@ -49,8 +32,40 @@ pub fn new_teammates(
     Ok(teammates.into_values().collect())
 }
 
+/// Checks a request, and finds the type that it asks for.
+fn definition_for<'a>(
+    request: &TeammateRequest,
+    definitions: &'a Definitions,
+) -> Result<&'a Definition, Refusal> {
+    if request.name.is_reserved() {
+        return Err(Refusal::Mistake(format!(
+            "the name {} is reserved; choose another",
+            request.name
+        )));
+    }
+
+    let definition = definitions.get(&request.kind)?;
+    if definition.profile.one_shot {
+        return Err(Refusal::Mistake(format!(
+            "{} takes no mail, so it cannot be a standing teammate",
+            definition.name
+        )));
+    }
+    Ok(definition)
+}
+
+/// The model that a type names, unless it is the team's, which the teammate then follows.
+fn own_model(definition: &Definition, catalog: &Catalog, settings: &Settings) -> Option<ModelName> {
+    let team_model = settings.model.as_ref();
+    let model = catalog.full_name(definition.model.as_ref()?, team_model);
+    if Some(&model) == team_model {
+        return None;
+    }
+    Some(model)
+}
+
 /// Numbers a name that the request gives twice, or that an agent other than a teammate has.
-fn free_name(wanted: &Name, chosen: &IndexMap<Name, AgentSpec>, state: &State) -> Name {
+fn unused_name(wanted: &Name, chosen: &IndexMap<Name, AgentSpec>, state: &State) -> Name {
     let mut name = wanted.clone();
     let mut number = 1;
     loop {
