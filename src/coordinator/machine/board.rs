@@ -1,81 +1,114 @@
 //! The shared task board. Requests come one at a time, so a claim has exactly one winner.
 
+use tracing::debug;
+
 use super::Machine;
 use super::requests::Served;
 use crate::protocol::{BoardItem, BoardRequest, Event, ItemStatus, Name, Refusal, Response, text};
 
 const MAX_ITEMS: usize = 10_000;
+/// The limit on an item's subject and description together.
 const MAX_TEXT_BYTES: usize = 20_000;
+/// How many characters of its subject an item's line shows.
+const SUBJECT_CHARS: usize = 300;
 
 impl Machine {
-    pub(super) fn board(&mut self, agent: &Name, call: String, request: BoardRequest) -> Served {
-        let board = Board(&self.state.board);
-        let item = match (self.state.board_calls.get(&call), request) {
-            (_, BoardRequest::List) => {
-                return Ok(Some(Response::Text(
-                    board.0.iter().map(|item| board.line(item) + "\n").collect(),
-                )));
+    /// Reads or changes the board. `call` is the key of the tool call, which makes one change
+    /// however often it is replayed.
+    pub(super) fn use_board(
+        &mut self,
+        agent: &Name,
+        call: String,
+        request: BoardRequest,
+    ) -> Result<Served, Refusal> {
+        let board = Board {
+            items: &self.state.board,
+        };
+        let reply_with = |text| Ok(Served::Now(Response::Text(text)));
+
+        let item = match (request, self.state.board_calls.get(&call)) {
+            (BoardRequest::List, _) => return reply_with(board.listing()),
+            (_, Some(&changed)) => {
+                debug!(%agent, item = changed, "this call has changed the board already");
+                return reply_with(board.details(board.get(changed)?));
             }
-            (Some(changed), _) => board.get(*changed)?.clone(),
             (
-                None,
                 BoardRequest::Create {
                     subject,
                     description,
                     blocked_by,
                 },
+                None,
             ) => board.create(subject, description, blocked_by)?,
-            (None, BoardRequest::Claim(id)) => board.claim(agent, id)?,
-            (None, BoardRequest::Update(id, status)) => board.update(agent, id, status)?,
+            (BoardRequest::Claim(Some(id)), None) => board.claim(agent, id)?,
+            (BoardRequest::Claim(None), None) => board.claim_any(agent)?,
+            (BoardRequest::Update(id, status), None) => board.update(agent, id, status)?,
         };
-        let text = format!("{}\n{}", board.line(&item), text::xml(&item.description));
-        if !self.state.board_calls.contains_key(&call) {
-            self.record(Event::BoardChanged { item, call });
-        }
-        Ok(Some(Response::Text(text)))
+
+        let details = board.details(&item);
+        debug!(%agent, item = item.id, status = %item.status, "changing the board");
+        self.record(Event::BoardChanged { item, call });
+        reply_with(details)
     }
 }
 
-struct Board<'a>(&'a [BoardItem]);
+/// A view of the board. A change returns the item as it would be, for the machine to record.
+struct Board<'a> {
+    /// The items, in the order of their ids.
+    items: &'a [BoardItem],
+}
 
 impl Board<'_> {
-    fn get(&self, id: usize) -> Result<&BoardItem, Refusal> {
-        let index = self.0.binary_search_by_key(&id, |item| item.id);
-        index
-            .map(|index| &self.0[index])
-            .map_err(|_| Refusal::Failed(format!("There is no item {id}; TaskList shows them.")))
+    fn find(&self, id: usize) -> Option<&BoardItem> {
+        match self.items.binary_search_by_key(&id, |item| item.id) {
+            Ok(index) => Some(&self.items[index]),
+            Err(_) => None,
+        }
     }
 
+    fn get(&self, id: usize) -> Result<&BoardItem, Refusal> {
+        self.find(id)
+            .ok_or_else(|| Refusal::Failed(format!("There is no item {id}; TaskList shows them.")))
+    }
+
+    /// The ids of the items that this one waits for and that are not completed.
     fn blockers(&self, item: &BoardItem) -> Vec<usize> {
-        item.blocked_by
-            .iter()
-            .copied()
-            .filter(|id| {
-                self.get(*id)
-                    .is_ok_and(|other| other.status != ItemStatus::Completed)
-            })
-            .collect()
+        let is_unfinished = |id: &usize| {
+            self.find(*id)
+                .is_some_and(|other| other.status != ItemStatus::Completed)
+        };
+        let ids = item.blocked_by.iter().copied();
+        ids.filter(is_unfinished).collect()
+    }
+
+    fn is_free(&self, item: &BoardItem) -> bool {
+        item.status == ItemStatus::Pending && self.blockers(item).is_empty()
+    }
+
+    fn listing(&self) -> String {
+        let lines = self.items.iter().map(|item| self.line(item) + "\n");
+        lines.collect()
+    }
+
+    fn details(&self, item: &BoardItem) -> String {
+        format!("{}\n{}", self.line(item), text::xml(&item.description))
     }
 
     fn line(&self, item: &BoardItem) -> String {
-        let owner = item
-            .owner
-            .as_ref()
-            .map(|owner| format!(", {owner}"))
-            .unwrap_or_default();
-        let blockers = Some(self.blockers(item))
-            .filter(|ids| !ids.is_empty())
-            .map(|ids| format!(", blocked by {}", text::list(ids)));
-        format!(
-            "Item {} ({}{owner}{}): {}",
-            item.id,
-            item.status,
-            blockers.unwrap_or_default(),
-            text::xml(&text::preview(&item.subject, 300))
-        )
+        let mut facts = item.status.to_string();
+        if let Some(owner) = &item.owner {
+            facts.push_str(&format!(", {owner}"));
+        }
+        let blockers = self.blockers(item);
+        if !blockers.is_empty() {
+            facts.push_str(&format!(", blocked by {}", text::list(blockers)));
+        }
+
+        let subject = text::xml(&text::preview(&item.subject, SUBJECT_CHARS));
+        format!("Item {} ({facts}): {subject}", item.id)
     }
 
-    /// It can wait only for older items, so there are no cycles.
+    /// Makes an item. It can wait only for older items, so there are no cycles.
     fn create(
         &self,
         subject: String,
@@ -84,18 +117,19 @@ impl Board<'_> {
     ) -> Result<BoardItem, Refusal> {
         if subject.trim().is_empty()
             || subject.len() + description.len() > MAX_TEXT_BYTES
-            || self.0.len() >= MAX_ITEMS
+            || self.items.len() >= MAX_ITEMS
         {
             return Err(Refusal::Failed(format!(
-                "An item needs a subject and holds {MAX_TEXT_BYTES} bytes; the board holds {MAX_ITEMS} items."
+                "An item needs a subject and holds {MAX_TEXT_BYTES} bytes; \
+                 the board holds {MAX_ITEMS} items."
             )));
         }
-        blocked_by
-            .iter()
-            .try_for_each(|id| self.get(*id).map(drop))?;
-        let id = self.0.last().map_or(1, |last| last.id + 1);
+        for id in &blocked_by {
+            self.get(*id)?;
+        }
+
         Ok(BoardItem {
-            id,
+            id: self.items.last().map_or(1, |last| last.id + 1),
             subject,
             description,
             blocked_by,
@@ -104,57 +138,47 @@ impl Board<'_> {
         })
     }
 
-    fn claim(&self, agent: &Name, id: Option<usize>) -> Result<BoardItem, Refusal> {
-        let is_free = |item: &&BoardItem| {
-            item.status == ItemStatus::Pending && self.blockers(item).is_empty()
-        };
-        let item = match id.map(|id| self.get(id)).transpose()? {
-            Some(item)
-                if is_free(&item)
-                    || item.status == ItemStatus::InProgress
-                        && item.owner.as_ref() == Some(agent) =>
-            {
-                item
-            }
-            Some(item) => {
-                return Err(Refusal::Failed(format!(
-                    "It cannot be claimed. {}",
-                    self.line(item)
-                )));
-            }
-            None => self
-                .0
-                .iter()
-                .find(is_free)
-                .ok_or_else(|| Refusal::failed("No item is free to be claimed."))?,
-        };
-        Ok(BoardItem {
-            status: ItemStatus::InProgress,
-            owner: Some(agent.clone()),
-            ..item.clone()
-        })
+    /// Claims an item that is free, or that the agent has claimed already.
+    fn claim(&self, agent: &Name, id: usize) -> Result<BoardItem, Refusal> {
+        let item = self.get(id)?;
+        let is_own = item.status == ItemStatus::InProgress && item.owner.as_ref() == Some(agent);
+        if !is_own && !self.is_free(item) {
+            let line = self.line(item);
+            return Err(Refusal::Failed(format!("It cannot be claimed. {line}")));
+        }
+
+        let mut claimed = item.clone();
+        claimed.status = ItemStatus::InProgress;
+        claimed.owner = Some(agent.clone());
+        Ok(claimed)
     }
 
-    /// Another's item is only for the lead to change.
-    fn update(&self, agent: &Name, id: usize, status: ItemStatus) -> Result<BoardItem, Refusal> {
-        let item = self.get(id)?;
-        match status {
-            ItemStatus::InProgress => self.claim(agent, Some(id)),
-            _ if item.owner.as_ref().is_some_and(|owner| owner != agent) && !agent.is_lead() => {
-                Err(Refusal::Failed(format!(
-                    "It is not yours. {}",
-                    self.line(item)
-                )))
-            }
-            ItemStatus::Pending => Ok(BoardItem {
-                status,
-                owner: None,
-                ..item.clone()
-            }),
-            ItemStatus::Completed => Ok(BoardItem {
-                status,
-                ..item.clone()
-            }),
+    /// Claims the oldest item that is free.
+    fn claim_any(&self, agent: &Name) -> Result<BoardItem, Refusal> {
+        match self.items.iter().find(|item| self.is_free(item)) {
+            Some(item) => self.claim(agent, item.id),
+            None => Err(Refusal::failed("No item is free to be claimed.")),
         }
+    }
+
+    /// Sets an item's status. Only the lead may change an item that is another agent's.
+    fn update(&self, agent: &Name, id: usize, status: ItemStatus) -> Result<BoardItem, Refusal> {
+        if status == ItemStatus::InProgress {
+            return self.claim(agent, id);
+        }
+
+        let item = self.get(id)?;
+        let is_anothers = item.owner.as_ref().is_some_and(|owner| owner != agent);
+        if is_anothers && !agent.is_lead() {
+            let line = self.line(item);
+            return Err(Refusal::Failed(format!("It is not yours. {line}")));
+        }
+
+        let mut updated = item.clone();
+        updated.status = status;
+        if status == ItemStatus::Pending {
+            updated.owner = None;
+        }
+        Ok(updated)
     }
 }

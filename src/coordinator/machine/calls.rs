@@ -1,322 +1,294 @@
 //! Model calls: each is admitted against the budgets, journalled, and paid for once.
+//!
+//! An agent has at most one open call. It waits for its task's slot, then in the gateway, which may
+//! send several attempts of it. The answer is held until the worker has shown that it has recorded
+//! it, and goes into the journal if the worker dies before that.
 
 use std::sync::Arc;
 
+use tracing::debug;
+
+use super::budgets::{self, cost_if_cut, price_of};
 use super::requests::Served;
 use super::{Action, Machine, Requester};
-use crate::config::Settings;
-use crate::coordinator::state::{Account, State};
-use crate::gateway::{self, Allowance, Attempt, Call, Dispatch, Measured};
+use crate::gateway::{Attempt, Call, Dispatch, Measured};
 use crate::model::{Fault, ModelError};
 use crate::protocol::{
-    Block, Cause, ConversationHandle, Delivery, Event, Name, Payload, Reply, Response, Spend,
-    StopReason, TaskId, ToolUse, Usage, text,
+    Block, Cause, ConversationHandle, Event, Name, Refusal, Reply, Response, Spend, StopReason,
+    TaskId, ToolUse,
 };
 
-/// An agent is warned when its budget would pay for no more calls than this.
-const CALLS_TO_WRAP_UP: u64 = 3;
+/// The output tokens that an agent's next reply is reckoned at, to tell whether a budget is low.
+const TYPICAL_REPLY_TOKENS: u64 = 500;
 
-/// It belongs to the agent, not to its process: a replacement asks at the same position and gets the same answer.
+/// An agent's latest model call.
+///
+/// It belongs to the agent and not to its worker: a replacement asks at the same position, and gets
+/// the same answer.
 pub(super) struct OpenCall {
+    /// The length of the agent's transcript when it asked.
     pub position: u64,
+    /// The request that waits for the answer. There is none while the agent has no worker.
     requester: Option<Requester>,
     stage: Stage,
 }
 
 enum Stage {
-    /// Its task has no slot.
+    /// The call waits for its task to get a slot.
     Parked(Call),
+    /// The call waits in the gateway, or an attempt of it is in flight.
     InGateway,
     Answered {
         reply: Arc<Reply>,
-        journalled: bool,
+        /// Whether the journal holds the reply, as an `AnswerKept` event.
+        is_journalled: bool,
     },
 }
 
 impl OpenCall {
-    pub fn kept((position, reply): (u64, Arc<Reply>)) -> Self {
+    /// Restores a call whose answer an earlier coordinator has kept.
+    pub fn from_journal(position: u64, reply: Arc<Reply>) -> Self {
         Self {
             position,
             requester: None,
             stage: Stage::Answered {
                 reply,
-                journalled: true,
+                is_journalled: true,
             },
         }
     }
-}
 
-#[derive(Clone, Copy, Debug)]
-enum Budget {
-    TeamTokens(u64),
-    TeamCost(f64),
-    Task(TaskId, u64),
+    fn is_answered(&self) -> bool {
+        matches!(self.stage, Stage::Answered { .. })
+    }
 }
 
 impl Machine {
-    pub(super) fn call(
+    /// Opens a call for a running task, or joins the one that is open at the same position.
+    pub(super) fn call_model(
         &mut self,
         name: &Name,
         task: TaskId,
         requester: Requester,
         conversation: ConversationHandle,
-    ) -> Served {
+    ) -> Result<Served, Refusal> {
         let position = conversation.position;
-        if let Some(open) = self
-            .live(name)
-            .run
-            .call
-            .as_mut()
-            .filter(|open| open.position == position)
+        if let Some(open) = &mut self.live(name).task.call
+            && open.position == position
         {
+            debug!(agent = %name, position, "the worker asks for a call that is open already");
             open.requester = Some(requester);
-            return Ok(if let Stage::Answered { reply, .. } = &open.stage {
-                Some(Response::Reply(reply.clone()))
-            } else {
-                None
+            return Ok(match &open.stage {
+                Stage::Answered { reply, .. } => Served::Now(Response::Reply(reply.clone())),
+                Stage::Parked(_) | Stage::InGateway => Served::Later,
             });
         }
+
         self.cancel_call(name, "the conversation has moved on");
-        self.live(name).run.call = None;
-        let max_turns = self.max_turns(name);
-        if self.state.tasks[&task].tally.turns >= max_turns {
-            self.stop_task(task, Cause::TurnLimit { limit: max_turns });
-            return Ok(None);
+        self.live(name).task.call = None;
+
+        let limit = self.max_turns(name);
+        if self.state.tasks[&task].tally.turns >= limit {
+            debug!(agent = %name, limit, "the task has used all its turns");
+            self.stop_task(task, Cause::TurnLimit { limit });
+            return Ok(Served::Later);
         }
-        let route = self
-            .routes
-            .for_agent(&self.state.agents[name].spec, &self.settings)?;
-        let live = self.live.entry(name.clone()).or_default();
-        let stage = Stage::Parked(Call::new(name.clone(), route, conversation, live.last_call));
-        live.run.call = Some(OpenCall {
+
+        let agent = &self.state.agents[name].spec;
+        let route = self.routes.for_agent(agent, &self.settings)?;
+        debug!(agent = %name, position, bytes = conversation.bytes, "opening a model call");
+
+        let live = self.live(name);
+        let call = Call::new(name.clone(), route, conversation, live.last_call);
+        live.task.call = Some(OpenCall {
             position,
             requester: Some(requester),
-            stage,
+            stage: Stage::Parked(call),
         });
+
         if self.slots.holds(task) {
-            self.submit_parked_call(name)
+            self.submit_parked_call(name);
         } else {
-            self.queue_for_slot(task)
+            self.queue_for_slot(task);
         }
-        Ok(None)
+        Ok(Served::Later)
     }
 
-    fn max_turns(&self, name: &Name) -> u32 {
-        self.state.agents[name]
-            .spec
-            .profile
-            .max_turns
-            .unwrap_or(self.settings.max_turns)
-    }
-
+    /// Hands the gateway the call that has waited for its task's slot, if there is one.
     pub(super) fn submit_parked_call(&mut self, name: &Name) {
-        if let Some(open) = &mut self.live(name).run.call
-            && matches!(open.stage, Stage::Parked(_))
-            && let Stage::Parked(call) = std::mem::replace(&mut open.stage, Stage::InGateway)
-        {
-            self.gateway.submit(call);
+        let Some(open) = &mut self.live(name).task.call else {
+            return;
+        };
+        match std::mem::replace(&mut open.stage, Stage::InGateway) {
+            Stage::Parked(call) => self.gateway.submit(call),
+            other => open.stage = other,
         }
     }
 
-    /// Sends or refuses one call, and says whether there was one.
+    /// Sends or refuses the gateway's next call, and returns whether there was one.
     pub(super) fn dispatch_call(&mut self) -> bool {
-        let (state, settings) = (&self.state, &self.settings);
-        let admit = |call: &Call| {
-            gateway::admit(
-                call.estimate,
-                call.full_cap(),
-                call.route.price.unwrap_or_default(),
-                allowances(state, settings, &call.agent),
-            )
+        let admit = |call: &Call| budgets::admit(&self.state, &self.settings, call);
+        let Some(dispatch) = self.gateway.next(self.now.steady, admit) else {
+            return false;
         };
-        match self.gateway.next(self.now.steady, admit) {
-            None => return false,
-            Some(Dispatch::Send(flight)) => {
-                let Call {
-                    agent,
-                    route,
-                    estimate,
-                    ..
-                } = &flight.call;
-                self.record(Event::CallStarted {
-                    agent: agent.clone(),
-                    model: route.target.name.clone(),
-                    priced: route.price.is_some(),
-                    reserved: route
-                        .price
-                        .unwrap_or_default()
-                        .at_most(*estimate, flight.cap),
-                    if_cut: cost_if_cut(&flight),
-                });
-                self.act(Action::Send(flight));
-            }
-            Some(Dispatch::Refuse { agent, budget }) => {
-                let cause = match budget {
-                    Budget::TeamTokens(limit) => Cause::TeamTokens { limit },
-                    Budget::TeamCost(limit) => Cause::TeamCost { limit },
-                    Budget::Task(task, limit) => Cause::TaskTokens {
-                        agent: self.state.tasks[&task].spec.agent.clone(),
-                        limit,
-                    },
-                };
+
+        match dispatch {
+            Dispatch::Send(attempt) => self.send_attempt(attempt),
+            Dispatch::Refuse { agent, budget } => {
+                debug!(%agent, ?budget, "a budget has no room for the call");
+                let cause = self.cause_of_refusal(budget);
                 self.halt(&agent, cause);
             }
         }
         true
     }
 
-    pub(super) fn call_ended(
+    /// Reserves the most that an attempt can cost, in the same step that sends it.
+    fn send_attempt(&mut self, attempt: Attempt) {
+        let call = &attempt.call;
+        let model = &call.route.target.name;
+        debug!(agent = %call.agent, %model, cap = attempt.cap, "sending a model call");
+
+        self.record(Event::CallStarted {
+            agent: call.agent.clone(),
+            model: model.clone(),
+            priced: call.route.price.is_some(),
+            reserved: price_of(call).at_most(call.estimate, attempt.cap),
+            if_cut: cost_if_cut(&attempt),
+        });
+        self.act(Action::Send(attempt));
+    }
+
+    pub(super) fn attempt_ended(
         &mut self,
         name: &Name,
-        flight: u64,
+        attempt_id: u64,
         outcome: Result<Reply, ModelError>,
     ) {
-        let Some(flight) = self.gateway.take_attempt(name, flight) else {
+        let Some(attempt) = self.gateway.take_attempt(name, attempt_id) else {
+            debug!(agent = %name, attempt_id, "ignoring the end of an attempt that is over");
             return;
         };
-        let error = match outcome {
-            Ok(reply) => return self.answered(name, &flight, reply),
-            Err(error) => error,
-        };
+        match outcome {
+            Ok(reply) => self.attempt_answered(name, &attempt, reply),
+            Err(error) => self.attempt_failed(name, attempt, error),
+        }
+    }
+
+    fn attempt_failed(&mut self, name: &Name, attempt: Attempt, error: ModelError) {
+        // The service bills the input of a reply that broke off.
         let spent = if error.fault == Fault::Cut {
-            cost_if_cut(&flight)
+            cost_if_cut(&attempt)
         } else {
             Spend::default()
         };
-        let attempts = flight.call.attempt + 1;
-        let retry_in_ms = self
-            .gateway
-            .failed(flight, &error, self.now.steady, &mut self.rng);
+        let attempts = attempt.call.attempt + 1;
+        let now = self.now.steady;
+        let retry_in_ms = self.gateway.failed(attempt, &error, now, &mut self.rng);
+
+        debug!(agent = %name, fault = ?error.fault, attempts, retry_in_ms, "a model call failed");
         self.record(Event::CallFailed {
             agent: name.clone(),
             spent,
             error: error.message.clone(),
             retry_in_ms,
         });
+
         if error.fault == Fault::Overflow {
-            let requester = self
-                .live(name)
-                .run
-                .call
-                .take()
-                .and_then(|open| open.requester);
-            requester.into_iter().for_each(|requester| {
-                self.answer(requester, Ok(Response::Overflow(error.message.clone())))
-            });
+            debug!(agent = %name, "the context overflowed; the worker must compact");
+            if let Some(open) = self.live(name).task.call.take()
+                && let Some(requester) = open.requester
+            {
+                self.answer(requester, Ok(Response::Overflow(error.message)));
+            }
         } else if retry_in_ms.is_none() {
-            self.halt(
-                name,
-                Cause::CallFailed {
-                    error: error.message,
-                    attempts,
-                },
-            );
+            let error = error.message;
+            self.halt(name, Cause::CallFailed { error, attempts });
         }
     }
 
-    fn answered(&mut self, name: &Name, flight: &Attempt, mut reply: Reply) {
-        self.gateway.answered(flight);
-        if reply.stop == StopReason::Truncated && flight.cap < flight.call.full_cap() {
+    fn attempt_answered(&mut self, name: &Name, attempt: &Attempt, mut reply: Reply) {
+        self.gateway.answered(attempt);
+
+        let call = &attempt.call;
+        let has_lowered_cap = attempt.cap < call.full_cap();
+        if reply.stop == StopReason::Truncated && has_lowered_cap {
             reply.stop = StopReason::OutOfBudget;
         }
-        let (usage, price) = (reply.usage, flight.call.route.price.unwrap_or_default());
-        // The worker records the reply at the call's position.
-        let position = flight.call.conversation.position + 1;
-        let mut calls = Vec::new();
-        if let Some(task) = self.state.agents[name].latest {
-            for (index, call) in Block::calls_of(&reply.blocks).enumerate() {
-                calls.push(ToolUse::new(task, position, index, call));
-            }
-        }
-        let tools = calls.iter().map(ToolUse::to_string).collect();
+
+        let usage = reply.usage;
+        let price = price_of(call);
+        let calls = self.tool_uses(call, &reply);
+        debug!(
+            agent = %name,
+            tokens = usage.total(),
+            tool_calls = calls.len(),
+            "the model has answered"
+        );
         self.record(Event::CallAnswered {
             agent: name.clone(),
             usage,
             spent: price.of(usage),
-            tools,
+            tools: calls.iter().map(ToolUse::to_string).collect(),
             calls,
         });
-        self.warn_if_nearly_out(name, price.at_most(usage.total(), 500));
 
-        let (reply, is_up, live) = (Arc::new(reply), self.is_up(name), self.live(name));
-        live.last_call = Some(Measured {
-            bytes: flight.call.conversation.bytes,
+        // The warning goes first, so that the worker has it before its next call.
+        self.warn_if_nearly_out(name, price.at_most(usage.total(), TYPICAL_REPLY_TOKENS));
+        self.live(name).last_call = Some(Measured {
+            bytes: call.conversation.bytes,
             tokens: usage.prompt(),
         });
-        let Some(open) = &mut live.run.call else {
+        self.hand_over_answer(name, Arc::new(reply));
+    }
+
+    /// The tool calls of a reply, as the journal knows them.
+    fn tool_uses(&self, call: &Call, reply: &Reply) -> Vec<ToolUse> {
+        let Some(task) = self.state.agents[&call.agent].latest else {
+            return Vec::new();
+        };
+        // The worker records the reply at the call's position.
+        let position = call.conversation.position + 1;
+        Block::calls_of(&reply.blocks)
+            .enumerate()
+            .map(|(index, tool_call)| ToolUse::new(task, position, index, tool_call))
+            .collect()
+    }
+
+    /// Gives a reply to the worker that waits for it, or else keeps it for the next worker.
+    fn hand_over_answer(&mut self, name: &Name, reply: Arc<Reply>) {
+        let Some(open) = &mut self.live(name).task.call else {
             return;
         };
         open.stage = Stage::Answered {
             reply: reply.clone(),
-            journalled: false,
+            is_journalled: false,
         };
-        match open.requester.take().filter(|_| is_up) {
-            Some(requester) => self.answer(requester, Ok(Response::Reply(reply))),
-            None => self.keep_answer(name),
+
+        if let Some(requester) = open.requester.take()
+            && self.is_up(name)
+        {
+            self.answer(requester, Ok(Response::Reply(reply)));
+        } else {
+            self.keep_answer(name);
         }
     }
 
-    fn warn_if_nearly_out(&mut self, name: &Name, next_call: Spend) {
-        let Some(task) = self
-            .state
-            .unfinished_task(name)
-            .filter(|_| self.live[name].run.warning.is_none())
-        else {
-            return;
-        };
-        let turns_left = self.max_turns(name).saturating_sub(task.tally.turns);
-        let is_low = |allowance: &Allowance<Budget>| {
-            let spenders = if allowance.is_shared {
-                self.slots.working().max(1)
-            } else {
-                1
-            };
-            allowance.calls_left(next_call) <= CALLS_TO_WRAP_UP * spenders as u64
-        };
-        let what = if u64::from(turns_left)
-            <= u64::from(self.max_turns(name) / 4).clamp(1, CALLS_TO_WRAP_UP)
-        {
-            format!(
-                "You have {} left in your budget, this one included.",
-                text::count(turns_left.into(), "turn")
-            )
-        } else if allowances(&self.state, &self.settings, name)
-            .iter()
-            .any(is_low)
-        {
-            "Your token budget is nearly used up.".into()
-        } else if self
-            .time_left(name)
-            .zip(self.settings.task_timeout)
-            .is_some_and(|(left, limit)| left < limit / 5)
-        {
-            "Your time budget is nearly used up.".into()
-        } else {
-            return;
-        };
-        let payload = Payload::Notice(format!(
-            "{what} Wrap up: reply with what you have found and what is left to do."
-        ));
-        let warning = Delivery {
-            id: format!("{}-warning", task.spec.id),
-            payload,
-        };
-        self.live(name).run.warning = Some(warning.clone());
-        self.push_mail(name, vec![warning]);
-    }
-
-    /// The worker is gone, and may not have recorded its last answer; the journal will have it.
+    /// Journals an agent's last answer, since its worker is gone and may not have recorded it.
     pub(super) fn keep_answer(&mut self, name: &Name) {
-        let Some(open) = &mut self.live(name).run.call else {
+        let Some(open) = &mut self.live(name).task.call else {
             return;
         };
         open.requester = None;
+
         if let Stage::Answered {
             reply,
-            journalled: journalled @ false,
+            is_journalled,
         } = &mut open.stage
+            && !*is_journalled
         {
-            *journalled = true;
+            debug!(agent = %name, position = open.position, "keeping an answer in the journal");
+            *is_journalled = true;
             let event = Event::AnswerKept {
                 agent: name.clone(),
                 position: open.position,
@@ -326,26 +298,28 @@ impl Machine {
         }
     }
 
-    /// The worker has acted on its last answer, so that is in its transcript.
+    /// Lets go of an agent's last answer, which its worker has acted on and so has recorded.
     pub(super) fn forget_answer(&mut self, name: &Name) {
-        self.live(name)
-            .run
-            .call
-            .take_if(|open| matches!(open.stage, Stage::Answered { .. }));
+        let call = &mut self.live(name).task.call;
+        if call.as_ref().is_some_and(OpenCall::is_answered) {
+            *call = None;
+        }
     }
 
-    /// Gives up a call that has no answer yet.
-    pub(super) fn cancel_call(&mut self, name: &Name, why: &str) {
-        let unanswered = self
-            .live(name)
-            .run
-            .call
-            .take_if(|open| !matches!(open.stage, Stage::Answered { .. }));
-        if let Some(flight) = unanswered.and_then(|_| self.gateway.cancel(name)) {
+    /// Gives up an agent's call, unless it has its answer. The journal gets `reason` as the error.
+    pub(super) fn cancel_call(&mut self, name: &Name, reason: &str) {
+        let call = &mut self.live(name).task.call;
+        if call.as_ref().is_none_or(OpenCall::is_answered) {
+            return;
+        }
+        debug!(agent = %name, reason, "cancelling a model call");
+        *call = None;
+
+        if let Some(attempt) = self.gateway.cancel(name) {
             self.record(Event::CallFailed {
                 agent: name.clone(),
-                spent: cost_if_cut(&flight),
-                error: why.into(),
+                spent: cost_if_cut(&attempt),
+                error: reason.into(),
                 retry_in_ms: None,
             });
             self.act(Action::Cancel {
@@ -353,51 +327,4 @@ impl Machine {
             });
         }
     }
-}
-
-fn cost_if_cut(flight: &Attempt) -> Spend {
-    flight.call.route.price.unwrap_or_default().of(Usage {
-        input: flight.call.estimate,
-        ..Usage::default()
-    })
-}
-
-/// The budgets that an agent's calls fall under.
-fn allowances(state: &State, settings: &Settings, agent: &Name) -> Vec<Allowance<Budget>> {
-    let allowance = |owner: Budget, Account { spent, reserved }: Account| {
-        let (max_tokens, max_usd) = match owner {
-            Budget::TeamTokens(max) | Budget::Task(_, max) => (Some(max), None),
-            Budget::TeamCost(max) => (None, Some(max)),
-        };
-        Allowance {
-            owner,
-            is_shared: !matches!(owner, Budget::Task(..)),
-            max_tokens,
-            max_usd,
-            spent,
-            reserved,
-        }
-    };
-    let lineage = state.agents[agent]
-        .latest
-        .into_iter()
-        .flat_map(|task| state.lineage(task));
-    let of_tasks = lineage.filter_map(|task| {
-        Some(allowance(
-            Budget::Task(task.spec.id, task.spec.budget_tokens?),
-            task.account,
-        ))
-    });
-    let of_team = [
-        settings.max_tokens.map(Budget::TeamTokens),
-        settings.max_cost.map(Budget::TeamCost),
-    ];
-    of_tasks
-        .chain(
-            of_team
-                .into_iter()
-                .flatten()
-                .map(|owner| allowance(owner, state.account)),
-        )
-        .collect()
 }

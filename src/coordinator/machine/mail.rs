@@ -1,268 +1,204 @@
-//! Routing mail, and waking the agents that it is for.
+//! Delivering what is in the mailboxes, and waking the agents that it is for.
+//!
+//! A delivery stays in its agent's inbox until a worker reports that it is in the transcript, so a
+//! worker that replaces another is sent it again.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::requests::Served;
-use super::{Action, Machine, Purpose, Requester};
-use crate::coordinator::state::Phase;
-use crate::protocol::{
-    Address, Delivery, Event, Message, Name, Order, Payload, Receipt, Refusal, Response, TaskId,
-    TaskSpec, check_text, text,
-};
+use tracing::debug;
 
-const MAX_LABEL_BYTES: usize = 500;
+use super::tasks::describe;
+use super::{Action, Machine};
+use crate::protocol::{Delivery, Event, Message, Name, Notification, Order, Payload, TaskId, text};
+
+/// How many characters of a message the journal keeps.
+const PREVIEW_CHARS: usize = 200;
+
+/// Something in an inbox that is worth waking its agent for.
+struct WakingMail<'a> {
+    /// The agent that wrote it. `None` is anyone else, or the runtime with a task's result.
+    sender: Option<&'a Name>,
+    text: &'a str,
+}
 
 impl Machine {
-    /// `sender` is the agent that writes, or `None` for anyone outside the team.
-    pub(super) fn post_letter(
-        &mut self,
-        requester: Requester,
-        sender: Option<&Name>,
-        to: &Address,
-        id: String,
-        from: &str,
-        text: String,
-    ) -> Served {
-        check_text("message", &text)?;
-        if id.len().max(from.len()) > MAX_LABEL_BYTES {
-            return Err(Refusal::Mistake(format!(
-                "`id` and `from` hold at most {MAX_LABEL_BYTES} bytes"
-            )));
-        }
-        if id
-            .parse::<TaskId>()
-            .is_ok_and(|id| self.state.tasks.contains_key(&id))
-        {
-            return Err(Refusal::mistake(
-                "that `id` belongs to a task's notification",
-            ));
-        }
-        if let Address::Bridge(to) = to {
-            if !self.state.bridged.contains(&id) {
-                self.record(Event::Bridged {
-                    id,
-                    from: from.to_owned(),
-                    to: to.clone(),
-                    text,
-                });
-            }
-            return Ok(Some(Response::Sent(Receipt {
-                delivered: self.is_active(),
-                notes: Vec::new(),
-            })));
-        }
-        let to = self.state.recipients(to, sender, &self.context.team)?;
-        let purpose = Purpose::Message {
-            requester,
-            sender: sender.cloned(),
-            to: to.clone(),
-        };
-        self.act(Action::Post {
-            to,
-            message: Message::new(id, from, text, self.now.wall),
-            purpose,
-        });
-        Ok(None)
-    }
-
-    pub(super) fn posted(&mut self, purpose: Purpose, error: Option<String>) {
-        match (purpose, error) {
-            (Purpose::Message { requester, .. }, Some(error)) => {
-                self.answer(requester, Err(Refusal::Failed(error)))
-            }
-            (
-                Purpose::Message {
-                    requester,
-                    sender,
-                    to,
-                },
-                None,
-            ) => {
-                let is_reached = |name: &Name| {
-                    name.is_user() || self.is_up(name) && self.why_unread(name).is_none()
-                };
-                let notes = to.iter().filter_map(|name| {
-                    self.why_unread(name)
-                        .or_else(|| self.what_follows(name, sender.as_ref()?))
-                });
-                let receipt = Receipt {
-                    delivered: to.iter().all(is_reached),
-                    notes: notes.take(10).collect(),
-                };
-                self.answer(requester, Ok(Response::Sent(receipt)));
-            }
-            (Purpose::Announcement(task), None) => self.announced(task),
-            // The driver stops the team, and the next coordinator announces it.
-            (Purpose::Announcement(_), Some(_)) => {}
-        }
-    }
-
-    fn why_unread(&self, name: &Name) -> Option<String> {
-        let has_mail = self
-            .live
-            .get(name)
-            .is_some_and(|live| !live.inbox.is_empty());
-        self.state.why_unread(name).or_else(|| {
-            let limit = self.settings.max_tasks;
-            (has_mail && self.state.unfinished_task(name).is_none() && self.is_out_of_tasks())
-                .then(|| format!("{name} was not woken: the team has started all its {limit} tasks (--max-tasks)"))
-        })
-    }
-
-    fn what_follows(&self, name: &Name, sender: &Name) -> Option<String> {
-        let task = self.state.unfinished_task(name)?.spec.id;
-        (self.state.result_recipient(task) == *sender)
-            .then(|| format!("The result of {name} (task {task}) will come by itself; end your reply to wait for it."))
-    }
-
     pub(super) fn mail_arrived(&mut self, to: &Name, messages: Vec<Message>) {
-        for message in messages
-            .iter()
-            .filter(|message| self.as_result(to, message).is_none())
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            let Message { id, from, text, .. } = message;
-            self.record(Event::MailArrived {
-                id,
-                from,
-                to: to.clone(),
-                preview: text::preview(&text, 200),
-            });
+        debug!(%to, messages = messages.len(), "mail has arrived");
+        for message in &messages {
+            // The journal has a task's result already.
+            if self.notification_in(to, message).is_none() {
+                self.record(Event::MailArrived {
+                    id: message.id.clone(),
+                    from: message.from.clone(),
+                    to: to.clone(),
+                    preview: text::preview(&message.text, PREVIEW_CHARS),
+                });
+            }
         }
-        self.file_mail(to, messages);
+        self.deliver_messages(to, messages);
         self.settle(to);
     }
 
-    /// A message counts as a notification only if the journal says that this mailbox is owed it.
-    fn as_result(&self, to: &Name, message: &Message) -> Option<Payload> {
-        let id = message
-            .id
-            .parse::<TaskId>()
-            .ok()
-            .filter(|id| self.state.result_recipient(*id) == *to)?;
-        self.state
-            .tasks
-            .get(&id)?
-            .notification()
-            .cloned()
-            .map(Payload::Result)
+    /// The notification that a message stands for. It counts as one only if the journal says that
+    /// this mailbox is owed it, so that no sender can pose as the runtime.
+    fn notification_in(&self, mailbox: &Name, message: &Message) -> Option<&Arc<Notification>> {
+        // Most ids are no task's, which is no error.
+        let id: TaskId = message.id.parse().ok()?;
+        if self.state.result_recipient(id) != *mailbox {
+            return None;
+        }
+        self.state.tasks.get(&id)?.notification()
     }
 
-    pub(super) fn file_mail(&mut self, to: &Name, messages: Vec<Message>) {
+    /// Hands the unread messages of a mailbox to its agent, or keeps them for one to come.
+    pub(super) fn deliver_messages(&mut self, to: &Name, messages: Vec<Message>) {
         if to.is_user() {
             return;
         }
-        // A workflow has its steps' results by asking.
-        if self
-            .state
-            .agents
-            .get(to)
-            .is_some_and(|agent| agent.spec.job.is_some())
-        {
-            return self.act(Action::MarkRead {
+
+        // A job reads no mail. A workflow has its steps' results by asking for them.
+        let agent = self.state.agents.get(to);
+        if agent.is_some_and(|agent| agent.spec.job.is_some()) {
+            self.act(Action::MarkRead {
                 agent: to.clone(),
                 ids: messages.into_iter().map(|message| message.id).collect(),
             });
+            return;
         }
-        let deliveries = messages.into_iter().map(|message| Delivery {
-            payload: self.as_result(to, &message).unwrap_or(Payload::Letter {
-                from: message.from,
-                text: message.text,
-            }),
-            id: message.id,
-        });
-        self.deliver(to, deliveries.collect());
+
+        for message in messages {
+            let payload = match self.notification_in(to, &message) {
+                Some(notification) => Payload::Result(notification.clone()),
+                None => Payload::Letter {
+                    from: message.from,
+                    text: message.text,
+                },
+            };
+            let id = message.id;
+            self.deliver(to, Delivery { id, payload });
+        }
     }
 
+    /// Hands an agent the prompt that has just been recorded for it.
     pub(super) fn deliver_latest_prompt(&mut self, to: &Name) {
-        self.deliver(
-            to,
-            Vec::from_iter(self.state.agents[to].prompts.last().cloned()),
-        );
+        if let Some(prompt) = self.state.agents[to].prompts.last() {
+            self.deliver(to, prompt.clone());
+        }
     }
 
-    fn deliver(&mut self, to: &Name, deliveries: Vec<Delivery>) {
-        self.live(to).inbox.extend(deliveries.iter().cloned());
-        self.push_mail(to, deliveries);
+    fn deliver(&mut self, to: &Name, delivery: Delivery) {
+        self.live(to).inbox.push(delivery.clone());
+        self.tell(to, Order::Mail(delivery));
     }
 
-    /// An order for each delivery, so that no frame outgrows its limit however much mail has piled up.
-    pub(super) fn push_mail(&mut self, to: &Name, deliveries: Vec<Delivery>) {
-        deliveries
-            .into_iter()
-            .for_each(|delivery| self.tell(to, Order::Mail(delivery)));
+    /// Sends an order for each delivery, so that no frame outgrows its limit however much mail has
+    /// piled up.
+    pub(super) fn push_to_worker(&mut self, to: &Name, deliveries: Vec<Delivery>) {
+        for delivery in deliveries {
+            self.tell(to, Order::Mail(delivery));
+        }
     }
 
-    pub(super) fn taken(&mut self, agent: &Name, ids: Vec<String>) {
+    /// Takes a worker's word that these deliveries are in its transcript.
+    pub(super) fn mail_taken(&mut self, name: &Name, ids: Vec<String>) {
+        debug!(agent = %name, deliveries = ids.len(), "the agent has taken mail");
         let taken: HashSet<&String> = ids.iter().collect();
-        self.live(agent)
-            .inbox
-            .retain(|delivery| !taken.contains(&delivery.id));
+        let inbox = &mut self.live(name).inbox;
+        inbox.retain(|delivery| !taken.contains(&delivery.id));
+
         self.act(Action::MarkRead {
-            agent: agent.clone(),
+            agent: name.clone(),
             ids,
         });
     }
 
-    /// Gives an idle agent with mail a task. Its result goes to the lead or its parent if one of them
-    /// wrote and is still at work, and otherwise to the user, so that notices cannot ping-pong.
+    /// Gives an idle agent with mail a task.
     pub(super) fn wake(&mut self, name: &Name) {
-        if !self.is_active()
-            || self.state.unfinished_task(name).is_some()
-            || self.state.halted(name).is_some()
-        {
+        if !self.may_be_woken(name) {
             return;
         }
-        let Some(live) = self
-            .live
-            .get(name)
-            .filter(|_| self.state.agents[name].spec.takes_mail())
-        else {
+        let mail = self.waking_mail(name);
+        let Some(first) = mail.first() else {
             return;
         };
-        let letters = live
-            .inbox
-            .iter()
-            .filter_map(|delivery| match &delivery.payload {
-                Payload::Letter { from, text } => Some((
-                    self.state
-                        .agents
-                        .get(from.as_str())
-                        .map(|agent| &agent.spec.name),
-                    text,
-                )),
-                Payload::Result(notification) => Some((None, &notification.summary)),
-                Payload::Prompt(_) | Payload::Notice(_) => None,
-            });
-        let letters: Vec<(Option<&Name>, &String)> = letters.collect();
-        let by_agent = letters.iter().all(|(sender, _)| sender.is_some());
-        let Some((_, about)) = letters
-            .first()
-            .filter(|_| !(by_agent && self.is_out_of_tasks()))
-        else {
+
+        let by_agent = mail.iter().all(|mail| mail.sender.is_some());
+        if by_agent && self.is_out_of_tasks() {
+            debug!(agent = %name, "mail does not wake the agent: --max-tasks is reached");
             return;
-        };
-        let own_parent = self.state.agents[name].spec.parent.as_ref();
-        let mut superiors = letters
+        }
+
+        let description = describe(first.text);
+        let parent = mail
             .iter()
-            .filter_map(|(sender, _)| *sender)
-            .filter(|sender| sender.is_lead() || Some(*sender) == own_parent);
-        let parent = superiors.find_map(|sender| {
-            let task = self
-                .state
-                .unfinished_task(sender)
-                .filter(|task| matches!(task.phase, Phase::Pending | Phase::Running))?;
-            self.live
-                .get(sender)
-                .is_none_or(|live| live.run.result.is_none())
-                .then_some(task.spec.id)
-        });
-        let spec = TaskSpec {
-            parent,
-            by_agent,
-            ..self.next_task_of(name, &text::preview(about, 60))
-        };
+            .find_map(|mail| self.parent_for_mail(name, mail.sender?));
+        debug!(agent = %name, by_agent, "mail wakes the agent");
+
+        let mut spec = self.next_task_spec(name, &description);
+        spec.parent = parent;
+        spec.by_agent = by_agent;
         self.create_task(spec, None);
+
+        if let Some(parent) = parent
+            && !self.may_go_on(parent)
+        {
+            debug!(agent = %name, %parent, "the sender was stopped while its message was posted");
+            self.stop_children(parent);
+        }
+    }
+
+    fn may_be_woken(&self, name: &Name) -> bool {
+        self.is_active()
+            && self.state.unfinished_task(name).is_none()
+            && self.state.halted(name).is_none()
+            && self.state.agents[name].spec.takes_mail()
+    }
+
+    fn waking_mail(&self, name: &Name) -> Vec<WakingMail<'_>> {
+        let Some(live) = self.live.get(name) else {
+            return Vec::new();
+        };
+
+        let mut mail = Vec::new();
+        for delivery in &live.inbox {
+            match &delivery.payload {
+                Payload::Letter { from, text } => {
+                    let agent = self.state.agents.get(from.as_str());
+                    let sender = agent.map(|agent| &agent.spec.name);
+                    mail.push(WakingMail { sender, text });
+                }
+                Payload::Result(notification) => mail.push(WakingMail {
+                    sender: None,
+                    text: &notification.summary,
+                }),
+                Payload::Prompt(_) | Payload::Notice(_) => {}
+            }
+        }
+        mail
+    }
+
+    /// The sender's task, if it is to be the parent of the task that its message starts.
+    ///
+    /// That is so for the lead and for the recipient's own parent, while they are at work. Any
+    /// other result goes to the user, so that notifications cannot bounce between agents for ever.
+    fn parent_for_mail(&self, recipient: &Name, sender: &Name) -> Option<TaskId> {
+        let own_parent = self.state.agents[recipient].spec.parent.as_ref();
+        if !sender.is_lead() && Some(sender) != own_parent {
+            return None;
+        }
+        let task = self.state.unfinished_task(sender)?.spec.id;
+
+        let is_at_work = self.may_go_on(task) && !self.has_result(sender);
+        // A slow post must not let work escape from a task that was stopped after it wrote.
+        let was_stopped_while_posting = !self.may_go_on(task)
+            && self.has_outgoing_posts(sender)
+            && self.has_incoming_posts(recipient);
+
+        if is_at_work || was_stopped_while_posting {
+            Some(task)
+        } else {
+            None
+        }
     }
 }

@@ -2,129 +2,120 @@
 //!
 //! An input changes some facts, and then [`Machine::settle`] brings the agents concerned into line
 //! with them. Recovery is the same: replay the journal, then settle everyone.
+//!
+//! All files here add methods to the one [`Machine`]. In the order of a task's life:
+//!
+//! - `requests` takes what users and agents ask for, and hands it on to `steering`, `spawn`,
+//!   `waiting`, `questions` or `board`.
+//! - `tasks` makes and stops tasks, and `slots` decides which of them are at work.
+//! - `supervision` and `heartbeats` keep the workers, and `assignment` says what they are told.
+//! - `calls` makes model calls, within the `budgets`.
+//! - `posts` stores messages, and `mail` delivers them and wakes their recipients.
+//! - `conclusion` ends a task and announces it.
+//! - `lifecycle` starts, pauses and stops the team as a whole.
 
+mod assignment;
 mod board;
+mod budgets;
 mod calls;
+mod conclusion;
+#[cfg(test)]
+mod fixtures;
+mod heartbeats;
+mod invariants;
 mod io;
+mod lifecycle;
+mod live;
 mod mail;
+mod posts;
 mod questions;
+mod reports;
 mod requests;
 #[cfg(test)]
 mod simulation;
 mod slots;
 mod spawn;
+mod steering;
 mod supervision;
 mod tasks;
+#[cfg(test)]
+mod tests;
+mod timers;
+mod waiting;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 pub use io::{Action, Commit, Effects, Input, Now, Purpose, Requester};
 
 use super::State;
-use crate::config::{Definitions, Settings};
-use crate::gateway::{Gateway, Measured, Routes};
-use crate::protocol::{
-    AgentSpec, Answer, Cause, Changes, Delivery, Entry, Event, Frame, Message, Millis, Name, Order,
-    Report, TaskId,
-};
+use crate::config::{Catalog, Definitions, Settings};
+use crate::gateway::{Gateway, Routes};
+use crate::protocol::{Answer, Cause, Entry, Event, Name, Order, TaskId};
 use crate::store::TeamDir;
-use calls::OpenCall;
+use lifecycle::Lifecycle;
+use live::LiveAgent;
 use slots::Slots;
-use supervision::Process;
+use timers::Timers;
 
 /// What stays the same while a coordinator runs.
 pub struct TeamContext {
     pub team: TeamDir,
     pub workspace: PathBuf,
     pub definitions: Definitions,
+    /// Whether the team has MCP servers.
     pub has_mcp: bool,
-    /// There may be someone to answer a question.
+    /// Whether there may be someone to answer a question.
     pub is_attended: bool,
 }
 
+/// Makes every decision about one team, for as long as one coordinator runs.
+///
+/// The driver calls [`Machine::handle`] with [`Input::Start`], then with whatever happens, and with
+/// [`Input::Tick`] at each [`Machine::deadline`]. After [`Input::Stop`] it goes on until
+/// [`Machine::has_stopped`].
+///
+/// The [`State`] changes only by the events that the machine records, so the journal always adds up
+/// to it. All else here may be lost at any moment, and the next machine does without it. The same
+/// seed, inputs and times give the same effects.
 pub struct Machine {
     state: State,
     settings: Settings,
     context: TeamContext,
+    /// The types of agent that may be started, as models are told of them.
+    type_listing: String,
     routes: Routes,
     gateway: Gateway,
-    live: HashMap<Name, Live>,
-    slots: Slots,
-    /// Those who wait for one task; see also [`Live::waiters`].
-    waiters: HashMap<TaskId, Vec<Requester>>,
-    /// Those who wait for the user, by the question's id.
-    questioners: HashMap<String, Requester>,
-    /// The types of agent, as models are told of them.
-    listing: String,
-    timers: BTreeSet<(Millis, Timer)>,
-    heartbeat_is_set: bool,
-    processes: usize,
-    wrap_ups: usize,
+
     lifecycle: Lifecycle,
+    live: HashMap<Name, LiveAgent>,
+    slots: Slots,
+    timers: Timers,
+    outstanding: Outstanding,
+    /// The requests that wait for a task to be announced.
+    task_waiters: HashMap<TaskId, Vec<Requester>>,
+    /// The requests that wait for the user's decision, by the question's id.
+    approval_waiters: HashMap<String, Requester>,
     rng: fastrand::Rng,
+
+    /// The time of the input that is being handled.
     now: Now,
+    /// What has been decided so far about the input that is being handled.
     effects: Effects,
 }
 
-/// Whether the coordinator lets agents work.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Lifecycle {
-    /// Requests are served and tasks are made, but no agent starts.
-    Paused,
-    Active,
-    /// Every process is being ended, and unfinished tasks are left for the next coordinator.
-    Stopping,
-}
-
-/// What is known of an agent only while this coordinator runs.
-#[derive(Default)]
-struct Live {
-    process: Process,
-    /// When it crashed, within the last minute.
-    crashes: Vec<Millis>,
-    /// It gets a process although its last task failed or was killed.
-    summoned: bool,
-    /// Mail and prompts that it has not reported taking. A mailbox with no agent yet has this too.
-    inbox: Vec<Delivery>,
-    /// Those who wait for it to have nothing left to do.
-    waiters: Vec<Requester>,
-    last_call: Option<Measured>,
-    /// The last number given to a namesake.
-    namesakes: u32,
-    run: Run,
-}
-
-/// The part of that which ends with the agent's task.
-#[derive(Default)]
-struct Run {
-    /// Its current process has been told of the task.
-    assigned: bool,
-    resting: Option<Requester>,
-    call: Option<OpenCall>,
-    clock: slots::Clock,
-    warning: Option<Delivery>,
-    /// Once there is one, the task ends as soon as nothing of it is running.
-    result: Option<String>,
-    wrap_up: WrapUp,
-}
-
-#[derive(Default)]
-enum WrapUp {
-    #[default]
-    NotBegun,
-    UnderWay,
-    Done(Option<Changes>),
-}
-
-/// A timer is only a reminder to look: what is due is decided from the state.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Timer {
-    Heartbeat,
-    Agent(Name),
+/// Counts the actions whose end the driver has yet to report. The team cannot stop before it has.
+#[derive(Debug, Default, PartialEq)]
+struct Outstanding {
+    /// The workers that have been launched and have not exited.
+    workers: usize,
+    posts: usize,
+    wrap_ups: usize,
 }
 
 impl Machine {
+    /// Makes a paused machine that goes on from `state`. The seed decides task ids and the jitter
+    /// of retries.
     pub fn new(
         state: State,
         settings: Settings,
@@ -133,82 +124,36 @@ impl Machine {
         seed: u64,
     ) -> Self {
         Self {
-            listing: spawn::listing(&context.definitions, &settings),
-            questioners: HashMap::new(),
-            wrap_ups: 0,
+            type_listing: assignment::type_listing(&context.definitions, &settings),
             gateway: Gateway::new(settings.max_requests),
             state,
             settings,
             context,
             routes,
+            lifecycle: Lifecycle::Paused,
             live: HashMap::new(),
             slots: Slots::default(),
-            waiters: HashMap::new(),
-            timers: BTreeSet::new(),
-            heartbeat_is_set: false,
-            processes: 0,
-            lifecycle: Lifecycle::Paused,
+            timers: Timers::default(),
+            outstanding: Outstanding::default(),
+            task_waiters: HashMap::new(),
+            approval_waiters: HashMap::new(),
             rng: fastrand::Rng::with_seed(seed),
             now: Now { wall: 0, steady: 0 },
             effects: Effects::default(),
         }
     }
 
+    /// Decides all that follows from one input. The state already includes the returned entries.
     pub fn handle(&mut self, input: Input, now: Now) -> Effects {
         self.now = now;
-        match input {
-            Input::Start { pid, mail } => self.start(pid, mail),
-            Input::Pause => self.pause(),
-            Input::Report { by, report } => self.record_report(by, report),
-            Input::Stop => self.stop(),
-            Input::Tick => self.tick(),
-            Input::Command { requester, request } => self.serve_user(requester, request),
-            Input::Frame {
-                agent,
-                connection,
-                frame,
-            } => self.hear(&agent, connection, frame),
-            Input::Launched { agent, pid, node } => self.launched(&agent, pid, node),
-            Input::Exited { agent, exit } => self.exited(&agent, exit),
-            Input::OverMemory { agent, pid, bytes } => self.over_memory(&agent, pid, bytes),
-            Input::CallBegan { agent } => self.gateway.began(&agent, now.steady),
-            Input::CallEnded {
-                agent,
-                attempt_id,
-                outcome,
-            } => self.call_ended(&agent, attempt_id, outcome),
-            Input::Mail { to, messages } => self.mail_arrived(&to, messages),
-            Input::Posted { purpose, error } => self.posted(purpose, error),
-            Input::WrappedUp {
-                task,
-                work,
-                changes,
-            } => self.wrapped_up(task, work, changes),
-            Input::Unfit { agent, cause } => {
-                self.halt(&agent, Cause::CannotStart { error: cause });
-            }
-            Input::Warning(text) => self.record(Event::Warning { text }),
-        }
-        // A refused call frees a slot, and a task that gets one may have a call waiting.
-        while self.fill_slot() || self.dispatch_call() {}
-        if self.is_stopping()
-            && self.processes == 0
-            && self.state.coordinator.is_some()
-            && !self.awaits_the_driver()
-        {
-            self.record(Event::TeamStopped);
-        }
-        std::mem::take(&mut self.effects)
-    }
+        self.take_input(input);
 
-    /// When the next [`Input::Tick`] is due, in steady time.
-    pub fn deadline(&self) -> Option<Millis> {
-        self.timers
-            .first()
-            .map(|(at, _)| *at)
-            .into_iter()
-            .chain(self.gateway.deadline())
-            .min()
+        // A refused call frees a slot, and a task that gets a slot may have a call waiting.
+        while self.fill_slot() || self.dispatch_call() {}
+        self.finish_stopping();
+
+        self.check_team_invariants();
+        std::mem::take(&mut self.effects)
     }
 
     pub fn state(&self) -> &State {
@@ -219,32 +164,6 @@ impl Machine {
         self.state
     }
 
-    /// The lead and the standing teammates listen.
-    pub fn is_ready(&self) -> bool {
-        self.state.agents.values().all(|agent| {
-            !agent.spec.is_resident()
-                || self.live.get(&agent.spec.name).is_none_or(|live| {
-                    !matches!(live.process, Process::Starting | Process::Backoff { .. })
-                })
-        })
-    }
-
-    pub fn is_idle(&self) -> bool {
-        !self.state.has_work()
-    }
-
-    pub fn has_stopped(&self) -> bool {
-        self.is_stopping() && self.state.coordinator.is_none() && self.wrap_ups == 0
-    }
-
-    pub fn is_active(&self) -> bool {
-        self.lifecycle == Lifecycle::Active
-    }
-
-    fn is_stopping(&self) -> bool {
-        self.lifecycle == Lifecycle::Stopping
-    }
-
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -253,136 +172,51 @@ impl Machine {
         &self.context.definitions
     }
 
-    pub fn catalog(&self) -> &crate::config::Catalog {
+    pub fn catalog(&self) -> &Catalog {
         self.routes.catalog()
     }
 
-    fn awaits_the_driver(&self) -> bool {
-        self.wrap_ups > 0
-            || self
-                .effects
-                .actions
-                .iter()
-                .any(|action| matches!(action, Action::Post { .. }))
-    }
+    fn take_input(&mut self, input: Input) {
+        match input {
+            Input::Start { pid, mail } => self.start(pid, mail),
+            Input::Pause => self.pause(),
+            Input::Stop => self.stop(),
+            Input::Tick => self.tick(),
 
-    fn start(&mut self, pid: u32, mail: Vec<(Name, Vec<Message>)>) {
-        self.record(Event::TeamStarted { pid });
-        self.record_settings();
-        if !self.state.agents.contains_key(&Name::lead()) {
-            self.record(Event::AgentCreated {
-                agent: AgentSpec::lead().into(),
-            });
-        }
-        self.live(&Name::lead()).summoned = true;
-        for (name, agent) in &self.state.agents {
-            let live = self.live.entry(name.clone()).or_default();
-            live.inbox = agent.prompts.clone();
-            live.run.call = agent.kept_answer.clone().map(OpenCall::kept);
-        }
-        for (to, messages) in mail {
-            self.file_mail(&to, messages);
-        }
-        for task in self.open_tasks() {
-            self.take_up(task);
-        }
-        self.settle_all();
-    }
+            Input::Command { requester, request } => self.serve_user(requester, request),
+            Input::Frame {
+                agent,
+                connection,
+                frame,
+            } => self.frame_arrived(&agent, connection, frame),
+            Input::Report { by, report } => self.record_report(by, report),
+            Input::Warning(text) => self.record_warning(text),
 
-    /// The tasks whose end has not been announced, oldest first.
-    fn open_tasks(&self) -> Vec<TaskId> {
-        let mut open: Vec<TaskId> = self.state.open.iter().copied().collect();
-        open.sort_by_key(|task| self.state.tasks.get_index_of(task));
-        open
-    }
-
-    fn activate(&mut self) {
-        if self.lifecycle != Lifecycle::Paused {
-            return;
-        }
-        self.lifecycle = Lifecycle::Active;
-        for task in self.open_tasks() {
-            self.queue_unfinished(task);
-        }
-        self.settle_all();
-    }
-
-    fn pause(&mut self) {
-        if self.is_active() {
-            self.lifecycle = Lifecycle::Paused;
-            self.settle_all();
-        }
-    }
-
-    /// Puts the settings in the journal, unless it has them already.
-    fn record_settings(&mut self) {
-        let settings = self.settings.for_journal();
-        if self.state.settings.as_ref() != Some(&settings) {
-            self.record(Event::SettingsChanged {
-                settings: Box::new(settings),
-            });
-        }
-    }
-
-    fn record_report(&mut self, by: Name, report: Report) {
-        let event = match report {
-            Report::ToolEnded { id, outcome } => {
-                let is_open = self
-                    .state
-                    .agents
-                    .get(&by)
-                    .is_some_and(|agent| agent.open_tools.iter().any(|call| call.id == id));
-                if !is_open {
-                    return;
-                }
-                Event::ToolEnded {
-                    agent: by,
-                    id,
-                    outcome,
-                }
+            Input::Launched { agent, pid, node } => self.launched(&agent, pid, node),
+            Input::Exited { agent, exit } => self.exited(&agent, exit),
+            Input::OverMemory { agent, pid, bytes } => self.over_memory(&agent, pid, bytes),
+            Input::Unfit { agent, cause } => {
+                self.halt(&agent, Cause::CannotStart { error: cause });
             }
-            Report::CheckStarted { command } => Event::CheckStarted { by, command },
-            Report::CheckEnded(check) => Event::CheckEnded { by, check },
-            Report::MergeEnded(merge) => Event::MergeEnded { by, merge },
-        };
-        self.record(event);
-    }
 
-    fn stop(&mut self) {
-        self.lifecycle = Lifecycle::Stopping;
-        for name in self.state.agents.keys().cloned().collect::<Vec<_>>() {
-            self.cancel_call(&name, "the team was stopped");
-            self.settle(&name);
+            Input::CallBegan { agent } => self.gateway.began(&agent, self.now.steady),
+            Input::CallEnded {
+                agent,
+                attempt_id,
+                outcome,
+            } => self.attempt_ended(&agent, attempt_id, outcome),
+
+            Input::Mail { to, messages } => self.mail_arrived(&to, messages),
+            Input::Posted { purpose, error } => self.posted(purpose, error),
+            Input::WrappedUp {
+                task,
+                work,
+                changes,
+            } => self.wrapped_up(task, work, changes),
         }
     }
 
-    fn tick(&mut self) {
-        while self
-            .timers
-            .first()
-            .is_some_and(|(at, _)| *at <= self.now.steady)
-        {
-            match self.timers.pop_first() {
-                Some((_, Timer::Agent(name))) => self.settle(&name),
-                _ => self.check_heartbeats(),
-            }
-        }
-    }
-
-    fn hear(&mut self, agent: &Name, connection: u64, frame: Frame) {
-        let is_up = self.note_heartbeat(agent);
-        match frame {
-            Frame::Ask { id, request } if is_up => {
-                self.serve_agent(agent, Requester { connection, id }, request)
-            }
-            Frame::Report(report) => self.record_report(agent.clone(), report),
-            Frame::Taken(ids) => self.taken(agent, ids),
-            Frame::Warning(text) => self.record(Event::Warning { text }),
-            Frame::Ask { .. } | Frame::Call { .. } | Frame::Pong => {}
-        }
-    }
-
-    /// Does whatever is due for one agent. It is safe to call at any time, and as often as one likes.
+    /// Does whatever is due for one agent. It is safe to call at any time, and any number of times.
     fn settle(&mut self, name: &Name) {
         if !self.state.agents.contains_key(name) {
             return;
@@ -392,26 +226,37 @@ impl Machine {
         self.supervise(name);
         self.end_rest(name);
         self.conclude(name);
-        self.answer_waiters(name);
+        self.answer_agent_waiters(name);
+
+        self.check_agent_invariants(name);
     }
 
     fn settle_all(&mut self) {
-        self.state
-            .agents
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
-            .iter()
-            .for_each(|name| self.settle(name));
+        for name in self.agent_names() {
+            self.settle(&name);
+        }
     }
 
+    /// Copies the names, so that the caller may change the machine while it goes through them.
+    fn agent_names(&self) -> Vec<Name> {
+        self.state.agents.keys().cloned().collect()
+    }
+
+    /// The name of the agent whose task this is.
+    fn agent_of(&self, task: TaskId) -> Name {
+        self.state.tasks[&task].spec.agent.clone()
+    }
+
+    /// Adds an event to the journal, and applies it to the state at once.
     fn record(&mut self, event: Event) {
         let entry = Entry {
             at: self.now.wall,
             seq: self.state.seq + 1,
             event,
         };
-        self.state.apply(&entry);
+        let has_applied = self.state.apply(&entry);
+        debug_assert!(has_applied, "an event does not fit the state: {entry:?}");
+
         self.effects.entries.push(entry);
     }
 
@@ -423,23 +268,14 @@ impl Machine {
         self.act(Action::Answer { to, answer });
     }
 
-    fn tell(&mut self, agent: &Name, order: Order) {
-        if self.is_up(agent) {
+    /// Sends an order to an agent's worker, if one is up. A later worker is told all that it needs
+    /// when it comes up.
+    fn tell(&mut self, name: &Name, order: Order) {
+        if self.is_up(name) {
             self.act(Action::Tell {
-                agent: agent.clone(),
+                agent: name.clone(),
                 order,
             });
         }
-    }
-
-    /// Returns when the reminder is due.
-    fn remind(&mut self, agent: &Name, after: Millis) -> Millis {
-        self.timers
-            .insert((self.now.steady + after, Timer::Agent(agent.clone())));
-        self.now.steady + after
-    }
-
-    fn live(&mut self, name: &Name) -> &mut Live {
-        self.live.entry(name.clone()).or_default()
     }
 }

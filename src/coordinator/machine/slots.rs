@@ -1,93 +1,109 @@
 //! Which tasks are at work (`--max-workers`), and for how long (`--task-timeout`).
 //!
 //! A task gives up its slot while it waits for its children, and needs one again for its next model
-//! call, so parents cannot starve the children they wait for. Some tasks need none.
+//! call, so parents cannot starve the children they wait for. Some tasks are exempt from the limit.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
+use tracing::debug;
+
 use super::Machine;
 use crate::coordinator::state::Phase;
-use crate::protocol::{Event, Millis, Name, TaskId, TaskKind};
+use crate::protocol::{Cause, Event, Millis, Name, TaskId, TaskKind, TaskSpec};
 
+/// The tasks that are at work, and those that wait to be.
 #[derive(Default)]
 pub(super) struct Slots {
-    held: HashSet<TaskId>,
-    /// At work without a slot.
+    /// The tasks at work that count against the limit.
+    counted: HashSet<TaskId>,
+    /// The tasks at work that do not.
     exempt: HashSet<TaskId>,
+    /// The tasks that wait. One that is stopped meanwhile stays here until its turn comes.
     queue: BTreeSet<(Rank, TaskId)>,
 }
 
-/// What has begun goes before what has not, and deeper before shallower, so that few processes sit waiting.
+/// A task's place in the queue. The fields are compared in order, and the least goes first.
+///
+/// What has begun goes before what has not, and deeper before shallower, so that few processes sit
+/// waiting.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    is_worker: bool,
+    is_counted: bool,
     is_new: bool,
     depth: Reverse<u32>,
-    age: Option<usize>,
+    /// The task's index among all tasks, which are in the order of their creation.
+    index: Option<usize>,
 }
 
+/// How much of its timeout a task has left, in steady time.
 #[derive(Clone, Copy, Default)]
 pub(super) enum Clock {
+    /// The task has not had a slot from this coordinator, or has no timeout.
     #[default]
     Unset,
     RunsOutAt(Millis),
-    /// The lead's clock stops while it waits, or it would always run out before its agents do.
+    /// The lead's clock stops while it waits, or it would always run out before its agents' do.
     Stopped {
         left: Millis,
     },
 }
 
 impl Slots {
-    pub fn working(&self) -> usize {
-        self.held.len()
+    /// How many tasks count against `--max-workers`.
+    pub fn in_use(&self) -> usize {
+        self.counted.len()
     }
 
+    /// Whether the task is at work, be it counted or exempt.
     pub fn holds(&self, task: TaskId) -> bool {
-        self.held.contains(&task) || self.exempt.contains(&task)
+        self.counted.contains(&task) || self.exempt.contains(&task)
+    }
+
+    /// Takes the first task off the queue, if there is room for it.
+    fn pop_next(&mut self, limit: usize) -> Option<(Rank, TaskId)> {
+        let (rank, _) = self.queue.first()?;
+        if rank.is_counted && self.in_use() >= limit {
+            return None;
+        }
+        self.queue.pop_first()
     }
 }
 
 impl Machine {
     pub(super) fn queue_for_slot(&mut self, id: TaskId) {
         let task = &self.state.tasks[&id];
-        // An agent may be about to talk to its background command, and would wait for it for ever.
-        let is_exempt = task.spec.agent.is_lead()
-            || only_waits(id)
-            || id.is(TaskKind::LocalBash) && task.spec.by_agent;
         let rank = Rank {
-            is_worker: !is_exempt,
+            is_counted: !is_exempt(&task.spec),
             is_new: task.phase == Phase::Pending,
             depth: Reverse(self.state.agents[&task.spec.agent].spec.depth),
-            age: self.state.tasks.get_index_of(&id),
+            index: self.state.tasks.get_index_of(&id),
         };
+        debug!(task = %id, slots_in_use = self.slots.in_use(), "the task queues for a slot");
         self.slots.queue.insert((rank, id));
     }
 
     pub(super) fn release_slot(&mut self, id: TaskId) {
-        let (name, now) = (self.state.tasks[&id].spec.agent.clone(), self.now.steady);
-        self.slots.held.remove(&id);
+        if self.slots.holds(id) {
+            debug!(task = %id, "the task gives up its slot");
+        }
+        self.slots.counted.remove(&id);
         self.slots.exempt.remove(&id);
-        if let (true, Clock::RunsOutAt(at)) = (name.is_lead(), self.live(&name).run.clock) {
-            self.live(&name).run.clock = Clock::Stopped {
-                left: at.saturating_sub(now),
-            };
+
+        let name = self.agent_of(id);
+        if name.is_lead()
+            && let Some(left) = self.time_left(&name)
+        {
+            self.live(&name).task.clock = Clock::Stopped { left };
         }
     }
 
-    /// Gives one task a slot, and says whether there may be more to do.
+    /// Gives the next task a slot, and returns whether the queue has moved.
     pub(super) fn fill_slot(&mut self) -> bool {
-        let is_full = self.slots.working() >= self.settings.max_workers as usize;
-        if !self.is_active()
-            || self
-                .slots
-                .queue
-                .first()
-                .is_none_or(|(rank, _)| rank.is_worker && is_full)
-        {
+        if !self.is_active() {
             return false;
         }
-        let Some((rank, id)) = self.slots.queue.pop_first() else {
+        let Some((rank, id)) = self.slots.pop_next(self.settings.max_workers as usize) else {
             return false;
         };
         match self.state.tasks[&id].phase {
@@ -95,13 +111,15 @@ impl Machine {
             Phase::Running => {}
             Phase::Stopping(_) | Phase::Ended(_) => return true,
         }
-        let name = self.state.tasks[&id].spec.agent.clone();
-        if rank.is_worker {
-            &mut self.slots.held
+
+        let name = self.agent_of(id);
+        debug!(agent = %name, task = %id, counted = rank.is_counted, "the task gets a slot");
+        if rank.is_counted {
+            self.slots.counted.insert(id);
         } else {
-            &mut self.slots.exempt
+            self.slots.exempt.insert(id);
         }
-        .insert(id);
+
         self.start_clock(&name, id);
         self.submit_parked_call(&name);
         self.settle(&name);
@@ -109,26 +127,52 @@ impl Machine {
     }
 
     fn start_clock(&mut self, name: &Name, id: TaskId) {
-        let Some(limit) = self.settings.task_timeout.filter(|_| !only_waits(id)) else {
+        let Some(timeout) = self.settings.task_timeout else {
             return;
         };
-        let left = match self.live(name).run.clock {
+        if only_waits(id) {
+            return;
+        }
+
+        let left = match self.live(name).task.clock {
             Clock::RunsOutAt(_) => return,
             Clock::Stopped { left } => left,
-            Clock::Unset if name.is_lead() => limit,
-            Clock::Unset => limit.saturating_sub(self.state.tasks[&id].duration(self.now.wall)),
+            // The lead's duration includes its waiting, which does not count against it.
+            Clock::Unset if name.is_lead() => timeout,
+            Clock::Unset => timeout.saturating_sub(self.state.tasks[&id].duration(self.now.wall)),
         };
-        self.live(name).run.clock = Clock::RunsOutAt(self.remind(name, left));
+        let end = self.settle_after(name, left);
+        self.live(name).task.clock = Clock::RunsOutAt(end);
     }
 
+    /// How long the agent's task may still take, if its clock runs.
     pub(super) fn time_left(&self, name: &Name) -> Option<Millis> {
-        match self.live.get(name)?.run.clock {
-            Clock::RunsOutAt(at) => Some(at.saturating_sub(self.now.steady)),
+        match self.live.get(name)?.task.clock {
+            Clock::RunsOutAt(end) => Some(end.saturating_sub(self.now.steady)),
             Clock::Unset | Clock::Stopped { .. } => None,
+        }
+    }
+
+    /// Stops the agent's task if its time has run out before it has a result.
+    pub(super) fn enforce_task_timeout(&mut self, name: &Name) {
+        if let Some(limit_ms) = self.settings.task_timeout
+            && self.time_left(name) == Some(0)
+            && !self.has_result(name)
+            && let Some(task) = self.state.unfinished_task(name)
+        {
+            self.stop_task(task.spec.id, Cause::TimeLimit { limit_ms });
         }
     }
 }
 
+/// Whether a task may be at work however many others are.
+fn is_exempt(task: &TaskSpec) -> bool {
+    // An agent may be about to talk to its background command, and would wait for it for ever.
+    let is_command_of_agent = task.id.is(TaskKind::LocalBash) && task.by_agent;
+    task.agent.is_lead() || only_waits(task.id) || is_command_of_agent
+}
+
+/// Whether a task does no work of its own, so that neither the limit nor the timeout is for it.
 fn only_waits(task: TaskId) -> bool {
     task.is(TaskKind::LocalWorkflow) || task.is(TaskKind::MonitorMcp)
 }

@@ -1,34 +1,43 @@
-//! Keeping a process for each agent that should have one, and for no other.
+//! Keeping a worker for each agent that should have one, and for no other.
+//!
+//! A worker that crashes is replaced, after a growing delay, until `--max-restarts` is reached. One
+//! that a person has ended with a signal is not.
 
-use super::{Action, Machine, Timer};
+use tracing::debug;
+
+use super::{Action, Machine};
 use crate::coordinator::state::Phase;
-use crate::protocol::{
-    AgentSpec, Assignment, Cause, Event, Exit, Job, Millis, Mode, Name, Order, Role, WorkerSetup,
-};
+use crate::protocol::{Cause, Event, Exit, Millis, Name};
 
+/// The time within which crashes count towards `--max-restarts`.
 const RESTART_WINDOW: Millis = 60_000;
 const FIRST_BACKOFF: Millis = 100;
 const LONGEST_BACKOFF: Millis = 2000;
 /// How long a SIGTERM to a worker may come before the one to its coordinator, in a shutdown.
 const SHUTDOWN_GRACE: Millis = 1000;
-/// Pings are counted, not seconds, so that time in which the coordinator was itself paused counts for nothing.
-const PINGS_IN_TIMEOUT: u8 = 3;
+const MIB: u64 = 1 << 20;
 
+/// How an agent's worker stands. A process exists in `Starting`, `Up` and `Ending`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum Process {
     #[default]
     Absent,
+    /// It has been launched, and cannot be given orders yet.
     Starting,
     Up {
         unanswered_pings: u8,
     },
+    /// The machine has had it ended, and serves no more of its requests.
     Ending {
+        /// Whether that was for its silence, which counts as a crash.
         hung: bool,
     },
+    /// It has crashed, and is not replaced before this time.
     Backoff {
         until: Millis,
     },
-    /// Someone ended it on purpose; what that means depends on whether the team is stopping too.
+    /// Someone has ended it on purpose. Unless the team is stopped by this time, that was meant to
+    /// kill the agent.
     Signalled {
         until: Millis,
         exit: Exit,
@@ -36,180 +45,134 @@ pub(super) enum Process {
 }
 
 impl Machine {
+    /// Whether the agent has a worker that takes orders and whose requests are served.
     pub(super) fn is_up(&self, name: &Name) -> bool {
-        self.live
-            .get(name)
-            .is_some_and(|live| matches!(live.process, Process::Up { .. }))
+        let live = self.live.get(name);
+        live.is_some_and(|live| matches!(live.process, Process::Up { .. }))
     }
 
+    /// Moves an agent's worker one step towards what the agent needs.
     pub(super) fn supervise(&mut self, name: &Name) {
-        let (spec, task) = (
-            &self.state.agents[name].spec,
-            self.state.unfinished_task(name),
-        );
-        let live = self.live.entry(name.clone()).or_default();
-        let at_work =
-            task.is_some_and(|task| task.phase == Phase::Running) && live.run.result.is_none();
-        let resides = spec.is_resident()
-            && (live.summoned && task.is_none() || self.state.halted(name).is_none());
-        let wanted = self.lifecycle == super::Lifecycle::Active && (at_work || resides);
-        match live.process {
-            Process::Backoff { until } if wanted && until > self.now.steady => {}
-            Process::Absent | Process::Backoff { .. } if wanted => {
-                live.process = Process::Starting;
-                self.processes += 1;
-                self.act(Action::Launch {
-                    spec: Box::new(spec.clone()),
-                    setup: Box::new(self.setup_of(spec)),
-                });
+        let is_at_work = self.is_at_work(name);
+        let needs_worker = self.is_active() && (is_at_work || self.should_listen(name));
+        let now = self.now.steady;
+        let live = self.live(name);
+
+        if needs_worker {
+            match live.process {
+                Process::Absent => self.launch_worker(name),
+                Process::Backoff { until } if until <= now => self.launch_worker(name),
+                Process::Up { .. } if is_at_work && !live.task.is_assigned => self.assign(name),
+                _ => {}
             }
-            Process::Up { .. } if wanted && at_work && !live.run.assigned => self.assign(name),
-            Process::Starting | Process::Up { .. } if !wanted => {
-                live.process = Process::Ending { hung: false };
-                let sweep = live.run.assigned && live.run.result.is_none();
-                self.act(Action::EndWorker {
-                    agent: name.clone(),
-                    sweep,
-                });
+        } else {
+            match live.process {
+                Process::Starting | Process::Up { .. } => self.end_worker(name),
+                Process::Backoff { .. } | Process::Signalled { .. } => {
+                    live.process = Process::Absent;
+                }
+                Process::Absent | Process::Ending { .. } => {}
             }
-            Process::Backoff { .. } | Process::Signalled { .. } if !wanted => {
-                live.process = Process::Absent
-            }
-            _ => {}
         }
     }
 
-    fn setup_of(&self, agent: &AgentSpec) -> WorkerSetup {
-        let Self {
-            settings, context, ..
-        } = self;
-        let may_delegate = agent.role == Role::Lead || settings.mode == Mode::Recursive;
-        let definition = context
-            .definitions
-            .named(&agent.kind)
-            .filter(|_| agent.role != Role::Lead && agent.job.is_none());
-        WorkerSetup {
-            team: context.team.name().clone(),
-            team_dir: context.team.root().to_owned(),
-            workspace: context.workspace.clone(),
-            name: agent.name.clone(),
-            mode: settings.mode,
-            max_depth: settings.max_depth,
-            policy: settings.policy(agent.profile.permission),
-            worktree_setup: settings.worktree.clone(),
-            prompt: definition.and_then(|definition| definition.prompt.clone()),
-            types: if may_delegate {
-                self.listing.clone()
-            } else {
-                String::new()
-            },
-            has_mcp: context.has_mcp,
-            max_workers: settings.max_workers,
+    /// Whether the agent has a running task that has no result yet.
+    fn is_at_work(&self, name: &Name) -> bool {
+        let task = self.state.unfinished_task(name);
+        task.is_some_and(|task| task.phase == Phase::Running) && !self.has_result(name)
+    }
+
+    /// Whether the agent is to have a worker even with no work, so that its socket listens.
+    fn should_listen(&self, name: &Name) -> bool {
+        if !self.state.agents[name].spec.is_resident() {
+            return false;
+        }
+        match self.state.unfinished_task(name) {
+            Some(task) => !matches!(task.phase, Phase::Stopping(_)),
+            None => !self.is_shut_down(name),
         }
     }
 
-    fn assign(&mut self, name: &Name) {
-        let Some(task) = self.state.unfinished_task(name) else {
-            return;
-        };
+    fn launch_worker(&mut self, name: &Name) {
+        debug!(agent = %name, "launching a worker");
+        self.live(name).process = Process::Starting;
+        self.outstanding.workers += 1;
+
         let spec = &self.state.agents[name].spec;
-        let route = self.routes.for_agent(spec, &self.settings);
-        let hears_of_teammates = if spec.is_resident() { usize::MAX } else { 0 };
-        let teammates = self
-            .state
-            .agents
-            .values()
-            .take(hears_of_teammates)
-            .map(|agent| &agent.spec)
-            .filter(|spec| spec.role == Role::Teammate);
-        let children = task.children.iter().filter_map(|child| {
-            self.state
-                .agents
-                .get(&self.state.tasks.get(child)?.spec.agent)
+        self.act(Action::Launch {
+            spec: Box::new(spec.clone()),
+            setup: Box::new(self.worker_setup(spec)),
         });
-        let commands = children.filter(|child| {
-            matches!(
-                child.spec.job.as_deref(),
-                Some(Job::Bash {
-                    loopback: Some(_),
-                    ..
-                })
-            )
+    }
+
+    fn end_worker(&mut self, name: &Name) {
+        let live = self.live(name);
+        live.process = Process::Ending { hung: false };
+
+        // A worker ends its own commands before it hands in a result.
+        let may_run_commands = live.task.is_assigned && live.task.result.is_none();
+        debug!(agent = %name, may_run_commands, "ending a worker that is no longer needed");
+        self.act(Action::EndWorker {
+            agent: name.clone(),
+            sweep: may_run_commands,
         });
-        let run = &mut self.live.entry(name.clone()).or_default().run;
-        run.assigned = true;
-        let assignment = Assignment {
-            task: task.spec.id,
-            budget_tokens: task.spec.budget_tokens,
-            model_class: route
-                .as_ref()
-                .map(|route| route.target.class)
-                .unwrap_or_default(),
-            // Without a model the task fails at its first call, and says why.
-            context_window: route.map_or(128_000, |route| route.target.context_window),
-            teammates: teammates
-                .map(|spec| (spec.name.clone(), spec.kind.clone()))
-                .collect(),
-            open_call: run.call.as_ref().map(|call| call.position),
-            background_pids: commands.filter_map(|command| command.local_pid()).collect(),
-        };
-        self.tell(name, Order::Assign(assignment));
     }
 
     pub(super) fn launched(&mut self, name: &Name, pid: u32, node: Option<Name>) {
+        debug!(agent = %name, pid, "a worker has started");
         self.record(Event::WorkerStarted {
             agent: name.clone(),
             pid,
             node,
         });
+
         let live = self.live(name);
         if live.process != Process::Starting {
+            // The machine had it ended while it was starting.
             return;
         }
         live.process = Process::Up {
             unanswered_pings: 0,
         };
-        let unread: Vec<_> = live
-            .inbox
-            .iter()
-            .chain(&live.run.warning)
-            .cloned()
-            .collect();
-        self.push_mail(name, unread);
-        self.keep_heartbeat();
+
+        let mut unread = live.inbox.clone();
+        if let Some(warning) = &live.task.budget_warning {
+            unread.push(warning.clone());
+        }
+        self.push_to_worker(name, unread);
+        self.schedule_heartbeat();
         self.settle(name);
     }
 
     pub(super) fn exited(&mut self, name: &Name, exit: Exit) {
-        let death = match self.live(name).process {
-            Process::Absent | Process::Backoff { .. } | Process::Signalled { .. } => return,
-            Process::Ending { hung } => hung.then_some(Exit::Hung),
-            Process::Starting | Process::Up { .. } => Some(exit),
-        };
-        self.processes -= 1;
         let live = self.live(name);
-        (live.process, live.run.assigned, live.run.resting) = (Process::Absent, false, None);
+        // An exit that the machine asked for is no death.
+        let death = match live.process {
+            Process::Starting | Process::Up { .. } => Some(exit),
+            Process::Ending { hung: true } => Some(Exit::Hung),
+            Process::Ending { hung: false } => None,
+            Process::Absent | Process::Backoff { .. } | Process::Signalled { .. } => {
+                debug!(agent = %name, "ignoring the exit of a worker that is gone already");
+                return;
+            }
+        };
+        live.process = Process::Absent;
+        live.task.is_assigned = false;
+        live.task.resting = None;
+        self.outstanding.workers -= 1;
+
         if self.state.agents[name].spec.is_remote() {
             self.cancel_call(name, "its node has gone");
         }
         self.keep_answer(name);
+
         match death {
-            Some(Exit::HandedBack(_)) => self.record(Event::WorkerExited {
-                agent: name.clone(),
-                death,
-                restart: !self.is_stopping(),
-            }),
-            Some(exit) if !exit.is_deliberate() && !self.is_stopping() => self.crashed(name, exit),
-            death => {
-                if let Some(exit) = death.clone() {
-                    self.live(name).process = Process::Signalled {
-                        until: self.remind(name, SHUTDOWN_GRACE),
-                        exit,
-                    };
-                }
+            Some(exit) => self.worker_died(name, exit),
+            None => {
+                debug!(agent = %name, "the worker has ended as ordered");
                 self.record(Event::WorkerExited {
                     agent: name.clone(),
-                    death,
+                    death: None,
                     restart: false,
                 });
             }
@@ -217,123 +180,97 @@ impl Machine {
         self.settle(name);
     }
 
-    fn crashed(&mut self, name: &Name, exit: Exit) {
-        let (now, allowed) = (self.now.steady, self.settings.max_restarts);
-        let is_ending = self.state.halted(name).is_some() && !self.live(name).summoned;
-        let crashes = &mut self.live(name).crashes;
-        crashes.retain(|at| at + RESTART_WINDOW > now);
-        let earlier = crashes.len() as u32;
-        crashes.push(now);
-        let restart = earlier < allowed && !is_ending;
+    fn worker_died(&mut self, name: &Name, exit: Exit) {
+        let restart = if matches!(exit, Exit::HandedBack(_)) {
+            debug!(agent = %name, %exit, "the worker's node has stopped, which is no crash");
+            !self.is_stopping()
+        } else if exit.is_deliberate() || self.is_stopping() {
+            debug!(agent = %name, %exit, "the worker was ended on purpose, or along with the team");
+            let until = self.settle_after(name, SHUTDOWN_GRACE);
+            self.live(name).process = Process::Signalled {
+                until,
+                exit: exit.clone(),
+            };
+            false
+        } else {
+            self.worker_crashed(name, exit);
+            return;
+        };
+
+        self.record(Event::WorkerExited {
+            agent: name.clone(),
+            death: Some(exit),
+            restart,
+        });
+    }
+
+    fn worker_crashed(&mut self, name: &Name, exit: Exit) {
+        let limit = self.settings.max_restarts;
+        let earlier_crashes = self.count_crash(name);
+        let restart = earlier_crashes < limit && !self.is_shut_down(name);
+        debug!(agent = %name, %exit, earlier_crashes, restart, "the worker has crashed");
+
         self.record(Event::WorkerExited {
             agent: name.clone(),
             death: Some(exit.clone()),
             restart,
         });
         if restart {
-            let backoff = earlier.checked_sub(1).map_or(0, |doublings| {
-                (FIRST_BACKOFF << doublings.min(8)).min(LONGEST_BACKOFF)
-            });
-            self.live(name).process = Process::Backoff {
-                until: self.remind(name, backoff),
-            };
+            let until = self.settle_after(name, backoff(earlier_crashes));
+            self.live(name).process = Process::Backoff { until };
         } else {
             self.live(name).crashes.clear();
-
-            self.halt(
-                name,
-                Cause::RestartLimit {
-                    exit,
-                    limit: allowed,
-                },
-            );
+            self.halt(name, Cause::RestartLimit { exit, limit });
         }
     }
 
-    pub(super) fn enforce_deadlines(&mut self, name: &Name) {
+    /// Notes a crash, and returns how many came before it within the window.
+    fn count_crash(&mut self, name: &Name) -> u32 {
         let now = self.now.steady;
-        if self.is_stopping() {
-            return;
-        }
-        if let Process::Signalled { until, exit } = self.live(name).process.clone()
-            && until <= now
+        let crashes = &mut self.live(name).crashes;
+        crashes.retain(|at| at + RESTART_WINDOW > now);
+
+        let earlier = crashes.len() as u32;
+        crashes.push(now);
+        earlier
+    }
+
+    /// Kills an agent whose worker was signalled, once it is clear that the team was not.
+    pub(super) fn enforce_shutdown_grace(&mut self, name: &Name) {
+        let now = self.now.steady;
+        let live = self.live(name);
+        if let Process::Signalled { until, exit } = &live.process
+            && *until <= now
         {
-            self.live(name).process = Process::Absent;
-            self.halt(name, Cause::Signalled { exit });
-        }
-        if let (Some(0), Some(limit), None) = (
-            self.time_left(name),
-            self.settings.task_timeout,
-            &self.live(name).run.result,
-        ) && let Some(task) = self.state.unfinished_task(name)
-        {
-            self.stop_task(task.spec.id, Cause::TimeLimit { limit_ms: limit });
+            debug!(agent = %name, %exit, "the signal was for this worker alone");
+            let cause = Cause::Signalled { exit: exit.clone() };
+            live.process = Process::Absent;
+            self.halt(name, cause);
         }
     }
 
     pub(super) fn over_memory(&mut self, name: &Name, pid: u32, bytes: u64) {
-        if self.is_up(name) && self.state.agents[name].pid == Some(pid) {
-            let (used, limit) = (
-                bytes.div_ceil(1 << 20),
-                self.settings.max_memory.unwrap_or_default() >> 20,
-            );
-            self.halt(
-                name,
-                Cause::MemoryLimit {
-                    used_mib: used,
-                    limit_mib: limit,
-                },
-            );
+        let is_current = self.is_up(name) && self.state.agents[name].pid == Some(pid);
+        if !is_current {
+            debug!(agent = %name, pid, "ignoring the memory of a worker that is gone");
+            return;
         }
-    }
 
-    /// Any frame is a sign of life. Returns whether the worker is one that we still listen to.
-    pub(super) fn note_heartbeat(&mut self, name: &Name) -> bool {
-        let Process::Up { unanswered_pings } = &mut self.live(name).process else {
-            return false;
+        debug!(agent = %name, pid, bytes, "the worker uses too much memory");
+        let cause = Cause::MemoryLimit {
+            used_mib: bytes.div_ceil(MIB),
+            // The driver measures memory only where there is a limit.
+            limit_mib: self.settings.max_memory.unwrap_or(0) / MIB,
         };
-        *unanswered_pings = 0;
-        true
+        self.halt(name, cause);
     }
+}
 
-    fn keep_heartbeat(&mut self) {
-        if !std::mem::replace(&mut self.heartbeat_is_set, true) {
-            let interval = self
-                .settings
-                .heartbeat_timeout
-                .div_ceil(PINGS_IN_TIMEOUT.into());
-            self.timers
-                .insert((self.now.steady + interval, Timer::Heartbeat));
-        }
+/// How long to wait before a restart. The first comes at once, and then the delay doubles.
+fn backoff(earlier_crashes: u32) -> Millis {
+    if earlier_crashes == 0 {
+        return 0;
     }
-
-    pub(super) fn check_heartbeats(&mut self) {
-        self.heartbeat_is_set = false;
-        for name in self.state.agents.keys() {
-            let Some(live) = self.live.get_mut(name) else {
-                continue;
-            };
-            let Process::Up { unanswered_pings } = &mut live.process else {
-                continue;
-            };
-            *unanswered_pings += 1;
-            self.effects
-                .actions
-                .push(if *unanswered_pings > PINGS_IN_TIMEOUT {
-                    live.process = Process::Ending { hung: true };
-                    Action::EndWorker {
-                        agent: name.clone(),
-                        sweep: true,
-                    }
-                } else {
-                    Action::Tell {
-                        agent: name.clone(),
-                        order: Order::Ping,
-                    }
-                });
-        }
-        if self.processes > 0 {
-            self.keep_heartbeat();
-        }
-    }
+    let factor = Millis::saturating_pow(2, earlier_crashes - 1);
+    FIRST_BACKOFF.saturating_mul(factor).min(LONGEST_BACKOFF)
 }

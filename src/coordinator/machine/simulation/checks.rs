@@ -3,175 +3,290 @@
 use std::collections::HashSet;
 
 use super::world::World;
-use crate::protocol::{Event, Record, Status};
+use crate::coordinator::Task;
+use crate::coordinator::machine::{Purpose, fixtures};
+use crate::protocol::{Address, Answer, Event, Name, Record, Request, Response, Status};
 
 impl World {
+    /// Checks what holds after every step, whatever goes wrong.
     pub fn check_always(&self) {
-        let (state, settings) = (&self.machine.state, &self.machine.settings);
-        assert!(
-            self.flights.len() <= settings.max_requests as usize,
-            "too many calls in flight"
-        );
-        let holds_slot = |agent| {
-            state
-                .latest_task(agent)
-                .is_some_and(|task| self.machine.slots.holds(task.spec.id))
-        };
-        let at_work = state
-            .agents
-            .keys()
-            .filter(|agent| !agent.is_lead() && holds_slot(agent))
-            .count();
-        assert!(
-            at_work <= settings.max_workers as usize,
-            "too many tasks at work"
-        );
-        assert!(
-            self.flights
-                .iter()
-                .all(|(flight, _)| holds_slot(&flight.call.agent)),
-            "a call without a slot"
-        );
-        assert!(
-            state.account.spent.tokens <= settings.max_tokens.unwrap_or(u64::MAX),
-            "the ledger is past --max-tokens"
-        );
-        assert!(
-            state.account.spent.usd <= settings.max_cost.unwrap_or(f64::MAX) + 1e-9,
-            "the ledger is past --max-cost"
-        );
-        assert!(state.tasks_by_agents <= settings.max_tasks);
+        self.check_slots();
+        self.check_team_budgets();
+        self.check_posts();
+
+        let state = &self.machine.state;
         for agent in self.workers.keys() {
-            let has_task = state.unfinished_task(agent).is_some();
             assert!(
-                has_task || state.agents[agent].spec.is_resident(),
+                state.unfinished_task(agent).is_some() || state.agents[agent].spec.is_resident(),
                 "{agent}'s process has outlived its task"
+            );
+        }
+        if self.machine.has_stopped() {
+            assert!(
+                self.workers.is_empty() && self.posts.is_empty() && self.wrap_ups.is_empty(),
+                "the team has stopped with something under way"
             );
         }
     }
 
+    /// Checks what holds once the job has finished.
     pub fn check_at_the_end(&self) {
         let state = &self.machine.state;
-        assert!(
-            self.replay() == *state,
-            "the journal does not add up to the state"
-        );
-        assert_eq!(
-            (self.machine.slots.working(), state.account.reserved.tokens),
-            (0, 0),
-            "a slot or a reservation has leaked"
-        );
-        self.check_tasks();
-        self.check_mail();
-    }
+        assert_eq!(self.machine.slots.in_use(), 0, "a slot has leaked");
+        assert_eq!(state.account.reserved.tokens, 0, "a reservation has leaked");
 
-    fn check_tasks(&self) {
-        let (state, settings) = (&self.machine.state, &self.machine.settings);
-        let billed: u64 = self.billed.iter().map(|(_, tokens)| tokens).sum();
+        let billed: u64 = self.charges.iter().map(|charge| charge.tokens).sum();
         assert!(
             billed <= state.account.spent.tokens,
             "the service billed more than the ledger has"
         );
-        let mut prompts = HashSet::new();
-        for entry in &self.journal {
-            if let Event::TaskCreated {
-                task,
-                prompt: Some(prompt),
-            } = &entry.event
-            {
-                assert!(
-                    task.call.is_none() || prompts.insert(prompt.text()),
-                    "one Agent call started two tasks"
-                );
-            }
-        }
-        for (id, task) in &state.tasks {
-            let is_end = |event: &Event| matches!(event, Event::TaskEnded { notification } if notification.task_id == *id);
-            assert_eq!(
-                self.journal
-                    .iter()
-                    .filter(|entry| is_end(&entry.event))
-                    .count(),
-                1,
-                "{id} ends once"
-            );
-            let copies = self.mailboxes.iter().flat_map(|(owner, mail)| {
-                mail.iter()
-                    .filter(|m| m.id == id.as_str())
-                    .map(move |_| owner)
-            });
-            assert_eq!(
-                copies.collect::<Vec<_>>(),
-                [&state.result_recipient(*id)],
-                "{id} is announced once, to its requester"
-            );
 
-            let below = self
-                .billed
-                .iter()
-                .filter(|(payer, _)| state.lineage(*payer).any(|above| above.spec.id == *id));
-            assert!(
-                below.map(|(_, tokens)| tokens).sum::<u64>()
-                    <= task.spec.budget_tokens.unwrap_or(u64::MAX),
-                "{id} is past its budget"
-            );
-            assert!(
-                task.tally.turns <= settings.max_turns
-                    && state.agents[&task.spec.agent].spec.depth <= settings.max_depth
-            );
+        self.check_journal();
+        for task in state.tasks.values() {
+            self.check_task_ends_once(task);
+            self.check_task_limits(task);
+        }
+        self.check_transcripts();
+        self.check_mailboxes();
+        self.check_commands_are_answered();
+    }
+
+    /// Checks an answer to one of the user's commands, and notes what it promises.
+    pub fn check_answer_to_user(&mut self, id: usize, answer: Answer) {
+        assert!(self.unanswered.remove(&id), "a command is answered twice");
+
+        match (&self.commands[id], answer) {
+            (Request::Post { id, to, .. }, Ok(Response::Sent(_))) => {
+                let mailbox = fixtures::name(&to.to_string());
+                self.acknowledged.push((mailbox, id.clone()));
+            }
+            (request, Ok(Response::Ended(notification))) => {
+                let task = notification.task_id;
+                let recipient = self.machine.state.result_recipient(task);
+                assert!(
+                    self.is_stored(&recipient, task.as_str()),
+                    "{task} is said to be over before it is announced"
+                );
+                if let Request::Wait(Address::Agent { name, .. }) = request {
+                    assert!(
+                        !self.has_unstored_message_to(name),
+                        "{name} is said to be done while a message to it is under way"
+                    );
+                }
+            }
+            _ => {}
         }
     }
 
-    fn check_mail(&self) {
+    fn has_unstored_message_to(&self, name: &Name) -> bool {
+        self.posts.iter().any(|post| {
+            matches!(post.purpose, Purpose::Message { .. })
+                && post.to.contains(name)
+                && !self.is_stored(name, &post.message.id)
+        })
+    }
+
+    fn check_slots(&self) {
         let state = &self.machine.state;
-        for (owner, id) in &self.acknowledged {
-            assert!(
-                self.mailboxes[owner]
-                    .iter()
-                    .any(|message| message.id == *id),
-                "{id} was acknowledged but is not stored"
-            );
+        let settings = &self.machine.settings;
+        let holds_slot = |agent: &Name| {
+            let task = state.latest_task(agent);
+            task.is_some_and(|task| self.machine.slots.holds(task.spec.id))
+        };
+
+        let agents = state.agents.keys();
+        let at_work = agents.filter(|agent| !agent.is_lead() && holds_slot(agent));
+        assert!(
+            at_work.count() <= settings.max_workers as usize,
+            "too many tasks at work"
+        );
+        assert!(
+            self.attempts.len() <= settings.max_requests as usize,
+            "too many calls in flight"
+        );
+        for in_flight in &self.attempts {
+            let agent = &in_flight.attempt.call.agent;
+            assert!(holds_slot(agent), "{agent} calls without a slot");
         }
+    }
+
+    fn check_team_budgets(&self) {
+        let state = &self.machine.state;
+        let settings = &self.machine.settings;
+        let spent = state.account.spent;
+
+        if let Some(limit) = settings.max_tokens {
+            assert!(spent.tokens <= limit, "the ledger is past --max-tokens");
+        }
+        if let Some(limit) = settings.max_cost {
+            assert!(spent.usd <= limit + 1e-9, "the ledger is past --max-cost");
+        }
+        assert!(
+            state.tasks_by_agents <= settings.max_tasks,
+            "the team is past --max-tasks"
+        );
+    }
+
+    fn check_posts(&self) {
+        for post in &self.posts {
+            assert!(!self.machine.is_idle(), "the team is idle during a post");
+
+            match &post.purpose {
+                Purpose::Message {
+                    sender: Some(sender),
+                    ..
+                } => assert!(
+                    self.machine.state.unfinished_task(sender).is_some(),
+                    "{sender}'s message has outlived its task"
+                ),
+                Purpose::Message { sender: None, .. } => {}
+                Purpose::Announcement(task) => assert!(
+                    self.machine.state.open.contains(task),
+                    "{task} is closed while it is being announced"
+                ),
+            }
+        }
+    }
+
+    fn check_journal(&self) {
+        assert!(
+            fixtures::replay(&self.journal) == self.machine.state,
+            "the journal does not add up to the state"
+        );
+
+        let mut prompts = HashSet::new();
+        let mut ended_tools = HashSet::new();
+        for (expected_seq, entry) in (1..).zip(&self.journal) {
+            assert_eq!(entry.seq, expected_seq, "sequence numbers rise by one");
+
+            match &entry.event {
+                Event::TaskCreated {
+                    task,
+                    prompt: Some(prompt),
+                } if task.call.is_some() => {
+                    let is_first = prompts.insert(prompt.text());
+                    assert!(is_first, "one Agent call started two tasks");
+                }
+                Event::ToolEnded { id, .. } => {
+                    assert!(ended_tools.insert(id), "the tool call {id} ends twice");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn check_task_ends_once(&self, task: &Task) {
+        let id = task.spec.id;
+
+        let mut ends = 0;
+        let mut announcements = 0;
+        for entry in &self.journal {
+            match &entry.event {
+                Event::TaskEnded { notification } if notification.task_id == id => ends += 1,
+                Event::TaskAnnounced { task } if *task == id => announcements += 1,
+                _ => {}
+            }
+        }
+        assert_eq!(ends, 1, "{id} ends once");
+        assert_eq!(announcements, 1, "{id} is closed once");
+
+        let mut recipients = Vec::new();
+        for (owner, messages) in &self.mailboxes {
+            for message in messages {
+                if message.id == id.as_str() {
+                    recipients.push(owner.clone());
+                }
+            }
+        }
+        assert_eq!(
+            recipients,
+            [self.machine.state.result_recipient(id)],
+            "{id} is announced once, to whoever asked for it"
+        );
+    }
+
+    fn check_task_limits(&self, task: &Task) {
+        let state = &self.machine.state;
+        let settings = &self.machine.settings;
+        let id = task.spec.id;
+
+        if let Some(budget) = task.spec.budget_tokens {
+            let mut billed = 0;
+            for charge in &self.charges {
+                if state.lineage(charge.task).any(|above| above.spec.id == id) {
+                    billed += charge.tokens;
+                }
+            }
+            assert!(billed <= budget, "{id} is past its budget");
+        }
+
+        let depth = state.agents[&task.spec.agent].spec.depth;
+        assert!(depth <= settings.max_depth, "{id} is past --max-depth");
+        assert!(
+            task.tally.turns <= settings.max_turns,
+            "{id} is past --max-turns"
+        );
+    }
+
+    fn check_transcripts(&self) {
         for (agent, transcript) in &self.transcripts {
             let transcript = transcript.borrow();
-            let taken: Vec<_> = transcript.iter().flat_map(Record::mail).collect();
-            assert_eq!(
-                taken.len(),
-                taken.iter().collect::<HashSet<_>>().len(),
-                "{agent} was shown a message twice"
-            );
-            if state
-                .latest_task(agent)
-                .is_some_and(|task| task.status() == Status::Completed)
-            {
-                let last = transcript
-                    .iter()
-                    .rfind(|record| !matches!(record, Record::Task { .. } | Record::System { .. }));
+
+            let mut taken = HashSet::new();
+            for id in transcript.iter().flat_map(Record::mail) {
+                assert!(taken.insert(id), "{agent} was shown {id} twice");
+            }
+
+            let latest = self.machine.state.latest_task(agent);
+            if latest.is_some_and(|task| task.status() == Status::Completed) {
+                let is_turn = |record: &&Record| {
+                    !matches!(record, Record::Task { .. } | Record::System { .. })
+                };
+                let last_turn = transcript.iter().rfind(is_turn);
                 assert!(
-                    matches!(last, None | Some(Record::Assistant(_))),
+                    matches!(last_turn, None | Some(Record::Assistant(_))),
                     "{agent} completed with something unanswered"
                 );
             }
         }
+    }
+
+    fn check_mailboxes(&self) {
+        for (owner, id) in &self.acknowledged {
+            assert!(
+                self.is_stored(owner, id),
+                "{id} was acknowledged but is not stored"
+            );
+        }
+
+        let state = &self.machine.state;
         let mut texts = HashSet::new();
-        for (owner, message) in self
-            .mailboxes
-            .iter()
-            .flat_map(|(owner, mail)| mail.iter().map(move |message| (owner, message)))
-        {
-            assert!(
-                texts.insert(&message.text),
-                "{} was sent twice",
-                message.text
-            );
-            let may_wait = !state.agents.contains_key(owner)
-                || state.halted(owner).is_some()
-                || (message.from != "user" && self.machine.is_out_of_tasks());
-            assert!(
-                may_wait || self.has_taken(owner, &message.id),
-                "{owner} never got {}",
-                message.id
-            );
+        for (owner, messages) in &self.mailboxes {
+            let is_absent = !state.agents.contains_key(owner) || state.halted(owner).is_some();
+            for message in messages {
+                let id = &message.id;
+                assert!(texts.insert(&message.text), "{id} was sent twice");
+
+                let is_held_back = message.from != "user" && self.machine.is_out_of_tasks();
+                assert!(
+                    is_absent || is_held_back || self.has_taken(owner, id),
+                    "{owner} never got {id}"
+                );
+            }
+        }
+    }
+
+    /// Only a wait for an agent that has never had a task may still be open.
+    fn check_commands_are_answered(&self) {
+        for id in &self.unanswered {
+            let request = &self.commands[*id];
+            let may_wait = match request {
+                Request::Wait(Address::Agent { name, .. }) => {
+                    self.machine.state.latest_task(name).is_none()
+                }
+                _ => false,
+            };
+            assert!(may_wait, "{request:?} was never answered");
         }
     }
 }

@@ -1,30 +1,46 @@
 //! The real machine and the real agent loop, in a world of seeded faults.
 //!
-//! Any process may die between any two of its writes; messages are delayed and inputs repeated; the
-//! model service refuses and breaks off. Then the faults stop, and the job must finish.
-//! `SIM_SEED=7 cargo test simulation` runs one seed, and `SIM_SEEDS` sets how many are run.
+//! Any process may die between any two of its writes. Frames, posts and wrap-ups are delayed, and
+//! inputs are repeated. The model service refuses calls and breaks off. Then the faults stop, and
+//! the job must finish.
+//!
+//! `SIM_SEED=7 cargo test simulation` runs one seed, and `SIM_SEEDS` sets how many are run. A run
+//! that fails prints its journal.
 
 mod checks;
+mod disk;
+mod driver;
+mod faults;
 mod service;
 mod worker;
 mod world;
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::fixtures;
 use crate::config::Catalog;
 use world::World;
 
+const DEFAULT_SEEDS: u64 = 2000;
+/// So many seeds are enough to reach each of the outcomes.
+const SEEDS_FOR_ALL_OUTCOMES: usize = 500;
+/// A task completes, or ends for any reason but a failed check or command, which it never runs.
+const OUTCOMES: usize = 6;
 const FAULTY_STEPS: usize = 400;
-const MOST_CALM_STEPS: usize = 20_000;
+const MAX_CALM_STEPS: usize = 20_000;
 
+/// Runs one seed to its end, with all checks.
 fn run(seed: u64, catalog: &Catalog) -> World {
     let mut world = World::new(seed, catalog.clone());
     for _ in 0..FAULTY_STEPS {
         world.step();
         world.check_always();
     }
-    world.calm_down();
-    for _ in 0..MOST_CALM_STEPS {
+
+    world.end_faults();
+    for _ in 0..MAX_CALM_STEPS {
         if world.is_finished() {
             world.check_at_the_end();
             return world;
@@ -35,30 +51,34 @@ fn run(seed: u64, catalog: &Catalog) -> World {
     panic!("the job does not finish: {:#?}", world.machine.state.open);
 }
 
+fn seeds() -> Range<u64> {
+    if let Some(seed) = number_in_environment("SIM_SEED") {
+        return seed..seed + 1;
+    }
+    0..number_in_environment("SIM_SEEDS").unwrap_or(DEFAULT_SEEDS)
+}
+
+fn number_in_environment(variable: &str) -> Option<u64> {
+    let value = std::env::var_os(variable)?;
+    Some(value.to_str().unwrap().parse().unwrap())
+}
+
 #[test]
 fn every_guarantee_holds_under_faults() {
-    let number = |name| {
-        std::env::var(name)
-            .ok()
-            .map(|number| number.parse::<u64>().unwrap())
-    };
-    let seeds = number("SIM_SEED").map_or(0..number("SIM_SEEDS").unwrap_or(2000), |seed| {
-        seed..seed + 1
-    });
-    let catalog = Catalog::new([("ANTHROPIC_API_KEY".into(), "key".into())].into()).unwrap();
-    let mut reasons = std::collections::BTreeSet::new();
-    for seed in seeds.clone() {
-        let world = catch_unwind(AssertUnwindSafe(|| run(seed, &catalog)))
-            .unwrap_or_else(|_| panic!("failed with SIM_SEED={seed}"));
-        reasons.extend(
-            world
-                .machine
-                .state
-                .tasks
-                .values()
-                .map(|task| format!("{:?}", task.notification().unwrap().reason)),
-        );
+    let catalog = fixtures::catalog();
+
+    let mut outcomes = BTreeSet::new();
+    for seed in seeds() {
+        let Ok(world) = catch_unwind(AssertUnwindSafe(|| run(seed, &catalog))) else {
+            panic!("failed with SIM_SEED={seed}");
+        };
+        for task in world.machine.state.tasks.values() {
+            outcomes.insert(format!("{:?}", task.notification().unwrap().reason));
+        }
     }
-    // Guards the simulation itself: it must reach every way in which a task can end.
-    assert!(seeds.count() < 500 || reasons.len() == 6, "{reasons:?}");
+
+    // This guards the simulation itself, which must reach every way in which a task can end.
+    if seeds().count() >= SEEDS_FOR_ALL_OUTCOMES {
+        assert_eq!(outcomes.len(), OUTCOMES, "{outcomes:?}");
+    }
 }

@@ -1,67 +1,169 @@
-//! A model that delegates, writes and stops agents at random, behind a service that sometimes fails.
+//! A model that delegates, writes and stops agents at random, behind a service that may fail.
 
 use fastrand::Rng;
 use serde_json::json;
 
+use super::world::{World, one_in};
+use crate::coordinator::machine::{Input, fixtures};
 use crate::gateway::Attempt;
 use crate::model::{Fault, ModelError};
-use crate::protocol::{Block, Reply, StopReason, ToolCall, Usage};
+use crate::protocol::{Block, Event, Name, Reply, StopReason, TaskId, ToolCall, Usage};
 
-pub const NAMES: [&str; 5] = ["lead", "mate", "w", "w-2", "w-3"];
+/// The names that the user and the model address, whether or not an agent has them.
+const NAMES: [&str; 5] = ["lead", "mate", "w", "w-2", "w-3"];
+/// The model calls tools only in so many turns of a task, so that the job comes to an end.
+const TURNS_WITH_TOOLS: u32 = 2;
+/// A fault that is listed twice is twice as likely.
+const FAULTS: [Fault; 7] = [
+    Fault::Throttled,
+    Fault::Throttled,
+    Fault::Unavailable,
+    Fault::Cut,
+    Fault::Cut,
+    Fault::Unreachable,
+    Fault::Fatal,
+];
 
-pub fn prompt_tokens(flight: &Attempt) -> u64 {
-    flight.call.conversation.bytes / 4
+/// An attempt that the service has received and has not answered.
+pub struct InFlight {
+    pub attempt: Attempt,
+    /// The length of its agent's transcript when it was sent.
+    position: usize,
 }
 
-/// `serial` makes what this reply says unlike anything else.
-pub fn reply(flight: &Attempt, serial: u64, may_delegate: bool, rng: &mut Rng) -> Reply {
-    let calls = if may_delegate { rng.usize(..4) } else { 0 };
-    let call = |index: usize| {
-        let (name, text) = (NAMES[rng.usize(..NAMES.len())], format!("{serial}.{index}"));
-        let (tool, input) = match rng.u8(..10) {
-            0..6 => {
-                let budget = rng.bool().then(|| rng.u64(2000..20_000));
-                (
-                    "Agent",
-                    json!({"name": "w", "prompt": text, "run_in_background": rng.bool(), "budget_tokens": budget}),
-                )
-            }
-            6..9 => ("SendMessage", json!({"to": name, "message": text})),
-            _ => ("TaskStop", json!({"task_id": name})),
+/// An item on the service's bill.
+pub struct Charge {
+    pub task: TaskId,
+    pub tokens: u64,
+}
+
+pub fn random_name(rng: &mut Rng) -> Name {
+    fixtures::name(rng.choice(NAMES).unwrap())
+}
+
+impl World {
+    pub fn begin_attempt(&mut self, attempt: Attempt) {
+        let position = self.transcripts[&attempt.call.agent].borrow().len();
+        self.attempts.push(InFlight { attempt, position });
+    }
+
+    pub fn end_attempt(&mut self, index: usize) {
+        let in_flight = self.attempts.swap_remove(index);
+        if self.fault_strikes(8) {
+            self.fail_attempt(&in_flight.attempt);
+        } else {
+            self.answer_attempt(&in_flight);
+        }
+    }
+
+    /// Drops an agent's attempt, whose input is billed all the same.
+    pub fn cut_attempt(&mut self, agent: &Name) {
+        let mut attempts = self.attempts.iter();
+        if let Some(index) = attempts.position(|other| other.attempt.call.agent == *agent) {
+            let in_flight = self.attempts.swap_remove(index);
+            self.charge_input(&in_flight.attempt);
+        }
+    }
+
+    pub fn cut_all_attempts(&mut self) {
+        for in_flight in std::mem::take(&mut self.attempts) {
+            self.charge_input(&in_flight.attempt);
+        }
+    }
+
+    fn fail_attempt(&mut self, attempt: &Attempt) {
+        let fault = self.rng.choice(FAULTS).unwrap();
+        if fault == Fault::Cut {
+            self.charge_input(attempt);
+        }
+        self.feed_perhaps_twice(Input::CallEnded {
+            agent: attempt.call.agent.clone(),
+            attempt_id: attempt.id,
+            outcome: Err(ModelError::new(fault, "simulated")),
+        });
+    }
+
+    fn answer_attempt(&mut self, InFlight { attempt, position }: &InFlight) {
+        let agent = attempt.call.agent.clone();
+        let is_first_payment = self.paid.insert((agent.clone(), *position));
+        assert!(is_first_payment, "{agent} pays twice at {position}");
+        self.charge_input(attempt);
+
+        let reply = self.random_reply(attempt);
+        let output = Charge {
+            task: self.machine.state.agents[&agent].latest.unwrap(),
+            tokens: reply.usage.output,
         };
-        Block::Call(ToolCall::new("", tool, input))
-    };
-    let blocks = [Block::Text(format!("reply {serial}"))]
-        .into_iter()
-        .chain((0..calls).map(call))
-        .collect();
-    let output = if rng.u8(..10) == 0 {
-        flight.cap
-    } else {
-        rng.u64(..=flight.cap.min(500))
-    };
-    let usage = Usage {
-        input: prompt_tokens(flight),
-        output,
-        ..Usage::default()
-    };
-    Reply {
-        model: flight.call.route.target.name.to_string(),
-        blocks,
-        stop: StopReason::Done,
-        usage,
+        let next_entry = self.journal.len();
+        self.feed_perhaps_twice(Input::CallEnded {
+            agent,
+            attempt_id: attempt.id,
+            outcome: Ok(reply),
+        });
+
+        // A call whose coordinator died before it could write of the answer was cut off, and counts
+        // by its input alone.
+        if let Some(entry) = self.journal.get(next_entry)
+            && matches!(entry.event, Event::CallAnswered { .. })
+        {
+            self.charges.push(output);
+        }
+    }
+
+    fn charge_input(&mut self, attempt: &Attempt) {
+        let agent = &self.machine.state.agents[&attempt.call.agent];
+        self.charges.push(Charge {
+            task: agent.latest.unwrap(),
+            tokens: input_tokens(attempt),
+        });
+    }
+
+    /// Makes a reply, each text of which is unlike any other in the run.
+    fn random_reply(&mut self, attempt: &Attempt) -> Reply {
+        let serial = self.next_serial();
+        let task = self.machine.state.latest_task(&attempt.call.agent).unwrap();
+
+        let mut blocks = vec![Block::Text(format!("reply {serial}"))];
+        if task.tally.turns < TURNS_WITH_TOOLS {
+            for index in 0..self.rng.usize(..4) {
+                let text = format!("{serial}.{index}");
+                blocks.push(Block::Call(random_tool_call(&text, &mut self.rng)));
+            }
+        }
+
+        let output = if one_in(10, &mut self.rng) {
+            attempt.cap
+        } else {
+            self.rng.u64(..=attempt.cap.min(500))
+        };
+        Reply {
+            model: attempt.call.route.target.name.to_string(),
+            blocks,
+            stop: StopReason::Done,
+            usage: Usage {
+                input: input_tokens(attempt),
+                output,
+                ..Usage::default()
+            },
+        }
     }
 }
 
-pub fn failure(rng: &mut Rng) -> ModelError {
-    let faults = [
-        Fault::Throttled,
-        Fault::Throttled,
-        Fault::Unavailable,
-        Fault::Cut,
-        Fault::Cut,
-        Fault::Unreachable,
-        Fault::Fatal,
-    ];
-    ModelError::new(faults[rng.usize(..faults.len())], "simulated")
+fn input_tokens(attempt: &Attempt) -> u64 {
+    attempt.call.conversation.bytes / 4
+}
+
+fn random_tool_call(text: &str, rng: &mut Rng) -> ToolCall {
+    let name = random_name(rng);
+    match rng.u8(..10) {
+        0..6 => {
+            let mut input = json!({"name": "w", "prompt": text, "run_in_background": rng.bool()});
+            if rng.bool() {
+                input["budget_tokens"] = json!(rng.u64(2000..20_000));
+            }
+            ToolCall::new("", "Agent", input)
+        }
+        6..9 => ToolCall::new("", "SendMessage", json!({"to": name, "message": text})),
+        _ => ToolCall::new("", "TaskStop", json!({"task_id": name})),
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
-use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use futures_util::future::LocalBoxFuture;
@@ -16,29 +16,40 @@ use crate::protocol::{
 use crate::tools::Coordinator;
 use crate::workspace::Shell;
 
+/// An agent's transcript, which outlives its workers.
 pub type Transcript = Rc<RefCell<Vec<Record>>>;
 
+/// The part of a worker that both the agent loop and the world around it reach.
 #[derive(Default)]
 pub struct Process {
+    /// What the coordinator has sent and the worker has not read.
     pub orders: VecDeque<Order>,
+    /// What the worker has sent and the coordinator has not read.
     pub frames: VecDeque<Frame>,
+    /// Once this is set the process is dead, and nothing that it writes has any effect.
     pub exit: Option<Exit>,
-    pub frozen: bool,
-    /// It is killed just before this many more writes.
-    pub fuse: Option<u32>,
+    /// Whether it has stopped reading its orders.
+    pub is_frozen: bool,
+    /// How many more writes it lives to make, to its socket or its transcript.
+    pub writes_until_killed: Option<u32>,
     assignments: VecDeque<Assignment>,
+    /// The answers that it has read, by the id of their request.
     answers: HashMap<u64, Answer>,
-    asked: u64,
+    next_request_id: u64,
     mail: Vec<Delivery>,
 }
 
 impl Process {
+    /// Ends the process with a signal, unless it is dead already.
     pub fn kill(&mut self, signal: &str) {
-        self.exit.get_or_insert(Exit::Signal(signal.into()));
+        if self.exit.is_none() {
+            self.exit = Some(Exit::Signal(signal.into()));
+        }
     }
 
-    fn may_write(&mut self) -> bool {
-        match &mut self.fuse {
+    /// Counts a write, and returns whether the process lives to make it.
+    fn survives_write(&mut self) -> bool {
+        match &mut self.writes_until_killed {
             Some(0) => self.kill("SIGKILL"),
             Some(left) => *left -= 1,
             None => {}
@@ -47,31 +58,39 @@ impl Process {
     }
 
     fn send(&mut self, frame: Frame) {
-        if self.may_write() {
+        if self.survives_write() {
             self.frames.push_back(frame);
+        }
+    }
+
+    /// Sends a request, and returns its id.
+    fn send_request(&mut self, request: Request) -> u64 {
+        let id = self.next_request_id;
+        self.next_request_id += 1;
+        self.send(Frame::Ask { id, request });
+        id
+    }
+
+    fn read_order(&mut self) {
+        match self.orders.pop_front() {
+            Some(Order::Answer { id, answer }) => {
+                self.answers.insert(id, answer);
+            }
+            Some(Order::Assign(assignment)) => self.assignments.push_back(assignment),
+            Some(Order::Mail(delivery)) => self.mail.push(delivery),
+            Some(Order::Ping) => self.send(Frame::Pong),
+            Some(Order::Setup(_) | Order::Entry(_) | Order::Text(_)) | None => {}
         }
     }
 }
 
+/// A worker as the driver sees it. It runs only when it is told to.
 pub struct Worker {
     pub connection: u64,
-    pub announced: bool,
+    pub is_launch_reported: bool,
     pub process: Rc<RefCell<Process>>,
-    program: Pin<Box<dyn Future<Output = ()>>>,
-}
-
-struct Simulated {
-    process: Rc<RefCell<Process>>,
-    transcript: Transcript,
-}
-
-async fn until<T>(mut ready: impl FnMut() -> Option<T>) -> T {
-    std::future::poll_fn(|context| {
-        // Keeps `join_all` polling every call, since nothing here wakes anything.
-        context.waker().wake_by_ref();
-        ready().map_or(Poll::Pending, Poll::Ready)
-    })
-    .await
+    /// The agent loop, which never ends.
+    program: LocalBoxFuture<'static, ()>,
 }
 
 impl Worker {
@@ -81,83 +100,88 @@ impl Worker {
         spec: AgentSpec,
         transcript: Transcript,
     ) -> Self {
-        let process = Rc::<RefCell<Process>>::default();
         let mut history = History::default();
-        transcript
-            .borrow()
-            .iter()
-            .for_each(|record| history.apply(record.clone()));
-        let mut agent = Agent::new(
-            Simulated {
-                process: process.clone(),
-                transcript,
-            },
-            setup,
-            spec,
-            Shell::new(Default::default()),
-            history,
-        );
-        let own = process.clone();
-        let program = Box::pin(async move {
-            loop {
-                agent
-                    .work(&until(|| own.borrow_mut().assignments.pop_front()).await)
-                    .await;
-            }
-        });
+        for record in transcript.borrow().iter() {
+            history.apply(record.clone());
+        }
+
+        let process = Rc::<RefCell<Process>>::default();
+        let host = SimulatedHost {
+            process: process.clone(),
+            transcript,
+        };
+        let agent = Agent::new(host, setup, spec, Shell::new(Default::default()), history);
+
         Self {
             connection,
-            announced: false,
+            is_launch_reported: false,
+            program: Box::pin(work_for_ever(agent, process.clone())),
             process,
-            program,
         }
+    }
+
+    /// Puts an order on the worker's socket.
+    pub fn send(&self, order: Order) {
+        self.process.borrow_mut().orders.push_back(order);
     }
 
     /// Reads one order, and runs until it needs another.
     pub fn run(&mut self) {
-        let mut process = self.process.borrow_mut();
-        match process.orders.pop_front() {
-            Some(Order::Answer { id, answer }) => drop(process.answers.insert(id, answer)),
-            Some(Order::Assign(assignment)) => process.assignments.push_back(assignment),
-            Some(Order::Mail(delivery)) => process.mail.push(delivery),
-            Some(Order::Ping) => process.send(Frame::Pong),
-            _ => {}
-        }
-        drop(process);
-        let _ = self
-            .program
-            .as_mut()
-            .poll(&mut Context::from_waker(Waker::noop()));
+        self.process.borrow_mut().read_order();
+
+        let mut context = Context::from_waker(Waker::noop());
+        let progress = self.program.as_mut().poll(&mut context);
+        assert!(progress.is_pending(), "the agent loop has ended");
     }
 }
 
-impl Coordinator for Simulated {
+async fn work_for_ever(mut agent: Agent<SimulatedHost>, process: Rc<RefCell<Process>>) {
+    loop {
+        let assignment = until(|| process.borrow_mut().assignments.pop_front()).await;
+        agent.work(&assignment).await;
+    }
+}
+
+/// Waits until `ready` gives a value.
+async fn until<T>(mut ready: impl FnMut() -> Option<T>) -> T {
+    std::future::poll_fn(|context| {
+        // Nothing here wakes anything, and this keeps `join_all` polling every call.
+        context.waker().wake_by_ref();
+        match ready() {
+            Some(value) => Poll::Ready(value),
+            None => Poll::Pending,
+        }
+    })
+    .await
+}
+
+/// What the agent loop is given in place of a socket and a file.
+struct SimulatedHost {
+    process: Rc<RefCell<Process>>,
+    transcript: Transcript,
+}
+
+impl Coordinator for SimulatedHost {
     fn report(&self, report: Report) {
         self.process.borrow_mut().send(Frame::Report(report));
     }
 
     fn ask(&self, request: Request) -> LocalBoxFuture<'_, Answer> {
         Box::pin(async move {
-            let id = self.process.borrow().asked;
-            self.process.borrow_mut().asked += 1;
-            self.process.borrow_mut().send(Frame::Ask { id, request });
+            let id = self.process.borrow_mut().send_request(request);
             until(|| self.process.borrow_mut().answers.remove(&id)).await
         })
     }
 }
 
-impl Host for Simulated {
-    async fn call_model(
-        &self,
-        position: u64,
-        conversation: std::sync::Arc<Conversation>,
-    ) -> Answer {
+impl Host for SimulatedHost {
+    async fn call_model(&self, position: u64, conversation: Arc<Conversation>) -> Answer {
         let handle = HeldConversation::new(position, conversation).handle();
         self.ask(Request::Call(handle)).await
     }
 
     fn record(&self, record: &Record) -> Result<(), String> {
-        if self.process.borrow_mut().may_write() {
+        if self.process.borrow_mut().survives_write() {
             self.transcript.borrow_mut().push(record.clone());
         }
         Ok(())

@@ -1,568 +1,267 @@
-//! Stands where the driver does, with the disk, the processes and the service in memory.
+//! All that is around the machine, in memory, and the choice of what happens next.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
-use super::super::{Action, Effects, Input, Machine, Now, Purpose, Requester, TeamContext};
-use super::service;
+use super::disk::{PendingPost, PendingWrapUp};
+use super::service::{Charge, InFlight};
 use super::worker::{Transcript, Worker};
-use crate::agent::PartialWork;
 use crate::config::{Catalog, Settings};
-use crate::coordinator::State;
-use crate::gateway::{Attempt, Routes};
-use crate::model::Fault;
-use crate::protocol::{
-    AgentSpec, Budgets, Entry, Event, Frame, Message, Millis, Mode, Name, Order, Request, Response,
-    SpawnRequest, TaskId, TeammateRequest,
-};
-use crate::store::TeamDir;
+use crate::coordinator::machine::{Input, Machine, fixtures};
+use crate::protocol::{Entry, Frame, Message, Millis, Mode, Name, Request};
 
+/// The process id of every simulated worker.
+pub const WORKER_PID: u32 = 2;
+
+/// One team with its disk, its processes, its model service and its user. The seed decides all.
 pub struct World {
     pub machine: Machine,
+    pub catalog: Catalog,
+    pub rng: Rng,
+    /// The time by both of the machine's clocks.
+    pub now: Millis,
+    pub has_faults: bool,
+
     pub journal: Vec<Entry>,
     pub mailboxes: BTreeMap<Name, Vec<Message>>,
     pub transcripts: BTreeMap<Name, Transcript>,
+    /// The posts that are under way, oldest first.
+    pub posts: Vec<PendingPost>,
+    pub wrap_ups: Vec<PendingWrapUp>,
+
     pub workers: BTreeMap<Name, Worker>,
-    /// Each with the length of its agent's transcript when it was sent.
-    pub flights: Vec<(Attempt, usize)>,
-    /// What the service would bill, by task.
-    pub billed: Vec<(TaskId, u64)>,
-    /// The letters that the user was told are stored.
+    pub attempts: Vec<InFlight>,
+    /// What the service would bill.
+    pub charges: Vec<Charge>,
+    /// The transcript positions that each agent has paid for, since a coordinator last died.
+    pub paid: BTreeSet<(Name, usize)>,
+
+    /// All that the user has asked for. A request's id is its index here.
+    pub commands: Vec<Request>,
+    /// The ids of those requests that the current coordinator has yet to answer.
+    pub unanswered: BTreeSet<usize>,
+    /// The mailbox and the id of each message that the user was told is stored.
     pub acknowledged: Vec<(Name, String)>,
-    /// The transcript positions that have been paid for, since a coordinator last died.
-    paid: Vec<(Name, usize)>,
-    letters: Vec<Request>,
-    catalog: Catalog,
-    rng: Rng,
-    now: Millis,
-    serial: u64,
-    faulty: bool,
+    last_serial: u64,
 }
 
+/// Something that can happen next without a fault.
 enum Step {
-    Announce(Name),
-    Run(Name),
-    Hear(Name),
-    Bury(Name),
-    Answer(usize),
-}
-
-fn name(word: &str) -> Name {
-    word.parse().unwrap()
-}
-
-fn context() -> TeamContext {
-    let (team, definitions) = (TeamDir::new(name("t"), "/t".into()), Default::default());
-    TeamContext {
-        team,
-        workspace: "/w".into(),
-        definitions,
-        has_mcp: false,
-        is_attended: false,
-    }
+    ReportLaunch(Name),
+    RunWorker(Name),
+    ReadFrame(Name),
+    ReportExit(Name),
+    /// The indices are those in `attempts`, `posts` and `wrap_ups`.
+    EndAttempt(usize),
+    AdvancePost(usize),
+    FinishWrapUp(usize),
 }
 
 impl World {
+    /// Starts a team with tight limits, and gives its lead a prompt.
     pub fn new(seed: u64, catalog: Catalog) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let settings = Settings {
-            model: Some("anthropic/claude-sonnet-5-6".into()),
-            mode: if rng.bool() {
-                Mode::Recursive
-            } else {
-                Mode::Coordinator
-            },
-            max_depth: rng.u32(1..4),
-            max_turns: rng.u32(2..12),
-            max_tasks: rng.u32(2..12),
-            max_workers: rng.u32(1..4),
-            max_requests: rng.u32(1..4),
-            max_restarts: rng.u32(..6),
-            max_tokens: (rng.u8(..3) == 0).then(|| rng.u64(5000..80_000)),
-            max_cost: (rng.u8(..4) == 0).then(|| 0.02 + rng.f64() / 3.0),
-            task_timeout: (rng.u8(..4) == 0).then(|| rng.u64(1000..60_000)),
-            ..Settings::default()
-        };
-        let machine = Machine::new(
-            State::default(),
-            settings,
-            context(),
-            Routes::new(catalog.clone()),
-            seed,
-        );
-        let (
-            journal,
-            mailboxes,
-            transcripts,
-            workers,
-            flights,
-            billed,
-            acknowledged,
-            paid,
-            letters,
-        ) = Default::default();
-        let (now, serial, faulty) = (0, 0, false);
+        let settings = random_settings(&mut rng);
         let mut world = Self {
-            machine,
-            journal,
-            mailboxes,
-            transcripts,
-            workers,
-            flights,
-            billed,
-            acknowledged,
-            paid,
-            letters,
+            machine: fixtures::machine(&[], settings, catalog.clone(), seed),
             catalog,
             rng,
-            now,
-            serial,
-            faulty,
+            now: 0,
+            has_faults: false,
+            journal: Vec::new(),
+            mailboxes: BTreeMap::new(),
+            transcripts: BTreeMap::new(),
+            posts: Vec::new(),
+            wrap_ups: Vec::new(),
+            workers: BTreeMap::new(),
+            attempts: Vec::new(),
+            charges: Vec::new(),
+            paid: BTreeSet::new(),
+            commands: Vec::new(),
+            unanswered: BTreeSet::new(),
+            acknowledged: Vec::new(),
+            last_serial: 0,
         };
+
         world.restart();
         world.command(Request::Prompt("go".into()));
-        world.faulty = true;
+        world.has_faults = true;
         world
     }
 
-    pub fn replay(&self) -> State {
-        let mut state = State::default();
-        for entry in &self.journal {
-            state.apply(entry);
+    /// From now on nothing goes wrong, though things are still delayed.
+    pub fn end_faults(&mut self) {
+        self.has_faults = false;
+        for worker in self.workers.values() {
+            worker.process.borrow_mut().writes_until_killed = None;
         }
-        state
-    }
-
-    pub fn has_taken(&self, agent: &Name, id: &String) -> bool {
-        self.transcripts.get(agent).is_some_and(|records| {
-            records
-                .borrow()
-                .iter()
-                .any(|record| record.mail().contains(id))
-        })
-    }
-
-    pub fn calm_down(&mut self) {
-        self.faulty = false;
-        self.workers
-            .values()
-            .for_each(|worker| worker.process.borrow_mut().fuse = None);
+        self.command(Request::Activate);
     }
 
     pub fn is_finished(&self) -> bool {
         self.machine.is_idle() && !self.machine.is_stopping() && self.possible_steps().is_empty()
     }
 
+    /// Lets a little time pass, and one thing happen.
     pub fn step(&mut self) {
         if self.machine.has_stopped() {
-            return self.restart();
+            self.restart();
+            return;
         }
         self.now += self.rng.u64(..20);
         let mut steps = self.possible_steps();
-        if self.faulty && self.rng.u8(..if steps.is_empty() { 4 } else { 25 }) == 0 {
-            return self.meddle();
-        }
-        if steps.is_empty() || self.machine.deadline().is_some_and(|at| at <= self.now) {
-            self.now = self.now.max(self.machine.deadline().unwrap_or_default());
-            return self.feed(Input::Tick);
-        }
-        match steps.swap_remove(self.rng.usize(..steps.len())) {
-            Step::Announce(agent) => {
-                self.worker(&agent).announced = true;
-                self.feed(Input::Launched {
-                    agent,
-                    pid: 2,
-                    node: None,
-                });
-            }
-            Step::Run(agent) => self.worker(&agent).run(),
-            Step::Hear(agent) => {
-                let (connection, frame) = (
-                    self.worker(&agent).connection,
-                    self.worker(&agent)
-                        .process
-                        .borrow_mut()
-                        .frames
-                        .pop_front()
-                        .unwrap(),
-                );
-                let may_repeat = matches!(frame, Frame::Taken(_) | Frame::Report(_) | Frame::Pong);
-                self.feed_perhaps_twice(
-                    Input::Frame {
-                        agent,
-                        connection,
-                        frame,
-                    },
-                    may_repeat,
-                );
-            }
-            Step::Bury(agent) => {
-                let exit = self
-                    .workers
-                    .remove(&agent)
-                    .unwrap()
-                    .process
-                    .borrow()
-                    .exit
-                    .clone()
-                    .unwrap();
-                self.feed(Input::Exited { agent, exit });
-            }
-            Step::Answer(index) => self.answer_call(index),
+
+        let odds = if steps.is_empty() { 4 } else { 25 };
+        if self.fault_strikes(odds) {
+            self.disturb();
+        } else if self.machine.deadline().is_some_and(|due| due <= self.now) {
+            self.feed(Input::Tick);
+        } else if steps.is_empty() {
+            self.skip_to_next_deadline();
+        } else {
+            let step = steps.swap_remove(self.rng.usize(..steps.len()));
+            self.take(step);
         }
     }
 
+    /// Draws whether something goes wrong, which it does once in `odds` times while faults last.
+    pub fn fault_strikes(&mut self, odds: u32) -> bool {
+        self.has_faults && one_in(odds, &mut self.rng)
+    }
+
+    /// A number that has not been given out before.
+    pub fn next_serial(&mut self) -> u64 {
+        self.last_serial += 1;
+        self.last_serial
+    }
+
+    pub fn worker(&mut self, agent: &Name) -> &mut Worker {
+        self.workers.get_mut(agent).unwrap()
+    }
+
+    fn skip_to_next_deadline(&mut self) {
+        let posts = self.posts.iter().map(|post| post.due);
+        let wrap_ups = self.wrap_ups.iter().map(|wrap_up| wrap_up.due);
+        let mut deadlines: Vec<Millis> = posts.chain(wrap_ups).collect();
+        if let Some(due) = self.machine.deadline() {
+            deadlines.push(due);
+        }
+
+        if let Some(next) = deadlines.into_iter().filter(|due| *due > self.now).min() {
+            self.now = next;
+        }
+        self.feed(Input::Tick);
+    }
+
     fn possible_steps(&self) -> Vec<Step> {
-        let mut steps: Vec<Step> = (0..self.flights.len()).map(Step::Answer).collect();
+        let mut steps: Vec<Step> = (0..self.attempts.len()).map(Step::EndAttempt).collect();
+        for (index, post) in self.posts.iter().enumerate() {
+            if post.due <= self.now && self.is_first_in_line(index) {
+                steps.push(Step::AdvancePost(index));
+            }
+        }
+        for (index, wrap_up) in self.wrap_ups.iter().enumerate() {
+            if wrap_up.due <= self.now {
+                steps.push(Step::FinishWrapUp(index));
+            }
+        }
+
         for (agent, worker) in &self.workers {
             let process = worker.process.borrow();
-            let (is_dead, has_frames) = (process.exit.is_some(), !process.frames.is_empty());
-            steps.extend(match worker.announced {
-                false => Some(Step::Announce(agent.clone())),
-                true if has_frames => Some(Step::Hear(agent.clone())),
-                true => is_dead.then(|| Step::Bury(agent.clone())),
-            });
-            steps.extend(
-                (!is_dead && !process.frozen && !process.orders.is_empty())
-                    .then(|| Step::Run(agent.clone())),
-            );
+            let is_dead = process.exit.is_some();
+
+            // The machine hears of a worker in this order: its launch, its frames, its exit.
+            if !worker.is_launch_reported {
+                steps.push(Step::ReportLaunch(agent.clone()));
+            } else if !process.frames.is_empty() {
+                steps.push(Step::ReadFrame(agent.clone()));
+            } else if is_dead {
+                steps.push(Step::ReportExit(agent.clone()));
+            }
+
+            if !is_dead && !process.is_frozen && !process.orders.is_empty() {
+                steps.push(Step::RunWorker(agent.clone()));
+            }
         }
         steps
     }
 
-    /// What users and bad luck do.
-    fn meddle(&mut self) {
-        let agent = name(service::NAMES[self.rng.usize(..service::NAMES.len())]);
-        let process = self
-            .rng
-            .choice(
-                self.workers
-                    .values()
-                    .map(|worker| worker.process.clone())
-                    .collect::<Vec<_>>(),
-            )
-            .unwrap_or_default();
-        self.serial += 1;
-        match self.rng.u8(..32) {
-            0..5 => process.borrow_mut().kill("SIGKILL"),
-            5..11 => process.borrow_mut().fuse = Some(self.rng.u32(..6)),
-            11 => process.borrow_mut().kill("SIGTERM"),
-            12 => process.borrow_mut().frozen = true,
-            13 => self.feed(Input::OverMemory {
-                agent,
-                pid: 2,
-                bytes: 1,
-            }),
-            14 => self.restart(),
-            15 => self.feed(Input::Stop),
-            16 => self.command(Request::Kill(agent.into())),
-            17..21 => self.command(Request::Resume {
-                agent: agent.into(),
-                budgets: Budgets::default(),
-            }),
-            21 | 22 => self.command(Request::Spawn(
-                SpawnRequest {
-                    prompt: "extra".into(),
-                    name: Some(name("w")),
-                    ..SpawnRequest::default()
-                }
-                .into(),
-            )),
-            23 => self.now += self.rng.u64(..30_000),
-            _ => {
-                let (id, text) = (
-                    format!("u{}", self.serial),
-                    format!("letter {}", self.serial),
-                );
-                self.letters.push(Request::Post {
-                    id,
-                    from: "user".into(),
-                    to: agent.into(),
-                    text,
-                });
-                // Sometimes an earlier one again, as after an answer that was lost.
-                let index = if self.rng.u8(..4) == 0 {
-                    self.rng.usize(..self.letters.len())
-                } else {
-                    self.letters.len() - 1
-                };
-                self.feed(Input::Command {
-                    requester: Requester {
-                        connection: 0,
-                        id: index as u64 + 1,
-                    },
-                    request: self.letters[index].clone(),
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::ReportLaunch(agent) => {
+                self.worker(&agent).is_launch_reported = true;
+                self.feed(Input::Launched {
+                    agent,
+                    pid: WORKER_PID,
+                    node: None,
                 });
             }
+            Step::RunWorker(agent) => self.worker(&agent).run(),
+            Step::ReadFrame(agent) => self.read_frame(agent),
+            Step::ReportExit(agent) => {
+                let worker = self.workers.remove(&agent).unwrap();
+                let exit = worker.process.borrow().exit.clone().unwrap();
+                self.feed(Input::Exited { agent, exit });
+            }
+            Step::EndAttempt(index) => self.end_attempt(index),
+            Step::AdvancePost(index) => self.advance_post(index),
+            Step::FinishWrapUp(index) => self.finish_wrap_up(index),
         }
     }
 
-    fn answer_call(&mut self, index: usize) {
-        let (flight, position) = self.flights.swap_remove(index);
-        let agent = flight.call.agent.clone();
-        self.serial += 1;
-        let outcome = if self.faulty && self.rng.u8(..8) == 0 {
-            Err(service::failure(&mut self.rng))
+    fn read_frame(&mut self, agent: Name) {
+        let worker = self.worker(&agent);
+        let frame = worker.process.borrow_mut().frames.pop_front().unwrap();
+        let may_repeat = matches!(frame, Frame::Taken(_) | Frame::Report(_) | Frame::Pong);
+
+        let input = Input::Frame {
+            agent,
+            connection: worker.connection,
+            frame,
+        };
+        if may_repeat {
+            self.feed_perhaps_twice(input);
         } else {
-            assert!(
-                !self.paid.contains(&(agent.clone(), position)),
-                "{agent} pays twice at {position}"
-            );
-            self.paid.push((agent.clone(), position));
-            let may_delegate = self.machine.state.latest_task(&agent).unwrap().tally.turns < 2;
-            Ok(service::reply(
-                &flight,
-                self.serial,
-                may_delegate,
-                &mut self.rng,
-            ))
-        };
-        if outcome
-            .as_ref()
-            .err()
-            .is_none_or(|error| error.fault == Fault::Cut)
-        {
-            self.bill(&flight);
+            self.feed(input);
         }
-        let (task, output) = (
-            self.machine.state.agents[&agent].latest.unwrap(),
-            outcome.as_ref().map_or(0, |reply| reply.usage.output),
-        );
-        let entries = self.journal.len();
-        self.feed_perhaps_twice(
-            Input::CallEnded {
-                agent,
-                attempt_id: flight.id,
-                outcome,
-            },
-            true,
-        );
-        // A call whose coordinator died before it could write of the answer was cut off, and counts by its input alone.
-        if matches!(
-            self.journal.get(entries).map(|entry| &entry.event),
-            Some(Event::CallAnswered { .. })
-        ) {
-            self.billed.push((task, output));
-        }
-    }
-
-    fn bill(&mut self, flight: &Attempt) {
-        let task = self.machine.state.agents[&flight.call.agent]
-            .latest
-            .unwrap();
-        self.billed.push((task, service::prompt_tokens(flight)));
-    }
-
-    /// The coordinator is gone, with all its workers, and a new one starts from the files.
-    fn restart(&mut self) {
-        if !self.machine.has_stopped() {
-            self.paid.clear();
-        }
-        std::mem::take(&mut self.flights)
-            .iter()
-            .for_each(|(flight, _)| self.bill(flight));
-        self.workers.clear();
-        let (settings, routes) = (
-            self.machine.settings.clone(),
-            Routes::new(self.catalog.clone()),
-        );
-        self.machine = Machine::new(self.replay(), settings, context(), routes, self.rng.u64(..));
-        let unread = |owner: &Name| {
-            self.mailboxes[owner]
-                .iter()
-                .filter(|message| !self.has_taken(owner, &message.id))
-                .cloned()
-                .collect()
-        };
-        let mail = self
-            .mailboxes
-            .keys()
-            .map(|owner| (owner.clone(), unread(owner)))
-            .collect();
-        let teammates = vec![TeammateRequest {
-            name: name("mate"),
-            kind: AgentSpec::GENERAL.into(),
-        }];
-        let command = |request| Input::Command {
-            requester: Requester {
-                connection: 0,
-                id: 0,
-            },
-            request,
-        };
-        self.feed_all(
-            [
-                Input::Start { pid: 1, mail },
-                command(Request::AddTeammates(teammates)),
-                command(Request::Activate),
-            ]
-            .into(),
-        );
-    }
-
-    fn command(&mut self, request: Request) {
-        self.feed(Input::Command {
-            requester: Requester {
-                connection: 0,
-                id: 0,
-            },
-            request,
-        });
-    }
-
-    fn feed_perhaps_twice(&mut self, input: Input, may_repeat: bool) {
-        let again = (may_repeat && self.faulty && self.rng.u8(..10) == 0).then(|| input.clone());
-        self.feed_all([input].into_iter().chain(again).collect());
-    }
-
-    fn feed(&mut self, input: Input) {
-        self.feed_all([input].into());
-    }
-
-    fn feed_all(&mut self, mut inputs: VecDeque<Input>) {
-        while let Some(input) = inputs.pop_front() {
-            let Effects { entries, actions } = self.machine.handle(
-                input,
-                Now {
-                    wall: self.now,
-                    steady: self.now,
-                },
-            );
-            let effects = entries.len() + actions.len();
-            let done = if self.faulty && effects > 0 && self.rng.u8(..100) == 0 {
-                self.rng.usize(..effects)
-            } else {
-                effects
-            };
-            let acted = done.saturating_sub(entries.len());
-            self.journal.extend(entries.into_iter().take(done));
-            actions
-                .into_iter()
-                .take(acted)
-                .for_each(|action| self.act(action, &mut inputs));
-            if done < effects {
-                self.paid.clear();
-                return self.restart();
-            }
-        }
-    }
-
-    fn act(&mut self, action: Action, inputs: &mut VecDeque<Input>) {
-        match action {
-            Action::Answer {
-                to: Requester { connection: 0, id },
-                answer,
-            } => {
-                if let (Some(Request::Post { id, to, .. }), Ok(Response::Sent(_))) =
-                    (self.letters.get((id as usize).wrapping_sub(1)), answer)
-                {
-                    self.acknowledged.push((name(&to.to_string()), id.clone()));
-                }
-            }
-            Action::Answer { to, answer } => {
-                if let Some(worker) = self
-                    .workers
-                    .values()
-                    .find(|worker| worker.connection == to.connection)
-                {
-                    worker
-                        .process
-                        .borrow_mut()
-                        .orders
-                        .push_back(Order::Answer { id: to.id, answer });
-                }
-            }
-            Action::Tell { agent, order } => self
-                .worker(&agent)
-                .process
-                .borrow_mut()
-                .orders
-                .push_back(order),
-            Action::Launch { spec, setup } => {
-                let agent = spec.name.clone();
-                self.serial += 1;
-                let worker = Worker::start(
-                    self.serial,
-                    *setup,
-                    *spec,
-                    self.transcripts.entry(agent.clone()).or_default().clone(),
-                );
-                assert!(
-                    self.workers.insert(agent, worker).is_none(),
-                    "an agent has two processes"
-                );
-            }
-            Action::EndWorker { agent, .. } => {
-                self.worker(&agent).process.borrow_mut().kill("SIGKILL")
-            }
-            Action::Send(flight) => {
-                let position = self.transcripts[&flight.call.agent].borrow().len();
-                self.flights.push((flight, position));
-            }
-            Action::Cancel { agent } => {
-                let cancelled: Vec<_> = self
-                    .flights
-                    .extract_if(.., |(flight, _)| flight.call.agent == agent)
-                    .collect();
-                cancelled.iter().for_each(|(flight, _)| self.bill(flight));
-            }
-            Action::Post {
-                to,
-                message,
-                purpose,
-            } => {
-                let is_disk_full = self.faulty
-                    && matches!(purpose, Purpose::Message { .. })
-                    && self.rng.u8(..20) == 0;
-                for owner in to.into_iter().filter(|_| !is_disk_full) {
-                    let mailbox = self.mailboxes.entry(owner.clone()).or_default();
-                    if !mailbox.iter().any(|known| known.id == message.id) {
-                        mailbox.push(message.clone());
-                        inputs.push_back(Input::Mail {
-                            to: owner,
-                            messages: vec![message.clone()],
-                        });
-                    }
-                }
-                inputs.push_back(Input::Posted {
-                    purpose,
-                    error: is_disk_full.then(|| "disk full".into()),
-                });
-            }
-            Action::WrapUp { agent, task, .. } => {
-                let mut work = PartialWork::of(task);
-                self.transcripts
-                    .entry(agent)
-                    .or_default()
-                    .borrow()
-                    .iter()
-                    .for_each(|record| work.add(record));
-                inputs.push_back(Input::WrappedUp {
-                    task,
-                    work: Some(work.into_text()),
-                    changes: Ok(None),
-                });
-            }
-            Action::Operate { .. }
-            | Action::ReleaseConversation { .. }
-            | Action::MarkRead { .. }
-            | Action::Serve { .. }
-            | Action::StoreSettings(_) => {}
-        }
-    }
-
-    fn worker(&mut self, agent: &Name) -> &mut Worker {
-        self.workers.get_mut(agent).unwrap()
     }
 }
 
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.journal
-                .iter()
-                .for_each(|entry| eprintln!("{}", serde_json::to_string(entry).unwrap()));
+            for entry in &self.journal {
+                eprintln!("{}", serde_json::to_string(entry).unwrap());
+            }
         }
     }
+}
+
+/// Draws `true` once in `odds` times.
+pub fn one_in(odds: u32, rng: &mut Rng) -> bool {
+    rng.u32(..odds) == 0
+}
+
+fn random_settings(rng: &mut Rng) -> Settings {
+    let mut settings = Settings {
+        mode: rng.choice([Mode::Recursive, Mode::Coordinator]).unwrap(),
+        max_depth: rng.u32(1..4),
+        max_turns: rng.u32(2..12),
+        max_tasks: rng.u32(2..12),
+        max_workers: rng.u32(1..4),
+        max_requests: rng.u32(1..4),
+        max_restarts: rng.u32(..6),
+        ..fixtures::settings()
+    };
+    if one_in(3, rng) {
+        settings.max_tokens = Some(rng.u64(5000..80_000));
+    }
+    if one_in(4, rng) {
+        settings.max_cost = Some(0.02 + rng.f64() / 3.0);
+    }
+    if one_in(4, rng) {
+        settings.task_timeout = Some(rng.u64(1000..60_000));
+    }
+    settings
 }

@@ -1,0 +1,120 @@
+//! What a worker is told: its setup when it is launched, and an assignment for each task.
+
+use tracing::debug;
+
+use super::Machine;
+use crate::config::{Definitions, Settings};
+use crate::coordinator::Task;
+use crate::protocol::{
+    AgentSpec, Assignment, Job, Mode, ModelClass, Name, Order, Role, WorkerSetup,
+};
+use crate::tools::rules::rule_against_agent_type;
+
+/// The context window that a worker reckons with when its model cannot be used.
+const FALLBACK_CONTEXT_WINDOW: u64 = 128_000;
+
+/// The types that the team's agents may start, as their models are told of them.
+pub(super) fn type_listing(definitions: &Definitions, settings: &Settings) -> String {
+    let is_allowed = |kind: &str| rule_against_agent_type(kind, &settings.deny).is_none();
+
+    let mut listing = definitions.listing(is_allowed);
+    if settings.mode == Mode::Recursive && is_allowed(AgentSpec::FORK) {
+        listing.push_str("\n- fork: a copy of you that has seen this conversation");
+    }
+    if settings.nats.is_some() {
+        listing.push_str("\nThe isolation remote is like worktree, on another machine.");
+    }
+    listing
+}
+
+impl Machine {
+    pub(super) fn worker_setup(&self, agent: &AgentSpec) -> WorkerSetup {
+        let may_delegate = agent.role == Role::Lead || self.settings.mode == Mode::Recursive;
+        let types = if may_delegate {
+            self.type_listing.clone()
+        } else {
+            String::new()
+        };
+
+        WorkerSetup {
+            team: self.context.team.name().clone(),
+            team_dir: self.context.team.root().to_owned(),
+            workspace: self.context.workspace.clone(),
+            name: agent.name.clone(),
+            mode: self.settings.mode,
+            max_depth: self.settings.max_depth,
+            policy: self.settings.policy(agent.profile.permission),
+            worktree_setup: self.settings.worktree.clone(),
+            prompt: self.prompt_of_type(agent),
+            types,
+            has_mcp: self.context.has_mcp,
+            max_workers: self.settings.max_workers,
+        }
+    }
+
+    /// The body of the file that defines an agent's type. The lead and the jobs have no such file,
+    /// even if one happens to bear their type's name.
+    fn prompt_of_type(&self, agent: &AgentSpec) -> Option<String> {
+        if agent.role == Role::Lead || agent.job.is_some() {
+            return None;
+        }
+        self.context.definitions.named(&agent.kind)?.prompt.clone()
+    }
+
+    /// Tells an agent's worker of the agent's unfinished task.
+    pub(super) fn assign(&mut self, name: &Name) {
+        let Some(task) = self.state.unfinished_task(name) else {
+            return;
+        };
+        let agent = &self.state.agents[name].spec;
+
+        let mut assignment = Assignment {
+            task: task.spec.id,
+            budget_tokens: task.spec.budget_tokens,
+            model_class: ModelClass::default(),
+            context_window: FALLBACK_CONTEXT_WINDOW,
+            teammates: Vec::new(),
+            open_call: None,
+            background_pids: self.background_pids(task),
+        };
+        // Without a model the task fails at its first call, and says why. A job needs no model.
+        if let Ok(route) = self.routes.for_agent(agent, &self.settings) {
+            assignment.model_class = route.target.class;
+            assignment.context_window = route.target.context_window;
+        }
+        if agent.is_resident() {
+            assignment.teammates = self.standing_teammates();
+        }
+
+        let live = self.live(name);
+        live.task.is_assigned = true;
+        assignment.open_call = live.task.call.as_ref().map(|call| call.position);
+
+        debug!(agent = %name, task = %assignment.task, "assigning the task to its worker");
+        self.tell(name, Order::Assign(assignment));
+    }
+
+    /// The name and the type of each standing teammate.
+    fn standing_teammates(&self) -> Vec<(Name, String)> {
+        let agents = self.state.agents.values();
+        agents
+            .filter(|agent| agent.spec.role == Role::Teammate)
+            .map(|agent| (agent.spec.name.clone(), agent.spec.kind.clone()))
+            .collect()
+    }
+
+    /// The processes of those of a task's background commands that hold its private network.
+    fn background_pids(&self, task: &Task) -> Vec<u32> {
+        let mut pids = Vec::new();
+        for child in &task.children {
+            let agent = &self.state.agents[&self.state.tasks[child].spec.agent];
+            if let Some(Job::Bash { loopback, .. }) = agent.spec.job.as_deref()
+                && loopback.is_some()
+                && let Some(pid) = agent.local_pid()
+            {
+                pids.push(pid);
+            }
+        }
+        pids
+    }
+}

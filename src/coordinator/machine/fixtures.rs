@@ -1,0 +1,46 @@
+//! What the machine's unit tests and its simulation both start from.
+
+use super::{Machine, TeamContext};
+use crate::config::{Catalog, Definitions, Settings};
+use crate::coordinator::State;
+use crate::gateway::Routes;
+use crate::protocol::{Entry, Name};
+use crate::store::TeamDir;
+
+pub fn name(word: &str) -> Name {
+    word.parse().unwrap()
+}
+
+/// A catalog that has a key for the model of [`settings`].
+pub fn catalog() -> Catalog {
+    Catalog::new([("ANTHROPIC_API_KEY".into(), "key".into())].into()).unwrap()
+}
+
+/// The default settings, with a model whose price is known.
+pub fn settings() -> Settings {
+    Settings {
+        model: Some("anthropic/claude-sonnet-5-6".into()),
+        ..Settings::default()
+    }
+}
+
+pub fn replay(journal: &[Entry]) -> State {
+    let mut state = State::default();
+    for entry in journal {
+        assert!(state.apply(entry), "{entry:?} does not fit in a replay");
+    }
+    state
+}
+
+/// A machine that has not started, for the team `t` with this journal. No folder of it exists.
+pub fn machine(journal: &[Entry], settings: Settings, catalog: Catalog, seed: u64) -> Machine {
+    let context = TeamContext {
+        team: TeamDir::new(name("t"), "/t".into()),
+        workspace: "/w".into(),
+        definitions: Definitions::default(),
+        has_mcp: false,
+        is_attended: false,
+    };
+    let routes = Routes::new(catalog);
+    Machine::new(replay(journal), settings, context, routes, seed)
+}

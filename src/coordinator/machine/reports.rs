@@ -1,0 +1,39 @@
+//! News from workers and operations that only goes on the record.
+
+use tracing::debug;
+
+use super::Machine;
+use crate::protocol::{Event, Name, Report};
+
+impl Machine {
+    /// Puts a report in the journal. `by` is an agent, or the user.
+    pub(super) fn record_report(&mut self, by: Name, report: Report) {
+        let event = match report {
+            Report::ToolEnded { id, outcome } => {
+                // A worker that has restarted cannot know which of its reports have arrived.
+                if !self.is_tool_open(&by, &id) {
+                    debug!(agent = %by, call = id, "dropping the end of a call that is not open");
+                    return;
+                }
+                Event::ToolEnded {
+                    agent: by,
+                    id,
+                    outcome,
+                }
+            }
+            Report::CheckStarted { command } => Event::CheckStarted { by, command },
+            Report::CheckEnded(check) => Event::CheckEnded { by, check },
+            Report::MergeEnded(merge) => Event::MergeEnded { by, merge },
+        };
+        self.record(event);
+    }
+
+    pub(super) fn record_warning(&mut self, text: String) {
+        self.record(Event::Warning { text });
+    }
+
+    fn is_tool_open(&self, name: &Name, id: &str) -> bool {
+        let agent = self.state.agents.get(name);
+        agent.is_some_and(|agent| agent.open_tools.iter().any(|call| call.id == id))
+    }
+}

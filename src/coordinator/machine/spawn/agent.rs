@@ -1,0 +1,248 @@
+//! Describing a new agent that has a model: its type, profile, model and name.
+
+use super::{Machine, Origin, Parent, has_own_branch};
+use crate::config::Definition;
+use crate::protocol::{
+    AgentProfile, AgentSpec, ForkPoint, Isolation, Mode, ModelName, Name, Refusal, Role,
+    SpawnRequest, TaskOptions,
+};
+use crate::tools::rules::{rule_against_agent_type, vet_command};
+
+/// The name of an agent that is given none, and whose type suggests none.
+const DEFAULT_NAME: &str = "worker";
+
+impl Machine {
+    /// Describes the agent that a request asks for. Its type may turn the request into one for a
+    /// background task.
+    pub(super) fn agent_spec(
+        &mut self,
+        origin: &Origin,
+        request: &mut SpawnRequest,
+    ) -> Result<AgentSpec, Refusal> {
+        let kind = request.kind.as_deref().unwrap_or(AgentSpec::GENERAL);
+        let definition = self.definition(kind, origin)?;
+        let is_fork = definition.name == AgentSpec::FORK;
+
+        if let Some(delegator) = origin.delegator() {
+            self.check_delegation(delegator, &definition, request)?;
+            if definition.background && !self.is_in_background(delegator) {
+                request.background = true;
+            }
+        }
+        if is_fork && request.options.isolation == Some(Isolation::Remote) {
+            return Err(Refusal::mistake("a fork cannot be remote"));
+        }
+
+        let profile = self.profile(origin, definition.profile, request)?;
+        // A fork is worth having only on its parent's model, whose cache it shares.
+        let wanted_model = if is_fork {
+            None
+        } else {
+            request.model.as_ref().or(definition.model.as_ref())
+        };
+        let model = self.choose_model(origin, wanted_model)?;
+        let name = self.unused_name(request.name.clone(), &definition.name)?;
+
+        let mut agent = origin.new_agent(name, &definition.name).with(profile);
+        agent.model = model;
+        if is_fork && let Some((_, position)) = request.call {
+            agent.fork = Some(ForkPoint { position });
+        }
+
+        // A model that cannot be used is refused now, rather than failing the task later.
+        self.routes.for_agent(&agent, &self.settings)?;
+        Ok(agent)
+    }
+
+    /// Finds a type of agent that may be started from here. A fork and a dream are in no file.
+    fn definition(&self, kind: &str, origin: &Origin) -> Result<Definition, Refusal> {
+        let may_fork = self.settings.mode == Mode::Recursive;
+        let definition = match (kind, origin.delegator()) {
+            (AgentSpec::FORK, Some(parent)) if may_fork => fork_definition(&parent.agent.profile),
+            (AgentSpec::DREAM, None) => dream_definition(),
+            _ => self.context.definitions.get(kind)?.clone(),
+        };
+
+        if let Some(rule) = rule_against_agent_type(&definition.name, &self.settings.deny) {
+            return Err(Refusal::Mistake(format!(
+                "the rule {rule} forbids that type of agent"
+            )));
+        }
+        Ok(definition)
+    }
+
+    /// Checks that an agent may hand work to a new agent of this type.
+    fn check_delegation(
+        &self,
+        delegator: &Parent,
+        definition: &Definition,
+        request: &SpawnRequest,
+    ) -> Result<(), Refusal> {
+        let agent = &delegator.agent;
+        let max_depth = self.settings.max_depth;
+
+        if agent.depth >= max_depth {
+            return Err(Refusal::Failed(format!(
+                "agents nest at most {max_depth} deep (--max-depth); do the work yourself"
+            )));
+        }
+        if self.settings.mode == Mode::Coordinator && agent.role != Role::Lead {
+            return Err(Refusal::failed(
+                "only the lead starts agents in this team; do the work yourself",
+            ));
+        }
+        if agent.fork.is_some() && definition.name == AgentSpec::FORK {
+            return Err(Refusal::failed("a fork cannot fork; do the work yourself"));
+        }
+        if request.background && self.is_in_background(delegator) {
+            return Err(Refusal::failed(
+                "a background agent cannot start background agents; leave out run_in_background",
+            ));
+        }
+        Ok(())
+    }
+
+    fn is_in_background(&self, parent: &Parent) -> bool {
+        self.state.tasks[&parent.task].spec.background
+    }
+
+    /// Lays a request over the profile of the agent's type, and checks what comes of it.
+    fn profile(
+        &self,
+        origin: &Origin,
+        of_type: AgentProfile,
+        request: &SpawnRequest,
+    ) -> Result<AgentProfile, Refusal> {
+        let mut options = combine_options(&of_type.options, &request.options, origin);
+        self.check_options(&options, origin)?;
+
+        // A worktree that is started from another begins with what is there.
+        if has_own_branch(&options)
+            && options.base.is_none()
+            && let Some(parent) = origin.parent_agent()
+        {
+            options.base = parent.checkout.as_ref().map(Name::to_string);
+        }
+
+        let is_from_user = !origin.by_agent && !request.is_relayed;
+        let has_only_given_check =
+            request.options.check.is_some() && of_type.options.check.is_none();
+        Ok(AgentProfile {
+            options,
+            check_is_users: is_from_user && has_only_given_check,
+            merging: request.merging.clone(),
+            schema: request.schema.clone(),
+            ..of_type
+        })
+    }
+
+    fn check_options(&self, options: &TaskOptions, origin: &Origin) -> Result<(), Refusal> {
+        self.check_isolation(options)?;
+        if let Some(check) = &options.check {
+            vet_command(check, &self.settings.policy(None)).map_err(Refusal::Mistake)?;
+        }
+
+        let is_in_process = options.isolation == Some(Isolation::InProcess);
+        if origin.by_agent && is_in_process && self.settings.max_memory.is_some() {
+            return Err(Refusal::mistake(
+                "--max-memory cannot hold an agent in_process; leave out isolation",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The model of a new agent: the one that is wanted, or else its parent's. `None` follows the
+    /// team's model.
+    fn choose_model(
+        &self,
+        origin: &Origin,
+        wanted: Option<&ModelName>,
+    ) -> Result<Option<ModelName>, Refusal> {
+        let inherited = origin.parent_agent().and_then(|agent| agent.model.clone());
+        let Some(wanted) = wanted else {
+            return Ok(inherited);
+        };
+
+        let current = inherited.as_ref().or(self.settings.model.as_ref());
+        let chosen = self.routes.catalog().full_name(wanted, current);
+        if Some(&chosen) == current {
+            return Ok(inherited);
+        }
+        if origin.by_agent && wanted.is_script() {
+            return Err(Refusal::mistake(
+                "only the user can choose a script as a model; leave out model",
+            ));
+        }
+        Ok(Some(chosen))
+    }
+
+    /// The name for a new agent. One that is taken gets a number, from 2 upwards.
+    fn unused_name(&mut self, wanted: Option<Name>, kind: &str) -> Result<Name, Refusal> {
+        let base = wanted.unwrap_or_else(|| default_name(kind));
+        if base.is_reserved() {
+            return Err(Refusal::Mistake(format!(
+                "the name {base} is reserved; choose another"
+            )));
+        }
+
+        let mut name = base.clone();
+        while self.state.agents.contains_key(&name) {
+            // Going on from the last number keeps a map of thousands from trying them all.
+            let suffix = &mut self.live(&base).last_name_suffix;
+            *suffix = (*suffix + 1).max(2);
+            name = base.numbered(*suffix);
+        }
+        Ok(name)
+    }
+}
+
+/// Names an agent after its type, unless that says nothing or is reserved.
+fn default_name(kind: &str) -> Name {
+    let name = Name::nearest(kind, DEFAULT_NAME);
+    if kind == AgentSpec::GENERAL || name.is_reserved() {
+        return Name::nearest(DEFAULT_NAME, "");
+    }
+    name
+}
+
+/// The type of a fork, which has its parent's tools and effort so that their prompts are the same.
+fn fork_definition(parent: &AgentProfile) -> Definition {
+    Definition {
+        name: AgentSpec::FORK.into(),
+        profile: AgentProfile {
+            tools: parent.tools.clone(),
+            disallowed_tools: parent.disallowed_tools.clone(),
+            mcp_servers: parent.mcp_servers.clone(),
+            effort: parent.effort.clone(),
+            ..AgentProfile::default()
+        },
+        ..Definition::default()
+    }
+}
+
+/// The type of the agent that writes the team's memory, which has no tools and takes no mail.
+fn dream_definition() -> Definition {
+    Definition {
+        name: AgentSpec::DREAM.into(),
+        profile: AgentProfile {
+            tools: Some(Vec::new()),
+            one_shot: true,
+            ..AgentProfile::default()
+        },
+        ..Definition::default()
+    }
+}
+
+/// Lays the requester's options over those of the agent's type, except where the type sets a limit.
+fn combine_options(of_type: &TaskOptions, given: &TaskOptions, origin: &Origin) -> TaskOptions {
+    let mut options = given.clone().or(of_type.clone());
+    // An agent cannot let another out of the worktree that its type asks for.
+    if origin.by_agent && has_own_branch(of_type) {
+        options.isolation = of_type.isolation;
+    }
+    // A requester's check adds to the type's, and cannot lift it.
+    if let (Some(own), Some(more)) = (&of_type.check, &given.check) {
+        options.check = Some(format!("(\n{own}\n) && (\n{more}\n)"));
+    }
+    options
+}

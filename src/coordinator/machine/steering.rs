@@ -1,0 +1,189 @@
+//! The requests that steer a team's agents: prompting, adding, resuming and killing them.
+
+use tracing::debug;
+
+use super::requests::Served;
+use super::{Action, Machine, Requester};
+use crate::config::Settings;
+use crate::coordinator::directory::Found;
+use crate::coordinator::new_teammates;
+use crate::coordinator::state::Phase;
+use crate::protocol::{
+    Address, Budgets, Cause, Content, Event, Name, Refusal, Response, TaskId, TeammateRequest,
+    check_text,
+};
+
+impl Machine {
+    /// Gives the lead a prompt, which revives it and renews the team's budgets.
+    pub(super) fn prompt(&mut self, prompt: Content) -> Result<Served, Refusal> {
+        let lead = Name::lead();
+        check_text("prompt", &prompt.text())?;
+        // A model that cannot be used is refused now, rather than failing the task later.
+        self.routes.local(None, &self.settings)?;
+
+        let unfinished = self.state.unfinished_task(&lead).map(|task| task.spec.id);
+        if unfinished.is_some_and(|task| !self.may_go_on(task)) {
+            return Err(Refusal::failed("the lead is being stopped; try again"));
+        }
+
+        self.renew_budgets();
+        let task = match unfinished {
+            Some(task) => {
+                debug!(%task, "adding a prompt to the lead's task");
+                self.record(Event::PromptAdded { task, prompt });
+                self.deliver_latest_prompt(&lead);
+                task
+            }
+            None => {
+                let spec = self.next_task_spec(&lead, &prompt.text());
+                self.create_task(spec, Some(prompt))
+            }
+        };
+        // Mail that `--max-tasks` held back may wake its recipients now.
+        self.settle_all();
+
+        Ok(Served::Now(Response::Started {
+            task,
+            agent: lead,
+            background: false,
+        }))
+    }
+
+    pub(super) fn add_teammates(
+        &mut self,
+        requests: &[TeammateRequest],
+    ) -> Result<Served, Refusal> {
+        let teammates = new_teammates(
+            requests,
+            &self.state,
+            &self.context.definitions,
+            self.routes.catalog(),
+            &self.settings,
+        )?;
+
+        for agent in teammates {
+            let name = agent.name.clone();
+            debug!(agent = %name, kind = agent.kind, "adding a standing teammate");
+            self.record(Event::AgentCreated {
+                agent: Box::new(agent),
+            });
+            self.settle(&name);
+        }
+        Ok(Served::DONE)
+    }
+
+    /// Lets an agent that failed or was killed go on. The new budgets count only if it can.
+    pub(super) fn resume(
+        &mut self,
+        address: &Address,
+        budgets: Budgets,
+    ) -> Result<Served, Refusal> {
+        let found = self.state.find(address, &self.context.team)?;
+        let name = found.agent().clone();
+        let agent = &self.state.agents[&name].spec;
+        if agent.job.is_some() && self.state.unfinished_task(&name).is_none() {
+            return Err(Refusal::Failed(format!(
+                "{name} is no agent; to take it up, give the command that started it again"
+            )));
+        }
+
+        let mut settings = self.settings.clone();
+        settings.set_budgets(budgets);
+        // A new `--max-cost` needs the model's price.
+        self.routes.for_agent(agent, &settings)?;
+
+        let task = self.task_to_resume(&name)?;
+        debug!(agent = %name, %task, "resuming the agent");
+        self.change_settings(settings);
+        self.settle_all();
+
+        Ok(Served::Now(Response::Started {
+            task,
+            agent: name,
+            background: false,
+        }))
+    }
+
+    /// Finds the task that an agent is still working on, or makes one to follow a task cut short.
+    fn task_to_resume(&mut self, name: &Name) -> Result<TaskId, Refusal> {
+        let nothing_to_resume = || {
+            Refusal::Failed(format!(
+                "{name} has nothing to resume; give it more work with `swarm send {name} TEXT`"
+            ))
+        };
+        let latest = self.state.latest_task(name).ok_or_else(nothing_to_resume)?;
+
+        match &latest.phase {
+            Phase::Pending | Phase::Running => Ok(latest.spec.id),
+            Phase::Stopping(_) => Err(Refusal::Failed(format!(
+                "{name} is being stopped; try again"
+            ))),
+            Phase::Ended(notification) if notification.reason.is_none() => Err(nothing_to_resume()),
+            Phase::Ended(notification) => {
+                let prompt = format!(
+                    "Your work was cut short: {}. You may go on now, from where you stopped.",
+                    notification.summary
+                );
+                let description = latest.spec.description.clone();
+                let spec = self.next_task_spec(name, &description);
+                Ok(self.create_task(spec, Some(prompt.into())))
+            }
+        }
+    }
+
+    fn change_settings(&mut self, settings: Settings) {
+        if settings == self.settings {
+            return;
+        }
+        self.settings = settings.clone();
+        self.record_settings();
+        self.act(Action::StoreSettings(settings));
+    }
+
+    /// Stops any task. The lead and the standing teammates can be killed while they are idle too.
+    pub(super) fn kill_for_user(
+        &mut self,
+        requester: Requester,
+        address: &Address,
+    ) -> Result<Served, Refusal> {
+        let cause = Cause::StoppedBy { name: Name::user() };
+        debug!(target = %address, "the user asks for a kill");
+
+        if let Found::Agent(name) = self.state.find(address, &self.context.team)?
+            && self.state.agents[&name].spec.is_resident()
+            && let Some(task) = self.halt(&name, cause.clone())
+        {
+            return Ok(self.wait_for_task(requester, task));
+        }
+
+        let task = self.state.find_task(address, &self.context.team)?.spec.id;
+        self.stop_task(task, cause);
+        Ok(self.wait_for_task(requester, task))
+    }
+
+    /// Stops a task below `own_task`. The lead may stop any task but its own.
+    pub(super) fn kill_for_agent(
+        &mut self,
+        requester: Requester,
+        own_task: TaskId,
+        address: &Address,
+    ) -> Result<Served, Refusal> {
+        let name = self.agent_of(own_task);
+        let task = self.state.find_task(address, &self.context.team)?.spec.id;
+        debug!(agent = %name, %task, "an agent asks for a kill");
+
+        let is_below = self
+            .state
+            .lineage(task)
+            .any(|above| above.spec.id == own_task);
+        let may_stop = task != own_task && (is_below || name.is_lead());
+        if !may_stop {
+            return Err(Refusal::failed(
+                "you can stop only the tasks that you started",
+            ));
+        }
+
+        self.stop_task(task, Cause::StoppedBy { name });
+        Ok(self.wait_for_task(requester, task))
+    }
+}
