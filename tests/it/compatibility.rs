@@ -11,6 +11,9 @@ use crate::support::*;
 /// The workspace that the stored team names.
 const STORED_WORKSPACE: &str = "/srv/bakery";
 
+/// How many entries the stored team's journal has.
+const STORED_ENTRIES: usize = 25;
+
 /// A team of format 1 whose coordinator was killed.
 ///
 /// The worker `quick` had finished, `slow` was in the middle of a command, and a message was
@@ -82,6 +85,67 @@ fn a_team_of_format_1_opens_and_finishes() {
     );
     let slow_input = &scene.service.calls_of("slow")[0].new_input;
     assert_contains(slow_input, &["interrupted"]);
+}
+
+#[test]
+fn commands_that_only_read_leave_format_1_as_it_is() {
+    let scene = stored_team();
+    let before = snapshot(&scene.team_path(""));
+
+    let commands: [&[&str]; 6] = [
+        &["ps"],
+        &["logs", "slow"],
+        &["mailbox", "mate"],
+        &["events"],
+        &["wait", "quick"],
+        &["report"],
+    ];
+    for args in commands {
+        scene.run_ok(args);
+        let after = snapshot(&scene.team_path(""));
+        assert!(after == before, "{args:?} has changed the team's files");
+    }
+}
+
+#[test]
+fn a_migration_only_appends_to_the_logs() {
+    let scene = stored_team();
+    let logs = ["journal.jsonl", "agents/lead.jsonl", "agents/slow.jsonl"];
+    let before = logs.map(|log| scene.read_file(scene.team_path(log)));
+
+    scene.run_ok(&["resume"]);
+
+    assert_eq!(scene.read_json(scene.team_path("team.json"))["format"], 2);
+    for (log, before) in logs.iter().zip(before) {
+        let after = scene.read_file(scene.team_path(log));
+        assert!(after.starts_with(&before), "{log} was rewritten");
+    }
+
+    let first_new_entry = &scene.journal()[STORED_ENTRIES];
+    assert_eq!(first_new_entry["seq"], STORED_ENTRIES + 1);
+    assert_eq!(first_new_entry["event"], "settings_changed");
+    assert_eq!(first_new_entry["settings"]["max_tokens"], 1_000_000);
+}
+
+/// A migration appends one line and then stamps the format, so a kill leaves a part of that line.
+#[test]
+fn a_migration_that_was_killed_is_finished_by_the_next_coordinator() {
+    let migrated = stored_team();
+    migrated.run_ok(&["resume"]);
+    let line = format!("{}\n", migrated.journal()[STORED_ENTRIES]);
+
+    for bytes_written in [1, line.len() / 2, line.len() - 1, line.len()] {
+        let scene = stored_team();
+        scene.append_file(scene.team_path("journal.jsonl"), &line[..bytes_written]);
+
+        let resumed = scene.run(&["resume"], EXIT_OK);
+
+        assert_eq!(resumed.stdout, "all done");
+        assert_lacks(&resumed.stderr, &["warning"]);
+        assert_eq!(scene.read_json(scene.team_path("team.json"))["format"], 2);
+        let journal = scene.read_file(scene.team_path("journal.jsonl"));
+        assert_eq!(occurrences(&journal, "settings_changed"), 1);
+    }
 }
 
 #[test]

@@ -90,6 +90,18 @@ fn a_node_has_its_own_key_and_ceiling_and_the_team_its_budget_and_kill() {
 }
 
 #[test]
+fn a_password_in_the_url_stays_out_of_the_journal() {
+    let scene = Scene::unscripted();
+    let url = start_broker_with_password(&scene).url;
+
+    scene.start_detached(&["--nats", &url.replace("//", "//me:p%40ss@")]);
+
+    let journal = scene.read_file(scene.team_path("journal.jsonl"));
+    assert_contains(&journal, &["settings_changed"]);
+    assert_lacks(&journal, &["p%40ss", "p@ss"]);
+}
+
+#[test]
 fn tls_is_verified_against_the_given_authority() {
     let gate = Gate::default();
     gate.open();
