@@ -24,7 +24,7 @@ pub async fn enter_checkout(
 
     let worktree = Worktree::of(&access.team, &setup.workspace, owner);
     let warn = |text| host.warn(text);
-    let making = worktree.ensure(&spec.profile, &setup.worktree_setup, (shell, &access), warn);
+    let making = worktree.ensure(&spec.profile, &setup.worktree_setup, shell, &access, warn);
     // The future is boxed, so that an agent without a worktree does not carry its state.
     match Box::pin(making).await {
         Ok(paths) => Ok(access.moved(paths, access.policy.clone())),

@@ -162,16 +162,6 @@ impl Git {
         self.object_id(full_name).await
     }
 
-    /// Whether git ran and succeeded. Unlike [`Git::test`], it takes a failure for "no".
-    pub async fn succeeds(&self, args: &[&str]) -> bool {
-        self.run(args).await.is_ok()
-    }
-
-    /// The commit that `revision` names. Unlike [`Git::resolve`], it takes a failure for "none".
-    pub async fn commit_of(&self, revision: &str) -> Option<String> {
-        self.resolve(revision).await.ok().flatten()
-    }
-
     /// Stages every change, except new files that are among `left_out` or in Python's cache, which
     /// often no rule ignores.
     ///

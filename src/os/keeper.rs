@@ -191,7 +191,8 @@ fn supervise(program_pid: Pid, socket: &UnixStream, signals: &SignalFd) -> io::R
                 report(socket, &Exit::Signal(signal.to_string()))?;
             }
             Ok(WaitStatus::StillAlive) => {
-                if wait_for_wakeup(socket, signals)? == Wakeup::MustEnd {
+                let wakeup = wait_for_wakeup(socket, signals)?;
+                if wakeup == Wakeup::MustEnd {
                     return Ok(());
                 }
             }

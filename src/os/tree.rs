@@ -62,7 +62,7 @@ pub fn mark_end(agent: &Name) -> String {
 }
 
 /// Sends a signal to one process, if it is still there.
-pub fn send(pid: u32, signal: Signal) {
+fn send(pid: u32, signal: Signal) {
     // The process may have ended by itself. Callers look at what is left, not at this result.
     let _ = signal::kill(Pid::from_raw(pid as i32), signal);
 }

@@ -188,9 +188,8 @@ impl<H: MergeHost> Merger<'_, H> {
         // wrong reason.
         let no_setup = WorktreeSetup::default();
         let ignore_warning = |_| {};
-        let runner = (self.shell, self.access);
         scratch
-            .ensure(&profile, &no_setup, runner, ignore_warning)
+            .ensure(&profile, &no_setup, self.shell, self.access, ignore_warning)
             .await
     }
 

@@ -82,7 +82,7 @@ impl TestRepository {
     ) -> Result<CheckoutPaths> {
         let access = self.access(CheckoutPaths::shared(&self.workspace));
         self.worktree(agent)
-            .ensure(profile, setup, (&self.shell, &access), |_| {})
+            .ensure(profile, setup, &self.shell, &access, |_| {})
             .await
     }
 

@@ -23,7 +23,8 @@ impl Worktree {
         &self,
         profile: &AgentProfile,
         worktree_setup: &WorktreeSetup,
-        (shell, access): (&Shell, &Access),
+        shell: &Shell,
+        access: &Access,
         warn: impl Fn(String),
     ) -> Result<CheckoutPaths> {
         if let Some(ready) = self.ready_checkout()? {
