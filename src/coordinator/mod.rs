@@ -21,5 +21,5 @@ pub use operations::{StagedItems, check_operation, parse_schema};
 pub use overview::TreeNode;
 pub use replay::Replay;
 pub use snapshot::{AgentRow, Snapshot};
-pub use state::{Agent, State, Task};
+pub use state::{Activity, Agent, CurrentActivity, State, Task};
 pub use teammates::new_teammates;

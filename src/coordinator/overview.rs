@@ -71,8 +71,10 @@ impl State {
         let mut ordered = Vec::new();
         while let Some(node) = stack.pop() {
             let level = node.level + 1;
-            for agent in children.remove(&node.agent.spec.name).unwrap_or_default() {
-                stack.push(TreeNode { agent, level });
+            if let Some(below) = children.remove(&node.agent.spec.name) {
+                for agent in below {
+                    stack.push(TreeNode { agent, level });
+                }
             }
             ordered.push(node);
         }

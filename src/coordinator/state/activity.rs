@@ -76,6 +76,17 @@ impl State {
         })
     }
 
+    /// The lines of an agent's [`Activity::RunningTools`], even where [`State::activity`] names
+    /// something that matters more, such as a question. With any other activity there are none.
+    pub fn running_tools(&self, agent: &Name) -> &[String] {
+        let task = self.unfinished_task(agent);
+        let recorded = task.and_then(|task| task.activity.as_ref());
+        match recorded.map(|recorded| &recorded.activity) {
+            Some(Activity::RunningTools { lines, .. }) => lines,
+            _ => &[],
+        }
+    }
+
     fn derive_activity(&self, task: &Task) -> Activity {
         let agent = &task.spec.agent;
         if let Some(question) = self.questions_of(agent).next() {
@@ -86,11 +97,16 @@ impl State {
             return Activity::WaitingForNode;
         }
 
-        let count = task.children.len();
-        match &task.activity {
-            Some(recorded) if count == 0 || !recorded.has_delegated => recorded.activity.clone(),
-            _ if count > 0 => Activity::WaitingForChildren { count },
-            _ => Activity::Working {
+        let recorded = task.activity.as_ref();
+        let has_own_work = recorded.is_some_and(|recorded| !recorded.has_delegated);
+        if !has_own_work && !task.children.is_empty() {
+            let count = task.children.len();
+            return Activity::WaitingForChildren { count };
+        }
+
+        match recorded {
+            Some(recorded) => recorded.activity.clone(),
+            None => Activity::Working {
                 description: task.spec.description.clone(),
             },
         }

@@ -14,6 +14,8 @@ pub struct Agent {
     pub latest: Option<TaskId>,
     /// The pid of the agent's worker, while it has one. A worker on a node has 0.
     pub pid: Option<u32>,
+    /// Whether the agent's last worker died, so that the one it has or gets next is a replacement.
+    pub is_restarted: bool,
     /// The node that the agent ran on last.
     pub node: Option<Name>,
     /// What the agent has used over all of its tasks.
@@ -38,6 +40,7 @@ impl Agent {
             spec,
             latest: None,
             pid: None,
+            is_restarted: false,
             node: None,
             tally: Tally::default(),
             prompts: Vec::new(),

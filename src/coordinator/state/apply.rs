@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use serde_json::{Map, Value};
 use tracing::debug;
 
 use super::accounts::Reservation;
@@ -58,7 +59,10 @@ impl State {
         let names: Vec<Name> = self.agents.keys().cloned().collect();
         for name in &names {
             self.charge_cut_call(name);
-            self.agents[name].pid = None;
+
+            let agent = &mut self.agents[name];
+            agent.pid = None;
+            agent.is_restarted = false;
         }
         for id in &self.open {
             self.tasks[id].interrupt(self.last_at);
@@ -75,7 +79,7 @@ impl State {
         match event {
             Event::TeamStarted { pid } => self.start_team(*pid),
             Event::TeamStopped => self.stop_team(at),
-            Event::SettingsChanged { settings } => self.settings = Some(*settings.clone()),
+            Event::SettingsChanged { settings } => self.change_settings(settings),
             Event::BudgetRenewed => self.renew_budgets(),
             Event::AgentCreated { agent } => self.create_agent(agent)?,
 
@@ -145,6 +149,12 @@ impl State {
         self.last_at = at;
         self.interrupt();
         self.coordinator = None;
+    }
+
+    fn change_settings(&mut self, settings: &Map<String, Value>) {
+        if let Some(earlier) = self.settings.replace(settings.clone()) {
+            self.earlier_settings = earlier;
+        }
     }
 
     fn create_agent(&mut self, spec: &AgentSpec) -> Applied {
@@ -270,7 +280,10 @@ impl State {
     }
 
     fn end_worker(&mut self, name: &Name, is_restarted: bool) -> Applied {
-        self.agent_mut(name)?.pid = None;
+        let agent = self.agent_mut(name)?;
+        agent.pid = None;
+        agent.is_restarted = is_restarted;
+
         self.questions.retain(|_, question| question.agent != *name);
         if is_restarted {
             self.update_tallies(name, |tally| tally.restarts += 1);

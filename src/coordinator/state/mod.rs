@@ -14,6 +14,7 @@ mod tests;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
+use serde_json::{Map, Value};
 
 use crate::protocol::{BoardItem, Millis, Name, Question, Status, TaskId, TaskKind};
 
@@ -38,7 +39,9 @@ pub struct State {
     /// The number of the last entry that was applied.
     pub seq: u64,
     /// The settings as the journal last had them. A journal of format 1 has none.
-    pub settings: Option<serde_json::Map<String, serde_json::Value>>,
+    pub settings: Option<Map<String, Value>>,
+    /// The settings before their last change. This is empty until they have changed.
+    pub earlier_settings: Map<String, Value>,
     /// The pid of the coordinator that started last, unless it is known to have stopped.
     pub coordinator: Option<u32>,
     pub agents: IndexMap<Name, Agent>,
