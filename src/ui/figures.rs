@@ -1,9 +1,17 @@
-//! Numbers and tables for people.
+//! Numbers, times and tables for people.
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use std::time::{Duration, UNIX_EPOCH};
 
+use unicode_width::UnicodeWidthStr;
+
+use super::columns;
+use crate::coordinator::State;
 use crate::protocol::{Millis, text};
 
+/// How many blanks part the columns of a table.
+const COLUMN_GAP: usize = 2;
+
+/// A number of tokens, such as `950`, `12.3k` or `1.25M`.
 pub fn tokens(count: u64) -> String {
     match count {
         ..10_000 => count.to_string(),
@@ -12,6 +20,7 @@ pub fn tokens(count: u64) -> String {
     }
 }
 
+/// A cost. One below ten cents gets more digits, since many calls cost less than a cent.
 pub fn dollars(usd: f64) -> String {
     if usd > 0.0 && usd < 0.1 {
         format!("${usd:.4}")
@@ -20,120 +29,91 @@ pub fn dollars(usd: f64) -> String {
     }
 }
 
+/// An amount of memory, such as `640K`, `3M` or `1.5G`.
 pub fn bytes(count: u64) -> String {
-    match count >> 20 {
-        0 => format!("{}K", count >> 10),
-        1..1024 => format!("{}M", count >> 20),
-        _ => format!("{:.1}G", count as f64 / f64::from(1 << 30)),
+    const KIB: u64 = 1024;
+    const MIB: u64 = 1024 * KIB;
+    const GIB: u64 = 1024 * MIB;
+
+    match count {
+        ..MIB => format!("{}K", count / KIB),
+        MIB..GIB => format!("{}M", count / MIB),
+        _ => format!("{:.1}G", count as f64 / GIB as f64),
     }
 }
 
+/// A length of time, such as `2.5s`, `1m14s` or `3h05m`.
 pub fn span(ms: Millis) -> String {
-    match ms / 1000 {
-        ..60 => format!("{:.1}s", ms as f64 / 1e3),
-        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
-        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
-    }
-}
+    let seconds = ms / 1000;
+    let minutes = seconds / 60;
+    let hours = minutes / 60;
 
-/// `1200 tokens, $0.0040`, without the dollars if they are nothing or not known.
-pub fn spend(token_count: u64, cost: Option<f64>) -> String {
-    let cost = cost
-        .filter(|usd| *usd > 0.0)
-        .map(|usd| format!(", {}", dollars(usd)));
-    format!("{} tokens{}", tokens(token_count), cost.unwrap_or_default())
-}
-
-pub fn padded(cell: &str, width: usize) -> String {
-    format!("{cell}{}", " ".repeat(width.saturating_sub(cell.width())))
-}
-
-/// How many bytes of a line fit in so many columns.
-fn fitting(line: &str, columns: usize) -> usize {
-    let mut used = 0;
-    let too_wide = |(_, c): &(usize, char)| {
-        used += c.width().unwrap_or(0);
-        used > columns
-    };
-    line.char_indices()
-        .find(too_wide)
-        .map_or(line.len(), |(at, _)| at)
-}
-
-pub fn clipped(line: &str, columns: usize) -> String {
-    if line.width() <= columns {
-        line.to_owned()
+    if minutes == 0 {
+        format!("{:.1}s", ms as f64 / 1e3)
+    } else if hours == 0 {
+        format!("{minutes}m{:02}s", seconds % 60)
     } else {
-        format!("{}…", &line[..fitting(line, columns.saturating_sub(1))])
+        format!("{hours}h{:02}m", minutes % 60)
     }
 }
 
-/// The text in rows that fit, broken at blanks where it has any, and safe for a terminal.
-pub fn wrapped(words: &str, columns: usize) -> Vec<String> {
-    let mut rows = Vec::new();
-    for mut line in text::printable(words).replace('\t', "    ").split('\n') {
-        while let fits = fitting(line, columns.max(2))
-            && fits < line.len()
-        {
-            let end = line[..fits]
-                .rfind(' ')
-                .filter(|blank| *blank > fits / 2)
-                .map_or(fits, |blank| blank + 1);
-            rows.push(line[..end].to_owned());
-            line = &line[end..];
-        }
-        rows.push(line.to_owned());
-    }
-    rows
+/// A moment in UTC, such as `2025-01-31T09:30:00Z`.
+pub fn time(at: Millis) -> String {
+    // The format ends with the year 9999, and a line that was written by hand may go beyond.
+    const LATEST: Millis = 253_402_300_799_000;
+
+    let moment = UNIX_EPOCH + Duration::from_millis(at.min(LATEST));
+    humantime::format_rfc3339_seconds(moment).to_string()
 }
 
-/// `2 running, 1 failed; 12.0k tokens, $0.04`.
-pub fn headline(state: &crate::coordinator::State) -> String {
-    let counts = state.status_counts();
+/// What was spent, as in `1200 tokens, $0.0040`. A cost that is zero or unknown is left out.
+pub fn spend(token_count: u64, cost: Option<f64>) -> String {
+    let tokens = tokens(token_count);
+    match cost {
+        Some(usd) if usd > 0.0 => format!("{tokens} tokens, {}", dollars(usd)),
+        _ => format!("{tokens} tokens"),
+    }
+}
+
+/// A whole team in one line, such as `2 running, 1 failed; 12.0k tokens, $0.04`.
+pub fn headline(state: &State) -> String {
     let total = state.total();
-    let counts = text::list(
-        counts
-            .iter()
-            .map(|(status, count)| format!("{count} {status}")),
-    );
-    format!(
-        "{}; {}",
-        if counts.is_empty() {
-            "no tasks"
-        } else {
-            &counts
-        },
-        spend(total.tokens, total.cost)
-    )
+    let spend = spend(total.tokens, total.cost);
+
+    let mut counts = Vec::new();
+    for (status, count) in state.status_counts() {
+        counts.push(format!("{count} {status}"));
+    }
+    if counts.is_empty() {
+        return format!("no tasks; {spend}");
+    }
+    format!("{}; {spend}", text::list(counts))
 }
 
+/// A table whose columns are as wide as their widest cells. It is safe for a terminal.
 pub fn table<const N: usize>(
     heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+    body: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let rows: Vec<[String; N]> = [heading.map(str::to_owned)]
-        .into_iter()
-        .chain(rows)
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].width())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| padded(cell, width + 2))
-            .collect::<String>()
-    };
-    text::printable(
-        &rows
-            .iter()
-            .map(|row| line(row).trim_end().to_owned())
-            .collect::<Vec<_>>()
-            .join("\n"),
-    )
+    let mut rows = vec![heading.map(str::to_owned)];
+    rows.extend(body);
+
+    let mut widths = [0; N];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.width().max(*width);
+        }
+    }
+
+    let mut lines = Vec::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += &columns::pad(cell, width + COLUMN_GAP);
+        }
+        lines.push(line.trim_end().to_owned());
+    }
+    text::printable(&lines.join("\n"))
 }
 
 #[cfg(test)]
@@ -143,6 +123,7 @@ mod tests {
     #[test]
     fn columns_line_up_with_wide_characters() {
         let rows = [["研究员", "1"], ["w", "2"]].map(|row| row.map(str::to_owned));
+
         assert_eq!(
             table(["NAME", "N"], rows),
             "NAME    N\n研究员  1\nw       2"

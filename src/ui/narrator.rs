@@ -1,21 +1,34 @@
-//! A line for each thing that happens in a team.
+//! Progress lines: one for each thing in a team that a person would want to hear of.
 
 use std::collections::HashSet;
 
-use super::figures;
+use super::{columns, figures};
 use crate::coordinator::State;
-use crate::protocol::{Entry, Event, Millis, Name, text};
+use crate::protocol::{BoardItem, Entry, Event, Millis, Name, Notification, Question, text};
 
-/// A rate limit meets every agent at once, and is worth one line.
-const BETWEEN_RETRY_LINES: Millis = 5000;
-const TOOLS_SHOWN: usize = 8;
+/// The least time between two lines about retries. A rate limit meets every agent at once, and is
+/// worth one line.
+const RETRY_LINE_INTERVAL: Millis = 5000;
+/// How many tool calls of one answer get a line of their own.
+const MAX_TOOLS_SHOWN: usize = 8;
+const NAME_COLUMNS: usize = 12;
 
+/// Turns the entries of a journal into progress lines. It does no I/O.
+///
+/// The caller passes the entries in order, each with the state that it has led to. The narrator
+/// remembers only what it needs in order not to repeat itself.
 pub struct Narrator {
     team: Name,
+    /// The time of the first entry that was narrated, from which the lines count.
     began: Option<Millis>,
-    restarting: HashSet<Name>,
-    warned: HashSet<String>,
-    last_retry_line: Millis,
+    warnings_shown: HashSet<String>,
+    last_retry_line_at: Millis,
+}
+
+/// What there is to say of one entry, and the name under which it is said.
+struct Remark {
+    subject: Name,
+    lines: Vec<String>,
 }
 
 impl Narrator {
@@ -23,183 +36,174 @@ impl Narrator {
         Self {
             team: team.clone(),
             began: None,
-            restarting: HashSet::new(),
-            warned: HashSet::new(),
-            last_retry_line: 0,
+            warnings_shown: HashSet::new(),
+            last_retry_line_at: 0,
         }
     }
 
-    /// The entry must be part of the state.
+    /// The lines for an entry. Most entries have none.
     pub fn lines(&mut self, entry: &Entry, state: &State) -> Vec<String> {
-        let elapsed = entry.at.saturating_sub(*self.began.get_or_insert(entry.at));
+        let began = *self.began.get_or_insert(entry.at);
         if let Event::Warning { text } = &entry.event {
-            return Vec::from_iter(
-                self.warned
-                    .insert(text.clone())
-                    .then(|| format!("swarm: warning: {text}")),
-            );
+            return self.warn_once(text);
         }
-        let Some((agent, lines)) = self.describe(entry, state) else {
+        let Some(remark) = self.remark_on(entry, state) else {
             return Vec::new();
         };
-        let start = format!(
-            "{:>6}  {}",
-            figures::span(elapsed),
-            figures::padded(agent.as_str(), 12)
-        );
-        lines
-            .iter()
-            .map(|line| format!("{start}  {line}"))
-            .collect()
-    }
 
-    /// Only for what is not going to plan.
-    pub fn trouble(&mut self, entry: &Entry, state: &State) -> Vec<String> {
-        let is_trouble = match &entry.event {
-            Event::TaskEnded { notification } => notification.reason.is_some(),
-            Event::WorkerStarted { agent, .. } => self.restarting.contains(agent),
-            Event::TaskStarted { .. } | Event::CallAnswered { .. } | Event::MailArrived { .. } => {
-                false
-            }
-            _ => true,
-        };
-        if is_trouble {
-            self.lines(entry, state)
-        } else {
-            Vec::new()
+        let elapsed = figures::span(entry.at.saturating_sub(began));
+        let subject = columns::pad(remark.subject.as_str(), NAME_COLUMNS);
+        let mut lines = Vec::new();
+        for line in remark.lines {
+            lines.push(format!("{elapsed:>6}  {subject}  {line}"));
         }
+        lines
     }
 
-    fn describe(
-        &mut self,
-        Entry { at, event, .. }: &Entry,
-        state: &State,
-    ) -> Option<(Name, Vec<String>)> {
-        let started = |agent: &Name| {
-            let (task, agent) = (
-                &state.unfinished_task(agent)?.spec,
-                state.agents.get(agent)?,
-            );
-            Some(format!(
-                "started {} ({}): {}",
-                task.id,
-                agent.pid.and(agent.location())?,
-                task.description
-            ))
+    /// The lines for an entry, unless it only says that all goes to plan.
+    pub fn trouble(&mut self, entry: &Entry, state: &State) -> Vec<String> {
+        let goes_to_plan = match &entry.event {
+            Event::TaskEnded { notification } => notification.reason.is_none(),
+            Event::WorkerStarted { agent, .. } => !is_restarted(agent, state),
+            Event::TaskStarted { .. } | Event::CallAnswered { .. } | Event::MailArrived { .. } => {
+                true
+            }
+            _ => false,
         };
-        let (agent, line) = match event {
-            Event::WorkerStarted { agent, .. } if self.restarting.remove(agent) => (
-                agent,
-                format!("restarted ({})", state.agents.get(agent)?.location()?),
-            ),
-            Event::WorkerStarted { agent, .. } => (agent, started(agent)?),
-            Event::TaskStarted { task } => state
-                .tasks
-                .get(task)
-                .and_then(|task| Some((&task.spec.agent, started(&task.spec.agent)?)))?,
+        if goes_to_plan {
+            return Vec::new();
+        }
+        self.lines(entry, state)
+    }
+
+    fn warn_once(&mut self, warning: &str) -> Vec<String> {
+        let is_new = self.warnings_shown.insert(warning.to_owned());
+        if !is_new {
+            return Vec::new();
+        }
+        vec![format!("swarm: warning: {warning}")]
+    }
+
+    fn remark_on(&mut self, entry: &Entry, state: &State) -> Option<Remark> {
+        match &entry.event {
+            Event::WorkerStarted { agent, .. } if is_restarted(agent, state) => {
+                let location = state.agents.get(agent)?.location()?;
+                Some(Remark::new(agent, format!("restarted ({location})")))
+            }
+            Event::WorkerStarted { agent, .. } => task_start(agent, state),
+            Event::TaskStarted { task } => task_start(&state.tasks.get(task)?.spec.agent, state),
+            Event::TaskEnded { notification } => task_end(notification, state),
             Event::WorkerExited {
                 agent,
                 death: Some(exit),
-                restart,
-            } => {
-                self.restarting.extend(restart.then(|| agent.clone()));
-                (agent, exit.to_string())
-            }
-            Event::CallAnswered { agent, tools, .. } => {
-                let more = tools
-                    .len()
-                    .checked_sub(TOOLS_SHOWN + 1)
-                    .map(|more| format!("and {} more", text::count(more as u64 + 1, "call")));
-                return Some((
-                    agent.clone(),
-                    tools
-                        .iter()
-                        .take(TOOLS_SHOWN)
-                        .cloned()
-                        .chain(more)
-                        .collect(),
-                ));
-            }
+                ..
+            } => Some(Remark::new(agent, exit.to_string())),
+
+            Event::CallAnswered { agent, .. } => Some(tool_calls(agent, state)),
             Event::CallFailed {
                 agent,
                 error,
-                retry_in_ms: Some(wait),
+                retry_in_ms: Some(delay),
                 ..
-            } if *at >= self.last_retry_line + BETWEEN_RETRY_LINES => {
-                self.last_retry_line = *at;
-                (
-                    agent,
-                    format!("{error}; trying again in {}", figures::span(*wait)),
-                )
+            } if entry.at >= self.last_retry_line_at + RETRY_LINE_INTERVAL => {
+                self.last_retry_line_at = entry.at;
+                let line = format!("{error}; trying again in {}", figures::span(*delay));
+                Some(Remark::new(agent, line))
             }
+
             Event::MailArrived {
                 from, to, preview, ..
-            } => (
-                to,
-                format!(
-                    "mail from {}: {}",
-                    text::preview(from, 64),
-                    text::preview(preview, 80)
-                ),
-            ),
-            Event::TaskEnded { notification } => {
-                let task = state.tasks.get(&notification.task_id)?;
-                let (time, spend) = (
-                    figures::span(notification.duration_ms),
-                    figures::spend(task.tally.spent.tokens, task.tally.cost()),
-                );
-                let cause = notification
-                    .reason
-                    .map(|_| format!(": {}", notification.summary))
-                    .unwrap_or_default();
-                let branch = notification
-                    .changes
-                    .as_ref()
-                    .map(|changes| format!("; its changes are on {}", changes.branch));
-                (
-                    &task.spec.agent,
-                    format!(
-                        "{} ({time}, {spend}){cause}{}",
-                        notification.status,
-                        branch.unwrap_or_default()
-                    ),
-                )
-            }
-            Event::Asked { question } => {
-                // All of it, indented, so that nothing is approved unseen and no line can pose as ours.
-                let (what, team, id) = (
-                    question.what.replace('\n', "\n    | "),
-                    &self.team,
-                    &question.id,
-                );
-                let how = format!("waits for `swarm approve --team {team} {id}`, or `deny`");
-                return Some((
-                    question.agent.clone(),
-                    vec![format!("asks to run: {what}"), how],
-                ));
+            } => {
+                let from = text::preview(from, 64);
+                let preview = text::preview(preview, 80);
+                Some(Remark::new(to, format!("mail from {from}: {preview}")))
             }
             Event::Bridged { from, to, text, .. } => {
-                return Some((
-                    Name::nearest(from, "someone"),
-                    vec![format!("to bridge:{to}: {}", text::preview(text, 200))],
-                ));
+                let line = format!("to bridge:{to}: {}", text::preview(text, 200));
+                Some(Remark::new(&Name::nearest(from, "someone"), line))
             }
-            Event::BoardChanged { item, .. } => {
-                let line = format!(
-                    "board: item {} is {}: {}",
-                    item.id,
-                    item.status,
-                    text::preview(&item.subject, 80)
-                );
-                return Some((
-                    item.owner
-                        .clone()
-                        .unwrap_or_else(|| Name::nearest("board", "")),
-                    vec![line],
-                ));
-            }
-            _ => return None,
-        };
-        Some((agent.clone(), vec![line]))
+            Event::Asked { question } => Some(self.question(question)),
+            Event::BoardChanged { item, .. } => Some(board_change(item)),
+            _ => None,
+        }
+    }
+
+    /// The call that waits, and then how to answer for it.
+    fn question(&self, question: &Question) -> Remark {
+        // The whole call is shown, so that nothing is approved unseen. It is indented, so that no
+        // line of it can pose as one of ours.
+        let call = question.what.replace('\n', "\n    | ");
+        let command = format!("swarm approve --team {} {}", self.team, question.id);
+        Remark {
+            subject: question.agent.clone(),
+            lines: vec![
+                format!("asks to run: {call}"),
+                format!("waits for `{command}`, or `deny`"),
+            ],
+        }
+    }
+}
+
+impl Remark {
+    fn new(subject: &Name, line: String) -> Self {
+        Self {
+            subject: subject.clone(),
+            lines: vec![line],
+        }
+    }
+}
+
+fn is_restarted(name: &Name, state: &State) -> bool {
+    let agent = state.agents.get(name);
+    agent.is_some_and(|agent| agent.is_restarted)
+}
+
+/// Says that a task has started, once its agent has both the task and a worker. Either may come
+/// first.
+fn task_start(name: &Name, state: &State) -> Option<Remark> {
+    let task = &state.unfinished_task(name)?.spec;
+    let agent = state.agents.get(name).filter(|agent| agent.pid.is_some())?;
+    let location = agent.location()?;
+
+    let line = format!("started {} ({location}): {}", task.id, task.description);
+    Some(Remark::new(name, line))
+}
+
+fn task_end(notification: &Notification, state: &State) -> Option<Remark> {
+    let task = state.tasks.get(&notification.task_id)?;
+    let duration = figures::span(notification.duration_ms);
+    let spend = figures::spend(task.tally.spent.tokens, task.tally.cost());
+
+    let mut line = format!("{} ({duration}, {spend})", notification.status);
+    if notification.reason.is_some() {
+        line += &format!(": {}", notification.summary);
+    }
+    if let Some(changes) = &notification.changes {
+        line += &format!("; its changes are on {}", changes.branch);
+    }
+    Some(Remark::new(&task.spec.agent, line))
+}
+
+fn tool_calls(agent: &Name, state: &State) -> Remark {
+    let calls = state.running_tools(agent);
+    let (shown, hidden) = calls.split_at(calls.len().min(MAX_TOOLS_SHOWN));
+
+    let mut lines = shown.to_vec();
+    if !hidden.is_empty() {
+        let hidden = text::count(hidden.len() as u64, "call");
+        lines.push(format!("and {hidden} more"));
+    }
+    Remark {
+        subject: agent.clone(),
+        lines,
+    }
+}
+
+fn board_change(item: &BoardItem) -> Remark {
+    let subject = text::preview(&item.subject, 80);
+    let line = format!("board: item {} is {}: {subject}", item.id, item.status);
+    match &item.owner {
+        Some(owner) => Remark::new(owner, line),
+        None => Remark::new(&Name::nearest("board", ""), line),
     }
 }

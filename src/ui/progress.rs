@@ -1,74 +1,111 @@
 //! The narrator's lines on standard error.
 
-use std::sync::mpsc::{self, Sender};
-use std::thread::JoinHandle;
+use std::io;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use tracing::debug;
 
 use super::Narrator;
 use crate::coordinator::State;
 use crate::protocol::{Entry, Name};
 
+/// How long the writer rests after each batch, so that a busy team does not wake it for every line.
+const BATCH_INTERVAL: Duration = Duration::from_millis(5);
+
+/// Prints what a team does while a command runs it.
+///
+/// The coordinator's thread calls this, and a reader that has stopped reading must not stop the
+/// team. So no method blocks, and a thread does the writing. Dropping this waits for that thread.
+pub struct Progress {
+    narrator: Narrator,
+    /// This is `None` only while the value is being dropped.
+    writer: Option<Writer>,
+}
+
+struct Writer {
+    lines: Sender<Line>,
+    thread: JoinHandle<()>,
+}
+
 enum Line {
+    /// A line for standard error.
     Note(String),
+    /// A line for standard output.
     Result(String),
 }
 
-pub struct Progress {
-    /// A reader that has stopped reading must not stop the team, so a thread does the writing.
-    writer: Option<(Sender<Line>, JoinHandle<()>)>,
-    narrator: Narrator,
-}
-
 impl Progress {
-    pub fn start(team: &Name) -> std::io::Result<Self> {
+    /// Starts the thread that writes.
+    pub fn start(team: &Name) -> io::Result<Self> {
         let (lines, unwritten) = mpsc::channel();
-        let thread = std::thread::Builder::new()
+        let thread = thread::Builder::new()
             .name("progress".into())
-            .spawn(move || {
-                while let Ok(first) = unwritten.recv() {
-                    for line in [first].into_iter().chain(unwritten.try_iter()) {
-                        match line {
-                            Line::Note(note) => super::note(&note),
-                            Line::Result(result) => {
-                                super::print(&result).unwrap_or_else(super::warn)
-                            }
-                        }
-                    }
-                    // So that a busy team does not wake this thread for every line.
-                    std::thread::sleep(std::time::Duration::from_millis(5));
-                }
-            })?;
+            .spawn(move || write_until_closed(&unwritten))?;
+
         Ok(Self {
-            writer: Some((lines, thread)),
             narrator: Narrator::new(team),
+            writer: Some(Writer { lines, thread }),
         })
     }
 
-    pub fn note(&self, note: String) {
-        self.write(Line::Note(note));
-    }
-
-    /// To standard output, in order with the progress lines.
-    pub fn result(&self, result: String) {
-        self.write(Line::Result(result));
-    }
-
-    fn write(&self, line: Line) {
-        let _ = self.writer.as_ref().map(|(lines, _)| lines.send(line));
-    }
-
+    /// Prints the progress lines for an entry. `state` is the state that the entry has led to.
     pub fn show(&mut self, entry: &Entry, state: &State) {
-        self.narrator
-            .lines(entry, state)
-            .into_iter()
-            .for_each(|line| self.note(line));
+        for line in self.narrator.lines(entry, state) {
+            self.note(line);
+        }
+    }
+
+    /// Prints to standard error, in order with the progress lines.
+    pub fn note(&self, note: String) {
+        self.queue(Line::Note(note));
+    }
+
+    /// Prints to standard output, in order with the progress lines.
+    pub fn result(&self, result: String) {
+        self.queue(Line::Result(result));
+    }
+
+    fn queue(&self, line: Line) {
+        if let Some(writer) = &self.writer
+            && let Err(error) = writer.lines.send(line)
+        {
+            debug!(%error, "a line is lost, since its writer has died");
+        }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if let Some((lines, thread)) = self.writer.take() {
-            drop(lines);
-            let _ = thread.join();
+        let Some(Writer { lines, thread }) = self.writer.take() else {
+            return;
+        };
+        // Closing the channel ends the thread, once it has written all that was queued.
+        drop(lines);
+        if thread.join().is_err() {
+            debug!("the writer of progress lines had panicked");
+        }
+    }
+}
+
+fn write_until_closed(lines: &Receiver<Line>) {
+    while let Ok(first) = lines.recv() {
+        write(first);
+        for line in lines.try_iter() {
+            write(line);
+        }
+        thread::sleep(BATCH_INTERVAL);
+    }
+}
+
+fn write(line: Line) {
+    match line {
+        Line::Note(note) => super::note(&note),
+        Line::Result(result) => {
+            if let Err(error) = super::print(&result) {
+                super::warn(error);
+            }
         }
     }
 }

@@ -2,12 +2,11 @@
 
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
-use ratatui::crossterm::event::{Event as Input, KeyCode};
 use serde_json::{Value, json};
 
+use super::Narrator;
 use super::chat::scene::Scene;
-use super::editor::Editor;
-use super::top::view::{Mode, View};
+use super::top::view::{Mode, TranscriptPane, View};
 use crate::client::Update;
 use crate::coordinator::State;
 use crate::protocol::{Entry, Name};
@@ -16,58 +15,103 @@ const NOW: u64 = 75_000;
 
 /// A lead and its workers: the first has failed, the second asks, and the others are at work.
 fn story(workers: usize) -> Vec<Entry> {
-    let spend = json!({"tokens": 12_300, "usd": 0.042});
     let mut events = vec![json!({"event": "team_started", "pid": 1})];
     for index in 0..=workers {
-        let (name, task) = (
-            ["lead", "读者", "coder"]
-                .get(index)
-                .map_or(format!("worker-{index}"), |name| name.to_string()),
-            format!("a{index:08}"),
-        );
-        let (role, parent, above) = if index == 0 {
-            ("lead", None, None)
-        } else {
-            ("worker", Some("lead"), Some("a00000000"))
-        };
-        let tool = if index == 0 {
-            "Agent review".into()
-        } else {
-            format!("Read src/\u{1b}[31mfile{index}.rs")
-        };
-        events.extend([
-            json!({"event": "agent_created", "agent": {"name": name, "type": "general-purpose", "role": role, "parent": parent, "ancestors": [], "depth": 1}}),
-            json!({"event": "task_created", "task": {"id": task, "agent": name, "description": "review a file", "parent": above, "background": false, "by_agent": true}}),
-            json!({"event": "task_started", "task": task}),
-            json!({"event": "worker_started", "agent": name, "pid": 100 + index}),
-            json!({"event": "call_answered", "agent": name, "usage": {}, "spent": spend, "tools": [tool]}),
-        ]);
+        events.extend(agent_at_work(index));
     }
-    let failure = json!({"task_id": "a00000001", "status": "failed", "reason": "budget_exceeded", "summary": "it used all its 3 turns",
-        "result": "", "total_tokens": 1, "tool_uses": 1, "duration_ms": 2000, "restarts": 0});
+
+    let failure = json!({
+        "task_id": "a00000001",
+        "status": "failed",
+        "reason": "budget_exceeded",
+        "summary": "it used all its 3 turns",
+        "result": "",
+        "total_tokens": 1,
+        "tool_uses": 1,
+        "duration_ms": 2000,
+        "restarts": 0,
+    });
+    let question = json!({"id": "q1", "agent": "coder", "what": "Bash cargo test"});
     events.extend([
         json!({"event": "worker_exited", "agent": "读者", "restart": false}),
         json!({"event": "task_ended", "notification": failure}),
         json!({"event": "task_announced", "task": "a00000001"}),
-        json!({"event": "asked", "question": {"id": "q1", "agent": "coder", "what": "Bash cargo test"}}),
+        json!({"event": "asked", "question": question}),
     ]);
-    let entry = |(index, mut event): (usize, Value)| {
-        event["at"] = json!(index * 10);
-        serde_json::from_value(event).unwrap()
-    };
-    events.into_iter().enumerate().map(entry).collect()
+    entries(events)
 }
 
-fn top(workers: usize, selected: &str, mode: Mode) -> TestBackend {
-    let mut view = View::new("review".parse().unwrap(), State::default(), false);
-    story(workers).iter().for_each(|entry| {
-        view.state.apply(entry);
+/// The events from an agent's creation to its first tool call. The agent at index 0 is the lead.
+fn agent_at_work(index: usize) -> [Value; 5] {
+    let name = match ["lead", "读者", "coder"].get(index) {
+        Some(name) => name.to_string(),
+        None => format!("worker-{index}"),
+    };
+    let id = format!("a{index:08}");
+
+    let mut agent = json!({
+        "name": name,
+        "type": "general-purpose",
+        "role": "lead",
+        "ancestors": [],
+        "depth": 1,
     });
-    (view.selected, view.mode) = (selected.parse().unwrap(), mode);
-    let mut terminal =
-        Terminal::new(TestBackend::new(80, if workers > 3 { 24 } else { 10 })).unwrap();
+    let mut task = json!({
+        "id": id,
+        "agent": name,
+        "description": "review a file",
+        "background": false,
+        "by_agent": true,
+    });
+    let mut tool = "Agent review".to_owned();
+    if index > 0 {
+        agent["role"] = json!("worker");
+        agent["parent"] = json!("lead");
+        task["parent"] = json!("a00000000");
+        tool = format!("Read src/\u{1b}[31mfile{index}.rs");
+    }
+
+    [
+        json!({"event": "agent_created", "agent": agent}),
+        json!({"event": "task_created", "task": task}),
+        json!({"event": "task_started", "task": id}),
+        json!({"event": "worker_started", "agent": name, "pid": 100 + index}),
+        json!({
+            "event": "call_answered",
+            "agent": name,
+            "usage": {},
+            "spent": {"tokens": 12_300, "usd": 0.042},
+            "tools": [tool],
+        }),
+    ]
+}
+
+/// Dates the events ten milliseconds apart.
+fn entries(events: Vec<Value>) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for (index, mut event) in events.into_iter().enumerate() {
+        event["at"] = json!(index * 10);
+        entries.push(serde_json::from_value(event).unwrap());
+    }
+    entries
+}
+
+/// Draws the dashboard of a [`story`], in which each process uses 3 MiB.
+fn top(workers: usize, selected: &str, mode: Mode) -> TestBackend {
+    let mut state = State::default();
+    for entry in story(workers) {
+        assert!(state.apply(&entry));
+    }
+
+    let uses_colour = true;
+    let mut view = View::new("review".parse().unwrap(), uses_colour);
+    view.selected = selected.parse().unwrap();
+    view.mode = mode;
+
+    let height = if workers > 3 { 24 } else { 10 };
+    let mut terminal = Terminal::new(TestBackend::new(80, height)).unwrap();
     terminal
-        .draw(|frame| view.draw(frame, NOW, |_| 3 << 20))
+        .draw(|frame| view.draw(frame, &state, NOW, |_| 3 << 20))
         .unwrap();
     terminal.backend().clone()
 }
@@ -79,50 +123,67 @@ fn top_with_three_agents() {
 
 #[test]
 fn top_with_a_thousand_agents() {
-    insta::assert_snapshot!(top(1000, "worker-700", Mode::Kill));
+    insta::assert_snapshot!(top(1000, "worker-700", Mode::ConfirmKill));
 }
 
 #[test]
 fn top_showing_a_transcript() {
-    insta::assert_snapshot!(top(
-        3,
-        "coder",
-        Mode::Transcript {
-            text: vec!["a long line ".repeat(9); 9],
-            up: usize::MAX
-        }
-    ));
+    let pane = TranscriptPane {
+        sections: vec!["a long line ".repeat(9); 9],
+        rows_back: usize::MAX,
+    };
+
+    insta::assert_snapshot!(top(3, "coder", Mode::Transcript(pane)));
 }
 
 #[test]
 fn chat_with_a_reply_under_way() {
-    let mut scene = Scene::new(&Name::lead(), State::default());
+    const COLUMNS: usize = 60;
     let reply = [
         "Two files ",
-        "are\u{1b}]0;x\u{7} sound.\nThe third is not, and here at some length is why it is not sound at all.",
+        "are\u{1b}]0;x\u{7} sound.\n\
+         The third is not, and here at some length is why it is not sound at all.",
     ];
-    let news = story(6)
-        .into_iter()
-        .map(|entry| Update::Entry(entry.into()))
-        .chain(reply.map(|text| Update::Text(text.into())));
-    let lasting: Vec<_> = news.flat_map(|news| scene.hear(news, 60)).collect();
-    let lines = lasting
-        .into_iter()
-        .chain(scene.live(60, 3, NOW))
-        .map(|line| format!("{line:?}\n"));
-    insta::assert_snapshot!(lines.collect::<String>() + &scene.prompt());
+
+    let mut scene = Scene::new(&Name::lead(), State::default());
+    let mut lines = Vec::new();
+    for entry in story(6) {
+        lines.extend(scene.apply(Update::Entry(entry.into()), COLUMNS));
+    }
+    for text in reply {
+        lines.extend(scene.apply(Update::Text(text.into()), COLUMNS));
+    }
+    lines.extend(scene.live_lines(COLUMNS, 3, NOW));
+
+    let screen: String = lines.iter().map(|line| format!("{line:?}\n")).collect();
+    insta::assert_snapshot!(screen + &scene.prompt());
 }
 
 #[test]
-fn a_paste_is_one_line_and_history_comes_back() {
-    let (mut editor, key) = (
-        Editor::with_history(vec!["earlier".into()]),
-        |code: KeyCode| Input::Key(code.into()),
-    );
-    assert_eq!(editor.take(&Input::Paste("找词\r\nand more".into())), None);
-    assert_eq!(editor.view("> ", 40), ("> 找词↵and more".into(), 15));
-    editor.take(&key(KeyCode::Up));
-    assert_eq!(editor.view("> ", 40).0, "> earlier");
-    editor.take(&key(KeyCode::Down));
-    assert_eq!(editor.take(&key(KeyCode::Enter)).unwrap(), "找词\nand more");
+fn progress_lines_tell_a_restart_from_a_start_and_skip_what_is_only_for_the_record() {
+    let mut events = Vec::from(agent_at_work(0));
+    events.extend([
+        json!({"event": "check_started", "by": "lead", "command": "make"}),
+        json!({"event": "worker_exited", "agent": "lead", "death": "hung", "restart": true}),
+        json!({"event": "worker_started", "agent": "lead", "pid": 7}),
+        json!({"event": "worker_exited", "agent": "lead", "restart": false}),
+        json!({"event": "worker_started", "agent": "lead", "pid": 8}),
+    ]);
+
+    let mut state = State::default();
+    let mut narrator = Narrator::new(&Name::lead());
+    let mut lines = Vec::new();
+    for entry in entries(events) {
+        assert!(state.apply(&entry));
+        lines.extend(narrator.lines(&entry, &state));
+    }
+
+    let expected = [
+        "  0.0s  lead          started a00000000 (pid 100): review a file",
+        "  0.0s  lead          Agent review",
+        "  0.1s  lead          stopped answering",
+        "  0.1s  lead          restarted (pid 7)",
+        "  0.1s  lead          started a00000000 (pid 8): review a file",
+    ];
+    assert_eq!(lines, expected);
 }

@@ -1,177 +1,235 @@
-//! The chat of `swarm start`. Each line typed is a request to the team, like those of any other command.
+//! The chat of `swarm start`.
+//!
+//! Each line that is typed is a request to the team, like those of any other command. This module
+//! has the loop and carries out commands. `scene` decides what is shown, and `screen` draws it.
 
+mod command;
 pub(super) mod scene;
 mod screen;
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
+use std::{iter, mem, thread};
 
 use anyhow::Result;
-use ratatui::crossterm::event::{self, Event as Input, KeyCode, KeyModifiers};
+use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
+use tracing::debug;
 
 use super::editor::Editor;
-use super::{figures, listing};
+use super::{Flow, figures, listing};
 use crate::client::{self, Feed, Team, Update};
 use crate::coordinator::State;
 use crate::os;
 use crate::protocol::{Name, Request};
 use crate::store::{Log, Reader};
+use command::{Command, HELP};
 use scene::{Line, Scene};
 use screen::Screen;
 
-const HELP: &str = "TEXT        a prompt for the lead; Alt-Enter starts a new line
-@name TEXT  mail for an agent
-y, n        approve or deny the call that is waiting
-/ps, /cost  the agents; what they have spent
-Ctrl-C      interrupt the lead and what it has started
-/exit       stop the team and leave";
-const TICK: Duration = Duration::from_millis(500);
-const MOST_LIVE_LINES: usize = 10;
+/// How often the live lines are drawn again, so that their clocks run.
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_LIVE_LINES: usize = 10;
+/// How many inputs may follow the first before the next drawing, so that a busy team cannot keep
+/// the screen from being drawn.
+const MAX_BATCH: usize = 1000;
 
-enum Happening {
-    Typed(Input),
-    Heard(Update),
+/// What the loop waits for.
+enum Input {
+    Terminal(Event),
+    Team(Update),
     /// The team has stopped, or the terminal is gone.
-    Over,
+    Closed,
 }
 
 struct Chat<'a> {
     team: &'a Team,
     scene: Scene,
     editor: Editor,
+    /// The lines that were typed, for the editors of later chats.
     history: Log,
-    /// Not drawn yet.
-    lines: Vec<Line>,
+    /// The lasting lines that have not been drawn yet.
+    new_lines: Vec<Line>,
 }
 
-/// Ends when the user leaves or the team stops.
+/// Runs a chat until the user leaves or the team stops. `feed` must go on from `state`.
 pub fn converse(team: &Team, state: State, feed: Feed) -> Result<()> {
-    let (path, mut earlier) = (team.dir.log("chat.jsonl"), Vec::new());
-    Reader::new(path.clone()).read(|line| earlier.push(line))?;
-    let (scene, editor) = (
-        Scene::new(team.name(), state),
-        Editor::with_history(earlier),
-    );
-    let mut chat = Chat {
-        team,
-        scene,
-        editor,
-        history: Log::open(&path)?,
-        lines: Vec::new(),
-    };
-    let (mut screen, (happened, happenings)) = (Screen::open()?, mpsc::channel());
-    let typed = std::iter::from_fn(|| event::read().ok()).map(Happening::Typed);
-    for source in [
-        Box::new(typed) as Box<dyn Iterator<Item = Happening> + Send>,
-        Box::new(feed.map(Happening::Heard)),
-    ] {
-        let happened = happened.clone();
-        std::thread::spawn(move || {
-            source
-                .chain([Happening::Over])
-                .try_for_each(|happening| happened.send(happening).map_err(drop))
-        });
-    }
-    let mut goes_on = true;
+    let mut chat = Chat::new(team, state)?;
+    let mut screen = Screen::open()?;
+
+    let (sender, inputs) = mpsc::channel();
+    let terminal_events = iter::from_fn(read_terminal);
+    forward(terminal_events.map(Input::Terminal), sender.clone());
+    forward(feed.map(Input::Team), sender);
+
+    let mut flow = Flow::Continue;
     loop {
-        let (columns, rows) = Screen::size();
-        let live = chat
-            .scene
-            .live(columns, MOST_LIVE_LINES.min(rows / 3), os::wall_clock());
-        screen.draw(
-            &std::mem::take(&mut chat.lines),
-            &live,
-            chat.editor.view(&chat.scene.prompt(), columns),
-        )?;
-        if !goes_on {
+        let size = Screen::size();
+        let max_live_lines = MAX_LIVE_LINES.min(size.rows / 3);
+        let scene = &chat.scene;
+        let live_lines = scene.live_lines(size.columns, max_live_lines, os::wall_clock());
+        let editor_row = chat.editor.row(&scene.prompt(), size.columns);
+        screen.draw(&mem::take(&mut chat.new_lines), &live_lines, &editor_row)?;
+
+        // The last lines are drawn before the chat ends.
+        if flow == Flow::Leave {
             return Ok(());
         }
-        let first =
-            match happenings.recv_timeout(if live.is_empty() { Duration::MAX } else { TICK }) {
-                Err(RecvTimeoutError::Timeout) => continue,
-                first => first?,
-            };
-        goes_on = [first]
-            .into_iter()
-            .chain(happenings.try_iter().take(1000))
-            .all(|happening| chat.take(happening, columns));
+        let timeout = if live_lines.is_empty() {
+            Duration::MAX
+        } else {
+            REFRESH_INTERVAL
+        };
+        flow = chat.handle_batch(&inputs, timeout, size.columns);
     }
 }
 
-impl Chat<'_> {
-    /// False when the chat is over.
-    fn take(&mut self, happening: Happening, columns: usize) -> bool {
-        let outcome = match happening {
-            Happening::Over => Ok(false),
-            Happening::Heard(news) => {
-                self.lines.extend(self.scene.hear(news, columns));
-                Ok(true)
+fn read_terminal() -> Option<Event> {
+    match event::read() {
+        Ok(event) => Some(event),
+        Err(error) => {
+            debug!(%error, "the terminal cannot be read; ending the chat");
+            None
+        }
+    }
+}
+
+/// Sends all that a blocking source yields, and then [`Input::Closed`], from a thread of its own.
+fn forward(source: impl Iterator<Item = Input> + Send + 'static, sender: Sender<Input>) {
+    thread::spawn(move || {
+        for input in source.chain([Input::Closed]) {
+            // A send fails only when the chat is over.
+            if sender.send(input).is_err() {
+                return;
             }
-            Happening::Typed(Input::Key(key))
-                if key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('c') =>
-            {
-                self.interrupt().map(|()| true)
-            }
-            Happening::Typed(Input::Key(key))
-                if key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('d') =>
-            {
-                Ok(!self.editor.is_empty())
-            }
-            Happening::Typed(input) => self
-                .editor
-                .take(&input)
-                .filter(|line| !line.is_empty())
-                .map_or(Ok(true), |line| self.obey(&line)),
-        };
-        outcome.unwrap_or_else(|error| {
-            self.lines.push(Line::Strong(format!("swarm: {error:#}")));
-            true
+        }
+    });
+}
+
+impl<'a> Chat<'a> {
+    fn new(team: &'a Team, state: State) -> Result<Self> {
+        let history_path = team.dir.log("chat.jsonl");
+        let mut typed_before = Vec::new();
+        let damage = Reader::new(history_path.clone()).read(|line| typed_before.push(line))?;
+        for line in damage {
+            debug!(%line, "a line of the chat's history cannot be recalled");
+        }
+
+        Ok(Self {
+            team,
+            scene: Scene::new(team.name(), state),
+            editor: Editor::with_history(typed_before),
+            history: Log::open(&history_path)?,
+            new_lines: Vec::new(),
         })
     }
 
+    /// Waits up to `timeout` for an input, and handles it and those that are queued behind it.
+    fn handle_batch(
+        &mut self,
+        inputs: &Receiver<Input>,
+        timeout: Duration,
+        columns: usize,
+    ) -> Flow {
+        let first = match inputs.recv_timeout(timeout) {
+            Ok(first) => first,
+            Err(RecvTimeoutError::Timeout) => return Flow::Continue,
+            Err(RecvTimeoutError::Disconnected) => return Flow::Leave,
+        };
+
+        for input in iter::once(first).chain(inputs.try_iter().take(MAX_BATCH)) {
+            match self.handle(input, columns) {
+                Ok(Flow::Continue) => {}
+                Ok(Flow::Leave) => return Flow::Leave,
+                Err(error) => self.show(Line::Strong(format!("swarm: {error:#}"))),
+            }
+        }
+        Flow::Continue
+    }
+
+    fn handle(&mut self, input: Input, columns: usize) -> Result<Flow> {
+        match input {
+            Input::Terminal(event) => self.handle_terminal(&event),
+            Input::Team(update) => {
+                self.new_lines.extend(self.scene.apply(update, columns));
+                Ok(Flow::Continue)
+            }
+            Input::Closed => Ok(Flow::Leave),
+        }
+    }
+
+    fn handle_terminal(&mut self, event: &Event) -> Result<Flow> {
+        if is_control_key(event, 'c') {
+            self.interrupt()?;
+        } else if is_control_key(event, 'd') {
+            if self.editor.is_empty() {
+                return Ok(Flow::Leave);
+            }
+        } else if let Some(line) = self.editor.handle(event)
+            && !line.is_empty()
+        {
+            return self.enter(&line);
+        }
+        Ok(Flow::Continue)
+    }
+
+    /// Stops the lead's task if there is one, and otherwise clears what has been typed.
     fn interrupt(&mut self) -> Result<()> {
-        match self.scene.state.unfinished_task(&Name::lead()) {
-            Some(task) => drop(self.team.demand(Request::Kill(task.spec.id.into()))?),
-            None if self.editor.is_empty() => self
-                .lines
-                .push(Line::Faint("Nothing to interrupt; /exit leaves.".into())),
-            None => self.editor.clear(),
+        if let Some(task) = self.scene.state().unfinished_task(&Name::lead()) {
+            debug!(task = %task.spec.id, "the user interrupts the lead");
+            self.team.demand(Request::Kill(task.spec.id.into()))?;
+        } else if self.editor.is_empty() {
+            self.show(Line::Faint("Nothing to interrupt; /exit leaves.".into()));
+        } else {
+            self.editor.clear();
         }
         Ok(())
     }
 
-    fn obey(&mut self, line: &str) -> Result<bool> {
-        self.lines
-            .push(Line::Strong(format!("{}{line}", self.scene.prompt())));
+    /// Echoes, stores and carries out a line that the user has entered.
+    fn enter(&mut self, line: &str) -> Result<Flow> {
+        self.show(Line::Strong(format!("{}{line}", self.scene.prompt())));
         self.history.append(&line)?;
-        let (first, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let (team, question) = (self.team, self.scene.state.questions.keys().next());
-        let said = match (&*line.to_lowercase(), question, first.strip_prefix('@')) {
-            ("/exit" | "/quit", ..) => return Ok(false),
-            ("/ps", ..) => {
-                let mut snapshot = team.snapshot()?;
-                snapshot
-                    .rows(&team.dir)
-                    .map(|rows| Some(listing::agents(&snapshot.state, &rows)))?
+
+        match Command::parse(line, self.scene.question()) {
+            Command::Exit => return Ok(Flow::Leave),
+            Command::Help => self.show(Line::Plain(HELP.into())),
+            Command::ListAgents => self.list_agents()?,
+            Command::ShowCost => self.show(Line::Plain(figures::headline(self.scene.state()))),
+            Command::Decide { question, approved } => {
+                let about = Some(question.parse()?);
+                self.team.demand(Request::Decide { about, approved })?;
             }
-            ("/cost", ..) => Some(figures::headline(&self.scene.state)),
-            (word @ ("y" | "yes" | "n" | "no"), Some(id), _) => team
-                .demand(Request::Decide {
-                    about: Some(id.parse()?),
-                    approved: word.starts_with('y'),
-                })
-                .map(|_| None)?,
-            // A path such as /etc/hosts is the start of a prompt.
-            _ if line.starts_with('/') && !line[1..].contains(['/', ' ']) => Some(HELP.into()),
-            (.., Some(to)) => Some(
-                client::post(team.clone(), to.parse()?, rest.trim().into())?
-                    .notes
-                    .join("\n"),
-            ),
-            _ => team.demand(Request::Prompt(line.into())).map(|_| None)?,
-        };
-        self.lines
-            .extend(said.filter(|said| !said.is_empty()).map(Line::Plain));
-        Ok(true)
+            Command::Mail { to, text } => self.send_mail(to, text)?,
+            Command::Prompt => {
+                self.team.demand(Request::Prompt(line.into()))?;
+            }
+        }
+        Ok(Flow::Continue)
     }
+
+    fn list_agents(&mut self) -> Result<()> {
+        let mut snapshot = self.team.snapshot()?;
+        let rows = snapshot.rows(&self.team.dir)?;
+        self.show(Line::Plain(listing::agents(&snapshot.state, &rows)));
+        Ok(())
+    }
+
+    fn send_mail(&mut self, to: &str, text: &str) -> Result<()> {
+        let receipt = client::post(self.team.clone(), to.parse()?, text.into())?;
+        if !receipt.notes.is_empty() {
+            self.show(Line::Plain(receipt.notes.join("\n")));
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, line: Line) {
+        self.new_lines.push(line);
+    }
+}
+
+fn is_control_key(event: &Event, letter: char) -> bool {
+    let Event::Key(key) = event else {
+        return false;
+    };
+    key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char(letter)
 }

@@ -1,12 +1,18 @@
-//! What a chat shows: lines that stay, and under them lines that change. No I/O.
+//! What a chat shows: lasting lines, and under them live lines that change. It does no I/O.
+
+use std::mem;
 
 use crate::client::Update;
-use crate::coordinator::State;
-use crate::protocol::{Entry, Event, Millis, Name, Status, text};
-use crate::ui::{Narrator, figures};
+use crate::coordinator::{Activity, CurrentActivity, State, Task};
+use crate::protocol::{Entry, Event, Millis, Name, Notification, Question, Status, TaskId, text};
+use crate::ui::{Narrator, columns, figures};
 
-const CROWD: usize = 12;
+/// With more open tasks than this, their starts and ends get no lines. The live lines stand for
+/// them.
+const MAX_TASKS_NARRATED: usize = 12;
+const NAME_COLUMNS: usize = 12;
 
+/// A line of the chat, and how much it stands out.
 #[derive(Debug, PartialEq)]
 pub enum Line {
     Plain(String),
@@ -14,13 +20,23 @@ pub enum Line {
     Strong(String),
 }
 
+/// The team as a chat shows it.
+///
+/// The chat passes each update of its feed to [`Scene::apply`], and prints the lines that come back
+/// once. It asks for the [live lines](Scene::live_lines) whenever it draws.
 pub struct Scene {
-    pub state: State,
+    state: State,
     narrator: Narrator,
     /// The end of the lead's reply, which has not filled a row yet.
-    partial: String,
-    /// Whether its latest reply has been shown as it came.
-    streamed: bool,
+    open_row: String,
+    /// Whether the lead's latest reply has been shown as it came.
+    has_streamed: bool,
+}
+
+/// A running task, and what its agent is doing.
+struct RunningTask<'a> {
+    task: &'a Task,
+    current: CurrentActivity,
 }
 
 impl Scene {
@@ -28,158 +44,185 @@ impl Scene {
         Self {
             state,
             narrator: Narrator::new(team),
-            partial: String::new(),
-            streamed: false,
+            open_row: String::new(),
+            has_streamed: false,
         }
     }
 
-    /// The lines that now stay.
-    pub fn hear(&mut self, news: Update, columns: usize) -> Vec<Line> {
-        match news {
-            Update::Text(more) => {
-                let mut rows =
-                    figures::wrapped(&(std::mem::take(&mut self.partial) + &more), columns);
-                (self.partial, self.streamed) = (rows.pop().unwrap_or_default(), true);
-                rows.into_iter().map(Line::Plain).collect()
-            }
-            Update::Entry(entry) => {
-                self.state.apply(&entry);
-                self.lines_for(&entry)
-            }
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// The question that a "yes" or a "no" answers, which is the oldest.
+    pub fn question(&self) -> Option<&Question> {
+        self.state.questions.values().next()
+    }
+
+    /// What stands before the line that is being typed.
+    pub fn prompt(&self) -> String {
+        match self.question() {
+            Some(question) => format!("Approve for {}? y/n > ", question.agent),
+            None => "> ".into(),
         }
     }
 
-    fn lines_for(&mut self, entry: &Entry) -> Vec<Line> {
-        let (state, mut lines) = (&self.state, Vec::new());
-        let of_lead = |task| {
-            state
-                .tasks
-                .get(task)
-                .is_some_and(|task| task.spec.agent.is_lead())
+    /// Takes in an update, and returns the lasting lines that it adds.
+    pub fn apply(&mut self, update: Update, columns: usize) -> Vec<Line> {
+        let entry = match update {
+            Update::Text(text) => return self.extend_reply(&text, columns),
+            Update::Entry(entry) => entry,
         };
-        let is_routine = match &entry.event {
-            Event::CallStarted { agent, .. } if agent.is_lead() => {
-                self.streamed = false;
-                true
-            }
-            Event::CallAnswered { agent, .. } | Event::CallFailed { agent, .. }
-                if agent.is_lead() =>
-            {
-                lines.extend(
-                    Some(std::mem::take(&mut self.partial))
-                        .filter(|rest| !rest.is_empty())
-                        .map(Line::Plain),
-                );
-                let broke_off = self.streamed && matches!(entry.event, Event::CallFailed { .. });
-                lines
-                    .extend(broke_off.then(|| {
-                        Line::Faint("(That reply broke off, and does not count.)".into())
-                    }));
-                true
-            }
-            // The live lines stand for a crowd.
-            Event::TaskEnded { .. } | Event::TaskStarted { .. } | Event::WorkerStarted { .. }
-                if state.open.len() > CROWD =>
-            {
-                true
-            }
-            Event::TaskEnded { notification } => of_lead(&notification.task_id),
-            Event::TaskStarted { task } => of_lead(task),
-            Event::WorkerStarted { agent, .. } => agent.is_lead(),
-            Event::CallAnswered { .. } => true,
-            Event::MailArrived { from, .. } => from == "user",
-            _ => false,
-        };
-        let told = if is_routine {
-            self.narrator.trouble(entry, state)
-        } else {
-            self.narrator.lines(entry, state)
-        };
-        let is_question = matches!(entry.event, Event::Asked { .. });
-        lines.extend(
-            told.into_iter()
-                .take(if is_question { 1 } else { usize::MAX })
-                .map(if is_question {
-                    Line::Strong
-                } else {
-                    Line::Faint
-                }),
-        );
-        if let Event::TaskEnded { notification } = &entry.event
-            && let Some(task) = state
-                .tasks
-                .get(&notification.task_id)
-                .filter(|task| task.spec.parent.is_none())
-            && notification.status == Status::Completed
-        {
-            let shown = if task.spec.agent.is_lead() {
-                (!self.streamed).then(String::new)
-            } else {
-                Some(format!("{}: ", task.spec.agent))
-            };
-            lines.extend(shown.map(|label| Line::Plain(label + &notification.result)));
-            lines.push(Line::Plain(String::new()));
+        // An entry that does not fit follows a damaged line, and the chat goes on without it.
+        self.state.apply(&entry);
+
+        let mut lines = self.follow_reply(&entry.event);
+        lines.extend(self.narrate(&entry));
+        if let Event::TaskEnded { notification } = &entry.event {
+            lines.extend(self.result(notification));
         }
         lines
     }
 
-    /// The lines that change: the reply so far, and an agent at work on each of the others.
-    pub fn live(&self, columns: usize, most: usize, now: Millis) -> Vec<Line> {
-        let state = &self.state;
-        let mut working: Vec<_> = state
-            .work()
-            .map(|task| &state.tasks[task])
-            .filter(|task| task.status() == Status::Running)
-            .collect();
-        let asks = |agent: &Name| {
-            state
-                .questions
-                .values()
-                .any(|question| question.agent == *agent)
-        };
-        working.sort_by_key(|task| {
-            (
-                !asks(&task.spec.agent),
-                state.tasks.get_index_of(&task.spec.id),
-            )
-        });
-        working.retain(|task| self.partial.is_empty() || !task.spec.agent.is_lead());
-        let lines = working.iter().take(most).filter_map(|task| {
-            let current = state.activity(&task.spec.agent)?;
-            let doing = current.activity;
-            let since = current.since;
-            let (name, tokens) = (
-                figures::padded(task.spec.agent.as_str(), 12),
-                figures::tokens(task.tally.spent.tokens),
-            );
-            Some(format!(
-                "  · {name} {:>6} {tokens:>6}  {doing}",
-                figures::span(now.saturating_sub(since))
-            ))
-        });
-        let more = (working.len() > most).then(|| {
-            format!(
-                "  and {} more; in all, {}",
-                working.len() - most,
-                figures::headline(state)
-            )
-        });
-        let lines = lines
-            .chain(more)
-            .map(|line| Line::Faint(figures::clipped(&text::printable(&line), columns)));
-        (!self.partial.is_empty())
-            .then(|| Line::Plain(figures::clipped(&self.partial, columns)))
-            .into_iter()
-            .chain(lines)
-            .collect()
+    /// The lines that change: the reply so far, and a line for each of `max_tasks` running tasks.
+    pub fn live_lines(&self, columns: usize, max_tasks: usize, now: Millis) -> Vec<Line> {
+        let mut lines = Vec::new();
+        if !self.open_row.is_empty() {
+            lines.push(Line::Plain(columns::clip(&self.open_row, columns)));
+        }
+
+        let faint = |line: String| Line::Faint(columns::clip(&text::printable(&line), columns));
+        let running = self.running_tasks();
+        for task in running.iter().take(max_tasks) {
+            lines.push(faint(task.line(now)));
+        }
+        if running.len() > max_tasks {
+            let hidden = running.len() - max_tasks;
+            let headline = figures::headline(&self.state);
+            lines.push(faint(format!("  and {hidden} more; in all, {headline}")));
+        }
+        lines
     }
 
-    pub fn prompt(&self) -> String {
-        self.state
-            .questions
-            .first()
-            .map_or("> ".into(), |(_, question)| {
-                format!("Approve for {}? y/n > ", question.agent)
-            })
+    /// Adds to the lead's reply, and returns the rows that are now full.
+    fn extend_reply(&mut self, text: &str, columns: usize) -> Vec<Line> {
+        self.has_streamed = true;
+        self.open_row += text;
+
+        let mut rows = columns::wrap(&self.open_row, columns);
+        if let Some(last) = rows.pop() {
+            self.open_row = last;
+        }
+        rows.into_iter().map(Line::Plain).collect()
+    }
+
+    /// Notes where a reply of the lead begins and ends, and returns the lines that close it.
+    fn follow_reply(&mut self, event: &Event) -> Vec<Line> {
+        let mut lines = Vec::new();
+        match event {
+            Event::CallStarted { agent, .. } if agent.is_lead() => self.has_streamed = false,
+            Event::CallAnswered { agent, .. } if agent.is_lead() => self.close_row(&mut lines),
+            Event::CallFailed { agent, .. } if agent.is_lead() => {
+                self.close_row(&mut lines);
+                if self.has_streamed {
+                    let notice = "(That reply broke off, and does not count.)";
+                    lines.push(Line::Faint(notice.into()));
+                }
+            }
+            _ => {}
+        }
+        lines
+    }
+
+    fn close_row(&mut self, lines: &mut Vec<Line>) {
+        if !self.open_row.is_empty() {
+            lines.push(Line::Plain(mem::take(&mut self.open_row)));
+        }
+    }
+
+    fn narrate(&mut self, entry: &Entry) -> Vec<Line> {
+        let lines = if self.is_routine(&entry.event) {
+            self.narrator.trouble(entry, &self.state)
+        } else {
+            self.narrator.lines(entry, &self.state)
+        };
+
+        if let Event::Asked { .. } = entry.event {
+            // The second line names a command to answer with, and here the prompt asks instead.
+            return lines.into_iter().take(1).map(Line::Strong).collect();
+        }
+        lines.into_iter().map(Line::Faint).collect()
+    }
+
+    /// Whether the chat shows an event in some other way, so that only trouble is worth a line.
+    fn is_routine(&self, event: &Event) -> bool {
+        let is_crowded = self.state.open.len() > MAX_TASKS_NARRATED;
+        match event {
+            Event::TaskStarted { task } => is_crowded || self.is_of_lead(*task),
+            Event::TaskEnded { notification } => {
+                is_crowded || self.is_of_lead(notification.task_id)
+            }
+            Event::WorkerStarted { agent, .. } => is_crowded || agent.is_lead(),
+            Event::CallAnswered { .. } => true,
+            Event::MailArrived { from, .. } => from == Name::user().as_str(),
+            _ => false,
+        }
+    }
+
+    fn is_of_lead(&self, id: TaskId) -> bool {
+        let task = self.state.tasks.get(&id);
+        task.is_some_and(|task| task.spec.agent.is_lead())
+    }
+
+    /// The result of a task that the user asked for and that has completed, and a blank line.
+    fn result(&self, notification: &Notification) -> Vec<Line> {
+        let Some(task) = self.state.tasks.get(&notification.task_id) else {
+            return Vec::new();
+        };
+        if task.spec.parent.is_some() || notification.status != Status::Completed {
+            return Vec::new();
+        }
+
+        let agent = &task.spec.agent;
+        let mut lines = Vec::new();
+        if !agent.is_lead() {
+            lines.push(Line::Plain(format!("{agent}: {}", notification.result)));
+        } else if !self.has_streamed {
+            lines.push(Line::Plain(notification.result.clone()));
+        }
+        lines.push(Line::Plain(String::new()));
+        lines
+    }
+
+    /// The tasks that get a live line: first those that need approval, and then the oldest.
+    fn running_tasks(&self) -> Vec<RunningTask<'_>> {
+        let mut running = Vec::new();
+        for id in self.state.work() {
+            let task = &self.state.tasks[id];
+            // While the lead's reply is coming in, that shows what it is doing.
+            let is_replying = task.spec.agent.is_lead() && !self.open_row.is_empty();
+            if task.status() == Status::Running
+                && !is_replying
+                && let Some(current) = self.state.activity(&task.spec.agent)
+            {
+                running.push(RunningTask { task, current });
+            }
+        }
+
+        running.sort_by_key(|RunningTask { task, current }| {
+            let needs_approval = matches!(current.activity, Activity::NeedsApproval(_));
+            let age_rank = self.state.tasks.get_index_of(&task.spec.id);
+            (!needs_approval, age_rank)
+        });
+        running
+    }
+}
+
+impl RunningTask<'_> {
+    fn line(&self, now: Millis) -> String {
+        let name = columns::pad(self.task.spec.agent.as_str(), NAME_COLUMNS);
+        let time = figures::span(now.saturating_sub(self.current.since));
+        let tokens = figures::tokens(self.task.tally.spent.tokens);
+        let activity = &self.current.activity;
+        format!("  · {name} {time:>6} {tokens:>6}  {activity}")
     }
 }

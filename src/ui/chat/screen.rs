@@ -1,83 +1,120 @@
-//! The terminal of a chat. What is printed scrolls away as usual; only the rows below it are redrawn.
+//! The terminal of a chat.
 
 use std::io::{self, Write};
+use std::panic;
 
 use ratatui::crossterm::cursor::{MoveToColumn, MoveUp};
 use ratatui::crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
 use ratatui::crossterm::style::{Print, Stylize};
 use ratatui::crossterm::terminal::{self, Clear, ClearType};
 use ratatui::crossterm::{execute, queue};
+use tracing::debug;
 
 use super::scene::Line;
 use crate::protocol::text;
+use crate::ui::editor::EditorRow;
+use crate::ui::uses_colour;
 
+/// The columns and rows of a terminal that does not tell its own.
+const DEFAULT_SIZE: (u16, u16) = (80, 24);
+const MIN_COLUMNS: u16 = 20;
+
+/// A terminal in raw mode, until this is dropped or the program panics.
+///
+/// Lasting lines scroll away as usual. Only the rows below them are drawn again.
 pub struct Screen {
-    /// How many rows that will be redrawn lie above the cursor.
-    above: u16,
-    is_plain: bool,
+    /// How many rows of live lines lie above the cursor.
+    live_rows: u16,
+    uses_colour: bool,
+}
+
+/// The room that a chat may use.
+pub struct Size {
+    pub columns: usize,
+    pub rows: usize,
 }
 
 impl Screen {
     pub fn open() -> io::Result<Self> {
-        let usual = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            restore();
-            usual(panic);
+        // A release build aborts on a panic, so no `Drop` would restore the terminal.
+        let usual_hook = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            restore_terminal();
+            usual_hook(panic);
         }));
+
         terminal::enable_raw_mode()?;
+        // From here on, a failure drops the screen and so restores the terminal.
         let screen = Self {
-            above: 0,
-            is_plain: crate::ui::is_plain(),
+            live_rows: 0,
+            uses_colour: uses_colour(),
         };
-        execute!(io::stdout(), EnableBracketedPaste).map(|()| screen)
+        execute!(io::stdout(), EnableBracketedPaste)?;
+        Ok(screen)
     }
 
-    /// The columns that may be used, and the rows.
-    pub fn size() -> (usize, usize) {
-        let (columns, rows) = terminal::size()
-            .ok()
-            .filter(|(columns, _)| *columns > 0)
-            .unwrap_or((80, 24));
-        (usize::from(columns.max(20)) - 1, rows.into())
-    }
-
-    pub fn draw(
-        &mut self,
-        lasting: &[Line],
-        live: &[Line],
-        (typed, cursor): (String, usize),
-    ) -> io::Result<()> {
-        let mut out = Vec::new();
-        if self.above > 0 {
-            queue!(out, MoveUp(self.above))?;
+    pub fn size() -> Size {
+        let (columns, rows) = match terminal::size() {
+            Ok((0, _)) | Err(_) => DEFAULT_SIZE,
+            Ok(size) => size,
+        };
+        Size {
+            // The last column stays free, so that no terminal wraps a row that is full.
+            columns: usize::from(columns.max(MIN_COLUMNS)) - 1,
+            rows: usize::from(rows),
         }
-        queue!(out, MoveToColumn(0), Clear(ClearType::FromCursorDown))?;
+    }
+
+    /// Replaces the live lines and the editor of the last drawing. Each live line must fit one row.
+    pub fn draw(&mut self, lasting: &[Line], live: &[Line], editor: &EditorRow) -> io::Result<()> {
+        // All is written at once, so that the screen does not flicker.
+        let mut output = Vec::new();
+        if self.live_rows > 0 {
+            queue!(output, MoveUp(self.live_rows))?;
+        }
+        queue!(output, MoveToColumn(0), Clear(ClearType::FromCursorDown))?;
+
         for line in lasting.iter().chain(live) {
-            let (Line::Plain(words) | Line::Faint(words) | Line::Strong(words)) = line;
-            let words = text::printable(words).replace('\n', "\r\n");
-            match line {
-                Line::Faint(_) if !self.is_plain => queue!(out, Print(words.dim())),
-                Line::Strong(_) if !self.is_plain => queue!(out, Print(words.bold())),
-                _ => queue!(out, Print(words)),
-            }?;
-            out.extend(b"\r\n");
+            self.queue_line(&mut output, line)?;
         }
-        queue!(out, Print(typed), MoveToColumn(cursor as u16))?;
-        self.above = live.len() as u16;
-        io::stdout()
-            .write_all(&out)
-            .and_then(|()| io::stdout().flush())
+        let cursor = MoveToColumn(editor.cursor_column as u16);
+        queue!(output, Print(&editor.text), cursor)?;
+        self.live_rows = live.len() as u16;
+
+        let mut stdout = io::stdout();
+        stdout.write_all(&output)?;
+        stdout.flush()
+    }
+
+    fn queue_line(&self, output: &mut Vec<u8>, line: &Line) -> io::Result<()> {
+        let (Line::Plain(words) | Line::Faint(words) | Line::Strong(words)) = line;
+        // In raw mode a line feed does not return to the first column.
+        let words = text::printable(words).replace('\n', "\r\n");
+
+        match line {
+            Line::Faint(_) if self.uses_colour => queue!(output, Print(words.dim()))?,
+            Line::Strong(_) if self.uses_colour => queue!(output, Print(words.bold()))?,
+            _ => queue!(output, Print(words))?,
+        }
+        output.write_all(b"\r\n")
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        let _ = self.draw(&[], &[], (String::new(), 0));
-        restore();
+        if let Err(error) = self.draw(&[], &[], &EditorRow::default()) {
+            debug!(%error, "cannot erase the live lines");
+        }
+        restore_terminal();
     }
 }
 
-fn restore() {
-    let _ = execute!(io::stdout(), DisableBracketedPaste);
-    let _ = terminal::disable_raw_mode();
+/// Undoes what [`Screen::open`] did. This fails where the terminal is gone, and nobody can be told.
+fn restore_terminal() {
+    if let Err(error) = execute!(io::stdout(), DisableBracketedPaste) {
+        debug!(%error, "cannot turn off bracketed paste");
+    }
+    if let Err(error) = terminal::disable_raw_mode() {
+        debug!(%error, "cannot leave raw mode");
+    }
 }

@@ -1,303 +1,252 @@
-//! Drawing the dashboard. No I/O.
+//! The dashboard's screen: a title, a body, the selected agent's details, and a footer.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::{Color, Style, Stylize};
+use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Cell, Paragraph, Row, Table};
-use unicode_width::UnicodeWidthStr;
+use ratatui::widgets::Paragraph;
 
-use crate::coordinator::{Agent, State};
-use crate::protocol::{Millis, Name, Status, text};
+use super::table::AgentTable;
+use crate::coordinator::{Agent, State, Task, TreeNode};
+use crate::protocol::{Millis, Name, Question, Status, text};
 use crate::ui::editor::Editor;
-use crate::ui::figures;
+use crate::ui::{columns, figures};
 
-const KEYS: &str = "↑↓ move  Enter read  s send  x kill  a/d approve/deny  f filter  q leave";
+const LIST_KEYS: &str = "↑↓ move  Enter read  s send  x kill  a/d approve/deny  f filter  q leave";
+const TRANSCRIPT_KEYS: &str = "↑↓ PgUp PgDn Home End scroll  Esc back";
+const MAX_NOTICE_CHARS: usize = 500;
 
-#[derive(Default)]
-pub enum Mode {
-    #[default]
-    List,
-    /// `up` counts the rows scrolled back from the end.
-    Transcript {
-        text: Vec<String>,
-        up: usize,
-    },
-    Send(Editor),
-    Kill,
-}
-
+/// What the user has chosen to see. The team's state is passed to each method, and there is no I/O.
 pub struct View {
-    pub team: Name,
-    pub state: State,
+    team: Name,
+    /// Whether the team has a coordinator.
     pub is_up: bool,
     pub selected: Name,
     pub mode: Mode,
-    /// Hides the agents that are idle or have completed.
+    /// Whether the agents that are idle or have completed are hidden.
     pub is_filtered: bool,
-    /// The outcome of the last key.
+    /// What the footer says until the next key, such as the outcome of the last one.
     pub notice: Option<String>,
-    pub is_plain: bool,
-    pub first_row: usize,
+    uses_colour: bool,
+    /// How many rows of the list are scrolled off its top.
+    first_row: usize,
+}
+
+/// What the user is doing with the selected agent.
+pub enum Mode {
+    List,
+    Transcript(TranscriptPane),
+    /// The user is typing a message.
+    Send(Editor),
+    ConfirmKill,
+}
+
+/// A transcript that follows its end, unless the user has scrolled back.
+#[derive(Default)]
+pub struct TranscriptPane {
+    /// The text of each record.
+    pub sections: Vec<String>,
+    /// How many rows the pane is scrolled back from the end. Drawing cuts this to what there is.
+    pub rows_back: usize,
+}
+
+/// The agents that pass the filter, as a tree.
+struct AgentList<'a> {
+    nodes: Vec<TreeNode<'a>>,
+    /// The index of the selected agent, or 0 if the team has no such agent.
+    selected: usize,
 }
 
 impl View {
-    pub fn new(team: Name, state: State, is_plain: bool) -> Self {
-        let (mode, notice, selected) = (Mode::List, None, Name::lead());
+    pub fn new(team: Name, uses_colour: bool) -> Self {
         Self {
             team,
-            state,
             is_up: true,
-            selected,
-            mode,
+            selected: Name::lead(),
+            mode: Mode::List,
             is_filtered: false,
-            notice,
-            is_plain,
+            notice: None,
+            uses_colour,
             first_row: 0,
         }
     }
 
-    pub fn rows(&self) -> Vec<(&Agent, usize)> {
-        let matters = |name: &Name| {
-            self.state
-                .latest_task(name)
-                .is_some_and(|task| task.status() != Status::Completed)
-        };
-        let mut rows: Vec<_> = self
-            .state
-            .tree()
-            .into_iter()
-            .map(|node| (node.agent, node.level))
-            .collect();
-        rows.retain(|(agent, _)| {
-            !self.is_filtered || agent.spec.name == self.selected || matters(&agent.spec.name)
-        });
-        rows
+    /// Moves the selection down the list, or up it if `rows` is negative, as far as an end.
+    pub fn select_down(&mut self, state: &State, rows: isize) {
+        let list = self.list(state);
+        let index = list.selected.saturating_add_signed(rows);
+        if let Some(node) = list.nodes.get(index).or(list.nodes.last()) {
+            self.selected = node.agent.spec.name.clone();
+        }
     }
 
-    pub fn position(&self) -> usize {
-        self.rows()
-            .iter()
-            .position(|(agent, _)| agent.spec.name == self.selected)
-            .unwrap_or(0)
-    }
-
-    /// `memory` weighs a process; it is asked only about the rows that are shown.
-    pub fn draw(&mut self, frame: &mut Frame<'_>, now: Millis, memory: impl Fn(u32) -> u64) {
-        let detail = if matches!(self.mode, Mode::Transcript { .. }) {
-            Vec::new()
-        } else {
-            self.detail(frame.area())
-        };
-        let heights = [
+    /// Draws the whole screen. `memory` weighs a process, and is asked only about rows that show.
+    pub fn draw(&mut self, frame: &mut Frame, state: &State, now: Millis, memory: fn(u32) -> u64) {
+        let list = self.list(state);
+        let details = self.details(state, &list, frame.area());
+        let layout = Layout::vertical([
             Constraint::Length(1),
             Constraint::Fill(1),
-            Constraint::Length(detail.len() as u16),
+            Constraint::Length(details.len() as u16),
             Constraint::Length(1),
-        ];
-        let [head, body, below, foot] = Layout::vertical(heights).areas(frame.area());
-        let waiting = Some(self.state.questions.len())
-            .filter(|count| *count > 0)
-            .map(|count| format!("{count} to approve, "));
-        let title = format!("{}{}", self.team, if self.is_up { "" } else { " (down)" });
-        frame.render_widget(
-            Line::from(vec![
-                title.bold(),
-                "  ".into(),
-                waiting.unwrap_or_default().bold(),
-                figures::headline(&self.state).into(),
-            ]),
-            head,
-        );
-        match &mut self.mode {
-            Mode::Transcript { text, up } => draw_transcript(frame, body, text, up),
-            _ => self.draw_agents(frame, body, now, memory),
+        ]);
+        let [title_area, body_area, details_area, footer_area] = layout.areas(frame.area());
+
+        frame.render_widget(self.title(state), title_area);
+        if let Mode::Transcript(pane) = &mut self.mode {
+            pane.draw(frame, body_area);
+        } else {
+            self.scroll_to_selection(&list, AgentTable::rows_in(body_area));
+            let table = AgentTable {
+                state,
+                nodes: &list.nodes,
+                first_row: self.first_row,
+                selected: &self.selected,
+                uses_colour: self.uses_colour,
+                now,
+                memory,
+            };
+            table.draw(frame, body_area);
         }
-        frame.render_widget(Paragraph::new(detail), below);
-        let footer = match (&self.mode, &self.notice) {
-            (Mode::Send(editor), _) => {
-                let (typed, cursor) =
-                    editor.view(&format!("To {} > ", self.selected), foot.width.into());
-                frame.set_cursor_position((cursor as u16, foot.y));
-                typed.into()
-            }
-            (Mode::Kill, _) => format!("Kill {} and all below it? y/n", self.selected).bold(),
-            (Mode::Transcript { .. }, _) => {
-                format!("{}:  ↑↓ PgUp PgDn Home End scroll  Esc back", self.selected).dim()
-            }
-            (Mode::List, Some(notice)) => text::printable(&text::preview(notice, 500)).bold(),
-            (Mode::List, None) => KEYS.dim(),
-        };
-        frame.render_widget(Line::from(footer), foot);
+        frame.render_widget(Paragraph::new(details), details_area);
+        self.draw_footer(frame, footer_area);
     }
 
-    fn draw_agents(
-        &mut self,
-        frame: &mut Frame<'_>,
-        area: Rect,
-        now: Millis,
-        memory: impl Fn(u32) -> u64,
-    ) {
-        let (position, height) = (
-            self.position(),
-            usize::from(area.height.saturating_sub(1)).max(1),
-        );
-        self.first_row = self
-            .first_row
-            .min(self.rows().len().saturating_sub(height))
-            .clamp((position + 1).saturating_sub(height), position);
-        let rows = self.rows();
-        let widest = rows
-            .iter()
-            .map(|(agent, level)| agent.spec.name.as_str().width() + level * 2)
-            .max()
-            .unwrap_or(0);
-        let names = widest.clamp(5, usize::from(area.width / 4).max(5));
-        let (figures_width, gaps) = (9 + 6 + 6 + 7 + 5, 6);
-        let doing = usize::from(area.width).saturating_sub(names + figures_width + gaps);
-        let shown = rows
-            .iter()
-            .skip(self.first_row)
-            .take(height)
-            .map(|(agent, level)| {
-                let (name, task) = (&agent.spec.name, self.state.latest_task(&agent.spec.name));
-                let (activity, since) = self
-                    .state
-                    .activity(name)
-                    .map(|now| (now.activity.to_string(), now.since))
-                    .unzip();
-                let ended = task.map(|task| {
-                    task.notification()
-                        .map_or(&task.spec.description, |ended| &ended.summary)
-                });
-                let activity = text::printable(&text::preview(
-                    activity.as_ref().or(ended).map_or("", |words| words),
-                    300,
-                ));
-                let time = since
-                    .map(|since| now.saturating_sub(since))
-                    .or(task.and_then(|task| Some(task.notification()?.duration_ms)));
-                let (status, node) = (
-                    self.state.status(name),
-                    agent.node.as_ref().map(|node| format!("[{node}] ")),
-                );
-                let activity = node.unwrap_or_default() + &activity;
-                let right = |figure: Option<String>| {
-                    Cell::from(Line::from(figure.unwrap_or_default()).right_aligned())
-                };
-                let row = Row::new([
-                    Cell::from(figures::clipped(
-                        &format!("{}{name}", "  ".repeat(*level)),
-                        names,
-                    ))
-                    .style(self.coloured(own_colour(agent))),
-                    Cell::from(status.map_or("idle".into(), |status| status.to_string()))
-                        .style(self.coloured(status.and_then(colour_of))),
-                    Cell::from(figures::clipped(&activity, doing)),
-                    right(time.map(figures::span)),
-                    right(Some(figures::tokens(agent.tally.spent.tokens))),
-                    right(agent.tally.cost().map(figures::dollars)),
-                    right(
-                        agent
-                            .own_pid(&self.state)
-                            .map(|pid| figures::bytes(memory(pid))),
-                    ),
-                ]);
-                if *name == self.selected {
-                    row.reversed()
-                } else {
-                    row
-                }
-            });
-        let headings = [
-            "AGENT", "STATUS", "DOING", "   FOR", "TOKENS", "   COST", "  MEM",
-        ];
-        let widths = [names, 9, doing, 6, 6, 7, 5].map(|width| Constraint::Length(width as u16));
-        frame.render_widget(
-            Table::new(shown, widths).header(Row::new(headings).underlined()),
-            area,
-        );
+    fn list<'a>(&self, state: &'a State) -> AgentList<'a> {
+        let is_selected = |node: &TreeNode| node.agent.spec.name == self.selected;
+
+        let mut nodes = state.tree();
+        if self.is_filtered {
+            nodes.retain(|node| is_selected(node) || needs_attention(node.agent, state));
+        }
+        let selected = nodes.iter().position(is_selected).unwrap_or(0);
+        AgentList { nodes, selected }
     }
 
-    /// About the selected agent; its question, if it has one, as far as half the screen allows.
-    fn detail(&self, area: Rect) -> Vec<Line<'static>> {
-        let Some(agent) = self.state.agents.get(&self.selected) else {
+    /// Scrolls as little as it takes to fill `height` rows and have the selection among them.
+    fn scroll_to_selection(&mut self, list: &AgentList, height: usize) {
+        let start_of_last_page = list.nodes.len().saturating_sub(height);
+        let earliest_start = (list.selected + 1).saturating_sub(height);
+
+        let first_row = self.first_row.min(start_of_last_page);
+        self.first_row = first_row.clamp(earliest_start, list.selected);
+    }
+
+    fn title(&self, state: &State) -> Line<'static> {
+        let mut team = self.team.to_string();
+        if !self.is_up {
+            team += " (down)";
+        }
+
+        let mut spans = vec![team.bold(), Span::raw("  ")];
+        if !state.questions.is_empty() {
+            spans.push(format!("{} to approve, ", state.questions.len()).bold());
+        }
+        spans.push(Span::raw(figures::headline(state)));
+        Line::from(spans)
+    }
+
+    /// A line of facts about the selected agent, and under it the agent's question, if it has one.
+    fn details(&self, state: &State, list: &AgentList, screen: Rect) -> Vec<Line<'static>> {
+        if let Mode::Transcript(_) = self.mode {
+            return Vec::new();
+        }
+        let Some(agent) = state.agents.get(&self.selected) else {
             return Vec::new();
         };
-        let task = self.state.latest_task(&self.selected);
-        let facts = [
-            Some(format!("{}/{}", self.position() + 1, self.rows().len())),
-            Some(agent.spec.kind.clone()),
-            task.map(|task| task.spec.id.to_string()),
-            agent.location(),
-            Some(text::count(agent.tally.turns.into(), "turn")),
-            (agent.tally.restarts > 0).then(|| text::count(agent.tally.restarts.into(), "restart")),
-            task.and_then(|task| Some(task.notification()?.changes.as_ref()?.branch.clone())),
-        ];
-        let facts = Line::from(
-            text::printable(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")).dim(),
-        );
-        let question = self
-            .state
-            .questions
-            .values()
-            .find(|question| question.agent == self.selected);
-        let mut asked = question
-            .map(|question| {
-                figures::wrapped(
-                    &format!("Asks to run: {}", question.what),
-                    area.width.into(),
-                )
-            })
-            .unwrap_or_default();
-        if let Some(last) = asked.get_mut(usize::from(area.height / 2)) {
-            *last = "… and more: Enter shows all of it".into();
-            asked.truncate(usize::from(area.height / 2) + 1);
+
+        let mut lines = vec![Line::from(facts(agent, state, list).dim())];
+        if let Some(question) = state.questions_of(&self.selected).next() {
+            for row in question_rows(question, screen) {
+                lines.push(Line::from(row.bold()));
+            }
         }
-        [facts]
-            .into_iter()
-            .chain(asked.into_iter().map(|row| Line::from(row.bold())))
-            .collect()
+        lines
     }
 
-    fn coloured(&self, colour: Option<Color>) -> Style {
-        colour
-            .filter(|_| !self.is_plain)
-            .map_or_else(Style::new, |colour| Style::new().fg(colour))
-    }
-}
-
-/// Only what is near the end is wrapped, so a long transcript costs no more than a short one.
-fn draw_transcript(frame: &mut Frame<'_>, area: Rect, text: &[String], up: &mut usize) {
-    let height = usize::from(area.height);
-    let backwards = text.iter().rev().flat_map(|section| {
-        figures::wrapped(section, area.width.into())
-            .into_iter()
-            .rev()
-    });
-    let rows: Vec<String> = backwards.take(up.saturating_add(height)).collect();
-    *up = rows.len().saturating_sub(height);
-    let lines = rows
-        .into_iter()
-        .skip(*up)
-        .rev()
-        .map(|row| Line::from(Span::from(row)));
-    frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()), area);
-}
-
-fn colour_of(status: Status) -> Option<Color> {
-    match status {
-        Status::Running => Some(Color::Cyan),
-        Status::Completed => Some(Color::Green),
-        Status::Failed | Status::Killed => Some(Color::Red),
-        Status::Pending => None,
+    fn draw_footer(&self, frame: &mut Frame, area: Rect) {
+        let agent = &self.selected;
+        let footer = match &self.mode {
+            Mode::List => match &self.notice {
+                Some(notice) => text::printable(&text::preview(notice, MAX_NOTICE_CHARS)).bold(),
+                None => LIST_KEYS.dim(),
+            },
+            Mode::Transcript(_) => format!("{agent}:  {TRANSCRIPT_KEYS}").dim(),
+            Mode::Send(editor) => {
+                let row = editor.row(&format!("To {agent} > "), area.width.into());
+                frame.set_cursor_position((row.cursor_column as u16, area.y));
+                Span::raw(row.text)
+            }
+            Mode::ConfirmKill => format!("Kill {agent} and all below it? y/n").bold(),
+        };
+        frame.render_widget(Line::from(footer), area);
     }
 }
 
-fn own_colour(agent: &Agent) -> Option<Color> {
-    match agent.spec.profile.color.as_deref()? {
-        "purple" | "pink" => Some(Color::Magenta),
-        "orange" => Some(Color::Indexed(208)),
-        other => other.parse().ok(),
+impl TranscriptPane {
+    /// Scrolls towards the end, or back from it if `rows` is negative.
+    pub fn scroll_down(&mut self, rows: isize) {
+        self.rows_back = self.rows_back.saturating_add_signed(-rows);
     }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect) {
+        let height = usize::from(area.height);
+        let rows_needed = self.rows_back.saturating_add(height);
+
+        // Only what is near the end is wrapped, so a long transcript costs what a short one does.
+        let mut rows_from_end = Vec::new();
+        for section in self.sections.iter().rev() {
+            if rows_from_end.len() >= rows_needed {
+                break;
+            }
+            let rows = columns::wrap(section, area.width.into());
+            rows_from_end.extend(rows.into_iter().rev());
+        }
+        rows_from_end.truncate(rows_needed);
+        self.rows_back = rows_from_end.len().saturating_sub(height);
+
+        let shown = rows_from_end.into_iter().skip(self.rows_back).rev();
+        let lines: Vec<Line> = shown.map(Line::from).collect();
+        frame.render_widget(Paragraph::new(lines), area);
+    }
+}
+
+/// Whether an agent's latest task is unfinished, or has failed or was killed.
+fn needs_attention(agent: &Agent, state: &State) -> bool {
+    let task = state.latest_task(&agent.spec.name);
+    task.is_some_and(|task| task.status() != Status::Completed)
+}
+
+fn facts(agent: &Agent, state: &State, list: &AgentList) -> String {
+    let place_in_list = format!("{}/{}", list.selected + 1, list.nodes.len());
+    let task = state.latest_task(&agent.spec.name);
+
+    let mut facts = vec![place_in_list, agent.spec.kind.clone()];
+    if let Some(task) = task {
+        facts.push(task.spec.id.to_string());
+    }
+    if let Some(location) = agent.location() {
+        facts.push(location);
+    }
+    facts.push(text::count(agent.tally.turns.into(), "turn"));
+    if agent.tally.restarts > 0 {
+        facts.push(text::count(agent.tally.restarts.into(), "restart"));
+    }
+    if let Some(branch) = task.and_then(Task::branch) {
+        facts.push(branch.to_owned());
+    }
+    text::printable(&facts.join(" · "))
+}
+
+/// As much of a question as half the screen holds.
+fn question_rows(question: &Question, screen: Rect) -> Vec<String> {
+    let whole = format!("Asks to run: {}", question.what);
+    let mut rows = columns::wrap(&whole, screen.width.into());
+
+    let max_rows = usize::from(screen.height / 2);
+    if rows.len() > max_rows {
+        rows.truncate(max_rows);
+        rows.push("… and more: Enter shows all of it".into());
+    }
+    rows
 }

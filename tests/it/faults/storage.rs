@@ -35,6 +35,8 @@ fn damage_in_any_file_is_reported_and_costs_only_its_own_line() {
     let ps = scene.run(&["ps"], EXIT_OK);
     let in_journal = format!("journal.jsonl:{journal_line}:");
     assert_contains(&ps.stderr, &[&in_journal, "w.jsonl:2"]);
+    let report = scene.run(&["report"], EXIT_OK);
+    assert_contains(&report.stderr, &[&in_journal, "w.jsonl:2"]);
     let logs = scene.run(&["logs", "w"], EXIT_OK);
     assert_contains(&logs.stderr, &["w.jsonl:4"]);
 

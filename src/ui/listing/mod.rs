@@ -1,0 +1,40 @@
+//! What a team's files hold, as the text that `ps`, `events`, `mailbox` and `logs` print.
+//!
+//! Each function returns text that is safe for a terminal, and does no I/O.
+
+mod agents;
+mod events;
+mod transcript;
+
+pub use agents::agents;
+pub use events::entry;
+pub use transcript::record;
+
+use super::figures;
+use crate::protocol::{Message, text};
+
+/// How many characters of a sender's name are shown. Anyone can write any name in a mailbox.
+const MAX_SENDER_CHARS: usize = 80;
+
+/// A message of a mailbox, in full.
+pub fn message(message: &Message) -> String {
+    let mut heading = String::new();
+    if let Some(at) = message.timestamp {
+        heading += &format!("{}  ", figures::time(at));
+    }
+    heading += &format!("from {}", text::preview(&message.from, MAX_SENDER_CHARS));
+    if !message.read {
+        heading += "  (unread)";
+    }
+    section(&heading, &message.text)
+}
+
+/// A heading and its body. The body is indented, so that no text in it can pass for a heading.
+fn section(heading: &str, body: &str) -> String {
+    let mut section = heading.to_owned();
+    for line in body.lines() {
+        section += "\n    ";
+        section += line;
+    }
+    text::printable(&section)
+}

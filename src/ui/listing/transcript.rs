@@ -1,0 +1,52 @@
+//! The records of a transcript, as `swarm logs` and the dashboard show them.
+
+use super::section;
+use crate::protocol::{Block, Record, Reply, StopReason, text};
+
+/// A record in full, unless it is only the runtime's bookkeeping.
+pub fn record(record: &Record) -> Option<String> {
+    let shown = match record {
+        Record::System { prompt, tools, .. } => {
+            let names = text::list(tools.iter().map(|tool| &tool.name));
+            section(&format!("system (tools: {names})"), prompt)
+        }
+        Record::Inherited { conversation, .. } => {
+            let turns = text::count(conversation.turns.len() as u64, "turn");
+            format!("forked after {turns}")
+        }
+        Record::Task { id } => format!("== task {id} =="),
+        Record::User { content, .. } => section("user", &content.text()),
+        Record::Assistant(reply) => model_reply(reply),
+        Record::ToolResult {
+            content,
+            is_error: true,
+            ..
+        } => section("tool error", &content.text()),
+        Record::ToolResult { content, .. } => section("tool result", &content.text()),
+        Record::Summarising { .. } => {
+            "== the conversation is too long, and is being summarised ==".into()
+        }
+        Record::Compacted { text } => section("in place of the earlier turns", text),
+        Record::Output { text } => section("output", text),
+        Record::ToolStarted { .. } | Record::Cursor { .. } => return None,
+    };
+    Some(shown)
+}
+
+fn model_reply(reply: &Reply) -> String {
+    let mut facts = format!("{}, {} tokens", reply.model, reply.usage.total());
+    if reply.stop != StopReason::Done {
+        facts += &format!(", {:?}", reply.stop).to_lowercase();
+    }
+
+    let mut lines = Vec::new();
+    for block in &reply.blocks {
+        match block {
+            Block::Text(text) => lines.push(text.clone()),
+            Block::Call(call) => lines.push(format!("-> {} {}", call.name, call.input)),
+            // Only the model's service can read these.
+            Block::Native(_) => {}
+        }
+    }
+    section(&format!("model ({facts})"), &lines.join("\n"))
+}
