@@ -1,23 +1,30 @@
-//! A team as other programs reach it: an agent for editors, and an MCP server.
+//! A team as other programs reach it: as an agent for editors, and as an MCP server.
+//!
+//! A bridge speaks its protocol on standard input and output. To the team it is a client like any
+//! command, and it runs the team's coordinator itself only if none is running.
 
 pub mod acp;
 pub mod mcp;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use tracing::debug;
 
 use crate::client::{Choices, Hosted, Inherit, LockedTeam, Team};
 use crate::config::Server;
 use crate::os::process;
 use crate::protocol::Name;
 
-/// Starts teams that are down, and stops those again when the bridge ends.
+/// Finds the teams that a bridge is asked for. It starts those that are down, and stops those again
+/// when the bridge ends.
 pub struct TeamHost {
+    /// The team that the user named. Without one, each workspace has its own.
     team: Option<Name>,
     choices: Choices,
+    /// The teams that were started here. Dropping one stops it.
     hosted: Mutex<Vec<Hosted>>,
 }
 
@@ -30,42 +37,52 @@ impl TeamHost {
         }
     }
 
-    /// The workspace's team, running. `servers` count only if it has to be started.
-    fn team_in(&self, workspace: PathBuf, servers: BTreeMap<String, Server>) -> Result<Team> {
-        let (team, mut hosted) = (
-            Team::choose(self.team.clone(), || Ok(workspace.clone()))?,
-            lock(&self.hosted),
-        );
-        if team.running()?.is_none() {
-            let mut session =
-                LockedTeam::open(team.clone(), workspace, &self.choices, Inherit::AsNeeded)?;
-            session.servers.extend(servers);
-            hosted.push(Hosted::start(session)?);
-        } else if hosted.is_empty() {
-            team.settings_if_like(&workspace, &self.choices.options)?;
+    /// The workspace's team, running. This blocks while the team starts, and `servers` count only
+    /// if it has to.
+    fn running_team(&self, workspace: PathBuf, servers: BTreeMap<String, Server>) -> Result<Team> {
+        let team = Team::choose(self.team.clone(), || Ok(workspace.clone()))?;
+
+        // The lock is held throughout, so that two requests cannot both start the team.
+        let mut hosted = lock(&self.hosted);
+        if team.running()?.is_some() {
+            if hosted.is_empty() {
+                // Another command has started the team, perhaps with settings that conflict.
+                team.settings_if_like(&workspace, &self.choices.options)?;
+            }
+            return Ok(team);
         }
+
+        debug!(team = %team.name(), "the bridge starts a team that is down");
+        let mut locked =
+            LockedTeam::open(team.clone(), workspace, &self.choices, Inherit::AsNeeded)?;
+        locked.servers.extend(servers);
+        hosted.push(Hosted::start(locked)?);
         Ok(team)
     }
 
-    /// Runs a bridge until its peer leaves or a signal comes.
+    /// Runs a bridge until its peer leaves or a signal comes, and then stops the hosted teams.
     fn serve(&self, bridge: impl Future<Output = Result<()>>) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let served = runtime.block_on(async {
+        let outcome = runtime.block_on(async {
             let signal = process::stop_signal()?;
             tokio::select! {
-                served = bridge => served,
+                outcome = bridge => outcome,
                 _ = signal => Ok(()),
             }
         });
+
+        debug!("the bridge ends, and stops the teams that it has started");
         lock(&self.hosted).clear();
         // A thread may still be reading the input, or waiting for a task.
         runtime.shutdown_background();
-        served
+        outcome
     }
 }
 
-fn lock<T>(shared: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+/// Takes a lock, even if a thread has panicked with it. The bridges keep only lists and flags under
+/// locks, and no change to those can be left half made.
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -113,27 +113,6 @@ pub fn schema_of(fields: &[Field]) -> Value {
     json!({"type": "object", "properties": properties, "required": required})
 }
 
-/// The JSON Schema of an object whose fields are each given as a name, a JSON type and a purpose.
-/// A name that ends in `?` is optional, and a type that ends in `[]` is a list.
-pub fn schema(fields: &[(&str, &str, &str)]) -> Value {
-    let mut properties = Map::new();
-    let mut required = Vec::new();
-    for (name, json_type, purpose) in fields {
-        let mut property = match json_type.strip_suffix("[]") {
-            Some(item) => json!({"type": "array", "items": {"type": item}}),
-            None => json!({"type": json_type}),
-        };
-        if !purpose.is_empty() {
-            property["description"] = (*purpose).into();
-        }
-        properties.insert(name.trim_end_matches('?').to_owned(), property);
-        if !name.ends_with('?') {
-            required.push(*name);
-        }
-    }
-    json!({"type": "object", "properties": properties, "required": required})
-}
-
 /// The input of one call, as both the tool's effect and its run read it.
 ///
 /// Models write `null` for what they leave out, and put quotes around numbers and booleans. Both

@@ -29,10 +29,11 @@ pub use action::{
     ActionContext, Authorization, CommandTask, MergeRequest, MergeSource, Transcript, fail_call,
     merge_agents, run_call, run_check, run_command,
 };
+pub use builtin::DELEGATION;
 pub use capture::{Capture, MAX_OUTPUT, OutputLimits};
 pub use context::{CallContext, Caller, Coordinator};
 pub use effect::{Approval, Effect, Files, Replay, Subject};
-pub use input::{Field, Input, schema};
+pub use input::{Field, Input, schema_of};
 pub use rules::parse_rule;
 pub use tool::{Output, PatternKind, Tool, ToolFuture};
 pub use toolset::{Toolset, describe_changes};

@@ -53,6 +53,9 @@ pub const SHELL: &dyn Tool = &bash::Bash;
 /// The tool that a merge counts as, whoever asks for it.
 pub const MERGE: &dyn Tool = &merge::Merge;
 
+/// The tool that starts an agent. A view that lists the agents' tasks leaves out its calls.
+pub const DELEGATION: &dyn Tool = &agent::Agent;
+
 /// The built-in tool with this name or alias, in any letter case.
 pub fn find(name: &str) -> Option<&'static dyn Tool> {
     ALL.iter().copied().find(|tool| tool.answers_to(name))

@@ -1,0 +1,209 @@
+//! One of the editor's conversations, and the prompts in it that await their answers.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use agent_client_protocol::Error;
+use agent_client_protocol::v1::Responder;
+use agent_client_protocol::v1::schema::{PromptResponse, SessionId};
+use anyhow::Result;
+use tracing::{debug, warn};
+
+use super::convert;
+use super::editor::{Editor, log_if_unsent};
+use super::relay::Relay;
+use crate::bridge::{TeamHost, lock};
+use crate::client::{Feed, Team, Update};
+use crate::config::Server;
+use crate::coordinator::{State, Task};
+use crate::protocol::{Event, Name, Notification, Request, Response, TaskId};
+
+/// The session of each team that was given a prompt last. Only that one is told what its team does.
+pub type ActiveSessions = Mutex<HashMap<Name, SessionId>>;
+
+/// A conversation with a team's lead. All the sessions of one workspace have the same lead.
+///
+/// A thread follows the team's feed, and answers each prompt when the lead's task ends. If the team
+/// stops, that thread fails the prompts that are left and ends. The next prompt starts another.
+pub struct Session {
+    editor: Editor,
+    /// Where the team is started again, if a prompt finds it down.
+    workspace: PathBuf,
+    /// The editor's MCP servers, for that same start.
+    servers: BTreeMap<String, Server>,
+    active: Arc<ActiveSessions>,
+    prompts: Mutex<Prompts>,
+}
+
+/// The prompts and their follower share a lock, so that no prompt waits with nobody to answer it.
+#[derive(Default)]
+struct Prompts {
+    pending: Vec<PendingPrompt>,
+    /// Whether a thread follows the team's feed.
+    has_follower: bool,
+}
+
+struct PendingPrompt {
+    /// The lead's task. Prompts that come while it is under way share it.
+    task: TaskId,
+    responder: Responder<PromptResponse>,
+}
+
+impl Session {
+    /// Begins to follow the editor's team, which must be running.
+    pub fn open(
+        editor: Editor,
+        workspace: PathBuf,
+        servers: BTreeMap<String, Server>,
+        active: Arc<ActiveSessions>,
+    ) -> Result<Arc<Self>> {
+        let session = Arc::new(Self {
+            editor,
+            workspace,
+            servers,
+            active,
+            prompts: Mutex::default(),
+        });
+        session.start_follower(&mut lock(&session.prompts))?;
+        Ok(session)
+    }
+
+    pub fn team(&self) -> &Team {
+        self.editor.team()
+    }
+
+    /// Starts the team as it was started for this session, unless it is running. This blocks.
+    pub fn restart_team(&self, host: &TeamHost) -> Result<()> {
+        host.running_team(self.workspace.clone(), self.servers.clone())?;
+        Ok(())
+    }
+
+    /// Gives the lead a prompt. `responder` gets the outcome, now or when the lead's task ends.
+    pub fn prompt(
+        self: &Arc<Self>,
+        prompt: String,
+        responder: Responder<PromptResponse>,
+    ) -> Result<(), Error> {
+        let was_active = self.is_active();
+        let team = self.team().name().clone();
+        lock(&self.active).insert(team, self.editor.session_id().clone());
+
+        // The lock is held from here on, so that the task cannot end before it is listed.
+        let mut prompts = lock(&self.prompts);
+        let had_follower = prompts.has_follower;
+        if !had_follower && let Err(error) = self.start_follower(&mut prompts) {
+            return responder.respond_with_error(convert::error(error));
+        }
+        if !was_active || !had_follower {
+            self.ask_waiting_questions();
+        }
+
+        match self.start_task(prompt) {
+            Ok(task) => {
+                debug!(%task, "the lead has the editor's prompt");
+                prompts.pending.push(PendingPrompt { task, responder });
+                Ok(())
+            }
+            Err(error) => responder.respond_with_error(convert::error(error)),
+        }
+    }
+
+    /// Kills the tasks of the pending prompts. Their ends then answer the prompts.
+    pub fn cancel(&self) {
+        for prompt in &lock(&self.prompts).pending {
+            let task = prompt.task;
+            let team = self.team().clone();
+            debug!(%task, "the editor cancels a prompt");
+
+            // The team answers only once the task has ended.
+            thread::spawn(move || {
+                if let Err(error) = team.demand(Request::Kill(task.into())) {
+                    warn!(%task, %error, "cannot kill the task of a prompt");
+                }
+            });
+        }
+    }
+
+    fn is_active(&self) -> bool {
+        lock(&self.active).get(self.team().name()) == Some(self.editor.session_id())
+    }
+
+    fn start_task(&self, prompt: String) -> Result<TaskId> {
+        match self.team().demand(Request::Prompt(prompt.into()))? {
+            Response::Started { task, .. } => Ok(task),
+            _ => Err(self.team().is_down()),
+        }
+    }
+
+    /// Puts to the editor the questions that were asked while this session was not listening.
+    fn ask_waiting_questions(&self) {
+        match self.team().snapshot() {
+            Ok(snapshot) => {
+                for question in snapshot.state.questions.values() {
+                    self.editor.ask(question);
+                }
+            }
+            // The prompt is still worth giving, and `swarm approve` can answer the questions.
+            Err(error) => warn!(%error, "cannot read the questions that are waiting"),
+        }
+    }
+
+    fn start_follower(self: &Arc<Self>, prompts: &mut Prompts) -> Result<()> {
+        let (state, feed) = Feed::open(self.team())?;
+        prompts.has_follower = true;
+
+        let session = Arc::clone(self);
+        thread::spawn(move || {
+            session.follow(state, feed);
+            session.fail_pending_prompts();
+        });
+        Ok(())
+    }
+
+    /// Passes on what the team does, until it stops.
+    fn follow(&self, mut state: State, feed: Feed) {
+        let mut relay = Relay::new(&self.editor);
+        for update in feed {
+            match update {
+                Update::Text(text) if self.is_active() => relay.reply_text(&text),
+                Update::Text(_) => {}
+                Update::Entry(entry) => {
+                    // An entry that does not fit follows a damaged line, and does no harm.
+                    state.apply(&entry);
+                    if self.is_active() {
+                        relay.event(&entry.event, &state);
+                    }
+                    if let Event::TaskEnded { notification } = &entry.event {
+                        // The state's copy has the task's cause, which the entry may lack.
+                        let task = state.tasks.get(&notification.task_id);
+                        self.answer(task.and_then(Task::notification).unwrap_or(notification));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Answers the prompts of a task that has ended.
+    fn answer(&self, notification: &Notification) {
+        let is_answered = |prompt: &mut PendingPrompt| prompt.task == notification.task_id;
+
+        let mut prompts = lock(&self.prompts);
+        for prompt in prompts.pending.extract_if(.., is_answered) {
+            let response = convert::stop_reason(notification).map(PromptResponse::new);
+            log_if_unsent(prompt.responder.respond_with_result(response));
+        }
+    }
+
+    fn fail_pending_prompts(&self) {
+        debug!(team = %self.team().name(), "the team of a session has stopped");
+
+        let mut prompts = lock(&self.prompts);
+        prompts.has_follower = false;
+        for prompt in prompts.pending.drain(..) {
+            let error = convert::error(self.team().is_down());
+            log_if_unsent(prompt.responder.respond_with_error(error));
+        }
+    }
+}
