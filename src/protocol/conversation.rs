@@ -8,8 +8,9 @@ use serde_json::{Map, Value};
 
 use super::{Content, Usage, text};
 
-/// The most that a dialect adds around a whole request: the model, the output cap, cache marks.
-const REQUEST_OVERHEAD_BYTES: u64 = 300;
+/// The most that a dialect adds around a whole request: the output cap, cache marks, and a model's
+/// id of up to 128 bytes.
+const REQUEST_OVERHEAD_BYTES: u64 = 400;
 /// The most that a dialect adds to our own JSON for a tool, a turn, a block or a result.
 const ITEM_OVERHEAD_BYTES: u64 = 44;
 const HEADLINE_CHARS: usize = 100;
@@ -172,6 +173,8 @@ impl Turn {
                     // OpenAI's dialects send the input as JSON inside a string, escaped again.
                     let input = call.input.to_string();
                     bytes += json_bytes(&input) - input.len() as u64;
+                    // Ollama's dialect names the tool again in the call's result.
+                    bytes += json_bytes(&call.name);
                 }
             }
         }
