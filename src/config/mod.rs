@@ -25,7 +25,7 @@ use std::collections::BTreeMap;
 
 use tracing::debug;
 
-pub use catalog::{Catalog, Model, NO_MODEL};
+pub use catalog::{Catalog, KeyHeader, NO_MODEL, Quirk, Route, Target};
 pub use definitions::{Definition, Definitions};
 pub use load::{Config, UntrustedFile};
 pub use price::Price;

@@ -12,8 +12,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
+pub use crate::config::Route;
 pub use ledger::{Admission, Allowance, Measured, admit};
-pub use routes::{Route, Routes};
+pub use routes::Routes;
 
 use crate::model::{Fault, ModelError};
 use crate::protocol::{ConversationHandle, Millis, Name};

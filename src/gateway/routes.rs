@@ -3,18 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::config::{Catalog, Model, NO_MODEL, Price, Settings};
-use crate::model::{Script, Target};
+use tracing::debug;
+
+use crate::config::{Catalog, NO_MODEL, Route, Settings};
+use crate::model::Script;
 use crate::protocol::{AgentSpec, Api, ModelName, Refusal};
 
-pub struct Route {
-    pub target: Target,
-    pub provider: String,
-    pub max_output: u64,
-    pub price: Option<Price>,
-    lacks_key: bool,
-}
-
+/// Gives out the route to a model, or says why the team cannot use that model.
+///
+/// A model is named by its full name, and `None` stands for the team's own.
 pub struct Routes {
     catalog: Catalog,
     known: HashMap<ModelName, Arc<Route>>,
@@ -32,27 +29,7 @@ impl Routes {
         &self.catalog
     }
 
-    /// The route to a model by its full name, or with `None` to the team's.
-    pub fn local(
-        &mut self,
-        model: Option<&ModelName>,
-        settings: &Settings,
-    ) -> Result<Arc<Route>, Refusal> {
-        let route = self.remote(model, settings)?;
-        match route
-            .target
-            .key_variable
-            .as_ref()
-            .filter(|_| route.lacks_key)
-        {
-            Some(variable) => Err(Refusal::Mistake(format!(
-                "{} needs a key: set {variable}",
-                route.target.name
-            ))),
-            None => Ok(route),
-        }
-    }
-
+    /// The route for an agent's calls, wherever they are made.
     pub fn for_agent(
         &mut self,
         agent: &AgentSpec,
@@ -65,32 +42,44 @@ impl Routes {
         }
     }
 
-    /// For calls that a node makes, with a key of its own.
-    pub fn remote(
+    /// The route for calls that this process makes, so it must have the key.
+    pub fn local(
         &mut self,
         model: Option<&ModelName>,
         settings: &Settings,
     ) -> Result<Arc<Route>, Refusal> {
-        let name = model
-            .or(settings.model.as_ref())
-            .ok_or_else(|| Refusal::mistake(NO_MODEL))?;
-        let route = match self.known.get(name) {
-            Some(route) => route.clone(),
-            None => Arc::new(route_to(name, self.catalog.model(name)?)),
-        };
-        self.known
-            .entry(name.to_owned())
-            .or_insert_with(|| route.clone());
-        if settings.max_cost.is_some() && route.price.is_none() {
+        let route = self.remote(model, settings)?;
+        if let Some(variable) = route.missing_key() {
+            let name = &route.target.name;
             return Err(Refusal::Mistake(format!(
-                "--max-cost needs the price of {name}: set input_price and output_price (dollars per million tokens) \
-                 under [models.\"{name}\"] in config.toml, or use --max-tokens"
+                "{name} needs a key: set {variable}"
             )));
         }
         Ok(route)
     }
 
-    /// Finds out before a team starts whether its model can be used.
+    /// The route for calls that a node makes, with a key of its own.
+    pub fn remote(
+        &mut self,
+        model: Option<&ModelName>,
+        settings: &Settings,
+    ) -> Result<Arc<Route>, Refusal> {
+        let Some(name) = model.or(settings.model.as_ref()) else {
+            return Err(Refusal::mistake(NO_MODEL));
+        };
+
+        let route = self.look_up(name)?;
+        if settings.max_cost.is_some() && route.price.is_none() {
+            return Err(Refusal::Mistake(format!(
+                "--max-cost needs the price of {name}: set input_price and output_price \
+                 (dollars per million tokens) under [models.\"{name}\"] in config.toml, \
+                 or use --max-tokens"
+            )));
+        }
+        Ok(route)
+    }
+
+    /// Finds out before a team starts whether its model can be used. This reads a script's file.
     pub fn check(&mut self, settings: &Settings) -> Result<(), Refusal> {
         let route = self.local(None, settings)?;
         if route.target.api == Api::Script {
@@ -98,39 +87,22 @@ impl Routes {
         }
         Ok(())
     }
-}
 
-fn route_to(name: &ModelName, model: Model) -> Route {
-    let Model {
-        provider,
-        id,
-        api,
-        base_url,
-        key,
-        key_variable,
-        lacks_key,
-        headers,
-        context_window,
-        class,
-        max_output,
-        price,
-    } = model;
-    let target = Target {
-        name: name.clone(),
-        class,
-        id,
-        api,
-        base_url,
-        key,
-        key_variable,
-        headers,
-        context_window,
-    };
-    Route {
-        target,
-        provider,
-        max_output,
-        price,
-        lacks_key,
+    fn look_up(&mut self, name: &ModelName) -> Result<Arc<Route>, Refusal> {
+        if let Some(route) = self.known.get(name) {
+            return Ok(Arc::clone(route));
+        }
+
+        let route = Arc::new(self.catalog.route(name)?);
+        debug!(
+            model = %name,
+            api = ?route.target.api,
+            class = ?route.target.class,
+            context_window = route.target.context_window,
+            is_priced = route.price.is_some(),
+            "looked up a model"
+        );
+        self.known.insert(name.clone(), Arc::clone(&route));
+        Ok(route)
     }
 }

@@ -7,9 +7,6 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// The provider whose "models" are files of replies.
-const SCRIPT_PROVIDER: &str = "script";
-
 /// A model as a user, an agent file or a tool call names it.
 ///
 /// Any text is a name and prints back as it was written. Only the catalog knows whether it stands
@@ -26,6 +23,9 @@ pub enum ModelName {
 }
 
 impl ModelName {
+    /// The provider whose "models" are files of replies.
+    pub const SCRIPT_PROVIDER: &str = "script";
+
     pub fn qualified(provider: &str, id: &str) -> Self {
         Self::Qualified {
             provider: provider.to_owned(),
@@ -37,7 +37,16 @@ impl ModelName {
     pub fn provider(&self) -> Option<&str> {
         match self {
             Self::Qualified { provider, .. } => Some(provider),
-            Self::Script(_) => Some(SCRIPT_PROVIDER),
+            Self::Script(_) => Some(Self::SCRIPT_PROVIDER),
+            Self::Alias(_) => None,
+        }
+    }
+
+    /// What the provider calls the model. An alias has no id until it is resolved.
+    pub fn id(&self) -> Option<String> {
+        match self {
+            Self::Qualified { id, .. } => Some(id.clone()),
+            Self::Script(file) => Some(file.display().to_string()),
             Self::Alias(_) => None,
         }
     }
@@ -59,7 +68,7 @@ impl From<&str> for ModelName {
     fn from(written: &str) -> Self {
         match written.split_once('/') {
             None | Some((_, "")) => Self::Alias(written.to_owned()),
-            Some((SCRIPT_PROVIDER, file)) => Self::Script(file.into()),
+            Some((Self::SCRIPT_PROVIDER, file)) => Self::Script(file.into()),
             Some((provider, id)) => Self::qualified(provider, id),
         }
     }
@@ -89,7 +98,7 @@ impl fmt::Display for ModelName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Qualified { provider, id } => write!(f, "{provider}/{id}"),
-            Self::Script(file) => write!(f, "{SCRIPT_PROVIDER}/{}", file.display()),
+            Self::Script(file) => write!(f, "{}/{}", Self::SCRIPT_PROVIDER, file.display()),
             Self::Alias(word) => f.write_str(word),
         }
     }

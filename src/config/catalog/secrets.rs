@@ -1,0 +1,44 @@
+//! Which environment variables must be kept from workers and their commands.
+
+use std::collections::BTreeSet;
+
+use super::Catalog;
+use super::providers::{ANTHROPIC_HEADERS, ANTHROPIC_KEY, ANTHROPIC_TOKEN, OPENAI_KEY};
+
+const BUILT_IN_SECRETS: &[&str] = &[
+    ANTHROPIC_KEY,
+    ANTHROPIC_TOKEN,
+    ANTHROPIC_HEADERS,
+    OPENAI_KEY,
+    "GITHUB_TOKEN",
+    "SWARM_NATS",
+    "NATS_USER",
+    "NATS_PASSWORD",
+    "NATS_TOKEN",
+];
+/// A shorter value is a stand-in such as "x", which would be found in too many other variables.
+const MIN_KEY_BYTES: usize = 12;
+
+impl Catalog {
+    /// The environment variables that hold a key, under whatever name. No worker gets them.
+    pub fn secret_variables(&self) -> BTreeSet<String> {
+        let mut secrets = self.declared_secrets();
+
+        let values = secrets.iter().filter_map(|name| self.variable(name));
+        let keys: Vec<&str> = values.filter(|key| key.len() >= MIN_KEY_BYTES).collect();
+        for (name, value) in &self.environment {
+            if keys.iter().any(|key| value.contains(key)) {
+                secrets.insert(name.clone());
+            }
+        }
+        secrets
+    }
+
+    /// The variables from which swarm itself would read a secret.
+    fn declared_secrets(&self) -> BTreeSet<String> {
+        let providers = self.tables.providers.values();
+        let configured = providers.filter_map(|provider| provider.api_key_env.clone());
+        let built_in = BUILT_IN_SECRETS.iter().map(|name| name.to_string());
+        built_in.chain(configured).collect()
+    }
+}

@@ -1,0 +1,211 @@
+//! A conversation as a request to the Messages API, with marks for the prompt cache.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::config::Target;
+use crate::model::dialect::encoding::arguments_of;
+use crate::protocol::{Block, Conversation, Schema, ToolResult, ToolSpec, Turn};
+
+/// How many of the last user messages get a cache mark. The last mark writes the cache, and the
+/// one before it reads what the previous call wrote, however many blocks lie between.
+const MARKED_USER_MESSAGES: usize = 2;
+
+#[derive(Serialize)]
+pub struct Request<'a> {
+    model: &'a str,
+    stream: bool,
+    system: [ContentBlock<'a>; 1],
+    /// Services refuse an empty list of tools.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Message<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<OutputConfig<'a>>,
+}
+
+#[derive(Serialize)]
+struct OutputConfig<'a> {
+    effort: &'a str,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Schema,
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    role: Role,
+    content: Vec<ContentBlock<'a>>,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Role {
+    User,
+    Assistant,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum ContentBlock<'a> {
+    Text {
+        text: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheControl>,
+    },
+    ToolResult {
+        tool_use_id: &'a str,
+        content: Cow<'a, str>,
+        is_error: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheControl>,
+    },
+    ToolUse {
+        id: &'a str,
+        name: &'a str,
+        input: Cow<'a, Value>,
+    },
+    #[serde(untagged)]
+    Native(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum CacheControl {
+    Ephemeral,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(
+        target: &'a Target,
+        conversation: &'a Conversation,
+        effort: Option<&'a str>,
+    ) -> Self {
+        // This mark serves every agent of the same type.
+        let mut system = ContentBlock::text(&conversation.system);
+        system.mark_for_cache();
+
+        let mut messages = encode_turns(target, conversation);
+        mark_last_user_messages(&mut messages);
+
+        Self {
+            model: &target.id,
+            stream: true,
+            system: [system],
+            tools: conversation.tools.iter().map(encode_tool).collect(),
+            messages,
+            output_config: effort.map(|effort| OutputConfig { effort }),
+        }
+    }
+}
+
+impl<'a> ContentBlock<'a> {
+    fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Text {
+            text: text.into(),
+            cache_control: None,
+        }
+    }
+
+    /// Asks the service to cache the request up to and including this block.
+    fn mark_for_cache(&mut self) {
+        match self {
+            Self::Text { cache_control, .. } | Self::ToolResult { cache_control, .. } => {
+                *cache_control = Some(CacheControl::Ephemeral);
+            }
+            // These are only in the model's own messages, which get no mark.
+            Self::ToolUse { .. } | Self::Native(_) => {}
+        }
+    }
+}
+
+fn encode_tool(tool: &ToolSpec) -> Tool<'_> {
+    Tool {
+        name: &tool.name,
+        description: &tool.description,
+        input_schema: &tool.schema,
+    }
+}
+
+/// Encodes the turns as messages whose roles alternate, and none of which is empty.
+fn encode_turns<'a>(target: &Target, conversation: &'a Conversation) -> Vec<Message<'a>> {
+    let native_from = conversation.native_from(&target.name.to_string());
+
+    let mut messages: Vec<Message<'a>> = Vec::new();
+    for (index, turn) in conversation.turns.iter().enumerate() {
+        let message = encode_turn(turn, index >= native_from);
+        if message.content.is_empty() {
+            continue;
+        }
+        match messages.last_mut() {
+            Some(last) if last.role == message.role => last.content.extend(message.content),
+            _ => messages.push(message),
+        }
+    }
+    messages
+}
+
+fn encode_turn(turn: &Turn, with_native: bool) -> Message<'_> {
+    match turn {
+        Turn::User(content) => Message {
+            role: Role::User,
+            content: vec![ContentBlock::text(content.text())],
+        },
+        Turn::Results(results) => Message {
+            role: Role::User,
+            content: results.iter().map(encode_result).collect(),
+        },
+        Turn::Assistant { blocks, .. } => Message {
+            role: Role::Assistant,
+            content: encode_reply(blocks, with_native),
+        },
+    }
+}
+
+fn encode_result(result: &ToolResult) -> ContentBlock<'_> {
+    ContentBlock::ToolResult {
+        tool_use_id: &result.id,
+        content: result.content.text(),
+        is_error: result.is_error,
+        cache_control: None,
+    }
+}
+
+fn encode_reply(blocks: &[Block], with_native: bool) -> Vec<ContentBlock<'_>> {
+    // A turn of nothing but thinking is refused, like an empty one.
+    if blocks.iter().all(|block| matches!(block, Block::Native(_))) {
+        return Vec::new();
+    }
+
+    let mut content = Vec::new();
+    for block in blocks {
+        match block {
+            Block::Text(text) => content.push(ContentBlock::text(text)),
+            Block::Call(call) => content.push(ContentBlock::ToolUse {
+                id: &call.id,
+                name: &call.name,
+                input: arguments_of(call),
+            }),
+            Block::Native(native) if with_native => content.push(ContentBlock::Native(native)),
+            Block::Native(_) => {}
+        }
+    }
+    content
+}
+
+fn mark_last_user_messages(messages: &mut [Message<'_>]) {
+    let user_messages = messages
+        .iter_mut()
+        .filter(|message| message.role == Role::User);
+    for message in user_messages.rev().take(MARKED_USER_MESSAGES) {
+        if let Some(last_block) = message.content.last_mut() {
+            last_block.mark_for_cache();
+        }
+    }
+}

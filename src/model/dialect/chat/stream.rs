@@ -1,0 +1,220 @@
+//! The chunks of a chat completion: deltas of one choice, then its finish reason, then the usage.
+
+use serde_json::{Map, Value};
+
+use crate::model::ModelError;
+use crate::model::dialect::{Assembler, END_MARKER, StreamState};
+use crate::model::json::{items, number, parse_arguments, text};
+use crate::model::reply::RawReply;
+use crate::protocol::{Block, StopReason, ToolCall, Usage};
+
+#[derive(Default)]
+pub struct ChatAssembler {
+    content: String,
+    refusal: String,
+    /// This is `Some` even for empty reasoning, since a service that sends the field wants it back.
+    reasoning: Option<String>,
+    reasoning_details: Vec<Value>,
+    calls: Vec<PartialCall>,
+    /// The reply is whole once this is known. Some servers never send the end marker.
+    stop: Option<StopReason>,
+    usage: Usage,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+    native: Map<String, Value>,
+}
+
+/// One piece of a tool call. Servers omit the index, send 0 for every call, or leave the id empty.
+struct CallFragment<'a> {
+    index: Option<u64>,
+    id: &'a str,
+    name: &'a str,
+    arguments: &'a Value,
+    /// Gemini's signature of the thinking that led to the call.
+    extra_content: Option<&'a Value>,
+}
+
+impl Assembler for ChatAssembler {
+    fn text_in<'a>(&self, event: &'a Value) -> &'a str {
+        text(&event["choices"][0]["delta"]["content"])
+    }
+
+    fn feed(&mut self, event: &Value) -> Result<StreamState, ModelError> {
+        if event == END_MARKER {
+            return Ok(StreamState::Ended);
+        }
+
+        // Servers put an error in the event, in an array in its place, or in the choice.
+        let choice = &event["choices"][0];
+        for place in [event, &event[0], choice] {
+            if !place["error"].is_null() {
+                return Err(ModelError::from_event(place));
+            }
+        }
+
+        if event["usage"].is_object() {
+            self.usage = parse_usage(&event["usage"]);
+        }
+        self.add_delta(&choice["delta"]);
+        self.note_finish_reason(choice)?;
+        Ok(StreamState::Open)
+    }
+
+    fn finish(self: Box<Self>) -> Option<RawReply> {
+        let mut stop = self.stop?;
+        if !self.refusal.is_empty() {
+            stop = StopReason::Refused("refusal".into());
+        }
+
+        let mut native = Map::new();
+        if let Some(reasoning) = self.reasoning {
+            native.insert("reasoning_content".into(), reasoning.into());
+        }
+        if !self.reasoning_details.is_empty() {
+            native.insert("reasoning_details".into(), self.reasoning_details.into());
+        }
+
+        let mut blocks = Vec::new();
+        if !native.is_empty() {
+            blocks.push(Block::Native(native.into()));
+        }
+        blocks.push(Block::Text(self.content + &self.refusal));
+        blocks.extend(self.calls.into_iter().map(PartialCall::finish));
+
+        Some(RawReply {
+            blocks,
+            stop,
+            usage: self.usage,
+        })
+    }
+}
+
+impl ChatAssembler {
+    fn add_delta(&mut self, delta: &Value) {
+        self.content.push_str(text(&delta["content"]));
+        self.refusal.push_str(text(&delta["refusal"]));
+
+        if let Some(more) = delta["reasoning_content"].as_str() {
+            self.reasoning.get_or_insert_default().push_str(more);
+        }
+        let details = items(&delta["reasoning_details"]);
+        self.reasoning_details.extend_from_slice(details);
+
+        for fragment in items(&delta["tool_calls"]) {
+            self.add_call_fragment(&CallFragment::from(fragment));
+        }
+    }
+
+    /// Adds a fragment to the latest call that it can belong to, or starts a call with it.
+    fn add_call_fragment(&mut self, fragment: &CallFragment<'_>) {
+        let latest_match = self.calls.iter_mut().rfind(|call| fragment.matches(call));
+        if let Some(call) = latest_match
+            && !fragment.starts_call_after(call)
+        {
+            call.extend(fragment);
+            return;
+        }
+
+        let mut call = PartialCall {
+            index: fragment.index,
+            id: fragment.id.to_owned(),
+            ..PartialCall::default()
+        };
+        call.extend(fragment);
+        self.calls.push(call);
+    }
+
+    fn note_finish_reason(&mut self, choice: &Value) -> Result<(), ModelError> {
+        match text(&choice["finish_reason"]) {
+            "" => {}
+            "length" => self.stop = Some(StopReason::Truncated),
+            "content_filter" => self.stop = Some(StopReason::Refused("content_filter".into())),
+            "error" | "insufficient_system_resource" => return Err(ModelError::from_event(choice)),
+            // An ordinary reason does not undo a cut or a refusal that came before it.
+            _ => {
+                self.stop.get_or_insert(StopReason::Done);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> From<&'a Value> for CallFragment<'a> {
+    fn from(json: &'a Value) -> Self {
+        Self {
+            index: json["index"].as_u64(),
+            id: text(&json["id"]),
+            name: text(&json["function"]["name"]),
+            arguments: &json["function"]["arguments"],
+            extra_content: json.get("extra_content"),
+        }
+    }
+}
+
+impl CallFragment<'_> {
+    /// Whether the id and the index, as far as the fragment has them, are those of the call.
+    fn matches(&self, call: &PartialCall) -> bool {
+        let id_fits = self.id.is_empty() || self.id == call.id;
+        let index_fits = self.index.is_none() || self.index == call.index;
+        id_fits && index_fits
+    }
+
+    /// Whether a fragment that matches a call is the start of the next one all the same. With no
+    /// id to go by, that shows in a name that comes after a call is complete.
+    fn starts_call_after(&self, call: &PartialCall) -> bool {
+        if !self.id.is_empty() || self.name.is_empty() || call.name.is_empty() {
+            return false;
+        }
+        // Some servers repeat the name in each fragment, also before any arguments have come.
+        if call.arguments.is_empty() {
+            return self.name != call.name;
+        }
+        parse_arguments(&call.arguments).is_object()
+    }
+}
+
+impl PartialCall {
+    fn extend(&mut self, fragment: &CallFragment<'_>) {
+        if self.name.is_empty() {
+            self.name = fragment.name.to_owned();
+        }
+
+        // Some servers send the arguments whole and as an object, not as pieces of a string.
+        if fragment.arguments.is_object() {
+            self.arguments = fragment.arguments.to_string();
+        } else {
+            self.arguments.push_str(text(fragment.arguments));
+        }
+
+        if let Some(extra) = fragment.extra_content {
+            self.native.insert("extra_content".into(), extra.clone());
+        }
+    }
+
+    fn finish(self) -> Block {
+        Block::Call(ToolCall {
+            id: self.id,
+            name: self.name,
+            input: parse_arguments(&self.arguments),
+            native: self.native,
+        })
+    }
+}
+
+fn parse_usage(usage: &Value) -> Usage {
+    let prompt = number(&usage["prompt_tokens"]);
+    let cache_read = number(&usage["prompt_tokens_details"]["cached_tokens"]);
+    let cache_write = number(&usage["prompt_tokens_details"]["cache_write_tokens"]);
+
+    // Gemini and xAI count reasoning in the total only.
+    let beyond_prompt = number(&usage["total_tokens"]).saturating_sub(prompt);
+    let output = number(&usage["completion_tokens"]).max(beyond_prompt);
+
+    Usage::from_inclusive(prompt, cache_read, cache_write, output)
+}

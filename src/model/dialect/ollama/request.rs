@@ -1,0 +1,116 @@
+//! A conversation as a request to Ollama's chat API.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::config::Target;
+use crate::model::dialect::encoding::{FunctionTool, arguments_of};
+use crate::protocol::{Block, Conversation, ToolCall, ToolResult, Turn};
+
+#[derive(Serialize)]
+pub struct Request<'a> {
+    model: &'a str,
+    stream: bool,
+    /// Whether the server may drop old messages to make the prompt fit.
+    truncate: bool,
+    /// Whether the server may drop the start of the context to make room for the reply.
+    shift: bool,
+    /// Services refuse an empty list of tools.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<FunctionTool<'a>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Message<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: Cow<'a, str>,
+    },
+    Assistant {
+        content: String,
+        tool_calls: Vec<FunctionCall<'a>>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        tool_name: &'a str,
+        content: String,
+    },
+}
+
+#[derive(Serialize)]
+struct FunctionCall<'a> {
+    id: &'a str,
+    function: CalledFunction<'a>,
+}
+
+#[derive(Serialize)]
+struct CalledFunction<'a> {
+    name: &'a str,
+    arguments: Cow<'a, Value>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(target: &'a Target, conversation: &'a Conversation) -> Self {
+        Self {
+            model: &target.id,
+            stream: true,
+            truncate: false,
+            shift: false,
+            tools: conversation.tools.iter().map(FunctionTool::from).collect(),
+            messages: encode_messages(conversation),
+        }
+    }
+}
+
+fn encode_messages(conversation: &Conversation) -> Vec<Message<'_>> {
+    let mut messages = vec![Message::System {
+        content: &conversation.system,
+    }];
+
+    // A result must name its tool, which only its call knows.
+    let mut latest_calls: Vec<&ToolCall> = Vec::new();
+    for turn in &conversation.turns {
+        match turn {
+            Turn::User(content) => messages.push(Message::User {
+                content: content.text(),
+            }),
+            Turn::Assistant { blocks, .. } => {
+                latest_calls = Block::calls_of(blocks).collect();
+                messages.push(Message::Assistant {
+                    content: Block::text_of(blocks),
+                    tool_calls: Block::calls_of(blocks).map(encode_call).collect(),
+                });
+            }
+            Turn::Results(results) => {
+                for (call, result) in latest_calls.iter().zip(results) {
+                    messages.push(encode_result(call, result));
+                }
+            }
+        }
+    }
+    messages
+}
+
+fn encode_call(call: &ToolCall) -> FunctionCall<'_> {
+    FunctionCall {
+        id: &call.id,
+        function: CalledFunction {
+            name: &call.name,
+            arguments: arguments_of(call),
+        },
+    }
+}
+
+fn encode_result<'a>(call: &'a ToolCall, result: &ToolResult) -> Message<'a> {
+    Message::Tool {
+        tool_call_id: &call.id,
+        tool_name: &call.name,
+        content: result.flagged_text(),
+    }
+}

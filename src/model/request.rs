@@ -1,0 +1,106 @@
+//! A conversation, encoded for one attempt.
+
+use super::dialect::{self, Dialect};
+use super::script::Cue;
+use super::{Fault, ModelError};
+use crate::config::{Quirk, Target};
+use crate::protocol::{Conversation, Name};
+
+/// The most that the output cap adds to a request, with the options that some dialects put by it.
+pub const CAP_BYTES: u64 = 100;
+
+/// A request that lacks only its output cap, which is added when it is sent.
+///
+/// It owns its bytes, so the conversation can move on while the request is in flight. It is good
+/// only for the target that it was made for.
+pub struct EncodedRequest {
+    /// A failure to encode is kept until the request is sent, and then fails that attempt.
+    pub(super) body: Result<Body, ModelError>,
+    pub(super) offered_tools: Vec<String>,
+}
+
+pub(super) enum Body {
+    Http(HttpBody),
+    Script(Cue),
+}
+
+/// The JSON object that a service is sent, without the output cap.
+pub(super) struct HttpBody {
+    pub dialect: &'static dyn Dialect,
+    json: Vec<u8>,
+}
+
+impl EncodedRequest {
+    /// Encodes `agent`'s conversation. `effort` is what its type asks for, and is left out for a
+    /// model that takes none.
+    pub fn new(
+        target: &Target,
+        agent: &Name,
+        conversation: &Conversation,
+        effort: Option<&str>,
+    ) -> Self {
+        let body = encode(target, agent, conversation, effort).map_err(|error| {
+            ModelError::new(Fault::Fatal, format!("cannot make the request: {error}"))
+        });
+        let tool_names = conversation.tools.iter().map(|tool| tool.name.clone());
+        Self {
+            body,
+            offered_tools: tool_names.collect(),
+        }
+    }
+
+    pub fn offers_tools(&self) -> bool {
+        !self.offered_tools.is_empty()
+    }
+}
+
+fn encode(
+    target: &Target,
+    agent: &Name,
+    conversation: &Conversation,
+    effort: Option<&str>,
+) -> serde_json::Result<Body> {
+    let Some(dialect) = dialect::of(target.api) else {
+        return Ok(Body::Script(Cue::new(agent, conversation)?));
+    };
+    let effort = effort.and_then(|wanted| effort_for(target, wanted));
+    let json = dialect.encode(target, conversation, effort)?;
+    Ok(Body::Http(HttpBody { dialect, json }))
+}
+
+/// An effort in the model's own words, or `None` if the model takes none.
+fn effort_for<'a>(target: &Target, wanted: &'a str) -> Option<&'a str> {
+    if target.has(Quirk::RefusesEffort) {
+        return None;
+    }
+    if wanted == "max" && target.has(Quirk::CallsMaxEffortXhigh) {
+        return Some("xhigh");
+    }
+    Some(wanted)
+}
+
+impl Body {
+    /// An upper bound on the size of the request as it is sent.
+    pub fn max_bytes(&self) -> u64 {
+        let without_cap = match self {
+            Self::Http(body) => body.json.len() as u64,
+            Self::Script(cue) => cue.request_bytes,
+        };
+        without_cap + CAP_BYTES
+    }
+}
+
+impl HttpBody {
+    /// Completes the request. The cap is added in place, since the rest may be megabytes long.
+    pub fn with_cap(self, target: &Target, cap: u64) -> Vec<u8> {
+        let field = self.dialect.cap_field(target, cap);
+        let ending = format!(r#","{}":{}}}"#, field.name, field.value);
+        debug_assert!(ending.len() as u64 <= CAP_BYTES);
+
+        let mut json = self.json;
+        let closing_brace = json.pop();
+        debug_assert_eq!(closing_brace, Some(b'}'));
+        json.extend_from_slice(ending.as_bytes());
+        json
+    }
+}

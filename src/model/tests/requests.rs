@@ -1,0 +1,157 @@
+//! What a service is sent, and above all what it gets back of its own replies.
+
+use super::*;
+use crate::model::json::items;
+use crate::protocol::ToolResult;
+
+/// The request that follows a reply, once its calls have been answered.
+fn request_after(target: &Target, reply: Reply) -> Value {
+    let mut results = Vec::new();
+    for call in Block::calls_of(&reply.blocks) {
+        results.push(ToolResult {
+            id: call.id.clone(),
+            content: "ok".into(),
+            is_error: false,
+        });
+    }
+    let turns = vec![
+        Turn::User("go".into()),
+        Turn::Assistant {
+            model: reply.model,
+            blocks: reply.blocks,
+        },
+        Turn::Results(results),
+    ];
+    serde_json::from_str(&on_the_wire(target, &conversation(turns), None)).unwrap()
+}
+
+/// The first request of an agent whose type asks for the highest effort.
+fn first_request(api: Api, id: &str) -> Value {
+    let conversation = conversation(vec![Turn::User("go".into())]);
+    serde_json::from_str(&on_the_wire(&target(api, id), &conversation, Some("max"))).unwrap()
+}
+
+#[test]
+fn thinking_goes_back_unchanged_to_the_model_that_wrote_it_and_to_no_other() {
+    let start = |index: u64, block: &Value| {
+        json!({
+            "type": "content_block_start",
+            "index": index,
+            "content_block": block,
+        })
+    };
+    let signature = json!({"type": "signature_delta", "signature": "sig"});
+    let unsigned = json!({"type": "thinking", "thinking": "", "signature": ""});
+    let signed = json!({"type": "thinking", "thinking": "", "signature": "sig"});
+    let redacted = json!({"type": "redacted_thinking", "data": "x"});
+    let call = json!({"type": "tool_use", "id": "t1", "name": "Read", "input": {}});
+    let events = [
+        start(0, &unsigned),
+        json!({"type": "content_block_delta", "index": 0, "delta": signature}),
+        start(1, &redacted),
+        start(2, &json!({"type": "text", "text": " "})),
+        start(3, &call),
+        json!({"type": "message_stop"}),
+    ];
+    let reply = reply(Api::Anthropic, &events).unwrap();
+
+    let to_author = request_after(&target(Api::Anthropic, "m"), reply.clone());
+    let to_another = request_after(&target(Api::Anthropic, "other"), reply);
+
+    let all_blocks = json!([signed, redacted, call]);
+    assert_eq!(to_author["messages"][1]["content"], all_blocks);
+    assert_eq!(to_author.to_string().matches("cache_control").count(), 3);
+    assert_eq!(to_another["messages"][1]["content"], json!([call]));
+}
+
+#[test]
+fn responses_items_are_replayed_as_they_came() {
+    let reply = reply(Api::OpenaiResponses, &responses_events()).unwrap();
+
+    let request = request_after(&target(Api::OpenaiResponses, "m"), reply);
+
+    let result = json!({"type": "function_call_output", "call_id": "c1", "output": "ok"});
+    assert_eq!(items(&request["input"])[1..4], responses_items());
+    assert_eq!(request["input"][4], result);
+    assert_eq!(request["store"], false);
+    assert_eq!(request["max_output_tokens"], CAP);
+}
+
+#[test]
+fn chat_reasoning_and_signatures_go_back() {
+    let signature = json!({"google": {"thought_signature": "sig"}});
+    let deltas = [
+        json!({"reasoning_content": "hm", "reasoning_details": [{"type": "reasoning.text"}]}),
+        json!({"tool_calls": [{"id": "1", "function": {"name": "Read", "arguments": "{broken"}}]}),
+        json!({"tool_calls": [{"extra_content": signature}]}),
+    ];
+    let reply = chat_reply(&deltas, "tool_calls");
+
+    let request = request_after(&target(Api::OpenaiChat, "m"), reply);
+
+    let expected = json!({
+        "role": "assistant",
+        "content": "",
+        "reasoning_content": "hm",
+        "reasoning_details": [{"type": "reasoning.text"}],
+        "tool_calls": [{
+            "id": "1",
+            "type": "function",
+            "function": {"name": "Read", "arguments": "{}"},
+            "extra_content": signature,
+        }],
+    });
+    assert_eq!(request["messages"][2], expected);
+}
+
+#[test]
+fn ollama_is_told_its_context_and_not_to_truncate() {
+    let mut target = target(Api::Ollama, "m");
+    target.context_window = 8192;
+    let reply = reply_in_pieces(&target, OLLAMA_NATIVE.as_bytes(), 64).unwrap();
+
+    let request = request_after(&target, reply);
+
+    assert_eq!(request["truncate"], false);
+    assert_eq!(request["shift"], false);
+    assert_eq!(request["options"]["num_ctx"], 8192);
+    assert_eq!(request["messages"][3]["tool_name"], "Read");
+}
+
+#[test]
+fn an_effort_is_sent_in_the_models_own_words_or_not_at_all() {
+    let current = first_request(Api::Anthropic, "claude-opus-5-6");
+    let older = first_request(Api::Anthropic, "claude-haiku-4-5");
+    let openai = first_request(Api::OpenaiResponses, "gpt-6-sol");
+
+    assert_eq!(current["output_config"], json!({"effort": "max"}));
+    assert_eq!(older.get("output_config"), None);
+    assert_eq!(openai["reasoning"], json!({"effort": "xhigh"}));
+}
+
+#[test]
+fn encrypted_reasoning_is_asked_for_unless_the_model_refuses() {
+    let current = first_request(Api::OpenaiResponses, "gpt-6-sol");
+    let older = first_request(Api::OpenaiResponses, "gpt-4.1");
+
+    assert_eq!(current["include"], json!(["reasoning.encrypted_content"]));
+    assert_eq!(older.get("include"), None);
+}
+
+#[test]
+fn a_chat_cap_has_the_name_that_the_model_knows() {
+    let openai = first_request(Api::OpenaiChat, "o3");
+    let other = first_request(Api::OpenaiChat, "qwen3");
+
+    assert_eq!(openai["max_completion_tokens"], CAP);
+    assert_eq!(other["max_tokens"], CAP);
+}
+
+#[test]
+fn a_model_that_needs_reasoning_gets_an_empty_one() {
+    let reply = chat_reply(&[json!({"content": "hello"})], "stop");
+
+    let request = request_after(&target(Api::OpenaiChat, "deepseek-chat"), reply);
+
+    assert_eq!(request["messages"][2]["reasoning_content"], "");
+}
