@@ -1,14 +1,22 @@
-//! Whether a call fits the budgets. A call reserves the most that it can cost before it is sent.
+//! Whether a call fits the budgets.
+//!
+//! A call reserves the most that it can cost before it is sent: an estimate of its input that errs
+//! high, and its whole output cap. The estimate is made from the size in the conversation's
+//! handle, so it relies on no dialect's request being larger than that.
 
 use crate::config::Price;
 use crate::protocol::Spend;
 
 /// A reply with less room than this is not worth asking for.
-pub const LEAST_CAP: u64 = 1000;
-/// A call waits for others to land rather than go with less room than this.
+pub const MIN_CAP: u64 = 1000;
+/// A call waits for others to end rather than go with less room than this.
 const ROOMY_CAP: u64 = 8000;
 /// Services add a preamble about tools to the prompt.
 const PREAMBLE_TOKENS: u64 = 300;
+/// Text that no service has counted yet is taken to have a token for this many bytes.
+const BYTES_PER_NEW_TOKEN: u64 = 3;
+/// Whatever a service has counted, a request is taken to have a token for this many bytes.
+const MAX_BYTES_PER_TOKEN: u64 = 4;
 
 /// The size of an agent's last request, and the input tokens that the service counted for it.
 #[derive(Clone, Copy)]
@@ -17,164 +25,183 @@ pub struct Measured {
     pub tokens: u64,
 }
 
-/// The input tokens of a request, erring high: what was measured, and a token for every three new bytes.
-pub fn estimate(bytes: u64, last: Option<Measured>) -> u64 {
-    match last.filter(|last| last.bytes <= bytes) {
-        Some(last) => last
-            .tokens
-            .saturating_add((bytes - last.bytes).div_ceil(3))
-            .max(bytes.div_ceil(4)),
-        None => bytes.div_ceil(3) + PREAMBLE_TOKENS,
-    }
-}
-
-/// One budget that a call falls under.
+/// One budget that a call falls under, as it stands.
 pub struct Allowance<Owner> {
+    /// Says which budget this is, when it refuses a call.
     pub owner: Owner,
-    /// Every call falls under it.
+    /// Whether every call of the team falls under it.
     pub is_shared: bool,
     pub max_tokens: Option<u64>,
     pub max_usd: Option<f64>,
     pub spent: Spend,
-    /// By the calls in flight.
+    /// What the calls in flight may still cost.
     pub reserved: Spend,
 }
 
+/// What the budgets say to a call.
 #[derive(Debug, PartialEq)]
 pub enum Admission<Owner> {
-    Send {
-        cap: u64,
-    },
-    /// For calls in flight to give back what they do not use.
-    Wait {
-        blocks_all: bool,
-    },
+    /// The call may go, with this output cap.
+    Send { cap: u64 },
+    /// The call must wait for those in flight to give back what they do not use. If it waits for
+    /// a shared budget, it blocks all the calls behind it.
+    Wait { blocks_all: bool },
+    /// The call does not fit this budget, and nothing will be given back.
     Refuse(Owner),
 }
 
-impl<Owner> Allowance<Owner> {
-    /// The largest output cap that fits beside what is spent and reserved.
-    fn affordable_cap(&self, estimate: u64, price: Price) -> u64 {
-        let input = price.at_most(estimate, 0);
-        let mut used = self.spent;
-        used += self.reserved;
-        used += input;
-        let by_tokens = self
-            .max_tokens
-            .map_or(u64::MAX, |max| max.saturating_sub(used.tokens));
-        let per_token = (price.at_most(estimate, 1_000_000).usd - input.usd) / 1e6;
-        // The cast saturates: at 0 when overspent, and at the top when output is free.
-        by_tokens.min(
-            self.max_usd
-                .map_or(u64::MAX, |max| ((max - used.usd) / per_token) as u64),
-        )
-    }
-
-    /// How many more calls of this cost it would pay for.
-    pub fn calls_left(&self, each: Spend) -> u64 {
-        let by_tokens = self.max_tokens.map_or(u64::MAX, |max| {
-            max.saturating_sub(self.spent.tokens) / each.tokens.max(1)
-        });
-        by_tokens.min(
-            self.max_usd
-                .map_or(u64::MAX, |max| ((max - self.spent.usd) / each.usd) as u64),
-        )
+/// The input tokens of a request of this size, erring high.
+pub fn estimate(bytes: u64, last: Option<Measured>) -> u64 {
+    match last {
+        // A conversation that has shrunk was compacted, and the measurement says nothing of it.
+        Some(last) if last.bytes <= bytes => {
+            let new_tokens = (bytes - last.bytes).div_ceil(BYTES_PER_NEW_TOKEN);
+            let tokens = last.tokens.saturating_add(new_tokens);
+            tokens.max(bytes.div_ceil(MAX_BYTES_PER_TOKEN))
+        }
+        _ => bytes.div_ceil(BYTES_PER_NEW_TOKEN) + PREAMBLE_TOKENS,
     }
 }
 
+/// Judges a call with `estimate` input tokens, which would like an output cap of `full_cap`.
 pub fn admit<Owner>(
     estimate: u64,
     full_cap: u64,
     price: Price,
     allowances: Vec<Allowance<Owner>>,
 ) -> Admission<Owner> {
-    let (mut cap, mut wait) = (full_cap, None);
+    let roomy_cap = full_cap.min(ROOMY_CAP);
+    let min_cap = full_cap.min(MIN_CAP);
+
+    let mut cap = full_cap;
+    let mut must_wait = false;
+    let mut blocks_all = false;
     for allowance in allowances {
         let affordable = allowance.affordable_cap(estimate, price);
-        if affordable < full_cap.min(ROOMY_CAP) && allowance.reserved.tokens > 0 {
-            wait = Some(allowance.is_shared || wait == Some(true));
-        } else if affordable < full_cap.min(LEAST_CAP) {
+        let may_get_more = allowance.reserved.tokens > 0;
+        if affordable < roomy_cap && may_get_more {
+            must_wait = true;
+            blocks_all |= allowance.is_shared;
+        } else if affordable < min_cap {
             return Admission::Refuse(allowance.owner);
         }
         cap = cap.min(affordable);
     }
-    wait.map_or(Admission::Send { cap }, |blocks_all| Admission::Wait {
-        blocks_all,
-    })
+
+    if must_wait {
+        Admission::Wait { blocks_all }
+    } else {
+        Admission::Send { cap }
+    }
+}
+
+impl<Owner> Allowance<Owner> {
+    /// How many more calls of this cost the budget would pay for.
+    pub fn calls_left(&self, each: Spend) -> u64 {
+        self.times_affordable(self.spent, each)
+    }
+
+    /// The largest output cap that fits beside what is spent and reserved.
+    fn affordable_cap(&self, estimate: u64, price: Price) -> u64 {
+        let mut used = self.spent;
+        used += self.reserved;
+        used += price.at_most(estimate, 0);
+
+        let output_token = Spend {
+            tokens: 1,
+            usd: price.per_output_token(estimate),
+        };
+        self.times_affordable(used, output_token)
+    }
+
+    /// How many times `each` fits into what is left once `used` is taken off.
+    fn times_affordable(&self, used: Spend, each: Spend) -> u64 {
+        let by_tokens = match self.max_tokens {
+            Some(max) => max.saturating_sub(used.tokens) / each.tokens.max(1),
+            None => u64::MAX,
+        };
+        let by_dollars = match self.max_usd {
+            // The cast saturates: at 0 when overspent, and at the top when `each` is free.
+            Some(max) => ((max - used.usd) / each.usd) as u64,
+            None => u64::MAX,
+        };
+        by_tokens.min(by_dollars)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn admission(
-        max_tokens: Option<u64>,
-        max_usd: Option<f64>,
-        spent: u64,
-        reserved: u64,
-    ) -> Admission<()> {
-        let price = Price {
-            input: 10.0,
-            output: 50.0,
-            ..Price::default()
-        };
-        let (spent, reserved) = (price.at_most(spent, 0), price.at_most(reserved, 0));
-        admit(
-            2000,
-            16_000,
-            price,
-            vec![Allowance {
-                owner: (),
-                is_shared: true,
-                max_tokens,
-                max_usd,
-                spent,
-                reserved,
-            }],
-        )
+    const PRICE: Price = Price {
+        input: 10.0,
+        output: 50.0,
+        cache_read: 0.0,
+        cache_write: 0.0,
+        long_context: None,
+    };
+
+    /// A shared budget with no limit yet, of which these numbers of input tokens are taken.
+    fn allowance(spent: u64, reserved: u64) -> Allowance<()> {
+        Allowance {
+            owner: (),
+            is_shared: true,
+            max_tokens: None,
+            max_usd: None,
+            spent: PRICE.at_most(spent, 0),
+            reserved: PRICE.at_most(reserved, 0),
+        }
+    }
+
+    fn admit_under(allowance: Allowance<()>) -> Admission<()> {
+        admit(2000, 16_000, PRICE, vec![allowance])
     }
 
     #[test]
     fn a_call_is_lowered_then_made_to_wait_and_refused_only_alone() {
-        let tokens = |spent, reserved| admission(Some(50_000), None, spent, reserved);
-        assert_eq!(tokens(0, 0), Admission::Send { cap: 16_000 });
-        assert_eq!(tokens(20_000, 18_000), Admission::Send { cap: 10_000 });
-        assert_eq!(tokens(30_000, 18_000), Admission::Wait { blocks_all: true });
-        assert_eq!(tokens(47_000, 0), Admission::Send { cap: 1000 });
-        assert_eq!(tokens(47_001, 0), Admission::Refuse(()));
+        let admission = |spent, reserved| {
+            admit_under(Allowance {
+                max_tokens: Some(50_000),
+                ..allowance(spent, reserved)
+            })
+        };
+        let wait = Admission::Wait { blocks_all: true };
+
+        assert_eq!(admission(0, 0), Admission::Send { cap: 16_000 });
+        assert_eq!(admission(20_000, 18_000), Admission::Send { cap: 10_000 });
+        assert_eq!(admission(30_000, 18_000), wait);
+        assert_eq!(admission(47_000, 0), Admission::Send { cap: 1000 });
+        assert_eq!(admission(47_001, 0), Admission::Refuse(()));
     }
 
     #[test]
     fn dollars_buy_a_cap_at_the_output_price() {
-        assert!(matches!(
-            admission(None, Some(0.27), 10_000, 0),
-            Admission::Send { cap: 2999..=3000 }
-        ));
-        assert_eq!(admission(None, Some(0.1), 10_000, 0), Admission::Refuse(()));
+        let admission = |max_usd| {
+            admit_under(Allowance {
+                max_usd: Some(max_usd),
+                ..allowance(10_000, 0)
+            })
+        };
+
+        let lowered = admission(0.27);
+
+        assert!(matches!(lowered, Admission::Send { cap: 2999..=3000 }));
+        assert_eq!(admission(0.1), Admission::Refuse(()));
     }
 
     #[test]
     fn the_estimate_learns_from_the_last_call_but_never_goes_below_a_quarter() {
+        let dense = Measured {
+            bytes: 3000,
+            tokens: 2000,
+        };
+        let implausible = Measured {
+            bytes: 4000,
+            tokens: 1,
+        };
+
         assert_eq!(estimate(3000, None), 1300);
-        assert_eq!(
-            estimate(
-                3300,
-                Some(Measured {
-                    bytes: 3000,
-                    tokens: 2000
-                })
-            ),
-            2100
-        );
-        assert_eq!(
-            estimate(
-                4000,
-                Some(Measured {
-                    bytes: 4000,
-                    tokens: 1
-                })
-            ),
-            1000
-        );
+        assert_eq!(estimate(3300, Some(dense)), 2100);
+        assert_eq!(estimate(4000, Some(implausible)), 1000);
     }
 }

@@ -1,264 +1,187 @@
 //! Every model call of a team passes here: one queue and one limiter for each provider.
 //!
-//! The gateway decides when a call is sent and whether it is tried again. It does no I/O and is told
-//! the time, so it runs the same under the simulation.
+//! The gateway decides when a call is sent, with what output cap, and whether it is tried again.
+//! It does no I/O and is told the time, so it runs the same under the simulation. Of a
+//! conversation it sees only the handle; whoever makes an attempt encodes it for the route.
 
+mod call;
+mod lane;
 mod ledger;
 mod limiter;
 mod retry;
 mod routes;
+#[cfg(test)]
+mod tests;
+mod warm_up;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
+use std::fmt::Debug;
+
+use tracing::debug;
 
 pub use crate::config::Route;
+pub use call::{Attempt, Call};
 pub use ledger::{Admission, Allowance, Measured, admit};
 pub use routes::Routes;
 
 use crate::model::{Fault, ModelError};
-use crate::protocol::{ConversationHandle, Millis, Name};
-use limiter::{Limiter, Permit};
+use crate::protocol::{Millis, Name};
+use lane::{Decision, Lane, Place, Verdict};
+use warm_up::WarmUps;
 
-const WARM_UP_WAIT: Millis = 900;
-const CACHE_LIFE: Millis = 300_000;
-
-#[derive(Clone)]
-pub struct Call {
-    pub agent: Name,
-    pub route: Arc<Route>,
-    pub conversation: ConversationHandle,
-    /// Its input tokens, erring high.
-    pub estimate: u64,
-    /// How often it has been sent before.
-    pub attempt: u32,
-    /// Attempts that failed for a cause other than a rate limit.
-    failures: u32,
-    not_before: Millis,
-    /// Stands for a long system prompt and tool list that other agents may share.
-    prefix: Option<u64>,
-}
-
-impl Call {
-    pub fn new(
-        agent: Name,
-        route: Arc<Route>,
-        conversation: ConversationHandle,
-        last: Option<Measured>,
-    ) -> Self {
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        let prefix = conversation
-            .shared_prefix
-            .map(|prefix| hasher.hash_one((&route.target.name, prefix)));
-        let estimate = ledger::estimate(conversation.bytes, last);
-        Self {
-            agent,
-            route,
-            conversation,
-            estimate,
-            attempt: 0,
-            failures: 0,
-            not_before: 0,
-            prefix,
-        }
-    }
-
-    /// The output cap when no budget is in the way.
-    pub fn full_cap(&self) -> u64 {
-        let fits_context = self
-            .route
-            .target
-            .context_window
-            .saturating_sub(self.estimate);
-        self.route
-            .max_output
-            .min(fits_context.max(ledger::LEAST_CAP))
-    }
-}
-
-/// One attempt of a call, on its way.
-#[derive(Clone)]
-pub struct Attempt {
-    pub id: u64,
-    pub call: Call,
-    pub cap: u64,
-    place: Place,
-    permit: Permit,
-}
-
-pub enum Dispatch<Why> {
-    Send(Attempt),
-    Refuse { agent: Name, budget: Why },
-}
-
-/// The lead goes first; the rest go in the order they came, and keep their place when they retry.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
-    behind_lead: bool,
-    ticket: u64,
-}
-
-struct Lane {
-    limiter: Limiter,
-    waiting: BTreeMap<Place, Call>,
-    health: retry::Health,
-}
-
+/// The calls of one team that wait or are in flight. An agent has at most one.
+///
+/// The machine drives each call through these steps:
+///
+/// 1. [`submit`](Self::submit) queues it.
+/// 2. [`next`](Self::next) gives it out as an [`Attempt`], or refuses it for good. The machine asks
+///    after every input and at the [`deadline`](Self::deadline), until it gets `None`.
+/// 3. [`take_attempt`](Self::take_attempt) returns the attempt once it has ended. That must go to
+///    [`answered`](Self::answered) or [`failed`](Self::failed), which free its room in the limiter.
+///
+/// [`cancel`](Self::cancel) drops a call at any step.
 pub struct Gateway {
+    /// The most calls that one provider is sent at once.
     max_requests: u32,
+    /// The lanes by the names of their providers.
     lanes: BTreeMap<String, Lane>,
-    flying: HashMap<Name, Attempt>,
-    /// When each long prefix can be read from the service's cache, or is no longer worth waiting for.
-    warm_at: HashMap<u64, Millis>,
+    in_flight: HashMap<Name, Attempt>,
+    warm_ups: WarmUps,
+    /// The times at which a wait ends.
     wake_at: BTreeSet<Millis>,
-    counter: u64,
+    /// The latest number that was given to a place in a queue or to an attempt.
+    last_number: u64,
+}
+
+/// What the machine must do about a call that has left the queue.
+pub enum Dispatch<Budget> {
+    Send(Attempt),
+    /// The call would not fit this budget even with nothing else in flight.
+    Refuse {
+        agent: Name,
+        budget: Budget,
+    },
 }
 
 impl Gateway {
     pub fn new(max_requests: u32) -> Self {
-        let (lanes, flying, warm_at, wake_at) = Default::default();
         Self {
             max_requests,
-            lanes,
-            flying,
-            warm_at,
-            wake_at,
-            counter: 0,
+            lanes: BTreeMap::new(),
+            in_flight: HashMap::new(),
+            warm_ups: WarmUps::default(),
+            wake_at: BTreeSet::new(),
+            last_number: 0,
         }
     }
 
     pub fn submit(&mut self, call: Call) {
-        self.counter += 1;
-        let place = Place {
-            behind_lead: !call.agent.is_lead(),
-            ticket: self.counter,
-        };
-        self.lane(&call).waiting.insert(place, call);
+        debug!(
+            agent = %call.agent,
+            model = %call.route.target.name,
+            bytes = call.conversation.bytes,
+            estimate = call.estimate,
+            "a call is queued"
+        );
+        let place = Place::new(&call.agent, self.next_number());
+        self.lane(&call.route).enqueue(place, call);
     }
 
     /// The next call that can be sent, or that never can. `admit` speaks for the budgets.
-    pub fn next<Why: std::fmt::Debug>(
+    pub fn next<Budget: Debug>(
         &mut self,
         now: Millis,
-        admit: impl Fn(&Call) -> Admission<Why>,
-    ) -> Option<Dispatch<Why>> {
+        admit: impl Fn(&Call) -> Admission<Budget>,
+    ) -> Option<Dispatch<Budget>> {
         while self.wake_at.first().is_some_and(|at| *at <= now) {
             self.wake_at.pop_first();
         }
-        let is_warming = |call: &Call| {
-            call.prefix
-                .and_then(|prefix| self.warm_at.get(&prefix))
-                .is_some_and(|at| *at > now)
-        };
-        let (lane, place, verdict) = self
-            .lanes
-            .values_mut()
-            .filter(|lane| lane.limiter.has_room(now))
-            .find_map(|lane| {
-                let ready = lane
-                    .waiting
-                    .iter()
-                    .filter(|(_, call)| call.not_before <= now && !is_warming(call));
-                let mut verdicts = ready.map(|(place, call)| (*place, admit(call)));
-                match verdicts.find(|(_, admission)| {
-                    !matches!(admission, Admission::Wait { blocks_all: false })
-                })? {
-                    (place, Admission::Send { cap }) => Some((lane, place, Ok(cap))),
-                    (place, Admission::Refuse(why)) => Some((lane, place, Err(why))),
-                    (_, Admission::Wait { .. }) => None,
-                }
-            })?;
-        let call = lane.waiting.remove(&place)?;
-        let cap = match verdict {
-            Ok(cap) => cap,
-            Err(why) => {
-                return Some(Dispatch::Refuse {
-                    agent: call.agent,
-                    budget: why,
-                });
-            }
-        };
-        if let Some(prefix) = call.prefix.filter(|prefix| {
-            self.warm_at
-                .get(prefix)
-                .is_none_or(|at| at + CACHE_LIFE < now)
-        }) {
-            self.warm_at.insert(prefix, now + WARM_UP_WAIT);
-            self.wake_at.insert(now + WARM_UP_WAIT);
-        }
-        self.counter += 1;
-        let flight = Attempt {
-            id: self.counter,
-            cap,
+
+        let mut lanes = self.lanes.values_mut();
+        let decision = lanes.find_map(|lane| lane.take_next(now, &self.warm_ups, &admit))?;
+        let Decision {
             place,
-            permit: lane.limiter.send(),
             call,
-        };
-        self.flying
-            .insert(flight.call.agent.clone(), flight.clone());
-        Some(Dispatch::Send(flight))
+            verdict,
+        } = decision;
+
+        match verdict {
+            Verdict::Send { cap } => Some(Dispatch::Send(self.start(call, place, cap, now))),
+            Verdict::Refuse(budget) => {
+                let agent = call.agent;
+                debug!(%agent, ?budget, estimate = call.estimate, "a budget refuses a call");
+                Some(Dispatch::Refuse { agent, budget })
+            }
+        }
     }
 
-    /// The answer has started to come, so its prefix is in the cache.
+    /// Notes that an agent's reply has begun to come, so its prefix is in the service's cache.
     pub fn began(&mut self, agent: &Name, now: Millis) {
-        self.warm_at.extend(
-            self.flying
-                .get(agent)
-                .and_then(|flight| flight.call.prefix)
-                .map(|prefix| (prefix, now)),
-        );
+        if let Some(attempt) = self.in_flight.get(agent) {
+            self.warm_ups.finish(&attempt.call, now);
+        }
     }
 
-    /// Takes an attempt off the list of those in flight, unless it was cancelled.
+    /// Takes an attempt off the list of those in flight. Returns `None` if it was cancelled.
     pub fn take_attempt(&mut self, agent: &Name, id: u64) -> Option<Attempt> {
-        self.flying.get(agent).filter(|flight| flight.id == id)?;
-        self.flying.remove(agent)
+        let current_id = self.in_flight.get(agent).map(|attempt| attempt.id);
+        if current_id != Some(id) {
+            debug!(%agent, id, "ignoring the end of an attempt that was cancelled");
+            return None;
+        }
+        self.in_flight.remove(agent)
     }
 
-    pub fn answered(&mut self, flight: &Attempt) {
-        let lane = self.lane(&flight.call);
-        lane.limiter.succeeded(flight.permit);
+    pub fn answered(&mut self, attempt: &Attempt) {
+        let lane = self.lane(&attempt.call.route);
+        lane.limiter.succeeded(attempt.permit);
         lane.health.answered();
     }
 
-    /// Queues the call again, and returns how long it will wait; or `None` if it is given up.
+    /// Queues the call again and returns how long it will wait, or `None` if it is given up.
     pub fn failed(
         &mut self,
-        flight: Attempt,
+        attempt: Attempt,
         error: &ModelError,
         now: Millis,
         rng: &mut fastrand::Rng,
     ) -> Option<Millis> {
-        let Attempt {
-            mut call,
-            place,
-            permit,
-            ..
-        } = flight;
-        let is_throttled = error.fault == Fault::Throttled;
-        call.attempt += 1;
-        call.failures += u32::from(!is_throttled);
-        let lane = self.lane(&call);
-        let wait = lane.health.wait_after(error, call.failures, now, rng);
-        match wait {
-            Some(wait) if is_throttled => lane.limiter.throttled(permit, now + wait),
-            _ => lane.limiter.released(),
+        let fault = error.fault;
+        let mut call = attempt.call;
+        call.count_failure(fault);
+
+        let lane = self.lane(&call.route);
+        let Some(wait_ms) = lane.health.wait_after(error, call.failures, now, rng) else {
+            debug!(agent = %call.agent, ?fault, attempts = call.attempt, "a call is given up");
+            lane.limiter.released();
+            return None;
+        };
+        debug!(agent = %call.agent, ?fault, attempts = call.attempt, wait_ms, "a call will retry");
+
+        let retry_at = now + wait_ms;
+        if fault == Fault::Throttled {
+            lane.limiter.throttled(attempt.permit, retry_at);
+        } else {
+            lane.limiter.released();
         }
-        let wait = wait?;
-        call.not_before = now + wait;
-        lane.waiting.insert(place, call);
-        self.wake_at.insert(now + wait);
-        Some(wait)
+        call.not_before = retry_at;
+        lane.enqueue(attempt.place, call);
+        self.wake_at.insert(retry_at);
+        Some(wait_ms)
     }
 
     /// Drops an agent's call, and returns the attempt if one was in flight.
     pub fn cancel(&mut self, agent: &Name) -> Option<Attempt> {
-        self.lanes
-            .values_mut()
-            .for_each(|lane| lane.waiting.retain(|_, call| call.agent != *agent));
-        let flight = self.flying.remove(agent)?;
-        self.lane(&flight.call).limiter.released();
-        Some(flight)
+        let attempt = self.in_flight.remove(agent);
+        debug!(%agent, was_in_flight = attempt.is_some(), "a call is cancelled");
+
+        for lane in self.lanes.values_mut() {
+            lane.remove(agent);
+        }
+        if let Some(attempt) = &attempt {
+            self.lane(&attempt.call.route).limiter.released();
+        }
+        attempt
     }
 
     /// When [`Gateway::next`] may have a new answer although nothing else has happened.
@@ -266,14 +189,42 @@ impl Gateway {
         self.wake_at.first().copied()
     }
 
-    fn lane(&mut self, call: &Call) -> &mut Lane {
-        let fresh = || Lane {
-            limiter: Limiter::new(self.max_requests),
-            waiting: BTreeMap::new(),
-            health: Default::default(),
+    /// Puts an admitted call in flight.
+    fn start(&mut self, call: Call, place: Place, cap: u64, now: Millis) -> Attempt {
+        if let Some(warm_at) = self.warm_ups.start(&call, now) {
+            self.wake_at.insert(warm_at);
+        }
+
+        let id = self.next_number();
+        debug!(
+            agent = %call.agent,
+            id,
+            attempt = call.attempt,
+            cap,
+            full_cap = call.full_cap(),
+            "a call is admitted"
+        );
+        let attempt = Attempt {
+            id,
+            cap,
+            place,
+            permit: self.lane(&call.route).limiter.acquire(),
+            call,
         };
-        self.lanes
-            .entry(call.route.provider.clone())
-            .or_insert_with(fresh)
+
+        let agent = attempt.call.agent.clone();
+        let earlier = self.in_flight.insert(agent, attempt.clone());
+        debug_assert!(earlier.is_none(), "an agent makes one call at a time");
+        attempt
+    }
+
+    fn lane(&mut self, route: &Route) -> &mut Lane {
+        let entry = self.lanes.entry(route.provider.clone());
+        entry.or_insert_with(|| Lane::new(self.max_requests))
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
     }
 }
