@@ -44,7 +44,7 @@ pub use address::Address;
 pub use agent::{AgentProfile, AgentSpec, ForkPoint, Job, Mode, MonitorSource, Role};
 pub use board::{BoardItem, BoardRequest, ItemStatus};
 pub use cause::{Cause, MapProgress, StepFailure, TeamBudget};
-pub use content::{Content, Part};
+pub use content::Content;
 pub use conversation::{
     Api, Block, Conversation, Reply, Schema, StopReason, ToolCall, ToolResult, ToolSpec, Turn,
 };
