@@ -128,6 +128,14 @@ fn an_editor_follows_a_team_that_was_restarted_and_hears_earlier_questions() {
 }
 
 #[test]
+fn an_editor_is_told_that_the_lead_has_used_all_its_turns() {
+    let scene = small_job();
+    let mut editor = Editor::connect(&scene, &["--max-turns", "1"]);
+
+    assert_eq!(editor.prompt(), "max_turn_requests");
+}
+
+#[test]
 fn another_agent_hands_work_over_mcp() {
     let scene = small_job();
     let mut client = connect_over_mcp(&scene, &["--permission-mode", "ask"]);
