@@ -1,8 +1,5 @@
 //! The shape of the source: which module may use which, and where `unsafe` may be.
 
-use std::fs;
-use std::path::PathBuf;
-
 use crate::support::*;
 
 /// The folders of `src/` from the top down. A module uses only those in rows below its own.
@@ -19,38 +16,6 @@ const ROWS: &[&[&str]] = &[
     &["os"],
     &["protocol"],
 ];
-
-struct SourceFile {
-    path: PathBuf,
-    /// The folder directly under `src/` that holds the file.
-    module: String,
-    text: String,
-}
-
-/// Reads every Rust file in a folder of `src/`. That leaves out `lib.rs`, which is above all rows.
-fn source_files() -> Vec<SourceFile> {
-    let source_root = project_path("src");
-
-    let mut files = Vec::new();
-    for entry in ignore::Walk::new(&source_root) {
-        let entry = entry.unwrap();
-        let path = entry.path();
-        let is_rust = path.extension().is_some_and(|extension| extension == "rs");
-        if !is_rust || entry.depth() < 2 {
-            continue;
-        }
-
-        let relative = path.strip_prefix(&source_root).unwrap();
-        let module = relative.iter().next().unwrap();
-        files.push(SourceFile {
-            path: path.to_owned(),
-            module: module.to_str().unwrap().to_owned(),
-            text: fs::read_to_string(path).unwrap(),
-        });
-    }
-    assert!(!files.is_empty());
-    files
-}
 
 fn row_of(module: &str) -> Option<usize> {
     ROWS.iter().position(|row| row.contains(&module))
@@ -74,14 +39,18 @@ fn names_used_from_the_crate_root(text: &str) -> Vec<&str> {
 
 #[test]
 fn every_import_points_down() {
-    for file in source_files() {
+    for file in source_files("src") {
         let path = file.path.display();
-        let Some(own_row) = row_of(&file.module) else {
+        // Only `lib.rs` is in no folder, and it is above all rows.
+        let Some(module) = file.module() else {
+            continue;
+        };
+        let Some(own_row) = row_of(module) else {
             panic!("{path} is in a module that has no row");
         };
 
         for name in names_used_from_the_crate_root(&file.text) {
-            if name == file.module {
+            if name == module {
                 continue;
             }
             if let Some(used_row) = row_of(name) {
@@ -94,8 +63,8 @@ fn every_import_points_down() {
 /// `Cargo.toml` denies the lint `unsafe_code`, so a file must name it in order to use `unsafe`.
 #[test]
 fn unsafe_stays_in_os() {
-    for file in source_files() {
-        if file.module != "os" {
+    for file in source_files("src") {
+        if file.module() != Some("os") {
             let path = file.path.display();
             assert!(!file.text.contains("unsafe_code"), "{path} allows unsafe");
         }

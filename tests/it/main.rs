@@ -10,6 +10,7 @@ mod bad_input;
 mod commands;
 mod compaction;
 mod compatibility;
+mod conventions;
 mod definitions;
 mod delegation;
 mod faults;

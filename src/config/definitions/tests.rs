@@ -1,3 +1,5 @@
+//! Reading agent files: what each field means, and that a broken one never allows more.
+
 use super::*;
 use crate::config::rules::parse_test_rule;
 use crate::protocol::{Isolation, TaskOptions, text};

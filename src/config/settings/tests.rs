@@ -1,3 +1,5 @@
+//! The declared settings: their stored keys, their defaults, and how their sources combine.
+
 use clap::CommandFactory;
 
 use super::*;

@@ -27,6 +27,7 @@ mod process;
 mod rpc;
 mod scene;
 mod service;
+mod source;
 mod team;
 mod text;
 mod tool_use;
@@ -44,6 +45,7 @@ pub use service::{
     Call, Gate, HOST_VARIABLE, Reply, Service, ToolResult, http, listen_host, raw, refuse, say,
     use_tools, which_were_told,
 };
+pub use source::{SourceFile, source_files};
 pub use text::{
     assert_contains, assert_lacks, assert_tool_error, assert_tool_output, elements, occurrences,
     parse_json, parse_json_lines,
