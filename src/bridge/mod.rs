@@ -44,7 +44,7 @@ impl TeamHost {
 
         // The lock is held throughout, so that two requests cannot both start the team.
         let mut hosted = lock(&self.hosted);
-        if team.running()?.is_some() {
+        if team.coordinator_pid()?.is_some() {
             if hosted.is_empty() {
                 // Another command has started the team, perhaps with settings that conflict.
                 team.settings_if_like(&workspace, &self.choices.options)?;

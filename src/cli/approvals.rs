@@ -16,7 +16,7 @@ use crate::ui;
 /// Answers the question that `about` names, or the only one that is waiting.
 pub fn decide(team: &Team, about: Option<Address>, approved: bool) -> Result<Code> {
     team.file()?;
-    let Response::Decided(question) = team.demand(Request::Decide { about, approved })? else {
+    let Response::Decided(question) = team.ask_running(Request::Decide { about, approved })? else {
         return Err(Refusal::unexpected().into());
     };
 
@@ -85,6 +85,6 @@ fn answer_oldest(team: &Team, approved: bool) -> Result<()> {
     };
 
     let about = Some(oldest.parse()?);
-    team.demand(Request::Decide { about, approved })?;
+    team.ask_running(Request::Decide { about, approved })?;
     Ok(())
 }

@@ -166,7 +166,7 @@ impl Printer {
 
 pub fn report(team: &Team, output: Option<&Path>) -> Result<()> {
     team.file()?;
-    let is_running = team.running()?.is_some();
+    let is_running = team.coordinator_pid()?.is_some();
     let page = ui::report::html(&team.dir, is_running)?;
 
     let default_path = PathBuf::from(format!("{}.html", team.name()));

@@ -28,7 +28,7 @@ impl Feed {
     /// Returns the team's state now, and the feed of all that follows it.
     pub fn open(team: &Team) -> Result<(State, Self)> {
         let Some(mut connection) = team.connect()? else {
-            return Err(team.is_down());
+            return Err(team.down_error());
         };
         let watch = Frame::Ask {
             id: 0,
@@ -37,7 +37,7 @@ impl Feed {
         let answer = match connection.exchange(&watch, None) {
             Ok(Order::Answer { answer, .. }) => answer,
             Ok(_) => Err(Refusal::unexpected()),
-            Err(SocketError::Closed) => return Err(team.is_down()),
+            Err(SocketError::Closed) => return Err(team.down_error()),
             Err(error) => return Err(error.into()),
         };
         let Response::Watching { seq } = answer.context("cannot watch the team")? else {

@@ -56,7 +56,7 @@ impl Merges {
                 return Ok(None);
             }
             if self.resolve || self.hosted.is_some() {
-                return Err(self.team.is_down());
+                return Err(self.team.down_error());
             }
             debug!(%agent, "the team has stopped during a merge, which is asked for again");
             self.host_if_down()?;
@@ -85,7 +85,7 @@ impl Merges {
 
     /// Starts a coordinator, unless another process is or has just become the team's.
     fn host_if_down(&mut self) -> Result<()> {
-        if self.team.running()?.is_some() {
+        if self.team.coordinator_pid()?.is_some() {
             return Ok(());
         }
         match self.start_coordinator() {

@@ -64,7 +64,7 @@ impl TargetTeam {
             },
         };
 
-        if team.running()?.is_none() {
+        if team.coordinator_pid()?.is_none() {
             let mut locked = LockedTeam::open(team.clone(), workspace, choices, Inherit::AsNeeded)?;
             locked.is_attended = is_attended;
             target.locked = Some(locked);
@@ -105,7 +105,7 @@ impl TargetTeam {
         locked.starts_paused = true;
         let mut hosted = Hosted::start(locked)?;
         let started = Run::request(self.team, operation).and_then(|run| {
-            run.team.demand(Request::Activate)?;
+            run.team.ask_running(Request::Activate)?;
             Ok(run)
         });
 
@@ -127,7 +127,7 @@ impl Run {
     fn request(team: Team, operation: Operation) -> Result<Self> {
         // The feed is opened first, so that it has the task's start.
         let (state, feed) = Feed::open(&team)?;
-        let response = team.demand(Request::Operation(Box::new(operation)))?;
+        let response = team.ask_running(Request::Operation(Box::new(operation)))?;
         let run_of = |task| Self {
             task,
             plan: None,

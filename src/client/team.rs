@@ -130,7 +130,7 @@ impl Team {
     }
 
     /// The pid of the team's coordinator, if it has one.
-    pub fn running(&self) -> Result<Option<u32>> {
+    pub fn coordinator_pid(&self) -> Result<Option<u32>> {
         let path = self.dir.lock();
         lock::holder(&path).with_context(|| format!("cannot read {}", path.display()))
     }
@@ -172,13 +172,13 @@ impl Team {
     }
 
     /// Asks for what only a running team can answer, and waits for as long as that takes.
-    pub fn demand(&self, request: Request) -> Result<Response> {
-        self.ask(request, None)?.ok_or_else(|| self.is_down())
+    pub fn ask_running(&self, request: Request) -> Result<Response> {
+        self.ask(request, None)?.ok_or_else(|| self.down_error())
     }
 
     /// Starts a task, and returns it and its agent.
     pub fn spawn(&self, spawn: SpawnRequest) -> Result<(TaskId, Name)> {
-        match self.demand(Request::Spawn(spawn.into()))? {
+        match self.ask_running(Request::Spawn(spawn.into()))? {
             Response::Started { task, agent, .. } => Ok((task, agent)),
             _ => Err(Refusal::unexpected().into()),
         }
@@ -193,7 +193,7 @@ impl Team {
                 Ok(stream) => return Ok(Some(Connection::new(stream))),
                 Err(error) => error,
             };
-            let Some(pid) = self.running()? else {
+            let Some(pid) = self.coordinator_pid()? else {
                 return Ok(None);
             };
 
@@ -262,7 +262,7 @@ impl Team {
     }
 
     /// The error for a request that needs a running team.
-    pub fn is_down(&self) -> anyhow::Error {
+    pub fn down_error(&self) -> anyhow::Error {
         anyhow!(
             "team {} is not running; start it with `{}`",
             self.name(),

@@ -43,7 +43,7 @@ mod wire;
 pub use address::Address;
 pub use agent::{AgentProfile, AgentSpec, ForkPoint, Job, Mode, MonitorSource, Role};
 pub use board::{BoardItem, BoardRequest, ItemStatus};
-pub use cause::{Cause, MapProgress, StepFailure, TeamBudget};
+pub use cause::{Cause, MapProgress, StepFailure};
 pub use content::Content;
 pub use conversation::{
     Api, Block, Conversation, Reply, Schema, StopReason, ToolCall, ToolResult, ToolSpec, Turn,

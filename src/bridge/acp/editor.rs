@@ -120,6 +120,6 @@ fn is_approval(answer: Result<RequestPermissionResponse, Error>) -> bool {
 
 fn decide(team: &Team, question: &str, approved: bool) -> Result<()> {
     let about = Some(question.parse()?);
-    team.demand(Request::Decide { about, approved })?;
+    team.ask_running(Request::Decide { about, approved })?;
     Ok(())
 }

@@ -120,7 +120,7 @@ impl Bridge {
         };
         let prompt = convert::prompt_text(request.prompt);
 
-        match session.team().running() {
+        match session.team().coordinator_pid() {
             Ok(Some(_)) => session.prompt(prompt, responder),
             Ok(None) => {
                 thread::spawn(move || {

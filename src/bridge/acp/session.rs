@@ -119,7 +119,7 @@ impl Session {
 
             // The team answers only once the task has ended.
             thread::spawn(move || {
-                if let Err(error) = team.demand(Request::Kill(task.into())) {
+                if let Err(error) = team.ask_running(Request::Kill(task.into())) {
                     warn!(%task, %error, "cannot kill the task of a prompt");
                 }
             });
@@ -131,9 +131,9 @@ impl Session {
     }
 
     fn start_task(&self, prompt: String) -> Result<TaskId> {
-        match self.team().demand(Request::Prompt(prompt.into()))? {
+        match self.team().ask_running(Request::Prompt(prompt.into()))? {
             Response::Started { task, .. } => Ok(task),
-            _ => Err(self.team().is_down()),
+            _ => Err(self.team().down_error()),
         }
     }
 
@@ -202,7 +202,7 @@ impl Session {
         let mut prompts = lock(&self.prompts);
         prompts.has_follower = false;
         for prompt in prompts.pending.drain(..) {
-            let error = convert::error(self.team().is_down());
+            let error = convert::error(self.team().down_error());
             log_if_unsent(prompt.responder.respond_with_error(error));
         }
     }

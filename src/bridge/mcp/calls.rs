@@ -93,7 +93,7 @@ fn wait_agent(team: &Team, task: Address, timeout_seconds: Option<u64>) -> Resul
 
     let response = match team.ask(Request::Wait(task.clone()), Some(timeout))? {
         Some(response) => response,
-        None => team.demand(Request::Output(task))?,
+        None => team.ask_running(Request::Output(task))?,
     };
     match response {
         Response::Ended(ended) if ended.status == Status::Completed => Ok(ended.to_string()),
@@ -120,7 +120,7 @@ fn list_agents(team: &Team) -> Result<String> {
 }
 
 fn stop_agent(team: &Team, task: Address) -> Result<String> {
-    match team.demand(Request::Kill(task))? {
+    match team.ask_running(Request::Kill(task))? {
         Response::Ended(ended) => Ok(ended.to_string()),
         _ => Err(Refusal::unexpected().into()),
     }

@@ -36,7 +36,7 @@ pub fn start(team: Team, workspace: PathBuf, mut args: Start) -> Result<Code> {
     }
 
     let is_chat = prompt.is_none() && !args.detach && has_screen();
-    if is_chat && !args.run.hosting.trust && team.running()?.is_none() {
+    if is_chat && !args.run.hosting.trust && team.coordinator_pid()?.is_none() {
         args.run.hosting.trust = ask_for_trust(&team, &workspace)?;
     }
 

@@ -93,7 +93,7 @@ pub fn kill(team: &Team, target: Address) -> Result<Code> {
 
 pub fn stop(team: &Team) -> Result<Code> {
     team.file()?;
-    match team.running()? {
+    match team.coordinator_pid()? {
         Some(pid) => {
             shutdown::end_coordinator(pid)?;
             ui::note(&outcome::farewell(team, &team.snapshot()?.state));

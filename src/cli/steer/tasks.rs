@@ -66,7 +66,7 @@ pub fn monitor_request(team: &Team, source: MonitorSource, to: &Name) -> Result<
     let Response::News {
         cursor: Some(since),
         ..
-    } = team.demand(first_look)?
+    } = team.ask_running(first_look)?
     else {
         return Err(Refusal::unexpected().into());
     };

@@ -73,7 +73,7 @@ impl Driver<'_> {
     }
 
     fn wrap_up(&mut self, wrap_up: WrapUp) {
-        // Most tasks leave nothing to gather, and their results should not wait behind other notices.
+        // Most tasks leave nothing to gather, so their results need not wait behind other notices.
         if !wrap_up.salvage && wrap_up.commit.is_none() {
             self.inputs.push_back(Input::WrappedUp {
                 task: wrap_up.task,

@@ -37,7 +37,8 @@ pub enum Until {
     Stopped,
     /// It stops when no task is left.
     Idle,
-    /// It starts no agent, and stops when it has answered the opening request.
+    /// It starts no agent, and stops when it has answered the opening request. Without an opening
+    /// request, it runs until it is told to stop.
     Answered,
 }
 

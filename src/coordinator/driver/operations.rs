@@ -136,11 +136,6 @@ impl OperationLink {
         self.notifier.input(Input::Report { by, report });
     }
 
-    /// Has the machine tell the user something.
-    pub fn warn(&self, text: String) {
-        self.notifier.warn(text);
-    }
-
     fn connect(&self, orders: UnboundedSender<Order>) -> u64 {
         let connection = self.connection_ids.next();
         self.notifier

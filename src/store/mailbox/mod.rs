@@ -41,8 +41,8 @@ pub struct NewMail {
 /// Reads and writes one agent's mailbox. Each message is handed over once, by a refresh.
 ///
 /// That holds for the messages which this value appends too, so mail takes one path, whoever wrote
-/// it. The methods whose names begin with `try_` never wait for a lock, and their work does not grow
-/// with the file. They are for the coordinator's thread.
+/// it. The methods whose names begin with `try_` never wait for a lock, and their work does not
+/// grow with the file. They are for the coordinator's thread.
 pub struct Mailbox {
     team: TeamDir,
     owner: Name,

@@ -176,7 +176,7 @@ impl<'a> Chat<'a> {
     fn interrupt(&mut self) -> Result<()> {
         if let Some(task) = self.scene.state().unfinished_task(&Name::lead()) {
             debug!(task = %task.spec.id, "the user interrupts the lead");
-            self.team.demand(Request::Kill(task.spec.id.into()))?;
+            self.team.ask_running(Request::Kill(task.spec.id.into()))?;
         } else if self.editor.is_empty() {
             self.show(Line::Faint("Nothing to interrupt; /exit leaves.".into()));
         } else {
@@ -197,11 +197,11 @@ impl<'a> Chat<'a> {
             Command::ShowCost => self.show(Line::Plain(figures::headline(self.scene.state()))),
             Command::Decide { question, approved } => {
                 let about = Some(question.parse()?);
-                self.team.demand(Request::Decide { about, approved })?;
+                self.team.ask_running(Request::Decide { about, approved })?;
             }
             Command::Mail { to, text } => self.send_mail(to, text)?,
             Command::Prompt => {
-                self.team.demand(Request::Prompt(line.into()))?;
+                self.team.ask_running(Request::Prompt(line.into()))?;
             }
         }
         Ok(Flow::Continue)

@@ -91,7 +91,7 @@ impl Dashboard<'_> {
         let state = &self.replay.state;
         if let Some(shown) = state.questions_of(&self.view.selected).next() {
             let about = Some(shown.id.parse()?);
-            self.team.demand(Request::Decide { about, approved })?;
+            self.team.ask_running(Request::Decide { about, approved })?;
             return Ok(());
         }
 

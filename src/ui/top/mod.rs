@@ -78,7 +78,7 @@ impl Dashboard<'_> {
             self.view.notice = Some(first.to_string());
         }
 
-        self.view.is_up = self.team.running()?.is_some();
+        self.view.is_up = self.team.coordinator_pid()?.is_some();
         if !self.view.is_up {
             self.replay.state.interrupt();
         }

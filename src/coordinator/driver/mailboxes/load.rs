@@ -25,7 +25,7 @@ pub fn load_all(team: &TeamDir) -> Result<Vec<Loaded>> {
     Ok(all)
 }
 
-/// A crash may have come after a message was taken into the transcript, and before its flag was set.
+/// A crash may have come after a message went into the transcript, and before its flag was set.
 fn load_and_mend_flags(mailbox: &mut Mailbox) -> Result<NewMail> {
     let mail = mailbox.load()?;
 

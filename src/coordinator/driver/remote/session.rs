@@ -144,7 +144,7 @@ impl Session<'_> {
             match message {
                 Up::Needs(node_has) => self.send_bundle(commit, &node_has, &bundle_file).await?,
                 Up::Checkpoint { records, bundle } => {
-                    // The files go first, since a record must never claim a change that is not here.
+                    // The files go first, so that no record claims a change that is not here.
                     if let Some(bundle) = bundle {
                         self.shared.post.take_file(bundle, &bundle_file).await?;
                         self.worktree.take_checkpoint(&bundle_file).await?;

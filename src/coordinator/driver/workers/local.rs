@@ -116,7 +116,7 @@ impl LocalWorkers {
             node: None,
         });
 
-        // A failed write ends nothing, since what the worker said before it died is still to be read.
+        // A failed write ends nothing, since a dead worker's last frames are still to be read.
         // This is no local task, so it runs after those: a sender has its answer before the worker
         // is woken.
         let writing = tokio::spawn(socket::write_lines(link.writer, launch.orders));
