@@ -15,7 +15,7 @@ use crate::protocol::text;
 
 const ITEMS_PER_PAGE: usize = 100;
 const MAX_PAGES: usize = 100;
-const MAX_PAGE_BYTES: usize = 32 << 20;
+const MAX_PAGE_MIB: usize = 32;
 const MAX_REDIRECTS: usize = 5;
 const MAX_MESSAGE_CHARS: usize = 200;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ const DEFAULT_RATE_LIMIT_WAIT: Duration = Duration::from_secs(60);
 /// Reads objects and lists of repositories, and remembers what GitHub has asked of its client.
 ///
 /// Paths start with a repository's `owner/name`. The token is sent only to the host of `base_url`.
-pub struct Api {
+pub struct GitHubApi {
     base_url: String,
     token: Option<String>,
     /// The client is built at the first request, since most teams never make one.
@@ -50,11 +50,11 @@ struct HttpResponse {
     url: Url,
     status: StatusCode,
     headers: HeaderMap,
-    /// This is `None` if the body is empty or is not JSON.
-    body: Option<Value>,
+    /// The error completes "its body …". Only a page must be JSON, so it need not matter.
+    body: Result<Value, String>,
 }
 
-impl Api {
+impl GitHubApi {
     pub fn new(base_url: &str, token: Option<&str>) -> Self {
         Self {
             base_url: base_url.trim_end_matches('/').to_owned(),
@@ -81,7 +81,8 @@ impl Api {
         Ok(page.map(|page| page.body))
     }
 
-    /// Fetches the items of all pages of a list. A list that the token may not see is empty.
+    /// Fetches the items of a list, up to [`MAX_PAGES`] pages. A list that the token may not see is
+    /// empty.
     ///
     /// `items_field` names the field that holds the items, where each page is an object.
     pub async fn list(
@@ -97,7 +98,7 @@ impl Api {
             let Some(page) = self.get(url).await? else {
                 break;
             };
-            let page_items = items_of(page.body, items_field);
+            let page_items = items_of(page.body, items_field)?;
             let is_full = page_items.len() == ITEMS_PER_PAGE;
             items.extend(page_items);
 
@@ -172,7 +173,7 @@ impl Api {
         }
 
         let mut response = request.send().await?;
-        let body = http::body_up_to(&mut response, MAX_PAGE_BYTES).await?;
+        let body = http::body_up_to(&mut response, MAX_PAGE_MIB << 20).await?;
         let status = response.status();
         debug!(path = url.path(), %status, bytes = body.len(), "GitHub answered");
 
@@ -180,8 +181,7 @@ impl Api {
             url,
             status,
             headers: response.headers().clone(),
-            // Only a page must be JSON, and `cache_page` refuses one that is not.
-            body: serde_json::from_slice(&body).ok(),
+            body: parse_body(&body),
         })
     }
 
@@ -209,9 +209,9 @@ impl Api {
 
     fn cache_page(&mut self, response: HttpResponse) -> Result<Page, String> {
         let next = response.next_page();
-        let Some(body) = response.body else {
-            return Err(response.error());
-        };
+        let body = response
+            .body
+            .map_err(|flaw| format!("GitHub answered, but its body {flaw}"))?;
         let etag = headers::text(&response.headers, "etag").map(str::to_owned);
 
         let page = Page { etag, body, next };
@@ -270,8 +270,12 @@ impl HttpResponse {
 
     /// Returns GitHub's explanation of a failure, which is empty if it gave none.
     fn message(&self) -> String {
-        let message = self.body.as_ref().and_then(|body| body["message"].as_str());
-        text::preview(message.unwrap_or_default(), MAX_MESSAGE_CHARS)
+        if let Ok(body) = &self.body
+            && let Some(message) = body["message"].as_str()
+        {
+            return text::preview(message, MAX_MESSAGE_CHARS);
+        }
+        String::new()
     }
 
     fn error(&self) -> String {
@@ -279,18 +283,24 @@ impl HttpResponse {
     }
 }
 
-fn items_of(mut body: Value, items_field: Option<&str>) -> Vec<Value> {
+fn parse_body(body: &[u8]) -> Result<Value, String> {
+    if body.len() > MAX_PAGE_MIB << 20 {
+        return Err(format!("is longer than {MAX_PAGE_MIB} MiB"));
+    }
+    serde_json::from_slice(body).map_err(|error| format!("is not JSON: {error}"))
+}
+
+fn items_of(mut body: Value, items_field: Option<&str>) -> Result<Vec<Value>, String> {
     if let Some(field) = items_field
         && let Some(items) = body.get_mut(field)
     {
         body = items.take();
     }
 
-    let Value::Array(items) = body else {
-        info!("GitHub sent a page that holds no list");
-        return Vec::new();
-    };
-    items
+    match body {
+        Value::Array(items) => Ok(items),
+        _ => Err("GitHub sent a page that holds no list".into()),
+    }
 }
 
 fn describe_unreachable(error: reqwest::Error) -> String {

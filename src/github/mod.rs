@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 use tracing::debug;
 
 use activity::{Activity, List};
-use api::Api;
+use api::GitHubApi;
 
 const DEFAULT_BASE_URL: &str = "https://api.github.com";
 
@@ -35,7 +35,7 @@ const ACTIVITIES_PER_MESSAGE: usize = 50;
 /// A client of GitHub that all monitors of a team share.
 pub struct GitHub {
     /// The lock is held for a whole poll, which keeps requests to one at a time.
-    api: Mutex<Api>,
+    api: Mutex<GitHubApi>,
     first_pause: Duration,
 }
 
@@ -47,7 +47,7 @@ impl GitHub {
         } else {
             PAUSE_WITHOUT_TOKEN
         };
-        let api = Api::new(base_url.unwrap_or(DEFAULT_BASE_URL), token);
+        let api = GitHubApi::new(base_url.unwrap_or(DEFAULT_BASE_URL), token);
 
         Self {
             api: Mutex::new(api),
