@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use indexmap::IndexMap;
 use tracing::debug;
 
-use super::history::OpenCall;
+use super::history::OpenToolCall;
 use super::{Agent, Host, TaskRun, prompts};
 use crate::protocol::{Cause, Report, TaskId, ToolCall, ToolUse};
 use crate::tools::{self, CallContext, Input, MAX_OUTPUT, OutputLimits};
@@ -20,8 +20,8 @@ const MIN_OUTPUT_BYTES: usize = 200;
 
 /// Calls in one lane run in order, and lanes run side by side.
 #[derive(PartialEq, Eq, Hash)]
-enum Lane {
-    /// The lane of the calls that are about the file with this real path.
+enum CallSequence {
+    /// The calls that are about the file with this real path.
     File(PathBuf),
     /// A lane for only the call with this index.
     Own(usize),
@@ -63,17 +63,20 @@ impl<H: Host> TaskRun<'_, H> {
         Ok(())
     }
 
-    fn sort_into_lanes(&self, calls: Vec<OpenCall>) -> IndexMap<Lane, Vec<OpenCall>> {
+    fn sort_into_lanes(
+        &self,
+        calls: Vec<OpenToolCall>,
+    ) -> IndexMap<CallSequence, Vec<OpenToolCall>> {
         // A single call has no order to keep, which spares the look at the disk.
         let has_order = calls.len() > 1;
-        let mut lanes: IndexMap<Lane, Vec<OpenCall>> = IndexMap::new();
+        let mut lanes: IndexMap<CallSequence, Vec<OpenToolCall>> = IndexMap::new();
         for open in calls {
             if open.result.is_some() {
                 continue;
             }
-            let mut lane = Lane::Own(open.index);
+            let mut lane = CallSequence::Own(open.index);
             if has_order && let Some(file) = self.file_of(&open.call) {
-                lane = Lane::File(file);
+                lane = CallSequence::File(file);
             }
             lanes.entry(lane).or_default().push(open);
         }
@@ -87,7 +90,7 @@ impl<H: Host> TaskRun<'_, H> {
         Some(resolve(self.access.folder(), effect.file()?))
     }
 
-    async fn run_call(&self, open: &OpenCall, max_output: usize) -> Result<(), Cause> {
+    async fn run_call(&self, open: &OpenToolCall, max_output: usize) -> Result<(), Cause> {
         let call = &open.call;
         let context = self.call_context(open.index, max_output);
         if open.has_started {

@@ -13,14 +13,16 @@ use crate::protocol::{Block, Cause, Conversation, Record, Request, Response, Tur
 
 /// How many compactions in a row, each half the size of the last, before an overflow is final.
 const MAX_ATTEMPTS: u32 = 4;
-/// The smallest digest that a first attempt after an overflow is made from.
-const MIN_DIGEST_BYTES: usize = 1000;
+/// A summary is at least this many times shorter than the text that it is made from.
+const SUMMARY_SHRINK_FACTOR: usize = 4;
+/// The least text that a first attempt after an overflow makes its summary from.
+const MIN_SOURCE_BYTES: usize = 1000;
 
 /// Why a compaction is planned.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Trigger {
     NearTheLimit,
-    /// The conversation, or the last attempt's digest, has proved to be too long.
+    /// The conversation, or the last request for a summary, has proved to be too long.
     Overflow,
 }
 
@@ -49,7 +51,7 @@ impl<H: Host> TaskRun<'_, H> {
         };
         self.record(Record::Summarising {
             keep: plan.kept_turns,
-            room: plan.digest_bytes,
+            room: plan.source_bytes,
         })?;
         Ok(true)
     }
@@ -60,35 +62,39 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     /// Replaces the older turns. What must not be lost is restated, and not left to the summary.
-    pub(super) async fn compact(&self, summary: &str) -> Result<(), Cause> {
-        let Response::Text(children) = self.agent.ask(Request::Children).await? else {
+    pub(super) async fn compact(&self, plan: CompactionPlan, summary: &str) -> Result<(), Cause> {
+        let response = self.agent.ask_or_fail(Request::Children).await?;
+        let Response::Text(children_listing) = response else {
             return Err(unexpected_response());
         };
-        let text = self.replacement_text(summary, &children);
+        let text = self.replacement_text(plan, summary, &children_listing);
         self.record(Record::Compacted { text })
     }
 
-    fn replacement_text(&self, summary: &str, children: &str) -> String {
+    /// What stands in for the older turns: the briefing, what the agent was asked, and the summary.
+    fn replacement_text(
+        &self,
+        plan: CompactionPlan,
+        summary: &str,
+        children_listing: &str,
+    ) -> String {
         let history = self.history();
-        let shorten = |words: &str, max_bytes: usize| {
-            text::keep_ends(words, max_bytes, "it is in your transcript").into_owned()
-        };
-        // The summary may take this much, and so may all the prompts together.
-        let max_bytes = history.compaction.map_or(0, |plan| plan.digest_bytes) / 4;
+        let max_summary_bytes = plan.source_bytes / SUMMARY_SHRINK_FACTOR;
 
-        let briefing = self.briefing();
-        let mut parts = briefing.clone();
+        let mut parts = self.briefing();
         for prompt in &history.prompts {
-            // A task's first message began with the briefing, which is not to be said twice.
-            let mut prompt = prompt.clone();
-            for part in &briefing {
-                prompt = prompt.replace(part, "");
-            }
-            parts.push(shorten(prompt.trim(), max_bytes / history.prompts.len()));
+            // All the prompts together get as much room as the summary.
+            let max_prompt_bytes = max_summary_bytes / history.prompts.len();
+            parts.push(shorten(prompt.trim(), max_prompt_bytes));
         }
-        parts.push(prompts::summary(&shorten(summary, max_bytes), children));
+        let summary = shorten(summary, max_summary_bytes);
+        parts.push(prompts::summary(&summary, children_listing));
         parts.join("\n\n")
     }
+}
+
+fn shorten(words: &str, max_bytes: usize) -> String {
+    text::keep_ends(words, max_bytes, "it is in your transcript").into_owned()
 }
 
 /// Whether to compact before the service says that the conversation is too long.
@@ -117,19 +123,19 @@ fn plan(history: &History, context_window: u64, trigger: Trigger) -> Option<Comp
 
     let conversation_bytes = total_bytes(turns);
     let bytes_that_should_fit = context_window as usize * 2;
-    let digest_bytes = match (history.compaction, trigger) {
-        (Some(failed_plan), _) => failed_plan.digest_bytes.min(conversation_bytes) / 2,
+    let source_bytes = match (history.compaction, trigger) {
+        (Some(failed_plan), _) => failed_plan.source_bytes.min(conversation_bytes) / 2,
         // The context is smaller than was believed.
         (None, Trigger::Overflow) => bytes_that_should_fit
             .min(conversation_bytes / 2)
-            .max(MIN_DIGEST_BYTES),
+            .max(MIN_SOURCE_BYTES),
         (None, Trigger::NearTheLimit) => bytes_that_should_fit,
     };
 
-    let max_kept_bytes = digest_bytes.min(conversation_bytes) / 2;
+    let max_kept_bytes = source_bytes.min(conversation_bytes) / 2;
     Some(CompactionPlan {
         kept_turns: count_turns_to_keep(turns, max_kept_bytes),
-        digest_bytes,
+        source_bytes,
     })
 }
 
@@ -154,7 +160,7 @@ fn count_turns_to_keep(turns: &[Turn], max_bytes: usize) -> usize {
 /// summarises them and does not carry them on.
 fn summary_request(turns: &[Turn], plan: CompactionPlan) -> Conversation {
     let older = &turns[..turns.len().saturating_sub(plan.kept_turns)];
-    let prompt = prompts::ask_for_summary(&digest(older, plan.digest_bytes));
+    let prompt = prompts::ask_for_summary(&turns_as_text(older, plan.source_bytes));
     Conversation {
         system: prompts::SUMMARISER.into(),
         tools: Vec::new(),
@@ -164,8 +170,8 @@ fn summary_request(turns: &[Turn], plan: CompactionPlan) -> Conversation {
 }
 
 /// Turns as text of about `max_bytes`, in which the longest entries are shortened.
-fn digest(turns: &[Turn], max_bytes: usize) -> String {
-    let entries: Vec<String> = turns.iter().flat_map(digest_entries).collect();
+fn turns_as_text(turns: &[Turn], max_bytes: usize) -> String {
+    let entries: Vec<String> = turns.iter().flat_map(entries_of).collect();
     let share = prompts::fair_share(entries.iter().map(String::len).collect(), max_bytes);
     let shortened: Vec<_> = entries
         .iter()
@@ -177,7 +183,7 @@ fn digest(turns: &[Turn], max_bytes: usize) -> String {
     text::keep_ends(&shortened.join("\n\n"), hard_limit, "shortened").into_owned()
 }
 
-fn digest_entries(turn: &Turn) -> Vec<String> {
+fn entries_of(turn: &Turn) -> Vec<String> {
     match turn {
         Turn::User(words) => vec![format!("[told] {words}")],
         Turn::Results(results) => results

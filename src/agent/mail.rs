@@ -8,9 +8,9 @@ use tracing::debug;
 use super::{Host, TaskRun, prompts};
 use crate::protocol::{Cause, Content, Delivery, Payload, Record};
 
-/// When the notices that wait are taken too. A notice is worth no model call of its own.
+/// When the reminders that wait are taken too. A reminder is worth no model call of its own.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Notices {
+pub(super) enum Reminders {
     /// The model is about to be called in any case.
     Always,
     OnlyWithOtherMail,
@@ -18,13 +18,13 @@ pub(super) enum Notices {
 
 impl<H: Host> TaskRun<'_, H> {
     /// Takes new mail into the conversation, and says whether there was any.
-    pub(super) fn take_mail(&self, notices: Notices) -> Result<bool, Cause> {
-        let mut waiting_notices = self.agent.notices.borrow_mut();
+    pub(super) fn take_mail(&self, reminders: Reminders) -> Result<bool, Cause> {
+        let mut waiting_reminders = self.agent.reminders.borrow_mut();
         let mut delivered_ids = Vec::new();
         let mut new_mail = Vec::new();
         for delivery in self.agent.host.mail() {
-            if matches!(delivery.payload, Payload::Notice(_)) {
-                waiting_notices.push(delivery);
+            if matches!(delivery.payload, Payload::Reminder(_)) {
+                waiting_reminders.push(delivery);
                 continue;
             }
             delivered_ids.push(delivery.id.clone());
@@ -33,9 +33,9 @@ impl<H: Host> TaskRun<'_, H> {
             }
         }
 
-        if notices == Notices::Always || !new_mail.is_empty() {
-            waiting_notices.retain(|notice| !self.history().has_taken(&notice.id));
-            new_mail.append(&mut waiting_notices);
+        if reminders == Reminders::Always || !new_mail.is_empty() {
+            waiting_reminders.retain(|reminder| !self.history().has_taken(&reminder.id));
+            new_mail.append(&mut waiting_reminders);
         }
 
         let has_new_mail = !new_mail.is_empty();
@@ -50,9 +50,15 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     fn record_mail(&self, deliveries: Vec<Delivery>) -> Result<(), Cause> {
-        let mut parts = Vec::new();
+        let mut briefing = String::new();
         if !self.history().is_briefed {
-            parts.extend(self.briefing().into_iter().map(Content::from));
+            briefing = self.briefing().join("\n\n");
+        }
+        let briefing_bytes = briefing.len();
+
+        let mut parts = Vec::new();
+        if !briefing.is_empty() {
+            parts.push(briefing.into());
         }
         parts.extend(prompts::mail(&deliveries, self.max_turn_bytes()));
 
@@ -69,6 +75,7 @@ impl<H: Host> TaskRun<'_, H> {
         self.record(Record::User {
             content: Content::join(parts),
             mail: ids,
+            briefing_bytes,
         })
     }
 }

@@ -31,7 +31,7 @@ use crate::workspace::{Access, Shell};
 pub use checkout::enter_checkout;
 pub use history::History;
 use history::Step;
-use mail::Notices;
+use mail::Reminders;
 pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 use review::Review;
@@ -67,8 +67,8 @@ pub struct Agent<H> {
     shell: Shell,
     /// Tool calls that run side by side all record here, so no borrow lasts across an `await`.
     history: RefCell<History>,
-    /// The notices that wait for a model call to go along with.
-    notices: RefCell<Vec<Delivery>>,
+    /// The reminders that wait for a model call to go along with.
+    reminders: RefCell<Vec<Delivery>>,
 }
 
 impl<H: Host> Agent<H> {
@@ -85,12 +85,14 @@ impl<H: Host> Agent<H> {
             spec,
             shell,
             history: RefCell::new(history),
-            notices: RefCell::default(),
+            reminders: RefCell::default(),
         }
     }
 
-    /// Works on a task until the coordinator has accepted its end.
+    /// Works on a task, and offers its end to the coordinator. The work goes on if the coordinator
+    /// answers that there is more to do.
     pub async fn work(&mut self, assignment: &Assignment) {
+        // A worker before this one may have died between a result and its report.
         self.repeat_tool_reports(assignment.task);
         loop {
             let ending = match self.run(assignment).await {
@@ -106,7 +108,9 @@ impl<H: Host> Agent<H> {
             self.shell.end_all().await;
 
             match self.host.ask(ending).await {
-                Ok(Response::MoreMail) => debug!("mail has come meanwhile, so the task goes on"),
+                Ok(Response::MoreToDo) => {
+                    debug!("the task has new mail or children, so it goes on")
+                }
                 Ok(_) => break,
                 Err(refusal) => {
                     debug!(%refusal, "the coordinator no longer wants the task's end");
@@ -114,7 +118,8 @@ impl<H: Host> Agent<H> {
                 }
             }
         }
-        self.notices.get_mut().clear();
+        // A reminder is about one task, and must not reach the model in the next.
+        self.reminders.get_mut().clear();
     }
 
     async fn run(&self, assignment: &Assignment) -> Result<String, Cause> {
@@ -124,7 +129,7 @@ impl<H: Host> Agent<H> {
     }
 
     /// Asks the coordinator for something without which the task cannot go on.
-    async fn ask(&self, request: Request) -> Result<Response, Cause> {
+    async fn ask_or_fail(&self, request: Request) -> Result<Response, Cause> {
         self.host.ask(request).await.map_err(refused)
     }
 }
@@ -155,7 +160,7 @@ impl<H: Host> TaskRun<'_, H> {
                 Step::AskModel => self.continue_conversation().await?,
                 Step::RunTools => self.run_tools().await?,
                 Step::Summarise(plan) => self.ask_for_summary(plan).await?,
-                Step::Compact(summary) => self.compact(&summary).await?,
+                Step::Compact(plan, summary) => self.compact(plan, &summary).await?,
                 Step::RetrySummary => self.compact_after_overflow(prompts::NO_SUMMARY.into())?,
                 Step::Rest => {
                     if self.wait_for_more_work().await? {
@@ -176,7 +181,7 @@ impl<H: Host> TaskRun<'_, H> {
         // An answer that is already paid for belongs to the conversation as it was.
         let has_open_call = self.assignment.open_call == Some(self.history().position);
         if !has_open_call {
-            self.take_mail(Notices::Always)?;
+            self.take_mail(Reminders::Always)?;
             if self.begin_compaction_if_due()? {
                 return Ok(());
             }
@@ -203,10 +208,10 @@ impl<H: Host> TaskRun<'_, H> {
 
     /// Waits while mail or a child's result may still come, and says whether there is more to do.
     async fn wait_for_more_work(&self) -> Result<bool, Cause> {
-        if self.take_mail(Notices::OnlyWithOtherMail)? {
+        if self.take_mail(Reminders::OnlyWithOtherMail)? {
             return Ok(true);
         }
-        let response = self.agent.ask(Request::Rest).await?;
+        let response = self.agent.ask_or_fail(Request::Rest).await?;
         Ok(!matches!(response, Response::Done))
     }
 

@@ -108,9 +108,9 @@ fn facts_about_team(caller: &Caller) -> Vec<String> {
     }
 
     let mut others = Vec::new();
-    for (name, kind) in &caller.assignment.teammates {
+    for (name, agent_type) in &caller.assignment.teammates {
         if name != own_name {
-            others.push(format!("{name} ({kind})"));
+            others.push(format!("{name} ({agent_type})"));
         }
     }
     if !others.is_empty() {
@@ -171,7 +171,7 @@ pub fn mail(deliveries: &[Delivery], max_bytes: usize) -> Vec<Content> {
     let sizes = deliveries.iter().map(|delivery| match &delivery.payload {
         Payload::Letter { text, .. } => text.len(),
         Payload::Result(notification) => notification.result.len(),
-        Payload::Prompt(_) | Payload::Notice(_) => 0,
+        Payload::Prompt(_) | Payload::Reminder(_) => 0,
     });
     let share = fair_share(sizes.collect(), max_bytes);
 
@@ -180,7 +180,7 @@ pub fn mail(deliveries: &[Delivery], max_bytes: usize) -> Vec<Content> {
     for Delivery { id, payload } in deliveries {
         match payload {
             Payload::Prompt(prompt) => parts.push(prompt.clone()),
-            Payload::Notice(notice) => news.push(notice.clone()),
+            Payload::Reminder(reminder_text) => news.push(reminder_text.clone()),
             Payload::Result(notification) => news.push(notification.shortened(share)),
             Payload::Letter { from, text } => news.push(letter(id, from, text, share)),
         }
@@ -205,20 +205,20 @@ pub fn objection(reason: &str) -> String {
     format!("You are not done: {reason}\nMend that, then reply again.")
 }
 
-/// Asks for a summary of a digest of older turns.
-pub fn ask_for_summary(digest: &str) -> String {
+/// Asks for a summary of the older turns, which are given as text.
+pub fn ask_for_summary(older_turns: &str) -> String {
     let request = include_str!("prompts/summary.md").trim();
-    format!("<transcript>\n{digest}\n</transcript>\n\n{request}")
+    format!("<transcript>\n{older_turns}\n</transcript>\n\n{request}")
 }
 
-/// What ends the text that replaces older turns. `children` lists the agent's unfinished tasks.
-pub fn summary(notes: &str, children: &str) -> String {
+/// What ends the text that replaces older turns. `children_listing` lists the agent's unfinished tasks.
+pub fn summary(notes: &str, children_listing: &str) -> String {
     let notes = text::xml(notes);
     let mut words = format!(
         "Above is what you were asked. Your earlier turns are replaced by these notes:\n{notes}"
     );
-    if !children.is_empty() {
-        words.push_str(&format!("\nStill at work for you: {children}."));
+    if !children_listing.is_empty() {
+        words.push_str(&format!("\nStill at work for you: {children_listing}."));
     }
     words.push_str("\nGo on from there.");
     reminder(&words)

@@ -14,7 +14,7 @@ use crate::tools::{self, ActionContext, Authorization};
 /// The limit on the team's memory, which is part of every system prompt.
 pub const MAX_MEMORY_BYTES: usize = 8000;
 
-/// How often in one task a reply is sent back for the same kind of fault.
+/// How often in one task a reply is sent back for the same kind of flaw.
 const CHANCES: u32 = 2;
 /// How much of the last objection the task's cause of failure repeats.
 const OBJECTION_BYTES_SHOWN: usize = 1000;
@@ -30,17 +30,17 @@ pub(super) enum Review {
     SentBack,
 }
 
-/// A kind of fault for which a reply is sent back.
+/// A kind of flaw for which a reply is sent back.
 #[derive(Clone, Copy)]
-enum Fault {
+enum Flaw {
     EmptyReply,
     DescribedCalls,
     /// The result has the wrong form, or the task's check has failed.
     Objection,
 }
 
-impl Fault {
-    /// The word for the fault in the ids of messages, which transcripts store.
+impl Flaw {
+    /// The word for the flaw in the ids of messages, which transcripts store.
     fn word(self) -> &'static str {
         match self {
             Self::EmptyReply => "empty",
@@ -57,7 +57,7 @@ impl<H: Host> TaskRun<'_, H> {
         if let Some(reminder) = model.empty_reply_reminder
             && self.has_said_nothing()
         {
-            let Some(id) = self.next_chance(Fault::EmptyReply) else {
+            let Some(id) = self.next_chance(Flaw::EmptyReply) else {
                 return Err(Cause::EmptyReplies);
             };
             return self.send_back(id, reminder);
@@ -65,7 +65,7 @@ impl<H: Host> TaskRun<'_, H> {
 
         // An answer may rightly quote a call, so one that keeps doing so is let through.
         if let Some(reminder) = model.described_calls_reminder
-            && let Some(id) = self.next_chance(Fault::DescribedCalls)
+            && let Some(id) = self.next_chance(Flaw::DescribedCalls)
             && self.has_only_described_calls()
         {
             return self.send_back(id, reminder);
@@ -74,7 +74,7 @@ impl<H: Host> TaskRun<'_, H> {
         let Some(objection) = self.find_objection().await? else {
             return Ok(Review::Accepted);
         };
-        if let Some(id) = self.next_chance(Fault::Objection) {
+        if let Some(id) = self.next_chance(Flaw::Objection) {
             return self.send_back(id, &prompts::objection(&objection));
         }
         let objection = text::keep_ends(&objection, OBJECTION_BYTES_SHOWN, "see its transcript");
@@ -101,20 +101,17 @@ impl<H: Host> TaskRun<'_, H> {
         self.agent.spec.task_kind() == TaskKind::Dream
     }
 
-    /// The id for the next message about a fault, unless the model has had all its chances.
-    fn next_chance(&self, fault: Fault) -> Option<String> {
+    /// The id for the next message about a flaw, unless the model has had all its chances.
+    fn next_chance(&self, flaw: Flaw) -> Option<String> {
         let task = self.assignment.task;
         (1..=CHANCES)
-            .map(|number| format!("{task}-{}-{number}", fault.word()))
+            .map(|number| format!("{task}-{}-{number}", flaw.word()))
             .find(|id| !self.history().has_taken(id))
     }
 
     fn send_back(&self, id: String, words: &str) -> Result<Review, Cause> {
         debug!(id, "sending the reply back to the model");
-        self.record(Record::User {
-            content: prompts::reminder(words).into(),
-            mail: vec![id],
-        })?;
+        self.record(Record::message(prompts::reminder(words), vec![id]))?;
         Ok(Review::SentBack)
     }
 

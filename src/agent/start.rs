@@ -54,10 +54,8 @@ impl<'a, H: Host> TaskRun<'a, H> {
         // prompt will not be shown again, so something else must set the model going.
         let start_was_lost = self.history().damaged_lines > 0 && self.history().has_prompt_of(task);
         if start_was_lost {
-            self.record(Record::User {
-                content: prompts::reminder(prompts::GO_ON).into(),
-                mail: Vec::new(),
-            })?;
+            let go_on = prompts::reminder(prompts::GO_ON);
+            self.record(Record::message(go_on, Vec::new()))?;
         }
         Ok(())
     }
@@ -108,7 +106,10 @@ impl<'a, H: Host> TaskRun<'a, H> {
 }
 
 async fn ask_for_mcp_tools(agent: &Agent<impl Host>) -> Result<Vec<McpTool>, Cause> {
-    match agent.ask(Request::Service(Service::McpTools)).await? {
+    match agent
+        .ask_or_fail(Request::Service(Service::McpTools))
+        .await?
+    {
         Response::McpTools(tools) => Ok(tools),
         _ => Err(unexpected_response()),
     }

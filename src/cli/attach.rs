@@ -13,6 +13,9 @@ use crate::protocol::{Address, Name};
 use crate::ui;
 
 const PANES_PER_WINDOW: usize = 4;
+/// The size of a session to which no terminal is attached yet. It must leave room for the panes.
+const DETACHED_COLUMNS: &str = "200";
+const DETACHED_ROWS: &str = "50";
 const MAX_PANES: usize = 32;
 
 /// Makes the team's session anew. On a terminal, this process then becomes the tmux client.
@@ -49,7 +52,7 @@ fn agents_to_show(team: &Team, wanted: &[Address]) -> Result<Vec<Name>> {
 
     let mut agents = Vec::new();
     for address in wanted {
-        agents.push(state.find(address, &team.dir)?.agent().clone());
+        agents.push(state.find_agent(address, &team.dir)?);
     }
     if agents.is_empty() {
         agents.extend(state.agents.keys().cloned());
@@ -106,9 +109,9 @@ impl TmuxSession {
                 "new-session",
                 "-d",
                 "-x",
-                "200",
+                DETACHED_COLUMNS,
                 "-y",
-                "50",
+                DETACHED_ROWS,
                 "-s",
                 &self.name,
             ]

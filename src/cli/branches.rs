@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 
-use super::args::Merge;
+use super::args::MergeArgs;
 use super::{Code, listing, runtime};
 use crate::client::{self, Merges, Team};
 use crate::protocol::{Address, MergeVerdict, text};
@@ -38,12 +38,12 @@ fn print_patch(patch: &[u8]) -> Result<()> {
 }
 
 /// Merges the agents' branches in turn, and prints a line for each.
-pub fn merge(team: &Team, args: Merge) -> Result<Code> {
+pub fn merge(team: &Team, args: MergeArgs) -> Result<Code> {
     // A name that is misspelt is found before anything is merged.
     let state = team.snapshot()?.state;
     let mut agents = Vec::new();
     for address in &args.agents {
-        agents.push(state.find(address, &team.dir)?.agent().clone());
+        agents.push(state.find_agent(address, &team.dir)?);
     }
 
     let mut merges = Merges::new(team, args.check, args.resolve)?;
@@ -51,6 +51,7 @@ pub fn merge(team: &Team, args: Merge) -> Result<Code> {
     let mut has_conflict = false;
     for agent in agents {
         let Some(result) = merges.merge(&agent)? else {
+            // Only a signal leaves a merge without a result.
             return Ok(Code::Interrupted);
         };
         ui::print(&result.to_string())?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::args::{Hosting, Run, Start};
+use super::args::{RunFlags, StartArgs, TeamFlags};
 use super::{Code, outcome, start, steer};
 use crate::client::{Inherit, LockedTeam, Subject, Team};
 use crate::config::{Options, Settings};
@@ -47,9 +47,9 @@ pub fn run(team: Team) -> Result<Code> {
 
     if code == Code::Done && io::stdin().is_terminal() && io::stdout().is_terminal() {
         ui::note("");
-        let chat = Start {
+        let chat = StartArgs {
             run: flags,
-            ..Start::default()
+            ..StartArgs::default()
         };
         return start::start(team, workspace, chat);
     }
@@ -87,21 +87,21 @@ fn delete_earlier_demo(team: &Team, workspace: &Path) -> Result<()> {
 }
 
 /// The flags with which `swarm start` would run on the demo's script.
-fn flags_for(workspace: &Path) -> Run {
+fn flags_for(workspace: &Path) -> RunFlags {
     let options = Options {
         model: Some(ModelName::Script(workspace.join(SCRIPT))),
         ..Options::default()
     };
-    Run {
-        hosting: Hosting {
+    RunFlags {
+        team_flags: TeamFlags {
             options,
             trust: false,
         },
-        ..Run::default()
+        ..RunFlags::default()
     }
 }
 
-fn run_prompt(team: &Team, workspace: &Path, flags: &Run) -> Result<Code> {
+fn run_prompt(team: &Team, workspace: &Path, flags: &RunFlags) -> Result<Code> {
     let mut locked = LockedTeam::open(
         team.clone(),
         workspace.to_owned(),
@@ -110,7 +110,7 @@ fn run_prompt(team: &Team, workspace: &Path, flags: &Run) -> Result<Code> {
     )?;
     // The script is written for the defaults, so the user's own settings are set aside.
     locked.settings = Settings::default();
-    locked.settings.apply(&flags.hosting.options);
+    locked.settings.apply(&flags.team_flags.options);
 
     ui::note(
         "The model's replies are scripted. The processes, sockets, mailboxes and tools are real.",

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::args::Showing;
+use super::args::ViewFlags;
 use crate::client::Team;
 use crate::coordinator::Replay;
 use crate::os::output;
@@ -39,13 +39,13 @@ pub fn ps(team: &Team, json: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn mailbox(team: &Team, address: &Address, showing: Showing) -> Result<()> {
+pub fn mailbox(team: &Team, address: &Address, view: ViewFlags) -> Result<()> {
     team.file()?;
     let owner = mailbox_owner(team, address)?;
 
     let mut mailbox = Mailbox::new(&team.dir, &owner);
     let mut is_loaded = false;
-    show(showing, &format!("{owner} has no mail."), |printer| {
+    show(view, &format!("{owner} has no mail."), |printer| {
         let mail = if is_loaded {
             mailbox.refresh()?
         } else {
@@ -68,32 +68,32 @@ fn mailbox_owner(team: &Team, address: &Address) -> Result<Name> {
         return Ok(name.clone());
     }
     let state = team.snapshot()?.state;
-    Ok(state.find(address, &team.dir)?.agent().clone())
+    Ok(state.find_agent(address, &team.dir)?)
 }
 
-pub fn logs(team: &Team, address: &Address, showing: Showing) -> Result<()> {
+pub fn logs(team: &Team, address: &Address, view: ViewFlags) -> Result<()> {
     let state = team.snapshot()?.state;
-    let agent = state.find(address, &team.dir)?.agent().clone();
+    let agent = state.find_agent(address, &team.dir)?;
     if let Some(node) = &state.agents[&agent].node
-        && !showing.json
+        && !view.json
     {
         ui::print(&format!("== on the node {node} =="))?;
     }
 
     let mut transcript = TranscriptReader::new(&team.dir, &agent);
     let if_empty = format!("{agent} has not begun any work.");
-    show(showing, &if_empty, |printer| {
+    show(view, &if_empty, |printer| {
         let damage =
             transcript.read(|record| printer.print(&record, || listing::record(&record)))?;
         Ok(damage)
     })
 }
 
-pub fn events(team: &Team, showing: Showing) -> Result<()> {
+pub fn events(team: &Team, view: ViewFlags) -> Result<()> {
     team.file()?;
 
     let mut replay = Replay::new(&team.dir);
-    show(showing, "Nothing has happened yet.", |printer| {
+    show(view, "Nothing has happened yet.", |printer| {
         let damage = replay.catch_up(|entry, state| {
             printer.print(entry, || Some(listing::entry(entry, state)));
         })?;
@@ -105,12 +105,12 @@ pub fn events(team: &Team, showing: Showing) -> Result<()> {
 ///
 /// `print_new` prints what has been added since its last call, and returns the damaged lines.
 fn show(
-    showing: Showing,
+    view: ViewFlags,
     if_empty: &str,
     mut print_new: impl FnMut(&mut Printer) -> Result<Vec<Damage>>,
 ) -> Result<()> {
     let mut printer = Printer {
-        json: showing.json,
+        json: view.json,
         has_seen_an_item: false,
         failure: None,
     };
@@ -123,8 +123,8 @@ fn show(
             return Err(error.into());
         }
 
-        if !showing.follow {
-            if !printer.has_seen_an_item && !showing.json {
+        if !view.follow {
+            if !printer.has_seen_an_item && !view.json {
                 ui::note(if_empty);
             }
             return Ok(());

@@ -123,26 +123,26 @@ fn run_command(cli: Cli) -> Result<Code> {
         Command::Map(args) => map::map(&team, *args),
         Command::Run(args) => workflow::run(&team, *args),
         Command::Graph { file } => listing(workflow::graph(&file)),
-        Command::Dream(hosting) => dream::dream(&team, &hosting),
+        Command::Dream(team_flags) => dream::dream(&team, &team_flags),
         Command::Diff { agent } => branches::diff(&team, &agent),
         Command::Merge(args) => branches::merge(&team, args),
 
         Command::Ps { json } => listing(inspect::ps(&team, json)),
-        Command::Mailbox { agent, showing } => listing(inspect::mailbox(&team, &agent, showing)),
-        Command::Logs { agent, showing } => listing(inspect::logs(&team, &agent, showing)),
-        Command::Events(showing) => listing(inspect::events(&team, showing)),
+        Command::Mailbox { agent, view } => listing(inspect::mailbox(&team, &agent, view)),
+        Command::Logs { agent, view } => listing(inspect::logs(&team, &agent, view)),
+        Command::Events(view) => listing(inspect::events(&team, view)),
         Command::Report { output } => listing(inspect::report(&team, output.as_deref())),
         Command::Teams { json } => listing(inspect::teams(&team.home, json)),
         Command::Agents { json } => listing(agents::list(&team, json)),
         Command::Top => listing(top(&team)),
         Command::Attach { agents } => attach::attach(&team, &agents),
 
-        Command::Acp(hosting) => {
-            let host = TeamHost::new(cli.team, hosting.choices());
+        Command::Acp(team_flags) => {
+            let host = TeamHost::new(cli.team, team_flags.choices());
             listing(bridge::acp::serve(host))
         }
-        Command::Mcp(hosting) => {
-            let host = TeamHost::new(cli.team, hosting.choices());
+        Command::Mcp(team_flags) => {
+            let host = TeamHost::new(cli.team, team_flags.choices());
             listing(bridge::mcp::serve(host))
         }
         Command::Node(args) => node::node(&team, args),

@@ -15,7 +15,7 @@ use crate::protocol::{Name, Refusal};
 use crate::workspace::resolve;
 
 /// A node serves any team. Of `team`, it uses only the home.
-pub fn node(team: &Team, args: args::Node) -> Result<Code> {
+pub fn node(team: &Team, args: args::NodeArgs) -> Result<Code> {
     let home = &team.home;
     // A node has no project, so only the user's own settings count.
     let config = team.config(home.path())?;
@@ -40,7 +40,7 @@ pub fn node(team: &Team, args: args::Node) -> Result<Code> {
     Ok(Code::Done)
 }
 
-fn options_of(args: &args::Node) -> Options {
+fn options_of(args: &args::NodeArgs) -> Options {
     let mut options = Options {
         nats: args.nats.clone(),
         max_workers: args.max_workers.map(NonZeroU32::get),

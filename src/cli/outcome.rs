@@ -33,7 +33,7 @@ pub fn finish_work(
         WorkEnd::CheckInterrupted => return Ok(Code::Interrupted),
     };
 
-    let report = Report {
+    let report = Outcome {
         team: &team,
         outcome: &outcome,
         is_resumed_agent,
@@ -70,14 +70,14 @@ impl<O: Observer> WorkObserver for CheckAnnouncer<O> {
 }
 
 /// What there is to tell the user of work that is done.
-struct Report<'a> {
+struct Outcome<'a> {
     team: &'a Team,
     outcome: &'a WorkOutcome,
     /// Whether the user named an agent to resume. Even the lead's answer is then a notification.
     is_resumed_agent: bool,
 }
 
-impl Report<'_> {
+impl Outcome<'_> {
     /// Returns the subject's tasks that have ended, each with its notification.
     fn endings(&self) -> impl Iterator<Item = (&Task, &Notification)> {
         self.outcome.tasks.iter().filter_map(|id| {

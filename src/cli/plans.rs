@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::args::Hosting;
+use super::args::TeamFlags;
 use super::{Code, approvals, outcome};
 use crate::client::{Run, RunEnd, TargetTeam, Team};
 use crate::coordinator::State;
@@ -13,8 +13,8 @@ use crate::store;
 use crate::ui::{self, Progress};
 
 /// Finds the team up, or makes it ready to be started.
-pub fn find_team(team: &Team, hosting: &Hosting) -> Result<TargetTeam> {
-    TargetTeam::find(team, &hosting.choices(), approvals::has_terminal())
+pub fn find_team(team: &Team, team_flags: &TeamFlags) -> Result<TargetTeam> {
+    TargetTeam::find(team, &team_flags.choices(), approvals::has_terminal())
 }
 
 /// Starts an operation, and tells the user where it runs. `None` means that a signal came first.

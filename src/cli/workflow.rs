@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::args::RunWorkflow;
+use super::args::WorkflowArgs;
 use super::{Code, plans};
 use crate::client::Team;
 use crate::coordinator::State;
@@ -22,14 +22,14 @@ pub fn graph(file: &Path) -> Result<()> {
 }
 
 /// Runs a workflow, and prints its output.
-pub fn run(team: &Team, mut args: RunWorkflow) -> Result<Code> {
+pub fn run(team: &Team, mut args: WorkflowArgs) -> Result<Code> {
     let yaml = plans::read_file(&args.file, MAX_FILE_BYTES)?;
     let source = args.file.display().to_string();
     args.inputs.sort_by(|left, right| left.0.cmp(&right.0));
     // A mistake in the file or the inputs is found before the team is touched.
     Workflow::parse(&yaml, &source)?.check_inputs(&args.inputs)?;
 
-    let target = plans::find_team(team, &args.hosting)?;
+    let target = plans::find_team(team, &args.team_flags)?;
     let operation = Operation::Workflow(WorkflowRequest {
         source,
         yaml,

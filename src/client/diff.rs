@@ -21,7 +21,7 @@ pub struct Diff {
 pub async fn diff(team: &Team, address: &Address) -> Result<Diff> {
     let workspace = team.file()?.workspace;
     let state = team.snapshot()?.state;
-    let agent = state.find(address, &team.dir)?.agent().clone();
+    let agent = state.find_agent(address, &team.dir)?;
     let Some(owner) = &state.agents[&agent].spec.checkout else {
         bail!(
             "{agent} works in the workspace itself, not in a worktree; \

@@ -6,7 +6,7 @@ use tracing::warn;
 use super::Team;
 use super::socket::{Connection, SocketError};
 use crate::coordinator::{Replay, State};
-use crate::protocol::{Entry, Frame, Order, Refusal, Request, Response};
+use crate::protocol::{Entry, Frame, ONLY_REQUEST_ID, Order, Refusal, Request, Response};
 
 /// Something that has happened in the team.
 pub enum Update {
@@ -31,7 +31,7 @@ impl Feed {
             return Err(team.down_error());
         };
         let watch = Frame::Ask {
-            id: 0,
+            id: ONLY_REQUEST_ID,
             request: Request::Watch,
         };
         let answer = match connection.exchange(&watch, None) {

@@ -10,7 +10,7 @@ use tokio::task::LocalSet;
 use tracing::debug;
 
 use super::log::start_logging;
-use super::settings::{Choices, History, Inherit, choose_model};
+use super::settings::{Choices, Inherit, PastRun, choose_model};
 use super::team::Team;
 use crate::config::{Catalog, Definitions, Server, Settings};
 use crate::coordinator::{
@@ -156,15 +156,15 @@ impl LockedTeam {
             choices.apply(&mut configured, &self.workspace);
             return configured;
         };
-        let history = History {
+        let past_run = PastRun {
             team: &self.team.dir,
             settings: &stored.settings,
             state: &self.state,
         };
 
-        let mut settings = history.pass_on(inherit, configured);
+        let mut settings = past_run.pass_on(inherit, configured);
         choices.apply(&mut settings, &self.workspace);
-        history.warn_of_lifted_limits(&settings);
+        past_run.warn_of_lifted_limits(&settings);
         settings
     }
 

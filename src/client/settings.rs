@@ -36,14 +36,14 @@ pub enum Inherit {
 }
 
 /// A team as its last coordinator left it.
-pub struct History<'a> {
+pub struct PastRun<'a> {
     pub team: &'a TeamDir,
     /// The settings that the team last started with.
     pub settings: &'a Settings,
     pub state: &'a State,
 }
 
-impl History<'_> {
+impl PastRun<'_> {
     /// Returns the `configured` settings, with those of the earlier ones that still hold.
     pub fn pass_on(&self, inherit: Inherit, configured: Settings) -> Settings {
         match inherit {
@@ -170,15 +170,15 @@ mod tests {
         team.create().unwrap();
         let mut state = State::default();
         state.add_agent(AgentSpec::lead());
-        let history = History {
+        let past_run = PastRun {
             team: &team,
             settings: &Settings::default(),
             state: &state,
         };
-        assert!(!history.may_have_mail_to_act_on());
+        assert!(!past_run.may_have_mail_to_act_on());
 
         std::fs::create_dir(team.mailbox(&Name::lead())).unwrap();
 
-        assert!(history.may_have_mail_to_act_on());
+        assert!(past_run.may_have_mail_to_act_on());
     }
 }

@@ -12,7 +12,9 @@ use super::socket::{Connection, SocketError};
 use crate::config::{self, Config, Options, Settings};
 use crate::coordinator::Snapshot;
 use crate::os::{lock, output};
-use crate::protocol::{Frame, Name, Order, Refusal, Request, Response, SpawnRequest, TaskId, text};
+use crate::protocol::{
+    Frame, Name, ONLY_REQUEST_ID, Order, Refusal, Request, Response, SpawnRequest, TaskId, text,
+};
 use crate::store::{Home, TeamDir, TeamFile};
 use crate::workspace::{Worktree, resolve};
 use crate::{remote, tools};
@@ -160,7 +162,8 @@ impl Team {
         let Some(mut connection) = self.connect()? else {
             return Ok(None);
         };
-        match connection.exchange(&Frame::Ask { id: 0, request }, timeout) {
+        let id = ONLY_REQUEST_ID;
+        match connection.exchange(&Frame::Ask { id, request }, timeout) {
             Ok(Order::Answer { answer, .. }) => Ok(Some(answer?)),
             Ok(_) => Err(Refusal::unexpected().into()),
             Err(error @ (SocketError::Closed | SocketError::TimedOut)) => {

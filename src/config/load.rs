@@ -168,7 +168,8 @@ impl Config {
         Ok(())
     }
 
-    /// A server runs outside the sandbox, so all of a project's `.mcp.json` needs trust.
+    /// Takes a project's `.mcp.json` if it is trusted, and else lists it as ignored. A server runs
+    /// outside the sandbox, so no part of the file counts without trust.
     fn add_project_servers(
         &mut self,
         file: ServersFile,

@@ -54,6 +54,12 @@ impl State {
         })
     }
 
+    /// Finds the agent that an address names. A task stands for its agent.
+    pub fn find_agent(&self, address: &Address, team: &TeamDir) -> Result<Name, Refusal> {
+        let found = self.find(address, team)?;
+        Ok(found.agent().clone())
+    }
+
     /// Finds the task that an address names. An agent stands for its latest task.
     pub fn find_task(&self, address: &Address, team: &TeamDir) -> Result<&Task, Refusal> {
         match self.find(address, team)? {
@@ -84,7 +90,7 @@ impl State {
         {
             return Err(Refusal::Failed(format!(
                 "{recipient} is of the type {}, which takes no mail",
-                agent.spec.kind
+                agent.spec.agent_type
             )));
         }
         Ok(vec![recipient])
@@ -124,8 +130,8 @@ impl State {
         sender: Option<&Name>,
         team: &TeamDir,
     ) -> Result<Name, Refusal> {
-        let refusal = match self.find(to, team) {
-            Ok(found) => return Ok(found.agent().clone()),
+        let refusal = match self.find_agent(to, team) {
+            Ok(agent) => return Ok(agent),
             Err(refusal) => refusal,
         };
 

@@ -29,7 +29,7 @@ pub struct AgentRow {
     /// The agent's latest task, which `status`, `reason` and `branch` are about.
     pub task_id: Option<TaskId>,
     #[serde(rename = "type")]
-    pub kind: String,
+    pub agent_type: String,
     pub status: Option<Status>,
     pub reason: Option<Reason>,
     /// The pid of the agent's worker, if that runs on this machine.
@@ -99,7 +99,7 @@ impl AgentRow {
             id: name.at(team.name()),
             name: name.clone(),
             task_id: agent.latest,
-            kind: agent.spec.kind.clone(),
+            agent_type: agent.spec.agent_type.clone(),
             status: state.status(name),
             reason: notification.and_then(|notification| notification.reason),
             pid,

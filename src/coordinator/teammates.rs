@@ -44,7 +44,7 @@ fn definition_for<'a>(
         )));
     }
 
-    let definition = definitions.get(&request.kind)?;
+    let definition = definitions.get(&request.agent_type)?;
     if definition.profile.one_shot {
         return Err(Refusal::Mistake(format!(
             "{} takes no mail, so it cannot be a standing teammate",

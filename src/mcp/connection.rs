@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ProtocolVersion, ReadResourceRequestParams,
     SubscribeRequestParams, SubscriptionFilter, Tool,
@@ -15,7 +15,7 @@ use tracing::debug;
 
 use super::transport::{self, RunningServer};
 use super::updates::{UpdateListener, Updates};
-use super::{Site, content};
+use super::{ServerSetup, content};
 use crate::config::Server;
 use crate::protocol::text;
 
@@ -49,8 +49,8 @@ pub struct Opened {
 
 impl Connection {
     /// Starts or reaches the server and lists its tools, all within its timeout for starting.
-    pub async fn open(server: &Server, site: &Site) -> Result<Opened, String> {
-        let opening = Self::open_without_timeout(server, site);
+    pub async fn open(server: &Server, setup: &ServerSetup) -> Result<Opened, String> {
+        let opening = Self::open_without_timeout(server, setup);
         match tokio::time::timeout(server.startup_timeout, opening).await {
             Ok(Ok(opened)) => Ok(opened),
             Ok(Err(error)) => Err(text::preview(&error.to_string(), MAX_ERROR_CHARS)),
@@ -61,9 +61,9 @@ impl Connection {
         }
     }
 
-    async fn open_without_timeout(server: &Server, site: &Site) -> Result<Opened> {
+    async fn open_without_timeout(server: &Server, setup: &ServerSetup) -> Result<Opened> {
         let listener = UpdateListener::new();
-        let (running, generation) = connect_in_either_generation(server, site, &listener).await?;
+        let (running, generation) = connect_in_either_generation(server, setup, &listener).await?;
         debug!(?generation, "an MCP server has answered");
 
         let connection = Self {
@@ -172,26 +172,29 @@ impl Connection {
     }
 }
 
+/// Connects to a server, and finds out which generation of the protocol it speaks.
+///
 /// The legacy handshake is tried first, since a legacy server may meet the modern probe with
 /// silence.
 async fn connect_in_either_generation(
     server: &Server,
-    site: &Site,
+    setup: &ServerSetup,
     listener: &UpdateListener,
 ) -> Result<(RunningServer, Generation)> {
     let handshake = ClientLifecycleMode::Initialize;
-    let legacy_error = match transport::connect(server, site, listener.clone(), handshake).await {
+    let legacy_error = match transport::connect(server, setup, listener.clone(), handshake).await {
         Ok(running) => return Ok((running, Generation::Legacy)),
         Err(error) => error,
     };
 
-    debug!("an MCP server failed the handshake; probing for a modern one");
+    debug!(error = %legacy_error, "an MCP server failed the handshake; probing for a modern one");
     let probe = ClientLifecycleMode::Discover {
         preferred_versions: vec![ProtocolVersion::LATEST],
     };
-    match transport::connect(server, site, listener.clone(), probe).await {
+    match transport::connect(server, setup, listener.clone(), probe).await {
         Ok(running) => Ok((running, Generation::Modern)),
-        // A server that fails both ways is broken or out of reach, and the first error says how.
-        Err(_) => Err(legacy_error),
+        // A server that is broken or out of reach fails both ways alike.
+        Err(error) if error.to_string() == legacy_error.to_string() => Err(legacy_error),
+        Err(error) => Err(anyhow!("{legacy_error}; without the handshake: {error}")),
     }
 }

@@ -33,7 +33,7 @@ const REREAD_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Where and as whom a server's program runs.
 #[derive(Clone)]
-pub struct Site {
+pub struct ServerSetup {
     /// The programs' working directory.
     pub folder: PathBuf,
     pub owner: ProcessOwner,
@@ -55,13 +55,13 @@ impl Hub {
     /// `warn` is told when a server dies or cannot be started.
     pub fn start(
         servers: BTreeMap<String, Server>,
-        site: &Site,
+        setup: &ServerSetup,
         warn: impl Fn(String) + Clone + Send + 'static,
     ) -> (Self, JoinSet<()>) {
         let mut supervisors = JoinSet::new();
         let mut handles = BTreeMap::new();
         for (name, server) in servers {
-            let (supervisor, handle) = supervisor::pair(name.clone(), server, site.clone());
+            let (supervisor, handle) = supervisor::pair(name.clone(), server, setup.clone());
             supervisors.spawn(supervisor.run(warn.clone()));
             handles.insert(name, handle);
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::debug;
 
-use super::Site;
+use super::ServerSetup;
 use super::connection::{Connection, Opened};
 use super::tools::{self, OfferedTool};
 use crate::config::Server;
@@ -39,7 +39,7 @@ enum Availability {
 }
 
 /// Makes the supervisor of a server, and the handle through which others reach that server.
-pub fn pair(name: String, server: Server, site: Site) -> (ServerSupervisor, ServerHandle) {
+pub fn pair(name: String, server: Server, setup: ServerSetup) -> (ServerSupervisor, ServerHandle) {
     let state = watch::Sender::new(ServerState::default());
     let handle = ServerHandle {
         name: name.clone(),
@@ -49,7 +49,7 @@ pub fn pair(name: String, server: Server, site: Site) -> (ServerSupervisor, Serv
     let supervisor = ServerSupervisor {
         name,
         server,
-        site,
+        setup,
         state,
     };
     (supervisor, handle)
@@ -59,7 +59,7 @@ pub fn pair(name: String, server: Server, site: Site) -> (ServerSupervisor, Serv
 pub struct ServerSupervisor {
     name: String,
     server: Server,
-    site: Site,
+    setup: ServerSetup,
     state: watch::Sender<ServerState>,
 }
 
@@ -71,7 +71,7 @@ impl ServerSupervisor {
 
         loop {
             debug!(server = name, "starting an MCP server");
-            match Connection::open(&self.server, &self.site).await {
+            match Connection::open(&self.server, &self.setup).await {
                 Ok(opened) => {
                     let uptime = self.serve_until_gone(opened).await;
                     warn(format!(

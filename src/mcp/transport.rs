@@ -14,7 +14,7 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tracing::debug;
 
-use super::Site;
+use super::ServerSetup;
 use super::updates::UpdateListener;
 use crate::config::{Server, Transport};
 use crate::os::command::{Kept, Program};
@@ -53,7 +53,7 @@ async fn until_exit(program: Option<Kept>) {
 /// Reaches the server, and opens the conversation with it in the way that `lifecycle` says.
 pub async fn connect(
     server: &Server,
-    site: &Site,
+    setup: &ServerSetup,
     listener: UpdateListener,
     lifecycle: ClientLifecycleMode,
 ) -> Result<RunningServer> {
@@ -62,11 +62,11 @@ pub async fn connect(
             let program = Program {
                 words: words.clone(),
                 environment: environment.clone(),
-                folder: site.folder.clone(),
+                folder: setup.folder.clone(),
                 sandbox: None,
                 converses: true,
             };
-            connect_over_stdio(&program, site, listener, lifecycle).await
+            connect_over_stdio(&program, setup, listener, lifecycle).await
         }
         Transport::Http { url, headers } => {
             connect_over_http(url, headers, listener, lifecycle).await
@@ -76,7 +76,7 @@ pub async fn connect(
 
 async fn connect_over_stdio(
     program: &Program,
-    site: &Site,
+    setup: &ServerSetup,
     listener: UpdateListener,
     lifecycle: ClientLifecycleMode,
 ) -> Result<RunningServer> {
@@ -84,8 +84,8 @@ async fn connect_over_stdio(
     let (our_end, their_end) = UnixStream::pair()?;
     our_end.set_nonblocking(true)?;
     let stdout = OwnedFd::from(their_end);
-    let stderr = File::options().append(true).create(true).open(&site.log)?;
-    let program = Kept::start(program, &site.owner, stdout.into(), stderr.into()).await?;
+    let stderr = File::options().append(true).create(true).open(&setup.log)?;
+    let program = Kept::start(program, &setup.owner, stdout.into(), stderr.into()).await?;
 
     let transport = tokio::net::UnixStream::from_std(our_end)?.into_split();
     match listener.serve_with_lifecycle(transport, lifecycle).await {
@@ -93,7 +93,7 @@ async fn connect_over_stdio(
             service,
             program: Some(program),
         }),
-        Err(error) => Err(explain_failed_handshake(error.into(), program, site).await),
+        Err(error) => Err(explain_failed_handshake(error.into(), program, setup).await),
     }
 }
 
@@ -101,10 +101,10 @@ async fn connect_over_stdio(
 async fn explain_failed_handshake(
     error: anyhow::Error,
     mut program: Kept,
-    site: &Site,
+    setup: &ServerSetup,
 ) -> anyhow::Error {
     match tokio::time::timeout(EXIT_REPORT_TIMEOUT, program.exit()).await {
-        Ok(Ok(exit)) => anyhow!("it {exit}; see {}", site.log.display()),
+        Ok(Ok(exit)) => anyhow!("it {exit}; see {}", setup.log.display()),
         _ => error,
     }
 }

@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use nix::errno::Errno;
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::process::Child;
@@ -179,9 +180,10 @@ impl PipedCommand {
         for _ in 0..MAX_BUFFERED_BYTES / buffer.len() {
             // `try_read` would go by a readiness that the runtime may not have heard of yet.
             match nix::unistd::read(self.output.as_fd(), &mut buffer) {
-                // The pipe is closed, or it is empty and the read would block.
-                Ok(0) | Err(_) => return,
+                // The pipe is closed or empty. Tokio has made it non-blocking.
+                Ok(0) | Err(Errno::EAGAIN) => return,
                 Ok(length) => on_output(&buffer[..length]),
+                Err(error) => return warn!(%error, "the end of a command's output cannot be read"),
             }
         }
     }

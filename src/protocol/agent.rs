@@ -16,7 +16,7 @@ pub struct AgentSpec {
     pub name: Name,
     /// The type of agent, such as `general-purpose`.
     #[serde(rename = "type")]
-    pub kind: String,
+    pub agent_type: String,
     pub role: Role,
     /// The agent that started this one. `None` is the user.
     pub parent: Option<Name>,
@@ -159,10 +159,10 @@ impl AgentSpec {
     }
 
     /// Describes an agent that the user starts.
-    pub fn top_level(name: Name, kind: &str, role: Role) -> Self {
+    pub fn top_level(name: Name, agent_type: &str, role: Role) -> Self {
         Self {
             name,
-            kind: kind.to_owned(),
+            agent_type: agent_type.to_owned(),
             role,
             parent: None,
             ancestors: Vec::new(),
@@ -177,8 +177,8 @@ impl AgentSpec {
 
     /// Describes an agent that this one starts. It inherits the model, the worktree and the
     /// ceiling on permissions.
-    pub fn child(&self, name: Name, kind: &str) -> Self {
-        let mut child = Self::top_level(name, kind, Role::Worker);
+    pub fn child(&self, name: Name, agent_type: &str) -> Self {
+        let mut child = Self::top_level(name, agent_type, Role::Worker);
         child.parent = Some(self.name.clone());
         child.ancestors = self.ancestors.clone();
         child.ancestors.push(self.name.clone());
@@ -202,12 +202,12 @@ impl AgentSpec {
         self
     }
 
-    /// The kind of every task that this agent gets.
+    /// What runs this agent's tasks, which is the same for all of them.
     pub fn task_kind(&self) -> TaskKind {
         if let Some(job) = &self.job {
             return job.kind();
         }
-        if self.kind == Self::DREAM {
+        if self.agent_type == Self::DREAM {
             return TaskKind::Dream;
         }
         match self.profile.options.isolation {

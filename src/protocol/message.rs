@@ -99,5 +99,5 @@ pub enum Payload {
     /// The end of a task that the agent has asked for.
     Result(Arc<Notification>),
     /// A word from the runtime that is worth no model call of its own.
-    Notice(String),
+    Reminder(String),
 }

@@ -71,7 +71,7 @@ pub use rule::Rule;
 pub use task::{Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use task_options::{InvalidOption, OptionField, OptionSyntax, TaskOptions};
 pub use usage::{Spend, Usage};
-pub use wire::{Assignment, Frame, MAX_FRAME_BYTES, Order, WorkerSetup};
+pub use wire::{Assignment, Frame, MAX_FRAME_BYTES, ONLY_REQUEST_ID, Order, WorkerSetup};
 
 /// A number of milliseconds, which is either a duration or a time since the Unix epoch.
 pub type Millis = u64;

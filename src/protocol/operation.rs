@@ -47,7 +47,7 @@ pub struct MapRequest {
     pub prompt: String,
     pub items: MapItems,
     /// The type of each item's agent.
-    pub kind: Option<String>,
+    pub agent_type: Option<String>,
     #[serde(default)]
     pub options: TaskOptions,
     /// The text of a JSON Schema that each result must fit.

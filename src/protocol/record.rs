@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Conversation, Mode, Reply, TaskId, ToolSpec};
+use super::{Content, Conversation, Mode, Reply, TaskId, ToolSpec, is_default};
 
 /// One line of an agent's transcript.
 ///
@@ -35,6 +35,9 @@ pub enum Record {
         content: Content,
         /// The ids of the messages in the content. An id that is here is never shown again.
         mail: Vec<String>,
+        /// How many bytes at the start of the text are the runtime's briefing on the task.
+        #[serde(default, skip_serializing_if = "is_default")]
+        briefing_bytes: usize,
     },
     /// The model has replied.
     Assistant(Reply),
@@ -50,7 +53,7 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mail: Option<String>,
     },
-    /// The next reply is a summary of all but the last `keep` turns, from a digest of `room` bytes.
+    /// The next reply is a summary of all but the last `keep` turns, shortened to `room` bytes.
     Summarising { keep: usize, room: usize },
     /// From here on, this text stands in for those turns.
     Compacted { text: String },
@@ -61,6 +64,15 @@ pub enum Record {
 }
 
 impl Record {
+    /// A message to the model that has no briefing in it.
+    pub fn message(content: impl Into<Content>, mail: Vec<String>) -> Self {
+        Self::User {
+            content: content.into(),
+            mail,
+            briefing_bytes: 0,
+        }
+    }
+
     /// The ids of the messages that this record takes into the conversation.
     pub fn mail(&self) -> &[String] {
         match self {

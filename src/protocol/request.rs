@@ -88,7 +88,7 @@ pub enum Request {
 pub struct TeammateRequest {
     pub name: Name,
     /// The type of agent.
-    pub kind: String,
+    pub agent_type: String,
 }
 
 /// A task to start on a new agent. Stored plans hold one, so its fields keep their names.
@@ -101,7 +101,8 @@ pub struct SpawnRequest {
     /// The agent's name. One that is taken gets a number.
     pub name: Option<Name>,
     /// The type of agent.
-    pub kind: Option<String>,
+    #[serde(rename = "kind")]
+    pub agent_type: Option<String>,
     pub model: Option<ModelName>,
     #[serde(flatten)]
     pub options: TaskOptions,

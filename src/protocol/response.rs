@@ -52,7 +52,7 @@ pub enum Response {
         seq: u64,
     },
     /// The agent has mail or children, so its task goes on.
-    MoreMail,
+    MoreToDo,
     Done,
 }
 

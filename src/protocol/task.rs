@@ -13,6 +13,8 @@ const ID_LENGTH: usize = 9;
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 
 /// What runs a task. Each kind's value is the letter with which the ids of its tasks begin.
+///
+/// The names are those of `--json` output, and some cover more than they say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[repr(u8)]
@@ -23,7 +25,7 @@ pub enum TaskKind {
     LocalBash = b'b',
     /// An agent on a node.
     RemoteAgent = b'r',
-    /// An agent inside the coordinator's process.
+    /// Any agent inside the coordinator's process, be it a standing teammate or not.
     InProcessTeammate = b't',
     /// A map or a workflow.
     LocalWorkflow = b'w',

@@ -15,6 +15,9 @@ use super::{
 /// The limit on one line, on a socket or in a log.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 
+/// The id of a request on a connection that carries no other. Any number would do.
+pub const ONLY_REQUEST_ID: u64 = 0;
+
 /// A line to the coordinator.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -26,7 +26,7 @@ mod tool;
 mod toolset;
 
 pub use action::{
-    ActionContext, Authorization, CommandTask, MergeRequest, MergeSource, Transcript, fail_call,
+    ActionContext, Authorization, CommandTask, MergeBatch, MergeSource, Transcript, fail_call,
     merge_agents, run_call, run_check, run_command,
 };
 pub use builtin::DELEGATION;

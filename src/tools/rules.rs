@@ -287,5 +287,8 @@ mod tests {
     fn a_rule_gets_the_present_name_of_its_tool() {
         let rule = parse_rule(" task( Plan ) ").unwrap();
         assert_eq!(rule.to_string(), "Agent(Plan)");
+
+        assert_eq!(parse_rule("MultiEdit").unwrap().to_string(), "Edit");
+        assert_eq!(parse_rule("LS").unwrap().to_string(), "Glob");
     }
 }

@@ -22,7 +22,8 @@ pub trait Tool {
     /// What a model is told that the tool is for.
     fn description(&self, caller: &Caller) -> String;
 
-    /// The fields of its input.
+    /// The fields of its input. The one that matters most stands first, since a small model may be
+    /// shown no other.
     fn fields(&self) -> Vec<Field>;
 
     /// What a call with this input would do. The input may be malformed, which `run` then says.

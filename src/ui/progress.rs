@@ -25,11 +25,11 @@ pub struct Progress {
 }
 
 struct Writer {
-    lines: Sender<Line>,
+    lines: Sender<ProgressLine>,
     thread: JoinHandle<()>,
 }
 
-enum Line {
+enum ProgressLine {
     /// A line for standard error.
     Note(String),
     /// A line for standard output.
@@ -59,15 +59,15 @@ impl Progress {
 
     /// Prints to standard error, in order with the progress lines.
     pub fn note(&self, note: String) {
-        self.queue(Line::Note(note));
+        self.queue(ProgressLine::Note(note));
     }
 
     /// Prints to standard output, in order with the progress lines.
     pub fn result(&self, result: String) {
-        self.queue(Line::Result(result));
+        self.queue(ProgressLine::Result(result));
     }
 
-    fn queue(&self, line: Line) {
+    fn queue(&self, line: ProgressLine) {
         if let Some(writer) = &self.writer
             && let Err(error) = writer.lines.send(line)
         {
@@ -89,7 +89,7 @@ impl Drop for Progress {
     }
 }
 
-fn write_until_closed(lines: &Receiver<Line>) {
+fn write_until_closed(lines: &Receiver<ProgressLine>) {
     while let Ok(first) = lines.recv() {
         write(first);
         for line in lines.try_iter() {
@@ -99,10 +99,10 @@ fn write_until_closed(lines: &Receiver<Line>) {
     }
 }
 
-fn write(line: Line) {
+fn write(line: ProgressLine) {
     match line {
-        Line::Note(note) => super::note(&note),
-        Line::Result(result) => {
+        ProgressLine::Note(note) => super::note(&note),
+        ProgressLine::Result(result) => {
             if let Err(error) = super::print(&result) {
                 super::warn(error);
             }

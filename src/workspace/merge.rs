@@ -27,7 +27,7 @@ const NO_MARKERS_CHECK: &str =
 const REPORTED_SUMMARY_CHARS: usize = 300;
 
 /// What a merge needs of the layers above this one.
-pub trait MergeHost {
+pub trait MergeServices {
     /// Asks the coordinator.
     async fn ask(&self, request: Request) -> Answer;
 
@@ -42,7 +42,7 @@ pub trait MergeHost {
 pub struct Merger<'a, H> {
     /// The user's checkout.
     pub workspace: &'a Path,
-    /// Its folder is what is merged into, and the check runs within its limits.
+    /// The rights of whoever merges. Its folder is the checkout that is merged into.
     pub access: &'a Access,
     /// The shell that runs the setup command.
     pub shell: &'a Shell,
@@ -52,10 +52,11 @@ pub struct Merger<'a, H> {
     pub check: Option<&'a str>,
     /// Whether a new agent is asked to settle a conflict.
     pub resolve: bool,
-    pub host: &'a H,
+    /// The way to the coordinator, and to the one path on which checks run.
+    pub services: &'a H,
 }
 
-impl<H: MergeHost> Merger<'_, H> {
+impl<H: MergeServices> Merger<'_, H> {
     /// Merges one agent's branch.
     pub async fn merge(&self, branch: &str) -> Result<MergeVerdict> {
         match self.merge_branch(branch).await? {
@@ -69,11 +70,11 @@ impl<H: MergeHost> Merger<'_, H> {
         debug!(branch, files, "asking an agent to settle a conflict");
         let head = head_of(&self.target()?, self.access.folder()).await?;
         let spawn = self.request_to_settle(branch, &files, head);
-        let started = self.host.ask(Request::Spawn(spawn.into())).await?;
+        let started = self.services.ask(Request::Spawn(spawn.into())).await?;
         let Response::Started { task, .. } = started else {
             return Ok(MergeVerdict::Conflict { files });
         };
-        let Response::Ended(ended) = self.host.ask(Request::Wait(task.into())).await? else {
+        let Response::Ended(ended) = self.services.ask(Request::Wait(task.into())).await? else {
             return Ok(MergeVerdict::Conflict { files });
         };
 
@@ -211,7 +212,7 @@ impl<H: MergeHost> Merger<'_, H> {
         let access = self.access.moved(paths, self.access.policy.clone());
         let CheckResult {
             failure, output, ..
-        } = self.host.run_check(check, &access).await?;
+        } = self.services.run_check(check, &access).await?;
         Ok(failure.map(|how| MergeVerdict::CheckFailed { how, output }))
     }
 
@@ -269,7 +270,7 @@ mod tests {
     /// These merges have no check and no conflict, so they need nothing of their host.
     struct NoHost;
 
-    impl MergeHost for NoHost {
+    impl MergeServices for NoHost {
         async fn ask(&self, request: Request) -> Answer {
             panic!("the merge has asked for {request:?}");
         }
@@ -288,7 +289,7 @@ mod tests {
             worktree_setup: &WorktreeSetup::default(),
             check: None,
             resolve: false,
-            host: &NoHost,
+            services: &NoHost,
         };
         let verdict = merger.merge_branch(BRANCH).await?;
         let source = "a".to_owned();

@@ -18,7 +18,7 @@ mod worktree;
 
 pub use access::{Access, CheckoutPaths};
 pub use command_error::Failure;
-pub use merge::{MergeHost, Merger};
+pub use merge::{MergeServices, Merger};
 pub use path::resolve;
 pub use rules::{PathRule, PathUse, matches_text};
 pub use shell::Shell;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    CompactionPlan, History, OpenCall, SystemPromptBasis, bytes_of, is_prompt_of, is_reply,
+    CompactionPlan, History, OpenToolCall, SystemPromptBasis, bytes_of, is_prompt_of, is_reply,
     total_bytes,
 };
 use crate::agent::prompts;
@@ -41,6 +41,7 @@ impl History {
                 history.apply(record);
             }
         })?;
+        // The open calls are the parent's to finish, and the fork must not read them as errors.
         history.close_calls(prompts::LEFT_TO_PARENT, ToolOutcome::Succeeded);
         Ok(Arc::unwrap_or_clone(history.conversation))
     }
@@ -78,7 +79,11 @@ impl History {
             }
             Record::Inherited { conversation, mode } => self.inherit(conversation, mode),
             Record::Task { id } => self.begin_task(id),
-            Record::User { content, mail } => self.add_message(content, &mail),
+            Record::User {
+                content,
+                mail,
+                briefing_bytes,
+            } => self.add_message(content, &mail, briefing_bytes),
             Record::Assistant(reply) if self.compaction.is_some() => self.summary = Some(reply),
             Record::Assistant(reply) => self.add_reply(reply),
             Record::ToolStarted { id } => self.mark_as_started(&id),
@@ -94,7 +99,7 @@ impl History {
             }),
             Record::Summarising { keep, room } => self.begin_compaction(CompactionPlan {
                 kept_turns: keep,
-                digest_bytes: room,
+                source_bytes: room,
             }),
             Record::Compacted { text } => self.replace_older_turns(text),
             // Only tasks without a model write these.
@@ -144,13 +149,15 @@ impl History {
         self.compaction_attempts = 0;
     }
 
-    fn add_message(&mut self, content: Content, mail_ids: &[String]) {
+    fn add_message(&mut self, content: Content, mail_ids: &[String], briefing_bytes: usize) {
         let has_prompt = self
             .task
             .is_some_and(|task| mail_ids.iter().any(|id| is_prompt_of(task, id)));
         // A task's first message is what it was asked, even if that is a letter.
         if has_prompt || !self.is_briefed {
-            self.prompts.push(content.text().into_owned());
+            let text = content.text();
+            let after_briefing = text.get(briefing_bytes..).unwrap_or(&text);
+            self.prompts.push(after_briefing.to_owned());
         }
         if self.prompts.len() > PROMPTS_KEPT {
             self.prompts.remove(1);
@@ -187,7 +194,7 @@ impl History {
         debug_assert!(self.calls.is_empty(), "a reply closes the calls before it");
         for (index, call) in Block::calls_of(blocks).enumerate() {
             self.call_ids.insert(call.id.clone());
-            self.calls.push(OpenCall {
+            self.calls.push(OpenToolCall {
                 index,
                 call: call.clone(),
                 has_started: false,

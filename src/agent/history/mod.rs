@@ -39,13 +39,13 @@ pub struct History {
     pub(super) is_briefed: bool,
     /// The text of the model's latest reply in this task that had any.
     pub(super) last_words: String,
-    /// What the agent was asked first, and what it was asked most recently.
+    /// What the agent was asked first, and what it was asked most recently, without any briefing.
     pub(super) prompts: Vec<String>,
     /// How the latest reply stopped, if nothing has followed it.
     stop: Option<StopReason>,
 
     /// The calls of the latest reply, until all of them have results.
-    pub(super) calls: Vec<OpenCall>,
+    pub(super) calls: Vec<OpenToolCall>,
     /// The position just after that reply.
     pub(super) calls_position: u64,
     /// What came of each call of the task's latest reply. This stays once all have results.
@@ -78,7 +78,7 @@ struct SystemPromptBasis {
 
 /// A call of the latest reply.
 #[derive(Clone)]
-pub struct OpenCall {
+pub struct OpenToolCall {
     /// The call's place among those of its reply.
     pub index: usize,
     pub call: ToolCall,
@@ -93,7 +93,7 @@ pub struct CompactionPlan {
     /// How many of the latest turns stay as they are.
     pub kept_turns: usize,
     /// How many bytes of the other turns the summary is made from.
-    pub digest_bytes: usize,
+    pub source_bytes: usize,
 }
 
 /// What the agent loop does next.
@@ -104,7 +104,7 @@ pub enum Step {
     /// A compaction is planned, and needs its summary.
     Summarise(CompactionPlan),
     /// This summary is to replace the older turns.
-    Compact(String),
+    Compact(CompactionPlan, String),
     /// The model gave no summary, so a smaller compaction is to be tried.
     RetrySummary,
     /// The model has nothing to answer.
@@ -116,7 +116,7 @@ impl History {
     pub(super) fn next_step(&self) -> Step {
         if let Some(plan) = self.compaction {
             return match &self.summary {
-                Some(summary) => step_after_summary(summary),
+                Some(summary) => step_after_summary(plan, summary),
                 None => Step::Summarise(plan),
             };
         }
@@ -190,7 +190,7 @@ impl Step {
             Self::AskModel => "ask_model",
             Self::RunTools => "run_tools",
             Self::Summarise(_) => "summarise",
-            Self::Compact(_) => "compact",
+            Self::Compact(..) => "compact",
             Self::RetrySummary => "retry_summary",
             Self::Rest => "rest",
             Self::GiveUp(_) => "give_up",
@@ -198,13 +198,13 @@ impl Step {
     }
 }
 
-fn step_after_summary(summary: &Reply) -> Step {
+fn step_after_summary(plan: CompactionPlan, summary: &Reply) -> Step {
     let text = Block::text_of(&summary.blocks);
     match summary.stop {
         StopReason::OutOfBudget => Step::GiveUp(Cause::SummaryOverBudget),
         StopReason::Refused(_) => Step::RetrySummary,
         _ if text.is_empty() => Step::RetrySummary,
-        _ => Step::Compact(text),
+        _ => Step::Compact(plan, text),
     }
 }
 

@@ -19,7 +19,7 @@ const DEFAULT_WAIT_SECONDS: u64 = 50;
 /// A call of one of the tools that `catalog` describes.
 #[derive(Deserialize)]
 #[serde(tag = "tool", content = "input", rename_all = "snake_case")]
-pub enum Call {
+pub enum McpCall {
     SpawnAgent(SpawnInput),
     WaitAgent {
         task_id: Address,
@@ -41,13 +41,13 @@ pub struct SpawnInput {
     prompt: String,
     name: Option<Name>,
     #[serde(rename = "type")]
-    kind: Option<String>,
+    agent_type: Option<String>,
     model: Option<ModelName>,
     #[serde(flatten)]
     options: TaskOptions,
 }
 
-impl Call {
+impl McpCall {
     pub fn parse(tool: &str, arguments: Map<String, Value>) -> serde_json::Result<Self> {
         serde_json::from_value(json!({"tool": tool, "input": arguments}))
     }
@@ -75,7 +75,7 @@ fn spawn_agent(team: &Team, input: SpawnInput) -> Result<String> {
     let (task_id, name) = team.spawn(SpawnRequest {
         prompt: input.prompt,
         name: input.name,
-        kind: input.kind,
+        agent_type: input.agent_type,
         model: input.model,
         options: input.options,
         is_relayed: true,

@@ -18,7 +18,7 @@ const OPTION_DESCRIPTIONS: &[(&str, &str)] = &[
 
 /// What a tool does to the team. A client may run one that only reads without asking its user.
 #[derive(PartialEq)]
-enum Access {
+enum ToolAccess {
     Reads,
     Changes,
 }
@@ -30,37 +30,42 @@ pub fn tools() -> Vec<Tool> {
             "spawn_agent",
             "Start an agent on this repository. Returns its task id at once.",
             &spawn_fields(),
-            Access::Changes,
+            ToolAccess::Changes,
         ),
         tool(
             "wait_agent",
             "Get a task's result, waiting for it if need be.",
             &[TASK_ID, timeout.describe("50 if left out")],
-            Access::Reads,
+            ToolAccess::Reads,
         ),
         tool(
             "send_message",
             "Write to an agent. A finished one goes on from where it stopped.",
             &[Field::string("to"), Field::string("message")],
-            Access::Changes,
+            ToolAccess::Changes,
         ),
         tool(
             "list_agents",
             "List the agents, with their status and cost.",
             &[],
-            Access::Reads,
+            ToolAccess::Reads,
         ),
         tool(
             "stop_agent",
             "Stop a task for good, with everything that it started.",
             &[TASK_ID],
-            Access::Changes,
+            ToolAccess::Changes,
         ),
     ]
 }
 
-fn tool(name: &'static str, description: &'static str, fields: &[Field], access: Access) -> Tool {
-    let annotations = ToolAnnotations::new().read_only(access == Access::Reads);
+fn tool(
+    name: &'static str,
+    description: &'static str,
+    fields: &[Field],
+    access: ToolAccess,
+) -> Tool {
+    let annotations = ToolAnnotations::new().read_only(access == ToolAccess::Reads);
     Tool::new(name, description, object(schema_of(fields))).with_annotations(annotations)
 }
 

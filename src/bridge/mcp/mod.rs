@@ -19,7 +19,7 @@ use tracing::debug;
 
 use super::TeamHost;
 use crate::client::{self, Team};
-use calls::Call;
+use calls::McpCall;
 
 struct Server {
     host: Arc<TeamHost>,
@@ -55,7 +55,7 @@ impl Server {
             let team = running_team(&host)?;
             // A client may leave out the arguments of a call that has none.
             let arguments = request.arguments.unwrap_or_default();
-            Call::parse(&request.name, arguments)?.run(&team)
+            McpCall::parse(&request.name, arguments)?.run(&team)
         });
         call.await?
     }

@@ -17,7 +17,7 @@ use crate::protocol::{
 
 /// How a command shows a log.
 #[derive(Args)]
-pub struct Showing {
+pub struct ViewFlags {
     /// A JSON object a line
     #[arg(long)]
     pub json: bool,
@@ -27,7 +27,7 @@ pub struct Showing {
 }
 
 #[derive(Args, Default)]
-pub struct Start {
+pub struct StartArgs {
     /// What the lead should do, or - for standard input
     pub prompt: Option<String>,
     /// Add a standing teammate, kept across starts; repeatable
@@ -40,20 +40,20 @@ pub struct Start {
     #[arg(long)]
     pub fresh: bool,
     #[command(flatten)]
-    pub run: Run,
+    pub run: RunFlags,
 }
 
 #[derive(Args)]
-pub struct Resume {
+pub struct ResumeArgs {
     /// A failed or killed agent, to go on with a fresh allowance
     pub agent: Option<Address>,
     #[command(flatten)]
-    pub run: Run,
+    pub run: RunFlags,
 }
 
 /// The arguments that `start` and `resume` share.
 #[derive(Args, Default)]
-pub struct Run {
+pub struct RunFlags {
     /// A command that must pass, once the work is done, for exit status 0
     #[arg(long, value_name = "CMD")]
     pub check: Option<String>,
@@ -61,12 +61,12 @@ pub struct Run {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub hosting: Hosting,
+    pub team_flags: TeamFlags,
 }
 
 /// The arguments of every command that may run a coordinator.
 #[derive(Args, Clone, Default)]
-pub struct Hosting {
+pub struct TeamFlags {
     /// Trust the project's .swarm/config.toml and .mcp.json, as they are now
     #[arg(long)]
     pub trust: bool,
@@ -74,7 +74,7 @@ pub struct Hosting {
     pub options: Options,
 }
 
-impl Hosting {
+impl TeamFlags {
     pub fn choices(&self) -> Choices {
         Choices {
             options: self.options.clone(),
@@ -84,9 +84,9 @@ impl Hosting {
     }
 }
 
-impl Run {
+impl RunFlags {
     pub fn choices(&self) -> Choices {
-        let mut choices = self.hosting.choices();
+        let mut choices = self.team_flags.choices();
         choices.options.check = self.check.clone();
         choices
     }
@@ -95,18 +95,23 @@ impl Run {
 /// The type of an agent and the options of its task, which `spawn` and `map` share.
 #[derive(Args)]
 #[group(skip)]
-pub struct Kind {
+pub struct AgentFlags {
     /// The agent's type [default: general-purpose]
     #[arg(long = "type", value_name = "TYPE")]
-    pub kind: Option<String>,
+    pub agent_type: Option<String>,
     #[command(flatten)]
     pub options: TaskOptions,
 }
 
-impl From<Kind> for SpawnRequest {
-    fn from(Kind { kind, options }: Kind) -> Self {
+impl From<AgentFlags> for SpawnRequest {
+    fn from(
+        AgentFlags {
+            agent_type,
+            options,
+        }: AgentFlags,
+    ) -> Self {
         Self {
-            kind,
+            agent_type,
             options,
             ..Self::default()
         }
@@ -114,7 +119,7 @@ impl From<Kind> for SpawnRequest {
 }
 
 #[derive(Args)]
-pub struct Map {
+pub struct MapArgs {
     /// The task, with {} for the item or {column} for a cell
     pub prompt: String,
     /// Files or any other words; - for the lines of standard input
@@ -136,13 +141,13 @@ pub struct Map {
     #[arg(long)]
     pub fresh: bool,
     #[command(flatten)]
-    pub each: Kind,
+    pub each: AgentFlags,
     #[command(flatten)]
-    pub hosting: Hosting,
+    pub team_flags: TeamFlags,
 }
 
 #[derive(Args)]
-pub struct RunWorkflow {
+pub struct WorkflowArgs {
     pub file: PathBuf,
     /// A value for the workflow's `inputs`; repeatable
     #[arg(long = "input", value_name = "KEY=VALUE", value_parser = parse_input)]
@@ -151,12 +156,12 @@ pub struct RunWorkflow {
     #[arg(long)]
     pub fresh: bool,
     #[command(flatten)]
-    pub hosting: Hosting,
+    pub team_flags: TeamFlags,
 }
 
 /// A node has only the settings that bound what other machines' tasks may do on this one.
 #[derive(Args)]
-pub struct Node {
+pub struct NodeArgs {
     /// A NATS server with JetStream
     #[arg(long, value_name = "URL")]
     pub nats: Option<String>,
@@ -181,7 +186,7 @@ pub struct Node {
 }
 
 #[derive(Args)]
-pub struct Merge {
+pub struct MergeArgs {
     #[arg(required = true)]
     pub agents: Vec<Address>,
     /// A command that must pass after each merge
@@ -193,7 +198,7 @@ pub struct Merge {
 }
 
 #[derive(Args)]
-pub struct Spawn {
+pub struct SpawnArgs {
     /// The task, or - for standard input
     pub prompt: String,
     /// The agent's name; a taken one is numbered
@@ -203,15 +208,15 @@ pub struct Spawn {
     #[arg(long)]
     pub model: Option<ModelName>,
     /// Run PROMPT as a shell command, with no model
-    #[arg(long, conflicts_with_all = ["name", "model", "kind", "check"])]
+    #[arg(long, conflicts_with_all = ["name", "model", "agent_type", "check"])]
     pub bash: bool,
     #[command(flatten)]
-    pub kind: Kind,
+    pub agent: AgentFlags,
 }
 
 /// Reads `NAME` or `NAME:TYPE`.
 fn parse_teammate(written: &str) -> Result<TeammateRequest, String> {
-    let (name, kind) = written
+    let (name, agent_type) = written
         .split_once(':')
         .unwrap_or((written, AgentSpec::GENERAL));
     let name = name.parse::<Name>().map_err(|error| error.to_string())?;
@@ -220,7 +225,7 @@ fn parse_teammate(written: &str) -> Result<TeammateRequest, String> {
     }
     Ok(TeammateRequest {
         name,
-        kind: kind.to_owned(),
+        agent_type: agent_type.to_owned(),
     })
 }
 

@@ -9,7 +9,10 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-pub use flags::{Hosting, Map, Merge, Node, Resume, Run, RunWorkflow, Showing, Spawn, Start};
+pub use flags::{
+    MapArgs, MergeArgs, NodeArgs, ResumeArgs, RunFlags, SpawnArgs, StartArgs, TeamFlags, ViewFlags,
+    WorkflowArgs,
+};
 
 use crate::protocol::{Address, Name};
 
@@ -38,14 +41,14 @@ pub enum Command {
         after_help = "Examples:\n  swarm start \"Summarise each file in src/\"\n  \
         swarm start --detach --agent writer"
     )]
-    Start(Box<Start>),
+    Start(Box<StartArgs>),
     /// Finish interrupted work, or let a failed or killed agent go on
     #[command(after_help = "Examples:\n  swarm resume\n  swarm resume researcher --max-tokens 2M")]
-    Resume(Box<Resume>),
+    Resume(Box<ResumeArgs>),
     /// Start an agent in a running team, and print its task id
     #[command(after_help = "Example:\n  \
         swarm wait $(swarm spawn --name researcher \"Find where tokens are checked\")")]
-    Spawn(Spawn),
+    Spawn(SpawnArgs),
     /// Print a task's notification once it has ended
     #[command(after_help = "Example:\n  swarm wait researcher")]
     Wait {
@@ -66,18 +69,18 @@ pub enum Command {
     Mailbox {
         agent: Address,
         #[command(flatten)]
-        showing: Showing,
+        view: ViewFlags,
     },
     /// Show an agent's transcript
     #[command(after_help = "Example:\n  swarm logs researcher")]
     Logs {
         agent: Address,
         #[command(flatten)]
-        showing: Showing,
+        view: ViewFlags,
     },
     /// Show the team's journal
     #[command(after_help = "Example:\n  swarm events --follow")]
-    Events(Showing),
+    Events(ViewFlags),
     /// Watch and steer the team on a dashboard
     #[command(after_help = "Example:\n  swarm top --team review")]
     Top,
@@ -114,10 +117,10 @@ pub enum Command {
     #[command(after_help = "Examples:\n  \
         swarm map 'Review {}' src/*.rs --reduce 'List the worst findings'\n  \
         swarm map 'Describe {city}' --csv cities.csv --json")]
-    Map(Box<Map>),
+    Map(Box<MapArgs>),
     /// Run a workflow and print its output
     #[command(after_help = "Example:\n  swarm run review.yaml --input dir=src")]
-    Run(Box<RunWorkflow>),
+    Run(Box<WorkflowArgs>),
     /// Print a workflow as a Mermaid flowchart
     #[command(after_help = "Example:\n  swarm graph review.yaml")]
     Graph { file: PathBuf },
@@ -132,13 +135,13 @@ pub enum Command {
     },
     /// Distil finished transcripts into the MEMORY.md that later agents are given
     #[command(after_help = "Example:\n  swarm dream")]
-    Dream(Box<Hosting>),
+    Dream(Box<TeamFlags>),
     /// Show what an agent has changed in its worktree
     #[command(after_help = "Example:\n  swarm diff coder")]
     Diff { agent: Address },
     /// Merge agents' branches in turn, leaving out any that conflicts or fails the check
     #[command(after_help = "Example:\n  swarm merge login search export --check 'cargo test'")]
-    Merge(Merge),
+    Merge(MergeArgs),
     /// Let a call that is waiting for you go ahead
     #[command(after_help = "Example:\n  swarm approve coder")]
     Approve {
@@ -176,16 +179,16 @@ pub enum Command {
     /// Serve the team to an editor, by the Agent Client Protocol on standard input and output
     #[command(after_help = "Example, as the editor's command for an agent:\n  \
         swarm acp --permission-mode ask")]
-    Acp(Box<Hosting>),
+    Acp(Box<TeamFlags>),
     /// Serve the team to another agent, as an MCP server on standard input and output
     #[command(after_help = "Example, as the command of an MCP server:\n  swarm mcp --max-cost 5")]
-    Mcp(Box<Hosting>),
+    Mcp(Box<TeamFlags>),
     /// Run other machines' remote tasks, with this machine's keys and within its permissions
     #[command(
         after_help = "Example:\n  swarm node --nats nats://broker:4222 --max-workers 8\n\n\
         Whoever can publish to that server can run commands here, within these permissions."
     )]
-    Node(Node),
+    Node(NodeArgs),
     /// Check the model, git and the sandbox on this machine
     #[command(after_help = "Example:\n  swarm doctor")]
     Doctor,

@@ -11,11 +11,11 @@ use crate::client::{MapRun, Team};
 use crate::coordinator::{StagedItems, State};
 use crate::protocol::{MapRequest, Operation, check_text};
 use crate::ui::{self, figures};
-use progress::MapProgress;
+use progress::ProgressView;
 use results::Format;
 
 /// Runs an agent for each item, and prints their results in the items' order.
-pub fn map(team: &Team, args: args::Map) -> Result<Code> {
+pub fn map(team: &Team, args: args::MapArgs) -> Result<Code> {
     check_text("prompt", &args.prompt)?;
     if let Some(reduce) = &args.reduce {
         check_text("prompt", reduce)?;
@@ -30,12 +30,12 @@ pub fn map(team: &Team, args: args::Map) -> Result<Code> {
     }
     let schema = args.schema.as_deref().map(input::read_schema).transpose()?;
 
-    let target = plans::find_team(team, &args.hosting)?;
+    let target = plans::find_team(team, &args.team_flags)?;
     let staged = StagedItems::write(&team.dir, items)?;
     let operation = Operation::Map(MapRequest {
         prompt: args.prompt,
         items: staged.reference(),
-        kind: args.each.kind,
+        agent_type: args.each.agent_type,
         options: args.each.options,
         schema,
         reduce: args.reduce,
@@ -47,7 +47,7 @@ pub fn map(team: &Team, args: args::Map) -> Result<Code> {
     };
 
     let map = MapRun::load(&run)?;
-    let mut progress = MapProgress::new(team.name(), &map);
+    let mut progress = ProgressView::new(team.name(), &map);
     // The closure owns the bar, which therefore leaves the screen before the results come.
     let end = plans::follow(team, run, move |entry, state| progress.show(entry, state))?;
 

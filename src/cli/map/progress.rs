@@ -9,7 +9,7 @@ use crate::protocol::{Entry, Event, Name};
 use crate::ui::{Bar, Narrator};
 
 /// Shows how far a map has come. Dropping it takes the bar off the screen.
-pub struct MapProgress<'a> {
+pub struct ProgressView<'a> {
     map: &'a MapRun,
     narrator: Narrator,
     /// This is made at the first entry, whose state says which items have results already.
@@ -24,7 +24,7 @@ struct ItemCounter<'a> {
     failed: u64,
 }
 
-impl<'a> MapProgress<'a> {
+impl<'a> ProgressView<'a> {
     pub fn new(team: &Name, map: &'a MapRun) -> Self {
         Self {
             map,

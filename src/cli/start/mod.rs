@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::args::{Resume, Run, Start};
+use super::args::{ResumeArgs, RunFlags, StartArgs};
 use super::{Code, approvals, outcome, steer, text_or_stdin};
 use crate::client::{Choices, Inherit, LockedTeam, Subject, Team};
 use crate::coordinator::{Observer, State};
@@ -18,7 +18,7 @@ use crate::ui::{self, Progress};
 
 /// Starts a team. Given a prompt in the foreground, it prints the lead's answer and stops the team.
 /// Otherwise the team stays up, with a chat if there is a terminal for one.
-pub fn start(team: Team, workspace: PathBuf, mut args: Start) -> Result<Code> {
+pub fn start(team: Team, workspace: PathBuf, mut args: StartArgs) -> Result<Code> {
     let prompt = args.prompt.take().map(text_or_stdin).transpose()?;
     let stays_up = args.detach || prompt.is_none();
     if stays_up && (args.run.json || args.run.check.is_some()) {
@@ -36,8 +36,8 @@ pub fn start(team: Team, workspace: PathBuf, mut args: Start) -> Result<Code> {
     }
 
     let is_chat = prompt.is_none() && !args.detach && has_screen();
-    if is_chat && !args.run.hosting.trust && team.coordinator_pid()?.is_none() {
-        args.run.hosting.trust = ask_for_trust(&team, &workspace)?;
+    if is_chat && !args.run.team_flags.trust && team.coordinator_pid()?.is_none() {
+        args.run.team_flags.trust = ask_for_trust(&team, &workspace)?;
     }
 
     let json = args.run.json;
@@ -57,7 +57,7 @@ pub fn start(team: Team, workspace: PathBuf, mut args: Start) -> Result<Code> {
 fn open_team(
     team: Team,
     workspace: PathBuf,
-    args: Start,
+    args: StartArgs,
     prompt: Option<&Request>,
 ) -> Result<LockedTeam> {
     let choices = Choices {
@@ -104,7 +104,7 @@ fn ask_for_trust(team: &Team, workspace: &Path) -> Result<bool> {
 }
 
 /// Finishes a team's interrupted work, or lets one agent that failed or was killed go on.
-pub fn resume(team: Team, args: Resume) -> Result<Code> {
+pub fn resume(team: Team, args: ResumeArgs) -> Result<Code> {
     team.file()?;
     if let Some(agent) = &args.agent
         && let Some(code) = resume_in_running_team(&team, agent, &args.run)?
@@ -118,8 +118,8 @@ pub fn resume(team: Team, args: Resume) -> Result<Code> {
 }
 
 /// Resumes an agent and prints its notification. `None` means that the team is down.
-fn resume_in_running_team(team: &Team, agent: &Address, run: &Run) -> Result<Option<Code>> {
-    let options = &run.hosting.options;
+fn resume_in_running_team(team: &Team, agent: &Address, run: &RunFlags) -> Result<Option<Code>> {
+    let options = &run.team_flags.options;
     let request = Request::Resume {
         agent: agent.clone(),
         budgets: options.budgets(),

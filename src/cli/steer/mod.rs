@@ -42,7 +42,7 @@ pub fn monitor(team: &Team, server: String, uri: String, to: Name) -> Result<Cod
     Ok(Code::Done)
 }
 
-pub fn spawn(team: &Team, args: args::Spawn) -> Result<Code> {
+pub fn spawn(team: &Team, args: args::SpawnArgs) -> Result<Code> {
     team.file()?;
     let prompt = text_or_stdin(args.prompt)?;
     let current_folder = workspace()?;
@@ -51,7 +51,7 @@ pub fn spawn(team: &Team, args: args::Spawn) -> Result<Code> {
         prompt,
         name: args.name,
         model: args.model.map(|model| model.anchored(&current_folder)),
-        ..SpawnRequest::from(args.kind)
+        ..SpawnRequest::from(args.agent)
     };
     if args.bash {
         request.job = Some(Job::Bash {

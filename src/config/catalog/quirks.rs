@@ -22,7 +22,7 @@ pub enum Quirk {
 }
 
 /// Gives a quirk to the models that speak an API and fit any of the patterns.
-struct Rule {
+struct QuirkRule {
     api: Api,
     models: &'static [Pattern],
     quirk: Quirk,
@@ -38,8 +38,8 @@ enum Pattern {
     UrlContains(&'static str),
 }
 
-const RULES: &[Rule] = &[
-    Rule {
+const RULES: &[QuirkRule] = &[
+    QuirkRule {
         api: Api::Anthropic,
         models: &[
             Pattern::IdContains("haiku-4"),
@@ -47,7 +47,7 @@ const RULES: &[Rule] = &[
         ],
         quirk: Quirk::RefusesEffort,
     },
-    Rule {
+    QuirkRule {
         api: Api::OpenaiChat,
         models: &[
             Pattern::IdIsNumbered("gpt-"),
@@ -56,17 +56,17 @@ const RULES: &[Rule] = &[
         ],
         quirk: Quirk::NeedsMaxCompletionTokens,
     },
-    Rule {
+    QuirkRule {
         api: Api::OpenaiChat,
         models: &[Pattern::IdContains("deepseek")],
         quirk: Quirk::NeedsReasoningContent,
     },
-    Rule {
+    QuirkRule {
         api: Api::OpenaiResponses,
         models: &[Pattern::Any],
         quirk: Quirk::CallsMaxEffortXhigh,
     },
-    Rule {
+    QuirkRule {
         api: Api::OpenaiResponses,
         models: &[Pattern::IdStartsWith("gpt-4")],
         quirk: Quirk::RefusesEncryptedReasoning,

@@ -119,10 +119,10 @@ struct Loader<'a> {
     parse_rule: RuleParser,
     definitions: Definitions,
     /// The file that has won each name, by the name in lower case.
-    origins: HashMap<String, Origin>,
+    origins: HashMap<String, SourceFile>,
 }
 
-struct Origin {
+struct SourceFile {
     /// The workspace or the home folder.
     root: PathBuf,
     file: PathBuf,
@@ -132,11 +132,11 @@ impl Loader<'_> {
     fn add_files_under(&mut self, root: &Path) {
         for file in files::under(root, &mut self.definitions.warnings) {
             let root = root.to_owned();
-            self.add_file(Origin { root, file });
+            self.add_file(SourceFile { root, file });
         }
     }
 
-    fn add_file(&mut self, origin: Origin) {
+    fn add_file(&mut self, origin: SourceFile) {
         let file = &origin.file;
         match self.read(file) {
             Ok(Some(definition)) if is_reserved(&definition.name) => {
@@ -181,7 +181,7 @@ impl Loader<'_> {
     }
 
     /// Gives the name to this file, unless an earlier one has it.
-    fn add_type(&mut self, name: &str, entry: Result<Definition, String>, origin: Origin) {
+    fn add_type(&mut self, name: &str, entry: Result<Definition, String>, origin: SourceFile) {
         let key = name.to_lowercase();
         match self.origins.get(&key) {
             None => {

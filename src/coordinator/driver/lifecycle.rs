@@ -51,8 +51,8 @@ pub async fn run(
 
     let outcome = async {
         driver.start(first_requests).await?;
-        let run = Run::new(&mut driver, until);
-        run.until_stopped(notices, interruption).await
+        let event_loop = EventLoop::new(&mut driver, until);
+        event_loop.until_stopped(notices, interruption).await
     };
     let outcome = outcome.await;
 
@@ -165,28 +165,28 @@ impl<'a> Driver<'a> {
 }
 
 /// The driver's loop, which also decides when the coordinator's work is done.
-struct Run<'d, 'a> {
+struct EventLoop<'d, 'a> {
     driver: &'d mut Driver<'a>,
     until: Until,
-    stage: Stage,
+    stage: LoopStage,
     /// Whether the observer has been told that the team is ready.
     is_ready: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum LoopStage {
     Serving,
     /// No task is left, and the observer's closing request is under way.
     Closing,
     Stopping,
 }
 
-impl<'d, 'a> Run<'d, 'a> {
+impl<'d, 'a> EventLoop<'d, 'a> {
     fn new(driver: &'d mut Driver<'a>, until: Until) -> Self {
         Self {
             driver,
             until,
-            stage: Stage::Serving,
+            stage: LoopStage::Serving,
             is_ready: false,
         }
     }
@@ -218,7 +218,7 @@ impl<'d, 'a> Run<'d, 'a> {
             tokio::select! {
                 // A flood of notices must hold up neither a stop nor a deadline.
                 biased;
-                signal = &mut interruption, if self.stage != Stage::Stopping => {
+                signal = &mut interruption, if self.stage != LoopStage::Stopping => {
                     debug!("stopping, because a signal has come or the host has left");
                     stop_signal = signal;
                     self.stop()?;
@@ -236,19 +236,22 @@ impl<'d, 'a> Run<'d, 'a> {
     fn advance(&mut self) -> Result<()> {
         // A client can stop the machine too, and no operation may outlast that.
         if self.driver.machine.has_stopped() {
-            self.stage = Stage::Stopping;
+            self.stage = LoopStage::Stopping;
             self.driver.operations.cancel_all();
         }
 
-        if self.stage == Stage::Serving && !self.is_host_answered() && self.has_run_out_of_work() {
+        if self.stage == LoopStage::Serving
+            && !self.is_host_answered()
+            && self.has_run_out_of_work()
+        {
             self.close()?;
         }
-        if self.stage != Stage::Stopping && self.is_host_answered() {
+        if self.stage != LoopStage::Stopping && self.is_host_answered() {
             debug!("stopping, because the host has its answer");
             self.stop()?;
         }
 
-        if !self.is_ready && self.stage != Stage::Stopping && self.driver.machine.is_ready() {
+        if !self.is_ready && self.stage != LoopStage::Stopping && self.driver.machine.is_ready() {
             self.is_ready = true;
             self.driver.observer.ready(self.driver.machine.state())?;
         }
@@ -284,7 +287,7 @@ impl<'d, 'a> Run<'d, 'a> {
         };
 
         debug!("no task is left; making the closing request");
-        self.stage = Stage::Closing;
+        self.stage = LoopStage::Closing;
         self.driver.feed(Input::Pause)?;
         self.driver.feed(Input::Command {
             requester: CLOSING,
@@ -293,7 +296,7 @@ impl<'d, 'a> Run<'d, 'a> {
     }
 
     fn stop(&mut self) -> Result<()> {
-        self.stage = Stage::Stopping;
+        self.stage = LoopStage::Stopping;
         self.driver.operations.cancel_all();
         self.driver.feed(Input::Stop)
     }

@@ -11,7 +11,9 @@ use super::connections::ConnectionIds;
 use super::{Notice, Notifier};
 use crate::coordinator::machine::{Input, Requester};
 use crate::coordinator::operations::{self, OperationContext};
-use crate::protocol::{Answer, Frame, Name, Operation, Order, Refusal, Report, Request};
+use crate::protocol::{
+    Answer, Frame, Name, ONLY_REQUEST_ID, Operation, Order, Refusal, Report, Request,
+};
 
 /// An operation parses workflows and schemas, whose depth is limited to fit a main thread's stack.
 const STACK_BYTES: usize = 8 << 20;
@@ -104,26 +106,30 @@ impl OperationLink {
         }
     }
 
-    /// Asks the machine, on a connection that lasts for this one request.
+    /// Asks the machine, in the name of whoever asked for the operation, and waits for the answer.
+    ///
+    /// The machine answers only on connections, so one is opened in memory for this one request.
     pub async fn ask(&self, request: Request) -> Answer {
-        let (orders, mut incoming) = unbounded_channel();
-        let connection = self.connect(orders);
+        let (sender, mut receiver) = unbounded_channel();
+        let connection = self.connect(sender);
+
+        let id = ONLY_REQUEST_ID;
         let input = match self.agent.clone() {
             Some(agent) => Input::Frame {
                 agent,
                 connection,
-                frame: Frame::Ask { id: 0, request },
+                frame: Frame::Ask { id, request },
             },
             None => Input::Command {
-                requester: Requester { connection, id: 0 },
+                requester: Requester { connection, id },
                 request,
             },
         };
         self.notifier.input(input);
 
-        let order = incoming.recv().await;
+        let received = receiver.recv().await;
         self.notifier.notify(Notice::Closed { connection });
-        match order {
+        match received {
             Some(Order::Answer { answer, .. }) => answer,
             Some(_) => Err(Refusal::unexpected()),
             None => Err(Refusal::failed("the team has stopped")),

@@ -11,7 +11,7 @@ use tracing::debug;
 use super::{Notifier, connections};
 use crate::config::{Catalog, Server};
 use crate::github::GitHub;
-use crate::mcp::{Hub, Site};
+use crate::mcp::{Hub, ServerSetup};
 use crate::os::command::ProcessOwner;
 use crate::os::tree;
 use crate::protocol::{MonitorSource, Order, Refusal, Response, Service};
@@ -38,7 +38,7 @@ impl Services {
         catalog: &Catalog,
         notifier: &Notifier,
     ) -> Self {
-        let site = Site {
+        let setup = ServerSetup {
             folder: workspace.to_owned(),
             owner: ProcessOwner {
                 mark: tree::mark(team.root(), None),
@@ -47,7 +47,7 @@ impl Services {
             log: team.log("mcp.log"),
         };
         let notifier = notifier.clone();
-        let (mcp, server_tasks) = Hub::start(servers, &site, move |text| notifier.warn(text));
+        let (mcp, server_tasks) = Hub::start(servers, &setup, move |text| notifier.warn(text));
 
         let api_url = catalog.variable("GITHUB_API_URL");
         let token = catalog.variable("GITHUB_TOKEN");

@@ -15,7 +15,8 @@ const FALLBACK_CONTEXT_WINDOW: u64 = 128_000;
 
 /// The types that the team's agents may start, as their models are told of them.
 pub(super) fn type_listing(definitions: &Definitions, settings: &Settings) -> String {
-    let is_allowed = |kind: &str| rule_against_agent_type(kind, &settings.deny).is_none();
+    let is_allowed =
+        |agent_type: &str| rule_against_agent_type(agent_type, &settings.deny).is_none();
 
     let mut listing = definitions.listing(is_allowed);
     if settings.mode == Mode::Recursive && is_allowed(AgentSpec::FORK) {
@@ -58,7 +59,11 @@ impl Machine {
         if agent.role == Role::Lead || agent.job.is_some() {
             return None;
         }
-        self.context.definitions.named(&agent.kind)?.prompt.clone()
+        self.context
+            .definitions
+            .named(&agent.agent_type)?
+            .prompt
+            .clone()
     }
 
     /// Tells an agent's worker of the agent's unfinished task.
@@ -99,7 +104,7 @@ impl Machine {
         let agents = self.state.agents.values();
         agents
             .filter(|agent| agent.spec.role == Role::Teammate)
-            .map(|agent| (agent.spec.name.clone(), agent.spec.kind.clone()))
+            .map(|agent| (agent.spec.name.clone(), agent.spec.agent_type.clone()))
             .collect()
     }
 

@@ -137,7 +137,7 @@ impl Machine {
         debug!(agent = %name, shortage, "warning the agent to wrap up");
         let warning = Delivery {
             id: format!("{}-warning", task.spec.id),
-            payload: Payload::Notice(format!(
+            payload: Payload::Reminder(format!(
                 "{shortage} Wrap up: reply with what you have found and what is left to do."
             )),
         };

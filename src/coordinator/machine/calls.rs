@@ -30,10 +30,10 @@ pub(super) struct OpenCall {
     pub position: u64,
     /// The request that waits for the answer. There is none while the agent has no worker.
     requester: Option<Requester>,
-    stage: Stage,
+    stage: CallStage,
 }
 
-enum Stage {
+enum CallStage {
     /// The call waits for its task to get a slot.
     Parked(Call),
     /// The call waits in the gateway, or an attempt of it is in flight.
@@ -51,7 +51,7 @@ impl OpenCall {
         Self {
             position,
             requester: None,
-            stage: Stage::Answered {
+            stage: CallStage::Answered {
                 reply,
                 is_journalled: true,
             },
@@ -59,7 +59,7 @@ impl OpenCall {
     }
 
     fn is_answered(&self) -> bool {
-        matches!(self.stage, Stage::Answered { .. })
+        matches!(self.stage, CallStage::Answered { .. })
     }
 }
 
@@ -79,8 +79,8 @@ impl Machine {
             debug!(agent = %name, position, "the worker asks for a call that is open already");
             open.requester = Some(requester);
             return Ok(match &open.stage {
-                Stage::Answered { reply, .. } => Served::Now(Response::Reply(reply.clone())),
-                Stage::Parked(_) | Stage::InGateway => Served::Later,
+                CallStage::Answered { reply, .. } => Served::Now(Response::Reply(reply.clone())),
+                CallStage::Parked(_) | CallStage::InGateway => Served::Later,
             });
         }
 
@@ -103,7 +103,7 @@ impl Machine {
         live.task.call = Some(OpenCall {
             position,
             requester: Some(requester),
-            stage: Stage::Parked(call),
+            stage: CallStage::Parked(call),
         });
 
         if self.slots.holds(task) {
@@ -119,8 +119,8 @@ impl Machine {
         let Some(open) = &mut self.live(name).task.call else {
             return;
         };
-        match std::mem::replace(&mut open.stage, Stage::InGateway) {
-            Stage::Parked(call) => self.gateway.submit(call),
+        match std::mem::replace(&mut open.stage, CallStage::InGateway) {
+            CallStage::Parked(call) => self.gateway.submit(call),
             other => open.stage = other,
         }
     }
@@ -260,7 +260,7 @@ impl Machine {
         let Some(open) = &mut self.live(name).task.call else {
             return;
         };
-        open.stage = Stage::Answered {
+        open.stage = CallStage::Answered {
             reply: reply.clone(),
             is_journalled: false,
         };
@@ -281,7 +281,7 @@ impl Machine {
         };
         open.requester = None;
 
-        if let Stage::Answered {
+        if let CallStage::Answered {
             reply,
             is_journalled,
         } = &mut open.stage

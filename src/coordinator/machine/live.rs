@@ -41,7 +41,7 @@ pub(super) struct LiveTask {
     pub resting: Option<Requester>,
     pub call: Option<OpenCall>,
     pub clock: Clock,
-    /// The notice that a budget is nearly used up, which a task gets once.
+    /// The reminder that a budget is nearly used up, which a task gets once.
     pub budget_warning: Option<Delivery>,
     /// Once there is a result, the task ends as soon as nothing of it is running.
     pub result: Option<String>,

@@ -63,7 +63,7 @@ impl Machine {
 
         for agent in teammates {
             let name = agent.name.clone();
-            debug!(agent = %name, kind = agent.kind, "adding a standing teammate");
+            debug!(agent = %name, agent_type = agent.agent_type, "adding a standing teammate");
             self.record(Event::AgentCreated {
                 agent: Box::new(agent),
             });

@@ -85,7 +85,7 @@ impl Machine {
         };
 
         let response = if self.has_mail(name) {
-            Response::MoreMail
+            Response::MoreToDo
         } else if task.children.is_empty() {
             Response::Done
         } else {
@@ -103,7 +103,7 @@ impl Machine {
         let has_children = !self.state.tasks[&id].children.is_empty();
         if has_children || self.has_mail(&name) {
             debug!(agent = %name, task = %id, has_children, "the task has more to do");
-            return Response::MoreMail;
+            return Response::MoreToDo;
         }
 
         debug!(agent = %name, task = %id, "the task has its result");

@@ -18,7 +18,7 @@ pub async fn merge(request: MergeRequest, context: &OperationContext) -> Answer 
     let state = Snapshot::read(&context.team)
         .map_err(Refusal::failed)?
         .state;
-    let agent = state.find(&request.agent, &context.team)?.agent().clone();
+    let agent = state.find_agent(&request.agent, &context.team)?;
     let source = match state.unfinished_task(&agent) {
         Some(_) => MergeSource::Unfinished(agent),
         None => MergeSource::Worktree(agent),
@@ -35,7 +35,7 @@ pub async fn merge(request: MergeRequest, context: &OperationContext) -> Answer 
         shell: &shell,
         access: &users_access(context),
     };
-    let merge = tools::MergeRequest {
+    let merge = tools::MergeBatch {
         sources: &[source],
         check: request.check.as_deref(),
         resolve: request.resolve,

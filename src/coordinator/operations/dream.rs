@@ -46,7 +46,7 @@ pub async fn start(options: RunOptions, context: &OperationContext) -> Answer {
 
     let spawn = SpawnRequest {
         prompt,
-        kind: Some(AgentSpec::DREAM.into()),
+        agent_type: Some(AgentSpec::DREAM.into()),
         description: Some("update the team's memory".into()),
         model: options.model,
         ..SpawnRequest::default()

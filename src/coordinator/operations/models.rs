@@ -40,16 +40,16 @@ impl<'a> ModelChooser<'a> {
         }
     }
 
-    /// Returns the full name of the model for an agent of type `kind`: the one that is `wanted`,
+    /// Returns the full name of the model for an agent of type `agent_type`: the one that is `wanted`,
     /// else that of the type, else the team's. An unknown type is a mistake.
     pub fn choose(
         &mut self,
-        kind: Option<&str>,
+        agent_type: Option<&str>,
         wanted: Option<&ModelName>,
         isolation: Option<Isolation>,
     ) -> Result<ModelName, Refusal> {
-        let model_of_type = match kind {
-            Some(kind) => self.definitions.get(kind)?.model.as_ref(),
+        let model_of_type = match agent_type {
+            Some(agent_type) => self.definitions.get(agent_type)?.model.as_ref(),
             None => None,
         };
         let team_model = self.settings.model.as_ref();

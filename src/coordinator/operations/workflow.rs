@@ -63,13 +63,16 @@ pub fn parse_and_check(
         if step.run.is_some() {
             continue;
         }
-        let kind = step.agent.as_ref().map(|kind| kind.value.as_str());
+        let agent_type = step
+            .agent
+            .as_ref()
+            .map(|agent_type| agent_type.value.as_str());
         let model = match &step.model {
             Some(model) => Some(ModelName::from(model.value.as_str())),
             None => request.run.model.clone(),
         };
         let isolation = step.options.as_written().isolation;
-        if let Err(refusal) = models.choose(kind, model.as_ref(), isolation) {
+        if let Err(refusal) = models.choose(agent_type, model.as_ref(), isolation) {
             return Err(workflow.mistake(node.line, format!("{}: {refusal}", node.name)));
         }
     }

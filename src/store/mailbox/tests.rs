@@ -84,10 +84,7 @@ fn the_transcript_decides_what_has_been_read() {
     let (_folder, team, mut mailbox) = scratch();
     mailbox.append(&message("m1", "hello")).unwrap();
     mailbox.append(&message("m2", "hello")).unwrap();
-    let taken = Record::User {
-        content: "hello".into(),
-        mail: vec!["m1".into()],
-    };
+    let taken = Record::message("hello", vec!["m1".into()]);
     let mut transcript = Log::open(&team.transcript(&Name::lead())).unwrap();
     transcript.append(&taken).unwrap();
 

@@ -19,7 +19,7 @@ pub async fn run_call(
     context: &CallContext<'_>,
     transcript: &dyn Transcript,
 ) -> Result<(), Cause> {
-    let action = Call {
+    let action = CallAction {
         tool,
         call,
         context,
@@ -49,14 +49,14 @@ pub fn fail_call(
     end_call(call, &Err(error), context, transcript)
 }
 
-struct Call<'a> {
+struct CallAction<'a> {
     tool: &'a dyn Tool,
     call: &'a ToolCall,
     context: &'a CallContext<'a>,
     transcript: &'a dyn Transcript,
 }
 
-impl Action for Call<'_> {
+impl Action for CallAction<'_> {
     type Outcome = Result<Output, String>;
 
     fn intent(&self) -> Intent<'_> {

@@ -63,10 +63,8 @@ impl Action for CommandTask<'_> {
     }
 
     async fn record_start(&self, context: ActionContext<'_>) -> Result<(), Cause> {
-        self.transcript.append(Record::User {
-            content: self.command.into(),
-            mail: Vec::new(),
-        })?;
+        self.transcript
+            .append(Record::message(self.command, Vec::new()))?;
         let id = self.id.into();
         self.transcript.append(Record::ToolStarted { id })?;
         make_durable(self.agent, context.coordinator).await

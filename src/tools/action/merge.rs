@@ -1,4 +1,4 @@
-//! The merge of an agent's branch, as an action. The `Merge` tool and the user both merge here.
+//! The merge of an agent's branch, as an action. The `MergeAction` tool and the user both merge here.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,10 +13,10 @@ use crate::protocol::{
     Response, WorktreeSetup,
 };
 use crate::tools::builtin;
-use crate::workspace::{Access, MergeHost, Merger, Worktree};
+use crate::workspace::{Access, MergeServices, Merger, Worktree};
 
 /// Whose work to merge, and how.
-pub struct MergeRequest<'a> {
+pub struct MergeBatch<'a> {
     /// These are merged one after another.
     pub sources: &'a [MergeSource],
     /// A command that must pass on the result of each merge.
@@ -44,32 +44,32 @@ pub enum MergeSource {
 /// Each result is reported to the journal and handed to `on_result` as soon as it is known. After
 /// an error, the merges before it stand and the rest are not tried.
 pub async fn merge_agents(
-    request: &MergeRequest<'_>,
+    batch: &MergeBatch<'_>,
     authorization: Authorization<'_>,
     context: ActionContext<'_>,
     mut on_result: impl FnMut(MergeResult),
 ) -> Result<()> {
-    for source in request.sources {
-        let merge = Merge { source, request };
+    for source in batch.sources {
+        let merge = MergeAction { source, batch };
         let outcome = perform(&merge, authorization, context).await?;
         on_result(outcome?);
     }
     Ok(())
 }
 
-struct Merge<'a> {
+struct MergeAction<'a> {
     source: &'a MergeSource,
-    request: &'a MergeRequest<'a>,
+    batch: &'a MergeBatch<'a>,
 }
 
-impl Action for Merge<'_> {
+impl Action for MergeAction<'_> {
     type Outcome = Result<MergeResult>;
 
     fn intent(&self) -> Intent<'_> {
         let input = json!({
             "agents": [self.source.to_string()],
-            "check": self.request.check,
-            "resolve": self.request.resolve,
+            "check": self.batch.check,
+            "resolve": self.batch.resolve,
         });
         Intent::new(builtin::MERGE, Cow::Owned(input))
     }
@@ -112,7 +112,7 @@ impl Action for Merge<'_> {
     }
 }
 
-impl Merge<'_> {
+impl MergeAction<'_> {
     async fn merge_task(&self, task: &Address, context: ActionContext<'_>) -> Result<MergeVerdict> {
         let status = Request::Output(task.clone());
         let Response::Ended(ended) = context.coordinator.ask(status).await? else {
@@ -150,21 +150,22 @@ impl Merge<'_> {
         self.merge_branch(&span.branch, context).await
     }
 
+    /// Has a [`Merger`] do the work in git, with the rights and the shell of whoever asked.
     async fn merge_branch(&self, branch: &str, context: ActionContext<'_>) -> Result<MergeVerdict> {
         let merger = Merger {
             workspace: context.access.workspace(),
             access: context.access,
             shell: context.shell,
-            worktree_setup: self.request.worktree_setup,
-            check: self.request.check,
-            resolve: self.request.resolve,
-            host: &context,
+            worktree_setup: self.batch.worktree_setup,
+            check: self.batch.check,
+            resolve: self.batch.resolve,
+            services: &context,
         };
         merger.merge(branch).await
     }
 }
 
-impl MergeHost for ActionContext<'_> {
+impl MergeServices for ActionContext<'_> {
     async fn ask(&self, request: Request) -> Answer {
         self.coordinator.ask(request).await
     }

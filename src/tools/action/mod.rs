@@ -31,7 +31,7 @@ use crate::workspace::{Access, Shell};
 pub use call::{fail_call, run_call};
 pub use check::run_check;
 pub use command::{CommandTask, run_command};
-pub use merge::{MergeRequest, MergeSource, merge_agents};
+pub use merge::{MergeBatch, MergeSource, merge_agents};
 
 /// Where an action runs, and whom it asks and tells.
 #[derive(Clone, Copy)]

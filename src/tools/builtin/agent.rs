@@ -23,6 +23,7 @@ pub struct Agent;
 #[derive(Deserialize)]
 struct Args {
     prompt: String,
+    /// Models are told that this is required, but a call without it is still made.
     description: Option<String>,
     subagent_type: Option<String>,
     name: Option<String>,
@@ -176,7 +177,7 @@ fn spawn_request(args: Args, options: TaskOptions) -> Result<SpawnRequest, Strin
         prompt: args.prompt,
         description: non_blank(args.description),
         name,
-        kind: non_blank(args.subagent_type),
+        agent_type: non_blank(args.subagent_type),
         model: non_blank(args.model).map(Into::into),
         background: args.run_in_background,
         budget_tokens: args.budget_tokens.filter(|tokens| *tokens > 0),

@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use crate::protocol::{Address, MergeResult, Permission};
 use crate::tools::{
-    Approval, Authorization, CallContext, Caller, Capture, Effect, Field, Files, Input,
-    MergeRequest, MergeSource, Output, Replay, Subject, Tool, ToolFuture, merge_agents,
+    Approval, Authorization, CallContext, Caller, Capture, Effect, Field, Files, Input, MergeBatch,
+    MergeSource, Output, Replay, Subject, Tool, ToolFuture, merge_agents,
 };
 
 pub struct Merge;
@@ -74,7 +74,7 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
 
     let sources: Vec<_> = args.agents.into_iter().map(MergeSource::Task).collect();
     let check = args.check.filter(|check| !check.trim().is_empty());
-    let request = MergeRequest {
+    let batch = MergeBatch {
         sources: &sources,
         check: check.as_deref(),
         resolve: args.resolve,
@@ -88,7 +88,7 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
         report.push_line(&result.to_string());
     };
     merge_agents(
-        &request,
+        &batch,
         Authorization::Approved,
         context.for_action(),
         on_result,

@@ -23,7 +23,7 @@ use crate::os;
 use crate::protocol::{Name, Request};
 use crate::store::{Log, Reader};
 use command::{Command, HELP};
-use scene::{Line, Scene};
+use scene::{ChatLine, Scene};
 use screen::Screen;
 
 /// How often the live lines are drawn again, so that their clocks run.
@@ -48,7 +48,7 @@ struct Chat<'a> {
     /// The lines that were typed, for the editors of later chats.
     history: Log,
     /// The lasting lines that have not been drawn yet.
-    new_lines: Vec<Line>,
+    new_lines: Vec<ChatLine>,
 }
 
 /// Runs a chat until the user leaves or the team stops. `feed` must go on from `state`.
@@ -140,7 +140,7 @@ impl<'a> Chat<'a> {
             match self.handle(input, columns) {
                 Ok(Flow::Continue) => {}
                 Ok(Flow::Leave) => return Flow::Leave,
-                Err(error) => self.show(Line::Strong(format!("swarm: {error:#}"))),
+                Err(error) => self.show(ChatLine::Strong(format!("swarm: {error:#}"))),
             }
         }
         Flow::Continue
@@ -178,7 +178,9 @@ impl<'a> Chat<'a> {
             debug!(task = %task.spec.id, "the user interrupts the lead");
             self.team.ask_running(Request::Kill(task.spec.id.into()))?;
         } else if self.editor.is_empty() {
-            self.show(Line::Faint("Nothing to interrupt; /exit leaves.".into()));
+            self.show(ChatLine::Faint(
+                "Nothing to interrupt; /exit leaves.".into(),
+            ));
         } else {
             self.editor.clear();
         }
@@ -187,14 +189,14 @@ impl<'a> Chat<'a> {
 
     /// Echoes, stores and carries out a line that the user has entered.
     fn enter(&mut self, line: &str) -> Result<Flow> {
-        self.show(Line::Strong(format!("{}{line}", self.scene.prompt())));
+        self.show(ChatLine::Strong(format!("{}{line}", self.scene.prompt())));
         self.history.append(&line)?;
 
         match Command::parse(line, self.scene.question()) {
             Command::Exit => return Ok(Flow::Leave),
-            Command::Help => self.show(Line::Plain(HELP.into())),
+            Command::Help => self.show(ChatLine::Plain(HELP.into())),
             Command::ListAgents => self.list_agents()?,
-            Command::ShowCost => self.show(Line::Plain(figures::headline(self.scene.state()))),
+            Command::ShowCost => self.show(ChatLine::Plain(figures::headline(self.scene.state()))),
             Command::Decide { question, approved } => {
                 let about = Some(question.parse()?);
                 self.team.ask_running(Request::Decide { about, approved })?;
@@ -210,19 +212,19 @@ impl<'a> Chat<'a> {
     fn list_agents(&mut self) -> Result<()> {
         let mut snapshot = self.team.snapshot()?;
         let rows = snapshot.rows(&self.team.dir)?;
-        self.show(Line::Plain(listing::agents(&snapshot.state, &rows)));
+        self.show(ChatLine::Plain(listing::agents(&snapshot.state, &rows)));
         Ok(())
     }
 
     fn send_mail(&mut self, to: &str, text: &str) -> Result<()> {
         let receipt = client::post(self.team.clone(), to.parse()?, text.into())?;
         if !receipt.notes.is_empty() {
-            self.show(Line::Plain(receipt.notes.join("\n")));
+            self.show(ChatLine::Plain(receipt.notes.join("\n")));
         }
         Ok(())
     }
 
-    fn show(&mut self, line: Line) {
+    fn show(&mut self, line: ChatLine) {
         self.new_lines.push(line);
     }
 }

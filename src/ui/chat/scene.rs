@@ -14,7 +14,7 @@ const NAME_COLUMNS: usize = 12;
 
 /// A line of the chat, and how much it stands out.
 #[derive(Debug, PartialEq)]
-pub enum Line {
+pub enum ChatLine {
     Plain(String),
     Faint(String),
     Strong(String),
@@ -28,7 +28,7 @@ pub struct Scene {
     state: State,
     narrator: Narrator,
     /// The end of the lead's reply, which has not filled a row yet.
-    open_row: String,
+    partial_row: String,
     /// Whether the lead's latest reply has been shown as it came.
     has_streamed: bool,
 }
@@ -44,7 +44,7 @@ impl Scene {
         Self {
             state,
             narrator: Narrator::new(team),
-            open_row: String::new(),
+            partial_row: String::new(),
             has_streamed: false,
         }
     }
@@ -67,9 +67,9 @@ impl Scene {
     }
 
     /// Takes in an update, and returns the lasting lines that it adds.
-    pub fn apply(&mut self, update: Update, columns: usize) -> Vec<Line> {
+    pub fn apply(&mut self, update: Update, width: usize) -> Vec<ChatLine> {
         let entry = match update {
-            Update::Text(text) => return self.extend_reply(&text, columns),
+            Update::Text(text) => return self.extend_reply(&text, width),
             Update::Entry(entry) => entry,
         };
         // An entry that does not fit follows a damaged line, and the chat goes on without it.
@@ -83,14 +83,15 @@ impl Scene {
         lines
     }
 
-    /// The lines that change: the reply so far, and a line for each of `max_tasks` running tasks.
-    pub fn live_lines(&self, columns: usize, max_tasks: usize, now: Millis) -> Vec<Line> {
+    /// The lines that change: the unfinished row of the lead's reply, a line for each of up to
+    /// `max_tasks` running tasks, and one that counts the rest.
+    pub fn live_lines(&self, width: usize, max_tasks: usize, now: Millis) -> Vec<ChatLine> {
         let mut lines = Vec::new();
-        if !self.open_row.is_empty() {
-            lines.push(Line::Plain(columns::clip(&self.open_row, columns)));
+        if !self.partial_row.is_empty() {
+            lines.push(ChatLine::Plain(columns::clip(&self.partial_row, width)));
         }
 
-        let faint = |line: String| Line::Faint(columns::clip(&text::printable(&line), columns));
+        let faint = |line: String| ChatLine::Faint(columns::clip(&text::printable(&line), width));
         let running = self.running_tasks();
         for task in running.iter().take(max_tasks) {
             lines.push(faint(task.line(now)));
@@ -104,19 +105,19 @@ impl Scene {
     }
 
     /// Adds to the lead's reply, and returns the rows that are now full.
-    fn extend_reply(&mut self, text: &str, columns: usize) -> Vec<Line> {
+    fn extend_reply(&mut self, text: &str, width: usize) -> Vec<ChatLine> {
         self.has_streamed = true;
-        self.open_row += text;
+        self.partial_row += text;
 
-        let mut rows = columns::wrap(&self.open_row, columns);
+        let mut rows = columns::wrap(&self.partial_row, width);
         if let Some(last) = rows.pop() {
-            self.open_row = last;
+            self.partial_row = last;
         }
-        rows.into_iter().map(Line::Plain).collect()
+        rows.into_iter().map(ChatLine::Plain).collect()
     }
 
     /// Notes where a reply of the lead begins and ends, and returns the lines that close it.
-    fn follow_reply(&mut self, event: &Event) -> Vec<Line> {
+    fn follow_reply(&mut self, event: &Event) -> Vec<ChatLine> {
         let mut lines = Vec::new();
         match event {
             Event::CallStarted { agent, .. } if agent.is_lead() => self.has_streamed = false,
@@ -125,7 +126,7 @@ impl Scene {
                 self.close_row(&mut lines);
                 if self.has_streamed {
                     let notice = "(That reply broke off, and does not count.)";
-                    lines.push(Line::Faint(notice.into()));
+                    lines.push(ChatLine::Faint(notice.into()));
                 }
             }
             _ => {}
@@ -133,13 +134,13 @@ impl Scene {
         lines
     }
 
-    fn close_row(&mut self, lines: &mut Vec<Line>) {
-        if !self.open_row.is_empty() {
-            lines.push(Line::Plain(mem::take(&mut self.open_row)));
+    fn close_row(&mut self, lines: &mut Vec<ChatLine>) {
+        if !self.partial_row.is_empty() {
+            lines.push(ChatLine::Plain(mem::take(&mut self.partial_row)));
         }
     }
 
-    fn narrate(&mut self, entry: &Entry) -> Vec<Line> {
+    fn narrate(&mut self, entry: &Entry) -> Vec<ChatLine> {
         let lines = if self.is_routine(&entry.event) {
             self.narrator.trouble(entry, &self.state)
         } else {
@@ -148,9 +149,9 @@ impl Scene {
 
         if let Event::Asked { .. } = entry.event {
             // The second line names a command to answer with, and here the prompt asks instead.
-            return lines.into_iter().take(1).map(Line::Strong).collect();
+            return lines.into_iter().take(1).map(ChatLine::Strong).collect();
         }
-        lines.into_iter().map(Line::Faint).collect()
+        lines.into_iter().map(ChatLine::Faint).collect()
     }
 
     /// Whether the chat shows an event in some other way, so that only trouble is worth a line.
@@ -174,7 +175,7 @@ impl Scene {
     }
 
     /// The result of a task that the user asked for and that has completed, and a blank line.
-    fn result(&self, notification: &Notification) -> Vec<Line> {
+    fn result(&self, notification: &Notification) -> Vec<ChatLine> {
         let Some(task) = self.state.tasks.get(&notification.task_id) else {
             return Vec::new();
         };
@@ -185,11 +186,11 @@ impl Scene {
         let agent = &task.spec.agent;
         let mut lines = Vec::new();
         if !agent.is_lead() {
-            lines.push(Line::Plain(format!("{agent}: {}", notification.result)));
+            lines.push(ChatLine::Plain(format!("{agent}: {}", notification.result)));
         } else if !self.has_streamed {
-            lines.push(Line::Plain(notification.result.clone()));
+            lines.push(ChatLine::Plain(notification.result.clone()));
         }
-        lines.push(Line::Plain(String::new()));
+        lines.push(ChatLine::Plain(String::new()));
         lines
     }
 
@@ -199,7 +200,7 @@ impl Scene {
         for id in self.state.work() {
             let task = &self.state.tasks[id];
             // While the lead's reply is coming in, that shows what it is doing.
-            let is_replying = task.spec.agent.is_lead() && !self.open_row.is_empty();
+            let is_replying = task.spec.agent.is_lead() && !self.partial_row.is_empty();
             if task.status() == Status::Running
                 && !is_replying
                 && let Some(current) = self.state.activity(&task.spec.agent)

@@ -10,7 +10,7 @@ use ratatui::crossterm::terminal::{self, Clear, ClearType};
 use ratatui::crossterm::{execute, queue};
 use tracing::debug;
 
-use super::scene::Line;
+use super::scene::ChatLine;
 use crate::protocol::text;
 use crate::ui::editor::EditorRow;
 use crate::ui::uses_colour;
@@ -66,7 +66,12 @@ impl Screen {
     }
 
     /// Replaces the live lines and the editor of the last drawing. Each live line must fit one row.
-    pub fn draw(&mut self, lasting: &[Line], live: &[Line], editor: &EditorRow) -> io::Result<()> {
+    pub fn draw(
+        &mut self,
+        lasting: &[ChatLine],
+        live: &[ChatLine],
+        editor: &EditorRow,
+    ) -> io::Result<()> {
         // All is written at once, so that the screen does not flicker.
         let mut output = Vec::new();
         if self.live_rows > 0 {
@@ -86,14 +91,14 @@ impl Screen {
         stdout.flush()
     }
 
-    fn queue_line(&self, output: &mut Vec<u8>, line: &Line) -> io::Result<()> {
-        let (Line::Plain(words) | Line::Faint(words) | Line::Strong(words)) = line;
+    fn queue_line(&self, output: &mut Vec<u8>, line: &ChatLine) -> io::Result<()> {
+        let (ChatLine::Plain(words) | ChatLine::Faint(words) | ChatLine::Strong(words)) = line;
         // In raw mode a line feed does not return to the first column.
         let words = text::printable(words).replace('\n', "\r\n");
 
         match line {
-            Line::Faint(_) if self.uses_colour => queue!(output, Print(words.dim()))?,
-            Line::Strong(_) if self.uses_colour => queue!(output, Print(words.bold()))?,
+            ChatLine::Faint(_) if self.uses_colour => queue!(output, Print(words.dim()))?,
+            ChatLine::Strong(_) if self.uses_colour => queue!(output, Print(words.bold()))?,
             _ => queue!(output, Print(words))?,
         }
         output.write_all(b"\r\n")

@@ -34,7 +34,7 @@ fn describe(event: &Event, state: &State) -> String {
         Event::SettingsChanged { settings } => settings_change(settings, state),
         Event::BudgetRenewed => "the budgets are renewed".into(),
         Event::AgentCreated { agent } => {
-            format!("{} is made, of the type {}", agent.name, agent.kind)
+            format!("{} is made, of the type {}", agent.name, agent.agent_type)
         }
 
         Event::TaskCreated { task, .. } => {

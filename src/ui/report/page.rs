@@ -36,7 +36,7 @@ struct AgentLane<'a> {
     name: &'a Name,
     level: usize,
     #[serde(rename = "type")]
-    kind: &'a str,
+    agent_type: &'a str,
     status: String,
     tokens: String,
     /// The agent's tokens, as a percentage of those of the agent that has used the most.
@@ -137,7 +137,7 @@ fn lanes<'a>(state: &'a State, timeline: &Timeline) -> Vec<AgentLane<'a>> {
         lanes.push(AgentLane {
             name,
             level,
-            kind: &agent.spec.kind,
+            agent_type: &agent.spec.agent_type,
             status,
             tokens: figures::tokens(tokens),
             share: tokens * 100 / most_tokens,

@@ -11,7 +11,7 @@ use crate::coordinator::{Agent, State, TreeNode};
 use crate::protocol::{Millis, Name, Status, text};
 use crate::ui::{columns, figures};
 
-/// The headings of figures are padded, so that they stand at the right as their figures do.
+/// The last four are padded to [`FIGURE_WIDTHS`], so that they stand at the right as figures do.
 const HEADINGS: [&str; 7] = [
     "AGENT", "STATUS", "DOING", "   FOR", "TOKENS", "   COST", "  MEM",
 ];
@@ -74,16 +74,21 @@ impl AgentTable<'_> {
 
     /// Names get up to a quarter of the screen, and `DOING` gets what the other columns leave.
     fn widths(&self, screen_width: usize) -> Widths {
-        let mut name = MIN_NAME_WIDTH;
+        let mut widest_name = MIN_NAME_WIDTH;
         for TreeNode { agent, level } in self.nodes {
-            name = name.max(level * INDENT.len() + agent.spec.name.as_str().width());
+            let indented_width = level * INDENT.len() + agent.spec.name.as_str().width();
+            widest_name = widest_name.max(indented_width);
         }
-        name = name.min(MIN_NAME_WIDTH.max(screen_width / 4));
+        let max_name_width = MIN_NAME_WIDTH.max(screen_width / 4);
+        let name_width = widest_name.min(max_name_width);
 
-        let figures: usize = FIGURE_WIDTHS.iter().sum();
-        let gaps = HEADINGS.len() - 1;
-        let doing = screen_width.saturating_sub(name + STATUS_WIDTH + figures + gaps);
-        Widths { name, doing }
+        let figures_width: usize = FIGURE_WIDTHS.iter().sum();
+        let gaps_width = HEADINGS.len() - 1;
+        let other_columns_width = name_width + STATUS_WIDTH + figures_width + gaps_width;
+        Widths {
+            name: name_width,
+            doing: screen_width.saturating_sub(other_columns_width),
+        }
     }
 
     fn row(&self, node: &TreeNode, widths: Widths) -> Row<'static> {

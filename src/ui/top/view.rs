@@ -221,7 +221,7 @@ fn facts(agent: &Agent, state: &State, list: &AgentList) -> String {
     let place_in_list = format!("{}/{}", list.selected + 1, list.nodes.len());
     let task = state.latest_task(&agent.spec.name);
 
-    let mut facts = vec![place_in_list, agent.spec.kind.clone()];
+    let mut facts = vec![place_in_list, agent.spec.agent_type.clone()];
     if let Some(task) = task {
         facts.push(task.spec.id.to_string());
     }

@@ -161,7 +161,8 @@ impl<'de> Visitor<'de> for StepVisitor {
         f.write_str("a step")
     }
 
-    /// A key that comes twice is refused by the YAML parser.
+    /// Reads the keys of a step, which are those of [`KEYS`]. The YAML parser refuses a key that
+    /// comes twice.
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<StepSpec, A::Error> {
         let mut step = StepSpec::default();
         while let Some(key) = map.next_key::<String>()? {

@@ -81,7 +81,7 @@ impl Chat<'_> {
         SpawnRequest {
             prompt: self.prompt(speaker),
             name: agent_name(speaker),
-            kind: self.agent_type(speaker),
+            agent_type: self.agent_type(speaker),
             ..self.topic.clone()
         }
     }
@@ -103,11 +103,11 @@ impl Chat<'_> {
 
     /// The step's `agent` is for all. Without one, a speaker named after a type gets that type.
     fn agent_type(&self, speaker: &str) -> Option<String> {
-        if self.topic.kind.is_some() {
-            return self.topic.kind.clone();
+        if self.topic.agent_type.is_some() {
+            return self.topic.agent_type.clone();
         }
         let mut types = self.agent_types.iter();
-        let named_after = types.find(|kind| kind.eq_ignore_ascii_case(speaker));
+        let named_after = types.find(|agent_type| agent_type.eq_ignore_ascii_case(speaker));
         named_after.cloned()
     }
 

@@ -107,7 +107,7 @@ impl<T: Coordinator> StepRun<'_, T> {
         let step = &self.node.step;
         let mut spawn = SpawnRequest {
             name: Some(self.agent_name()),
-            kind: step.agent.as_ref().map(|agent| agent.value.clone()),
+            agent_type: step.agent.as_ref().map(|agent| agent.value.clone()),
             model: self.model(),
             // A run that takes up a failed one is a new task, and must find what that completed.
             reuse: true,

@@ -79,8 +79,8 @@ impl Worktree {
     }
 }
 
-/// The setup command is the user's own. It may write the checkout and use the network, even where
-/// the agent may not.
+/// The rights of the setup command. It is the user's own, so it may write the checkout and use the
+/// network, even where the agent may not.
 fn access_for_setup(access: &Access, paths: &CheckoutPaths) -> Access {
     let mut policy = access.policy.clone();
     policy.permission = policy.permission.max(Permission::Workspace);

@@ -44,10 +44,10 @@ pub struct Mailboxes {
 struct Queue {
     /// The mailbox, unless it is on another thread.
     mailbox: Option<Mailbox>,
-    jobs: VecDeque<Job>,
+    jobs: VecDeque<MailboxJob>,
 }
 
-enum Job {
+enum MailboxJob {
     Step(Step),
     /// Counts this mailbox as done for a post.
     FinishPost(PostId),
@@ -120,13 +120,16 @@ impl Mailboxes {
         };
 
         for owner in owners {
-            self.enqueue(&owner, [Job::Step(Step::Refresh)], inputs);
+            self.enqueue(&owner, [MailboxJob::Step(Step::Refresh)], inputs);
         }
     }
 
     /// Passes `input` on once the machine has been told of all that the mailbox now holds.
     pub fn refresh_then(&mut self, owner: &Name, input: Input, inputs: &mut Inputs) {
-        let jobs = [Job::Step(Step::Refresh), Job::Release(Box::new(input))];
+        let jobs = [
+            MailboxJob::Step(Step::Refresh),
+            MailboxJob::Release(Box::new(input)),
+        ];
         self.enqueue(owner, jobs, inputs);
     }
 
@@ -157,9 +160,9 @@ impl Mailboxes {
                 deadline,
             };
             let jobs = [
-                Job::Step(append),
-                Job::Step(Step::Refresh),
-                Job::FinishPost(id),
+                MailboxJob::Step(append),
+                MailboxJob::Step(Step::Refresh),
+                MailboxJob::FinishPost(id),
             ];
             self.enqueue(owner, jobs, inputs);
         }
@@ -174,7 +177,10 @@ impl Mailboxes {
             return;
         }
 
-        let jobs = [Job::Step(Step::Refresh), Job::Step(Step::MarkRead(ids))];
+        let jobs = [
+            MailboxJob::Step(Step::Refresh),
+            MailboxJob::Step(Step::MarkRead(ids)),
+        ];
         self.enqueue(owner, jobs, inputs);
     }
 
@@ -186,7 +192,12 @@ impl Mailboxes {
         self.work_off(&done.owner, inputs);
     }
 
-    fn enqueue(&mut self, owner: &Name, jobs: impl IntoIterator<Item = Job>, inputs: &mut Inputs) {
+    fn enqueue(
+        &mut self,
+        owner: &Name,
+        jobs: impl IntoIterator<Item = MailboxJob>,
+        inputs: &mut Inputs,
+    ) {
         self.queue(owner).jobs.extend(jobs);
         self.work_off(owner, inputs);
     }
@@ -199,12 +210,12 @@ impl Mailboxes {
 
         while let Some(job) = self.queue(owner).jobs.pop_front() {
             match job {
-                Job::Step(step) => match step.try_now(&mut mailbox) {
+                MailboxJob::Step(step) => match step.try_now(&mut mailbox) {
                     Some(outcome) => self.take_outcome(owner, outcome, inputs),
                     None => return self.send_away(owner.clone(), mailbox, step),
                 },
-                Job::FinishPost(id) => self.finish_post(id, inputs),
-                Job::Release(input) => inputs.push_back(*input),
+                MailboxJob::FinishPost(id) => self.finish_post(id, inputs),
+                MailboxJob::Release(input) => inputs.push_back(*input),
             }
         }
         self.queue(owner).mailbox = Some(mailbox);

@@ -187,6 +187,10 @@ impl Worker {
                 warn!("an in-process worker failed: {error:#}");
                 Exit::Code(1)
             }
+            Err(error) if error.is_panic() => {
+                warn!("an in-process worker panicked: {error}");
+                Exit::Code(1)
+            }
             // The only other error is that of the abort above.
             Ok(Ok(())) | Err(_) => Exit::Code(0),
         }

@@ -78,7 +78,7 @@ impl World {
 
         let teammate = TeammateRequest {
             name: fixtures::name("mate"),
-            kind: AgentSpec::GENERAL.into(),
+            agent_type: AgentSpec::GENERAL.into(),
         };
         let inputs = vec![
             Input::Start {

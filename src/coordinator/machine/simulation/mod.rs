@@ -28,7 +28,7 @@ const DEFAULT_SEEDS: u64 = 2000;
 const SEEDS_FOR_ALL_OUTCOMES: usize = 500;
 /// A task completes, or ends for any reason but a failed check or command, which it never runs.
 const OUTCOMES: usize = 6;
-const FAULTY_STEPS: usize = 400;
+const FAULTY_STEPS: usize = 480;
 const MAX_CALM_STEPS: usize = 20_000;
 
 /// Runs one seed to its end, with all checks.

@@ -1,6 +1,6 @@
 //! Describing a new agent that has a model: its type, profile, model and name.
 
-use super::{Machine, Origin, Parent, has_own_branch};
+use super::{Machine, Parent, Spawner, has_own_branch};
 use crate::config::Definition;
 use crate::protocol::{
     AgentProfile, AgentSpec, ForkPoint, Isolation, Mode, ModelName, Name, Refusal, Role,
@@ -16,14 +16,14 @@ impl Machine {
     /// background task.
     pub(super) fn agent_spec(
         &mut self,
-        origin: &Origin,
+        spawner: &Spawner,
         request: &mut SpawnRequest,
     ) -> Result<AgentSpec, Refusal> {
-        let kind = request.kind.as_deref().unwrap_or(AgentSpec::GENERAL);
-        let definition = self.definition(kind, origin)?;
+        let agent_type = request.agent_type.as_deref().unwrap_or(AgentSpec::GENERAL);
+        let definition = self.definition(agent_type, spawner)?;
         let is_fork = definition.name == AgentSpec::FORK;
 
-        if let Some(delegator) = origin.delegator() {
+        if let Some(delegator) = spawner.delegator() {
             self.check_delegation(delegator, &definition, request)?;
             if definition.background && !self.is_in_background(delegator) {
                 request.background = true;
@@ -33,17 +33,17 @@ impl Machine {
             return Err(Refusal::mistake("a fork cannot be remote"));
         }
 
-        let profile = self.profile(origin, definition.profile, request)?;
+        let profile = self.profile(spawner, definition.profile, request)?;
         // A fork is worth having only on its parent's model, whose cache it shares.
         let wanted_model = if is_fork {
             None
         } else {
             request.model.as_ref().or(definition.model.as_ref())
         };
-        let model = self.choose_model(origin, wanted_model)?;
+        let model = self.choose_model(spawner, wanted_model)?;
         let name = self.unused_name(request.name.clone(), &definition.name)?;
 
-        let mut agent = origin.new_agent(name, &definition.name).with(profile);
+        let mut agent = spawner.new_agent(name, &definition.name).with(profile);
         agent.model = model;
         if is_fork && let Some((_, position)) = request.call {
             agent.fork = Some(ForkPoint { position });
@@ -55,12 +55,12 @@ impl Machine {
     }
 
     /// Finds a type of agent that may be started from here. A fork and a dream are in no file.
-    fn definition(&self, kind: &str, origin: &Origin) -> Result<Definition, Refusal> {
+    fn definition(&self, agent_type: &str, spawner: &Spawner) -> Result<Definition, Refusal> {
         let may_fork = self.settings.mode == Mode::Recursive;
-        let definition = match (kind, origin.delegator()) {
+        let definition = match (agent_type, spawner.delegator()) {
             (AgentSpec::FORK, Some(parent)) if may_fork => fork_definition(&parent.agent.profile),
             (AgentSpec::DREAM, None) => dream_definition(),
-            _ => self.context.definitions.get(kind)?.clone(),
+            _ => self.context.definitions.get(agent_type)?.clone(),
         };
 
         if let Some(rule) = rule_against_agent_type(&definition.name, &self.settings.deny) {
@@ -109,22 +109,22 @@ impl Machine {
     /// Lays a request over the profile of the agent's type, and checks what comes of it.
     fn profile(
         &self,
-        origin: &Origin,
+        spawner: &Spawner,
         of_type: AgentProfile,
         request: &SpawnRequest,
     ) -> Result<AgentProfile, Refusal> {
-        let mut options = combine_options(&of_type.options, &request.options, origin);
-        self.check_options(&options, origin)?;
+        let mut options = combine_options(&of_type.options, &request.options, spawner);
+        self.check_options(&options, spawner)?;
 
         // A worktree that is started from another begins with what is there.
         if has_own_branch(&options)
             && options.base.is_none()
-            && let Some(parent) = origin.parent_agent()
+            && let Some(parent) = spawner.parent_agent()
         {
             options.base = parent.checkout.as_ref().map(Name::to_string);
         }
 
-        let is_from_user = !origin.by_agent && !request.is_relayed;
+        let is_from_user = !spawner.by_agent && !request.is_relayed;
         let has_only_given_check =
             request.options.check.is_some() && of_type.options.check.is_none();
         Ok(AgentProfile {
@@ -136,14 +136,14 @@ impl Machine {
         })
     }
 
-    fn check_options(&self, options: &TaskOptions, origin: &Origin) -> Result<(), Refusal> {
+    fn check_options(&self, options: &TaskOptions, spawner: &Spawner) -> Result<(), Refusal> {
         self.check_isolation(options)?;
         if let Some(check) = &options.check {
             vet_command(check, &self.settings.policy(None)).map_err(Refusal::Mistake)?;
         }
 
         let is_in_process = options.isolation == Some(Isolation::InProcess);
-        if origin.by_agent && is_in_process && self.settings.max_memory.is_some() {
+        if spawner.by_agent && is_in_process && self.settings.max_memory.is_some() {
             return Err(Refusal::mistake(
                 "--max-memory cannot hold an agent in_process; leave out isolation",
             ));
@@ -155,10 +155,10 @@ impl Machine {
     /// team's model.
     fn choose_model(
         &self,
-        origin: &Origin,
+        spawner: &Spawner,
         wanted: Option<&ModelName>,
     ) -> Result<Option<ModelName>, Refusal> {
-        let inherited = origin.parent_agent().and_then(|agent| agent.model.clone());
+        let inherited = spawner.parent_agent().and_then(|agent| agent.model.clone());
         let Some(wanted) = wanted else {
             return Ok(inherited);
         };
@@ -168,7 +168,7 @@ impl Machine {
         if Some(&chosen) == current {
             return Ok(inherited);
         }
-        if origin.by_agent && wanted.is_script() {
+        if spawner.by_agent && wanted.is_script() {
             return Err(Refusal::mistake(
                 "only the user can choose a script as a model; leave out model",
             ));
@@ -177,8 +177,8 @@ impl Machine {
     }
 
     /// The name for a new agent. One that is taken gets a number, from 2 upwards.
-    fn unused_name(&mut self, wanted: Option<Name>, kind: &str) -> Result<Name, Refusal> {
-        let base = wanted.unwrap_or_else(|| default_name(kind));
+    fn unused_name(&mut self, wanted: Option<Name>, agent_type: &str) -> Result<Name, Refusal> {
+        let base = wanted.unwrap_or_else(|| default_name(agent_type));
         if base.is_reserved() {
             return Err(Refusal::Mistake(format!(
                 "the name {base} is reserved; choose another"
@@ -197,9 +197,9 @@ impl Machine {
 }
 
 /// Names an agent after its type, unless that says nothing or is reserved.
-fn default_name(kind: &str) -> Name {
-    let name = Name::nearest(kind, DEFAULT_NAME);
-    if kind == AgentSpec::GENERAL || name.is_reserved() {
+fn default_name(agent_type: &str) -> Name {
+    let name = Name::nearest(agent_type, DEFAULT_NAME);
+    if agent_type == AgentSpec::GENERAL || name.is_reserved() {
         return Name::nearest(DEFAULT_NAME, "");
     }
     name
@@ -234,10 +234,10 @@ fn dream_definition() -> Definition {
 }
 
 /// Lays the requester's options over those of the agent's type, except where the type sets a limit.
-fn combine_options(of_type: &TaskOptions, given: &TaskOptions, origin: &Origin) -> TaskOptions {
+fn combine_options(of_type: &TaskOptions, given: &TaskOptions, spawner: &Spawner) -> TaskOptions {
     let mut options = given.clone().or(of_type.clone());
     // An agent cannot let another out of the worktree that its type asks for.
-    if origin.by_agent && has_own_branch(of_type) {
+    if spawner.by_agent && has_own_branch(of_type) {
         options.isolation = of_type.isolation;
     }
     // A requester's check adds to the type's, and cannot lift it.

@@ -1,6 +1,6 @@
 //! Describing a new job: an agent that runs a command, a workflow or a monitor, and has no model.
 
-use super::{Machine, Origin};
+use super::{Machine, Spawner};
 use crate::protocol::{
     Address, AgentProfile, AgentSpec, Isolation, Job, Name, Refusal, SpawnRequest, TaskId,
     TaskOptions,
@@ -11,7 +11,7 @@ impl Machine {
     /// Describes the agent for a job. It is named by its task's id, which is returned with it.
     pub(super) fn job_spec(
         &mut self,
-        origin: &Origin,
+        spawner: &Spawner,
         job: Job,
         request: &SpawnRequest,
     ) -> Result<(TaskId, AgentSpec), Refusal> {
@@ -35,7 +35,7 @@ impl Machine {
             options,
             ..AgentProfile::default()
         };
-        let mut agent = origin
+        let mut agent = spawner
             .new_agent(name, &job.kind().to_string())
             .with(profile);
         if matches!(job, Job::Workflow(_)) {

@@ -17,7 +17,7 @@ use crate::protocol::{
 };
 
 /// Who asks for a new task, and where in the team it goes.
-struct Origin {
+struct Spawner {
     /// The task that gets the result. `None` is the user.
     parent: Option<Parent>,
     /// Whether a model asks, rather than the user or a workflow. The guards are for models.
@@ -29,7 +29,7 @@ struct Parent {
     agent: AgentSpec,
 }
 
-impl Origin {
+impl Spawner {
     fn parent_task(&self) -> Option<TaskId> {
         self.parent.as_ref().map(|parent| parent.task)
     }
@@ -47,10 +47,10 @@ impl Origin {
     }
 
     /// Describes a new agent in this place, with what it inherits there.
-    fn new_agent(&self, name: Name, kind: &str) -> AgentSpec {
+    fn new_agent(&self, name: Name, agent_type: &str) -> AgentSpec {
         match self.parent_agent() {
-            Some(parent) => parent.child(name, kind),
-            None => AgentSpec::top_level(name, kind, Role::Worker),
+            Some(parent) => parent.child(name, agent_type),
+            None => AgentSpec::top_level(name, agent_type, Role::Worker),
         }
     }
 }
@@ -62,19 +62,19 @@ impl Machine {
         by: Option<TaskId>,
         mut request: SpawnRequest,
     ) -> Result<Served, Refusal> {
-        let origin = self.origin(by, &request);
-        if let Some(task) = self.already_started(origin.parent_task(), &request) {
+        let spawner = self.spawner(by, &request);
+        if let Some(task) = self.already_started(spawner.parent_task(), &request) {
             debug!(agent = %task.agent, task = %task.id, "the request has its task already");
             return Ok(started(task));
         }
 
         check_text("prompt", &request.prompt)?;
-        self.check_may_start_tasks(&origin)?;
+        self.check_may_start_tasks(&spawner)?;
 
         let (id, agent) = match request.job.take() {
-            Some(job) => self.job_spec(&origin, job, &request)?,
+            Some(job) => self.job_spec(&spawner, job, &request)?,
             None => {
-                let agent = self.agent_spec(&origin, &mut request)?;
+                let agent = self.agent_spec(&spawner, &mut request)?;
                 (self.unused_task_id(agent.task_kind()), agent)
             }
         };
@@ -82,11 +82,11 @@ impl Machine {
             id,
             agent: agent.name.clone(),
             description: describe(request.description.as_ref().unwrap_or(&request.prompt)),
-            parent: origin.parent_task(),
+            parent: spawner.parent_task(),
             call: request.call.map(|(key, _position)| key),
             attempt: request.attempt,
             background: request.background,
-            by_agent: origin.by_agent,
+            by_agent: spawner.by_agent,
             budget_tokens: request.budget_tokens,
         };
         // A job has no model to read a prompt.
@@ -95,7 +95,7 @@ impl Machine {
             None => Some(Content::from(request.prompt)),
         };
 
-        debug!(agent = %agent.name, kind = agent.kind, depth = agent.depth, "creating an agent");
+        debug!(agent = %agent.name, agent_type = agent.agent_type, depth = agent.depth, "creating an agent");
         self.record(Event::AgentCreated {
             agent: Box::new(agent),
         });
@@ -104,23 +104,23 @@ impl Machine {
         Ok(served)
     }
 
-    fn origin(&self, by: Option<TaskId>, request: &SpawnRequest) -> Origin {
+    fn spawner(&self, by: Option<TaskId>, request: &SpawnRequest) -> Spawner {
         let Some(task) = by else {
-            return Origin {
+            return Spawner {
                 parent: None,
                 by_agent: false,
             };
         };
         // A monitor outlives the task that asked for it.
         if matches!(request.job, Some(Job::Monitor { .. })) {
-            return Origin {
+            return Spawner {
                 parent: None,
                 by_agent: true,
             };
         }
 
         let agent = self.state.agents[&self.agent_of(task)].spec.clone();
-        Origin {
+        Spawner {
             by_agent: agent.job.is_none(),
             parent: Some(Parent { task, agent }),
         }
@@ -144,13 +144,13 @@ impl Machine {
         }
     }
 
-    fn check_may_start_tasks(&self, origin: &Origin) -> Result<(), Refusal> {
-        if origin.parent_agent().is_some_and(AgentSpec::is_remote) {
+    fn check_may_start_tasks(&self, spawner: &Spawner) -> Result<(), Refusal> {
+        if spawner.parent_agent().is_some_and(AgentSpec::is_remote) {
             return Err(Refusal::failed(
                 "a remote agent starts no tasks; end a command with & to leave it running",
             ));
         }
-        if origin.by_agent && self.is_out_of_tasks() {
+        if spawner.by_agent && self.is_out_of_tasks() {
             let limit = self.settings.max_tasks;
             return Err(Refusal::Failed(format!(
                 "the team has started all its {limit} tasks (--max-tasks); \

@@ -143,7 +143,7 @@ fn a_parent_cannot_complete_before_its_child_is_announced() {
     assert!(team.answer(rest).is_none());
 
     team.finish_posts();
-    assert!(matches!(team.answer(rest), Some(Ok(Response::MoreMail))));
+    assert!(matches!(team.answer(rest), Some(Ok(Response::MoreToDo))));
 }
 
 #[test]

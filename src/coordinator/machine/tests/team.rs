@@ -58,7 +58,7 @@ impl Team {
         let mut team = Self::paused();
         team.command(Request::AddTeammates(vec![TeammateRequest {
             name: name("mate"),
-            kind: AgentSpec::GENERAL.into(),
+            agent_type: AgentSpec::GENERAL.into(),
         }]));
         team.command(Request::Activate);
         team.command(Request::Prompt("go".into()));

@@ -24,7 +24,7 @@ pub fn shared_part(
 ) -> String {
     let definition = definition.map(|known| (&known.prompt, &known.profile));
 
-    let mut parts = vec![json!(model), json!(each.kind), json!(definition)];
+    let mut parts = vec![json!(model), json!(each.agent_type), json!(definition)];
     parts.extend(option_parts(json!(each.options), json!(each.schema)));
     Value::Array(parts).to_string()
 }

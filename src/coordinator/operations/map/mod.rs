@@ -33,7 +33,7 @@ pub async fn start(request: MapRequest, context: &OperationContext) -> Answer {
     let model = choose_model(&request, &mut ModelChooser::for_running_team(context))?;
 
     let each = SpawnRequest {
-        kind: request.kind,
+        agent_type: request.agent_type,
         model: request.run.model,
         options: request.options,
         schema,
@@ -72,7 +72,7 @@ pub async fn start(request: MapRequest, context: &OperationContext) -> Answer {
 /// Returns the full name of the model that each item's agent gets.
 pub fn choose_model(request: &MapRequest, models: &mut ModelChooser) -> Result<ModelName, Refusal> {
     models.choose(
-        request.kind.as_deref(),
+        request.agent_type.as_deref(),
         request.run.model.as_ref(),
         request.options.isolation,
     )
@@ -99,8 +99,8 @@ async fn with_keys(
     model: &ModelName,
     context: &OperationContext,
 ) -> Result<Vec<(String, Item)>, Refusal> {
-    let kind = each.kind.as_deref();
-    let definition = kind.and_then(|kind| context.definitions.named(kind));
+    let agent_type = each.agent_type.as_deref();
+    let definition = agent_type.and_then(|agent_type| context.definitions.named(agent_type));
     let shared_part = keys::shared_part(model, each, definition);
 
     let isolation_of_type = definition.and_then(|known| known.profile.options.isolation);

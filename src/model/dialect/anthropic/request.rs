@@ -151,7 +151,7 @@ fn encode_turns<'a>(target: &Target, conversation: &'a Conversation) -> Vec<Mess
     messages
 }
 
-fn encode_turn(turn: &Turn, with_native: bool) -> Message<'_> {
+fn encode_turn(turn: &Turn, keeps_native: bool) -> Message<'_> {
     match turn {
         Turn::User(content) => Message {
             role: Role::User,
@@ -163,7 +163,7 @@ fn encode_turn(turn: &Turn, with_native: bool) -> Message<'_> {
         },
         Turn::Assistant { blocks, .. } => Message {
             role: Role::Assistant,
-            content: encode_reply(blocks, with_native),
+            content: encode_reply(blocks, keeps_native),
         },
     }
 }
@@ -177,7 +177,8 @@ fn encode_result(result: &ToolResult) -> ContentBlock<'_> {
     }
 }
 
-fn encode_reply(blocks: &[Block], with_native: bool) -> Vec<ContentBlock<'_>> {
+/// With `keeps_native`, the model gets its own thinking back: see [`Conversation::native_from`].
+fn encode_reply(blocks: &[Block], keeps_native: bool) -> Vec<ContentBlock<'_>> {
     // A turn of nothing but thinking is refused, like an empty one.
     if blocks.iter().all(|block| matches!(block, Block::Native(_))) {
         return Vec::new();
@@ -192,7 +193,7 @@ fn encode_reply(blocks: &[Block], with_native: bool) -> Vec<ContentBlock<'_>> {
                 name: &call.name,
                 input: arguments_of(call),
             }),
-            Block::Native(native) if with_native => content.push(ContentBlock::Native(native)),
+            Block::Native(native) if keeps_native => content.push(ContentBlock::Native(native)),
             Block::Native(_) => {}
         }
     }

@@ -105,7 +105,8 @@ fn encode_result(result: &ToolResult) -> Message<'_> {
     }
 }
 
-fn encode_reply<'a>(target: &Target, blocks: &'a [Block], with_native: bool) -> Message<'a> {
+/// With `keeps_native`, the model gets its own thinking back: see [`Conversation::native_from`].
+fn encode_reply<'a>(target: &Target, blocks: &'a [Block], keeps_native: bool) -> Message<'a> {
     let mut native = Map::new();
     if target.has(Quirk::NeedsReasoningContent) {
         // The real reasoning replaces this, if there is any.
@@ -115,8 +116,8 @@ fn encode_reply<'a>(target: &Target, blocks: &'a [Block], with_native: bool) -> 
     let mut tool_calls = Vec::new();
     for block in blocks {
         match block {
-            Block::Call(call) => tool_calls.push(encode_call(call, with_native)),
-            Block::Native(Value::Object(fields)) if with_native => native.extend(fields.clone()),
+            Block::Call(call) => tool_calls.push(encode_call(call, keeps_native)),
+            Block::Native(Value::Object(fields)) if keeps_native => native.extend(fields.clone()),
             Block::Native(_) | Block::Text(_) => {}
         }
     }
@@ -128,14 +129,14 @@ fn encode_reply<'a>(target: &Target, blocks: &'a [Block], with_native: bool) -> 
     }
 }
 
-fn encode_call(call: &ToolCall, with_native: bool) -> FunctionCall<'_> {
+fn encode_call(call: &ToolCall, keeps_native: bool) -> FunctionCall<'_> {
     FunctionCall {
         id: &call.id,
         function: CalledFunction {
             name: &call.name,
             arguments: arguments_of(call).to_string(),
         },
-        native: if with_native {
+        native: if keeps_native {
             Some(&call.native)
         } else {
             None

@@ -138,16 +138,17 @@ fn encode_result(result: &ToolResult) -> Item<'_> {
     }
 }
 
-fn encode_reply(blocks: &[Block], with_native: bool) -> Vec<Item<'_>> {
+/// With `keeps_native`, the model gets its own thinking back: see [`Conversation::native_from`].
+fn encode_reply(blocks: &[Block], keeps_native: bool) -> Vec<Item<'_>> {
     let mut items = Vec::new();
     let mut envelope = None;
     for block in blocks {
         match block {
-            Block::Native(_) if !with_native => {}
+            Block::Native(_) if !keeps_native => {}
             Block::Native(item) if item["type"] == "message" => envelope = Some(item),
             Block::Native(item) => items.push(Item::Native(item)),
             Block::Text(text) => items.push(encode_text(text, envelope.take())),
-            Block::Call(call) => items.push(encode_call(call, with_native)),
+            Block::Call(call) => items.push(encode_call(call, keeps_native)),
         }
     }
 
@@ -180,12 +181,12 @@ fn encode_text<'a>(text: &'a str, envelope: Option<&'a Value>) -> Item<'a> {
     }
 }
 
-fn encode_call(call: &ToolCall, with_native: bool) -> Item<'_> {
+fn encode_call(call: &ToolCall, keeps_native: bool) -> Item<'_> {
     Item::FunctionCall {
         call_id: &call.id,
         name: &call.name,
         arguments: arguments_of(call).to_string(),
-        native: if with_native {
+        native: if keeps_native {
             Some(&call.native)
         } else {
             None
