@@ -18,12 +18,12 @@ use crate::workspace::resolve;
 /// How much of its output each call may show, however many calls share the turn.
 const MIN_OUTPUT_BYTES: usize = 200;
 
-/// Calls in one lane run in order, and lanes run side by side.
+/// Calls in one sequence run in order, and sequences run side by side.
 #[derive(PartialEq, Eq, Hash)]
 enum CallSequence {
     /// The calls that are about the file with this real path.
     File(PathBuf),
-    /// A lane for only the call with this index.
+    /// A sequence for only the call with this index.
     Own(usize),
 }
 
@@ -52,9 +52,9 @@ impl<H: Host> TaskRun<'_, H> {
         let calls = self.history().calls.clone();
         let max_output = (self.max_turn_bytes() / calls.len()).clamp(MIN_OUTPUT_BYTES, MAX_OUTPUT);
 
-        let lanes = self.sort_into_lanes(calls);
-        let runs = lanes.into_values().map(async |lane| {
-            for open in lane {
+        let sequences = self.sort_into_sequences(calls);
+        let runs = sequences.into_values().map(async |sequence| {
+            for open in sequence {
                 self.run_call(&open, max_output).await?;
             }
             Ok::<(), Cause>(())
@@ -63,24 +63,24 @@ impl<H: Host> TaskRun<'_, H> {
         Ok(())
     }
 
-    fn sort_into_lanes(
+    fn sort_into_sequences(
         &self,
         calls: Vec<OpenToolCall>,
     ) -> IndexMap<CallSequence, Vec<OpenToolCall>> {
         // A single call has no order to keep, which spares the look at the disk.
         let has_order = calls.len() > 1;
-        let mut lanes: IndexMap<CallSequence, Vec<OpenToolCall>> = IndexMap::new();
+        let mut sequences: IndexMap<CallSequence, Vec<OpenToolCall>> = IndexMap::new();
         for open in calls {
             if open.result.is_some() {
                 continue;
             }
-            let mut lane = CallSequence::Own(open.index);
+            let mut sequence = CallSequence::Own(open.index);
             if has_order && let Some(file) = self.file_of(&open.call) {
-                lane = CallSequence::File(file);
+                sequence = CallSequence::File(file);
             }
-            lanes.entry(lane).or_default().push(open);
+            sequences.entry(sequence).or_default().push(open);
         }
-        lanes
+        sequences
     }
 
     /// The real path of the one file that a call is about, if there is one.
