@@ -146,6 +146,9 @@ pub struct TaskSpec {
     /// The most tokens that the task may spend, if its requester has set a limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget_tokens: Option<u64>,
+    /// Whether the task has no work, and was made only to record the end of an idle agent.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub is_placeholder: bool,
 }
 
 /// How far a task has come. It goes from pending to running, and then to one of the other three,

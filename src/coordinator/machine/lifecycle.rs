@@ -8,7 +8,7 @@ use super::calls::OpenCall;
 use super::supervision::Process;
 use super::{Machine, Outstanding};
 use crate::coordinator::state::Phase;
-use crate::protocol::{AgentSpec, Event, Message, Name, TaskId};
+use crate::protocol::{AgentSpec, Cause, Event, Message, Name, TaskId};
 
 /// Whether the coordinator lets agents work.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -156,7 +156,10 @@ impl Machine {
 
     /// Goes on ending a task that the last coordinator had begun to end.
     fn recover_ending(&mut self, id: TaskId) {
-        match self.state.tasks[&id].phase {
+        let task = &self.state.tasks[&id];
+        match task.phase {
+            // The line that stopped it is missing, and it must not complete for want of work.
+            Phase::Pending if task.spec.is_placeholder => self.stop_task(id, Cause::RecordDamaged),
             Phase::Pending | Phase::Running => {}
             Phase::Stopping(_) => self.stop_children(id),
             Phase::Ended(_) => self.announce(id),

@@ -31,6 +31,7 @@ impl Machine {
             background: last.is_some_and(|last| last.background),
             by_agent: false,
             budget_tokens: last.and_then(|last| last.budget_tokens),
+            is_placeholder: false,
         }
     }
 
@@ -150,7 +151,8 @@ impl Machine {
             debug!(agent = %name, "the agent is halted already");
             return None;
         } else {
-            let spec = self.next_task_spec(name, "waiting for mail");
+            let mut spec = self.next_task_spec(name, "waiting for mail");
+            spec.is_placeholder = true;
             self.create_task(spec, None)
         };
 

@@ -88,6 +88,7 @@ impl Machine {
             background: request.background,
             by_agent: spawner.by_agent,
             budget_tokens: request.budget_tokens,
+            is_placeholder: false,
         };
         // A job has no model to read a prompt.
         let prompt = match agent.job {
