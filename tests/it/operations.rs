@@ -94,7 +94,7 @@ fn a_mistake_in_an_operation_is_refused_and_starts_no_task() {
     scene.start_detached(&[]);
 
     let operations = [
-        json!({"map": {"prompt": "go", "items": {"words": ["a"]}, "kind": "unknown"}}),
+        json!({"map": {"prompt": "go", "items": {"words": ["a"]}, "agent_type": "unknown"}}),
         json!({"map": {"prompt": "go", "items": {"words": ["a"]}, "schema": "{"}}),
         json!({"map": {"prompt": "go", "items": {"staged": 7}}}),
         json!({"workflow": {"source": "bad.yaml", "yaml": "steps: 3"}}),
@@ -111,7 +111,7 @@ fn a_client_can_add_a_teammate_and_renew_the_budget() {
     let scene = Scene::unscripted();
     scene.start_detached(&[]);
 
-    let teammates = json!([{"name": "writer", "kind": "general-purpose"}]);
+    let teammates = json!([{"name": "writer", "agent_type": "general-purpose"}]);
     let added = ask(&scene, json!({"add_teammates": teammates}));
     let renewed = ask(&scene, json!("renew_budget"));
 
