@@ -93,19 +93,23 @@ fn a_server_that_never_answers_or_cannot_start_is_named_and_work_goes_on() {
 #[test]
 fn a_monitor_turns_updates_into_mail_also_across_a_restart() {
     let scene = Scene::new(|_| say("noted"));
-    let resource = scene.path("note");
+    // The server would report the empty file that a plain write begins with.
+    let set_note = |text| {
+        scene.write_file(scene.path("draft"), text);
+        std::fs::rename(scene.path("draft"), scene.path("note")).unwrap();
+    };
     start_with_server(&scene, &["--agent", "w"]);
 
     let misspelled = scene.run(&["monitor", "ntoes", "note://a", "--to", "w"], EXIT_FAILED);
     assert_contains(&misspelled.stderr, &["no MCP server ntoes", "notes"]);
 
     let monitor = scene.run_ok(&["monitor", "notes", "note://a", "--to", "w"]);
-    scene.write_file(&resource, "red");
+    set_note("red");
     scene.wait_for_model_input("\nred");
 
     // A change that is made while the team is down is reported when it is back.
     scene.run_ok(&["stop"]);
-    scene.write_file(&resource, "green");
+    set_note("green");
     scene.start_detached(&["--mcp-config", "servers.json"]);
     scene.wait_for_model_input("\ngreen");
     assert_eq!(scene.mailbox("w").len(), 2);
