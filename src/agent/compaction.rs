@@ -29,7 +29,7 @@ enum Trigger {
 impl<H: Host> TaskRun<'_, H> {
     /// Begins a compaction if the conversation nears the limit, and says whether it did.
     pub(super) fn begin_compaction_if_due(&self) -> Result<bool, Cause> {
-        if !is_due(&self.history(), self.assignment.context_window) {
+        if !is_due(&self.history(), self.context_window.get()) {
             return Ok(false);
         }
         self.begin_compaction(Trigger::NearTheLimit)
@@ -44,7 +44,7 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     fn begin_compaction(&self, trigger: Trigger) -> Result<bool, Cause> {
-        let plan = plan(&self.history(), self.assignment.context_window, trigger);
+        let plan = plan(&self.history(), self.context_window.get(), trigger);
         debug!(?trigger, ?plan, "planned a compaction");
         let Some(plan) = plan else {
             return Ok(false);
@@ -134,7 +134,8 @@ fn plan(history: &History, context_window: u64, trigger: Trigger) -> Option<Comp
 
     let max_kept_bytes = source_bytes.min(conversation_bytes) / 2;
     Some(CompactionPlan {
-        kept_turns: count_turns_to_keep(turns, max_kept_bytes),
+        // A message that the model has not answered must reach it whole.
+        kept_turns: count_turns_to_keep(turns, max_kept_bytes).max(history.unanswered.len()),
         source_bytes,
     })
 }
@@ -165,7 +166,7 @@ fn summary_request(turns: &[Turn], plan: CompactionPlan) -> Conversation {
         system: prompts::SUMMARISER.into(),
         tools: Vec::new(),
         turns: vec![Turn::User(prompt.into())],
-        edition: 0,
+        ..Conversation::default()
     }
 }
 

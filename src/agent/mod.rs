@@ -4,7 +4,8 @@
 //! transcript alone. So a new process takes up a task by running the same loop.
 //!
 //! This file has the loop. [`history`] chooses its steps, and [`start`], [`mail`], [`calls`],
-//! [`compaction`] and [`review`] take them. [`prompts`] has what the runtime says to a model.
+//! [`overflow`], [`compaction`] and [`review`] take them. [`prompts`] has what the runtime says to
+//! a model.
 
 mod calls;
 mod checkout;
@@ -12,12 +13,14 @@ mod compaction;
 mod history;
 mod instructions;
 mod mail;
+mod overflow;
 mod partial;
 mod prompts;
 mod review;
 mod start;
+mod written_calls;
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::sync::Arc;
 
 use tracing::debug;
@@ -31,7 +34,7 @@ use crate::workspace::{Access, Shell};
 pub use checkout::enter_checkout;
 pub use history::History;
 use history::Step;
-use mail::Reminders;
+use mail::Occasion;
 pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 use review::Review;
@@ -67,8 +70,8 @@ pub struct Agent<H> {
     shell: Shell,
     /// Tool calls that run side by side all record here, so no borrow lasts across an `await`.
     history: RefCell<History>,
-    /// The reminders that wait for a model call to go along with.
-    reminders: RefCell<Vec<Delivery>>,
+    /// What has been delivered, and has not been reported as taken.
+    inbox: RefCell<Vec<Delivery>>,
 }
 
 impl<H: Host> Agent<H> {
@@ -85,7 +88,7 @@ impl<H: Host> Agent<H> {
             spec,
             shell,
             history: RefCell::new(history),
-            reminders: RefCell::default(),
+            inbox: RefCell::default(),
         }
     }
 
@@ -119,7 +122,7 @@ impl<H: Host> Agent<H> {
             }
         }
         // A reminder is about one task, and must not reach the model in the next.
-        self.reminders.get_mut().clear();
+        self.inbox.get_mut().retain(|mail| !mail::is_reminder(mail));
     }
 
     async fn run(&self, assignment: &Assignment) -> Result<String, Cause> {
@@ -148,6 +151,8 @@ struct TaskRun<'a, H> {
     assignment: &'a Assignment,
     access: Arc<Access>,
     tools: Toolset,
+    /// How many tokens the model is believed to take. An overflow may show that it is fewer.
+    context_window: Cell<u64>,
 }
 
 impl<H: Host> TaskRun<'_, H> {
@@ -162,8 +167,14 @@ impl<H: Host> TaskRun<'_, H> {
                 Step::Summarise(plan) => self.ask_for_summary(plan).await?,
                 Step::Compact(plan, summary) => self.compact(plan, &summary).await?,
                 Step::RetrySummary => self.compact_after_overflow(prompts::NO_SUMMARY.into())?,
+                Step::AskToGoOn => {
+                    let notice = prompts::reminder(prompts::CUT_OFF);
+                    self.record(Record::message(notice, Vec::new()))?;
+                }
+                Step::MakeRoom => self.make_room(prompts::CONTEXT_FULL.into())?,
                 Step::Rest => {
-                    if self.wait_for_more_work().await? {
+                    if self.review_calls()? == Review::SentBack || self.wait_for_more_work().await?
+                    {
                         continue;
                     }
                     // The review is boxed, so that a waiting agent does not carry its state.
@@ -181,7 +192,7 @@ impl<H: Host> TaskRun<'_, H> {
         // An answer that is already paid for belongs to the conversation as it was.
         let has_open_call = self.assignment.open_call == Some(self.history().position);
         if !has_open_call {
-            self.take_mail(Reminders::Always)?;
+            self.take_mail(Occasion::BeforeCall)?;
             if self.begin_compaction_if_due()? {
                 return Ok(());
             }
@@ -199,16 +210,24 @@ impl<H: Host> TaskRun<'_, H> {
             Response::Reply(reply) => {
                 let mut reply = Arc::unwrap_or_clone(reply);
                 self.history().mend_call_ids(&mut reply);
-                self.record(Record::Assistant(reply))
+                self.record(Record::Assistant(reply))?;
+                self.report_answered_mail();
+                Ok(())
             }
-            Response::Overflow(message) => self.compact_after_overflow(message),
+            Response::Overflow {
+                error,
+                context_window,
+            } => {
+                self.narrow_context(context_window);
+                self.make_room(error)
+            }
             _ => Err(unexpected_response()),
         }
     }
 
     /// Waits while mail or a child's result may still come, and says whether there is more to do.
     async fn wait_for_more_work(&self) -> Result<bool, Cause> {
-        if self.take_mail(Reminders::OnlyWithOtherMail)? {
+        if self.take_mail(Occasion::AtRest)? {
             return Ok(true);
         }
         let response = self.agent.ask_or_fail(Request::Rest).await?;
@@ -232,10 +251,14 @@ impl<H: Host> TaskRun<'_, H> {
         }
     }
 
-    /// How many bytes of mail, or of tool results, one turn may add: about a third of the context.
     fn max_turn_bytes(&self) -> usize {
-        self.assignment.context_window as usize * 6 / 5
+        max_turn_bytes(self.context_window.get())
     }
+}
+
+/// How many bytes of mail, or of tool results, one turn may add: about a third of the context.
+fn max_turn_bytes(context_window: u64) -> usize {
+    context_window as usize * 6 / 5
 }
 
 fn refused(refusal: Refusal) -> Cause {

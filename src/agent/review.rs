@@ -6,7 +6,7 @@
 use serde_json::Value;
 use tracing::debug;
 
-use super::{Host, TaskRun, prompts};
+use super::{Host, TaskRun, prompts, written_calls};
 use crate::protocol::{Cause, Record, TaskKind, text};
 use crate::store;
 use crate::tools::{self, ActionContext, Authorization};
@@ -14,7 +14,7 @@ use crate::tools::{self, ActionContext, Authorization};
 /// The limit on the team's memory, which is part of every system prompt.
 pub const MAX_MEMORY_BYTES: usize = 8000;
 
-/// How often in one task a reply is sent back for the same kind of flaw.
+/// How often a reply is sent back for the same kind of flaw.
 const CHANCES: u32 = 2;
 /// How much of the last objection the task's cause of failure repeats.
 const OBJECTION_BYTES_SHOWN: usize = 1000;
@@ -34,7 +34,7 @@ pub(super) enum Review {
 #[derive(Clone, Copy)]
 enum Flaw {
     EmptyReply,
-    DescribedCalls,
+    WrittenCalls,
     /// The result has the wrong form, or the task's check has failed.
     Objection,
 }
@@ -44,31 +44,42 @@ impl Flaw {
     fn word(self) -> &'static str {
         match self {
             Self::EmptyReply => "empty",
-            Self::DescribedCalls => "calls",
+            Self::WrittenCalls => "calls",
             Self::Objection => "check",
         }
     }
 }
 
 impl<H: Host> TaskRun<'_, H> {
+    /// Sends back a reply whose calls are only text. This comes before any wait for mail or for
+    /// children, since the model believes that it has acted.
+    pub(super) fn review_calls(&self) -> Result<Review, Cause> {
+        // A result in JSON may well have the fields of a call.
+        if self.agent.spec.profile.schema.is_some() {
+            return Ok(Review::Accepted);
+        }
+        let model = self.caller().model();
+        let has_stray_call = self.has_written_call(written_calls::outside_code);
+        let has_fenced_call = model.may_fence_calls && self.has_written_call(str::to_owned);
+        if !has_stray_call && !has_fenced_call {
+            return Ok(Review::Accepted);
+        }
+
+        match self.next_chance(Flaw::WrittenCalls) {
+            Some(id) => self.send_back(id, model.written_calls_reminder),
+            None if has_stray_call => Err(Cause::CallsWrittenAsText),
+            // An answer may rightly quote a call, so one that keeps doing so is let through.
+            None => Ok(Review::Accepted),
+        }
+    }
+
     /// Judges the model's last words and its work. It is an error if it has had all its chances.
     pub(super) async fn review(&self) -> Result<Review, Cause> {
-        let model = self.caller().model();
-        if let Some(reminder) = model.empty_reply_reminder
-            && self.has_said_nothing()
-        {
+        if self.has_said_nothing() {
             let Some(id) = self.next_chance(Flaw::EmptyReply) else {
                 return Err(Cause::EmptyReplies);
             };
-            return self.send_back(id, reminder);
-        }
-
-        // An answer may rightly quote a call, so one that keeps doing so is let through.
-        if let Some(reminder) = model.described_calls_reminder
-            && let Some(id) = self.next_chance(Flaw::DescribedCalls)
-            && self.has_only_described_calls()
-        {
-            return self.send_back(id, reminder);
+            return self.send_back(id, self.caller().model().empty_reply_reminder);
         }
 
         let Some(objection) = self.find_objection().await? else {
@@ -104,8 +115,16 @@ impl<H: Host> TaskRun<'_, H> {
     /// The id for the next message about a flaw, unless the model has had all its chances.
     fn next_chance(&self, flaw: Flaw) -> Option<String> {
         let task = self.assignment.task;
+        let word = flaw.word();
+        let series = match flaw {
+            Flaw::Objection => format!("{task}-{word}"),
+            // A model that has made a call since has recovered, and gets its chances anew.
+            Flaw::EmptyReply | Flaw::WrittenCalls => {
+                format!("{task}-{word}-{}", self.history().progress_position)
+            }
+        };
         (1..=CHANCES)
-            .map(|number| format!("{task}-{}-{number}", flaw.word()))
+            .map(|number| format!("{series}-{number}"))
             .find(|id| !self.history().has_taken(id))
     }
 
@@ -120,14 +139,10 @@ impl<H: Host> TaskRun<'_, H> {
         history.is_briefed && history.last_words.is_empty()
     }
 
-    /// Whether the model's last words spell out, in JSON, a call of one of its tools.
-    fn has_only_described_calls(&self) -> bool {
+    /// Whether there is a call of one of the model's tools in a part of its last words.
+    fn has_written_call(&self, part_of: fn(&str) -> String) -> bool {
         let history = self.history();
-        let words = history.last_words.replace(char::is_whitespace, "");
-        let tools = &history.conversation.tools;
-        tools
-            .iter()
-            .any(|tool| words.contains(&format!("\"name\":\"{}\"", tool.name)))
+        written_calls::has_call(&part_of(&history.last_words), &history.conversation.tools)
     }
 
     /// Says why the work does not count as done, if it does not.

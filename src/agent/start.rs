@@ -33,6 +33,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
             assignment,
             access,
             tools,
+            context_window: assignment.context_window.into(),
         })
     }
 

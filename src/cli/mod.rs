@@ -14,6 +14,7 @@ mod doctor;
 mod dream;
 mod inspect;
 mod map;
+mod models;
 mod node;
 mod outcome;
 mod plans;
@@ -134,6 +135,7 @@ fn run_command(cli: Cli) -> Result<Code> {
         Command::Report { output } => listing(inspect::report(&team, output.as_deref())),
         Command::Teams { json } => listing(inspect::teams(&team.home, json)),
         Command::Agents { json } => listing(agents::list(&team, json)),
+        Command::Models { word, json } => listing(models::list(&team, word.as_deref(), json)),
         Command::Top => listing(top(&team)),
         Command::Attach { agents } => attach::attach(&team, &agents),
 
@@ -146,7 +148,7 @@ fn run_command(cli: Cli) -> Result<Code> {
             listing(bridge::mcp::serve(host))
         }
         Command::Node(args) => node::node(&team, args),
-        Command::Doctor => doctor::doctor(&team),
+        Command::Doctor(args) => doctor::doctor(&team, &args),
         Command::Completions { shell } => listing(completions(shell)),
     }
 }

@@ -7,7 +7,7 @@ use super::{Code, approvals};
 pub use crate::client::Subject;
 use crate::client::{LockedTeam, Team, Work, WorkEnd, WorkObserver, WorkOutcome};
 use crate::coordinator::{Observer, State, Task};
-use crate::protocol::{Entry, Notification, Reason, Request, Status, TaskKind, text};
+use crate::protocol::{Cause, Entry, Notification, Reason, Request, Status, TaskKind, text};
 use crate::ui::{self, figures};
 
 /// Runs a team until its work is done and checked, and prints the result of the `subject`.
@@ -29,6 +29,11 @@ pub fn finish_work(
             ui::note(&summary(&state));
             ui::note(&farewell(&team, &state));
             return Ok(Code::Interrupted);
+        }
+        WorkEnd::ServiceLost(state) => {
+            ui::note(&summary(&state));
+            ui::note(&farewell(&team, &state));
+            return Ok(Code::Failed);
         }
         WorkEnd::CheckInterrupted => return Ok(Code::Interrupted),
     };
@@ -91,7 +96,21 @@ impl Outcome<'_> {
         check.is_some_and(|check| check.failure.is_some())
     }
 
+    /// The tasks of this run that the team's budget has ended, and whose agents did not go on.
+    fn cut_short_by_budget(&self) -> impl Iterator<Item = (&Task, &Notification)> {
+        let state = &self.outcome.state;
+        self.outcome.all_tasks.iter().filter_map(|id| {
+            let task = &state.tasks[id];
+            let ended = task.notification()?.as_ref();
+            let is_latest = state.agents[&task.spec.agent].latest == Some(*id);
+            (is_latest && spent_budget(ended).is_some()).then_some((task, ended))
+        })
+    }
+
     fn code(&self) -> Code {
+        if self.cut_short_by_budget().next().is_some() {
+            return Code::OutOfBudget;
+        }
         if self.has_failed_check() {
             return Code::Failed;
         }
@@ -100,6 +119,20 @@ impl Outcome<'_> {
     }
 
     fn note_how_it_went(&self) {
+        self.note_subject();
+
+        // The subject may have completed with what there was, and the exit status needs a reason.
+        let is_explained = self
+            .endings()
+            .any(|(_, ended)| spent_budget(ended).is_some());
+        if let Some((task, ended)) = self.cut_short_by_budget().next()
+            && !is_explained
+        {
+            explain_failure(self.team, task, ended);
+        }
+    }
+
+    fn note_subject(&self) {
         // Where there was a check, the summary came before it and no task had failed.
         if let Some(check) = &self.outcome.check {
             if let Some(how) = &check.failure {
@@ -202,6 +235,10 @@ fn explain_failure(team: &Team, task: &Task, ended: &Notification) {
         return;
     }
     let agent = &task.spec.agent;
+    if let Some(Cause::PromptTooLong { .. }) = ended.cause {
+        ui::note(&format!("swarm: {agent} did not finish: {}", ended.summary));
+        return;
+    }
     let resume = team.command("resume", agent.as_str());
     let remedy = match spent_budget(ended) {
         Some(flag) => format!("`{resume} {flag} N`, with a higher total for N, goes on"),
@@ -265,5 +302,17 @@ pub fn farewell(team: &Team, state: &State) -> String {
     }
     let resume = team.command("resume", "");
     let tasks = text::count(unfinished, "task");
-    format!("Team {name} has stopped; `{resume}` finishes its {tasks}.")
+    let farewell = format!("Team {name} has stopped; `{resume}` finishes its {tasks}.");
+    match lost_service(state) {
+        Some(why) => format!("{why}\n{farewell}"),
+        None => farewell,
+    }
+}
+
+/// The service's words, if the team has stopped because its model could not be called.
+pub fn lost_service(state: &State) -> Option<String> {
+    let error = state.models.lost.as_ref()?;
+    Some(format!(
+        "swarm: the model cannot be called for now: {error}"
+    ))
 }

@@ -50,6 +50,9 @@ pub fn follow(team: &Team, run: Run, mut show: impl FnMut(&Entry, &State)) -> Re
     })?;
 
     if !matches!(end, RunEnd::Ended { .. }) {
+        if let Some(why) = outcome::lost_service(&team.snapshot()?.state) {
+            ui::note(&why);
+        }
         note_stop(team);
     }
     Ok(end)

@@ -138,7 +138,8 @@ impl Choices {
     }
 }
 
-/// Returns the `wanted` model, else that of a provider whose key is set, else one that Ollama has.
+/// Returns the `wanted` model, else that of Anthropic or OpenAI if its key is set, else one that
+/// Ollama has, else that of another provider whose key is set.
 pub async fn choose_model(
     wanted: Option<&ModelName>,
     catalog: &Catalog,
@@ -146,16 +147,19 @@ pub async fn choose_model(
 ) -> Option<ModelName> {
     let named = match wanted {
         Some(wanted) => Some(catalog.full_name(wanted, None)),
-        None => catalog.keyed_default(),
+        None => catalog.first_choice_model(),
     };
     if let Some(name) = named {
         return Some(name.anchored(workspace));
     }
 
-    let id = Client::default()
-        .ollama_model(&catalog.ollama_url())
-        .await?;
-    Some(ModelName::qualified("ollama", &id))
+    let newest = Client::default()
+        .ollama_models(&catalog.ollama_url(), 1)
+        .await;
+    match newest.first() {
+        Some(id) => Some(ModelName::qualified("ollama", id)),
+        None => catalog.second_choice_model(),
+    }
 }
 
 #[cfg(test)]

@@ -44,6 +44,8 @@ pub enum WorkEnd {
     Done(WorkOutcome),
     /// A signal stopped the team, which was then in this state.
     Interrupted(State),
+    /// The team has given up on a model service, and was then in this state.
+    ServiceLost(State),
     /// A signal came after the work was done, while the check ran.
     CheckInterrupted,
 }
@@ -53,6 +55,8 @@ pub struct WorkOutcome {
     pub state: State,
     /// The tasks that the [`Subject`] stands for.
     pub tasks: Vec<TaskId>,
+    /// Every task that this run has started or taken up.
+    pub all_tasks: Vec<TaskId>,
     /// The team's check, if it has one and the lead's work was fit to be checked.
     pub check: Option<CheckResult>,
 }
@@ -133,6 +137,9 @@ impl LockedTeam {
         let Some(checked_state) = closer.checked_state else {
             if is_interrupted {
                 return Ok(WorkEnd::Interrupted(finished.state));
+            }
+            if finished.state.models.lost.is_some() {
+                return Ok(WorkEnd::ServiceLost(finished.state));
             }
             return Ok(closer.selector.outcome(finished.state, None));
         };
@@ -222,9 +229,14 @@ impl TaskSelector {
     fn outcome(&self, state: State, check: Option<CheckResult>) -> WorkEnd {
         let tasks = self.select(&state);
         let tasks = tasks.iter().map(|task| task.spec.id).collect();
+        let all_tasks = self
+            .tasks_of_this_run(&state)
+            .map(|task| task.spec.id)
+            .collect();
         WorkEnd::Done(WorkOutcome {
             state,
             tasks,
+            all_tasks,
             check,
         })
     }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
+use super::catalog::missing_field;
 use super::settings::{SettingKey, UserConfig};
 use super::tables::Tables;
 use super::{MAX_FILE_BYTES, Options, RuleParser};
@@ -140,8 +141,16 @@ impl Parser<'_> {
 
     fn tables(&self, tables: DeTable) -> Result<Tables, Refusal> {
         let whole_file = Spanned::new(0..self.text.len(), tables);
-        Tables::deserialize(Deserializer::from(whole_file))
-            .map_err(|error| self.mistake_in_table(&error))
+        let tables = Tables::deserialize(Deserializer::from(whole_file))
+            .map_err(|error| self.mistake_in_table(&error))?;
+
+        for (name, provider) in &tables.providers {
+            if let Some(field) = missing_field(name, provider.get_ref()) {
+                let why = format!("missing field `{field}`, since {name} is not built in");
+                return Err(self.mistake(Some(provider.span()), &why));
+            }
+        }
+        Ok(tables)
     }
 
     fn worktree(&self, table: Spanned<DeValue>) -> Result<Options, Refusal> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
+use toml::Spanned;
 
 use super::settings::UserConfig;
 use crate::protocol::{Api, ModelName};
@@ -11,7 +12,7 @@ use crate::protocol::{Api, ModelName};
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Tables {
-    pub providers: BTreeMap<String, Provider>,
+    pub providers: BTreeMap<String, Spanned<Provider>>,
     /// What is known of each model, by `PROVIDER/ID`.
     pub models: BTreeMap<String, Facts>,
     /// The model that each short name stands for.
@@ -19,11 +20,13 @@ pub struct Tables {
 }
 
 /// A `[providers.NAME]` table: a service, and how to speak to it.
-#[derive(Clone, Deserialize)]
+///
+/// Only the table of a built-in provider may leave out `api` or `base_url`.
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
-    pub api: Api,
-    pub base_url: String,
+    pub api: Option<Api>,
+    pub base_url: Option<String>,
     /// The variable that holds the key, if the service wants one.
     pub api_key_env: Option<String>,
 }
@@ -105,16 +108,20 @@ impl Facts {
             || self.long_context.is_some()
     }
 
-    /// Takes from `fallback` each fact that is not given here.
-    pub fn or(self, fallback: Self) -> Self {
+    /// Lays these facts over others, which fill in what is not given here.
+    pub fn over(self, others: Self) -> Self {
         Self {
-            context_window: self.context_window.or(fallback.context_window),
-            max_output: self.max_output.or(fallback.max_output),
-            input_price: self.input_price.or(fallback.input_price),
-            output_price: self.output_price.or(fallback.output_price),
-            cache_read_price: self.cache_read_price.or(fallback.cache_read_price),
-            cache_write_price: self.cache_write_price.or(fallback.cache_write_price),
-            long_context: self.long_context.or(fallback.long_context),
+            context_window: self.context_window.or(others.context_window),
+            max_output: self.max_output.or(others.max_output),
+            input_price: self.input_price.or(others.input_price),
+            output_price: self.output_price.or(others.output_price),
+            cache_read_price: self.cache_read_price.or(others.cache_read_price),
+            // The price of a write follows from that of input, and so does not outlive it.
+            cache_write_price: match self.input_price {
+                Some(_) => self.cache_write_price,
+                None => self.cache_write_price.or(others.cache_write_price),
+            },
+            long_context: self.long_context.or(others.long_context),
         }
     }
 }

@@ -8,7 +8,7 @@ use tracing::debug;
 
 use super::{Agent, Replay, State, Task};
 use crate::os::lock;
-use crate::protocol::{Name, Question, Reason, Status, TaskId};
+use crate::protocol::{Millis, ModelName, Name, Question, Reason, Status, TaskId};
 use crate::store::{Damage, Mailbox, TeamDir};
 
 /// A team at one moment. Reading it needs no coordinator, so it works with a dead or frozen one.
@@ -49,6 +49,19 @@ pub struct AgentRow {
     /// The calls that wait for `swarm approve`.
     pub questions: Vec<Question>,
     pub branch: Option<String>,
+    /// This is there only while the agent waits out an outage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+}
+
+/// An agent's wait for a model that is down.
+#[derive(Serialize)]
+pub struct Waiting {
+    pub model: ModelName,
+    /// The error with which the outage began.
+    pub error: String,
+    /// The time since the Unix epoch.
+    pub since_ms: Millis,
 }
 
 impl Snapshot {
@@ -114,6 +127,11 @@ impl AgentRow {
             unread,
             questions: state.questions_of(name).cloned().collect(),
             branch: task.and_then(Task::branch).map(str::to_owned),
+            waiting: state.hold(name).map(|(hold, error)| Waiting {
+                model: hold.model.clone(),
+                error: error.to_owned(),
+                since_ms: hold.since,
+            }),
         }
     }
 }

@@ -3,26 +3,39 @@
 use std::sync::Arc;
 
 use super::lane::Place;
-use super::ledger::{self, Measured};
+use super::ledger::{self, MIN_CAP, Measured};
 use super::limiter::Permit;
+use super::pacing::Load;
 use crate::config::Route;
-use crate::model::Fault;
-use crate::protocol::{ConversationHandle, Millis, Name};
+use crate::protocol::{ConversationHandle, Millis, ModelName, Name};
 
 /// An agent's request for the next reply. It lasts through all of its attempts.
 #[derive(Clone)]
 pub struct Call {
     pub agent: Name,
+    /// Where its next attempt goes, which is to its own model or to the fallback.
     pub route: Arc<Route>,
+    pub own_route: Arc<Route>,
+    pub fallback: Option<Arc<Route>>,
     pub conversation: ConversationHandle,
     /// The tokens of its input, erring high.
     pub estimate: u64,
     /// How often it has been sent before.
     pub attempt: u32,
-    /// How many of its attempts failed for a cause other than a rate limit.
+    /// The largest output cap that the service's refusals have left open.
+    pub max_cap: u64,
+    /// The cap, lowered by a budget, at which an earlier reply was cut off.
+    pub cut_at: Option<u64>,
+    /// The tokens of its input that no cache has, erring low.
+    pub(super) new_tokens: u64,
+    /// When it came to the gateway.
+    pub(super) submitted_at: Millis,
+    /// How many of its attempts failed for a cause other than a rate limit or an outage.
     pub(super) failures: u32,
     /// When its wait after the latest failure ends.
     pub(super) not_before: Millis,
+    /// The start of the outage that it was last said to wait for.
+    pub(super) held_by: Option<Millis>,
 }
 
 /// One sending of a call.
@@ -36,6 +49,9 @@ pub struct Attempt {
     /// Where the call goes back into the queue if this attempt fails.
     pub(super) place: Place,
     pub(super) permit: Permit,
+    pub(super) sent_at: Millis,
+    /// All that its model had been sent, this attempt included.
+    pub(super) load_so_far: Load,
 }
 
 impl Call {
@@ -48,13 +64,25 @@ impl Call {
     ) -> Self {
         Self {
             agent,
+            own_route: Arc::clone(&route),
             route,
+            fallback: None,
             conversation,
             estimate: ledger::estimate(conversation.bytes, last),
             attempt: 0,
+            max_cap: u64::MAX,
+            cut_at: None,
+            new_tokens: ledger::least_new_tokens(conversation.bytes, last),
+            submitted_at: 0,
             failures: 0,
             not_before: 0,
+            held_by: None,
         }
+    }
+
+    /// The model that its next attempt goes to.
+    pub fn model(&self) -> &ModelName {
+        &self.route.target.name
     }
 
     /// The output cap when no budget is in the way.
@@ -63,13 +91,30 @@ impl Call {
         let room = context_window.saturating_sub(self.estimate);
 
         // The estimate errs high, so a call that seems not to fit is left for the service to judge.
-        room.max(ledger::MIN_CAP).min(self.route.max_output)
+        let cap = room.max(MIN_CAP).min(self.route.max_output);
+        cap.min(self.max_cap)
     }
 
-    pub(super) fn count_failure(&mut self, fault: Fault) {
-        self.attempt += 1;
-        if fault != Fault::Throttled {
-            self.failures += 1;
+    /// Takes a newer route to the model that its next attempt goes to.
+    pub fn update_route(&mut self, route: Arc<Route>) {
+        if self.is_on_fallback() {
+            self.fallback = Some(Arc::clone(&route));
+        } else {
+            self.own_route = Arc::clone(&route);
         }
+        self.route = route;
+    }
+
+    pub(super) fn is_on_fallback(&self) -> bool {
+        *self.model() != self.own_route.target.name
+    }
+
+    /// Sends the next attempt to another model, of which nothing that the last one did is true.
+    pub(super) fn switch_to(&mut self, route: Arc<Route>) {
+        self.route = route;
+        self.max_cap = u64::MAX;
+        self.failures = 0;
+        self.not_before = 0;
+        self.held_by = None;
     }
 }

@@ -3,13 +3,17 @@
 //! A call reserves the most that it can cost before it is sent: an estimate of its input that errs
 //! high, and its whole output cap. The estimate is made from the size in the conversation's
 //! handle, so it relies on no dialect's request being larger than that.
+//!
+//! Few replies come near their cap. So that the reservations do not make calls wait for each other,
+//! each gets a cap that its share of the budget pays for. A reply that is cut off at such a cap is
+//! asked for again with the full one.
 
 use crate::config::Price;
 use crate::protocol::Spend;
 
 /// A reply with less room than this is not worth asking for.
 pub const MIN_CAP: u64 = 1000;
-/// A call waits for others to end rather than go with less room than this.
+/// No call waits for others to end if it can have this much room, until it has been cut off.
 const ROOMY_CAP: u64 = 8000;
 /// Services add a preamble about tools to the prompt.
 const PREAMBLE_TOKENS: u64 = 300;
@@ -36,6 +40,22 @@ pub struct Allowance<Owner> {
     pub spent: Spend,
     /// What the calls in flight may still cost.
     pub reserved: Spend,
+    /// How many calls may want to be in flight under it at once.
+    pub contenders: u64,
+}
+
+/// What a call asks of the budgets.
+#[derive(Clone, Copy)]
+pub struct Demand {
+    /// The tokens of its input, erring high.
+    pub estimate: u64,
+    pub price: Price,
+    /// The output cap when no budget is in the way.
+    pub full_cap: u64,
+    /// The output tokens of a long reply of its model.
+    pub long_reply: u64,
+    /// The lowered cap at which its reply was cut off before.
+    pub cut_at: Option<u64>,
 }
 
 /// What the budgets say to a call.
@@ -63,21 +83,40 @@ pub fn estimate(bytes: u64, last: Option<Measured>) -> u64 {
     }
 }
 
-/// Judges a call with `estimate` input tokens, which would like an output cap of `full_cap`.
-pub fn admit<Owner>(
-    estimate: u64,
-    full_cap: u64,
-    price: Price,
-    allowances: Vec<Allowance<Owner>>,
-) -> Admission<Owner> {
-    let roomy_cap = full_cap.min(ROOMY_CAP);
-    let min_cap = full_cap.min(MIN_CAP);
+/// The tokens of a request that the agent's last one did not have, erring low.
+pub fn least_new_tokens(bytes: u64, last: Option<Measured>) -> u64 {
+    let known_bytes = last.map_or(0, |last| last.bytes);
+    let new_bytes = bytes.checked_sub(known_bytes).unwrap_or(bytes);
+    new_bytes / (MAX_BYTES_PER_TOKEN + 1)
+}
 
-    let mut cap = full_cap;
+impl Demand {
+    /// The least cap that is worth a call.
+    fn min_cap(&self) -> u64 {
+        let cap = self.cut_at.map_or(MIN_CAP, |cut_at| cut_at + cut_at / 4);
+        cap.min(self.full_cap)
+    }
+
+    /// The cap that is worth waiting for, since a reply that is cut off is paid for twice.
+    fn roomy_cap(&self) -> u64 {
+        if self.cut_at.is_some() {
+            return self.full_cap;
+        }
+        let cap = self.long_reply.saturating_mul(2).clamp(MIN_CAP, ROOMY_CAP);
+        cap.min(self.full_cap)
+    }
+}
+
+/// Decides whether a call fits all of these budgets, and with what output cap.
+pub fn admit<Owner>(demand: Demand, allowances: Vec<Allowance<Owner>>) -> Admission<Owner> {
+    let roomy_cap = demand.roomy_cap();
+    let min_cap = demand.min_cap();
+
+    let mut cap = demand.full_cap;
     let mut must_wait = false;
     let mut blocks_all = false;
     for allowance in allowances {
-        let affordable = allowance.affordable_cap(estimate, price);
+        let affordable = allowance.affordable_cap(demand, 1, allowance.reserved);
         let may_get_more = allowance.reserved.tokens > 0;
         if affordable < roomy_cap && may_get_more {
             must_wait = true;
@@ -85,7 +124,10 @@ pub fn admit<Owner>(
         } else if affordable < min_cap {
             return Admission::Refuse(allowance.owner);
         }
-        cap = cap.min(affordable);
+
+        let contenders = allowance.contenders.max(1);
+        let fair_cap = allowance.affordable_cap(demand, contenders, Spend::default());
+        cap = cap.min(affordable).min(fair_cap.max(roomy_cap));
     }
 
     if must_wait {
@@ -96,22 +138,36 @@ pub fn admit<Owner>(
 }
 
 impl<Owner> Allowance<Owner> {
-    /// How many more calls of this cost the budget would pay for.
-    pub fn calls_left(&self, each: Spend) -> u64 {
-        self.times_affordable(self.spent, each)
+    /// How many more calls of this cost the budget would pay for, with `margin` to spare.
+    pub fn calls_left(&self, each: Spend, margin: Spend) -> u64 {
+        let mut used = self.spent;
+        used += margin;
+        self.times_affordable(used, each)
     }
 
-    /// The largest output cap that fits beside what is spent and reserved.
-    fn affordable_cap(&self, estimate: u64, price: Price) -> u64 {
-        let mut used = self.spent;
-        used += self.reserved;
-        used += price.at_most(estimate, 0);
+    /// Whether the budget would pay for a call, once nothing is in flight and `more` is spent.
+    pub fn would_admit(&self, demand: Demand, more: Spend) -> bool {
+        self.affordable_cap(demand, 1, more) >= demand.min_cap()
+    }
 
+    /// The largest output cap with which so many calls fit beside what is spent and `taken`.
+    fn affordable_cap(&self, demand: Demand, calls: u64, taken: Spend) -> u64 {
+        let Demand {
+            estimate, price, ..
+        } = demand;
+        let input = price.at_most(estimate, 0);
+
+        let mut used = self.spent;
+        used += taken;
+        used += Spend {
+            tokens: input.tokens.saturating_mul(calls),
+            usd: input.usd * calls as f64,
+        };
         let output_token = Spend {
             tokens: 1,
             usd: price.per_output_token(estimate),
         };
-        self.times_affordable(used, output_token)
+        self.times_affordable(used, output_token) / calls
     }
 
     /// How many times `each` fits into what is left once `used` is taken off.
@@ -150,11 +206,41 @@ mod tests {
             max_usd: None,
             spent: PRICE.at_most(spent, 0),
             reserved: PRICE.at_most(reserved, 0),
+            contenders: 1,
         }
     }
 
+    const DEMAND: Demand = Demand {
+        estimate: 2000,
+        price: PRICE,
+        full_cap: 16_000,
+        long_reply: 4000,
+        cut_at: None,
+    };
+
     fn admit_under(allowance: Allowance<()>) -> Admission<()> {
-        admit(2000, 16_000, PRICE, vec![allowance])
+        admit(DEMAND, vec![allowance])
+    }
+
+    #[test]
+    fn a_call_gets_its_share_unless_replies_are_long_or_it_was_cut_off() {
+        let admission = |long_reply, cut_at| {
+            let shared_by_ten = Allowance {
+                max_tokens: Some(50_000),
+                contenders: 10,
+                ..allowance(0, 0)
+            };
+            let demand = Demand {
+                long_reply,
+                cut_at,
+                ..DEMAND
+            };
+            admit(demand, vec![shared_by_ten])
+        };
+
+        assert_eq!(admission(200, None), Admission::Send { cap: 3000 });
+        assert_eq!(admission(2500, None), Admission::Send { cap: 5000 });
+        assert_eq!(admission(200, Some(3000)), Admission::Send { cap: 16_000 });
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! How many calls one provider is sent at once, learnt from its 429s.
+//! How many calls one model is sent at once, learnt from its 429s.
 //!
 //! The calls in flight when the first 429 comes make one episode. However many of them are refused,
 //! the window is cut once, to below what the service did take. It regains that level, the ceiling,
@@ -13,7 +13,7 @@ const FIRST_PROBE_INTERVAL: u32 = 8;
 /// Each probe that is refused doubles the interval, up to this.
 const MAX_PROBE_INTERVAL: u32 = 256;
 
-/// The limit of one provider.
+/// The limit of one model.
 ///
 /// A call that is sent gets a [`Permit`] from [`acquire`](Self::acquire). Its end must be reported
 /// exactly once, with `succeeded`, `throttled` or `released`.
@@ -70,6 +70,15 @@ impl Limiter {
         now < self.paused_until
     }
 
+    pub fn in_flight(&self) -> u32 {
+        self.in_flight
+    }
+
+    /// Sends no call before `until`.
+    pub fn pause(&mut self, until: Millis) {
+        self.paused_until = self.paused_until.max(until);
+    }
+
     pub fn acquire(&mut self) -> Permit {
         self.in_flight += 1;
         Permit {
@@ -98,7 +107,7 @@ impl Limiter {
 
     /// Ends a call that got a 429, and sends no other before `until`.
     pub fn throttled(&mut self, permit: Permit, until: Millis) {
-        self.paused_until = self.paused_until.max(until);
+        self.pause(until);
         if permit.episode == self.episode {
             self.begin_episode(permit);
         }
@@ -133,7 +142,7 @@ impl Limiter {
         }
         self.window += 1;
         self.successes = 0;
-        debug!(window = self.window, ceiling = ?self.ceiling, "a provider is sent more at once");
+        debug!(window = self.window, ceiling = ?self.ceiling, "a model is sent more at once");
     }
 
     fn begin_episode(&mut self, first_refused: Permit) {
@@ -164,7 +173,7 @@ impl Limiter {
 
         self.window = (taken * 3 / 4).max(1);
         self.successes = 0;
-        debug!(window = self.window, ceiling = ?self.ceiling, "a provider is sent fewer at once");
+        debug!(window = self.window, ceiling = ?self.ceiling, "a model is sent fewer at once");
     }
 }
 

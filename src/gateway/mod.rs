@@ -1,31 +1,37 @@
-//! Every model call of a team passes here: one queue and one limiter for each provider.
+//! Every model call of a team passes here: one queue and one limiter for each model.
 //!
 //! The gateway decides when a call is sent, with what output cap, and whether it is tried again.
 //! It does no I/O and is told the time, so it runs the same under the simulation. Of a
 //! conversation it sees only the handle; whoever makes an attempt encodes it for the route.
 
 mod call;
+mod failure;
+mod fallback;
+mod health;
 mod lane;
 mod ledger;
 mod limiter;
-mod retry;
+mod pacing;
 mod routes;
 #[cfg(test)]
 mod tests;
 mod warm_up;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Debug;
 
 use tracing::debug;
 
 pub use crate::config::Route;
 pub use call::{Attempt, Call};
-pub use ledger::{Admission, Allowance, Measured, admit};
+pub use failure::{AfterFailure, Failure};
+pub use ledger::{Admission, Allowance, Demand, MIN_CAP, Measured, admit};
 pub use routes::Routes;
 
-use crate::model::{Fault, ModelError};
-use crate::protocol::{Millis, Name};
+use crate::config::Settings;
+use crate::model::RateLimits;
+use crate::protocol::{Millis, ModelName, Name};
+use health::Outage;
 use lane::{Decision, Lane, Place, Verdict};
 use warm_up::WarmUps;
 
@@ -37,14 +43,18 @@ use warm_up::WarmUps;
 /// 2. [`next`](Self::next) gives it out as an [`Attempt`], or refuses it for good. The machine asks
 ///    after every input and at the [`deadline`](Self::deadline), until it gets `None`.
 /// 3. [`take_attempt`](Self::take_attempt) returns the attempt once it has ended. That must go to
-///    [`answered`](Self::answered) or [`failed`](Self::failed), which free its room in the limiter.
+///    [`answered`](Self::answered), [`failed`](Self::failed) or [`abandon`](Self::abandon), which
+///    free its room in the limiter.
 ///
-/// [`cancel`](Self::cancel) drops a call at any step.
+/// [`cancel`](Self::cancel) drops a call at any step. After each, there may be
+/// [notices](Self::take_notices).
 pub struct Gateway {
     /// The most calls that one provider is sent at once.
     max_requests: u32,
-    /// The lanes by the names of their providers.
-    lanes: BTreeMap<String, Lane>,
+    outage_timeout: Millis,
+    /// A lane for each model that has been called. They are few.
+    lanes: Vec<Lane>,
+    notices: Vec<Notice>,
     in_flight: HashMap<Name, Attempt>,
     warm_ups: WarmUps,
     /// The times at which a wait ends.
@@ -55,7 +65,7 @@ pub struct Gateway {
 
 /// What the machine must do about a call that has left the queue.
 pub enum Dispatch<Budget> {
-    Send(Attempt),
+    Send(Box<Attempt>),
     /// The call would not fit this budget even with nothing else in flight.
     Refuse {
         agent: Name,
@@ -63,11 +73,36 @@ pub enum Dispatch<Budget> {
     },
 }
 
+/// A change in how a model is doing, of which the user must hear.
+#[derive(Debug, PartialEq)]
+pub enum Notice {
+    OutageBegan {
+        model: ModelName,
+        error: String,
+    },
+    /// An agent's call waits for the end of an outage.
+    CallHeld {
+        agent: Name,
+        model: ModelName,
+    },
+    FallbackBegan {
+        model: ModelName,
+        fallback: ModelName,
+        error: String,
+    },
+    /// A model answers again, after an outage or a time on the fallback.
+    Recovered {
+        model: ModelName,
+    },
+}
+
 impl Gateway {
-    pub fn new(max_requests: u32) -> Self {
+    pub fn new(settings: &Settings) -> Self {
         Self {
-            max_requests,
-            lanes: BTreeMap::new(),
+            max_requests: settings.max_requests,
+            outage_timeout: settings.outage_timeout,
+            lanes: Vec::new(),
+            notices: Vec::new(),
             in_flight: HashMap::new(),
             warm_ups: WarmUps::default(),
             wake_at: BTreeSet::new(),
@@ -75,30 +110,46 @@ impl Gateway {
         }
     }
 
-    pub fn submit(&mut self, call: Call) {
+    pub fn submit(&mut self, mut call: Call, now: Millis) {
         debug!(
             agent = %call.agent,
-            model = %call.route.target.name,
+            model = %call.model(),
             bytes = call.conversation.bytes,
             estimate = call.estimate,
             "a call is queued"
         );
+        call.submitted_at = now;
+        self.choose_route(&mut call, now);
         let place = Place::new(&call.agent, self.next_number());
-        self.lane(&call.route).enqueue(place, call);
+        self.enqueue(place, call);
     }
 
-    /// The next call that can be sent, or that never can. `admit` speaks for the budgets.
+    /// Queues the call of an attempt that has ended, in its old place. The caller has changed it
+    /// so that the next attempt can do better.
+    pub fn resubmit(&mut self, attempt: Attempt) {
+        let mut call = attempt.call;
+        call.attempt += 1;
+        self.enqueue(attempt.place, call);
+    }
+
+    /// The next call that can be sent, or that never can.
+    ///
+    /// `admit` speaks for the budgets. It is also given the output tokens of a long reply.
     pub fn next<Budget: Debug>(
         &mut self,
         now: Millis,
-        admit: impl Fn(&Call) -> Admission<Budget>,
+        admit: impl Fn(&Call, u64) -> Admission<Budget>,
     ) -> Option<Dispatch<Budget>> {
-        while self.wake_at.first().is_some_and(|at| *at <= now) {
-            self.wake_at.pop_first();
-        }
+        self.pass_time(now);
 
-        let mut lanes = self.lanes.values_mut();
-        let decision = lanes.find_map(|lane| lane.take_next(now, &self.warm_ups, &admit))?;
+        // Models of one provider compete for its room, so the oldest call is looked at first.
+        self.lanes.sort_by_key(Lane::head);
+        let decision = (0..self.lanes.len()).find_map(|index| {
+            if self.is_provider_full(&self.lanes[index].model) {
+                return None;
+            }
+            self.lanes[index].take_next(now, &self.warm_ups, &admit)
+        })?;
         let Decision {
             place,
             call,
@@ -106,7 +157,10 @@ impl Gateway {
         } = decision;
 
         match verdict {
-            Verdict::Send { cap } => Some(Dispatch::Send(self.start(call, place, cap, now))),
+            Verdict::Send { cap } => {
+                let attempt = self.start(call, place, cap, now);
+                Some(Dispatch::Send(Box::new(attempt)))
+            }
             Verdict::Refuse(budget) => {
                 let agent = call.agent;
                 debug!(%agent, ?budget, estimate = call.estimate, "a budget refuses a call");
@@ -115,10 +169,17 @@ impl Gateway {
         }
     }
 
-    /// Notes that an agent's reply has begun to come, so its prefix is in the service's cache.
-    pub fn began(&mut self, agent: &Name, now: Millis) {
-        if let Some(attempt) = self.in_flight.get(agent) {
-            self.warm_ups.finish(&attempt.call, now);
+    /// Notes that an agent's reply has begun to come, with these limits in its headers.
+    pub fn began(&mut self, agent: &Name, limits: &RateLimits, now: Millis) {
+        let Some(attempt) = self.in_flight.get(agent).cloned() else {
+            return;
+        };
+        self.warm_ups.finish(&attempt.call, now);
+
+        let lane = self.lane(attempt.call.model());
+        lane.pacer.taken(&attempt, limits, now);
+        if let Some(taken_at) = lane.health.began(attempt.id, now) {
+            self.wake_at.insert(taken_at);
         }
     }
 
@@ -132,42 +193,29 @@ impl Gateway {
         self.in_flight.remove(agent)
     }
 
-    pub fn answered(&mut self, attempt: &Attempt) {
-        let lane = self.lane(&attempt.call.route);
+    /// Ends an attempt that was answered with a reply of so many tokens.
+    pub fn answered(&mut self, attempt: &Attempt, output_tokens: u64, now: Millis) {
+        let model = attempt.call.model();
+        let lane = self.lane(model);
         lane.limiter.succeeded(attempt.permit);
-        lane.health.answered();
+        lane.count_reply(output_tokens);
+
+        let had_outage = lane.health.answered().is_some_and(was_told);
+        let had_fallback = lane.next_trial.take().is_some();
+        if had_outage || had_fallback {
+            let model = model.clone();
+            self.notices.push(Notice::Recovered { model });
+        }
+        if had_fallback {
+            self.reroute_calls_of(model, now);
+        }
     }
 
-    /// Queues the call again and returns how long it will wait, or `None` if it is given up.
-    pub fn failed(
-        &mut self,
-        attempt: Attempt,
-        error: &ModelError,
-        now: Millis,
-        rng: &mut fastrand::Rng,
-    ) -> Option<Millis> {
-        let fault = error.fault;
-        let mut call = attempt.call;
-        call.count_failure(fault);
-
-        let lane = self.lane(&call.route);
-        let Some(wait_ms) = lane.health.wait_after(error, call.failures, now, rng) else {
-            debug!(agent = %call.agent, ?fault, attempts = call.attempt, "a call is given up");
-            lane.limiter.released();
-            return None;
-        };
-        debug!(agent = %call.agent, ?fault, attempts = call.attempt, wait_ms, "a call will retry");
-
-        let retry_at = now + wait_ms;
-        if fault == Fault::Throttled {
-            lane.limiter.throttled(attempt.permit, retry_at);
-        } else {
-            lane.limiter.released();
-        }
-        call.not_before = retry_at;
-        lane.enqueue(attempt.place, call);
-        self.wake_at.insert(retry_at);
-        Some(wait_ms)
+    /// Ends an attempt in a way that says nothing of the service's limits or its health.
+    pub fn abandon(&mut self, attempt: &Attempt) {
+        let lane = self.lane(attempt.call.model());
+        lane.limiter.released();
+        lane.health.abandoned(attempt.id);
     }
 
     /// Drops an agent's call, and returns the attempt if one was in flight.
@@ -175,18 +223,75 @@ impl Gateway {
         let attempt = self.in_flight.remove(agent);
         debug!(%agent, was_in_flight = attempt.is_some(), "a call is cancelled");
 
-        for lane in self.lanes.values_mut() {
+        for lane in &mut self.lanes {
             lane.remove(agent);
         }
         if let Some(attempt) = &attempt {
-            self.lane(&attempt.call.route).limiter.released();
+            self.abandon(attempt);
         }
         attempt
     }
 
+    /// What has changed since this was last called, in order.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
     /// When [`Gateway::next`] may have a new answer although nothing else has happened.
     pub fn deadline(&self) -> Option<Millis> {
-        self.wake_at.first().copied()
+        let refills = self.lanes.iter().filter_map(|lane| lane.refilled_at);
+        refills.chain(self.wake_at.first().copied()).min()
+    }
+
+    fn pass_time(&mut self, now: Millis) {
+        while self.wake_at.first().is_some_and(|at| *at <= now) {
+            self.wake_at.pop_first();
+        }
+        for lane in &mut self.lanes {
+            lane.refilled_at = None;
+            if lane
+                .health
+                .end_outage_if_probe_is_taken(now)
+                .is_some_and(was_told)
+            {
+                let model = lane.model.clone();
+                self.notices.push(Notice::Recovered { model });
+            }
+        }
+    }
+
+    fn is_provider_full(&self, model: &ModelName) -> bool {
+        let lanes = self.lanes.iter();
+        let siblings = lanes.filter(|lane| lane.model.provider() == model.provider());
+        let in_flight: u32 = siblings.map(|lane| lane.limiter.in_flight()).sum();
+        in_flight >= self.max_requests
+    }
+
+    /// Queues a call at the model that it points to. In an outage, the user is told who waits.
+    fn enqueue(&mut self, place: Place, mut call: Call) {
+        let model = call.model().clone();
+        let lane = self.lane(&model);
+        let is_trial = lane.next_trial.is_some() && call.fallback.is_some();
+        let Some(outage) = lane.health.outage().filter(|_| !is_trial) else {
+            lane.enqueue(place, call);
+            return;
+        };
+
+        let began = outage.began;
+        if let Some(error) = outage.untold_error.take() {
+            let queued_before = lane.take_if(|_| true);
+            let model = model.clone();
+            self.notices.push(Notice::OutageBegan { model, error });
+            for (place, call) in queued_before {
+                self.enqueue(place, call);
+            }
+        }
+        if call.held_by.replace(began) != Some(began) {
+            let agent = call.agent.clone();
+            let model = model.clone();
+            self.notices.push(Notice::CallHeld { agent, model });
+        }
+        self.lane(&model).enqueue(place, call);
     }
 
     /// Puts an admitted call in flight.
@@ -204,11 +309,15 @@ impl Gateway {
             full_cap = call.full_cap(),
             "a call is admitted"
         );
+        let lane = self.lane(call.model());
+        lane.health.sent(id);
         let attempt = Attempt {
             id,
             cap,
             place,
-            permit: self.lane(&call.route).limiter.acquire(),
+            permit: lane.limiter.acquire(),
+            sent_at: now,
+            load_so_far: lane.pacer.sent(&call),
             call,
         };
 
@@ -218,13 +327,22 @@ impl Gateway {
         attempt
     }
 
-    fn lane(&mut self, route: &Route) -> &mut Lane {
-        let entry = self.lanes.entry(route.provider.clone());
-        entry.or_insert_with(|| Lane::new(self.max_requests))
+    fn lane(&mut self, model: &ModelName) -> &mut Lane {
+        let known = self.lanes.iter().position(|lane| lane.model == *model);
+        let index = known.unwrap_or_else(|| {
+            self.lanes.push(Lane::new(model.clone(), self.max_requests));
+            self.lanes.len() - 1
+        });
+        &mut self.lanes[index]
     }
 
     fn next_number(&mut self) -> u64 {
         self.last_number += 1;
         self.last_number
     }
+}
+
+/// Whether the user has heard of an outage, and so must hear of its end.
+fn was_told(outage: Outage) -> bool {
+    outage.untold_error.is_none()
 }

@@ -7,7 +7,7 @@ use tracing::debug;
 
 use crate::config::{Catalog, NO_MODEL, Route, Settings};
 use crate::model::Script;
-use crate::protocol::{AgentSpec, Api, ModelName, Refusal};
+use crate::protocol::{AgentSpec, Api, ModelLimits, ModelName, Refusal};
 
 /// Gives out the route to a model, or says why the team cannot use that model.
 ///
@@ -79,16 +79,66 @@ impl Routes {
         Ok(route)
     }
 
-    /// Finds out before a team starts whether its model can be used. This reads a script's file.
+    /// The route that takes over an agent's calls while its own model refuses them.
+    ///
+    /// A remote agent has none, since its node may lack the key.
+    pub fn fallback(&mut self, agent: &AgentSpec, settings: &Settings) -> Option<Arc<Route>> {
+        let fallback = settings.fallback_model.as_ref()?;
+        let own_model = agent.model.as_ref().or(settings.model.as_ref());
+        if agent.is_remote() || own_model == Some(fallback) {
+            return None;
+        }
+        let route = self.local(Some(fallback), settings);
+        // This was checked at the start, unless the team came up with no model to call.
+        route
+            .inspect_err(|refusal| debug!(%refusal, "the fallback cannot be used"))
+            .ok()
+    }
+
+    /// What the catalog says that a model takes, whatever has been learnt since.
+    pub fn listed_limits(&self, name: &ModelName) -> Result<ModelLimits, Refusal> {
+        Ok(self.catalog.route(name)?.limits())
+    }
+
+    /// Reckons with these limits for a model from now on, and returns its new route.
+    pub fn set_limits(
+        &mut self,
+        name: &ModelName,
+        limits: ModelLimits,
+    ) -> Result<Arc<Route>, Refusal> {
+        let mut route = self.catalog.route(name)?;
+        route.target.context_window = limits.context_window;
+        route.max_output = limits.max_output;
+
+        let route = Arc::new(route);
+        self.known.insert(name.clone(), Arc::clone(&route));
+        Ok(route)
+    }
+
+    /// Finds out before a team starts whether its models can be used. This reads a script's file.
     pub fn check(&mut self, settings: &Settings) -> Result<(), Refusal> {
-        let route = self.local(None, settings)?;
+        self.check_model(None, settings)?;
+        if let Some(fallback) = &settings.fallback_model {
+            self.check_model(Some(fallback), settings)
+                .map_err(|refusal| Refusal::Mistake(format!("--fallback-model: {refusal}")))?;
+        }
+        Ok(())
+    }
+
+    fn check_model(
+        &mut self,
+        model: Option<&ModelName>,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        let route = self.local(model, settings)?;
         if route.target.api == Api::Script {
             Script::load(&route.target.id).map_err(Refusal::Mistake)?;
         }
         Ok(())
     }
 
-    fn look_up(&mut self, name: &ModelName) -> Result<Arc<Route>, Refusal> {
+    /// The route to a model as it is now, with all that has been learnt of its limits.
+    pub fn look_up(&mut self, name: &ModelName) -> Result<Arc<Route>, Refusal> {
         if let Some(route) = self.known.get(name) {
             return Ok(Arc::clone(route));
         }

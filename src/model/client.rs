@@ -8,7 +8,7 @@ use tracing::debug;
 use super::http::{self, Pools};
 use super::reply::RawReply;
 use super::request::Body;
-use super::{EncodedRequest, Fault, ModelError, ReplyProgress, Script, discovery};
+use super::{EncodedRequest, Fault, ModelError, RateLimits, ReplyProgress, Script, discovery};
 use crate::config::Target;
 use crate::protocol::{Block, Reply};
 
@@ -63,14 +63,15 @@ impl Client {
         Ok(reply)
     }
 
-    /// The id of the newest model that can call tools, if an Ollama answers at this address.
-    pub async fn ollama_model(&self, base_url: &str) -> Option<String> {
-        match discovery::newest_ollama_model(&self.pools, base_url).await {
-            Ok(model) => model,
+    /// The ids of up to `max` models that can call tools, the newest first, if an Ollama answers at
+    /// this address.
+    pub async fn ollama_models(&self, base_url: &str, max: usize) -> Vec<String> {
+        match discovery::ollama_models(&self.pools, base_url, max).await {
+            Ok(models) => models,
             Err(error) => {
                 // Most machines run no Ollama, so that is no error to the caller.
                 debug!(fault = ?error.fault, "no Ollama lists its models");
-                None
+                Vec::new()
             }
         }
     }
@@ -91,7 +92,7 @@ impl Client {
             }
             Body::Script(cue) => {
                 let raw = self.script(&target.id)?.play(&cue, attempt).await?;
-                on_progress(ReplyProgress::Began);
+                on_progress(ReplyProgress::Began(RateLimits::default()));
                 Ok(raw)
             }
         }

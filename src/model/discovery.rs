@@ -1,4 +1,4 @@
-//! Finds a model for a user who has named none and set no key.
+//! Asks an Ollama which models it has.
 
 use std::time::Duration;
 
@@ -13,25 +13,29 @@ use super::{Fault, ModelError};
 /// The user is waiting for the team to start, and a running Ollama answers at once.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The id of the newest model that an Ollama has and that can call tools.
-pub async fn newest_ollama_model(
+/// The ids of up to `max` models that an Ollama has and that can call tools, the newest first.
+pub async fn ollama_models(
     pools: &Pools,
     base_url: &str,
-) -> Result<Option<String>, ModelError> {
+    max: usize,
+) -> Result<Vec<String>, ModelError> {
     let installed = fetch_json(pools.get(base_url, "/api/tags")?).await?;
 
-    // Ollama lists the newest first.
+    let mut usable = Vec::new();
     for model in items(&installed["models"]) {
         let Some(id) = model["name"].as_str() else {
             continue;
         };
-        let request = pools.post(base_url, "/api/show")?;
-        if may_call_tools(request, id).await {
-            return Ok(Some(id.to_owned()));
+        if may_call_tools(pools.post(base_url, "/api/show")?, id).await {
+            usable.push(id.to_owned());
+        } else {
+            debug!(model = id, "passing over a model that cannot call tools");
         }
-        debug!(model = id, "passing over a model that cannot call tools");
+        if usable.len() == max {
+            break;
+        }
     }
-    Ok(None)
+    Ok(usable)
 }
 
 /// Only a list of capabilities that lacks tools rules a model out, as older releases give no list.

@@ -4,25 +4,31 @@
 //! happens here alone, and all other code goes by the [`Fault`].
 
 use std::error::Error;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::headers::{header, retry_after};
 use super::wordings::{Meaning, says};
-use crate::protocol::text;
+use super::{RateLimits, RevealedSizes};
+use crate::protocol::{Millis, text};
 
 /// How much of a service's own message is kept.
 const MESSAGE_CHARS: usize = 500;
 /// How much is kept of a body that is not JSON, such as a proxy's error page.
 const PAGE_CHARS: usize = 300;
+/// The codes with which Z.ai reports an empty balance and a spent quota, both as HTTP 429.
+const OUT_OF_CREDIT_CODES: [&str; 3] = ["1113", "1308", "1310"];
 
 /// The kind of a failure, which decides what the gateway does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fault {
-    /// The service wants fewer calls.
+    /// The service wants fewer calls, and does not say that this is about an allowance.
     Throttled,
+    /// An allowance of tokens or requests is spent, and refills by itself.
+    RateLimited,
     /// The service turned the call down for now.
     Unavailable,
     /// No connection could be made.
@@ -31,6 +37,10 @@ pub enum Fault {
     Cut,
     /// The conversation does not fit the model's context.
     Overflow,
+    /// The model takes no output cap as large as the request's.
+    CapTooLarge,
+    /// The account's money or quota is spent, so only the user can help.
+    OutOfCredit,
     /// Trying again would not help.
     Fatal,
 }
@@ -44,6 +54,15 @@ pub struct ModelError {
     pub message: String,
     /// How long the service asked us to wait.
     pub retry_after: Option<Duration>,
+    pub rate_limits: Box<RateLimits>,
+    pub sizes: RevealedSizes,
+}
+
+impl Fault {
+    /// Whether the service works, and only wants to be sent less.
+    pub fn is_rate_limit(self) -> bool {
+        matches!(self, Self::Throttled | Self::RateLimited)
+    }
 }
 
 impl ModelError {
@@ -52,25 +71,45 @@ impl ModelError {
             fault,
             message: message.into(),
             retry_after: None,
+            rate_limits: Box::default(),
+            sizes: RevealedSizes::default(),
         }
     }
 
-    /// Describes a response whose status is not a success.
-    pub(super) fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
+    pub fn retry_after_ms(&self) -> Option<Millis> {
+        // No wait that is worth keeping is near the limit, and sums of it cannot overflow.
+        let wait = self.retry_after?.as_millis();
+        Some(wait.min(u32::MAX.into()) as Millis)
+    }
+
+    /// Describes a response whose status is not a success. The request had the output cap `cap`.
+    pub(super) fn from_response(status: u16, headers: &HeaderMap, body: &str, cap: u64) -> Self {
         let explanation = match serde_json::from_str(body) {
             Ok(json) => message_in(&json),
             Err(_) => text::preview(body, PAGE_CHARS),
         };
+        let fault = fault_of_response(status, headers, body);
+        let sizes = match fault {
+            Fault::Overflow => RevealedSizes::of_overflow(&format!("{explanation} {body}")),
+            Fault::CapTooLarge => RevealedSizes::of_refused_cap(&explanation, cap),
+            _ => RevealedSizes::default(),
+        };
         Self {
-            fault: fault_of_response(status, headers, body),
+            fault,
             message: format!("HTTP {status}: {explanation}"),
             retry_after: retry_after(headers),
+            rate_limits: Box::new(RateLimits::from_headers(headers)),
+            sizes,
         }
     }
 
     /// Describes an error that comes inside a stream, after HTTP 200.
     pub(super) fn from_event(event: &Value) -> Self {
-        Self::new(fault_of_event(event), message_in(event))
+        let mut error = Self::new(fault_of_event(event), message_in(event));
+        if error.fault == Fault::Overflow {
+            error.sizes = RevealedSizes::of_overflow(&format!("{} {event}", error.message));
+        }
+        error
     }
 
     /// Describes a failure to connect, to send or to read.
@@ -92,11 +131,15 @@ impl ModelError {
 }
 
 fn fault_of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault {
-    if says(body, Meaning::OutOfCredit) {
-        return Fault::Fatal;
-    }
     if is_overflow(status, body) {
         return Fault::Overflow;
+    }
+    if status == 402 || is_out_of_credit(body) {
+        return Fault::OutOfCredit;
+    }
+    let is_about_cap = says(body, Meaning::OutputCap) && !says(body, Meaning::UnknownField);
+    if matches!(status, 400 | 422) && is_about_cap {
+        return Fault::CapTooLarge;
     }
 
     let should_retry = header(headers, "x-should-retry");
@@ -104,8 +147,8 @@ fn fault_of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault {
         return Fault::Fatal;
     }
     match status {
-        429 => Fault::Throttled,
-        408 | 409 | 500.. => Fault::Unavailable,
+        429 => kind_of_limit(body, &RateLimits::from_headers(headers)),
+        408 | 409 | 498 | 500.. => Fault::Unavailable,
         _ if should_retry == Some("true") => Fault::Unavailable,
         _ => Fault::Fatal,
     }
@@ -114,55 +157,45 @@ fn fault_of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault {
 fn is_overflow(status: u16, body: &str) -> bool {
     match status {
         413 => true,
-        400 | 500 => says(body, Meaning::Overflow),
+        400 | 422 | 500 => says(body, Meaning::Overflow),
         // Waiting would not help such a request, and making it smaller will.
         429 => says(body, Meaning::AboveAllowance),
         _ => false,
     }
 }
 
+fn is_out_of_credit(body: &str) -> bool {
+    // A body that is not JSON has no code.
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let code = json.get("error").unwrap_or(&json)["code"].to_string();
+    OUT_OF_CREDIT_CODES.contains(&code.trim_matches('"')) || says(body, Meaning::OutOfCredit)
+}
+
+/// Tells a spent allowance from a limit on calls at once, which call for different remedies.
+fn kind_of_limit(error: &str, rate_limits: &RateLimits) -> Fault {
+    let is_allowance = says(error, Meaning::AllowanceSpent) || rate_limits.is_low();
+    if is_allowance && !says(error, Meaning::TooManyAtOnce) {
+        Fault::RateLimited
+    } else {
+        Fault::Throttled
+    }
+}
+
 fn fault_of_event(event: &Value) -> Fault {
     let error = event.get("error").unwrap_or(event).to_string();
-    if says(&error, Meaning::Overflow) {
+    if says(&error, Meaning::Overflow) || says(&error, Meaning::AboveAllowance) {
         Fault::Overflow
-    } else if says(&error, Meaning::OutOfCredit) || says(&error, Meaning::Permanent) {
+    } else if is_out_of_credit(&error) {
+        Fault::OutOfCredit
+    } else if says(&error, Meaning::Permanent) {
         Fault::Fatal
     } else if says(&error, Meaning::RateLimit) {
-        Fault::Throttled
+        kind_of_limit(&error, &RateLimits::default())
+    } else if says(&error, Meaning::Overloaded) {
+        Fault::Unavailable
     } else {
         Fault::Cut
     }
-}
-
-/// The wait that the headers ask for. One that cannot be read, or a date that has passed, counts
-/// as none, and the gateway then picks the wait.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    const MILLISECOND: f64 = 0.001;
-    const SECOND: f64 = 1.0;
-
-    if let Some(count) = header(headers, "retry-after-ms")
-        && let Some(wait) = parse_duration(count, MILLISECOND)
-    {
-        return Some(wait);
-    }
-
-    let count_or_date = header(headers, "retry-after")?;
-    if let Some(wait) = parse_duration(count_or_date, SECOND) {
-        return Some(wait);
-    }
-    let date = httpdate::parse_http_date(count_or_date).ok()?;
-    date.duration_since(SystemTime::now()).ok()
-}
-
-fn parse_duration(count: &str, unit_in_seconds: f64) -> Option<Duration> {
-    let count: f64 = count.parse().ok()?;
-    Duration::try_from_secs_f64(count * unit_in_seconds).ok()
-}
-
-/// A header's value. One that is not text is none of those that are looked for here.
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let value = headers.get(name)?.to_str().ok()?;
-    Some(value.trim())
 }
 
 /// The service's own words in an error, or else all of its JSON.
@@ -182,72 +215,4 @@ fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static)
         cause = source;
     }
     cause
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn headers(name: &'static str, value: &str) -> HeaderMap {
-        let mut headers = HeaderMap::new();
-        headers.insert(name, value.parse().unwrap());
-        headers
-    }
-
-    #[track_caller]
-    fn assert_fault(status: u16, body: &str, expected: Fault) {
-        let error = ModelError::from_response(status, &HeaderMap::new(), body);
-        assert_eq!(error.fault, expected, "{body}");
-    }
-
-    #[test]
-    fn trouble_that_can_pass_is_retried() {
-        let slow = r#"{"error":{"type":"rate_limit_error","message":"slow"}}"#;
-
-        assert_fault(429, slow, Fault::Throttled);
-        assert_fault(529, "overloaded", Fault::Unavailable);
-        assert_fault(502, "<html>Bad gateway</html>", Fault::Unavailable);
-    }
-
-    #[test]
-    fn spent_credit_and_a_wrong_key_are_fatal() {
-        let no_quota = r#"{"error":{"code":"insufficient_quota","message":"pay"}}"#;
-        let spent = r#"{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}"#;
-        let wrong_key = r#"{"error":{"message":"invalid x-api-key"}}"#;
-
-        assert_fault(429, no_quota, Fault::Fatal);
-        assert_fault(429, spent, Fault::Fatal);
-        assert_fault(401, wrong_key, Fault::Fatal);
-    }
-
-    #[test]
-    fn an_overflow_is_known_by_its_wording() {
-        let openai = r#"{"error":{"message":"Request too large for m on tokens per min"}}"#;
-        let anthropic = r#"{"error":{"message":"prompt is too long: 9 tokens > 8 maximum"}}"#;
-        let gemini =
-            r#"[{"error":{"code":400,"message":"The input token count (9) exceeds the maximum"}}]"#;
-
-        assert_fault(429, openai, Fault::Overflow);
-        assert_fault(400, anthropic, Fault::Overflow);
-        assert_fault(400, gemini, Fault::Overflow);
-    }
-
-    #[test]
-    fn a_service_can_say_whether_to_retry() {
-        let allowed = ModelError::from_response(400, &headers("x-should-retry", "true"), "");
-        let forbidden = ModelError::from_response(503, &headers("x-should-retry", "false"), "");
-
-        assert_eq!(allowed.fault, Fault::Unavailable);
-        assert_eq!(forbidden.fault, Fault::Fatal);
-    }
-
-    #[test]
-    fn an_error_keeps_the_services_words_and_its_wait() {
-        let body = r#"[{"error":{"message":"slow"}}]"#;
-
-        let error = ModelError::from_response(429, &headers("retry-after", "1.5"), body);
-
-        assert_eq!(error.message, "HTTP 429: slow");
-        assert_eq!(error.retry_after, Some(Duration::from_millis(1500)));
-    }
 }

@@ -11,7 +11,7 @@ use tracing::debug;
 use super::dialect::Dialect;
 use super::reply::RawReply;
 use super::request::HttpBody;
-use super::{Fault, ModelError, ReplyProgress, stream};
+use super::{Fault, ModelError, RateLimits, ReplyProgress, stream};
 use crate::config::{KeyHeader, Target};
 use crate::os;
 
@@ -74,10 +74,11 @@ pub async fn exchange(
 
     let response = request.send().await.map_err(error_in_sending)?;
     if !response.status().is_success() {
-        return Err(error_in_response(target, dialect, response).await);
+        return Err(error_in_response(target, dialect, cap, response).await);
     }
 
-    on_progress(ReplyProgress::Began);
+    let rate_limits = RateLimits::from_headers(response.headers());
+    on_progress(ReplyProgress::Began(rate_limits));
     let chunks = response.bytes_stream().map_err(ModelError::from_transport);
     stream::assemble(dialect, chunks, on_progress).await
 }
@@ -114,6 +115,7 @@ fn error_in_sending(error: reqwest::Error) -> ModelError {
 async fn error_in_response(
     target: &Target,
     dialect: &dyn Dialect,
+    cap: u64,
     mut response: Response,
 ) -> ModelError {
     let status = response.status();
@@ -127,7 +129,7 @@ async fn error_in_response(
     };
 
     let body = String::from_utf8_lossy(&body);
-    let mut error = ModelError::from_response(status.as_u16(), response.headers(), &body);
+    let mut error = ModelError::from_response(status.as_u16(), response.headers(), &body, cap);
     if let Some(hint) = hint_for(status, target, dialect) {
         error.message += &format!(" ({hint})");
     }

@@ -30,6 +30,22 @@ pub fn parse_arguments(written: &str) -> Value {
     serde_json::from_str(written).unwrap_or_else(|_| written.into())
 }
 
+/// The dollars that a call has cost, if the service gives them with its usage.
+pub fn billed_usd(usage: &Value) -> Option<f64> {
+    /// xAI counts in these.
+    const TICKS_PER_DOLLAR: f64 = 1e10;
+
+    let ticks = usage["cost_in_usd_ticks"].as_f64();
+    let mut usd = usage["cost"]
+        .as_f64()
+        .or(ticks.map(|ticks| ticks / TICKS_PER_DOLLAR))?;
+    // With the user's own key at OpenRouter, `cost` is only its fee.
+    if usage["is_byok"] == true {
+        usd += usage["cost_details"]["upstream_inference_cost"].as_f64()?;
+    }
+    (usd >= 0.0).then_some(usd)
+}
+
 /// Whether anything in the value lies inside more than `levels` arrays or objects.
 pub fn nests_deeper_than(value: &Value, levels: usize) -> bool {
     let is_too_deep = |inner: &Value| levels == 0 || nests_deeper_than(inner, levels - 1);

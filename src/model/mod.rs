@@ -14,27 +14,33 @@ mod client;
 mod dialect;
 mod discovery;
 mod error;
+mod headers;
 mod http;
 mod json;
+mod rate_limits;
 mod reply;
 mod request;
+mod revealed;
 mod script;
 mod stream;
 #[cfg(test)]
 mod tests;
 mod text_calls;
+mod trial;
 mod wordings;
 
 pub use client::Client;
 pub use error::{Fault, ModelError};
+pub use rate_limits::{Quota, RateLimits};
 pub use request::EncodedRequest;
+pub use revealed::RevealedSizes;
 pub use script::Script;
 
 /// What is known of a reply before it is whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ReplyProgress<'a> {
     /// The service has taken the call and begun to answer. This comes once, before any text.
-    Began,
+    Began(RateLimits),
     /// The next piece of the reply's text, which is never empty.
     Text(&'a str),
 }

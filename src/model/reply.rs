@@ -5,7 +5,7 @@ use tracing::debug;
 use super::json::nests_deeper_than;
 use super::text_calls;
 use crate::config::Target;
-use crate::protocol::{Block, Reply, StopReason, ToolCall, Usage};
+use crate::protocol::{Block, MAX_REPLY_BYTES, Reply, StopReason, ToolCall, Usage};
 
 /// JSON is read to a depth of 128, and the records that hold a reply need some of that.
 const MAX_NESTING: usize = 100;
@@ -18,6 +18,7 @@ pub struct RawReply {
     pub blocks: Vec<Block>,
     pub stop: StopReason,
     pub usage: Usage,
+    pub billed_usd: Option<f64>,
 }
 
 impl RawReply {
@@ -35,19 +36,29 @@ impl RawReply {
         }
 
         self.drop_unusable_blocks();
-        self.take_text_as_calls(offered_tools);
+        // A hosted service makes a call of all that its model means as one.
+        if !target.is_hosted {
+            self.take_text_as_calls(offered_tools);
+        }
         for block in &mut self.blocks {
             if let Block::Call(call) = block {
                 limit_nesting(call);
             }
         }
 
-        Reply {
+        let mut reply = Reply {
             model: target.name.to_string(),
             blocks: self.blocks,
             stop: self.stop,
             usage: self.usage,
+            billed_usd: self.billed_usd,
+        };
+        if reply.bytes() > MAX_REPLY_BYTES as u64 {
+            debug!(model = %target.name, "a reply is too large to be stored");
+            reply.blocks = Vec::new();
+            reply.stop = StopReason::TooLarge;
         }
+        reply
     }
 
     fn estimate_usage(&self, request_bytes: u64) -> Usage {

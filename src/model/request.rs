@@ -76,6 +76,9 @@ fn effort_for<'a>(target: &Target, wanted: &'a str) -> Option<&'a str> {
     if wanted == "max" && target.has(Quirk::CallsMaxEffortXhigh) {
         return Some("xhigh");
     }
+    if wanted == "xhigh" && target.has(Quirk::LacksXhighEffort) {
+        return Some("high");
+    }
     Some(wanted)
 }
 

@@ -97,13 +97,15 @@ impl Script {
 
         tokio::time::sleep(reply.delay.0).await;
         if let Some(&status) = reply.fail.get(attempt as usize) {
-            let error = ModelError::from_response(status, &HeaderMap::new(), "a scripted failure");
+            let headers = HeaderMap::new();
+            let error = ModelError::from_response(status, &headers, "a scripted failure", 0);
             return Err(error);
         }
         Ok(RawReply {
             blocks: reply.blocks(cue),
             stop: StopReason::Done,
             usage: Usage::default(),
+            billed_usd: None,
         })
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, Millis, Name, Reason, text};
+use super::{Exit, MAX_REPLY_BYTES, Millis, Name, Reason, text};
 
 /// Why a task ended early, with the figures that explain it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,17 +24,26 @@ pub enum Cause {
     TeamCost { limit: f64 },
     /// The budget that `agent`'s task shares with those below it would not pay for another call.
     TaskTokens { agent: Name, limit: u64 },
-    /// A reply was cut off at an output cap that a budget had lowered.
-    ReplyOverBudget,
-    /// The summary for a compaction was cut off at an output cap that a budget had lowered.
-    SummaryOverBudget,
+    /// A reply or a summary was cut off at an output cap that a budget had lowered.
+    ReplyOverBudget {
+        /// The budget, if it was one of the team's. The coordinator fills this in.
+        team_budget: Option<TeamBudget>,
+    },
 
-    /// A reply was cut off at the model's own output limit.
+    /// The model's replies kept being cut off at its output limit.
     ReplyTruncated,
-    /// The service withheld the reply. `category` is the service's word for why.
-    ReplyRefused { category: String },
+    /// The service withheld the reply, and gave this explanation.
+    ReplyRefused { explanation: String },
+    /// A reply was too large to be stored.
+    ReplyTooLarge,
+    /// The model's replies kept ending for a reason that is not known to be a proper end.
+    RepliesUnfinished { finish_reason: String },
     /// The model kept replying with nothing.
     EmptyReplies,
+    /// The model kept writing tool calls as text, where they do nothing.
+    CallsWrittenAsText,
+    /// A prompt does not fit the model's context by itself. `error` is how the service put it.
+    PromptTooLong { bytes: u64, error: String },
     /// A model call failed, and trying again would not help.
     CallFailed { error: String, attempts: u32 },
     /// The conversation does not fit the model's context, even after compaction.
@@ -114,7 +123,8 @@ pub struct MapProgress {
 }
 
 /// A budget that the whole team shares. When one is spent, no other task can go on either.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TeamBudget {
     Tokens,
     Cost,
@@ -136,11 +146,14 @@ impl Cause {
             | Self::TeamTokens { .. }
             | Self::TeamCost { .. }
             | Self::TaskTokens { .. }
-            | Self::ReplyOverBudget
-            | Self::SummaryOverBudget => Reason::BudgetExceeded,
+            | Self::ReplyOverBudget { .. } => Reason::BudgetExceeded,
             Self::ReplyTruncated
             | Self::ReplyRefused { .. }
+            | Self::ReplyTooLarge
+            | Self::RepliesUnfinished { .. }
             | Self::EmptyReplies
+            | Self::CallsWrittenAsText
+            | Self::PromptTooLong { .. }
             | Self::CallFailed { .. }
             | Self::ContextOverflow { .. }
             | Self::RequestRefused { .. }
@@ -175,6 +188,7 @@ impl Cause {
         match self {
             Self::TeamTokens { .. } => Some(TeamBudget::Tokens),
             Self::TeamCost { .. } => Some(TeamBudget::Cost),
+            Self::ReplyOverBudget { team_budget } => *team_budget,
             Self::ItemsFailed { cause, .. } | Self::ReduceFailed { cause, .. } => {
                 cause.spent_team_budget()
             }
@@ -219,14 +233,32 @@ impl fmt::Display for Cause {
                 f,
                 "the {limit} tokens of {agent}'s budget leave no room for another call"
             ),
-            Self::ReplyOverBudget => f.write_str("the budget ran out in the middle of a reply"),
-            Self::SummaryOverBudget => f.write_str("the budget ran out"),
+            Self::ReplyOverBudget { .. } => {
+                f.write_str("the budget ran out in the middle of a reply")
+            }
 
             Self::ReplyTruncated => {
-                f.write_str("the model's reply was cut off at its output limit")
+                f.write_str("the model's reply was cut off at its output limit, again and again")
             }
-            Self::ReplyRefused { category } => write!(f, "the model gave no answer ({category})"),
+            Self::ReplyRefused { explanation } => {
+                write!(f, "the model gave no answer ({explanation})")
+            }
+            Self::ReplyTooLarge => {
+                let limit_mib = MAX_REPLY_BYTES >> 20;
+                write!(f, "the model's reply is larger than {limit_mib} MiB")
+            }
+            Self::RepliesUnfinished { finish_reason } => {
+                write!(f, "the model's replies kept breaking off ({finish_reason})")
+            }
             Self::EmptyReplies => f.write_str("the model's replies were empty"),
+            Self::CallsWrittenAsText => {
+                f.write_str("the model kept writing tool calls as text, so they did not run")
+            }
+            Self::PromptTooLong { bytes, error } => write!(
+                f,
+                "the prompt, of {bytes} bytes, does not fit the model's context and was dropped; \
+                 shorten it, or put it in a file and name that ({error})"
+            ),
             Self::CallFailed {
                 error,
                 attempts: 0 | 1,

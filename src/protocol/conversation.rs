@@ -10,9 +10,13 @@ use super::{Content, Usage, text};
 
 /// The most that a dialect adds around a whole request: the output cap, cache marks, and a model's
 /// id of up to 128 bytes.
-const REQUEST_OVERHEAD_BYTES: u64 = 400;
+const REQUEST_OVERHEAD_BYTES: u64 = 600;
+/// What a dialect may add to a call in place of a signature that it lacks.
+const STAND_IN_SIGNATURE_BYTES: u64 = 90;
 /// The most that a dialect adds to our own JSON for a tool, a turn, a block or a result.
 const ITEM_OVERHEAD_BYTES: u64 = 44;
+/// The largest reply that is kept, as JSON. It leaves room in a frame and in a line of a log.
+pub const MAX_REPLY_BYTES: usize = 48 << 20;
 const HEADLINE_CHARS: usize = 100;
 
 /// The dialect that a service speaks.
@@ -37,6 +41,9 @@ pub struct Conversation {
     pub system: String,
     pub tools: Vec<ToolSpec>,
     pub turns: Vec<Turn>,
+    /// The index of the first turn before which nothing has changed since it was written.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub signed_from: usize,
     /// Counts from 1, and is raised by any change other than a new turn. A conversation that will
     /// not be continued has 0.
     #[serde(skip)]
@@ -61,7 +68,7 @@ pub struct Schema(Box<RawValue>);
 pub enum Turn {
     User(Content),
     Assistant {
-        /// The model that can be given the native blocks back. It is empty once none can.
+        /// The model that wrote the turn, which alone can be given its native blocks back.
         model: String,
         blocks: Vec<Block>,
     },
@@ -108,6 +115,9 @@ pub struct Reply {
     pub blocks: Vec<Block>,
     pub stop: StopReason,
     pub usage: Usage,
+    /// What the call cost in dollars, if the service has said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub billed_usd: Option<f64>,
 }
 
 /// Why a model stopped writing.
@@ -118,27 +128,43 @@ pub enum StopReason {
     Done,
     /// The service wants the reply sent back, to go on with it.
     Paused,
-    /// The reply was cut off at the output cap or the context window.
+    /// The reply was cut off at the output cap.
     Truncated,
-    /// The reply was cut off at a cap that a budget had lowered.
+    /// The reply was cut off at a cap that a budget had lowered, and no larger one can be paid for.
     OutOfBudget,
-    /// The reply was refused or withheld. The text is the service's word for it.
+    /// The reply was cut off because the model's context was full.
+    ContextFull,
+    /// The reply was refused or withheld. The text is the service's reason.
     Refused(String),
+    /// The reply was larger than [`MAX_REPLY_BYTES`], and its blocks were dropped.
+    TooLarge,
+    /// The service gave this word for the end, which is not known to mean that the reply is whole.
+    Unknown(String),
+}
+
+impl StopReason {
+    /// Whether nothing in the reply can be relied on, so that the conversation goes on without it.
+    pub fn voids_reply(&self) -> bool {
+        matches!(self, Self::Unknown(_) | Self::ContextFull | Self::TooLarge)
+    }
+}
+
+impl Reply {
+    /// The size of the reply's blocks as JSON.
+    pub fn bytes(&self) -> u64 {
+        json_bytes(&self.blocks)
+    }
 }
 
 impl Conversation {
-    /// Gives up the native blocks, which are signed against the conversation as it is. Call this
-    /// with any change other than a new turn.
-    pub fn forget_native(&mut self) {
+    /// Notes a change other than a new turn. That voids the signatures in the native blocks so far,
+    /// which cover the conversation as it was.
+    pub fn void_signatures(&mut self) {
         self.edition += 1;
-        for turn in &mut self.turns {
-            if let Turn::Assistant { model, .. } = turn {
-                model.clear();
-            }
-        }
+        self.signed_from = self.turns.len();
     }
 
-    /// The index of the first turn whose native blocks `model` can be given back.
+    /// The index of the first turn whose signed blocks `model` can be given back.
     ///
     /// They may be dropped from the start of a conversation but never from its middle, so only the
     /// model's latest unbroken run of replies counts.
@@ -148,8 +174,8 @@ impl Conversation {
             Turn::User(_) | Turn::Results(_) => false,
         };
         match self.turns.iter().rposition(is_foreign) {
-            Some(last_foreign) => last_foreign + 1,
-            None => 0,
+            Some(last_foreign) => self.signed_from.max(last_foreign + 1),
+            None => self.signed_from,
         }
     }
 
@@ -175,6 +201,9 @@ impl Turn {
                     bytes += json_bytes(&input) - input.len() as u64;
                     // Ollama's dialect names the tool again in the call's result.
                     bytes += json_bytes(&call.name);
+                }
+                if Block::calls_of(blocks).next().is_some() {
+                    bytes += STAND_IN_SIGNATURE_BYTES;
                 }
             }
         }

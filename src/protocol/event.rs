@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    AgentSpec, BoardItem, Cause, CheckResult, Content, MergeResult, Millis, ModelName, Name,
-    Notification, Question, Reply, Spend, TaskId, TaskSpec, ToolOutcome, ToolUse, Usage,
+    AgentSpec, BoardItem, Cause, CheckResult, Content, MergeResult, Millis, ModelLimits, ModelName,
+    Name, Notification, Question, Reply, Spend, TaskId, TaskSpec, ToolOutcome, ToolUse, Usage,
 };
 
 /// One line of the journal.
@@ -108,6 +108,9 @@ pub enum Event {
         /// The same calls as data. Format 1 lacks them.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         calls: Vec<ToolUse>,
+        /// Whether the dollars in `spent` are the service's own figure.
+        #[serde(default, skip_serializing_if = "super::is_default")]
+        billed: bool,
     },
     CallFailed {
         agent: Name,
@@ -115,6 +118,37 @@ pub enum Event {
         error: String,
         /// This is `None` when the call is given up.
         retry_in_ms: Option<Millis>,
+    },
+    /// A model keeps failing, so its calls wait while one at a time tries it.
+    OutageBegan {
+        model: ModelName,
+        error: String,
+    },
+    /// An agent's call waits for the end of a model's outage.
+    CallHeld {
+        agent: Name,
+        model: ModelName,
+    },
+    /// The model has answered again.
+    OutageEnded {
+        model: ModelName,
+    },
+    /// The calls to a model go to the fallback model, until it answers again.
+    FallbackBegan {
+        model: ModelName,
+        fallback: ModelName,
+        error: String,
+    },
+    /// The team stops, since waiting for a model has not helped or cannot help.
+    ServiceLost {
+        error: String,
+    },
+    /// A service has refused a call as too large, and said what the model takes.
+    LimitsLearned {
+        model: ModelName,
+        /// What the catalog says of the model. If that changes, what was learned no longer holds.
+        listed: ModelLimits,
+        learned: ModelLimits,
     },
     /// The journal keeps an answer that its worker may not have lived to record.
     AnswerKept {

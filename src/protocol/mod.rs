@@ -46,7 +46,8 @@ pub use board::{BoardItem, BoardRequest, ItemStatus};
 pub use cause::{Cause, MapProgress, StepFailure};
 pub use content::Content;
 pub use conversation::{
-    Api, Block, Conversation, Reply, Schema, StopReason, ToolCall, ToolResult, ToolSpec, Turn,
+    Api, Block, Conversation, MAX_REPLY_BYTES, Reply, Schema, StopReason, ToolCall, ToolResult,
+    ToolSpec, Turn,
 };
 pub use delta::{ConversationDelta, ConversationHandle, DeltaEncoder, HeldConversation};
 pub use event::{Entry, Event, Exit};
@@ -70,7 +71,7 @@ pub use response::{Answer, McpTool, Receipt, Refusal, Response};
 pub use rule::Rule;
 pub use task::{Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use task_options::{InvalidOption, OptionField, OptionSyntax, TaskOptions};
-pub use usage::{Spend, Usage};
+pub use usage::{ModelLimits, Spend, Usage};
 pub use wire::{Assignment, Frame, MAX_FRAME_BYTES, ONLY_REQUEST_ID, Order, WorkerSetup};
 
 /// A number of milliseconds, which is either a duration or a time since the Unix epoch.

@@ -28,10 +28,12 @@ pub struct ModelProfile {
     pub names_working_folder: bool,
     /// What is added after each prompt, if the agent has tools.
     pub prompt_suffix: Option<&'static str>,
-    /// What the model is told after an empty reply. With `None`, an empty reply is its answer.
-    pub empty_reply_reminder: Option<&'static str>,
+    /// What the model is told after an empty reply.
+    pub empty_reply_reminder: &'static str,
     /// What the model is told after a reply that writes out tool calls and makes none.
-    pub described_calls_reminder: Option<&'static str>,
+    pub written_calls_reminder: &'static str,
+    /// Whether a call in a code fence may be one that the model meant to make.
+    pub may_fence_calls: bool,
     /// The repeat penalty to ask for, where the API has one. `None` leaves the server's default.
     pub repeat_penalty: Option<u32>,
 }
@@ -42,8 +44,12 @@ const STANDARD: ModelProfile = ModelProfile {
     lists_agent_types: true,
     names_working_folder: true,
     prompt_suffix: None,
-    empty_reply_reminder: None,
-    described_calls_reminder: None,
+    empty_reply_reminder: "Your reply was empty. \
+        Go on with your task, or give your answer if you are done.",
+    written_calls_reminder: "Your reply has a tool call written as text, so nothing has run. \
+        If you meant to make it, make it as a real tool call. \
+        If it is only an example, give your whole answer again with the call in a code fence.",
+    may_fence_calls: false,
     repeat_penalty: None,
 };
 
@@ -60,15 +66,13 @@ const SMALL: ModelProfile = ModelProfile {
          {\"name\": ..., \"arguments\": {...}}. No plan, no other text.)",
     ),
     // Ollama drops a call that it cannot parse, and reports a whole reply with nothing in it.
-    empty_reply_reminder: Some(
-        "Your reply was empty. If it held tool calls, they were not valid and nothing has run. \
-         Make the calls again, or give your answer.",
-    ),
+    empty_reply_reminder: "Your reply was empty. \
+        If it held tool calls, they were not valid and nothing has run. \
+        Make the calls again, or give your answer.",
+    written_calls_reminder: "You described tool calls but made none, so nothing has run. \
+        Reply with only the calls to make now, and no other text.",
     // A small model often writes out its calls in the middle of a plan, and stops there.
-    described_calls_reminder: Some(
-        "You described tool calls but made none, so nothing has run. \
-         Reply with only the calls to make now, and no other text.",
-    ),
+    may_fence_calls: true,
     // Any penalty steers the model away from the names of tools and files, which calls must repeat.
     repeat_penalty: Some(1),
 };

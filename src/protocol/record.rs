@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Content, Conversation, Mode, Reply, TaskId, ToolSpec, is_default};
 
+/// A message of up to this size fits any context in which an agent can work at all.
+const SMALL_MESSAGE_BYTES: usize = 4096;
+
 /// One line of an agent's transcript.
 ///
 /// Positions in a transcript key calls and forks, so no record is ever moved or removed.
@@ -53,6 +56,9 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mail: Option<String>,
     },
+    /// The message with these ids, which the model has not answered, leaves the conversation
+    /// because it does not fit the context. Its mail counts as not taken, unless it is refused.
+    Withdrawn { mail: Vec<String>, is_refused: bool },
     /// The next reply is a summary of all but the last `keep` turns, shortened to `room` bytes.
     Summarising { keep: usize, room: usize },
     /// From here on, this text stands in for those turns.
@@ -64,6 +70,11 @@ pub enum Record {
 }
 
 impl Record {
+    /// Whether a message of this size may turn out not to fit, and so may be withdrawn.
+    pub fn is_large(message_bytes: usize) -> bool {
+        message_bytes > SMALL_MESSAGE_BYTES
+    }
+
     /// A message to the model that has no briefing in it.
     pub fn message(content: impl Into<Content>, mail: Vec<String>) -> Self {
         Self::User {

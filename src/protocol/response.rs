@@ -36,8 +36,13 @@ pub enum Response {
     Unfinished(String),
     Sent(Receipt),
     Reply(Arc<Reply>),
-    /// The conversation is too long for the model. The text is how the service put it.
-    Overflow(String),
+    /// The conversation is too long for the model.
+    Overflow {
+        /// How the service put it.
+        error: String,
+        /// How many tokens the model is now believed to take.
+        context_window: u64,
+    },
     /// The user's decision was about this question.
     Decided(Question),
     Text(String),

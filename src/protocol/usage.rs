@@ -67,3 +67,10 @@ impl SubAssign for Spend {
         }
     }
 }
+
+/// How many tokens a model takes in all, and how many of them it may be asked to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelLimits {
+    pub context_window: u64,
+    pub max_output: u64,
+}

@@ -20,6 +20,8 @@ pub use files::{create_private, read_json, read_text, remove_tree, replace, writ
 pub use fingerprint::{fingerprint, fingerprint_of_hash};
 pub use journal::JournalReader;
 pub use jsonl::{Damage, Log, Reader};
+#[cfg(test)]
+pub use mailbox::ReadMail;
 pub use mailbox::{LOCK_TIMEOUT, Mailbox, NewMail};
 pub use paths::{Home, TeamDir};
 pub use syncer::{SyncHandle, Syncer};

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::columns;
 use crate::coordinator::State;
-use crate::protocol::{Millis, text};
+use crate::protocol::{Millis, ModelName, text};
 
 /// How many blanks part the columns of a table.
 const COLUMN_GAP: usize = 2;
@@ -73,6 +73,29 @@ pub fn spend(token_count: u64, cost: Option<f64>) -> String {
         Some(usd) if usd > 0.0 => format!("{tokens} tokens, {}", dollars(usd)),
         _ => format!("{tokens} tokens"),
     }
+}
+
+/// Who waits for a model that is down, as in `lead, coder waiting for 3m10s`, if anyone does.
+pub fn waiting_for(model: &ModelName, state: &State, now: Millis) -> Option<String> {
+    const MAX_NAMES: usize = 3;
+
+    let mut names = Vec::new();
+    let mut since = now;
+    for name in state.agents.keys() {
+        if let Some((hold, _)) = state.hold(name)
+            && hold.model == *model
+        {
+            names.push(name);
+            since = since.min(hold.since);
+        }
+    }
+
+    let who = match names.len() {
+        0 => return None,
+        1..=MAX_NAMES => text::list(names),
+        count => text::count(count as u64, "agent"),
+    };
+    Some(format!("{who} waiting for {}", span(now - since)))
 }
 
 /// A whole team in one line, such as `2 running, 1 failed; 12.0k tokens, $0.04`.

@@ -4,11 +4,17 @@ use std::collections::HashSet;
 
 use super::{columns, figures};
 use crate::coordinator::State;
-use crate::protocol::{BoardItem, Entry, Event, Millis, Name, Notification, Question, text};
+use crate::protocol::{
+    BoardItem, Entry, Event, Millis, ModelLimits, ModelName, Name, Notification, Question, text,
+};
 
 /// The least time between two lines about retries. A rate limit meets every agent at once, and is
 /// worth one line.
 const RETRY_LINE_INTERVAL: Millis = 5000;
+/// The least time between two lines about an outage that goes on.
+const OUTAGE_LINE_INTERVAL: Millis = 30_000;
+/// How many of the agents that wait out one outage get a line of their own.
+const MAX_HOLDS_SHOWN: usize = 8;
 /// How many tool calls of one answer get a line of their own.
 const MAX_TOOLS_SHOWN: usize = 8;
 const NAME_COLUMNS: usize = 12;
@@ -23,6 +29,7 @@ pub struct Narrator {
     began: Option<Millis>,
     warnings_shown: HashSet<String>,
     last_retry_line_at: Millis,
+    holds_shown: usize,
 }
 
 /// What there is to say of one entry, and the name under which it is said.
@@ -38,6 +45,7 @@ impl Narrator {
             began: None,
             warnings_shown: HashSet::new(),
             last_retry_line_at: 0,
+            holds_shown: 0,
         }
     }
 
@@ -105,11 +113,31 @@ impl Narrator {
                 error,
                 retry_in_ms: Some(delay),
                 ..
-            } if entry.at >= self.last_retry_line_at + RETRY_LINE_INTERVAL => {
+            } => self.retry(agent, error, *delay, entry.at, state),
+            Event::OutageBegan { error, .. } => {
                 self.last_retry_line_at = entry.at;
-                let line = format!("{error}; trying again in {}", figures::span(*delay));
-                Some(Remark::new(agent, line))
+                self.holds_shown = 0;
+                let line = format!("{error}; the team waits for it (--outage-timeout)");
+                Some(Remark::about_models(line))
             }
+            Event::CallHeld { agent, model } if self.holds_shown < MAX_HOLDS_SHOWN => {
+                self.holds_shown += 1;
+                Some(Remark::new(agent, format!("waits for {model}")))
+            }
+            Event::OutageEnded { model } => {
+                Some(Remark::about_models(format!("{model} answers again")))
+            }
+            Event::FallbackBegan {
+                fallback, error, ..
+            } => {
+                let line = format!("{error}; {fallback} takes over until it answers again");
+                Some(Remark::about_models(line))
+            }
+            Event::LimitsLearned {
+                model,
+                listed,
+                learned,
+            } => Some(learned_limits(model, *listed, *learned)),
 
             Event::MailArrived {
                 from, to, preview, ..
@@ -126,6 +154,34 @@ impl Narrator {
             Event::BoardChanged { item, .. } => Some(board_change(item)),
             _ => None,
         }
+    }
+
+    /// Says that a call will be tried again. In an outage, it says who waits, and since when.
+    fn retry(
+        &mut self,
+        agent: &Name,
+        error: &str,
+        delay: Millis,
+        at: Millis,
+        state: &State,
+    ) -> Option<Remark> {
+        let hold = state.hold(agent);
+        let interval = match hold {
+            Some(_) => OUTAGE_LINE_INTERVAL,
+            None => RETRY_LINE_INTERVAL,
+        };
+        // A call that goes again at once has been changed, and the reason gets a line of its own.
+        if delay == 0 || at < self.last_retry_line_at + interval {
+            return None;
+        }
+        self.last_retry_line_at = at;
+
+        let line = format!("{error}; trying again in {}", figures::span(delay));
+        let Some((hold, _)) = hold else {
+            return Some(Remark::new(agent, line));
+        };
+        let waiting = figures::waiting_for(&hold.model, state, at)?;
+        Some(Remark::about_models(format!("{waiting}: {line}")))
     }
 
     /// The call that waits, and then how to answer for it.
@@ -151,6 +207,24 @@ impl Remark {
             lines: vec![line],
         }
     }
+
+    fn about_models(line: String) -> Self {
+        Self::new(&Name::nearest("model", ""), line)
+    }
+}
+
+fn learned_limits(model: &ModelName, listed: ModelLimits, learned: ModelLimits) -> Remark {
+    let mut facts = Vec::new();
+    if learned.context_window != listed.context_window {
+        facts.push(format!("context_window = {}", learned.context_window));
+    }
+    if learned.max_output != listed.max_output {
+        facts.push(format!("max_output = {}", learned.max_output));
+    }
+    let facts = text::list(facts);
+    Remark::about_models(format!(
+        "{model} takes less than was thought, so the team goes on with {facts}"
+    ))
 }
 
 fn is_restarted(name: &Name, state: &State) -> bool {

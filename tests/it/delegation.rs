@@ -150,7 +150,8 @@ fn a_long_result_is_shortened_and_task_output_has_the_rest() {
 
 #[test]
 fn a_refused_or_truncated_reply_is_never_completed() {
-    for stop_reason in ["max_tokens", "refusal"] {
+    // A reply that is cut off is continued three times.
+    for (stop_reason, replies) in [("max_tokens", 4), ("refusal", 1)] {
         let scene = Scene::new(move |_| Reply {
             stop_reason: Some(stop_reason),
             tool_uses: vec![bash("touch ran")],
@@ -161,7 +162,8 @@ fn a_refused_or_truncated_reply_is_never_completed() {
         let notification = scene.run(&["wait", &task], EXIT_FAILED).stdout;
 
         assert_eq!(elements(&notification, "reason"), ["model_error"]);
-        assert_eq!(elements(&notification, "result"), ["half"]);
+        let said = vec!["half"; replies].join("\n\n");
+        assert_eq!(elements(&notification, "result"), [said]);
         assert!(!scene.exists("ran"));
     }
 }

@@ -31,5 +31,6 @@ mod reports;
 mod support;
 mod task_types;
 mod tools;
+mod trouble;
 mod workflows;
 mod worktrees;

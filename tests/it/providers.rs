@@ -54,14 +54,7 @@ fn answer_in_any_dialect(call: &Call) -> Reply {
 /// A scene whose model is a small one on Ollama, which gives these replies in turn.
 fn small_model(replies: &[&str]) -> Scene {
     let replies: Vec<Reply> = replies.iter().copied().map(ollama_reply).collect();
-    let mut scene = Scene::new(move |call| {
-        let messages = call.body["messages"].as_array().unwrap();
-        let turn = messages
-            .iter()
-            .filter(|message| message["role"] == "assistant")
-            .count();
-        replies[turn].clone()
-    });
+    let mut scene = Scene::new(move |call| replies[call.index].clone());
     scene.set_env("SWARM_MODEL", "ollama/small");
     scene
 }
@@ -116,8 +109,90 @@ fn without_a_model_it_takes_the_provider_with_a_key_and_then_ollama() {
     scene.remove_env("ANTHROPIC_API_KEY");
     assert_eq!(scene.run_ok(&["start", "hi"]), "chatty");
 
-    scene.set_env("OPENAI_API_KEY", API_KEY);
+    // A key that may be meant for another program does not go before a local model.
+    let url = &scene.service.url;
+    scene.write_user_config(&format!("providers.groq.base_url = '{url}/v1'"));
+    scene.set_env("GROQ_API_KEY", API_KEY);
+    assert_eq!(scene.run_ok(&["start", "hi"]), "chatty");
+
+    let no_ollama = Service::start(|_| refuse(404, "nothing here"));
+    scene.set_env("OLLAMA_HOST", &no_ollama.url);
     assert_eq!(scene.run_ok(&["start", "hi"]), "/v1/chat/completions");
+
+    scene.set_env("OPENAI_API_KEY", API_KEY);
+    assert_eq!(scene.run_ok(&["start", "hi"]), "/v1/responses");
+}
+
+#[test]
+fn no_providers_key_reaches_a_command() {
+    let mut scene = Scene::scripted([("lead", vec![use_tools([bash("env")]), say("ok")])]);
+    for variable in ["GEMINI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "VLLM_API_KEY"] {
+        scene.set_env(variable, "hush");
+    }
+
+    scene.run_ok(&["start", "--mode", "recursive", "[[lead]]"]);
+
+    let environment = scene.service.last_call().new_input;
+    assert_contains(&environment, &["PATH="]);
+    assert_lacks(&environment, &["hush"]);
+}
+
+#[test]
+fn the_cost_that_a_service_reports_counts_also_for_a_model_with_no_price() {
+    let choice = json!({"delta": {"content": "ok"}, "finish_reason": "stop"});
+    let usage = json!({"prompt_tokens": 10, "cost": 0.25});
+    let mut scene =
+        Scene::new(move |_| event_stream(&[json!({"choices": [choice], "usage": usage})]));
+    scene.set_env("SWARM_MODEL", "openai/unlisted");
+
+    let report = parse_json(&scene.run_ok(&["start", "--json", "hi"]));
+
+    assert_eq!(report["cost_usd"], 0.25);
+}
+
+#[test]
+fn models_lists_what_the_keys_and_ollama_give_access_to() {
+    let scene = Scene::new(answer_in_any_dialect);
+
+    let all = scene.run(&["models"], EXIT_OK);
+    let found = parse_json(&scene.run_ok(&["models", "OPUS-5-6", "--json"]));
+
+    assert_contains(
+        &all.stdout,
+        &["anthropic/claude-haiku-5-5", "ollama/chatty"],
+    );
+    assert_lacks(&all.stdout, &["groq/", "ollama/embed"]);
+    assert_contains(&all.stderr, &["groq (GROQ_API_KEY)"]);
+    assert_eq!(found[0]["name"], "anthropic/claude-opus-5-6");
+    assert_eq!(found[0]["context_window"], 1_000_000);
+    assert_eq!(found[0]["output_price"], 20.0);
+}
+
+#[test]
+fn doctor_calls_the_model_only_with_live_and_then_has_it_use_a_tool() {
+    let scene = Scene::new(|call| match call.index {
+        0 => use_tools([read("notes.txt")]),
+        1 => say("quince"),
+        2 => say("I would rather not"),
+        _ => refuse(402, "Insufficient Balance"),
+    });
+    let live = ["doctor", "--live", "--model", "haiku"];
+
+    scene.run_ok(&["doctor"]);
+    assert_eq!(scene.service.call_count(), 0);
+
+    assert_contains(
+        &scene.run_ok(&live),
+        &["claude-haiku-5-5 called a tool", "tokens, $"],
+    );
+    assert_contains(
+        &scene.run(&live, EXIT_FAILED).stdout,
+        &["made no tool call"],
+    );
+    assert_contains(
+        &scene.run(&live, EXIT_FAILED).stdout,
+        &["credit or quota is spent"],
+    );
 }
 
 #[test]

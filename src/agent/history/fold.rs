@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{
-    CompactionPlan, History, OpenToolCall, SystemPromptBasis, bytes_of, is_prompt_of, is_reply,
-    total_bytes,
+    CompactionPlan, History, OpenToolCall, SystemPromptBasis, UnansweredMessage, bytes_of,
+    is_reply, total_bytes,
 };
 use crate::agent::prompts;
 use crate::protocol::{
-    Block, Content, Conversation, ForkPoint, Mode, Record, Reply, TaskId, ToolOutcome, ToolResult,
-    ToolSpec, Turn,
+    Block, Content, Conversation, ForkPoint, MAX_REPLY_BYTES, Mode, Record, Reply, StopReason,
+    TaskId, ToolOutcome, ToolResult, ToolSpec, Turn,
 };
 use crate::store::{self, Damage, TranscriptReader};
 
@@ -83,7 +83,8 @@ impl History {
                 content,
                 mail,
                 briefing_bytes,
-            } => self.add_message(content, &mail, briefing_bytes),
+            } => self.add_message(content, mail, briefing_bytes),
+            Record::Withdrawn { mail, is_refused } => self.withdraw(&mail, is_refused),
             Record::Assistant(reply) if self.compaction.is_some() => self.summary = Some(reply),
             Record::Assistant(reply) => self.add_reply(reply),
             Record::ToolStarted { id } => self.mark_as_started(&id),
@@ -114,7 +115,7 @@ impl History {
         basis: SystemPromptBasis,
     ) {
         let conversation = Arc::make_mut(&mut self.conversation);
-        conversation.forget_native();
+        conversation.void_signatures();
         conversation.system = prompt;
         conversation.tools = tools;
         self.system_prompt_basis = Some(basis);
@@ -142,6 +143,8 @@ impl History {
         self.is_briefed = false;
         self.last_words = String::new();
         self.stop = None;
+        self.unfinished_replies = 0;
+        self.is_mid_reply = false;
         self.call_outcomes.clear();
 
         self.compaction = None;
@@ -149,14 +152,18 @@ impl History {
         self.compaction_attempts = 0;
     }
 
-    fn add_message(&mut self, content: Content, mail_ids: &[String], briefing_bytes: usize) {
-        let has_prompt = self
-            .task
-            .is_some_and(|task| mail_ids.iter().any(|id| is_prompt_of(task, id)));
+    fn add_message(&mut self, content: Content, mail: Vec<String>, briefing_bytes: usize) {
+        let text = content.text();
+        let after_briefing = text.get(briefing_bytes..).unwrap_or(&text);
+        let message = UnansweredMessage {
+            mail,
+            bytes: after_briefing.len(),
+            first_of: self.task.filter(|_| !self.is_briefed),
+        };
+
         // A task's first message is what it was asked, even if that is a letter.
+        let has_prompt = self.task.is_some_and(|task| message.has_prompt_of(task));
         if has_prompt || !self.is_briefed {
-            let text = content.text();
-            let after_briefing = text.get(briefing_bytes..).unwrap_or(&text);
             self.prompts.push(after_briefing.to_owned());
         }
         if self.prompts.len() > PROMPTS_KEPT {
@@ -165,21 +172,27 @@ impl History {
 
         self.is_briefed = true;
         self.stop = None;
+        self.unanswered.push(message);
         self.push(Turn::User(content));
     }
 
     fn add_reply(&mut self, reply: Reply) {
+        self.is_briefed = true;
+        self.stop = Some(reply.stop.clone());
+        self.unfinished_replies = match reply.stop {
+            StopReason::Truncated | StopReason::Unknown(_) => self.unfinished_replies + 1,
+            _ => 0,
+        };
+        if reply.stop.voids_reply() {
+            return;
+        }
+
         if self.conversation.turns.is_empty() {
             self.push(Turn::User(prompts::LOST_START.into()));
         }
-
-        let words = Block::text_of(&reply.blocks);
-        if !words.is_empty() {
-            self.last_words = words;
-        }
+        self.note_words(&reply);
         self.open_calls(&reply.blocks);
-        self.is_briefed = true;
-        self.stop = Some(reply.stop);
+        self.unanswered.clear();
         self.compaction_attempts = 0;
 
         self.push(Turn::Assistant {
@@ -188,6 +201,18 @@ impl History {
         });
         self.counted_tokens = reply.usage.total();
         self.uncounted_bytes = 0;
+    }
+
+    fn note_words(&mut self, reply: &Reply) {
+        if !self.is_mid_reply {
+            self.last_words.clear();
+        }
+        self.last_words += &Block::text_of(&reply.blocks);
+        self.is_mid_reply = reply.stop == StopReason::Truncated;
+
+        if self.last_words.len() > MAX_REPLY_BYTES {
+            self.stop = Some(StopReason::TooLarge);
+        }
     }
 
     fn open_calls(&mut self, blocks: &[Block]) {
@@ -203,6 +228,9 @@ impl History {
         }
         self.call_outcomes = vec![None; self.calls.len()];
         self.calls_position = self.position;
+        if !self.calls.is_empty() {
+            self.progress_position = self.position;
+        }
     }
 
     fn mark_as_started(&mut self, call_id: &str) {
@@ -261,7 +289,11 @@ impl History {
         let conversation = Arc::make_mut(&mut self.conversation);
         let replacement = Turn::User(text.into());
         conversation.turns.splice(..first_kept, [replacement]);
-        conversation.forget_native();
+        if self.unanswered.len() >= conversation.turns.len() {
+            // A compaction of format 1 may have replaced them.
+            self.unanswered.clear();
+        }
+        conversation.void_signatures();
 
         self.compaction = None;
         self.summary = None;
@@ -275,12 +307,16 @@ impl History {
         let turns = &self.conversation.turns;
         let kept_turns = self.compaction.map_or(0, |plan| plan.kept_turns);
         let planned = turns.len().saturating_sub(kept_turns);
+        if kept_turns > 0 && kept_turns == self.unanswered.len() {
+            return planned;
+        }
         // The planned turn is itself a reply, unless a line of the transcript was damaged.
         if let Some(offset) = turns[planned..].iter().position(is_reply) {
             return planned + offset;
         }
 
-        // Mail that the model has not seen stays, unless that was tried and did not fit.
+        // In format 1, the plan did not count the messages that the model had not seen. They
+        // stayed, unless that had been tried and did not fit.
         if self.compaction_attempts != 1 {
             return turns.len();
         }

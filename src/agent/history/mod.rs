@@ -3,6 +3,7 @@
 //! This file has the state and what can be asked of it. [`fold`] makes it from records.
 
 mod fold;
+mod unanswered;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,9 +12,13 @@ use crate::protocol::{
     Block, Cause, Conversation, Mode, PromptId, Reply, StopReason, TaskId, ToolCall, ToolOutcome,
     ToolResult, Turn,
 };
+pub use unanswered::UnansweredMessage;
 
 /// About how many bytes of text make a token. It errs low, so that compaction comes early.
 const BYTES_PER_TOKEN: u64 = 3;
+
+/// How many unfinished replies in a row are followed up before the task fails.
+const MAX_UNFINISHED_REPLIES: u32 = 3;
 
 /// The sum of a transcript's records.
 ///
@@ -37,12 +42,21 @@ pub struct History {
     pub(super) task: Option<TaskId>,
     /// Whether anything has been said to the model in this task.
     pub(super) is_briefed: bool,
-    /// The text of the model's latest reply in this task that had any.
+    /// The text of the model's latest reply in this task, after that of the cut replies that it
+    /// continues.
     pub(super) last_words: String,
     /// What the agent was asked first, and what it was asked most recently, without any briefing.
     pub(super) prompts: Vec<String>,
     /// How the latest reply stopped, if nothing has followed it.
     stop: Option<StopReason>,
+    /// How many replies in a row were cut off or broke off.
+    unfinished_replies: u32,
+    /// Whether the next reply continues `last_words`.
+    is_mid_reply: bool,
+    /// The position just after the latest reply that made a call.
+    pub(super) progress_position: u64,
+    /// The messages since the latest reply, which are the last turns of the conversation.
+    pub(super) unanswered: Vec<UnansweredMessage>,
 
     /// The calls of the latest reply, until all of them have results.
     pub(super) calls: Vec<OpenToolCall>,
@@ -107,6 +121,10 @@ pub enum Step {
     Compact(CompactionPlan, String),
     /// The model gave no summary, so a smaller compaction is to be tried.
     RetrySummary,
+    /// The latest reply was cut off, and the model is to be told so.
+    AskToGoOn,
+    /// The context filled up while the model wrote.
+    MakeRoom,
     /// The model has nothing to answer.
     Rest,
     GiveUp(Cause),
@@ -124,21 +142,37 @@ impl History {
             return Step::RunTools;
         }
 
+        let has_chances_left = self.unfinished_replies <= MAX_UNFINISHED_REPLIES;
         match &self.stop {
             None | Some(StopReason::Paused) if self.is_briefed => Step::AskModel,
             None | Some(StopReason::Paused | StopReason::Done) => Step::Rest,
-            Some(StopReason::OutOfBudget) => Step::GiveUp(Cause::ReplyOverBudget),
+            Some(StopReason::ContextFull) => Step::MakeRoom,
+            Some(StopReason::Truncated) if has_chances_left => Step::AskToGoOn,
             Some(StopReason::Truncated) => Step::GiveUp(Cause::ReplyTruncated),
-            Some(StopReason::Refused(category)) => Step::GiveUp(Cause::ReplyRefused {
-                category: category.clone(),
+            Some(StopReason::Unknown(_)) if has_chances_left => Step::AskModel,
+            Some(StopReason::Unknown(word)) => Step::GiveUp(Cause::RepliesUnfinished {
+                finish_reason: word.clone(),
+            }),
+            Some(StopReason::OutOfBudget) => over_budget(),
+            Some(StopReason::TooLarge) => Step::GiveUp(Cause::ReplyTooLarge),
+            Some(StopReason::Refused(explanation)) => Step::GiveUp(Cause::ReplyRefused {
+                explanation: explanation.clone(),
             }),
         }
+    }
+
+    /// About how many tokens the system prompt and the tools have.
+    pub(super) fn prefix_tokens(&self) -> u64 {
+        self.conversation.prefix_bytes() / BYTES_PER_TOKEN
     }
 
     /// About how many tokens the next request has.
     pub(super) fn estimated_tokens(&self) -> u64 {
         let uncounted_tokens = self.uncounted_bytes as u64 / BYTES_PER_TOKEN;
-        self.counted_tokens.saturating_add(uncounted_tokens)
+        match self.counted_tokens {
+            0 => self.prefix_tokens() + uncounted_tokens,
+            counted => counted.saturating_add(uncounted_tokens),
+        }
     }
 
     /// Whether there is a system prompt that was set in this mode, with no damage found since.
@@ -174,7 +208,7 @@ impl History {
                 continue;
             };
             let is_used = self.call_ids.contains(id) || ids_in_reply.contains(id);
-            if is_plain_id(id) && !is_used {
+            if is_usable_id(id) && !is_used {
                 ids_in_reply.insert(id.clone());
             } else {
                 *id = format!("call_{}_{index}", self.position);
@@ -192,6 +226,8 @@ impl Step {
             Self::Summarise(_) => "summarise",
             Self::Compact(..) => "compact",
             Self::RetrySummary => "retry_summary",
+            Self::AskToGoOn => "ask_to_go_on",
+            Self::MakeRoom => "make_room",
             Self::Rest => "rest",
             Self::GiveUp(_) => "give_up",
         }
@@ -201,20 +237,32 @@ impl Step {
 fn step_after_summary(plan: CompactionPlan, summary: &Reply) -> Step {
     let text = Block::text_of(&summary.blocks);
     match summary.stop {
-        StopReason::OutOfBudget => Step::GiveUp(Cause::SummaryOverBudget),
-        StopReason::Refused(_) => Step::RetrySummary,
-        _ if text.is_empty() => Step::RetrySummary,
-        _ => Step::Compact(plan, text),
+        StopReason::OutOfBudget => over_budget(),
+        StopReason::Done | StopReason::Paused | StopReason::Truncated if !text.is_empty() => {
+            Step::Compact(plan, text)
+        }
+        _ => Step::RetrySummary,
     }
+}
+
+fn over_budget() -> Step {
+    Step::GiveUp(Cause::ReplyOverBudget { team_budget: None })
 }
 
 fn is_prompt_of(task: TaskId, mail_id: &str) -> bool {
     PromptId::parse(mail_id).is_some_and(|prompt| prompt.task == task)
 }
 
-fn is_plain_id(id: &str) -> bool {
+/// Kimi needs its own ids back, such as `functions.Read:3`. Other dialects make those plain.
+fn is_usable_id(id: &str) -> bool {
+    let parts: Vec<&str> = match id.strip_prefix("functions.") {
+        Some(name_and_number) => name_and_number.split(':').collect(),
+        None => vec![id],
+    };
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-    !id.is_empty() && id.bytes().all(is_plain)
+    parts
+        .iter()
+        .all(|part| !part.is_empty() && part.bytes().all(is_plain))
 }
 
 /// Whether a turn is the model's.

@@ -156,14 +156,15 @@ impl Session {
 
         let session = Arc::clone(self);
         thread::spawn(move || {
-            session.follow(state, feed);
-            session.fail_pending_prompts();
+            let service_error = session.follow(state, feed);
+            session.fail_pending_prompts(service_error);
         });
         Ok(())
     }
 
-    /// Passes on what the team does, until it stops.
-    fn follow(&self, mut state: State, feed: Feed) {
+    /// Passes on what the team does, until it stops. Returns the error of a model service, if that
+    /// is why it stopped.
+    fn follow(&self, mut state: State, feed: Feed) -> Option<String> {
         let mut relay = Relay::new(&self.editor);
         for update in feed {
             match update {
@@ -183,6 +184,7 @@ impl Session {
                 }
             }
         }
+        state.models.lost
     }
 
     /// Answers the prompts of a task that has ended.
@@ -196,13 +198,18 @@ impl Session {
         }
     }
 
-    fn fail_pending_prompts(&self) {
+    fn fail_pending_prompts(&self, service_error: Option<String>) {
         debug!(team = %self.team().name(), "the team of a session has stopped");
+
+        let mut error = self.team().down_error();
+        if let Some(service_error) = service_error {
+            error = error.context(service_error);
+        }
 
         let mut prompts = lock(&self.prompts);
         prompts.has_follower = false;
         for prompt in prompts.pending.drain(..) {
-            let error = convert::error(self.team().down_error());
+            let error = convert::error(&error);
             log_if_unsent(prompt.responder.respond_with_error(error));
         }
     }

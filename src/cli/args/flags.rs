@@ -236,3 +236,13 @@ fn parse_input(written: &str) -> Result<(String, String), &'static str> {
     };
     Ok((key.trim().to_owned(), value.to_owned()))
 }
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Also make one tiny exchange with the model, which costs a few cents at most
+    #[arg(long)]
+    pub live: bool,
+    /// The model to check, in place of the one that a team would get
+    #[arg(long)]
+    pub model: Option<ModelName>,
+}

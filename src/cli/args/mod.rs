@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 pub use flags::{
-    MapArgs, MergeArgs, NodeArgs, ResumeArgs, RunFlags, SpawnArgs, StartArgs, TeamFlags, ViewFlags,
-    WorkflowArgs,
+    DoctorArgs, MapArgs, MergeArgs, NodeArgs, ResumeArgs, RunFlags, SpawnArgs, StartArgs,
+    TeamFlags, ViewFlags, WorkflowArgs,
 };
 
 use crate::protocol::{Address, Name};
@@ -163,6 +163,15 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// List the models that can be used here, with their limits and prices
+    #[command(after_help = "Example:\n  swarm models sonnet")]
+    Models {
+        /// Only the models with this in their name
+        word: Option<String>,
+        /// A JSON array
+        #[arg(long)]
+        json: bool,
+    },
     /// List the teams
     #[command(after_help = "Example:\n  swarm teams")]
     Teams {
@@ -190,8 +199,8 @@ pub enum Command {
     )]
     Node(NodeArgs),
     /// Check the model, git and the sandbox on this machine
-    #[command(after_help = "Example:\n  swarm doctor")]
-    Doctor,
+    #[command(after_help = "Example:\n  swarm doctor --live")]
+    Doctor(DoctorArgs),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  \
         swarm completions bash > ~/.local/share/bash-completion/completions/swarm")]

@@ -53,6 +53,7 @@ fn take_leave(team: &Team, signal: Option<StopSignal>) -> Result<Code> {
     ui::note(&outcome::farewell(team, &state));
 
     match signal {
+        None if state.models.lost.is_some() => Ok(Code::Failed),
         Some(StopSignal::Interrupt) => Ok(Code::Interrupted),
         // `swarm stop` is the ordinary end of a team that stays up.
         Some(StopSignal::Terminate) | None => Ok(Code::Done),

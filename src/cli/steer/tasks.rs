@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use tracing::debug;
 
+use crate::cli::outcome;
 use crate::client::Team;
 use crate::coordinator::State;
 use crate::protocol::{
@@ -10,6 +11,7 @@ use crate::protocol::{
     SpawnRequest,
 };
 use crate::store::Mailbox;
+use crate::ui;
 
 /// Waits for a task to end, and returns its notification. An agent stands for its latest task.
 ///
@@ -34,6 +36,9 @@ fn stored_notification(team: &Team, target: &Address) -> Result<Notification> {
         return Ok(Notification::clone(notification));
     }
 
+    if let Some(why) = outcome::lost_service(&state) {
+        ui::note(&why);
+    }
     bail!(
         "{target} has not finished, and team {} is not running; `{}` carries on",
         team.name(),

@@ -1,64 +1,20 @@
-//! The services that serve models: the built-in ones, and those of `[providers.NAME]`.
+//! From a provider's name to its address, its API and its key.
+//!
+//! A provider is built in, or is a `[providers.NAME]` table. A table that gives `api` describes
+//! its provider whole. One that does not only changes the built-in provider of its name.
 
-use super::{Catalog, KeyHeader};
+use super::built_in::{
+    self, ANTHROPIC, ANTHROPIC_HEADERS, ANTHROPIC_TOKEN, Address, BEDROCK_TOKEN, BUILT_IN, BuiltIn,
+    Host, OPENAI, OPENAI_URL,
+};
+use super::{Catalog, KeyHeader, quirks};
 use crate::config::tables::Provider;
-use crate::protocol::{Api, ModelName, Refusal, text};
+use crate::protocol::{Api, Refusal, text};
 
-pub const ANTHROPIC: &str = "anthropic";
-pub const ANTHROPIC_KEY: &str = "ANTHROPIC_API_KEY";
-/// A bearer token, which gateways in front of Anthropic take in place of a key.
-pub const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
-pub const ANTHROPIC_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
-pub const OPENAI_KEY: &str = "OPENAI_API_KEY";
-
-const ANTHROPIC_URL: &str = "https://api.anthropic.com";
-const OPENAI_URL: &str = "https://api.openai.com/v1";
 const OLLAMA_HOST: &str = "127.0.0.1";
 const OLLAMA_PORT: &str = "11434";
 
-/// A provider that needs no settings.
-///
-/// A `[providers.NAME]` of the same name takes the place of `provider`. The other fields still
-/// hold for it.
-struct BuiltIn {
-    name: &'static str,
-    /// Describes the provider as the environment has set it up.
-    provider: fn(&Catalog) -> Provider,
-    /// The variable with further headers, a `Name: value` on each line.
-    headers_variable: Option<&'static str>,
-    /// While the provider speaks this API, it may be called without a key.
-    keyless_api: Option<Api>,
-}
-
-const BUILT_IN: &[BuiltIn] = &[
-    BuiltIn {
-        name: ANTHROPIC,
-        provider: anthropic,
-        headers_variable: Some(ANTHROPIC_HEADERS),
-        keyless_api: None,
-    },
-    BuiltIn {
-        name: "openai",
-        provider: openai,
-        headers_variable: None,
-        // A server of one's own that stands in for OpenAI often wants no key.
-        keyless_api: Some(Api::OpenaiChat),
-    },
-    BuiltIn {
-        name: "ollama",
-        provider: ollama,
-        headers_variable: None,
-        keyless_api: None,
-    },
-    BuiltIn {
-        name: ModelName::SCRIPT_PROVIDER,
-        provider: script,
-        headers_variable: None,
-        keyless_api: None,
-    },
-];
-
-/// A provider whose address has been checked, and whose key and headers have been read.
+/// A provider as it serves one model, with its key and headers read.
 pub struct Service {
     pub api: Api,
     pub base_url: String,
@@ -67,6 +23,19 @@ pub struct Service {
     pub key_header: KeyHeader,
     pub needs_key: bool,
     pub headers: Vec<(String, String)>,
+    /// Whether this is a built-in service that a company runs.
+    pub is_hosted: bool,
+    /// Whether calls cost nothing, unless the settings give a price.
+    pub is_free: bool,
+}
+
+/// Finds what a `[providers.NAME]` table lacks, and returns the name of that key.
+pub fn missing_field(name: &str, table: &Provider) -> Option<&'static str> {
+    match (table.api, &table.base_url) {
+        (None, _) if built_in::named(name).is_none() => Some("api"),
+        (Some(_), None) if built_in::named(name).is_none() => Some("base_url"),
+        _ => None,
+    }
 }
 
 impl Catalog {
@@ -87,36 +56,115 @@ impl Catalog {
         format!("http://{host}:{port}")
     }
 
-    /// The provider of this name, from the settings or else built in.
-    pub(super) fn provider(&self, name: &str) -> Option<Provider> {
-        if let Some(configured) = self.tables.providers.get(name) {
-            return Some(configured.clone());
-        }
-        let describe = built_in(name)?.provider;
-        Some(describe(self))
+    /// The API that a provider speaks in general, if there is a provider of this name.
+    pub(super) fn api_of(&self, name: &str) -> Option<Api> {
+        let configured = self.table_of(name).and_then(|table| table.api);
+        configured.or(built_in::named(name).map(|built_in| built_in.api))
     }
 
-    pub(super) fn service(&self, name: &str) -> Result<Service, Refusal> {
-        let provider = self.provider(name).ok_or_else(|| self.no_provider(name))?;
-        check_base_url(name, &provider)?;
+    /// Whether a provider has its address, and its key if it needs one.
+    pub(super) fn is_set_up(&self, name: &str) -> bool {
+        let service = self.service(name, "");
+        service.is_ok_and(|service| service.key.is_some() || !service.needs_key)
+    }
 
-        let key_variable = provider.api_key_env.as_deref();
-        let key = key_variable.and_then(|variable| self.variable(variable));
-        let keyless_api = built_in(name).and_then(|built_in| built_in.keyless_api);
+    /// How the provider `name` serves the model `id`.
+    pub(super) fn service(&self, name: &str, id: &str) -> Result<Service, Refusal> {
+        let mut api = self.api_of(name).ok_or_else(|| self.no_provider(name))?;
+        let table = self.table_of(name).cloned().unwrap_or_default();
+        let built_in = built_in::named(name);
+        let is_described_whole = table.api.is_some() && table.base_url.is_some();
+
+        let base_url = match (table.base_url, built_in) {
+            (Some(url), _) => url,
+            (None, Some(built_in)) => self.base_url(built_in)?,
+            (None, None) => return Err(self.no_provider(name)),
+        };
+        let base_url = base_url.trim_end_matches('/').to_owned();
+        check_base_url(name, api, &base_url)?;
+
+        // The servers that stand in for OpenAI can be relied on only for chat completions.
+        let stands_in_for_openai = name == OPENAI && base_url != OPENAI_URL && table.api.is_none();
+        if stands_in_for_openai && !quirks::needs_responses_api(id) {
+            api = Api::OpenaiChat;
+        }
+        let is_own_openai = name == OPENAI && api == Api::OpenaiChat;
+        let is_local = built_in.is_some_and(|built_in| matches!(built_in.host, Host::Local));
+
+        // A provider that is described whole must not be sent a key that its table does not name.
+        let inherited = built_in.filter(|_| !is_described_whole);
+        let has_optional_key =
+            stands_in_for_openai || is_own_openai || (is_local && table.api_key_env.is_none());
+        let key_variable = table.api_key_env.or_else(|| self.key_variable(inherited?));
+        let key = key_variable.as_ref().and_then(|name| self.variable(name));
+
         Ok(Service {
-            api: provider.api,
-            base_url: provider.base_url.trim_end_matches('/').to_owned(),
+            api,
+            base_url,
             key: key.map(str::to_owned),
-            key_variable: key_variable.map(str::to_owned),
-            key_header: key_header(&provider),
-            needs_key: key_variable.is_some() && keyless_api != Some(provider.api),
+            key_header: key_header(api, key_variable.as_deref()),
+            needs_key: key_variable.is_some() && !has_optional_key,
+            key_variable,
             headers: self.custom_headers(name),
+            is_hosted: built_in.is_some() && !is_local && !is_own_openai,
+            is_free: (is_local && !is_described_whole) || api == Api::Ollama,
         })
     }
 
+    fn table_of(&self, provider: &str) -> Option<&Provider> {
+        Some(self.tables.providers.get(provider)?.get_ref())
+    }
+
+    fn base_url(&self, built_in: &BuiltIn) -> Result<String, Refusal> {
+        match built_in.address {
+            Address::Fixed(url) => Ok(url.to_owned()),
+            Address::Variable { name, default } => {
+                Ok(self.variable(name).unwrap_or(default).into())
+            }
+            Address::Ollama => Ok(self.ollama_url()),
+            Address::Azure => self.azure_url(),
+            Address::Bedrock => self.bedrock_url(),
+        }
+    }
+
+    fn azure_url(&self) -> Result<String, Refusal> {
+        let Some(endpoint) = self.variable("AZURE_OPENAI_ENDPOINT") else {
+            return Err(Refusal::mistake(
+                "azure needs its endpoint: set AZURE_OPENAI_ENDPOINT, \
+                 such as https://NAME.openai.azure.com",
+            ));
+        };
+        // Azure's portal shows the endpoint both with and without the path.
+        let mut resource = endpoint.trim_end_matches('/');
+        for part in ["/v1", "/openai"] {
+            resource = resource.strip_suffix(part).unwrap_or(resource);
+        }
+        Ok(format!("{resource}/openai/v1"))
+    }
+
+    fn bedrock_url(&self) -> Result<String, Refusal> {
+        if let Some(url) = self.variable("ANTHROPIC_BEDROCK_MANTLE_BASE_URL") {
+            return Ok(url.to_owned());
+        }
+        let region = self.variable("AWS_REGION");
+        match region.or(self.variable("AWS_DEFAULT_REGION")) {
+            Some(region) => Ok(format!("https://bedrock-mantle.{region}.api.aws/anthropic")),
+            None => Err(Refusal::mistake(
+                "bedrock needs its region: set AWS_REGION, such as us-east-1",
+            )),
+        }
+    }
+
+    /// The first of a provider's variables that is set, or else the one that should be.
+    fn key_variable(&self, built_in: &BuiltIn) -> Option<String> {
+        let variables = built_in.key_variables;
+        let set = variables.iter().find(|name| self.variable(name).is_some());
+        set.or(variables.first()).map(|name| name.to_string())
+    }
+
     fn custom_headers(&self, provider: &str) -> Vec<(String, String)> {
-        let variable = built_in(provider).and_then(|built_in| built_in.headers_variable);
-        let Some(written) = variable.and_then(|variable| self.variable(variable)) else {
+        let written = self.variable(ANTHROPIC_HEADERS);
+        let Some(written) = written.filter(|_| provider == ANTHROPIC) else {
             return Vec::new();
         };
 
@@ -132,7 +180,8 @@ impl Catalog {
     fn no_provider(&self, name: &str) -> Refusal {
         let built_in = BUILT_IN.iter().map(|built_in| built_in.name);
         let configured = self.tables.providers.keys().map(String::as_str);
-        let known = text::list(built_in.chain(configured));
+        let own = configured.filter(|name| built_in::named(name).is_none());
+        let known = text::list(built_in.chain(own));
         Refusal::Mistake(format!(
             "there is no provider {name:?}: use one of {known}, \
              or add [providers.{name}] to config.toml"
@@ -140,14 +189,9 @@ impl Catalog {
     }
 }
 
-fn built_in(name: &str) -> Option<&'static BuiltIn> {
-    BUILT_IN.iter().find(|built_in| built_in.name == name)
-}
-
-fn check_base_url(name: &str, provider: &Provider) -> Result<(), Refusal> {
-    let url = &provider.base_url;
+fn check_base_url(name: &str, api: Api, url: &str) -> Result<(), Refusal> {
     let is_http = url.starts_with("http://") || url.starts_with("https://");
-    if is_http || provider.api == Api::Script {
+    if is_http || api == Api::Script {
         return Ok(());
     }
     Err(Refusal::Mistake(format!(
@@ -155,61 +199,11 @@ fn check_base_url(name: &str, provider: &Provider) -> Result<(), Refusal> {
     )))
 }
 
-fn key_header(provider: &Provider) -> KeyHeader {
-    let is_token = provider.api_key_env.as_deref() == Some(ANTHROPIC_TOKEN);
-    if provider.api == Api::Anthropic && !is_token {
+fn key_header(api: Api, key_variable: Option<&str>) -> KeyHeader {
+    let is_token = matches!(key_variable, Some(ANTHROPIC_TOKEN | BEDROCK_TOKEN));
+    if api == Api::Anthropic && !is_token {
         KeyHeader::Named("x-api-key")
     } else {
         KeyHeader::Bearer
-    }
-}
-
-fn anthropic(catalog: &Catalog) -> Provider {
-    let has_key = catalog.variable(ANTHROPIC_KEY).is_some();
-    let has_token = catalog.variable(ANTHROPIC_TOKEN).is_some();
-    let key_variable = if has_token && !has_key {
-        ANTHROPIC_TOKEN
-    } else {
-        ANTHROPIC_KEY
-    };
-
-    let base_url = catalog.variable("ANTHROPIC_BASE_URL");
-    Provider {
-        api: Api::Anthropic,
-        base_url: base_url.unwrap_or(ANTHROPIC_URL).to_owned(),
-        api_key_env: Some(key_variable.to_owned()),
-    }
-}
-
-fn openai(catalog: &Catalog) -> Provider {
-    let base_url = catalog.variable("OPENAI_BASE_URL").unwrap_or(OPENAI_URL);
-    let base_url = base_url.trim_end_matches('/');
-
-    // The servers that stand in for OpenAI can be relied on only for chat completions.
-    let api = if base_url == OPENAI_URL {
-        Api::OpenaiResponses
-    } else {
-        Api::OpenaiChat
-    };
-    Provider {
-        api,
-        base_url: base_url.to_owned(),
-        api_key_env: Some(OPENAI_KEY.to_owned()),
-    }
-}
-
-fn ollama(catalog: &Catalog) -> Provider {
-    Provider {
-        api: Api::Ollama,
-        base_url: catalog.ollama_url(),
-        api_key_env: None,
-    }
-}
-
-fn script(_: &Catalog) -> Provider {
-    Provider {
-        api: Api::Script,
-        base_url: String::new(),
-        api_key_env: None,
     }
 }

@@ -3,6 +3,8 @@
 //! To give a model a known quirk, add a row to [`RULES`]. A new kind of quirk is a variant of
 //! [`Quirk`] too, which the dialect that it concerns asks for with `Target::has`.
 
+use super::built_in::{OPENAI, OPENROUTER};
+use super::ids::gpt_version;
 use crate::protocol::Api;
 
 /// One way in which a request must differ from what its API takes in general.
@@ -19,6 +21,28 @@ pub enum Quirk {
     NeedsReasoningContent,
     /// The model refuses to be asked for its encrypted reasoning.
     RefusesEncryptedReasoning,
+    /// The model has no effort `xhigh`, and gets `high` for it.
+    LacksXhighEffort,
+    /// Every assistant message with a call must have a `reasoning_content` that is not empty.
+    NeedsReasoningWithCalls,
+    /// The first call of each reply must have a signature, or the word that stands in for one.
+    NeedsThoughtSignature,
+    /// The model's `reasoning_details` stay valid when earlier messages change, and must go back.
+    NeedsAllReasoningDetails,
+    /// The id of a call must be nine letters or digits.
+    NeedsShortCallIds,
+    /// A user message may not follow a tool's result without an assistant message between them.
+    NeedsReplyAfterResults,
+    /// The model's template refuses two user messages in a row.
+    NeedsAlternatingRoles,
+    /// The service refuses `stream_options`, and reports the usage without being asked.
+    RefusesStreamOptions,
+    /// The prompt is cached only up to the parts that have `cache_control`.
+    TakesCacheMarks,
+    /// Requests that have the same `prompt_cache_key` meet the same cache.
+    TakesCacheKey,
+    /// A prefix that agents share is cached only if a `prompt_cache_breakpoint` ends it.
+    TakesCacheBreakpoint,
 }
 
 /// Gives a quirk to the models that speak an API and fit any of the patterns.
@@ -30,13 +54,30 @@ struct QuirkRule {
 
 /// Picks out models by part of their id, since they also go by dated and prefixed ids.
 enum Pattern {
-    Any,
+    Not(&'static Pattern),
+    Provider(&'static str),
+    /// The id has this text, in any letter case.
     IdContains(&'static str),
     IdStartsWith(&'static str),
     /// The id is this text and then a digit, as in `o3` but not `olmo`.
     IdIsNumbered(&'static str),
+    /// The id is that of a GPT model of this major and minor version, or a later one.
+    GptFrom(u32, u32),
     UrlContains(&'static str),
 }
+
+/// A model at a service, as far as patterns look at it.
+#[derive(Clone, Copy)]
+pub struct Served<'a> {
+    pub provider: &'a str,
+    pub id: &'a str,
+    pub base_url: &'a str,
+}
+
+const MISTRAL: &[Pattern] = &[
+    Pattern::Provider("mistral"),
+    Pattern::UrlContains("api.mistral.ai"),
+];
 
 const RULES: &[QuirkRule] = &[
     QuirkRule {
@@ -63,7 +104,7 @@ const RULES: &[QuirkRule] = &[
     },
     QuirkRule {
         api: Api::OpenaiResponses,
-        models: &[Pattern::Any],
+        models: &[Pattern::Not(&Pattern::GptFrom(6, 0))],
         quirk: Quirk::CallsMaxEffortXhigh,
     },
     QuirkRule {
@@ -71,31 +112,110 @@ const RULES: &[QuirkRule] = &[
         models: &[Pattern::IdStartsWith("gpt-4")],
         quirk: Quirk::RefusesEncryptedReasoning,
     },
+    QuirkRule {
+        api: Api::Anthropic,
+        models: &[Pattern::IdContains("-4-6")],
+        quirk: Quirk::LacksXhighEffort,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: &[Pattern::IdContains("kimi")],
+        quirk: Quirk::NeedsReasoningWithCalls,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: &[
+            Pattern::IdStartsWith("gemini"),
+            Pattern::IdStartsWith("models/gemini"),
+            Pattern::Provider("gemini"),
+        ],
+        quirk: Quirk::NeedsThoughtSignature,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: &[Pattern::IdContains("google/gemini")],
+        quirk: Quirk::NeedsAllReasoningDetails,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: MISTRAL,
+        quirk: Quirk::NeedsShortCallIds,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: MISTRAL,
+        quirk: Quirk::NeedsReplyAfterResults,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: MISTRAL,
+        quirk: Quirk::RefusesStreamOptions,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: &[Pattern::IdContains("anthropic/claude")],
+        quirk: Quirk::TakesCacheMarks,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: &[
+            Pattern::Provider("mistral"),
+            Pattern::Provider(OPENROUTER),
+            Pattern::UrlContains("api.openai.com"),
+        ],
+        quirk: Quirk::TakesCacheKey,
+    },
+    QuirkRule {
+        api: Api::OpenaiResponses,
+        models: &[
+            Pattern::Provider(OPENAI),
+            Pattern::Provider("azure"),
+            Pattern::IdIsNumbered("gpt-"),
+        ],
+        quirk: Quirk::TakesCacheKey,
+    },
+    QuirkRule {
+        api: Api::OpenaiResponses,
+        models: &[Pattern::GptFrom(5, 6)],
+        quirk: Quirk::TakesCacheBreakpoint,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: &[Pattern::IdContains("gemma"), Pattern::IdContains("stral")],
+        quirk: Quirk::NeedsAlternatingRoles,
+    },
 ];
 
-/// The quirks of the model with this id, at a service with this API and address.
-pub fn of(api: Api, id: &str, base_url: &str) -> Vec<Quirk> {
-    let fits = |pattern: &Pattern| pattern.fits(id, base_url);
-
+/// The quirks of a model that is spoken to in this API.
+pub fn of(api: Api, model: Served<'_>) -> Vec<Quirk> {
     let mut quirks = Vec::new();
     for rule in RULES {
-        if rule.api == api && rule.models.iter().any(fits) {
+        if rule.api == api && rule.models.iter().any(|pattern| pattern.fits(model)) {
             quirks.push(rule.quirk);
         }
     }
     quirks
 }
 
+/// Whether one of OpenAI's models calls tools only through the Responses API.
+pub fn needs_responses_api(id: &str) -> bool {
+    gpt_version(id)
+        .is_some_and(|version| version >= (5, 4) || id.contains("-codex") || id.contains("-pro"))
+}
+
 impl Pattern {
-    fn fits(&self, id: &str, base_url: &str) -> bool {
-        match self {
-            Self::Any => true,
-            Self::IdContains(part) => id.contains(part),
+    fn fits(&self, model: Served<'_>) -> bool {
+        let id = model.id;
+        match *self {
+            Self::Not(pattern) => !pattern.fits(model),
+            Self::Provider(name) => model.provider == name,
+            Self::IdContains(part) => id.to_lowercase().contains(part),
             Self::IdStartsWith(start) => id.starts_with(start),
             Self::IdIsNumbered(start) => id
                 .strip_prefix(start)
                 .is_some_and(|rest| rest.starts_with(char::is_numeric)),
-            Self::UrlContains(part) => base_url.contains(part),
+            Self::GptFrom(major, minor) => gpt_version(id) >= Some((major, minor)),
+            Self::UrlContains(part) => model.base_url.contains(part),
         }
     }
 }

@@ -2,13 +2,12 @@
 
 use super::Quirk;
 use crate::config::Price;
-use crate::protocol::{Api, ModelClass, ModelName};
+use crate::protocol::{Api, ModelClass, ModelLimits, ModelName};
 
-/// A model as the gateway sees it: where its calls go, which queue they wait in, and their cost.
+/// A model as the gateway sees it: where its calls go, how large they may be, and their cost.
+#[derive(Clone)]
 pub struct Route {
     pub target: Target,
-    /// The calls to all models of one provider share a queue and a rate limit.
-    pub provider: String,
     /// The output cap when neither a budget nor the context is in the way.
     pub max_output: u64,
     /// This is `None` if the price is not known. A free model has a price of zero.
@@ -19,6 +18,7 @@ pub struct Route {
 /// A model as the client sees it: all that goes into a request besides the conversation.
 ///
 /// It has no `Debug`, so that the key cannot reach a log.
+#[derive(Clone)]
 pub struct Target {
     pub name: ModelName,
     /// What the service calls the model. For a script, this is the path of its file.
@@ -32,6 +32,9 @@ pub struct Target {
     pub key_header: KeyHeader,
     /// The names and values of further headers that the user has asked for.
     pub headers: Vec<(String, String)>,
+    /// Whether a company runs the service, and makes tool calls of what its model writes. A server
+    /// of the user's own may hand them over as text.
+    pub is_hosted: bool,
     pub context_window: u64,
     pub class: ModelClass,
     pub(super) quirks: Vec<Quirk>,
@@ -47,6 +50,13 @@ pub enum KeyHeader {
 }
 
 impl Route {
+    pub fn limits(&self) -> ModelLimits {
+        ModelLimits {
+            context_window: self.target.context_window,
+            max_output: self.max_output,
+        }
+    }
+
     /// The variable that must be set before this machine can call the model, if there is one.
     pub fn missing_key(&self) -> Option<&str> {
         if self.needs_key && self.target.key.is_none() {

@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::Catalog;
-use super::providers::{ANTHROPIC_HEADERS, ANTHROPIC_KEY, ANTHROPIC_TOKEN, OPENAI_KEY};
+use super::built_in::{ANTHROPIC_HEADERS, BUILT_IN};
 
-const BUILT_IN_SECRETS: &[&str] = &[
-    ANTHROPIC_KEY,
-    ANTHROPIC_TOKEN,
+/// The secrets that are no provider's key.
+const OTHER_SECRETS: &[&str] = &[
     ANTHROPIC_HEADERS,
-    OPENAI_KEY,
     "GITHUB_TOKEN",
     "SWARM_NATS",
     "NATS_USER",
@@ -37,8 +35,9 @@ impl Catalog {
     /// The variables from which swarm itself would read a secret.
     fn declared_secrets(&self) -> BTreeSet<String> {
         let providers = self.tables.providers.values();
-        let configured = providers.filter_map(|provider| provider.api_key_env.clone());
-        let built_in = BUILT_IN_SECRETS.iter().map(|name| name.to_string());
+        let configured = providers.filter_map(|provider| provider.get_ref().api_key_env.clone());
+        let keys = BUILT_IN.iter().flat_map(|built_in| built_in.key_variables);
+        let built_in = keys.chain(OTHER_SECRETS).map(|name| name.to_string());
         built_in.chain(configured).collect()
     }
 }

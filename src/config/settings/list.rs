@@ -34,6 +34,14 @@ settings! {
         trust: IfNarrowing(|model, user| user.accepts_model(model)),
     }
 
+    /// The model that takes over while another keeps refusing calls
+    #[arg(long, value_name = "MODEL")]
+    fallback_model: Option<ModelName> {
+        given_as: Option<ModelName>,
+        default: None,
+        trust: IfNarrowing(|model, user| user.accepts_model(model)),
+    }
+
     /// Who may delegate [default: coordinator]
     #[arg(long, ignore_case = true)]
     mode: Mode {
@@ -193,6 +201,15 @@ settings! {
         given_as: Option<Millis>,
         stored_as: "heartbeat_timeout_ms",
         default: 30_000,
+        trust: Always,
+    }
+
+    /// How long the team waits for a model service that is down, before it stops [default: 30m]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    outage_timeout: Millis {
+        given_as: Option<Millis>,
+        stored_as: "outage_timeout_ms",
+        default: 30 * 60_000,
         trust: Always,
     }
 

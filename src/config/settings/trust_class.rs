@@ -80,12 +80,12 @@ impl UserConfig<'_> {
         if model.is_script() {
             return false;
         }
+        let projects_name = self.catalog.full_name(model, None);
         let Some(own_model) = &self.settings.model else {
-            return true;
+            return !self.catalog.is_second_choice(&projects_name);
         };
 
         let own_name = self.catalog.full_name(own_model, None);
-        let projects_name = self.catalog.full_name(model, None);
         own_name.provider() == projects_name.provider()
     }
 }

@@ -173,10 +173,10 @@ impl Sending {
 
     fn pass_on(&self, progress: ReplyProgress<'_>) {
         match progress {
-            ReplyProgress::Began => {
-                let agent = self.attempt.call.agent.clone();
-                self.notifier.input(Input::CallBegan { agent });
-            }
+            ReplyProgress::Began(rate_limits) => self.notifier.input(Input::CallBegan {
+                agent: self.attempt.call.agent.clone(),
+                rate_limits: Box::new(rate_limits),
+            }),
             ReplyProgress::Text(text) if self.shows_text => {
                 self.notifier.notify(Notice::LeadText(text.to_owned()));
             }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tracing::debug;
 
-use super::budgets::{self, cost_if_cut, price_of};
+use super::budgets::{Ledger, cost_if_cut, cost_of, price_of};
 use super::requests::Served;
 use super::{Action, Machine, Requester};
 use crate::gateway::{Attempt, Call, Dispatch, Measured};
@@ -17,9 +17,6 @@ use crate::protocol::{
     Block, Cause, ConversationHandle, Event, Name, Refusal, Reply, Response, Spend, StopReason,
     TaskId, ToolUse,
 };
-
-/// The output tokens that an agent's next reply is reckoned at, to tell whether a budget is low.
-const TYPICAL_REPLY_TOKENS: u64 = 500;
 
 /// An agent's latest model call.
 ///
@@ -35,7 +32,7 @@ pub(super) struct OpenCall {
 
 enum CallStage {
     /// The call waits for its task to get a slot.
-    Parked(Call),
+    Parked(Box<Call>),
     /// The call waits in the gateway, or an attempt of it is in flight.
     InGateway,
     Answered {
@@ -96,14 +93,16 @@ impl Machine {
 
         let agent = &self.state.agents[name].spec;
         let route = self.routes.for_agent(agent, &self.settings)?;
+        let fallback = self.routes.fallback(agent, &self.settings);
         debug!(agent = %name, position, bytes = conversation.bytes, "opening a model call");
 
         let live = self.live(name);
-        let call = Call::new(name.clone(), route, conversation, live.last_call);
+        let mut call = Call::new(name.clone(), route, conversation, live.last_call);
+        call.fallback = fallback;
         live.task.call = Some(OpenCall {
             position,
             requester: Some(requester),
-            stage: CallStage::Parked(call),
+            stage: CallStage::Parked(Box::new(call)),
         });
 
         if self.slots.holds(task) {
@@ -120,20 +119,23 @@ impl Machine {
             return;
         };
         match std::mem::replace(&mut open.stage, CallStage::InGateway) {
-            CallStage::Parked(call) => self.gateway.submit(call),
+            CallStage::Parked(call) => self.gateway.submit(*call, self.now.steady),
             other => open.stage = other,
         }
     }
 
     /// Sends or refuses the gateway's next call, and returns whether there was one.
     pub(super) fn dispatch_call(&mut self) -> bool {
-        let admit = |call: &Call| budgets::admit(&self.state, &self.settings, call);
-        let Some(dispatch) = self.gateway.next(self.now.steady, admit) else {
+        let ledger = Ledger::of(&self.state, &self.settings, &self.slots);
+        let admit = |call: &Call, long_reply| ledger.admit(call, long_reply);
+        let dispatch = self.gateway.next(self.now.steady, admit);
+        self.record_gateway_notices();
+        let Some(dispatch) = dispatch else {
             return false;
         };
 
         match dispatch {
-            Dispatch::Send(attempt) => self.send_attempt(attempt),
+            Dispatch::Send(attempt) => self.send_attempt(*attempt),
             Dispatch::Refuse { agent, budget } => {
                 debug!(%agent, ?budget, "a budget has no room for the call");
                 let cause = self.cause_of_refusal(budget);
@@ -156,6 +158,7 @@ impl Machine {
             reserved: price_of(call).at_most(call.estimate, attempt.cap),
             if_cut: cost_if_cut(&attempt),
         });
+        self.restart_clock(&call.agent);
         self.act(Action::Send(attempt));
     }
 
@@ -170,54 +173,56 @@ impl Machine {
             return;
         };
         match outcome {
-            Ok(reply) => self.attempt_answered(name, &attempt, reply),
-            Err(error) => self.attempt_failed(name, attempt, error),
+            Ok(reply) => self.attempt_answered(name, attempt, reply),
+            Err(error) if matches!(error.fault, Fault::Overflow | Fault::CapTooLarge) => {
+                self.request_too_large(name, attempt, error);
+            }
+            Err(error) => self.service_failed(name, attempt, error),
         }
     }
 
-    fn attempt_failed(&mut self, name: &Name, attempt: Attempt, error: ModelError) {
-        // The service bills the input of a reply that broke off.
-        let spent = if error.fault == Fault::Cut {
-            cost_if_cut(&attempt)
-        } else {
-            Spend::default()
-        };
-        let attempts = attempt.call.attempt + 1;
-        let now = self.now.steady;
-        let retry_in_ms = self.gateway.failed(attempt, &error, now, &mut self.rng);
+    /// Ends an agent's call with something other than a reply.
+    pub(super) fn close_call_with(&mut self, name: &Name, response: Response) {
+        if let Some(open) = self.live(name).task.call.take()
+            && let Some(requester) = open.requester
+        {
+            self.answer(requester, Ok(response));
+        }
+    }
 
-        debug!(agent = %name, fault = ?error.fault, attempts, retry_in_ms, "a model call failed");
+    fn attempt_answered(&mut self, name: &Name, mut attempt: Attempt, mut reply: Reply) {
+        self.gateway
+            .answered(&attempt, reply.usage.output, self.now.steady);
+        let spent = cost_of(&attempt.call, &reply);
+
+        let has_lowered_cap = attempt.cap < attempt.call.full_cap();
+        if reply.stop == StopReason::Truncated && has_lowered_cap {
+            attempt.call.cut_at = Some(attempt.cap);
+            let ledger = Ledger::of(&self.state, &self.settings, &self.slots);
+            if ledger.would_admit(&attempt.call, spent) {
+                self.ask_again_with_more(name, attempt, spent);
+                return;
+            }
+            reply.stop = StopReason::OutOfBudget;
+        }
+        self.accept_reply(name, &attempt.call, reply, spent);
+    }
+
+    /// Pays for a reply that was cut off at a lowered cap, and queues its call for the full one.
+    fn ask_again_with_more(&mut self, name: &Name, attempt: Attempt, spent: Spend) {
+        let cap = attempt.cap;
+        debug!(agent = %name, cap, "a reply was cut off at a lowered cap, and is asked for again");
         self.record(Event::CallFailed {
             agent: name.clone(),
             spent,
-            error: error.message.clone(),
-            retry_in_ms,
+            error: format!("the reply needs more than its share of the budget, {cap} tokens"),
+            retry_in_ms: Some(0),
         });
-
-        if error.fault == Fault::Overflow {
-            debug!(agent = %name, "the context overflowed; the worker must compact");
-            if let Some(open) = self.live(name).task.call.take()
-                && let Some(requester) = open.requester
-            {
-                self.answer(requester, Ok(Response::Overflow(error.message)));
-            }
-        } else if retry_in_ms.is_none() {
-            let error = error.message;
-            self.halt(name, Cause::CallFailed { error, attempts });
-        }
+        self.gateway.resubmit(attempt);
     }
 
-    fn attempt_answered(&mut self, name: &Name, attempt: &Attempt, mut reply: Reply) {
-        self.gateway.answered(attempt);
-
-        let call = &attempt.call;
-        let has_lowered_cap = attempt.cap < call.full_cap();
-        if reply.stop == StopReason::Truncated && has_lowered_cap {
-            reply.stop = StopReason::OutOfBudget;
-        }
-
+    fn accept_reply(&mut self, name: &Name, call: &Call, reply: Reply, spent: Spend) {
         let usage = reply.usage;
-        let price = price_of(call);
         let calls = self.tool_uses(call, &reply);
         debug!(
             agent = %name,
@@ -228,13 +233,15 @@ impl Machine {
         self.record(Event::CallAnswered {
             agent: name.clone(),
             usage,
-            spent: price.of(usage),
+            spent,
             tools: calls.iter().map(ToolUse::to_string).collect(),
             calls,
+            billed: reply.billed_usd.is_some(),
         });
+        self.restart_clock(name);
 
         // The warning goes first, so that the worker has it before its next call.
-        self.warn_if_nearly_out(name, price.at_most(usage.total(), TYPICAL_REPLY_TOKENS));
+        self.warn_if_nearly_out(name, price_of(call), usage);
         self.live(name).last_call = Some(Measured {
             bytes: call.conversation.bytes,
             tokens: usage.prompt(),

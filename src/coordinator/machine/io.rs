@@ -6,7 +6,7 @@
 
 use crate::config::Settings;
 use crate::gateway::Attempt;
-use crate::model::ModelError;
+use crate::model::{ModelError, RateLimits};
 use crate::protocol::{
     AgentSpec, Answer, Changes, Entry, Exit, Frame, Message, Millis, Name, Operation, Order, Reply,
     Report, Request, Service, TaskId, WorkerSetup,
@@ -71,7 +71,10 @@ pub enum Input {
     /// The worker with this `pid` and its commands use `bytes`, which is more than they may.
     OverMemory { agent: Name, pid: u32, bytes: u64 },
     /// The reply to an [`Action::Send`] has begun to arrive.
-    CallBegan { agent: Name },
+    CallBegan {
+        agent: Name,
+        rate_limits: Box<RateLimits>,
+    },
     /// The attempt of an [`Action::Send`] is over. One that was cancelled is ignored.
     CallEnded {
         agent: Name,

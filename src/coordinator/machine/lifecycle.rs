@@ -67,6 +67,7 @@ impl Machine {
         );
         self.record(Event::TeamStarted { pid });
         self.record_settings();
+        self.restore_learned_limits();
 
         let lead = Name::lead();
         if !self.state.agents.contains_key(&lead) {

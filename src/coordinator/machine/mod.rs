@@ -9,7 +9,8 @@
 //!   `waiting`, `questions` or `board`.
 //! - `tasks` makes and stops tasks, and `slots` decides which of them are at work.
 //! - `supervision` and `heartbeats` keep the workers, and `assignment` says what they are told.
-//! - `calls` makes model calls, within the `budgets`.
+//! - `calls` makes model calls, within the `budgets`. `outages` deals with those that a service
+//!   fails, and `oversize` with those that it finds too large.
 //! - `posts` stores messages, and `mail` delivers them and wakes their recipients.
 //! - `conclusion` ends a task and announces it.
 //! - `lifecycle` starts, pauses and stops the team as a whole.
@@ -27,6 +28,8 @@ mod io;
 mod lifecycle;
 mod live;
 mod mail;
+mod outages;
+mod oversize;
 mod posts;
 mod questions;
 mod reports;
@@ -125,7 +128,7 @@ impl Machine {
     ) -> Self {
         Self {
             type_listing: assignment::type_listing(&context.definitions, &settings),
-            gateway: Gateway::new(settings.max_requests),
+            gateway: Gateway::new(&settings),
             state,
             settings,
             context,
@@ -199,7 +202,9 @@ impl Machine {
                 self.halt(&agent, Cause::CannotStart { error: cause });
             }
 
-            Input::CallBegan { agent } => self.gateway.began(&agent, self.now.steady),
+            Input::CallBegan { agent, rate_limits } => {
+                self.gateway.began(&agent, &rate_limits, self.now.steady);
+            }
             Input::CallEnded {
                 agent,
                 attempt_id,

@@ -162,6 +162,7 @@ impl Machine {
             }
             Request::Complete(result) => Ok(Served::Now(self.complete(task, result))),
             Request::Fail(cause) => {
+                let cause = self.name_budget_in(cause, name);
                 self.stop_task(task, cause);
                 Ok(Served::Later)
             }

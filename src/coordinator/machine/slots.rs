@@ -43,7 +43,8 @@ pub(super) enum Clock {
     #[default]
     Unset,
     RunsOutAt(Millis),
-    /// The lead's clock stops while it waits, or it would always run out before its agents' do.
+    /// A clock stops while its task waits out an outage. The lead's also stops while it waits for
+    /// its agents, or it would always run out before theirs do.
     Stopped {
         left: Millis,
     },
@@ -91,10 +92,23 @@ impl Machine {
         self.slots.exempt.remove(&id);
 
         let name = self.agent_of(id);
-        if name.is_lead()
-            && let Some(left) = self.time_left(&name)
+        if name.is_lead() {
+            self.stop_clock(&name);
+        }
+    }
+
+    pub(super) fn stop_clock(&mut self, name: &Name) {
+        if let Some(left) = self.time_left(name) {
+            self.live(name).task.clock = Clock::Stopped { left };
+        }
+    }
+
+    /// Lets the clock of an agent that is at work run again, if an outage no longer holds it.
+    pub(super) fn restart_clock(&mut self, name: &Name) {
+        if let Some(task) = self.state.unfinished_task(name)
+            && task.hold.is_none()
         {
-            self.live(&name).task.clock = Clock::Stopped { left };
+            self.start_clock(name, task.spec.id);
         }
     }
 
@@ -139,7 +153,11 @@ impl Machine {
             Clock::Stopped { left } => left,
             // The lead's duration includes its waiting, which does not count against it.
             Clock::Unset if name.is_lead() => timeout,
-            Clock::Unset => timeout.saturating_sub(self.state.tasks[&id].duration(self.now.wall)),
+            Clock::Unset => {
+                let task = &self.state.tasks[&id];
+                let used = task.duration(self.now.wall).saturating_sub(task.held_for);
+                timeout.saturating_sub(used)
+            }
         };
         let end = self.settle_after(name, left);
         self.live(name).task.clock = Clock::RunsOutAt(end);

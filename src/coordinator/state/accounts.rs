@@ -25,6 +25,8 @@ pub struct Tally {
     pub spent: Spend,
     /// Whether some of the tokens were of a model whose price is not known.
     pub unpriced: bool,
+    /// How many of the tokens the service has given the cost of.
+    billed_tokens: u64,
 }
 
 /// What is set aside for a model call while it is in flight.
@@ -39,10 +41,15 @@ pub(super) struct Reservation {
 impl Tally {
     /// The cost in dollars, if every price is known.
     pub fn cost(&self) -> Option<f64> {
-        if self.unpriced {
+        let is_all_billed = self.billed_tokens > 0 && self.billed_tokens == self.spent.tokens;
+        if self.unpriced && !is_all_billed {
             return None;
         }
         Some(self.spent.usd)
+    }
+
+    pub(super) fn count_billed(&mut self, tokens: u64) {
+        self.billed_tokens = self.billed_tokens.saturating_add(tokens);
     }
 }
 

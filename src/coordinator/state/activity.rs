@@ -6,7 +6,9 @@
 use std::fmt;
 
 use super::{State, Task};
-use crate::protocol::{Event, Exit, Millis, Name, Question, Status, TaskSpec, ToolUse, text};
+use crate::protocol::{
+    Event, Exit, Millis, ModelName, Name, Question, Status, TaskSpec, ToolUse, text,
+};
 
 /// How many characters of a question or of a list of tool calls an activity shows.
 const PREVIEW_CHARS: usize = 200;
@@ -21,6 +23,11 @@ pub enum Activity {
     WaitingForModel,
     /// A model call has failed, and will be made again.
     Retrying {
+        error: String,
+    },
+    /// The agent's model is down, as this error has shown.
+    WaitingOutOutage {
+        model: ModelName,
         error: String,
     },
     /// The agent runs the tool calls of its latest answer.
@@ -65,6 +72,14 @@ impl State {
     pub fn activity(&self, agent: &Name) -> Option<CurrentActivity> {
         let task = self.unfinished_task(agent)?;
         let working_since = task.working_since?;
+        if let Some((hold, error)) = self.hold(agent) {
+            let activity = Activity::WaitingOutOutage {
+                model: hold.model.clone(),
+                error: error.to_owned(),
+            };
+            let since = hold.since;
+            return Some(CurrentActivity { activity, since });
+        }
 
         let since = match &task.activity {
             Some(recorded) => recorded.since,
@@ -196,6 +211,8 @@ impl fmt::Display for Activity {
             Self::Working { description } => f.write_str(description),
             Self::WaitingForModel => f.write_str("waiting for the model"),
             Self::Retrying { error } => write!(f, "retrying: {error}"),
+            // The error names the model.
+            Self::WaitingOutOutage { error, .. } => write!(f, "waiting for {error}"),
             Self::RunningTools { lines, .. } => {
                 f.write_str(&text::preview(&lines.join(", "), PREVIEW_CHARS))
             }

@@ -48,6 +48,7 @@ impl State {
             return false;
         }
         self.record_activity(&entry.event, entry.at);
+        self.record_models(&entry.event, entry.at);
         true
     }
 
@@ -55,6 +56,7 @@ impl State {
     /// no call is in flight, no question waits, and the clocks stopped at the last entry.
     pub fn interrupt(&mut self) {
         self.questions.clear();
+        self.models.outages.clear();
 
         let names: Vec<Name> = self.agents.keys().cloned().collect();
         for name in &names {
@@ -111,8 +113,14 @@ impl State {
                 spent,
                 tools,
                 calls,
+                billed,
                 ..
-            } => self.answer_call(agent, *spent, tools.len(), calls)?,
+            } => {
+                if *billed {
+                    self.update_tallies(agent, |tally| tally.count_billed(spent.tokens));
+                }
+                self.answer_call(agent, *spent, tools.len(), calls)?;
+            }
             Event::CallFailed { agent, spent, .. } => self.fail_call(agent, *spent)?,
             Event::AnswerKept {
                 agent,
@@ -128,8 +136,16 @@ impl State {
                 self.bridged.insert(id.clone());
             }
 
+            // These always fit, and `record_models` takes them.
+            Event::OutageBegan { .. }
+            | Event::CallHeld { .. }
+            | Event::OutageEnded { .. }
+            | Event::ServiceLost { .. }
+            | Event::LimitsLearned { .. } => {}
+
             // These are only for the record.
             Event::MailArrived { .. }
+            | Event::FallbackBegan { .. }
             | Event::Warning { .. }
             | Event::CheckStarted { .. }
             | Event::CheckEnded { .. }

@@ -7,6 +7,7 @@ mod accounts;
 mod activity;
 mod agent;
 mod apply;
+mod models;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use crate::protocol::{BoardItem, Millis, Name, Question, Status, TaskId, TaskKin
 pub use accounts::{Account, Tally};
 pub use activity::{Activity, CurrentActivity};
 pub use agent::Agent;
+pub use models::Models;
 pub use task::{Phase, Task};
 
 /// A team as of one entry of its journal.
@@ -64,6 +66,7 @@ pub struct State {
     pub board_calls: HashMap<String, usize>,
     /// The ids of the messages to `bridge:` addresses.
     pub bridged: HashSet<String>,
+    pub models: Models,
     /// When the last entry was written.
     last_at: Millis,
 }

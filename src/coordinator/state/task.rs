@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::activity::RecordedActivity;
+use super::models::Hold;
 use super::{Account, Tally};
 use crate::protocol::{Cause, Millis, Notification, Status, TaskId, TaskSpec};
 
@@ -23,6 +24,10 @@ pub struct Task {
     /// When the task's clock started, if it is running.
     pub(super) working_since: Option<Millis>,
     pub(super) activity: Option<RecordedActivity>,
+    /// The task's wait for the end of an outage, until its call is sent for good.
+    pub hold: Option<Hold>,
+    /// How much of the task's duration has passed in such waits.
+    pub held_for: Millis,
 }
 
 /// How far a task has come. The only step back is from `Running` to `Pending`, when the team goes
@@ -48,6 +53,8 @@ impl Task {
             worked: 0,
             working_since: None,
             activity: None,
+            hold: None,
+            held_for: 0,
         }
     }
 
@@ -126,7 +133,14 @@ impl Task {
         notification
     }
 
+    pub(super) fn end_hold(&mut self, at: Millis) {
+        if let Some(hold) = self.hold.take() {
+            self.held_for += at.saturating_sub(hold.since);
+        }
+    }
+
     fn stop_clock(&mut self, at: Millis) {
+        self.end_hold(at);
         self.worked = self.duration(at);
         self.working_since = None;
         self.activity = None;

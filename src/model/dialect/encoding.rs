@@ -5,7 +5,20 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::protocol::{Schema, ToolCall, ToolSpec};
+use crate::config::{Quirk, Target};
+use crate::protocol::{Block, Conversation, Schema, ToolCall, ToolSpec};
+use crate::store;
+
+/// How many of the last user messages get a cache mark. The last mark writes the cache, and the
+/// one before it reads what the previous call wrote, however many blocks lie between.
+pub const MARKED_USER_MESSAGES: usize = 2;
+
+/// Asks a service to cache the request up to and including the block that has this.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum CacheControl {
+    Ephemeral,
+}
 
 /// A tool as OpenAI describes it.
 #[derive(Serialize)]
@@ -47,4 +60,28 @@ pub fn arguments_of(call: &ToolCall) -> Cow<'_, Value> {
     } else {
         Cow::Owned(json!({}))
     }
+}
+
+/// Whether a reply has no text and no call. Services refuse a history with such a turn.
+pub fn is_empty_reply(blocks: &[Block]) -> bool {
+    blocks.iter().all(|block| matches!(block, Block::Native(_)))
+}
+
+/// A call's id with only the characters that every service takes.
+pub fn plain_id(id: &str) -> Cow<'_, str> {
+    const KIMI_PUNCTUATION: [char; 2] = ['.', ':'];
+
+    if id.contains(KIMI_PUNCTUATION) {
+        id.replace(KIMI_PUNCTUATION, "_").into()
+    } else {
+        id.into()
+    }
+}
+
+/// The key that leads all agents with this system prompt to the same cache, if the model takes one.
+pub fn cache_key(target: &Target, conversation: &Conversation) -> Option<String> {
+    if !target.has(Quirk::TakesCacheKey) {
+        return None;
+    }
+    Some(store::fingerprint(conversation.system.as_bytes()))
 }

@@ -8,6 +8,7 @@ mod chat;
 mod encoding;
 mod ollama;
 mod responses;
+mod stop_reasons;
 
 use reqwest::RequestBuilder;
 use serde_json::Value;

@@ -1,5 +1,7 @@
 //! The dialects against recorded streams, and against the quirks that servers are known for.
 
+mod errors;
+mod replay;
 mod requests;
 mod sizes;
 mod streams;
@@ -18,21 +20,19 @@ const CAP: u64 = 128_000;
 
 /// A model of the built-in provider that speaks an API. Nothing is ever sent to it.
 fn target(api: Api, id: &str) -> Target {
-    let mut environment = Environment::new();
     let provider = match api {
         Api::Anthropic => "anthropic",
         Api::OpenaiResponses => "openai",
-        Api::OpenaiChat => {
-            environment.insert("OPENAI_BASE_URL".into(), "http://127.0.0.1:1".into());
-            "openai"
-        }
+        Api::OpenaiChat => "vllm",
         Api::Ollama => "ollama",
         Api::Script => "script",
     };
+    target_named(&format!("{provider}/{id}"))
+}
 
-    let catalog = Catalog::new(environment).unwrap();
-    let name = ModelName::from(format!("{provider}/{id}"));
-    catalog.route(&name).unwrap().target
+fn target_named(name: &str) -> Target {
+    let catalog = Catalog::new(Environment::new()).unwrap();
+    catalog.route(&ModelName::from(name)).unwrap().target
 }
 
 fn conversation(turns: Vec<Turn>) -> Conversation {
@@ -45,7 +45,7 @@ fn conversation(turns: Vec<Turn>) -> Conversation {
         system: "Be brief".into(),
         tools: vec![read],
         turns,
-        edition: 0,
+        ..Conversation::default()
     }
 }
 

@@ -123,10 +123,12 @@ fn an_effort_is_sent_in_the_models_own_words_or_not_at_all() {
     let current = first_request(Api::Anthropic, "claude-opus-5-6");
     let older = first_request(Api::Anthropic, "claude-haiku-4-5");
     let openai = first_request(Api::OpenaiResponses, "gpt-6-sol");
+    let older_openai = first_request(Api::OpenaiResponses, "gpt-5.5");
 
     assert_eq!(current["output_config"], json!({"effort": "max"}));
     assert_eq!(older.get("output_config"), None);
-    assert_eq!(openai["reasoning"], json!({"effort": "xhigh"}));
+    assert_eq!(openai["reasoning"], json!({"effort": "max"}));
+    assert_eq!(older_openai["reasoning"], json!({"effort": "xhigh"}));
 }
 
 #[test]
@@ -154,4 +156,37 @@ fn a_model_that_needs_reasoning_gets_an_empty_one() {
     let request = request_after(&target(Api::OpenaiChat, "deepseek-chat"), reply);
 
     assert_eq!(request["messages"][2]["reasoning_content"], "");
+}
+
+#[test]
+fn agents_of_one_type_share_a_cache_key_and_a_breakpoint() {
+    let request = |system: &str, prompt: &str| {
+        let mut conversation = conversation(vec![Turn::User(prompt.into())]);
+        conversation.system = system.into();
+        let sent = on_the_wire(&target_named("openai/gpt-6.1-sol"), &conversation, None);
+        serde_json::from_str::<Value>(&sent).unwrap()
+    };
+    let first = request("Review", "a.rs");
+    let second = request("Review", "b.rs");
+    let other_type = request("Plan", "a.rs");
+
+    assert_eq!(first["prompt_cache_key"], second["prompt_cache_key"]);
+    assert_ne!(first["prompt_cache_key"], other_type["prompt_cache_key"]);
+    let shared = &first["input"][0]["content"][0];
+    assert_eq!(shared["prompt_cache_breakpoint"]["mode"], "explicit");
+    assert_eq!(*shared, second["input"][0]["content"][0]);
+    assert_eq!(second["input"][0]["content"][1]["text"], "b.rs");
+}
+
+#[test]
+fn claude_gets_cache_marks_through_openrouter_and_other_models_do_not() {
+    let call = json!({"id": "1", "function": {"name": "Read", "arguments": "{}"}});
+    let reply = chat_reply(&[json!({"tool_calls": [call]})], "tool_calls");
+    let marks = |name| {
+        let request = request_after(&target_named(name), reply.clone());
+        request.to_string().matches("cache_control").count()
+    };
+
+    assert_eq!(marks("openrouter/anthropic/claude-sonnet-5.6"), 3);
+    assert_eq!(marks("openrouter/z-ai/glm-5.4"), 0);
 }

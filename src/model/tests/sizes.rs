@@ -22,7 +22,7 @@ const TEXT: &str = "[a \"\\\\\n\u{1}见]{0,12}";
 /// Tools have names of up to 64 characters, but a model may call any name that it makes up.
 const TOOL_NAME: &str = "[a-z]{1,64}|a{300}";
 /// Ids with each quirk, and ids of up to 128 bytes, such as an ARN.
-const MODEL_ID: &str = "(gpt-4|o3|deepseek|haiku-4|m)(-a{119})?";
+const MODEL_ID: &str = "(gpt-4|gpt-6|o3|deepseek|haiku-4|kimi|gemini|anthropic/claude|m)(-a{111})?";
 
 /// One step of a conversation, before it is known which model it is sent to.
 #[derive(Clone, Debug)]
@@ -132,7 +132,7 @@ fn hold(system: &str, tools: &[ToolSpec], steps: &[Step], target: &Target) -> He
         system: system.to_owned(),
         tools: tools.to_vec(),
         turns: turns.collect(),
-        edition: 0,
+        ..Conversation::default()
     };
     HeldConversation::new(0, Arc::new(conversation))
 }

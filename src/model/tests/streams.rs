@@ -18,9 +18,16 @@ struct Sample {
     usage: Usage,
 }
 
+/// The streams were recorded from local servers, one of which left the call as text.
+fn own_server(api: Api) -> Target {
+    let mut target = target(api, "m");
+    target.is_hosted = false;
+    target
+}
+
 fn samples() -> [Sample; 5] {
     let sample = |api, stream: &str, [input, cache_read, cache_write, output]: [u64; 4]| Sample {
-        target: target(api, "m"),
+        target: own_server(api),
         stream: stream.to_owned(),
         usage: Usage {
             input,
@@ -175,4 +182,88 @@ fn a_failure_inside_a_stream_is_a_cut_in_the_services_words() {
     let outcome = reply(Api::OpenaiResponses, &[failed]);
 
     assert_eq!(outcome, Err(ModelError::new(Fault::Cut, "oops")));
+}
+
+#[test]
+fn only_a_known_word_ends_a_reply_properly() {
+    let unknown = |word: &str| StopReason::Unknown(word.into());
+    for (word, expected) in [
+        ("STOP", StopReason::Done),
+        ("eos", StopReason::Done),
+        ("model_length", StopReason::ContextFull),
+        ("model_context_window_exceeded", StopReason::ContextFull),
+        ("sensitive", StopReason::Refused("sensitive".into())),
+        ("network_error", unknown("network_error")),
+        ("abort", unknown("abort")),
+    ] {
+        let delta = json!({"type": "message_delta", "delta": {"stop_reason": word}});
+        let anthropic = reply(Api::Anthropic, &[delta, json!({"type": "message_stop"})]);
+        let line = format!("{}\n", json!({"done": true, "done_reason": word}));
+        let ollama = reply_in_one_piece(&target(Api::Ollama, "m"), line.as_bytes());
+
+        assert_eq!(chat_reply(&[], word).stop, expected);
+        assert_eq!(anthropic.unwrap().stop, expected);
+        assert_eq!(ollama.unwrap().stop, expected);
+    }
+}
+
+#[test]
+fn a_refusal_has_its_category_and_its_explanation() {
+    let details = json!({"category": "cyber", "explanation": "It could do harm."});
+    let delta = json!({"stop_reason": "refusal", "stop_details": details});
+    let events = [
+        json!({"type": "message_delta", "delta": delta}),
+        json!({"type": "message_stop"}),
+    ];
+
+    let stop = reply(Api::Anthropic, &events).unwrap().stop;
+
+    assert_eq!(
+        stop,
+        StopReason::Refused("refusal: cyber: It could do harm.".into())
+    );
+}
+
+#[test]
+fn a_call_in_text_is_run_for_a_server_of_ones_own_and_not_for_a_hosted_service() {
+    let call = r#"{"name": "Read", "arguments": {"file_path": "a"}}"#;
+    let choice = json!({"delta": {"content": call}, "finish_reason": "stop"});
+    let stream = server_sent(&[json!({"choices": [choice]})]);
+    let calls =
+        |name| headlines(&reply_in_one_piece(&target_named(name), stream.as_bytes()).unwrap());
+
+    assert_eq!(calls("llamacpp/m"), ["Read a"]);
+    assert!(calls("groq/m").is_empty());
+}
+
+#[test]
+fn each_service_reports_its_cache_and_its_cost_in_its_own_way() {
+    let reply_with = |mut usage: Value| {
+        usage["prompt_tokens"] = 100.into();
+        let choice = json!({"delta": {"content": "x"}, "finish_reason": "stop", "usage": usage});
+        reply(Api::OpenaiChat, &[json!({"choices": [choice]})]).unwrap()
+    };
+    let own_key = json!({
+        "cost": 0.25,
+        "is_byok": true,
+        "cost_details": {"upstream_inference_cost": 1.0},
+    });
+
+    assert_eq!(
+        reply_with(json!({"cached_tokens": 60})).usage.cache_read,
+        60
+    );
+    assert_eq!(
+        reply_with(json!({"prompt_cache_hit_tokens": 60}))
+            .usage
+            .input,
+        40
+    );
+    assert_eq!(reply_with(json!({"cost": 0.5})).billed_usd, Some(0.5));
+    assert_eq!(
+        reply_with(json!({"cost_in_usd_ticks": 5e9})).billed_usd,
+        Some(0.5)
+    );
+    assert_eq!(reply_with(own_key).billed_usd, Some(1.25));
+    assert_eq!(reply_with(json!({"cost": -1})).billed_usd, None);
 }

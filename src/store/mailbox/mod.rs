@@ -2,10 +2,10 @@
 
 mod index;
 mod line;
+mod read_mail;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
@@ -18,6 +18,7 @@ use super::{Damage, IoContext, Log, Reader, Result, TeamDir, TranscriptReader, i
 use crate::protocol::{Message, Name};
 use index::{Index, Place};
 use line::{WrittenMessage, offset_of_unread_flag};
+pub use read_mail::ReadMail;
 
 /// How long a writer waits for a mailbox that another process has locked.
 pub const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -77,13 +78,12 @@ impl Mailbox {
             return Ok(mail);
         }
 
-        let mut taken_ids = HashSet::new();
+        let mut read_mail = ReadMail::default();
         // The transcript's own damage is reported by whoever runs or shows it.
-        TranscriptReader::new(&self.team, &self.owner)
-            .read(|record| taken_ids.extend(record.mail().to_vec()))?;
+        TranscriptReader::new(&self.team, &self.owner).read(|record| read_mail.add(&record))?;
 
         for message in &mut mail.messages {
-            if taken_ids.contains(&message.id) {
+            if read_mail.has(&message.id) {
                 message.read = true;
             }
         }

@@ -1,6 +1,7 @@
 //! The table of `swarm ps`.
 
 use crate::coordinator::{Activity, AgentRow, State, TreeNode};
+use crate::os;
 use crate::protocol::text;
 use crate::ui::figures;
 
@@ -23,7 +24,25 @@ pub fn agents(state: &State, rows: &[AgentRow]) -> String {
     let count = text::count(rows.len() as u64, "agent");
     let total = state.total();
     let spend = figures::spend(total.tokens, total.cost);
-    format!("{table}\n{count}, {spend}")
+    let mut lines = vec![table, format!("{count}, {spend}")];
+    lines.extend(outages(state));
+    lines.join("\n")
+}
+
+/// A line for each model that agents wait for, or for the one that made the team stop.
+fn outages(state: &State) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (model, error) in &state.models.outages {
+        if let Some(waiting) = figures::waiting_for(model, state, os::wall_clock()) {
+            lines.push(text::printable(&format!("{waiting}: {error}")));
+        }
+    }
+    lines.sort();
+
+    if let Some(error) = &state.models.lost {
+        lines.push(text::printable(&format!("The team has stopped: {error}")));
+    }
+    lines
 }
 
 fn cells(row: &AgentRow, level: usize, state: &State) -> [String; 9] {
@@ -45,6 +64,9 @@ fn status(row: &AgentRow, state: &State) -> String {
         && let Activity::NeedsApproval(_) = current.activity
     {
         return "running (needs approval)".into();
+    }
+    if let Some(waiting) = &row.waiting {
+        return format!("running (waiting for {})", waiting.model);
     }
     let Some(status) = row.status else {
         return "idle".into();

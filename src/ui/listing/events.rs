@@ -73,6 +73,17 @@ fn describe(event: &Event, state: &State) -> String {
             format!("{agent} is answered ({spend}) {}", tools.join(", "))
         }
         Event::CallFailed { agent, error, .. } => format!("{agent}'s call fails: {error}"),
+        Event::OutageBegan { error, .. } => format!("an outage begins: {error}"),
+        Event::CallHeld { agent, model } => format!("{agent} waits for {model}"),
+        Event::OutageEnded { model } => format!("{model} answers again"),
+        Event::FallbackBegan {
+            fallback, error, ..
+        } => format!("{fallback} takes over: {error}"),
+        Event::ServiceLost { error } => format!("the team gives up waiting: {error}"),
+        Event::LimitsLearned { model, learned, .. } => format!(
+            "{model} takes {} tokens, and writes up to {}",
+            learned.context_window, learned.max_output
+        ),
         Event::AnswerKept { agent, .. } => format!("{agent}'s answer is kept for its next process"),
 
         Event::ToolEnded { agent, id, outcome } => tool_end(agent, id, *outcome, state),

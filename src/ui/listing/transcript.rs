@@ -23,6 +23,9 @@ pub fn record(record: &Record) -> Option<String> {
             ..
         } => section("tool error", &content.text()),
         Record::ToolResult { content, .. } => section("tool result", &content.text()),
+        Record::Withdrawn { .. } => {
+            "== a message does not fit the model's context, and is withdrawn ==".into()
+        }
         Record::Summarising { .. } => {
             "== the conversation is too long, and is being summarised ==".into()
         }

@@ -233,8 +233,17 @@ impl World {
             let transcript = transcript.borrow();
 
             let mut taken = HashSet::new();
-            for id in transcript.iter().flat_map(Record::mail) {
-                assert!(taken.insert(id), "{agent} was shown {id} twice");
+            for record in transcript.iter() {
+                if let Record::Withdrawn {
+                    mail,
+                    is_refused: false,
+                } = record
+                {
+                    taken.retain(|id| !mail.contains(id));
+                }
+                for id in record.mail() {
+                    assert!(taken.insert(id.clone()), "{agent} was shown {id} twice");
+                }
             }
 
             let latest = self.machine.state.latest_task(agent);

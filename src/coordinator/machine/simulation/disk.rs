@@ -4,6 +4,7 @@ use super::world::{World, one_in};
 use crate::agent::PartialWork;
 use crate::coordinator::machine::{Input, Purpose};
 use crate::protocol::{Message, Millis, Name, TaskId};
+use crate::store::ReadMail;
 
 pub struct PendingPost {
     pub to: Vec<Name>,
@@ -94,12 +95,15 @@ impl World {
         mail
     }
 
-    pub fn has_taken(&self, agent: &Name, id: &String) -> bool {
+    pub fn has_taken(&self, agent: &Name, id: &str) -> bool {
         let Some(transcript) = self.transcripts.get(agent) else {
             return false;
         };
-        let records = transcript.borrow();
-        records.iter().any(|record| record.mail().contains(id))
+        let mut read_mail = ReadMail::default();
+        for record in transcript.borrow().iter() {
+            read_mail.add(record);
+        }
+        read_mail.has(id)
     }
 
     pub fn is_stored(&self, mailbox: &Name, id: &str) -> bool {

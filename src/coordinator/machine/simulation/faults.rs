@@ -12,6 +12,10 @@ use crate::protocol::{Budgets, Name, Request, SpawnRequest};
 impl World {
     /// Has one thing happen that the team did not ask for.
     pub fn disturb(&mut self) {
+        if self.trouble.is_some() {
+            self.cause_trouble();
+            return;
+        }
         if !self.machine.is_active() && self.rng.bool() {
             self.command(Request::Activate);
             return;
@@ -51,7 +55,7 @@ impl World {
     }
 
     /// A worker's process. Where there is none, it is one that nothing runs in.
-    fn random_process(&mut self) -> Rc<RefCell<Process>> {
+    pub fn random_process(&mut self) -> Rc<RefCell<Process>> {
         match self.rng.choice(self.workers.values()) {
             Some(worker) => worker.process.clone(),
             None => Rc::default(),

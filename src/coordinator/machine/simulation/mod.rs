@@ -4,6 +4,8 @@
 //! inputs are repeated. The model service refuses calls and breaks off. Then the faults stop, and
 //! the job must finish.
 //!
+//! A second test has only ordinary [`trouble`], and requires that every task completes.
+//!
 //! `SIM_SEED=7 cargo test simulation` runs one seed, and `SIM_SEEDS` sets how many are run. A run
 //! that fails prints its journal.
 
@@ -12,6 +14,7 @@ mod disk;
 mod driver;
 mod faults;
 mod service;
+mod trouble;
 mod worker;
 mod world;
 
@@ -20,7 +23,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::fixtures;
-use crate::config::Catalog;
+use crate::protocol::{Event, Record, Status};
 use world::World;
 
 const DEFAULT_SEEDS: u64 = 2000;
@@ -32,8 +35,7 @@ const FAULTY_STEPS: usize = 480;
 const MAX_CALM_STEPS: usize = 20_000;
 
 /// Runs one seed to its end, with all checks.
-fn run(seed: u64, catalog: &Catalog) -> World {
-    let mut world = World::new(seed, catalog.clone());
+fn run(mut world: World) -> World {
     for _ in 0..FAULTY_STEPS {
         world.step();
         world.check_always();
@@ -69,7 +71,8 @@ fn every_guarantee_holds_under_faults() {
 
     let mut outcomes = BTreeSet::new();
     for seed in seeds() {
-        let Ok(world) = catch_unwind(AssertUnwindSafe(|| run(seed, &catalog))) else {
+        let Ok(world) = catch_unwind(AssertUnwindSafe(|| run(World::new(seed, catalog.clone()))))
+        else {
             panic!("failed with SIM_SEED={seed}");
         };
         for task in world.machine.state.tasks.values() {
@@ -81,4 +84,67 @@ fn every_guarantee_holds_under_faults() {
     if seeds().count() >= SEEDS_FOR_ALL_OUTCOMES {
         assert_eq!(outcomes.len(), OUTCOMES, "{outcomes:?}");
     }
+}
+
+#[test]
+fn ordinary_trouble_costs_no_task() {
+    let catalog = fixtures::catalog();
+
+    let mut met = BTreeSet::new();
+    // These runs are longer, so there are fewer of them.
+    for seed in seeds().step_by(4) {
+        let play = || {
+            let world = run(World::in_trouble(seed, catalog.clone()));
+            for task in world.machine.state.tasks.values() {
+                assert_eq!(
+                    task.status(),
+                    Status::Completed,
+                    "{:?}",
+                    task.notification()
+                );
+            }
+            troubles_in(&world)
+        };
+        match catch_unwind(AssertUnwindSafe(play)) {
+            Ok(troubles) => met.extend(troubles),
+            Err(_) => panic!("failed with SIM_SEED={seed}"),
+        }
+    }
+
+    // This guards the simulation itself, which must reach every remedy.
+    if seeds().count() >= SEEDS_FOR_ALL_OUTCOMES {
+        let all = [
+            "compaction",
+            "fallback",
+            "limits",
+            "outage",
+            "stop",
+            "withdrawal",
+        ];
+        assert_eq!(met, BTreeSet::from(all));
+    }
+}
+
+/// The names of the remedies that a run has needed.
+fn troubles_in(world: &World) -> BTreeSet<&'static str> {
+    let mut met = BTreeSet::new();
+    for entry in &world.journal {
+        met.extend(match entry.event {
+            Event::OutageBegan { .. } => Some("outage"),
+            Event::FallbackBegan { .. } => Some("fallback"),
+            Event::ServiceLost { .. } => Some("stop"),
+            Event::LimitsLearned { .. } => Some("limits"),
+            _ => None,
+        });
+    }
+    for transcript in world.transcripts.values() {
+        for record in transcript.borrow().iter() {
+            met.extend(match record {
+                Record::Compacted { .. } => Some("compaction"),
+                Record::Withdrawn { .. } => Some("withdrawal"),
+                _ => None,
+            });
+        }
+    }
+    met
 }

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use serde_json::json;
 
+use super::trouble::harmless_tool_call;
 use super::world::{World, one_in};
 use crate::coordinator::machine::{Input, fixtures};
 use crate::gateway::Attempt;
@@ -49,8 +50,11 @@ impl World {
 
     pub fn end_attempt(&mut self, index: usize) {
         let in_flight = self.attempts.swap_remove(index);
-        if self.fault_strikes(8) {
-            self.fail_attempt(&in_flight.attempt);
+        if let Some(error) = self.refusal_in_trouble(&in_flight.attempt) {
+            self.fail_attempt(&in_flight.attempt, error);
+        } else if self.trouble.is_none() && self.fault_strikes(8) {
+            let fault = self.rng.choice(FAULTS).unwrap();
+            self.fail_attempt(&in_flight.attempt, ModelError::new(fault, "simulated"));
         } else {
             self.answer_attempt(&in_flight);
         }
@@ -71,15 +75,14 @@ impl World {
         }
     }
 
-    fn fail_attempt(&mut self, attempt: &Attempt) {
-        let fault = self.rng.choice(FAULTS).unwrap();
-        if fault == Fault::Cut {
+    fn fail_attempt(&mut self, attempt: &Attempt, error: ModelError) {
+        if error.fault == Fault::Cut {
             self.charge_input(attempt);
         }
         self.feed_perhaps_twice(Input::CallEnded {
             agent: attempt.call.agent.clone(),
             attempt_id: attempt.id,
-            outcome: Err(ModelError::new(fault, "simulated")),
+            outcome: Err(error),
         });
     }
 
@@ -89,7 +92,14 @@ impl World {
         assert!(is_first_payment, "{agent} pays twice at {position}");
         self.charge_input(attempt);
 
-        let reply = self.random_reply(attempt);
+        let mut reply = self.random_reply(attempt);
+        self.spoil_in_trouble(&agent, &mut reply);
+        let is_cut_by_budget =
+            reply.stop == StopReason::Truncated && attempt.cap < attempt.call.full_cap();
+        if is_cut_by_budget {
+            // It may be asked for again, with a larger cap.
+            self.paid.remove(&(agent.clone(), *position));
+        }
         let output = Charge {
             task: self.machine.state.agents[&agent].latest.unwrap(),
             tokens: reply.usage.output,
@@ -104,7 +114,10 @@ impl World {
         // A call whose coordinator died before it could write of the answer was cut off, and counts
         // by its input alone.
         if let Some(entry) = self.journal.get(next_entry)
-            && matches!(entry.event, Event::CallAnswered { .. })
+            && matches!(
+                entry.event,
+                Event::CallAnswered { .. } | Event::CallFailed { .. }
+            )
         {
             self.charges.push(output);
         }
@@ -127,19 +140,28 @@ impl World {
         if task.tally.turns < TURNS_WITH_TOOLS {
             for index in 0..self.rng.usize(..4) {
                 let text = format!("{serial}.{index}");
-                blocks.push(Block::Call(random_tool_call(&text, &mut self.rng)));
+                blocks.push(Block::Call(match self.trouble {
+                    Some(_) => harmless_tool_call(&text, &mut self.rng),
+                    None => random_tool_call(&text, &mut self.rng),
+                }));
             }
         }
 
-        let output = if one_in(10, &mut self.rng) {
-            attempt.cap
-        } else {
-            self.rng.u64(..=attempt.cap.min(500))
-        };
+        let mut stop = StopReason::Done;
+        let mut output = self.rng.u64(..=attempt.cap.min(500));
+        // A reply that fills its cap would not fit the small context of a service in trouble.
+        if self.trouble.is_none() && one_in(10, &mut self.rng) {
+            output = attempt.cap;
+            if self.rng.bool() {
+                stop = StopReason::Truncated;
+                blocks.truncate(1);
+            }
+        }
         Reply {
             model: attempt.call.route.target.name.to_string(),
             blocks,
-            stop: StopReason::Done,
+            stop,
+            billed_usd: None,
             usage: Usage {
                 input: input_tokens(attempt),
                 output,

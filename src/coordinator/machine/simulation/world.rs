@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::disk::{PendingPost, PendingWrapUp};
 use super::service::{Charge, InFlight};
+use super::trouble::{Trouble, roomy_settings};
 use super::worker::{Transcript, Worker};
 use crate::config::{Catalog, Settings};
 use crate::coordinator::machine::{Input, Machine, fixtures};
@@ -22,6 +23,8 @@ pub struct World {
     /// The time by both of the machine's clocks.
     pub now: Millis,
     pub has_faults: bool,
+    /// With this, only what a team must get over goes wrong.
+    pub trouble: Option<Trouble>,
 
     pub journal: Vec<Entry>,
     pub mailboxes: BTreeMap<Name, Vec<Message>>,
@@ -63,8 +66,21 @@ impl World {
     pub fn new(seed: u64, catalog: Catalog) -> Self {
         let mut rng = Rng::with_seed(seed);
         let settings = random_settings(&mut rng);
+        Self::start(settings, None, rng, catalog)
+    }
+
+    /// Starts a team with roomy limits and a service in trouble, and gives its lead a prompt.
+    pub fn in_trouble(seed: u64, catalog: Catalog) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let settings = roomy_settings(&mut rng);
+        let trouble = Trouble::new(&mut rng);
+        Self::start(settings, Some(trouble), rng, catalog)
+    }
+
+    fn start(settings: Settings, trouble: Option<Trouble>, mut rng: Rng, catalog: Catalog) -> Self {
         let mut world = Self {
-            machine: fixtures::machine(&[], settings, catalog.clone(), seed),
+            machine: fixtures::machine(&[], settings, catalog.clone(), rng.u64(..)),
+            trouble,
             catalog,
             rng,
             now: 0,

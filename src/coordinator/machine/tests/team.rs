@@ -139,6 +139,7 @@ impl Team {
                 model: "model".into(),
                 blocks,
                 stop: StopReason::Done,
+                billed_usd: None,
                 usage: Usage::default(),
             }),
         });

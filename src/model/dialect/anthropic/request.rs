@@ -6,12 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::config::Target;
-use crate::model::dialect::encoding::arguments_of;
+use crate::model::dialect::encoding::{CacheControl, MARKED_USER_MESSAGES, arguments_of, plain_id};
 use crate::protocol::{Block, Conversation, Schema, ToolResult, ToolSpec, Turn};
-
-/// How many of the last user messages get a cache mark. The last mark writes the cache, and the
-/// one before it reads what the previous call wrote, however many blocks lie between.
-const MARKED_USER_MESSAGES: usize = 2;
 
 #[derive(Serialize)]
 pub struct Request<'a> {
@@ -60,25 +56,19 @@ enum ContentBlock<'a> {
         cache_control: Option<CacheControl>,
     },
     ToolResult {
-        tool_use_id: &'a str,
+        tool_use_id: Cow<'a, str>,
         content: Cow<'a, str>,
         is_error: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheControl>,
     },
     ToolUse {
-        id: &'a str,
+        id: Cow<'a, str>,
         name: &'a str,
         input: Cow<'a, Value>,
     },
     #[serde(untagged)]
     Native(&'a Value),
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum CacheControl {
-    Ephemeral,
 }
 
 impl<'a> Request<'a> {
@@ -170,7 +160,7 @@ fn encode_turn(turn: &Turn, keeps_native: bool) -> Message<'_> {
 
 fn encode_result(result: &ToolResult) -> ContentBlock<'_> {
     ContentBlock::ToolResult {
-        tool_use_id: &result.id,
+        tool_use_id: plain_id(&result.id),
         content: result.content.text(),
         is_error: result.is_error,
         cache_control: None,
@@ -179,23 +169,23 @@ fn encode_result(result: &ToolResult) -> ContentBlock<'_> {
 
 /// With `keeps_native`, the model gets its own thinking back: see [`Conversation::native_from`].
 fn encode_reply(blocks: &[Block], keeps_native: bool) -> Vec<ContentBlock<'_>> {
-    // A turn of nothing but thinking is refused, like an empty one.
-    if blocks.iter().all(|block| matches!(block, Block::Native(_))) {
-        return Vec::new();
-    }
-
     let mut content = Vec::new();
     for block in blocks {
         match block {
             Block::Text(text) => content.push(ContentBlock::text(text)),
             Block::Call(call) => content.push(ContentBlock::ToolUse {
-                id: &call.id,
+                id: plain_id(&call.id),
                 name: &call.name,
                 input: arguments_of(call),
             }),
             Block::Native(native) if keeps_native => content.push(ContentBlock::Native(native)),
             Block::Native(_) => {}
         }
+    }
+
+    // A turn that ends in thinking is refused.
+    while matches!(content.last(), Some(ContentBlock::Native(_))) {
+        content.pop();
     }
     content
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::model::ModelError;
-use crate::model::dialect::{Assembler, StreamState};
+use crate::model::dialect::{Assembler, StreamState, stop_reasons};
 use crate::model::json::{number, parse_arguments, text};
 use crate::model::reply::RawReply;
 use crate::protocol::{Block, StopReason, ToolCall, Usage};
@@ -53,7 +53,7 @@ impl Assembler for AnthropicAssembler {
             "message_delta" => {
                 self.update_usage(&event["usage"]);
                 if let Some(reason) = event["delta"]["stop_reason"].as_str() {
-                    self.stop = Some(stop_reason(reason));
+                    self.stop = Some(stop_reason(reason, &event["delta"]["stop_details"]));
                 }
             }
             "message_stop" => self.state = StreamState::Ended,
@@ -73,6 +73,7 @@ impl Assembler for AnthropicAssembler {
             blocks: blocks.collect(),
             stop: self.stop.unwrap_or(StopReason::Done),
             usage: self.usage,
+            billed_usd: None,
         })
     }
 }
@@ -130,11 +131,13 @@ impl PartialBlock {
     }
 }
 
-fn stop_reason(reason: &str) -> StopReason {
-    match reason {
-        "pause_turn" => StopReason::Paused,
-        "max_tokens" | "model_context_window_exceeded" => StopReason::Truncated,
-        "refusal" | "schema_enforcement_failed" => StopReason::Refused(reason.to_owned()),
-        _ => StopReason::Done,
+fn stop_reason(word: &str, details: &Value) -> StopReason {
+    match stop_reasons::parse(word) {
+        StopReason::Refused(_) => stop_reasons::refusal([
+            word,
+            text(&details["category"]),
+            text(&details["explanation"]),
+        ]),
+        other => other,
     }
 }

@@ -1,5 +1,6 @@
 //! OpenAI's chat completions, as the many servers that copy it really speak it.
 
+mod reasoning;
 mod request;
 mod stream;
 

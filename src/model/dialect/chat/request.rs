@@ -3,17 +3,30 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::reasoning::{DETAILS, THINKING_PART};
 use crate::config::{Quirk, Target};
-use crate::model::dialect::encoding::{FunctionTool, arguments_of};
+use crate::model::dialect::encoding::{
+    CacheControl, FunctionTool, MARKED_USER_MESSAGES, arguments_of, cache_key, is_empty_reply,
+};
 use crate::protocol::{Block, Conversation, ToolCall, ToolResult, Turn};
+use crate::store;
+
+/// What Gemini takes in place of the signature of a call that another model has made.
+const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
+/// What the model is shown to have said between a tool's result and a message.
+const STAND_IN_REPLY: &str = "OK.";
+const SHORT_ID_CHARS: usize = 9;
 
 #[derive(Serialize)]
 pub struct Request<'a> {
     model: &'a str,
     stream: bool,
-    stream_options: StreamOptions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_options: Option<StreamOptions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<String>,
     /// Services refuse an empty list of tools.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<FunctionTool<'a>>,
@@ -29,32 +42,40 @@ struct StreamOptions {
 #[serde(tag = "role", rename_all = "snake_case")]
 enum Message<'a> {
     System {
-        content: &'a str,
+        content: Content<'a>,
     },
     User {
-        content: Cow<'a, str>,
+        content: Content<'a>,
     },
     Tool {
-        tool_call_id: &'a str,
-        content: String,
+        tool_call_id: Cow<'a, str>,
+        content: Content<'a>,
     },
     Assistant {
-        content: String,
+        content: Content<'a>,
         /// The model's reasoning, in the fields in which it came.
         #[serde(flatten)]
-        native: Map<String, Value>,
+        reasoning: Map<String, Value>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<FunctionCall<'a>>,
     },
 }
 
+/// Every server takes plain text, so parts are used only for what text cannot say.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Parts(Value),
+}
+
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct FunctionCall<'a> {
-    id: &'a str,
+    id: Cow<'a, str>,
     function: CalledFunction<'a>,
     #[serde(flatten)]
-    native: Option<&'a Map<String, Value>>,
+    native: Map<String, Value>,
 }
 
 #[derive(Serialize)]
@@ -64,82 +85,215 @@ struct CalledFunction<'a> {
     arguments: String,
 }
 
+/// How much a model can be given back of the native blocks of one reply.
+#[derive(Clone, Copy, PartialEq)]
+enum Replay {
+    /// Another model wrote the reply.
+    Nothing,
+    /// What came before the reply has changed, so signatures that cover it are void.
+    Unsigned,
+    Everything,
+}
+
 impl<'a> Request<'a> {
     pub fn new(target: &'a Target, conversation: &'a Conversation) -> Self {
+        let mut messages = encode_messages(target, conversation);
+        if target.has(Quirk::TakesCacheMarks) {
+            mark_for_cache(&mut messages);
+        }
+
+        let mut stream_options = None;
+        if !target.has(Quirk::RefusesStreamOptions) {
+            stream_options = Some(StreamOptions {
+                include_usage: true,
+            });
+        }
+
         Self {
             model: &target.id,
             stream: true,
-            stream_options: StreamOptions {
-                include_usage: true,
-            },
+            stream_options,
+            prompt_cache_key: cache_key(target, conversation),
             tools: conversation.tools.iter().map(FunctionTool::from).collect(),
-            messages: encode_messages(target, conversation),
+            messages,
         }
     }
 }
 
 fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<Message<'a>> {
-    let native_from = conversation.native_from(&target.name.to_string());
+    let own_name = target.name.to_string();
+    let native_from = conversation.native_from(&own_name);
 
     let mut messages = vec![Message::System {
-        content: &conversation.system,
+        content: Content::Text(conversation.system.as_str().into()),
     }];
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {
-            Turn::User(content) => messages.push(Message::User {
-                content: content.text(),
-            }),
-            Turn::Assistant { blocks, .. } => {
-                messages.push(encode_reply(target, blocks, index >= native_from));
+            Turn::User(content) => add_user_message(target, &mut messages, content.text()),
+            Turn::Assistant { blocks, .. } if is_empty_reply(blocks) => {}
+            Turn::Assistant { blocks, model } => {
+                let replay = if *model != own_name {
+                    Replay::Nothing
+                } else if index < native_from {
+                    Replay::Unsigned
+                } else {
+                    Replay::Everything
+                };
+                messages.push(encode_reply(target, blocks, replay));
             }
-            Turn::Results(results) => messages.extend(results.iter().map(encode_result)),
+            Turn::Results(results) => {
+                messages.extend(results.iter().map(|result| encode_result(target, result)));
+            }
         }
     }
     messages
 }
 
-fn encode_result(result: &ToolResult) -> Message<'_> {
+fn add_user_message<'a>(target: &Target, messages: &mut Vec<Message<'a>>, text: Cow<'a, str>) {
+    match messages.last_mut() {
+        Some(Message::User {
+            content: Content::Text(earlier),
+        }) if target.has(Quirk::NeedsAlternatingRoles) => {
+            let earlier = earlier.to_mut();
+            earlier.push_str("\n\n");
+            earlier.push_str(&text);
+            return;
+        }
+        Some(Message::Tool { .. }) if target.has(Quirk::NeedsReplyAfterResults) => {
+            messages.push(Message::Assistant {
+                content: Content::Text(STAND_IN_REPLY.into()),
+                reasoning: Map::new(),
+                tool_calls: Vec::new(),
+            });
+        }
+        _ => {}
+    }
+    messages.push(Message::User {
+        content: Content::Text(text),
+    });
+}
+
+fn encode_result<'a>(target: &Target, result: &'a ToolResult) -> Message<'a> {
     Message::Tool {
-        tool_call_id: &result.id,
-        content: result.flagged_text(),
+        tool_call_id: call_id(target, &result.id),
+        content: Content::Text(result.flagged_text().into()),
     }
 }
 
-/// With `keeps_native`, the model gets its own thinking back: see [`Conversation::native_from`].
-fn encode_reply<'a>(target: &Target, blocks: &'a [Block], keeps_native: bool) -> Message<'a> {
-    let mut native = Map::new();
-    if target.has(Quirk::NeedsReasoningContent) {
-        // The real reasoning replaces this, if there is any.
-        native.insert("reasoning_content".into(), "".into());
+fn encode_reply<'a>(target: &Target, blocks: &'a [Block], replay: Replay) -> Message<'a> {
+    let calls = Block::calls_of(blocks);
+    let mut tool_calls: Vec<_> = calls
+        .map(|call| encode_call(target, call, replay))
+        .collect();
+    if let Some(first) = tool_calls.first_mut()
+        && target.has(Quirk::NeedsThoughtSignature)
+    {
+        let stand_in = json!({"google": {"thought_signature": STAND_IN_SIGNATURE}});
+        first.native.entry("extra_content").or_insert(stand_in);
     }
 
-    let mut tool_calls = Vec::new();
-    for block in blocks {
-        match block {
-            Block::Call(call) => tool_calls.push(encode_call(call, keeps_native)),
-            Block::Native(Value::Object(fields)) if keeps_native => native.extend(fields.clone()),
-            Block::Native(_) | Block::Text(_) => {}
-        }
+    let mut reasoning = reasoning_in(target, blocks, replay);
+    let lacks_reasoning = reasoning.get("reasoning_content").is_none_or(|it| it == "");
+    if lacks_reasoning && target.has(Quirk::NeedsReasoningWithCalls) && !tool_calls.is_empty() {
+        reasoning.insert("reasoning_content".into(), " ".into());
+    } else if lacks_reasoning && target.has(Quirk::NeedsReasoningContent) {
+        reasoning.insert("reasoning_content".into(), "".into());
     }
 
+    let text = Block::text_of(blocks);
+    let content = match reasoning.shift_remove(THINKING_PART) {
+        Some(thinking) => after_thinking(thinking, text),
+        None => Content::Text(text.into()),
+    };
     Message::Assistant {
-        content: Block::text_of(blocks),
-        native,
+        content,
+        reasoning,
         tool_calls,
     }
 }
 
-fn encode_call(call: &ToolCall, keeps_native: bool) -> FunctionCall<'_> {
+/// The fields of reasoning that go back with a reply.
+fn reasoning_in(target: &Target, blocks: &[Block], replay: Replay) -> Map<String, Value> {
+    let mut reasoning = Map::new();
+    if replay == Replay::Nothing {
+        return reasoning;
+    }
+
+    for block in blocks {
+        if let Block::Native(Value::Object(fields)) = block {
+            reasoning.extend(fields.clone());
+        }
+    }
+    if replay == Replay::Unsigned && !target.has(Quirk::NeedsAllReasoningDetails) {
+        reasoning.shift_remove(DETAILS);
+    }
+    reasoning
+}
+
+/// A reply's text after its thinking, as Mistral sends them.
+fn after_thinking(thinking: Value, text: String) -> Content<'static> {
+    let thinking = json!([{"type": "text", "text": thinking}]);
+    let mut parts = vec![json!({"type": "thinking", "thinking": thinking})];
+    if !text.is_empty() {
+        parts.push(json!({"type": "text", "text": text}));
+    }
+    Content::Parts(parts.into())
+}
+
+fn encode_call<'a>(target: &Target, call: &'a ToolCall, replay: Replay) -> FunctionCall<'a> {
     FunctionCall {
-        id: &call.id,
+        id: call_id(target, &call.id),
         function: CalledFunction {
             name: &call.name,
             arguments: arguments_of(call).to_string(),
         },
-        native: if keeps_native {
-            Some(&call.native)
-        } else {
-            None
+        // Gemini's signature of a call does not cover the messages before it.
+        native: match replay {
+            Replay::Nothing => Map::new(),
+            Replay::Unsigned | Replay::Everything => call.native.clone(),
         },
+    }
+}
+
+/// A call's id in a form that the model takes.
+fn call_id<'a>(target: &Target, id: &'a str) -> Cow<'a, str> {
+    let is_short = id.len() == SHORT_ID_CHARS && id.chars().all(char::is_alphanumeric);
+    if is_short || !target.has(Quirk::NeedsShortCallIds) {
+        return id.into();
+    }
+    let mut hash = store::fingerprint(id.as_bytes());
+    hash.truncate(SHORT_ID_CHARS);
+    hash.into()
+}
+
+/// Marks the system prompt, and the end of what the model was told before its last replies.
+fn mark_for_cache(messages: &mut [Message<'_>]) {
+    let mut marks_left = MARKED_USER_MESSAGES;
+    let mut ends_a_turn = true;
+    for message in messages.iter_mut().rev() {
+        match message {
+            Message::System { content } => content.mark_for_cache(),
+            Message::Assistant { .. } => ends_a_turn = true,
+            Message::User { content } | Message::Tool { content, .. } => {
+                if ends_a_turn && marks_left > 0 {
+                    content.mark_for_cache();
+                    marks_left -= 1;
+                }
+                ends_a_turn = false;
+            }
+        }
+    }
+}
+
+impl Content<'_> {
+    fn mark_for_cache(&mut self) {
+        // An empty part is refused.
+        if let Self::Text(text) = self
+            && !text.is_empty()
+        {
+            let part =
+                json!({"type": "text", "text": text, "cache_control": CacheControl::Ephemeral});
+            *self = Self::Parts(json!([part]));
+        }
     }
 }

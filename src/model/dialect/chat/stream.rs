@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value};
 
+use super::reasoning::Reasoning;
 use crate::model::ModelError;
-use crate::model::dialect::{Assembler, END_MARKER, StreamState};
-use crate::model::json::{items, number, parse_arguments, text};
+use crate::model::dialect::{Assembler, END_MARKER, StreamState, stop_reasons};
+use crate::model::json::{billed_usd, items, number, parse_arguments, text};
 use crate::model::reply::RawReply;
 use crate::protocol::{Block, StopReason, ToolCall, Usage};
 
@@ -12,13 +13,12 @@ use crate::protocol::{Block, StopReason, ToolCall, Usage};
 pub struct ChatAssembler {
     content: String,
     refusal: String,
-    /// This is `Some` even for empty reasoning, since a service that sends the field wants it back.
-    reasoning: Option<String>,
-    reasoning_details: Vec<Value>,
+    reasoning: Reasoning,
     calls: Vec<PartialCall>,
     /// The reply is whole once this is known. Some servers never send the end marker.
     stop: Option<StopReason>,
     usage: Usage,
+    billed_usd: Option<f64>,
 }
 
 #[derive(Default)]
@@ -42,7 +42,8 @@ struct CallFragment<'a> {
 
 impl Assembler for ChatAssembler {
     fn text_in<'a>(&self, event: &'a Value) -> &'a str {
-        text(&event["choices"][0]["delta"]["content"])
+        let content = &event["choices"][0]["delta"]["content"];
+        texts_in(content).next().unwrap_or_default()
     }
 
     fn feed(&mut self, event: &Value) -> Result<StreamState, ModelError> {
@@ -58,8 +59,11 @@ impl Assembler for ChatAssembler {
             }
         }
 
-        if event["usage"].is_object() {
-            self.usage = parse_usage(&event["usage"]);
+        // Moonshot puts the usage in the choice, and Groq in a field of its own.
+        let places = [&event["usage"], &choice["usage"], &event["x_groq"]["usage"]];
+        if let Some(usage) = places.into_iter().find(|usage| usage.is_object()) {
+            self.usage = parse_usage(usage);
+            self.billed_usd = billed_usd(usage);
         }
         self.add_delta(&choice["delta"]);
         self.note_finish_reason(choice)?;
@@ -69,17 +73,10 @@ impl Assembler for ChatAssembler {
     fn finish(self: Box<Self>) -> Option<RawReply> {
         let mut stop = self.stop?;
         if !self.refusal.is_empty() {
-            stop = StopReason::Refused("refusal".into());
+            stop = stop_reasons::refusal(["refusal", &self.refusal]);
         }
 
-        let mut native = Map::new();
-        if let Some(reasoning) = self.reasoning {
-            native.insert("reasoning_content".into(), reasoning.into());
-        }
-        if !self.reasoning_details.is_empty() {
-            native.insert("reasoning_details".into(), self.reasoning_details.into());
-        }
-
+        let native = self.reasoning.finish();
         let mut blocks = Vec::new();
         if !native.is_empty() {
             blocks.push(Block::Native(native.into()));
@@ -91,20 +88,16 @@ impl Assembler for ChatAssembler {
             blocks,
             stop,
             usage: self.usage,
+            billed_usd: self.billed_usd,
         })
     }
 }
 
 impl ChatAssembler {
     fn add_delta(&mut self, delta: &Value) {
-        self.content.push_str(text(&delta["content"]));
+        self.content.extend(texts_in(&delta["content"]));
         self.refusal.push_str(text(&delta["refusal"]));
-
-        if let Some(more) = delta["reasoning_content"].as_str() {
-            self.reasoning.get_or_insert_default().push_str(more);
-        }
-        let details = items(&delta["reasoning_details"]);
-        self.reasoning_details.extend_from_slice(details);
+        self.reasoning.add(delta);
 
         for fragment in items(&delta["tool_calls"]) {
             self.add_call_fragment(&CallFragment::from(fragment));
@@ -133,13 +126,12 @@ impl ChatAssembler {
     fn note_finish_reason(&mut self, choice: &Value) -> Result<(), ModelError> {
         match text(&choice["finish_reason"]) {
             "" => {}
-            "length" => self.stop = Some(StopReason::Truncated),
-            "content_filter" => self.stop = Some(StopReason::Refused("content_filter".into())),
             "error" | "insufficient_system_resource" => return Err(ModelError::from_event(choice)),
-            // An ordinary reason does not undo a cut or a refusal that came before it.
-            _ => {
-                self.stop.get_or_insert(StopReason::Done);
-            }
+            word => match stop_reasons::parse(word) {
+                // An ordinary reason does not undo a cut or a refusal that came before it.
+                StopReason::Done if self.stop.is_some() => {}
+                stop => self.stop = Some(stop),
+            },
         }
         Ok(())
     }
@@ -207,9 +199,20 @@ impl PartialCall {
     }
 }
 
+/// The text in a delta's content, which is a string or, from Mistral, a list of parts.
+fn texts_in(content: &Value) -> impl Iterator<Item = &str> {
+    let in_parts = items(content)
+        .iter()
+        .filter_map(|part| part["text"].as_str());
+    content.as_str().into_iter().chain(in_parts)
+}
+
 fn parse_usage(usage: &Value) -> Usage {
     let prompt = number(&usage["prompt_tokens"]);
-    let cache_read = number(&usage["prompt_tokens_details"]["cached_tokens"]);
+    // Moonshot and DeepSeek have their own names for what was read from the cache.
+    let cache_read = number(&usage["prompt_tokens_details"]["cached_tokens"])
+        .max(number(&usage["cached_tokens"]))
+        .max(number(&usage["prompt_cache_hit_tokens"]));
     let cache_write = number(&usage["prompt_tokens_details"]["cache_write_tokens"]);
 
     // Gemini and xAI count reasoning in the total only.

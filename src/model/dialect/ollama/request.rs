@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::config::Target;
-use crate::model::dialect::encoding::{FunctionTool, arguments_of};
+use crate::model::dialect::encoding::{FunctionTool, arguments_of, is_empty_reply};
 use crate::protocol::{Block, Conversation, ToolCall, ToolResult, Turn};
 
 #[derive(Serialize)]
@@ -34,6 +34,8 @@ enum Message<'a> {
     },
     Assistant {
         content: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        thinking: Option<&'a str>,
         tool_calls: Vec<FunctionCall<'a>>,
     },
     Tool {
@@ -63,12 +65,13 @@ impl<'a> Request<'a> {
             truncate: false,
             shift: false,
             tools: conversation.tools.iter().map(FunctionTool::from).collect(),
-            messages: encode_messages(conversation),
+            messages: encode_messages(target, conversation),
         }
     }
 }
 
-fn encode_messages(conversation: &Conversation) -> Vec<Message<'_>> {
+fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<Message<'a>> {
+    let own_name = target.name.to_string();
     let mut messages = vec![Message::System {
         content: &conversation.system,
     }];
@@ -80,10 +83,12 @@ fn encode_messages(conversation: &Conversation) -> Vec<Message<'_>> {
             Turn::User(content) => messages.push(Message::User {
                 content: content.text(),
             }),
-            Turn::Assistant { blocks, .. } => {
+            Turn::Assistant { blocks, .. } if is_empty_reply(blocks) => {}
+            Turn::Assistant { blocks, model } => {
                 latest_calls = Block::calls_of(blocks).collect();
                 messages.push(Message::Assistant {
                     content: Block::text_of(blocks),
+                    thinking: thinking_in(blocks).filter(|_| *model == own_name),
                     tool_calls: Block::calls_of(blocks).map(encode_call).collect(),
                 });
             }
@@ -95,6 +100,13 @@ fn encode_messages(conversation: &Conversation) -> Vec<Message<'_>> {
         }
     }
     messages
+}
+
+fn thinking_in(blocks: &[Block]) -> Option<&str> {
+    blocks.iter().find_map(|block| match block {
+        Block::Native(native) => native["thinking"].as_str(),
+        Block::Text(_) | Block::Call(_) => None,
+    })
 }
 
 fn encode_call(call: &ToolCall) -> FunctionCall<'_> {

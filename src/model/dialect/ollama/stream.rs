@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::ModelError;
-use crate::model::dialect::{Assembler, StreamState};
+use crate::model::dialect::{Assembler, StreamState, stop_reasons};
 use crate::model::json::{items, number, text};
 use crate::model::reply::RawReply;
 use crate::protocol::{Block, StopReason, ToolCall, Usage};
@@ -11,6 +11,7 @@ use crate::protocol::{Block, StopReason, ToolCall, Usage};
 #[derive(Default)]
 pub struct OllamaAssembler {
     content: String,
+    thinking: String,
     calls: Vec<ToolCall>,
     /// The reply is whole once this is known.
     stop: Option<StopReason>,
@@ -29,6 +30,7 @@ impl Assembler for OllamaAssembler {
 
         let message = &event["message"];
         self.content.push_str(text(&message["content"]));
+        self.thinking.push_str(text(&message["thinking"]));
         for call in items(&message["tool_calls"]) {
             self.calls.push(parse_call(call));
         }
@@ -37,8 +39,9 @@ impl Assembler for OllamaAssembler {
         }
 
         self.stop = match text(&event["done_reason"]) {
-            "length" => Some(StopReason::Truncated),
-            _ => Some(StopReason::Done),
+            // Older releases give no reason.
+            "" => Some(StopReason::Done),
+            word => Some(stop_reasons::parse(word)),
         };
         self.usage = Usage {
             input: number(&event["prompt_eval_count"]),
@@ -51,12 +54,17 @@ impl Assembler for OllamaAssembler {
     fn finish(self: Box<Self>) -> Option<RawReply> {
         let stop = self.stop?;
 
-        let mut blocks = vec![Block::Text(self.content)];
+        let mut blocks = Vec::new();
+        if !self.thinking.is_empty() {
+            blocks.push(Block::Native(json!({"thinking": self.thinking})));
+        }
+        blocks.push(Block::Text(self.content));
         blocks.extend(self.calls.into_iter().map(Block::Call));
         Some(RawReply {
             blocks,
             stop,
             usage: self.usage,
+            billed_usd: None,
         })
     }
 }

@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::config::{Quirk, Target};
-use crate::model::dialect::encoding::{FunctionSpec, arguments_of};
+use crate::model::dialect::encoding::{FunctionSpec, arguments_of, cache_key, plain_id};
 use crate::protocol::{Block, Conversation, ToolCall, ToolResult, ToolSpec, Turn};
+
+/// The words that carry the cache's breakpoint, since the instructions cannot have one.
+const END_OF_SHARED_PREFIX: &str = "The conversation begins here.";
 
 #[derive(Serialize)]
 pub struct Request<'a> {
@@ -22,6 +25,8 @@ pub struct Request<'a> {
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning: Option<Reasoning<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<String>,
     input: Vec<Item<'a>>,
 }
 
@@ -44,7 +49,7 @@ struct Tool<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Item<'a> {
     FunctionCall {
-        call_id: &'a str,
+        call_id: Cow<'a, str>,
         name: &'a str,
         /// The input, as JSON inside a string.
         arguments: String,
@@ -52,7 +57,7 @@ enum Item<'a> {
         native: Option<&'a Map<String, Value>>,
     },
     FunctionCallOutput {
-        call_id: &'a str,
+        call_id: Cow<'a, str>,
         output: String,
     },
     /// A prompt, or a reply's text that has no envelope.
@@ -69,7 +74,7 @@ enum Item<'a> {
         content: [OutputText<'a>; 1],
     },
     #[serde(untagged)]
-    Native(&'a Value),
+    Native(Cow<'a, Value>),
 }
 
 #[derive(Serialize)]
@@ -99,6 +104,7 @@ impl<'a> Request<'a> {
             include,
             tools: conversation.tools.iter().map(encode_tool).collect(),
             reasoning: effort.map(|effort| Reasoning { effort }),
+            prompt_cache_key: cache_key(target, conversation),
             input: encode_turns(target, conversation),
         }
     }
@@ -118,6 +124,9 @@ fn encode_turns<'a>(target: &Target, conversation: &'a Conversation) -> Vec<Item
     let mut items = Vec::new();
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {
+            Turn::User(content) if index == 0 && target.has(Quirk::TakesCacheBreakpoint) => {
+                items.push(after_cache_breakpoint(&content.text()));
+            }
             Turn::User(content) => items.push(Item::PlainMessage {
                 role: "user",
                 content: content.text(),
@@ -131,9 +140,20 @@ fn encode_turns<'a>(target: &Target, conversation: &'a Conversation) -> Vec<Item
     items
 }
 
+/// The first message, with a mark before it up to which all agents of a type send the same.
+fn after_cache_breakpoint(text: &str) -> Item<'static> {
+    let breakpoint = json!({
+        "type": "input_text",
+        "text": END_OF_SHARED_PREFIX,
+        "prompt_cache_breakpoint": {"mode": "explicit"},
+    });
+    let content = json!([breakpoint, {"type": "input_text", "text": text}]);
+    Item::Native(Cow::Owned(json!({"role": "user", "content": content})))
+}
+
 fn encode_result(result: &ToolResult) -> Item<'_> {
     Item::FunctionCallOutput {
-        call_id: &result.id,
+        call_id: plain_id(&result.id),
         output: result.flagged_text(),
     }
 }
@@ -146,7 +166,7 @@ fn encode_reply(blocks: &[Block], keeps_native: bool) -> Vec<Item<'_>> {
         match block {
             Block::Native(_) if !keeps_native => {}
             Block::Native(item) if item["type"] == "message" => envelope = Some(item),
-            Block::Native(item) => items.push(Item::Native(item)),
+            Block::Native(item) => items.push(Item::Native(Cow::Borrowed(item))),
             Block::Text(text) => items.push(encode_text(text, envelope.take())),
             Block::Call(call) => items.push(encode_call(call, keeps_native)),
         }
@@ -183,7 +203,7 @@ fn encode_text<'a>(text: &'a str, envelope: Option<&'a Value>) -> Item<'a> {
 
 fn encode_call(call: &ToolCall, keeps_native: bool) -> Item<'_> {
     Item::FunctionCall {
-        call_id: &call.id,
+        call_id: plain_id(&call.id),
         name: &call.name,
         arguments: arguments_of(call).to_string(),
         native: if keeps_native {

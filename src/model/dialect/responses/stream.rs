@@ -4,8 +4,8 @@
 use serde_json::{Map, Value};
 
 use crate::model::ModelError;
-use crate::model::dialect::{Assembler, StreamState};
-use crate::model::json::{items, number, parse_arguments, text};
+use crate::model::dialect::{Assembler, StreamState, stop_reasons};
+use crate::model::json::{billed_usd, items, number, parse_arguments, text};
 use crate::model::reply::RawReply;
 use crate::protocol::{Block, StopReason, ToolCall, Usage};
 
@@ -15,6 +15,7 @@ pub struct ResponsesAssembler {
     /// The reply is whole once this is known.
     stop: Option<StopReason>,
     usage: Usage,
+    billed_usd: Option<f64>,
 }
 
 impl Assembler for ResponsesAssembler {
@@ -33,8 +34,12 @@ impl Assembler for ResponsesAssembler {
                 self.output.push(event["item"].clone());
                 Ok(StreamState::Open)
             }
-            "response.completed" => Ok(self.end(response, StopReason::Done)),
-            "response.incomplete" => Ok(self.end(response, incomplete_reason(response))),
+            "response.completed" if response["status"] != "incomplete" => {
+                Ok(self.end(response, StopReason::Done))
+            }
+            "response.completed" | "response.incomplete" => {
+                Ok(self.end(response, incomplete_reason(response)))
+            }
             "response.failed" => Err(ModelError::from_event(response)),
             "error" => Err(ModelError::from_event(event)),
             _ => Ok(StreamState::Open),
@@ -43,8 +48,8 @@ impl Assembler for ResponsesAssembler {
 
     fn finish(self: Box<Self>) -> Option<RawReply> {
         let mut stop = self.stop?;
-        if self.output.iter().any(is_refusal) {
-            stop = StopReason::Refused("refusal".into());
+        if let Some(refusal) = self.output.iter().find(|item| is_refusal(item)) {
+            stop = stop_reasons::refusal(["refusal", &text_of(&refusal["content"])]);
         }
 
         let mut blocks = Vec::new();
@@ -57,6 +62,7 @@ impl Assembler for ResponsesAssembler {
             blocks,
             stop,
             usage: self.usage,
+            billed_usd: self.billed_usd,
         })
     }
 }
@@ -67,16 +73,37 @@ impl ResponsesAssembler {
         if self.output.is_empty() {
             self.output = items(&response["output"]).to_vec();
         }
+        for final_item in items(&response["output"]) {
+            self.add_late_reasoning(final_item);
+        }
         self.usage = parse_usage(&response["usage"]);
+        self.billed_usd = billed_usd(&response["usage"]);
         self.stop = Some(stop);
         StreamState::Ended
+    }
+
+    /// Azure gives an item's encrypted reasoning only in the closing event.
+    fn add_late_reasoning(&mut self, final_item: &Value) {
+        const FIELD: &str = "encrypted_content";
+
+        let has_same_id = |item: &&mut Value| item["id"] == final_item["id"];
+        if final_item[FIELD].is_string()
+            && let Some(item) = self.output.iter_mut().find(has_same_id)
+            && item.is_object()
+            && text(&item[FIELD]).is_empty()
+        {
+            item[FIELD] = final_item[FIELD].clone();
+        }
     }
 }
 
 fn incomplete_reason(response: &Value) -> StopReason {
     match text(&response["incomplete_details"]["reason"]) {
-        "content_filter" => StopReason::Refused("content_filter".into()),
-        _ => StopReason::Truncated,
+        "" => StopReason::Truncated,
+        word => match stop_reasons::parse(word) {
+            StopReason::Done => StopReason::Unknown(word.to_owned()),
+            other => other,
+        },
     }
 }
 

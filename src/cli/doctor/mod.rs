@@ -1,14 +1,16 @@
-//! `swarm doctor`: what works on this machine, and how to mend what does not. It calls no model.
+//! `swarm doctor`: what works on this machine, and how to mend what does not.
+
+mod model;
 
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::agents::load_definitions;
+use super::args::DoctorArgs;
 use super::{Code, runtime};
-use crate::client::{Team, choose_model, workspace};
-use crate::config::{Config, NO_MODEL, Settings, UntrustedFile};
-use crate::gateway::Routes;
+use crate::client::{Team, workspace};
+use crate::config::{Config, UntrustedFile};
 use crate::os::git::Git;
 use crate::os::sandbox::Landlock;
 use crate::protocol::{Name, Policy, text};
@@ -36,9 +38,9 @@ impl Diagnosis {
     }
 }
 
-pub fn doctor(team: &Team) -> Result<Code> {
+pub fn doctor(team: &Team, args: &DoctorArgs) -> Result<Code> {
     let workspace = workspace()?;
-    let Diagnosis(findings) = runtime()?.block_on(diagnose(team, &workspace))?;
+    let Diagnosis(findings) = runtime()?.block_on(diagnose(team, &workspace, args))?;
 
     let mut code = Code::Done;
     for (subject, finding) in findings {
@@ -55,7 +57,7 @@ pub fn doctor(team: &Team) -> Result<Code> {
     Ok(code)
 }
 
-async fn diagnose(team: &Team, workspace: &Path) -> Result<Diagnosis> {
+async fn diagnose(team: &Team, workspace: &Path, args: &DoctorArgs) -> Result<Diagnosis> {
     let mut diagnosis = Diagnosis::default();
     diagnosis.add("files", examine_home(&team.home));
 
@@ -68,7 +70,7 @@ async fn diagnose(team: &Team, workspace: &Path) -> Result<Diagnosis> {
                 );
                 diagnosis.add("settings", Lacking(words));
             }
-            diagnosis.add("model", examine_model(&config, workspace).await);
+            diagnosis.add("model", model::examine(&config, workspace, args).await);
             diagnosis.add("agents", examine_agent_files(&config, workspace));
             for finding in examine_servers(&config) {
                 diagnosis.add("mcp", finding);
@@ -96,22 +98,6 @@ fn try_writing_in(home: &Home) -> Result<()> {
     home.create()?;
     tempfile::tempfile_in(home.path())?;
     Ok(())
-}
-
-async fn examine_model(config: &Config, workspace: &Path) -> Finding {
-    let wanted = config.settings.model.as_ref();
-    let settings = Settings {
-        model: choose_model(wanted, &config.catalog, workspace).await,
-        ..config.settings.clone()
-    };
-
-    if let Err(why) = Routes::new(config.catalog.clone()).check(&settings) {
-        return Bad(why.to_string());
-    }
-    match settings.model {
-        Some(model) => Good(format!("{model} is set up; it was not called")),
-        None => Bad(NO_MODEL.into()),
-    }
 }
 
 fn examine_agent_files(config: &Config, workspace: &Path) -> Finding {

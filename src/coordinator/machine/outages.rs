@@ -1,0 +1,84 @@
+//! Calls that a service has failed. The gateway decides what becomes of them, and this records it.
+//!
+//! No outage fails a task. When waiting has not helped, or cannot, the whole team stops as it does
+//! at a signal, and the next coordinator takes up every task.
+
+use tracing::debug;
+
+use super::Machine;
+use super::budgets::cost_if_cut;
+use crate::gateway::{AfterFailure, Attempt, Failure, Notice};
+use crate::model::{Fault, ModelError};
+use crate::protocol::{Cause, Event, Name, Spend};
+
+impl Machine {
+    /// Takes the failure of an attempt whose request was not too large.
+    pub(super) fn service_failed(&mut self, name: &Name, attempt: Attempt, error: ModelError) {
+        // The service bills the input of a reply that broke off.
+        let spent = if error.fault == Fault::Cut {
+            cost_if_cut(&attempt)
+        } else {
+            Spend::default()
+        };
+        let attempts = attempt.call.attempt + 1;
+
+        // The fallback is waited for as patiently as the model that it stands in for.
+        let models = [attempt.call.model(), &attempt.call.own_route.target.name];
+        let failure = Failure {
+            error: &error,
+            has_answered_before: models
+                .iter()
+                .any(|model| self.state.models.has_answered(model)),
+            at: self.now.steady,
+        };
+        let next = self.gateway.failed(attempt, &failure, &mut self.rng);
+        debug!(agent = %name, fault = ?error.fault, attempts, ?next, "a model call failed");
+
+        let error = error.message;
+        self.record(Event::CallFailed {
+            agent: name.clone(),
+            spent,
+            error: error.clone(),
+            retry_in_ms: match next {
+                AfterFailure::Retry { wait_ms } => Some(wait_ms),
+                AfterFailure::GiveUp | AfterFailure::StopTeam => None,
+            },
+        });
+        self.record_gateway_notices();
+
+        match next {
+            AfterFailure::Retry { .. } => {}
+            AfterFailure::GiveUp => {
+                self.halt(name, Cause::CallFailed { error, attempts });
+            }
+            AfterFailure::StopTeam => {
+                self.record(Event::ServiceLost { error });
+                self.stop();
+            }
+        }
+    }
+
+    /// Journals what the gateway has found out about the models.
+    pub(super) fn record_gateway_notices(&mut self) {
+        for notice in self.gateway.take_notices() {
+            let event = match notice {
+                Notice::OutageBegan { model, error } => Event::OutageBegan { model, error },
+                Notice::Recovered { model } => Event::OutageEnded { model },
+                Notice::CallHeld { agent, model } => {
+                    self.stop_clock(&agent);
+                    Event::CallHeld { agent, model }
+                }
+                Notice::FallbackBegan {
+                    model,
+                    fallback,
+                    error,
+                } => Event::FallbackBegan {
+                    model,
+                    fallback,
+                    error,
+                },
+            };
+            self.record(event);
+        }
+    }
+}
