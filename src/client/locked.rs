@@ -97,11 +97,7 @@ impl LockedTeam {
         let wanted = locked.settings.model.as_ref();
         let model = choose_model(wanted, &config.catalog, &locked.workspace);
         locked.settings.model = locked.runtime.block_on(model);
-        if let Some(wanted) = locked.settings.fallback_model.take() {
-            let first = locked.settings.model.as_ref();
-            let fallback = config.catalog.full_name_of_fallback(&wanted, first);
-            locked.settings.fallback_model = Some(fallback.anchored(&locked.workspace));
-        }
+        locked.settings.resolve_fallback(&config.catalog, &locked.workspace);
         Ok(locked)
     }
 

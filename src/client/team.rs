@@ -256,6 +256,9 @@ impl Team {
             ..options.clone()
         });
         wanted.anchor(|path| resolve(workspace, path));
+        if options.fallback_model.is_some() {
+            wanted.resolve_fallback(&self.config(workspace)?.catalog, workspace);
+        }
         if wanted != file.settings {
             bail!(Refusal::Mistake(format!(
                 "team {name} is up with other settings; stop it, or name another with --team"

@@ -17,10 +17,7 @@ pub async fn examine(config: &Config, workspace: &Path, args: &DoctorArgs) -> Fi
     let mut settings: Settings = config.settings.clone();
     let wanted = args.model.as_ref().or(settings.model.as_ref());
     settings.model = choose_model(wanted, catalog, workspace).await;
-    if let Some(wanted) = settings.fallback_model.take() {
-        let fallback = catalog.full_name_of_fallback(&wanted, settings.model.as_ref());
-        settings.fallback_model = Some(fallback);
-    }
+    settings.resolve_fallback(catalog, workspace);
 
     let mut routes = Routes::new(catalog.clone());
     let checked = routes.check(&settings);

@@ -11,7 +11,7 @@ mod tests;
 mod trust_class;
 mod values;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
@@ -20,6 +20,7 @@ pub use list::{Options, Settings};
 pub(super) use options::SettingKey;
 pub(super) use trust_class::UserConfig;
 
+use super::Catalog;
 use crate::protocol::{Budgets, Permission, Policy};
 
 impl Settings {
@@ -38,6 +39,14 @@ impl Settings {
         for paths in [&mut self.allow_write, &mut self.mcp_config] {
             let distinct: IndexSet<PathBuf> = paths.iter().map(&resolve).collect();
             *paths = Vec::from_iter(distinct);
+        }
+    }
+
+    /// Gives the fallback model its full name, which may follow the style of the team's model.
+    pub fn resolve_fallback(&mut self, catalog: &Catalog, workspace: &Path) {
+        if let Some(wanted) = &self.fallback_model {
+            let fallback = catalog.full_name_of_fallback(wanted, self.model.as_ref());
+            self.fallback_model = Some(fallback.anchored(workspace));
         }
     }
 

@@ -24,8 +24,9 @@ pub fn agents(state: &State, rows: &[AgentRow]) -> String {
     let count = text::count(rows.len() as u64, "agent");
     let total = state.total();
     let spend = figures::spend(total.tokens, total.cost);
-    let mut lines = vec![table, format!("{count}, {spend}")];
+    let mut lines = vec![table];
     lines.extend(outages(state));
+    lines.push(format!("{count}, {spend}"));
     lines.join("\n")
 }
 

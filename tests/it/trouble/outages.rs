@@ -131,3 +131,12 @@ fn a_fallback_on_another_provider_takes_over_in_the_middle_of_a_task() {
     );
     assert_eq!(scene.service.call_count(), 1 + 3);
 }
+
+#[test]
+fn a_map_can_name_the_fallback_of_a_team_that_is_up_by_its_short_name() {
+    let scene = Scene::new(|_| say("done"));
+    scene.start_detached(&["--fallback-model", "haiku"]);
+
+    scene.run_ok(&["map", "--fallback-model", "haiku", "Do {}", "a"]);
+    scene.run(&["map", "--fallback-model", "opus", "Do {}", "a"], EXIT_USAGE);
+}
