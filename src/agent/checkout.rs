@@ -13,7 +13,7 @@ pub async fn enter_checkout(
     shell: &Shell,
     host: &impl Host,
 ) -> Result<Access, Cause> {
-    let access = access_in_workspace(setup, spec);
+    let access = initial_access(setup, spec);
     let Some(owner) = &spec.checkout else {
         return Ok(access);
     };
@@ -34,8 +34,9 @@ pub async fn enter_checkout(
     }
 }
 
-/// The team's policy, narrowed by the deny rules of the agent's type.
-fn access_in_workspace(setup: &WorkerSetup, spec: &AgentSpec) -> Access {
+/// The rights that every agent starts with, before it enters any worktree: the team's policy,
+/// narrowed by the deny rules of the agent's type.
+fn initial_access(setup: &WorkerSetup, spec: &AgentSpec) -> Access {
     let mut policy = setup.policy.clone();
     policy
         .deny

@@ -281,6 +281,7 @@ fn team_cost(state: &State) -> Option<f64> {
     Some(state.account.spent.usd)
 }
 
+/// One line with the tasks by status and what was spent, both since the budgets were last renewed.
 fn summary(state: &State) -> String {
     let mut summary = "Tasks: ".to_owned();
     for status in Status::ALL {

@@ -24,7 +24,7 @@ const STOPPING_DELAY: Duration = Duration::from_millis(20);
 pub struct Merges {
     team: Team,
     check: Option<String>,
-    resolve: bool,
+    resolves_conflicts: bool,
     environment: CheckEnvironment,
     hosted: Option<Hosted>,
 }
@@ -36,7 +36,7 @@ impl Merges {
         let mut merges = Self {
             team: team.clone(),
             check,
-            resolve,
+            resolves_conflicts: resolve,
             environment: own_environment(&config.catalog.secret_variables()),
             hosted: None,
         };
@@ -55,7 +55,8 @@ impl Merges {
             {
                 return Ok(None);
             }
-            if self.resolve || self.hosted.is_some() {
+            let must_stay_stopped = self.resolves_conflicts || self.hosted.is_some();
+            if must_stay_stopped {
                 return Err(self.team.down_error());
             }
             debug!(%agent, "the team has stopped during a merge, which is asked for again");
@@ -68,7 +69,7 @@ impl Merges {
         let operation = Operation::Merge(MergeRequest {
             agent: agent.clone().into(),
             check: self.check.clone(),
-            resolve: self.resolve,
+            resolve: self.resolves_conflicts,
             environment: Some(self.environment.clone()),
         });
         match self.team.ask(Request::Operation(Box::new(operation)), None) {
@@ -98,7 +99,7 @@ impl Merges {
 
     fn start_coordinator(&self) -> Result<Hosted> {
         let team = self.team.clone();
-        if !self.resolve {
+        if !self.resolves_conflicts {
             return Hosted::start_without_agents(LockedTeam::open_as_stored(team)?);
         }
         let workspace = team.file()?.workspace;

@@ -115,7 +115,7 @@ fn error_in_sending(error: reqwest::Error) -> ModelError {
 async fn error_in_response(
     target: &Target,
     dialect: &dyn Dialect,
-    cap: u64,
+    output_cap: u64,
     mut response: Response,
 ) -> ModelError {
     let status = response.status();
@@ -129,7 +129,7 @@ async fn error_in_response(
     };
 
     let body = String::from_utf8_lossy(&body);
-    let mut error = ModelError::from_response(status.as_u16(), response.headers(), &body, cap);
+    let mut error = ModelError::from_response(status.as_u16(), response.headers(), &body, output_cap);
     if let Some(hint) = hint_for(status, target, dialect) {
         error.message += &format!(" ({hint})");
     }

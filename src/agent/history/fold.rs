@@ -239,6 +239,8 @@ impl History {
         }
     }
 
+    /// Notes a call's result, and with the last one closes the turn.
+    ///
     /// A result whose call stood in a damaged line is dropped.
     fn add_result(&mut self, result: ToolResult) {
         if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == result.id) {
@@ -252,6 +254,7 @@ impl History {
         }
 
         if self.calls.iter().all(|open| open.result.is_some()) {
+            // No result is missing, so this text and this outcome go unused.
             self.close_calls(prompts::INTERRUPTED, ToolOutcome::Failed);
         }
     }

@@ -1,8 +1,8 @@
 //! The registry of built-in tools.
 //!
 //! To add a tool, write a file in this folder that implements [`Tool`], and name it below: as a
-//! `mod`, and in [`ALL`]. Nothing else in the project needs to know of it. (A macro could do both
-//! in one line, but rustfmt does not format the modules that a macro declares.)
+//! `mod`, and in [`ALL`]. No other code needs to know of it. (A macro could do both in one line,
+//! but rustfmt does not format the modules that a macro declares.)
 
 mod agent;
 mod bash;

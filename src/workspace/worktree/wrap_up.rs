@@ -97,6 +97,8 @@ impl Worktree {
     }
 
     /// Whether removing the checkout and the branch could lose anything that `base` lacks.
+    ///
+    /// This comes after the commit, so it does not look for edits to tracked files.
     async fn holds_work(&self, base: &str) -> Result<bool> {
         if self.tip().await?.is_some_and(|tip| tip != base) {
             return Ok(true);
@@ -111,9 +113,9 @@ impl Worktree {
             return Ok(true);
         }
 
-        let mut uncommitted = leftovers::nested_repositories(&git).await?;
-        uncommitted.extend(leftovers::untracked_paths(&git).await?);
-        match self.find_leftover(uncommitted).await {
+        let mut left_out = leftovers::nested_repositories(&git).await?;
+        left_out.extend(leftovers::untracked_paths(&git).await?);
+        match self.find_leftover(left_out).await {
             Ok(leftover) => Ok(leftover.is_some()),
             // What cannot be read may be work, so it stays. That is no reason to fail the task.
             Err(error) => {
