@@ -97,7 +97,9 @@ impl LockedTeam {
         let wanted = locked.settings.model.as_ref();
         let model = choose_model(wanted, &config.catalog, &locked.workspace);
         locked.settings.model = locked.runtime.block_on(model);
-        locked.settings.resolve_fallback(&config.catalog, &locked.workspace);
+        locked
+            .settings
+            .resolve_fallback(&config.catalog, &locked.workspace);
         Ok(locked)
     }
 

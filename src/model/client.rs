@@ -48,7 +48,10 @@ impl Client {
             on_progress(progress);
         };
         let answer = self.exchange(target, body, cap, attempt, relay).await;
-        let raw = answer.map_err(|error| for_user(target, error))?;
+        let raw = match answer.map_err(|error| for_user(target, error)) {
+            Err(error) if error.fault == Fault::BadToolCall => RawReply::broken_off(error.message),
+            other => other?,
+        };
 
         // Some servers send the text in one piece, outside the events for deltas.
         if !has_streamed_text {

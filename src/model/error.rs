@@ -39,6 +39,9 @@ pub enum Fault {
     Overflow,
     /// The model takes no output cap as large as the request's.
     CapTooLarge,
+    /// The service could not parse a tool call that the model wrote. The client makes a reply that
+    /// broke off of this, since it says nothing of the service's health.
+    BadToolCall,
     /// The account's money or quota is spent, so only the user can help.
     OutOfCredit,
     /// Trying again would not help.
@@ -131,6 +134,9 @@ impl ModelError {
 }
 
 fn fault_of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault {
+    if let Some(fault) = fault_that_looks_worse(body) {
+        return fault;
+    }
     if is_overflow(status, body) {
         return Fault::Overflow;
     }
@@ -154,10 +160,22 @@ fn fault_of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault {
     }
 }
 
+/// The errors that can pass, although their status or their other words say otherwise.
+fn fault_that_looks_worse(error: &str) -> Option<Fault> {
+    if says(error, Meaning::BadToolCall) {
+        // The error quotes what the model wrote, which may have any phrase in it.
+        Some(Fault::BadToolCall)
+    } else if says(error, Meaning::CreditReserved) {
+        Some(Fault::Throttled)
+    } else {
+        None
+    }
+}
+
 fn is_overflow(status: u16, body: &str) -> bool {
     match status {
         413 => true,
-        400 | 422 | 500 => says(body, Meaning::Overflow),
+        400 | 403 | 422 | 500 => says(body, Meaning::Overflow),
         // Waiting would not help such a request, and making it smaller will.
         429 => says(body, Meaning::AboveAllowance),
         _ => false,
@@ -183,7 +201,9 @@ fn kind_of_limit(error: &str, rate_limits: &RateLimits) -> Fault {
 
 fn fault_of_event(event: &Value) -> Fault {
     let error = event.get("error").unwrap_or(event).to_string();
-    if says(&error, Meaning::Overflow) || says(&error, Meaning::AboveAllowance) {
+    if let Some(fault) = fault_that_looks_worse(&error) {
+        fault
+    } else if says(&error, Meaning::Overflow) || says(&error, Meaning::AboveAllowance) {
         Fault::Overflow
     } else if is_out_of_credit(&error) {
         Fault::OutOfCredit

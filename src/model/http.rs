@@ -129,7 +129,8 @@ async fn error_in_response(
     };
 
     let body = String::from_utf8_lossy(&body);
-    let mut error = ModelError::from_response(status.as_u16(), response.headers(), &body, output_cap);
+    let mut error =
+        ModelError::from_response(status.as_u16(), response.headers(), &body, output_cap);
     if let Some(hint) = hint_for(status, target, dialect) {
         error.message += &format!(" ({hint})");
     }

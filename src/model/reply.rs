@@ -22,6 +22,16 @@ pub struct RawReply {
 }
 
 impl RawReply {
+    /// A reply of which nothing can be used, for this reason.
+    pub fn broken_off(reason: String) -> Self {
+        Self {
+            blocks: Vec::new(),
+            stop: StopReason::Unknown(reason),
+            usage: Usage::default(),
+            billed_usd: None,
+        }
+    }
+
     /// Returns a reply that counts against the budgets, has only calls that may be run, and can be
     /// read back once it is stored.
     pub fn clean_up(

@@ -7,6 +7,10 @@
 pub enum Meaning {
     /// The account's money or quota is spent. Some services give that the status of a rate limit.
     OutOfCredit,
+    /// The service could not parse a tool call that the model wrote.
+    BadToolCall,
+    /// The calls in flight have reserved the account's credit, which is not spent.
+    CreditReserved,
     /// The conversation does not fit the model's context.
     Overflow,
     /// The request is larger than a whole minute's allowance of tokens.
@@ -29,6 +33,11 @@ pub enum Meaning {
 /// Each meaning with its phrases, in lower case. An error says it if it has one of them anywhere.
 const WORDINGS: &[(Meaning, &[&str])] = &[
     (
+        Meaning::BadToolCall,
+        &["tool_use_failed", "error parsing tool call"],
+    ),
+    (Meaning::CreditReserved, &["openrouter_in_flight_budget"]),
+    (
         Meaning::OutOfCredit,
         &[
             "insufficient_quota",
@@ -49,10 +58,15 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
             "used all available credits",
             "exceeded_current_quota",
             "key limit exceeded",
+            "budget limit exceeded",
+            "blocked_api_access",
+            "spending cap",
+            "credits are depleted",
             // An allowance for a day or a month is not worth waiting for.
             "per day",
             "per-day",
             "perday",
+            "tpd rate limit",
             "daily limit",
             "monthly limit",
         ],
@@ -83,6 +97,7 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
             "input token count",
             "prompt token count",
             "input tokens exceed",
+            "more than max tokens allowed",
             "request_too_large",
         ],
     ),

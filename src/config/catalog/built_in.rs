@@ -204,7 +204,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         name: "lmstudio",
         api: Api::OpenaiChat,
         address: Address::Fixed("http://127.0.0.1:1234/v1"),
-        key_variables: &["LM_STUDIO_API_KEY"],
+        key_variables: &["LM_API_TOKEN", "LM_STUDIO_API_KEY"],
         host: Host::Local,
     },
     BuiltIn {
@@ -217,7 +217,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: "llamacpp",
         api: Api::OpenaiChat,
-        address: Address::Fixed("http://127.0.0.1:8080/v1"),
+        address: Address::Fixed("http://127.0.0.1:9931/v1"),
         key_variables: &["LLAMA_API_KEY"],
         host: Host::Local,
     },

@@ -25,6 +25,8 @@ pub enum Quirk {
     LacksXhighEffort,
     /// Every assistant message with a call must have a `reasoning_content` that is not empty.
     NeedsReasoningWithCalls,
+    /// The service refuses `reasoning_content`, also for a model that needs it elsewhere.
+    RefusesReasoningContent,
     /// The first call of each reply must have a signature, or the word that stands in for one.
     NeedsThoughtSignature,
     /// The model's `reasoning_details` stay valid when earlier messages change, and must go back.
@@ -161,6 +163,9 @@ const RULES: &[QuirkRule] = &[
         models: &[
             Pattern::Provider("mistral"),
             Pattern::Provider(OPENROUTER),
+            Pattern::Provider("moonshot"),
+            Pattern::Provider("fireworks"),
+            Pattern::Provider("cerebras"),
             Pattern::UrlContains("api.openai.com"),
         ],
         quirk: Quirk::TakesCacheKey,
@@ -183,6 +188,15 @@ const RULES: &[QuirkRule] = &[
         api: Api::OpenaiChat,
         models: &[Pattern::IdContains("gemma"), Pattern::IdContains("stral")],
         quirk: Quirk::NeedsAlternatingRoles,
+    },
+    QuirkRule {
+        api: Api::OpenaiChat,
+        models: &[
+            Pattern::Provider("mistral"),
+            Pattern::Provider("groq"),
+            Pattern::Provider("cerebras"),
+        ],
+        quirk: Quirk::RefusesReasoningContent,
     },
 ];
 

@@ -242,3 +242,12 @@ fn the_time_until_an_allowance_is_full_is_read_in_each_form() {
     assert!(full_in("2999-01-01T00:00:00Z").is_some());
     assert_eq!(full_in("soon"), None);
 }
+
+#[test]
+fn an_error_that_can_pass_is_not_taken_for_spent_credit() {
+    let reserved = r#"{"error":{"metadata":{"limit_source":"openrouter_in_flight_budget"}}}"#;
+    let bad_call = r#"{"error":{"code":"tool_use_failed","failed_generation":"3 per day"}}"#;
+
+    assert_fault(402, reserved, Fault::Throttled);
+    assert_fault(400, bad_call, Fault::BadToolCall);
+}

@@ -139,7 +139,8 @@ fn mistral_gets_its_thinking_as_a_part_short_ids_and_no_message_straight_after_a
     let parts = json!([thinking, text]);
     let blocks = blocks_with_call(&[json!({"content": parts})], "toolu_0123456789");
 
-    let request = request_to("mistral/m", &after_reply("mistral/m", blocks));
+    let name = "mistral/deepseek-v4";
+    let request = request_to(name, &after_reply(name, blocks));
 
     let messages = items(&request["messages"]);
     let roles: Vec<&Value> = messages.iter().map(|message| &message["role"]).collect();
@@ -153,6 +154,7 @@ fn mistral_gets_its_thinking_as_a_part_short_ids_and_no_message_straight_after_a
         messages[3]["tool_call_id"],
         messages[2]["tool_calls"][0]["id"]
     );
+    assert_eq!(messages[2].get("reasoning_content"), None);
     assert_eq!(request.get("stream_options"), None);
 }
 

@@ -138,5 +138,8 @@ fn a_map_can_name_the_fallback_of_a_team_that_is_up_by_its_short_name() {
     scene.start_detached(&["--fallback-model", "haiku"]);
 
     scene.run_ok(&["map", "--fallback-model", "haiku", "Do {}", "a"]);
-    scene.run(&["map", "--fallback-model", "opus", "Do {}", "a"], EXIT_USAGE);
+    scene.run(
+        &["map", "--fallback-model", "opus", "Do {}", "a"],
+        EXIT_USAGE,
+    );
 }

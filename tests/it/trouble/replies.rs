@@ -30,11 +30,12 @@ fn a_call_in_a_reply_that_is_cut_off_is_not_run() {
 }
 
 /// Each kind of reply that is no answer, with the words that its task fails with in the end.
-fn unfinished_replies() -> [(Reply, &'static str); 4] {
+fn unfinished_replies() -> [(Reply, &'static str); 5] {
     let markup = "I will look.\n<invoke name=\"TaskStop\"><parameter name=\"task_id\">w";
     [
         (ended_by("max_tokens", say("")), "cut off"),
         (ended_by("network_error", say("half")), "network_error"),
+        (refuse(400, "tool_use_failed"), "tool_use_failed"),
         (say(""), "empty"),
         (say(markup), "as text"),
     ]

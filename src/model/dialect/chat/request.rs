@@ -194,7 +194,12 @@ fn encode_reply<'a>(target: &Target, blocks: &'a [Block], replay: Replay) -> Mes
 
     let mut reasoning = reasoning_in(target, blocks, replay);
     let lacks_reasoning = reasoning.get("reasoning_content").is_none_or(|it| it == "");
-    if lacks_reasoning && target.has(Quirk::NeedsReasoningWithCalls) && !tool_calls.is_empty() {
+    if target.has(Quirk::RefusesReasoningContent) {
+        reasoning.shift_remove("reasoning_content");
+    } else if lacks_reasoning
+        && target.has(Quirk::NeedsReasoningWithCalls)
+        && !tool_calls.is_empty()
+    {
         reasoning.insert("reasoning_content".into(), " ".into());
     } else if lacks_reasoning && target.has(Quirk::NeedsReasoningContent) {
         reasoning.insert("reasoning_content".into(), "".into());

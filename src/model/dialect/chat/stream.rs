@@ -51,9 +51,10 @@ impl Assembler for ChatAssembler {
             return Ok(StreamState::Ended);
         }
 
-        // Servers put an error in the event, in an array in its place, or in the choice.
+        // Servers put an error in the event, in an array in its place, in the choice, or in a
+        // field of their own.
         let choice = &event["choices"][0];
-        for place in [event, &event[0], choice] {
+        for place in [event, &event[0], choice, &event["x_groq"]] {
             if !place["error"].is_null() {
                 return Err(ModelError::from_event(place));
             }
