@@ -13,6 +13,8 @@ use crate::protocol::{Block, Cause, Conversation, Record, Request, Response, Tur
 
 /// How many compactions in a row, each half the size of the last, before an overflow is final.
 const MAX_ATTEMPTS: u32 = 4;
+/// How many of those leave the unanswered messages as they are.
+const ATTEMPTS_THAT_KEEP_MESSAGES: u32 = 2;
 /// A summary is at least this many times shorter than the text that it is made from.
 const SUMMARY_SHRINK_FACTOR: usize = 4;
 /// The least text that a first attempt after an overflow makes its summary from.
@@ -133,9 +135,14 @@ fn plan(history: &History, context_window: u64, trigger: Trigger) -> Option<Comp
     };
 
     let max_kept_bytes = source_bytes.min(conversation_bytes) / 2;
+    let mut kept_turns = count_turns_to_keep(turns, max_kept_bytes);
+    // A message that the model has not answered should reach it whole. Large ones can be taken
+    // again if they do not fit, so only small ones are summarised, and only as a last resort.
+    if attempts < ATTEMPTS_THAT_KEEP_MESSAGES || history.withdrawable().next().is_some() {
+        kept_turns = kept_turns.max(history.unanswered.len());
+    }
     Some(CompactionPlan {
-        // A message that the model has not answered must reach it whole.
-        kept_turns: count_turns_to_keep(turns, max_kept_bytes).max(history.unanswered.len()),
+        kept_turns,
         source_bytes,
     })
 }

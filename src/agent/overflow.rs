@@ -36,17 +36,12 @@ impl<H: Host> TaskRun<'_, H> {
             }
             Remedy::SplitMail(message, context_window) => {
                 self.narrow_context(context_window);
-                self.withdraw(&message, false)
+                self.withdraw(message, None)
             }
             Remedy::RefusePrompt(message) => {
-                self.withdraw(&message, true)?;
+                self.withdraw(message, Some(error))?;
                 self.report_answered_mail();
-                // A prompt that an earlier task has left behind is no fault of this one.
-                if !message.has_prompt_of(self.assignment.task) {
-                    return Ok(());
-                }
-                let bytes = message.bytes as u64;
-                Err(Cause::PromptTooLong { bytes, error })
+                Ok(())
             }
         }
     }
@@ -57,20 +52,27 @@ impl<H: Host> TaskRun<'_, H> {
             .set(self.context_window.get().min(tokens));
     }
 
-    fn withdraw(&self, message: &UnansweredMessage, is_refused: bool) -> Result<(), Cause> {
-        let mail = message.mail.clone();
-        self.record(Record::Withdrawn { mail, is_refused })
+    fn withdraw(&self, message: UnansweredMessage, refusal: Option<String>) -> Result<(), Cause> {
+        let mail = message.mail;
+        self.record(Record::Withdrawn { mail, refusal })
     }
 }
 
 fn choose_remedy(history: &History, context_window: u64) -> Remedy {
-    let largest = history.withdrawable().max_by_key(|message| message.bytes);
     let is_summary_too_long = history.compaction.is_some();
-    let Some(message) = largest.filter(|_| !is_summary_too_long).cloned() else {
+    if is_summary_too_long {
         return Remedy::Compact;
-    };
+    }
 
     let turns = &history.conversation.turns;
+    let largest = history.withdrawable().max_by_key(|message| message.bytes);
+    let Some(message) = largest.cloned() else {
+        return match earlier_prompt(history) {
+            Some(prompt) if !turns.iter().any(is_reply) => Remedy::RefusePrompt(prompt.clone()),
+            _ => Remedy::Compact,
+        };
+    };
+
     let is_most_of_it = message.bytes > total_bytes(turns) / 2;
     let can_compaction_help = match history.compaction_attempts {
         0 => turns.iter().any(is_reply),
@@ -93,6 +95,13 @@ fn choose_remedy(history: &History, context_window: u64) -> Remedy {
     // A context of so many tokens takes portions of well under half of this message.
     let smaller = least_tokens.min(context_window);
     Remedy::SplitMail(message, smaller)
+}
+
+/// An unanswered prompt that an earlier task has left behind.
+fn earlier_prompt(history: &History) -> Option<&UnansweredMessage> {
+    let task = history.task?;
+    let mut messages = history.unanswered.iter();
+    messages.find(|message| message.is_one_prompt() && !message.has_prompt_of(task))
 }
 
 /// The most tokens that the context can hold, if this conversation does not fit it.

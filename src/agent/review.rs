@@ -86,6 +86,7 @@ impl<H: Host> TaskRun<'_, H> {
             return Ok(Review::Accepted);
         };
         if let Some(id) = self.next_chance(Flaw::Objection) {
+            let objection = text::keep_ends(&objection, self.max_turn_bytes(), "shortened");
             return self.send_back(id, &prompts::objection(&objection));
         }
         let objection = text::keep_ends(&objection, OBJECTION_BYTES_SHOWN, "see its transcript");
@@ -130,7 +131,12 @@ impl<H: Host> TaskRun<'_, H> {
 
     fn send_back(&self, id: String, words: &str) -> Result<Review, Cause> {
         debug!(id, "sending the reply back to the model");
-        self.record(Record::message(prompts::reminder(words), vec![id]))?;
+        let reminder = prompts::reminder(words);
+        self.record(Record::User {
+            briefing_bytes: reminder.len(),
+            content: reminder.into(),
+            mail: vec![id],
+        })?;
         Ok(Review::SentBack)
     }
 

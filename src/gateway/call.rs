@@ -95,6 +95,18 @@ impl Call {
         cap.min(self.max_cap)
     }
 
+    /// Whether most of the conversation is new since the agent's last answered call.
+    pub fn is_mostly_new(&self) -> bool {
+        let whole = ledger::least_new_tokens(self.conversation.bytes, None);
+        self.new_tokens > whole / 2
+    }
+
+    /// Has the call wait for its own model from here on.
+    pub fn give_up_fallback(&mut self) {
+        self.fallback = None;
+        self.switch_to(Arc::clone(&self.own_route));
+    }
+
     /// Takes a newer route to the model that its next attempt goes to.
     pub fn update_route(&mut self, route: Arc<Route>) {
         if self.is_on_fallback() {
@@ -105,7 +117,7 @@ impl Call {
         self.route = route;
     }
 
-    pub(super) fn is_on_fallback(&self) -> bool {
+    pub fn is_on_fallback(&self) -> bool {
         *self.model() != self.own_route.target.name
     }
 

@@ -115,6 +115,15 @@ impl ModelError {
         error
     }
 
+    /// A service that fails before its model has written anything has turned the call down, and
+    /// does not bill it.
+    pub(super) fn before_any_output(mut self) -> Self {
+        if self.fault == Fault::Cut {
+            self.fault = Fault::Unavailable;
+        }
+        self
+    }
+
     /// Describes a failure to connect, to send or to read.
     pub(super) fn from_transport(error: reqwest::Error) -> Self {
         let cause = root_cause(&error);
@@ -153,6 +162,7 @@ fn fault_of_response(status: u16, headers: &HeaderMap, body: &str) -> Fault {
         return Fault::Fatal;
     }
     match status {
+        429 if says(body, Meaning::Overloaded) => Fault::Unavailable,
         429 => kind_of_limit(body, &RateLimits::from_headers(headers)),
         408 | 409 | 498 | 500.. => Fault::Unavailable,
         _ if should_retry == Some("true") => Fault::Unavailable,

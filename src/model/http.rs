@@ -104,7 +104,12 @@ fn request_to(
 }
 
 fn error_in_sending(error: reqwest::Error) -> ModelError {
+    // A service that is only slow may be at work on the call, and bill it.
+    let may_be_at_work = error.is_timeout();
     let mut error = ModelError::from_transport(error);
+    if !may_be_at_work {
+        error = error.before_any_output();
+    }
     if error.fault == Fault::Unreachable {
         error.message += "; check that the service is running, and its address";
     }

@@ -16,6 +16,7 @@ const CONTEXT_WINDOW: &[&str] = &[
     r"tokens allowed \(?#",
     r"input length should be \[1, #",
     r#"n_ctx"?: ?#"#,
+    r"`max_new_tokens` must be <= #",
     r"# are loaded",
 ];
 /// Where the size of the whole request stands, in the wordings that count its output cap too.
@@ -48,6 +49,10 @@ impl RevealedSizes {
     /// Reads an error that says that `cap` is too large. Such errors have no wording in common, but
     /// the only sizes in them are the cap and the limit.
     pub(super) fn of_refused_cap(message: &str, cap: u64) -> Self {
+        if message.contains("input") || message.contains("prompt") {
+            // One of its numbers may be the size of the conversation.
+            return Self::default();
+        }
         let words =
             message.split(|character: char| !character.is_alphanumeric() && character != '-');
         let numbers = words.filter_map(|word| word.parse().ok());

@@ -49,9 +49,14 @@ pub async fn assemble(
         if !text.is_empty() {
             on_progress(ReplyProgress::Text(text));
         }
-        if assembler.feed(&event)? == StreamState::Ended {
-            drain(payloads).await;
-            break;
+        match assembler.feed(&event) {
+            Ok(StreamState::Open) => {}
+            Ok(StreamState::Ended) => {
+                drain(payloads).await;
+                break;
+            }
+            Err(error) if assembler.has_output() => return Err(error),
+            Err(error) => return Err(error.before_any_output()),
         }
     }
 

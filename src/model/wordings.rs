@@ -97,6 +97,7 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
             "input token count",
             "prompt token count",
             "input tokens exceed",
+            "`inputs` tokens + ",
             "more than max tokens allowed",
             "request_too_large",
         ],

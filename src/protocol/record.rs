@@ -38,7 +38,8 @@ pub enum Record {
         content: Content,
         /// The ids of the messages in the content. An id that is here is never shown again.
         mail: Vec<String>,
-        /// How many bytes at the start of the text are the runtime's briefing on the task.
+        /// How many bytes at the start of the text are the runtime's own briefing, on the task or
+        /// on a flaw in a reply. That part is never restated, and never a reason to withdraw it.
         #[serde(default, skip_serializing_if = "is_default")]
         briefing_bytes: usize,
     },
@@ -58,7 +59,11 @@ pub enum Record {
     },
     /// The message with these ids, which the model has not answered, leaves the conversation
     /// because it does not fit the context. Its mail counts as not taken, unless it is refused.
-    Withdrawn { mail: Vec<String>, is_refused: bool },
+    Withdrawn {
+        mail: Vec<String>,
+        /// The service's error, if the message is a prompt that is refused for good.
+        refusal: Option<String>,
+    },
     /// The next reply is a summary of all but the last `keep` turns, shortened to `room` bytes.
     Summarising { keep: usize, room: usize },
     /// From here on, this text stands in for those turns.

@@ -84,7 +84,7 @@ impl History {
                 mail,
                 briefing_bytes,
             } => self.add_message(content, mail, briefing_bytes),
-            Record::Withdrawn { mail, is_refused } => self.withdraw(&mail, is_refused),
+            Record::Withdrawn { mail, refusal } => self.withdraw(&mail, refusal),
             Record::Assistant(reply) if self.compaction.is_some() => self.summary = Some(reply),
             Record::Assistant(reply) => self.add_reply(reply),
             Record::ToolStarted { id } => self.mark_as_started(&id),
@@ -143,6 +143,7 @@ impl History {
         self.is_briefed = false;
         self.last_words = String::new();
         self.stop = None;
+        self.refused_prompt = None;
         self.unfinished_replies = 0;
         self.is_mid_reply = false;
         self.call_outcomes.clear();
@@ -204,11 +205,15 @@ impl History {
     }
 
     fn note_words(&mut self, reply: &Reply) {
-        if !self.is_mid_reply {
+        let words = Block::text_of(&reply.blocks);
+        let is_cut = reply.stop == StopReason::Truncated;
+        // An empty reply does not make an answer of the pieces before it.
+        let continues = self.is_mid_reply && (is_cut || !words.is_empty());
+        if !continues {
             self.last_words.clear();
         }
-        self.last_words += &Block::text_of(&reply.blocks);
-        self.is_mid_reply = reply.stop == StopReason::Truncated;
+        self.last_words += &words;
+        self.is_mid_reply = is_cut;
 
         if self.last_words.len() > MAX_REPLY_BYTES {
             self.stop = Some(StopReason::TooLarge);
@@ -293,7 +298,7 @@ impl History {
         let replacement = Turn::User(text.into());
         conversation.turns.splice(..first_kept, [replacement]);
         if self.unanswered.len() >= conversation.turns.len() {
-            // A compaction of format 1 may have replaced them.
+            // They are among the turns that were replaced.
             self.unanswered.clear();
         }
         conversation.void_signatures();
@@ -318,8 +323,8 @@ impl History {
             return planned + offset;
         }
 
-        // In format 1, the plan did not count the messages that the model had not seen. They
-        // stayed, unless that had been tried and did not fit.
+        // The plan keeps nothing. In format 1 it did not count the messages that the model had not
+        // seen, which stayed at the first attempt.
         if self.compaction_attempts != 1 {
             return turns.len();
         }

@@ -49,6 +49,8 @@ pub struct History {
     pub(super) prompts: Vec<String>,
     /// How the latest reply stopped, if nothing has followed it.
     stop: Option<StopReason>,
+    /// Why the task must fail, once its prompt has been refused.
+    refused_prompt: Option<Cause>,
     /// How many replies in a row were cut off or broke off.
     unfinished_replies: u32,
     /// Whether the next reply continues `last_words`.
@@ -132,6 +134,9 @@ pub enum Step {
 
 impl History {
     pub(super) fn next_step(&self) -> Step {
+        if let Some(cause) = &self.refused_prompt {
+            return Step::GiveUp(cause.clone());
+        }
         if let Some(plan) = self.compaction {
             return match &self.summary {
                 Some(summary) => step_after_summary(plan, summary),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{History, is_prompt_of, total_bytes};
-use crate::protocol::{PromptId, Record, TaskId, Turn};
+use crate::protocol::{Cause, PromptId, Record, TaskId, Turn};
 
 /// A message in the conversation that no reply has followed.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ impl History {
     }
 
     /// Removes the unanswered message that holds this mail.
-    pub(super) fn withdraw(&mut self, mail: &[String], is_refused: bool) {
+    pub(super) fn withdraw(&mut self, mail: &[String], refusal: Option<String>) {
         let mut messages = self.unanswered.iter();
         let Some(index) = messages.position(|message| message.mail == mail) else {
             // The line that had the message is damaged.
@@ -62,10 +62,17 @@ impl History {
             self.prompts
                 .retain(|prompt| prompt.len() != message.bytes || !text.ends_with(prompt));
         }
-        if !is_refused {
+
+        let Some(error) = refusal else {
             for id in mail {
                 self.taken_mail.remove(id);
             }
+            return;
+        };
+        // A prompt that an earlier task has left behind is no fault of this one.
+        if self.task.is_some_and(|task| message.has_prompt_of(task)) {
+            let bytes = message.bytes as u64;
+            self.refused_prompt = Some(Cause::PromptTooLong { bytes, error });
         }
     }
 }

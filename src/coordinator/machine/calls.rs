@@ -158,7 +158,7 @@ impl Machine {
             reserved: price_of(call).at_most(call.estimate, attempt.cap),
             if_cut: cost_if_cut(&attempt),
         });
-        self.restart_clock(&call.agent);
+        self.restart_clocks(&call.agent);
         self.act(Action::Send(attempt));
     }
 
@@ -238,7 +238,7 @@ impl Machine {
             calls,
             billed: reply.billed_usd.is_some(),
         });
-        self.restart_clock(name);
+        self.restart_clocks(name);
 
         // The warning goes first, so that the worker has it before its next call.
         self.warn_if_nearly_out(name, price_of(call), usage);

@@ -14,6 +14,13 @@ use crate::protocol::{Cause, Event, Name, Spend};
 impl Machine {
     /// Takes the failure of an attempt whose request was not too large.
     pub(super) fn service_failed(&mut self, name: &Name, attempt: Attempt, error: ModelError) {
+        if attempt.call.is_on_fallback() && matches!(error.fault, Fault::Fatal | Fault::OutOfCredit)
+        {
+            self.gateway.abandon(&attempt);
+            self.leave_fallback(name, attempt, error.message);
+            return;
+        }
+
         // The service bills the input of a reply that broke off.
         let spent = if error.fault == Fault::Cut {
             cost_if_cut(&attempt)
@@ -58,6 +65,22 @@ impl Machine {
         }
     }
 
+    /// Sends a call that the fallback cannot take back to its own model. A fallback must not make
+    /// a failure of an outage that would have passed.
+    pub(super) fn leave_fallback(&mut self, name: &Name, mut attempt: Attempt, error: String) {
+        debug!(agent = %name, "the fallback cannot take a call, which goes back to its own model");
+        self.record_warning(format!("the fallback cannot take over: {error}"));
+        self.record(Event::CallFailed {
+            agent: name.clone(),
+            spent: Spend::default(),
+            error,
+            retry_in_ms: Some(0),
+        });
+
+        attempt.call.give_up_fallback();
+        self.gateway.resubmit(attempt);
+    }
+
     /// Journals what the gateway has found out about the models.
     pub(super) fn record_gateway_notices(&mut self) {
         for notice in self.gateway.take_notices() {
@@ -65,7 +88,7 @@ impl Machine {
                 Notice::OutageBegan { model, error } => Event::OutageBegan { model, error },
                 Notice::Recovered { model } => Event::OutageEnded { model },
                 Notice::CallHeld { agent, model } => {
-                    self.stop_clock(&agent);
+                    self.stop_clocks_for_outage(&agent);
                     Event::CallHeld { agent, model }
                 }
                 Notice::FallbackBegan {

@@ -45,6 +45,13 @@ impl Machine {
         let is_first_call = self.live(name).last_call.is_none();
         let lower_cap = lower_cap(&attempt, &error, is_first_call);
         debug!(agent = %name, fault = ?error.fault, lower_cap, "a request was too large");
+
+        // No compaction would help, and the agent must not refuse a prompt that its own model takes.
+        if lower_cap.is_none() && attempt.call.is_on_fallback() && attempt.call.is_mostly_new() {
+            self.leave_fallback(name, attempt, error.message);
+            return;
+        }
+
         self.record(Event::CallFailed {
             agent: name.clone(),
             spent: Spend::default(),

@@ -43,7 +43,7 @@ pub(super) enum Clock {
     #[default]
     Unset,
     RunsOutAt(Millis),
-    /// A clock stops while its task waits out an outage. The lead's also stops while it waits for
+    /// A clock stops while its task waits out an outage, or waits for one that does. The lead's also stops while it waits for
     /// its agents, or it would always run out before theirs do.
     Stopped {
         left: Millis,
@@ -92,24 +92,53 @@ impl Machine {
         self.slots.exempt.remove(&id);
 
         let name = self.agent_of(id);
-        if name.is_lead() {
+        if name.is_lead() || self.state.is_held(id) {
             self.stop_clock(&name);
         }
     }
 
-    pub(super) fn stop_clock(&mut self, name: &Name) {
+    /// Stops the clock of an agent that an outage holds, and those of the tasks that wait for it.
+    pub(super) fn stop_clocks_for_outage(&mut self, name: &Name) {
+        self.stop_clock(name);
+        for (_, above) in self.waiting_above(name) {
+            self.stop_clock(&above);
+        }
+    }
+
+    fn stop_clock(&mut self, name: &Name) {
         if let Some(left) = self.time_left(name) {
             self.live(name).task.clock = Clock::Stopped { left };
         }
     }
 
-    /// Lets the clock of an agent that is at work run again, if an outage no longer holds it.
-    pub(super) fn restart_clock(&mut self, name: &Name) {
-        if let Some(task) = self.state.unfinished_task(name)
-            && task.hold.is_none()
-        {
-            self.start_clock(name, task.spec.id);
+    /// Lets the clocks run again that an outage has stopped for an agent, if it is over for them.
+    pub(super) fn restart_clocks(&mut self, name: &Name) {
+        let Some(task) = self.state.unfinished_task(name) else {
+            return;
+        };
+        if self.settings.task_timeout.is_none() || task.hold.is_some() {
+            return;
         }
+
+        self.start_clock(name, task.spec.id);
+        for (id, above) in self.waiting_above(name) {
+            let is_stopped = matches!(self.live(&above).task.clock, Clock::Stopped { .. });
+            if is_stopped && !above.is_lead() && !self.state.is_held(id) {
+                self.start_clock(&above, id);
+            }
+        }
+    }
+
+    /// The tasks above an agent's that have given up their slots to wait, with their agents.
+    fn waiting_above(&self, name: &Name) -> Vec<(TaskId, Name)> {
+        let Some(task) = self.state.unfinished_task(name) else {
+            return Vec::new();
+        };
+        let above = self.state.lineage(task.spec.id).skip(1);
+        let waiting = above.filter(|task| !self.slots.holds(task.spec.id));
+        waiting
+            .map(|task| (task.spec.id, task.spec.agent.clone()))
+            .collect()
     }
 
     /// Gives the next task a slot, and returns whether the queue has moved.

@@ -61,6 +61,7 @@ impl State {
         let names: Vec<Name> = self.agents.keys().cloned().collect();
         for name in &names {
             self.charge_cut_call(name);
+            self.end_hold(name, self.last_at);
 
             let agent = &mut self.agents[name];
             agent.pid = None;

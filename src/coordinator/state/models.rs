@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::State;
-use crate::protocol::{Event, Millis, ModelLimits, ModelName, Name};
+use crate::protocol::{Event, Millis, ModelLimits, ModelName, Name, TaskId};
 
 /// What the journal says of the models that a team has called.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,6 +49,12 @@ impl State {
     pub fn hold(&self, agent: &Name) -> Option<(&Hold, &str)> {
         let hold = self.unfinished_task(agent)?.hold.as_ref()?;
         Some((hold, self.models.outages.get(&hold.model)?))
+    }
+
+    /// Whether a task, or any below it, waits out an outage.
+    pub fn is_held(&self, task: TaskId) -> bool {
+        let task = &self.tasks[&task];
+        task.hold.is_some() || task.children.iter().any(|child| self.is_held(*child))
     }
 
     /// Records what an event that has been applied says about the models, and who waits for them.
@@ -110,9 +116,20 @@ impl State {
         }
     }
 
-    fn end_hold(&mut self, agent: &Name, at: Millis) {
-        if let Some(task) = self.unfinished_task_mut(agent) {
-            task.end_hold(at);
+    /// Ends an agent's wait, whose time does not count for its task or for those above it.
+    pub(super) fn end_hold(&mut self, agent: &Name, at: Millis) {
+        let Some(task) = self.unfinished_task_mut(agent) else {
+            return;
+        };
+        let Some(hold) = task.hold.take() else {
+            return;
+        };
+
+        let mut next = Some(task.spec.id);
+        while let Some(id) = next {
+            let task = &mut self.tasks[&id];
+            task.count_hold(hold.since, at);
+            next = task.spec.parent;
         }
     }
 }

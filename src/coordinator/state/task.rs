@@ -26,8 +26,10 @@ pub struct Task {
     pub(super) activity: Option<RecordedActivity>,
     /// The task's wait for the end of an outage, until its call is sent for good.
     pub hold: Option<Hold>,
-    /// How much of the task's duration has passed in such waits.
+    /// How much of the task's duration has passed in such waits, its own or those below it.
     pub held_for: Millis,
+    /// When the last of those ended.
+    held_until: Millis,
 }
 
 /// How far a task has come. The only step back is from `Running` to `Pending`, when the team goes
@@ -55,6 +57,7 @@ impl Task {
             activity: None,
             hold: None,
             held_for: 0,
+            held_until: 0,
         }
     }
 
@@ -133,14 +136,14 @@ impl Task {
         notification
     }
 
-    pub(super) fn end_hold(&mut self, at: Millis) {
-        if let Some(hold) = self.hold.take() {
-            self.held_for += at.saturating_sub(hold.since);
-        }
+    /// Counts a wait from `since` to `until`, as far as no earlier one has covered that time.
+    pub(super) fn count_hold(&mut self, since: Millis, until: Millis) {
+        self.held_for += until.saturating_sub(since.max(self.held_until));
+        self.held_until = self.held_until.max(until);
     }
 
     fn stop_clock(&mut self, at: Millis) {
-        self.end_hold(at);
+        self.hold = None;
         self.worked = self.duration(at);
         self.working_since = None;
         self.activity = None;

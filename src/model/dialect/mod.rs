@@ -92,6 +92,9 @@ pub trait Assembler: Send {
     /// Takes one event. An error is one that the service reported in the stream.
     fn feed(&mut self, event: &Value) -> Result<StreamState, ModelError>;
 
+    /// Whether the model has begun to write anything.
+    fn has_output(&self) -> bool;
+
     /// Returns the reply, or `None` if the stream never said that it is whole.
     fn finish(self: Box<Self>) -> Option<RawReply>;
 }

@@ -24,6 +24,7 @@ fn trouble_that_can_pass_is_retried() {
     let slow = r#"{"error":{"type":"rate_limit_error","message":"slow"}}"#;
 
     assert_fault(429, slow, Fault::Throttled);
+    assert_fault(429, "engine_overloaded_error", Fault::Unavailable);
     assert_fault(529, "overloaded", Fault::Unavailable);
     assert_fault(502, "<html>Bad gateway</html>", Fault::Unavailable);
 }
@@ -146,6 +147,10 @@ fn an_overflow_gives_away_the_window_in_a_status_and_in_a_stream() {
             None,
         ),
         ("invalid params, context window exceeds limit (2013)", None),
+        (
+            "`inputs` tokens + `max_new_tokens` must be <= 16385. Given: 1755 and 32000",
+            Some(16_385),
+        ),
         ("Prompt exceeds max length", None),
     ] {
         let in_stream = ModelError::from_event(&json!({"error": {"message": message}}));

@@ -175,13 +175,16 @@ fn a_truncated_reply_runs_no_tool_and_still_counts() {
 }
 
 #[test]
-fn a_failure_inside_a_stream_is_a_cut_in_the_services_words() {
+fn a_failure_inside_a_stream_is_a_cut_once_the_model_has_begun_to_write() {
     let error = json!({"code": "server_error", "message": "oops"});
     let failed = json!({"type": "response.failed", "response": {"error": error}});
+    let events = [json!({"type": "response.output_item.added"}), failed];
 
-    let outcome = reply(Api::OpenaiResponses, &[failed]);
+    let late = reply(Api::OpenaiResponses, &events);
+    let at_once = reply(Api::OpenaiResponses, &events[1..]);
 
-    assert_eq!(outcome, Err(ModelError::new(Fault::Cut, "oops")));
+    assert_eq!(late, Err(ModelError::new(Fault::Cut, "oops")));
+    assert_eq!(at_once, Err(ModelError::new(Fault::Unavailable, "oops")));
 }
 
 #[test]

@@ -133,3 +133,48 @@ fn an_output_cap_that_does_not_fit_is_lowered_once_for_good() {
         assert_eq!(scene.service.call_count(), 3);
     }
 }
+
+#[test]
+fn a_kill_just_after_a_prompt_is_refused_does_not_complete_its_task() {
+    let scene = small_context(true, |_| say("noted"));
+    scene.run(&["start", &"log line\n".repeat(12_000)], EXIT_FAILED);
+    let journal = scene.journal();
+    let before_the_end = journal
+        .iter()
+        .take_while(|entry| entry["event"] != "task_stopping");
+    let lines: String = before_the_end.map(|entry| format!("{entry}\n")).collect();
+    scene.write_file(scene.team_path("journal.jsonl"), lines);
+
+    let resumed = scene.run(&["resume"], EXIT_FAILED);
+
+    assert_contains(&resumed.stderr, &["does not fit"]);
+}
+
+#[test]
+fn a_short_prompt_that_does_not_fit_a_tiny_context_spoils_nothing_either() {
+    for has_history in [true, false] {
+        let scene = Scene::new(|call| match call.all_input.len() {
+            ..3000 => say("noted"),
+            _ => refuse(400, "Prompt too long"),
+        });
+        if has_history {
+            scene.run_ok(&["start", "hi"]);
+        }
+
+        // With a history, the prompt may get through in a shortened form.
+        scene.launch(&["start", &"x".repeat(4000)]).wait();
+
+        assert_eq!(scene.run_ok(&["start", "short"]), "noted");
+    }
+}
+
+#[test]
+fn a_long_objection_of_a_check_reaches_a_model_with_a_small_context() {
+    let scene = small_context(true, |_| say("done"));
+    scene.start_detached(&[]);
+
+    let task = scene.run_ok(&["spawn", "--check", "seq 1 9000; exit 1", "go"]);
+    let notification = scene.run(&["wait", &task], EXIT_FAILED).stdout;
+
+    assert_eq!(elements(&notification, "reason"), ["check_failed"]);
+}

@@ -143,3 +143,46 @@ fn a_map_can_name_the_fallback_of_a_team_that_is_up_by_its_short_name() {
         EXIT_USAGE,
     );
 }
+
+#[test]
+fn a_fallback_that_cannot_take_a_call_leaves_it_to_its_own_model() {
+    let too_long = "prompt is too long: 25000 tokens > 9000 maximum";
+    for (status, words) in [(404, "no such model"), (402, "no credit"), (400, too_long)] {
+        let scene = Scene::new(move |call| match call.index {
+            _ if call.body["model"] == "second" => refuse(status, words),
+            0..3 => refuse(529, "Overloaded"),
+            _ => say("from the first"),
+        });
+        let prompt = "word ".repeat(20_000);
+
+        let finished = scene.run(
+            &["start", "--fallback-model", "anthropic/second", &prompt],
+            EXIT_OK,
+        );
+
+        assert_eq!(finished.stdout, "from the first");
+        assert_contains(&finished.stderr, &["cannot take over", words]);
+    }
+}
+
+#[test]
+fn a_task_that_waits_for_one_in_an_outage_keeps_its_time_too() {
+    let is_down = Arc::new(AtomicBool::new(true));
+    let switch = Arc::clone(&is_down);
+    let scene = Scene::new(move |call| match (call.tag.as_str(), call.turn) {
+        ("lead", 0) => use_tools([agent("parent")]),
+        ("parent", 0) => use_tools([agent("child")]),
+        _ if is_down.load(Ordering::SeqCst) => refuse(529, "Overloaded"),
+        _ => say("done"),
+    });
+    let limits = ["--outage-timeout", "6s", "--task-timeout", "5s"];
+
+    scene.run(
+        &[&["start", "--mode", "recursive", "[[lead]]"], &limits[..]].concat(),
+        EXIT_FAILED,
+    );
+    switch.store(false, Ordering::SeqCst);
+    scene.run_ok(&["resume"]);
+
+    assert_eq!(statuses(&scene), ["completed"; 3]);
+}

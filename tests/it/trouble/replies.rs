@@ -102,3 +102,11 @@ fn a_reply_that_is_too_large_to_store_is_a_model_error() {
         1
     );
 }
+
+#[test]
+fn an_empty_reply_does_not_make_an_answer_of_a_cut_one() {
+    let cut = ended_by("max_tokens", say("I will now write"));
+    let scene = replying(vec![cut, say(""), say("whole")]);
+
+    assert_eq!(scene.run_ok(&["start", "go"]), "whole");
+}

@@ -236,7 +236,7 @@ impl World {
             for record in transcript.iter() {
                 if let Record::Withdrawn {
                     mail,
-                    is_refused: false,
+                    refusal: None,
                 } = record
                 {
                     taken.retain(|id| !mail.contains(id));

@@ -64,6 +64,10 @@ impl Assembler for AnthropicAssembler {
         Ok(self.state)
     }
 
+    fn has_output(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
     fn finish(self: Box<Self>) -> Option<RawReply> {
         if self.state == StreamState::Open {
             return None;

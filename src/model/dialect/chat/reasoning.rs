@@ -38,6 +38,10 @@ impl Reasoning {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.texts.is_empty() && self.details.is_empty()
+    }
+
     /// The fields to store with the reply. There may be none.
     pub fn finish(self) -> Map<String, Value> {
         let mut fields = self.texts;

@@ -71,6 +71,10 @@ impl Assembler for ChatAssembler {
         Ok(StreamState::Open)
     }
 
+    fn has_output(&self) -> bool {
+        !self.content.is_empty() || !self.calls.is_empty() || !self.reasoning.is_empty()
+    }
+
     fn finish(self: Box<Self>) -> Option<RawReply> {
         let mut stop = self.stop?;
         if !self.refusal.is_empty() {

@@ -51,6 +51,10 @@ impl Assembler for OllamaAssembler {
         Ok(StreamState::Ended)
     }
 
+    fn has_output(&self) -> bool {
+        !self.content.is_empty() || !self.thinking.is_empty() || !self.calls.is_empty()
+    }
+
     fn finish(self: Box<Self>) -> Option<RawReply> {
         let stop = self.stop?;
 

@@ -12,6 +12,7 @@ use crate::protocol::{Block, StopReason, ToolCall, Usage};
 #[derive(Default)]
 pub struct ResponsesAssembler {
     output: Vec<Value>,
+    has_begun_item: bool,
     /// The reply is whole once this is known.
     stop: Option<StopReason>,
     usage: Usage,
@@ -30,6 +31,10 @@ impl Assembler for ResponsesAssembler {
     fn feed(&mut self, event: &Value) -> Result<StreamState, ModelError> {
         let response = &event["response"];
         match text(&event["type"]) {
+            "response.output_item.added" => {
+                self.has_begun_item = true;
+                Ok(StreamState::Open)
+            }
             "response.output_item.done" => {
                 self.output.push(event["item"].clone());
                 Ok(StreamState::Open)
@@ -44,6 +49,10 @@ impl Assembler for ResponsesAssembler {
             "error" => Err(ModelError::from_event(event)),
             _ => Ok(StreamState::Open),
         }
+    }
+
+    fn has_output(&self) -> bool {
+        self.has_begun_item || !self.output.is_empty()
     }
 
     fn finish(self: Box<Self>) -> Option<RawReply> {
