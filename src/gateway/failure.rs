@@ -66,7 +66,9 @@ impl Gateway {
         self.choose_route(&mut call, now);
 
         let has_fallen_back = call.is_on_fallback() && !was_on_fallback;
-        if let Some(verdict) = verdict.filter(|_| !has_fallen_back) {
+        if let Some(verdict) = verdict
+            && !has_fallen_back
+        {
             debug!(agent = %call.agent, fault = ?error.fault, ?verdict, "a call is not tried again");
             return verdict;
         }

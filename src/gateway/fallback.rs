@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use tracing::debug;
 
-use super::{Call, Gateway, Notice};
+use super::{Call, Gateway};
 use crate::model::ModelError;
-use crate::protocol::{Millis, ModelName};
+use crate::protocol::{Event, Millis, ModelName};
 
 /// How many times in a row a model is tried in vain before the fallback takes over.
 const ROUNDS_BEFORE_FALLBACK: u32 = 3;
@@ -26,9 +26,13 @@ impl Gateway {
         is_hopeless: bool,
         now: Millis,
     ) {
-        let Some(fallback) = call.fallback.as_ref().filter(|_| !call.is_on_fallback()) else {
+        let Some(fallback) = &call.fallback else {
             return;
         };
+        if call.is_on_fallback() {
+            return;
+        }
+
         let lane = self.lane(call.model());
         // A model that is at work on other calls is only busy.
         let is_busy = error.fault.is_rate_limit() && lane.limiter.in_flight() > 0;
@@ -42,7 +46,7 @@ impl Gateway {
         let wait = interval.max(error.retry_after_ms().unwrap_or(0));
         if lane.next_trial.replace(now + wait).is_none() {
             debug!(model = %call.model(), "the fallback takes over");
-            self.notices.push(Notice::FallbackBegan {
+            self.events.push(Event::FallbackBegan {
                 model: call.model().clone(),
                 fallback: fallback.target.name.clone(),
                 error: error.message.clone(),

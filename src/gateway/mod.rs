@@ -30,7 +30,7 @@ pub use routes::Routes;
 
 use crate::config::Settings;
 use crate::model::RateLimits;
-use crate::protocol::{Millis, ModelName, Name};
+use crate::protocol::{Event, Millis, ModelName, Name};
 use health::Outage;
 use lane::{Decision, Lane, Place, Verdict};
 use warm_up::WarmUps;
@@ -47,14 +47,15 @@ use warm_up::WarmUps;
 ///    free its room in the limiter.
 ///
 /// [`cancel`](Self::cancel) drops a call at any step. After each, there may be
-/// [notices](Self::take_notices).
+/// [events](Self::take_events).
 pub struct Gateway {
     /// The most calls that one provider is sent at once.
     max_requests: u32,
     outage_timeout: Millis,
     /// A lane for each model that has been called. They are few.
     lanes: Vec<Lane>,
-    notices: Vec<Notice>,
+    /// The changes in how the models are doing, until the machine has taken them for the journal.
+    events: Vec<Event>,
     in_flight: HashMap<Name, Attempt>,
     warm_ups: WarmUps,
     /// The times at which a wait ends.
@@ -73,36 +74,13 @@ pub enum Dispatch<Budget> {
     },
 }
 
-/// A change in how a model is doing, of which the user must hear.
-#[derive(Debug, PartialEq)]
-pub enum Notice {
-    OutageBegan {
-        model: ModelName,
-        error: String,
-    },
-    /// An agent's call waits for the end of an outage.
-    CallHeld {
-        agent: Name,
-        model: ModelName,
-    },
-    FallbackBegan {
-        model: ModelName,
-        fallback: ModelName,
-        error: String,
-    },
-    /// A model answers again, after an outage or a time on the fallback.
-    Recovered {
-        model: ModelName,
-    },
-}
-
 impl Gateway {
     pub fn new(settings: &Settings) -> Self {
         Self {
             max_requests: settings.max_requests,
             outage_timeout: settings.outage_timeout,
             lanes: Vec::new(),
-            notices: Vec::new(),
+            events: Vec::new(),
             in_flight: HashMap::new(),
             warm_ups: WarmUps::default(),
             wake_at: BTreeSet::new(),
@@ -204,7 +182,7 @@ impl Gateway {
         let had_fallback = lane.next_trial.take().is_some();
         if had_outage || had_fallback {
             let model = model.clone();
-            self.notices.push(Notice::Recovered { model });
+            self.events.push(Event::OutageEnded { model });
         }
         if had_fallback {
             self.reroute_calls_of(model, now);
@@ -233,8 +211,8 @@ impl Gateway {
     }
 
     /// What has changed since this was last called, in order.
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices)
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
     }
 
     /// When [`Gateway::next`] may have a new answer although nothing else has happened.
@@ -255,7 +233,7 @@ impl Gateway {
                 .is_some_and(was_told)
             {
                 let model = lane.model.clone();
-                self.notices.push(Notice::Recovered { model });
+                self.events.push(Event::OutageEnded { model });
             }
         }
     }
@@ -272,16 +250,16 @@ impl Gateway {
         let model = call.model().clone();
         let lane = self.lane(&model);
         let is_trial = lane.next_trial.is_some() && call.fallback.is_some();
-        let Some(outage) = lane.health.outage().filter(|_| !is_trial) else {
-            lane.enqueue(place, call);
-            return;
+        let outage = match lane.health.outage() {
+            Some(outage) if !is_trial => outage,
+            _ => return lane.enqueue(place, call),
         };
 
         let began = outage.began;
         if let Some(error) = outage.untold_error.take() {
             let queued_before = lane.take_if(|_| true);
             let model = model.clone();
-            self.notices.push(Notice::OutageBegan { model, error });
+            self.events.push(Event::OutageBegan { model, error });
             for (place, call) in queued_before {
                 self.enqueue(place, call);
             }
@@ -289,7 +267,7 @@ impl Gateway {
         if call.held_by.replace(began) != Some(began) {
             let agent = call.agent.clone();
             let model = model.clone();
-            self.notices.push(Notice::CallHeld { agent, model });
+            self.events.push(Event::CallHeld { agent, model });
         }
         self.lane(&model).enqueue(place, call);
     }

@@ -129,7 +129,7 @@ pub enum Event {
         agent: Name,
         model: ModelName,
     },
-    /// The model has answered again.
+    /// The model answers again, after an outage or a time on the fallback.
     OutageEnded {
         model: ModelName,
     },

@@ -159,7 +159,7 @@ impl History {
         let message = UnansweredMessage {
             mail,
             bytes: after_briefing.len(),
-            first_of: self.task.filter(|_| !self.is_briefed),
+            first_of: if self.is_briefed { None } else { self.task },
         };
 
         // A task's first message is what it was asked, even if that is a letter.

@@ -91,11 +91,14 @@ impl Catalog {
         let is_own_openai = name == OPENAI && api == Api::OpenaiChat;
         let is_local = built_in.is_some_and(|built_in| matches!(built_in.host, Host::Local));
 
-        // A provider that is described whole must not be sent a key that its table does not name.
-        let inherited = built_in.filter(|_| !is_described_whole);
         let has_optional_key =
             stands_in_for_openai || is_own_openai || (is_local && table.api_key_env.is_none());
-        let key_variable = table.api_key_env.or_else(|| self.key_variable(inherited?));
+
+        let mut key_variable = table.api_key_env;
+        // A provider that is described whole must not be sent a key that its table does not name.
+        if key_variable.is_none() && !is_described_whole {
+            key_variable = built_in.and_then(|built_in| self.key_variable(built_in));
+        }
         let key = key_variable.as_ref().and_then(|name| self.variable(name));
 
         Ok(Service {
@@ -163,9 +166,9 @@ impl Catalog {
     }
 
     fn custom_headers(&self, provider: &str) -> Vec<(String, String)> {
-        let written = self.variable(ANTHROPIC_HEADERS);
-        let Some(written) = written.filter(|_| provider == ANTHROPIC) else {
-            return Vec::new();
+        let written = match self.variable(ANTHROPIC_HEADERS) {
+            Some(written) if provider == ANTHROPIC => written,
+            _ => return Vec::new(),
         };
 
         let mut headers = Vec::new();

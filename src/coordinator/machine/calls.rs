@@ -129,7 +129,7 @@ impl Machine {
         let ledger = Ledger::of(&self.state, &self.settings, &self.slots);
         let admit = |call: &Call, long_reply| ledger.admit(call, long_reply);
         let dispatch = self.gateway.next(self.now.steady, admit);
-        self.record_gateway_notices();
+        self.record_gateway_events();
         let Some(dispatch) = dispatch else {
             return false;
         };

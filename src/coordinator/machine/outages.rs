@@ -7,7 +7,7 @@ use tracing::debug;
 
 use super::Machine;
 use super::budgets::cost_if_cut;
-use crate::gateway::{AfterFailure, Attempt, Failure, Notice};
+use crate::gateway::{AfterFailure, Attempt, Failure};
 use crate::model::{Fault, ModelError};
 use crate::protocol::{Cause, Event, Name, Spend};
 
@@ -51,7 +51,7 @@ impl Machine {
                 AfterFailure::GiveUp | AfterFailure::StopTeam => None,
             },
         });
-        self.record_gateway_notices();
+        self.record_gateway_events();
 
         match next {
             AfterFailure::Retry { .. } => {}
@@ -82,25 +82,11 @@ impl Machine {
     }
 
     /// Journals what the gateway has found out about the models.
-    pub(super) fn record_gateway_notices(&mut self) {
-        for notice in self.gateway.take_notices() {
-            let event = match notice {
-                Notice::OutageBegan { model, error } => Event::OutageBegan { model, error },
-                Notice::Recovered { model } => Event::OutageEnded { model },
-                Notice::CallHeld { agent, model } => {
-                    self.stop_clocks_for_outage(&agent);
-                    Event::CallHeld { agent, model }
-                }
-                Notice::FallbackBegan {
-                    model,
-                    fallback,
-                    error,
-                } => Event::FallbackBegan {
-                    model,
-                    fallback,
-                    error,
-                },
-            };
+    pub(super) fn record_gateway_events(&mut self) {
+        for event in self.gateway.take_events() {
+            if let Event::CallHeld { agent, .. } = &event {
+                self.stop_clocks_for_outage(agent);
+            }
             self.record(event);
         }
     }

@@ -43,8 +43,8 @@ pub(super) enum Clock {
     #[default]
     Unset,
     RunsOutAt(Millis),
-    /// A clock stops while its task waits out an outage, or waits for one that does. The lead's also stops while it waits for
-    /// its agents, or it would always run out before theirs do.
+    /// A clock stops while its task waits out an outage, or waits for one that does. The lead's
+    /// also stops while it waits for its agents, or it would always run out before theirs do.
     Stopped {
         left: Millis,
     },

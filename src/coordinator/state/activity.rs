@@ -6,9 +6,7 @@
 use std::fmt;
 
 use super::{State, Task};
-use crate::protocol::{
-    Event, Exit, Millis, ModelName, Name, Question, Status, TaskSpec, ToolUse, text,
-};
+use crate::protocol::{Event, Exit, Millis, Name, Question, Status, TaskSpec, ToolUse, text};
 
 /// How many characters of a question or of a list of tool calls an activity shows.
 const PREVIEW_CHARS: usize = 200;
@@ -27,7 +25,6 @@ pub enum Activity {
     },
     /// The agent's model is down, as this error has shown.
     WaitingOutOutage {
-        model: ModelName,
         error: String,
     },
     /// The agent runs the tool calls of its latest answer.
@@ -74,7 +71,6 @@ impl State {
         let working_since = task.working_since?;
         if let Some((hold, error)) = self.hold(agent) {
             let activity = Activity::WaitingOutOutage {
-                model: hold.model.clone(),
                 error: error.to_owned(),
             };
             let since = hold.since;
@@ -212,7 +208,7 @@ impl fmt::Display for Activity {
             Self::WaitingForModel => f.write_str("waiting for the model"),
             Self::Retrying { error } => write!(f, "retrying: {error}"),
             // The error names the model.
-            Self::WaitingOutOutage { error, .. } => write!(f, "waiting for {error}"),
+            Self::WaitingOutOutage { error } => write!(f, "waiting for {error}"),
             Self::RunningTools { lines, .. } => {
                 f.write_str(&text::preview(&lines.join(", "), PREVIEW_CHARS))
             }

@@ -78,7 +78,7 @@ fn in_an_outage_the_calls_take_turns_to_probe_until_the_time_is_up() {
     assert_eq!(probers[..6], ["w0", "w1", "w2", "w3", "w4", "w0"]);
     assert!((60..150).contains(&probers.len()), "{}", probers.len());
     // The outage is told of once, and so is each of the calls that it holds.
-    assert_eq!(gateway.take_notices().len(), 1 + 5);
+    assert_eq!(gateway.take_events().len(), 1 + 5);
 }
 
 #[test]
@@ -93,8 +93,8 @@ fn all_calls_go_once_a_probe_has_been_streaming_for_a_while() {
     assert_eq!(others.len(), 4);
     assert_eq!(later, now + 2000);
     assert!(matches!(
-        gateway.take_notices().pop(),
-        Some(Notice::Recovered { .. })
+        gateway.take_events().pop(),
+        Some(Event::OutageEnded { .. })
     ));
 }
 

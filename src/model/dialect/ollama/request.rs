@@ -85,10 +85,11 @@ fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<M
             }),
             Turn::Assistant { blocks, .. } if is_empty_reply(blocks) => {}
             Turn::Assistant { blocks, model } => {
+                let is_own = *model == own_name;
                 latest_calls = Block::calls_of(blocks).collect();
                 messages.push(Message::Assistant {
                     content: Block::text_of(blocks),
-                    thinking: thinking_in(blocks).filter(|_| *model == own_name),
+                    thinking: if is_own { thinking_in(blocks) } else { None },
                     tool_calls: Block::calls_of(blocks).map(encode_call).collect(),
                 });
             }
