@@ -1,31 +1,21 @@
 //! Running the tool calls of one reply.
 //!
-//! Calls run side by side, except that those about one file keep their order. Each goes through
-//! `tools::run_call`, which judges it and records its result.
-
-use std::path::PathBuf;
+//! Calls that change nothing run side by side. One that may change files runs alone, after those
+//! before it and before those after it. Each goes through `tools::run_call`, which judges it and
+//! records its result.
 
 use futures_util::future::try_join_all;
-use indexmap::IndexMap;
 use tracing::debug;
 
 use super::history::OpenToolCall;
 use super::{Agent, Host, TaskRun, prompts};
 use crate::protocol::{Cause, Report, TaskId, ToolCall, ToolUse};
-use crate::tools::{self, CallContext, Input, MAX_OUTPUT, OutputLimits};
-use crate::workspace::resolve;
+use crate::tools::{self, CallContext, Files, Input, MAX_OUTPUT, OutputLimits};
 
 /// How much of its output each call may show, however many calls share the turn.
 const MIN_OUTPUT_BYTES: usize = 200;
-
-/// Calls in one sequence run in order, and sequences run side by side.
-#[derive(PartialEq, Eq, Hash)]
-enum CallSequence {
-    /// The calls that are about the file with this real path.
-    File(PathBuf),
-    /// A sequence for only the call with this index.
-    Own(usize),
-}
+/// How much of a file one call may show. That is 2,000 lines of 80 bytes.
+const MAX_FILE_BYTES: usize = 160_000;
 
 impl<H: Host> Agent<H> {
     /// Reports the results that the task's latest calls have in the transcript.
@@ -49,50 +39,30 @@ impl<H: Host> Agent<H> {
 impl<H: Host> TaskRun<'_, H> {
     /// Gives a result to each call of the latest reply that has none.
     pub(super) async fn run_tools(&self) -> Result<(), Cause> {
-        let calls = self.history().calls.clone();
-        let max_output = (self.max_turn_bytes() / calls.len()).clamp(MIN_OUTPUT_BYTES, MAX_OUTPUT);
+        let mut calls = self.history().calls.clone();
+        let share = (self.max_turn_bytes() / calls.len()).max(MIN_OUTPUT_BYTES);
+        calls.retain(|open| open.result.is_none());
 
-        let sequences = self.sort_into_sequences(calls);
-        let runs = sequences.into_values().map(async |sequence| {
-            for open in sequence {
-                self.run_call(&open, max_output).await?;
-            }
-            Ok::<(), Cause>(())
-        });
-        try_join_all(runs).await?;
+        let may_overlap = |first: &OpenToolCall, second: &OpenToolCall| {
+            !self.may_change_files(&first.call) && !self.may_change_files(&second.call)
+        };
+        for group in calls.chunk_by(may_overlap) {
+            try_join_all(group.iter().map(|open| self.run_call(open, share))).await?;
+        }
         Ok(())
     }
 
-    fn sort_into_sequences(
-        &self,
-        calls: Vec<OpenToolCall>,
-    ) -> IndexMap<CallSequence, Vec<OpenToolCall>> {
-        // A single call has no order to keep, which spares the look at the disk.
-        let has_order = calls.len() > 1;
-        let mut sequences: IndexMap<CallSequence, Vec<OpenToolCall>> = IndexMap::new();
-        for open in calls {
-            if open.result.is_some() {
-                continue;
-            }
-            let mut sequence = CallSequence::Own(open.index);
-            if has_order && let Some(file) = self.file_of(&open.call) {
-                sequence = CallSequence::File(file);
-            }
-            sequences.entry(sequence).or_default().push(open);
-        }
-        sequences
+    fn may_change_files(&self, call: &ToolCall) -> bool {
+        let Some(tool) = self.tools.find(&call.name) else {
+            return false;
+        };
+        tool.effect(&Input::new(tool, &call.input)).writes != Files::None
     }
 
-    /// The real path of the one file that a call is about, if there is one.
-    fn file_of(&self, call: &ToolCall) -> Option<PathBuf> {
-        let tool = self.tools.find(&call.name)?;
-        let effect = tool.effect(&Input::new(tool, &call.input));
-        Some(resolve(self.access.folder(), effect.file()?))
-    }
-
-    async fn run_call(&self, open: &OpenToolCall, max_output: usize) -> Result<(), Cause> {
+    /// `share` is how many bytes of the turn the call's result may take.
+    async fn run_call(&self, open: &OpenToolCall, share: usize) -> Result<(), Cause> {
         let call = &open.call;
-        let context = self.call_context(open.index, max_output);
+        let context = self.call_context(open.index, share);
         if open.has_started {
             debug!(
                 key = context.key,
@@ -113,11 +83,11 @@ impl<H: Host> TaskRun<'_, H> {
         }
     }
 
-    fn call_context(&self, index: usize, max_output: usize) -> CallContext<'_> {
+    fn call_context(&self, index: usize, share: usize) -> CallContext<'_> {
         let history = self.history();
         let key = ToolUse::key(self.assignment.task, history.calls_position, index);
         let limits = OutputLimits {
-            max_bytes: max_output,
+            max_bytes: share.min(MAX_OUTPUT),
             spill_path: self.access.team.log(&format!("{key}.out")),
         };
         CallContext {
@@ -125,6 +95,8 @@ impl<H: Host> TaskRun<'_, H> {
             coordinator: &self.agent.host,
             shell: &self.agent.shell,
             limits,
+            max_file_bytes: share.min(MAX_FILE_BYTES),
+            files_seen: self.agent,
             key,
             position: history.calls_position,
             is_fork: history.is_fork,

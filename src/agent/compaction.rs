@@ -69,7 +69,8 @@ impl<H: Host> TaskRun<'_, H> {
         let Response::Text(children_listing) = response else {
             return Err(unexpected_response());
         };
-        let text = self.replacement_text(plan, summary, &children_listing);
+        let briefing = self.briefing(&self.agent.surroundings(&self.caller()).await);
+        let text = self.replacement_text(plan, briefing, summary, &children_listing);
         self.record(Record::Compacted { text })
     }
 
@@ -77,22 +78,34 @@ impl<H: Host> TaskRun<'_, H> {
     fn replacement_text(
         &self,
         plan: CompactionPlan,
+        briefing: Vec<String>,
         summary: &str,
         children_listing: &str,
     ) -> String {
         let history = self.history();
         let max_summary_bytes = plan.source_bytes / SUMMARY_SHRINK_FACTOR;
 
-        let mut parts = self.briefing();
-        for prompt in &history.prompts {
+        let mut parts = briefing;
+        for prompt in prompts_to_restate(&history, plan) {
             // All the prompts together get as much room as the summary.
             let max_prompt_bytes = max_summary_bytes / history.prompts.len();
             parts.push(shorten(prompt.trim(), max_prompt_bytes));
         }
         let summary = shorten(summary, max_summary_bytes);
-        parts.push(prompts::summary(&summary, children_listing));
+        let changed_files = text::list(history.files.changed());
+        parts.push(prompts::summary(&summary, &changed_files, children_listing));
         parts.join("\n\n")
     }
+}
+
+/// The open prompts, apart from those that stay whole since the model has yet to answer them.
+fn prompts_to_restate(history: &History, plan: CompactionPlan) -> Vec<&String> {
+    let staying = history.unanswered.len().min(plan.kept_turns);
+    let stays = |prompt: &String| {
+        let mut latest = history.conversation.turns.iter().rev().take(staying);
+        latest.any(|turn| matches!(turn, Turn::User(words) if words.text().ends_with(prompt)))
+    };
+    history.prompts.iter().filter(|it| !stays(it)).collect()
 }
 
 fn shorten(words: &str, max_bytes: usize) -> String {

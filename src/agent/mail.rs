@@ -118,12 +118,13 @@ impl<H: Host> TaskRun<'_, H> {
     fn record_mail(&self, portion: Portion) -> Result<(), Cause> {
         let mut briefing = String::new();
         if !self.history().is_briefed {
-            briefing = self.briefing().join("\n\n");
+            briefing = self.briefing(&self.surroundings).join("\n\n");
         }
-        let briefing_bytes = briefing.len();
 
         let mut parts = Vec::new();
+        let mut briefing_bytes = 0;
         if !briefing.is_empty() {
+            briefing_bytes = briefing.len() + Content::SEPARATOR.len();
             parts.push(briefing.into());
         }
         if !portion.news.is_empty() {

@@ -26,10 +26,10 @@ use std::sync::Arc;
 use tracing::debug;
 
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Record, Refusal, Request,
-    Response, WorkerSetup,
+    AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Millis, Record, Refusal, Request,
+    Response, TaskId, WorkerSetup,
 };
-use crate::tools::{Caller, Coordinator, Toolset, Transcript};
+use crate::tools::{Baseline, Caller, Coordinator, FilesSeen, Toolset, Transcript};
 use crate::workspace::{Access, Shell};
 pub use checkout::enter_checkout;
 pub use history::History;
@@ -38,6 +38,9 @@ use mail::Occasion;
 pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 use review::Review;
+
+/// A model that repeats itself is told so the fourth time, the eighth time, and so on.
+const REPEATS_BETWEEN_WARNINGS: u32 = 4;
 
 /// All that the loop needs of the world outside it. A worker implements this with its socket and
 /// its files, and the simulation with memory.
@@ -53,6 +56,12 @@ pub trait Host: Coordinator {
 
     /// Has the coordinator make a model call, once for each `position`.
     async fn call_model(&self, position: u64, conversation: Arc<Conversation>) -> Answer;
+
+    /// Describes the machine and the project, as they were when the task `request` began.
+    async fn surroundings(&self, access: &Access, request: TaskId) -> String;
+
+    /// The time on the clock by which files are stamped.
+    fn now(&self) -> Millis;
 
     /// Tells the user.
     fn warn(&self, text: String);
@@ -145,12 +154,20 @@ impl<H: Host> Transcript for Agent<H> {
     }
 }
 
+impl<H: Host> FilesSeen for Agent<H> {
+    fn baseline(&self, path: &str) -> Baseline {
+        self.history.borrow().files.baseline(path)
+    }
+}
+
 /// An agent at work on one task, with the rights and the tools that it has for it.
 struct TaskRun<'a, H> {
     agent: &'a Agent<H>,
     assignment: &'a Assignment,
     access: Arc<Access>,
     tools: Toolset,
+    /// What the task's first message says of the machine and the project.
+    surroundings: String,
     /// How many tokens the model is believed to take. An overflow may show that it is fewer.
     context_window: Cell<u64>,
 }
@@ -192,6 +209,7 @@ impl<H: Host> TaskRun<'_, H> {
         // An answer that is already paid for belongs to the conversation as it was.
         let has_open_call = self.assignment.open_call == Some(self.history().position);
         if !has_open_call {
+            self.check_for_repeats()?;
             self.take_mail(Occasion::BeforeCall)?;
             if self.begin_compaction_if_due()? {
                 return Ok(());
@@ -221,6 +239,7 @@ impl<H: Host> TaskRun<'_, H> {
                 self.narrow_context(context_window);
                 self.make_room(error)
             }
+            Response::ImagesRefused(error) => self.record(Record::ImagesRefused { error }),
             _ => Err(unexpected_response()),
         }
     }
@@ -230,8 +249,49 @@ impl<H: Host> TaskRun<'_, H> {
         if self.take_mail(Occasion::AtRest)? {
             return Ok(true);
         }
-        let response = self.agent.ask_or_fail(Request::Rest).await?;
-        Ok(!matches!(response, Response::Done))
+        match self.agent.ask_or_fail(Request::Rest).await? {
+            Response::Done => Ok(false),
+            Response::StillRunning(command) => {
+                self.tell_once(
+                    format!("{command}-running"),
+                    &prompts::still_running(command),
+                )?;
+                Ok(true)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Tells a model that is going round in circles so, and in the end fails its task.
+    fn check_for_repeats(&self) -> Result<(), Cause> {
+        let limit = self.agent.setup.max_repeats;
+        let Some(cycle) = self.history().repeats.completed_cycle() else {
+            return Ok(());
+        };
+        match cycle.times {
+            _ if limit == 0 => Ok(()),
+            times if times >= limit => Err(Cause::Stuck { times }),
+            times if times % REPEATS_BETWEEN_WARNINGS == 0 => {
+                let position = self.history().calls_position;
+                let id = format!("{}-repeats-{position}", self.assignment.task);
+                self.tell_once(id, &prompts::repeating(cycle.length, times, limit))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the model a word from the runtime, unless it has had the one with this id.
+    fn tell_once(&self, id: String, words: &str) -> Result<(), Cause> {
+        if self.history().has_taken(&id) {
+            return Ok(());
+        }
+        debug!(id, "telling the model");
+        let reminder = prompts::reminder(words);
+        self.record(Record::User {
+            briefing_bytes: reminder.len(),
+            content: reminder.into(),
+            mail: vec![id],
+        })
     }
 
     fn history(&self) -> Ref<'_, History> {

@@ -38,7 +38,7 @@ impl PartialWork {
 
     pub fn add(&mut self, record: &Record) {
         match record {
-            Record::Task { id } => {
+            Record::Task { id, .. } => {
                 self.is_within_task = *id == self.task;
                 self.is_summarising = false;
             }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tracing::debug;
 
 use super::{Host, TaskRun, prompts, written_calls};
-use crate::protocol::{Cause, Record, TaskKind, text};
+use crate::protocol::{Cause, TaskKind, text};
 use crate::store;
 use crate::tools::{self, ActionContext, Authorization};
 
@@ -48,6 +48,11 @@ impl Flaw {
             Self::Objection => "check",
         }
     }
+}
+
+/// Whether the message with this id sends back a reply whose calls were only text.
+pub(super) fn is_about_written_calls(id: &str) -> bool {
+    id.split('-').nth(1) == Some(Flaw::WrittenCalls.word())
 }
 
 impl<H: Host> TaskRun<'_, H> {
@@ -97,16 +102,18 @@ impl<H: Host> TaskRun<'_, H> {
 
     /// Returns the result of a task that has passed its review. A dream's is also the new memory.
     pub(super) fn deliver_result(&self) -> Result<String, Cause> {
-        let result = self.history().last_words.clone();
+        let history = self.history();
+        let result = &history.last_words;
         if self.is_dream() {
             let memory = format!("{result}\n");
             store::replace(&self.access.team.memory(), memory.as_bytes())
                 .map_err(Cause::runtime_error)?;
+            return Ok(result.clone());
         }
         if self.agent.spec.profile.schema.is_some() {
-            return Ok(text::unfenced(&result).to_owned());
+            return Ok(text::unfenced(result).to_owned());
         }
-        Ok(result)
+        Ok(history.whole_report())
     }
 
     fn is_dream(&self) -> bool {
@@ -130,13 +137,7 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     fn send_back(&self, id: String, words: &str) -> Result<Review, Cause> {
-        debug!(id, "sending the reply back to the model");
-        let reminder = prompts::reminder(words);
-        self.record(Record::User {
-            briefing_bytes: reminder.len(),
-            content: reminder.into(),
-            mail: vec![id],
-        })?;
+        self.tell_once(id, words)?;
         Ok(Review::SentBack)
     }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use tracing::debug;
 
 use super::{Agent, Host, TaskRun, enter_checkout, instructions, prompts, unexpected_response};
-use crate::protocol::{Assignment, Cause, McpTool, Record, Request, Response, Service};
+use crate::protocol::{
+    Assignment, Cause, McpTool, Record, Request, Response, Role, Service, TaskKind,
+};
 use crate::tools::{self, Caller, Toolset};
 
 impl<'a, H: Host> TaskRun<'a, H> {
@@ -28,7 +30,13 @@ impl<'a, H: Host> TaskRun<'a, H> {
             mcp_tools = ask_for_mcp_tools(agent).await?;
         }
         let tools = Toolset::new(&caller, mcp_tools);
+
+        let mut surroundings = String::new();
+        if agent.needs_surroundings(assignment) {
+            surroundings = agent.surroundings(&caller).await;
+        }
         Ok(Self {
+            surroundings,
             agent,
             assignment,
             access,
@@ -49,7 +57,10 @@ impl<'a, H: Host> TaskRun<'a, H> {
             return Ok(());
         }
         debug!(%task, "beginning a task");
-        self.record(Record::Task { id: task })?;
+        self.record(Record::Task {
+            id: task,
+            began_at: Some(self.agent.host.now()),
+        })?;
 
         // If the task's prompt is there already, the line that began the task was damaged. The
         // prompt will not be shown again, so something else must set the model going.
@@ -62,7 +73,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
     }
 
     /// What the model is told before its task's first message, and again after each compaction.
-    pub(super) fn briefing(&self) -> Vec<String> {
+    pub(super) fn briefing(&self, surroundings: &str) -> Vec<String> {
         let caller = self.caller();
         let mut changes = Vec::new();
         if caller.spec.fork.is_none() {
@@ -72,7 +83,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
                 }
             }
         }
-        prompts::briefing(&caller, changes)
+        prompts::briefing(&caller, surroundings, changes)
     }
 
     fn is_new_task(&self) -> bool {
@@ -103,6 +114,26 @@ impl<'a, H: Host> TaskRun<'a, H> {
             mode: caller.setup.mode,
             damaged_lines,
         })
+    }
+}
+
+impl<H: Host> Agent<H> {
+    /// The lead is told of its surroundings with each task, and any other agent with its first.
+    fn needs_surroundings(&self, assignment: &Assignment) -> bool {
+        let history = self.history.borrow();
+        let is_briefed = history.task == Some(assignment.task) && history.is_briefed;
+        !is_briefed && (self.spec.role == Role::Lead || history.conversation.turns.is_empty())
+    }
+
+    /// What the agent is told of the machine and the project. That may be nothing.
+    pub(super) async fn surroundings(&self, caller: &Caller<'_>) -> String {
+        if caller.model().has_short_prompts || self.spec.task_kind() == TaskKind::Dream {
+            return String::new();
+        }
+        let assignment = caller.assignment;
+        let request = assignment.root_task.unwrap_or(assignment.task);
+        // The future is boxed, so that a waiting agent does not carry its state.
+        Box::pin(self.host.surroundings(caller.access, request)).await
     }
 }
 

@@ -44,6 +44,7 @@ const PROJECT_LINES: &[(&str, Outcome)] = &[
     ("nats = 'nats://broker.invalid'", CountsAfterTrust),
     ("max_depth = 9", Counts),
     ("max_turns = 999", Counts),
+    ("max_repeats = 0", Counts),
     ("task_timeout = '9h'", Counts),
     ("max_tokens = 999", Counts),
     ("max_tokens = 1001", CountsAfterTrust),

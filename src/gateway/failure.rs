@@ -46,7 +46,7 @@ impl Gateway {
         let now = failure.at;
         if matches!(
             error.fault,
-            Fault::Fatal | Fault::Overflow | Fault::CapTooLarge
+            Fault::Fatal | Fault::Overflow | Fault::CapTooLarge | Fault::BadImage
         ) {
             self.abandon(&attempt);
             return AfterFailure::GiveUp;

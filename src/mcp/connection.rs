@@ -17,7 +17,7 @@ use super::transport::{self, RunningServer};
 use super::updates::{UpdateListener, Updates};
 use super::{ServerSetup, content};
 use crate::config::Server;
-use crate::protocol::text;
+use crate::protocol::{McpOutput, text};
 
 const MAX_ERROR_CHARS: usize = 400;
 
@@ -91,7 +91,7 @@ impl Connection {
 
     /// Calls a tool by the server's own name for it. A result that the server marks as an error is
     /// returned as one.
-    pub async fn call(&self, tool: String, input: Value) -> Result<String, String> {
+    pub async fn call(&self, tool: String, input: Value) -> Result<McpOutput, String> {
         let Value::Object(arguments) = input else {
             return Err("Bad input: it is not a JSON object.".into());
         };
@@ -108,15 +108,15 @@ impl Connection {
             return Err(refusal.into());
         };
 
-        let mut output = content::to_text(&result.content)?;
-        if output.is_empty()
+        let mut output = content::to_output(&result.content)?;
+        if output.text.is_empty()
             && let Some(structured) = result.structured_content
         {
-            output = structured.to_string();
+            output.text = structured.to_string();
         }
 
         if result.is_error == Some(true) {
-            return Err(output);
+            return Err(output.text);
         }
         Ok(output)
     }

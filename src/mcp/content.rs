@@ -1,12 +1,34 @@
-//! The content of a tool's result or of a resource, as text for a model.
+//! The content of a tool's result or of a resource, as a model can take it.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::protocol::{MAX_TEXT_BYTES, text};
+use crate::protocol::{Image, MAX_TEXT_BYTES, McpOutput, text};
 
 /// The rest of a message's room is left for what is put around the content.
 const MAX_CONTENT_BYTES: usize = MAX_TEXT_BYTES / 2;
+
+/// How many images of one result are passed on.
+const MAX_IMAGES: usize = 8;
+const MAX_IMAGE_BASE64_BYTES: usize = Image::MAX_BYTES / 3 * 4;
+
+/// Sorts a tool's result into its images and its text.
+pub fn to_output(blocks: &[impl Serialize]) -> Result<McpOutput, String> {
+    let mut images = Vec::new();
+    let mut others = Vec::new();
+    for block in blocks {
+        let block = to_json(block)?;
+        match block["data"].as_str().filter(|_| block["type"] == "image") {
+            Some(data) if data.len() > MAX_IMAGE_BASE64_BYTES => {
+                others.push(json!({"text": "[An image is too large to be shown.]"}));
+            }
+            Some(data) if images.len() < MAX_IMAGES => images.push(data.to_owned()),
+            _ => others.push(block),
+        }
+    }
+    let text = to_text(&others)?;
+    Ok(McpOutput { text, images })
+}
 
 /// Joins the text of all blocks. A block without text, such as an image, is only named.
 ///
@@ -14,13 +36,15 @@ const MAX_CONTENT_BYTES: usize = MAX_TEXT_BYTES / 2;
 pub fn to_text(blocks: &[impl Serialize]) -> Result<String, String> {
     let mut texts = Vec::new();
     for block in blocks {
-        let block = serde_json::to_value(block)
-            .map_err(|error| format!("cannot read the server's answer: {error}"))?;
-        texts.push(block_to_text(&block));
+        texts.push(block_to_text(&to_json(block)?));
     }
 
     let joined = texts.join("\n");
     Ok(text::keep_ends(&joined, MAX_CONTENT_BYTES, "it was too long").into_owned())
+}
+
+fn to_json(block: &impl Serialize) -> Result<Value, String> {
+    serde_json::to_value(block).map_err(|error| format!("cannot read the server's answer: {error}"))
 }
 
 fn block_to_text(block: &Value) -> String {
@@ -38,8 +62,6 @@ fn first_string<const N: usize>(values: [&Value; N]) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

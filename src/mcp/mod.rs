@@ -23,7 +23,7 @@ use tracing::{debug, info};
 
 use crate::config::Server;
 use crate::os::command::ProcessOwner;
-use crate::protocol::{McpTool, text};
+use crate::protocol::{McpOutput, McpTool, text};
 use crate::store::fingerprint;
 use supervisor::ServerHandle;
 
@@ -82,7 +82,7 @@ impl Hub {
     }
 
     /// Calls a tool by the name that [`Hub::tools`] gave it.
-    pub async fn call(&self, name: &str, input: Value) -> Result<String, String> {
+    pub async fn call(&self, name: &str, input: Value) -> Result<McpOutput, String> {
         for server in self.servers.values() {
             if let Some(name_on_server) = server.find_tool(name) {
                 return call_with_timeout(server, name_on_server, input).await;
@@ -123,7 +123,7 @@ async fn call_with_timeout(
     server: &ServerHandle,
     tool: String,
     input: Value,
-) -> Result<String, String> {
+) -> Result<McpOutput, String> {
     let connection = server.connection().await?;
 
     debug!(server = server.name, tool, "calling an MCP tool");

@@ -42,12 +42,16 @@ impl Client {
         let request_bytes = body.max_bytes();
         debug!(model = %target.name, request_bytes, cap, attempt, "sending a model call");
 
+        let has_images = body.has_images();
         let mut has_streamed_text = false;
         let relay = |progress: ReplyProgress<'_>| {
             has_streamed_text |= matches!(progress, ReplyProgress::Text(_));
             on_progress(progress);
         };
-        let answer = self.exchange(target, body, cap, attempt, relay).await;
+        let mut answer = self.exchange(target, body, cap, attempt, relay).await;
+        if has_images {
+            answer = answer.map_err(ModelError::blaming_images);
+        }
         let raw = match answer.map_err(|error| for_user(target, error)) {
             Err(error) if error.fault == Fault::BadToolCall => RawReply::broken_off(error.message),
             other => other?,

@@ -42,6 +42,8 @@ pub enum Fault {
     /// The service could not parse a tool call that the model wrote. The client makes a reply that
     /// broke off of this, since it says nothing of the service's health.
     BadToolCall,
+    /// The service will not take the request's images, or the model takes none.
+    BadImage,
     /// The account's money or quota is spent, so only the user can help.
     OutOfCredit,
     /// Trying again would not help.
@@ -120,6 +122,16 @@ impl ModelError {
     pub(super) fn before_any_output(mut self) -> Self {
         if self.fault == Fault::Cut {
             self.fault = Fault::Unavailable;
+        }
+        self
+    }
+
+    /// Reads an error anew, for a request that had images. Local servers refuse those with a status
+    /// that would otherwise be worth a retry.
+    pub(super) fn blaming_images(mut self) -> Self {
+        let may_be_about_images = matches!(self.fault, Fault::Fatal | Fault::Unavailable);
+        if may_be_about_images && says(&self.message, Meaning::BadImage) {
+            self.fault = Fault::BadImage;
         }
         self
     }

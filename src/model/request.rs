@@ -1,13 +1,18 @@
 //! A conversation, encoded for one attempt.
 
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::dialect::{self, Dialect};
 use super::script::Cue;
 use super::{Fault, ModelError};
 use crate::config::{Quirk, Target};
-use crate::protocol::{Conversation, Name};
+use crate::protocol::{Conversation, Image, Name};
+use crate::store;
 
 /// The most that the output cap adds to a request, with the options that some dialects put by it.
-pub const CAP_BYTES: u64 = 100;
+pub const CAP_BYTES: u64 = 120;
 
 /// A request that lacks only its output cap, which is added when it is sent.
 ///
@@ -28,6 +33,9 @@ pub(super) enum Body {
 pub(super) struct HttpBody {
     pub dialect: &'static dyn Dialect,
     json: Vec<u8>,
+    images: usize,
+    /// How many bytes of the JSON are those images.
+    image_bytes: usize,
 }
 
 impl EncodedRequest {
@@ -64,8 +72,28 @@ fn encode(
         return Ok(Body::Script(Cue::new(agent, conversation)?));
     };
     let effort = effort.and_then(|wanted| effort_for(target, wanted));
-    let json = dialect.encode(target, conversation, effort)?;
-    Ok(Body::Http(HttpBody { dialect, json }))
+    let conversation = with_images_loaded(conversation);
+    Ok(Body::Http(HttpBody {
+        dialect,
+        json: dialect.encode(target, &conversation, effort)?,
+        images: conversation.images().count(),
+        image_bytes: conversation.images().map(|image| image.base64.len()).sum(),
+    }))
+}
+
+/// An image that cannot be read becomes a note, so that the conversation can still go on.
+fn with_images_loaded(conversation: &Conversation) -> Cow<'_, Conversation> {
+    if conversation.images().next().is_none() {
+        return Cow::Borrowed(conversation);
+    }
+    let mut loaded = conversation.clone();
+    loaded.change_images(|image| {
+        let content = store::images::load(image);
+        let content = content.map_err(|error| format!("[The image cannot be shown: {error}.]"))?;
+        image.base64 = BASE64_STANDARD.encode(content);
+        Ok(())
+    });
+    Cow::Owned(loaded)
 }
 
 /// An effort in the model's own words, or `None` if the model takes none.
@@ -83,10 +111,16 @@ fn effort_for<'a>(target: &Target, wanted: &'a str) -> Option<&'a str> {
 }
 
 impl Body {
-    /// An upper bound on the size of the request as it is sent.
+    pub fn has_images(&self) -> bool {
+        matches!(self, Self::Http(body) if body.images > 0)
+    }
+
+    /// An upper bound on the size of the request as it is sent, with each image at its weight.
     pub fn max_bytes(&self) -> u64 {
         let without_cap = match self {
-            Self::Http(body) => body.json.len() as u64,
+            Self::Http(body) => {
+                (body.json.len() - body.image_bytes + body.images * Image::WEIGHT) as u64
+            }
             Self::Script(cue) => cue.request_bytes,
         };
         without_cap + CAP_BYTES

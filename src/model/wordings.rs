@@ -9,6 +9,8 @@ pub enum Meaning {
     OutOfCredit,
     /// The service could not parse a tool call that the model wrote.
     BadToolCall,
+    /// The request's images are at fault, given that it has any.
+    BadImage,
     /// The calls in flight have reserved the account's credit, which is not spent.
     CreditReserved,
     /// The conversation does not fit the model's context.
@@ -35,6 +37,10 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
     (
         Meaning::BadToolCall,
         &["tool_use_failed", "error parsing tool call"],
+    ),
+    (
+        Meaning::BadImage,
+        &["image", "vision", "multimodal", "must be a string"],
     ),
     (Meaning::CreditReserved, &["openrouter_in_flight_budget"]),
     (

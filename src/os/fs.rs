@@ -7,9 +7,17 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{
+    CWD, Mode, OFlags, ResolveFlags, XattrFlags, fgetxattr, flistxattr, fsetxattr, openat2,
+};
 use rustix::io::Errno;
-use tracing::trace;
+use tracing::{debug, trace};
+
+/// The flag with which a file is not opened if it is a symbolic link.
+pub const NO_FOLLOW: i32 = libc::O_NOFOLLOW;
+
+/// The kernel's limit on the list of a file's extended attributes, and on the value of each.
+const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
 
 /// Whether a real path lies where the kernel shows a process, such as its environment and memory.
 pub fn is_process_entry(path: &Path) -> bool {
@@ -45,6 +53,33 @@ pub fn skip_access_times(file: &File) {
 pub fn start_writing_back(file: &File) {
     // SAFETY: The call touches no memory, and the descriptor is open.
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// Gives one file the extended attributes of another, among which are its access control lists.
+pub fn copy_extended_attributes(from: &File, to: &File) -> io::Result<()> {
+    let mut names = vec![0; MAX_ATTRIBUTE_BYTES];
+    match flistxattr(from, &mut names[..]) {
+        Ok(length) => names.truncate(length),
+        Err(Errno::NOTSUP) => return Ok(()),
+        Err(error) => return Err(error.into()),
+    }
+
+    for name in names
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
+        let mut value = vec![0; MAX_ATTRIBUTE_BYTES];
+        let length = fgetxattr(from, name, &mut value[..])?;
+        match fsetxattr(to, name, &value[..length], XattrFlags::empty()) {
+            Ok(()) => {}
+            // The system sets these itself, and may let nobody else do so.
+            Err(error) if name.starts_with(b"security.") => {
+                debug!(%error, "a security label is not copied");
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
 }
 
 /// Opens a real path to read, unless a command has put a link in its way since it was judged.

@@ -46,6 +46,10 @@ const MAX_ERROR_CHARS: usize = 600;
 pub struct GitError(pub String);
 
 impl GitError {
+    fn not_run(error: std::io::Error) -> Self {
+        Self(format!("cannot run git: {error}"))
+    }
+
     fn from_output(output: &Output) -> Self {
         let stderr = String::from_utf8_lossy(&output.stderr);
         let stdout = String::from_utf8_lossy(&output.stdout);
@@ -120,11 +124,13 @@ impl Git {
 
     /// Runs git, and returns exactly what it printed.
     pub async fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
-        let output = output_of(&mut self.command(args)).await?;
-        if !output.status.success() {
-            return Err(GitError::from_output(&output));
-        }
-        Ok(output.stdout)
+        stdout_of(output_of(&mut self.command(args)).await?)
+    }
+
+    /// As [`Git::bytes`], for a thread that may block.
+    pub fn bytes_blocking(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
+        let output = self.command(args).into_std().output();
+        stdout_of(output.map_err(GitError::not_run)?)
     }
 
     /// Asks a question that git answers with its exit status: 0 is true, and 1 is false.
@@ -228,8 +234,14 @@ impl Git {
 }
 
 async fn output_of(command: &mut Command) -> Result<Output, GitError> {
-    let output = command.output().await;
-    output.map_err(|error| GitError(format!("cannot run git: {error}")))
+    command.output().await.map_err(GitError::not_run)
+}
+
+fn stdout_of(output: Output) -> Result<Vec<u8>, GitError> {
+    if !output.status.success() {
+        return Err(GitError::from_output(&output));
+    }
+    Ok(output.stdout)
 }
 
 /// Reads git's exit status as a yes or a no.

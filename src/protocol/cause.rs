@@ -42,6 +42,8 @@ pub enum Cause {
     EmptyReplies,
     /// The model kept writing tool calls as text, where they do nothing.
     CallsWrittenAsText,
+    /// The model made the same calls with the same results as often as it may.
+    Stuck { times: u32 },
     /// A prompt does not fit the model's context by itself. `error` is how the service put it.
     PromptTooLong { bytes: u64, error: String },
     /// A model call failed, and trying again would not help.
@@ -162,6 +164,7 @@ impl Cause {
             | Self::CommandInterrupted
             | Self::RuntimeError { .. }
             | Self::RecordDamaged => Reason::Crashed,
+            Self::Stuck { .. } => Reason::Stuck,
             Self::MemoryLimit { .. } => Reason::OutOfMemory,
             Self::CheckFailed { .. } | Self::CheckNotRun { .. } => Reason::CheckFailed,
             Self::CommandFailed { .. }
@@ -254,6 +257,10 @@ impl fmt::Display for Cause {
             Self::CallsWrittenAsText => {
                 f.write_str("the model kept writing tool calls as text, so they did not run")
             }
+            Self::Stuck { times } => write!(
+                f,
+                "it made the same calls with the same results {times} times (--max-repeats)"
+            ),
             Self::PromptTooLong { bytes, error } => write!(
                 f,
                 "the prompt, of {bytes} bytes, does not fit the model's context and was dropped; \

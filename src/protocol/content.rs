@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -19,9 +20,39 @@ pub struct Content(Vec<Part>);
 #[serde(rename_all = "snake_case")]
 pub enum Part {
     Text(String),
+    Image(Image),
+}
+
+/// A picture for the model, in a file that is named by its fingerprint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub path: PathBuf,
+    /// Such as `image/png`.
+    pub media_type: String,
+    /// The size of the file.
+    pub bytes: u64,
+    /// The file's content. It is empty except while a request is being made.
+    #[serde(skip)]
+    pub base64: String,
+}
+
+impl Image {
+    /// How many bytes of text an image counts as. Services scale images down to about this many
+    /// tokens at most, and most cost a third of that.
+    pub const WEIGHT: usize = 5000;
+
+    /// The largest file that is shown, which is 5 MB in base64.
+    pub const MAX_BYTES: usize = 3_750_000;
+
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
 }
 
 impl Content {
+    /// What stands between two texts.
+    pub const SEPARATOR: &str = "\n\n";
+
     pub fn parts(&self) -> &[Part] {
         &self.0
     }
@@ -31,12 +62,40 @@ impl Content {
         if let [Part::Text(only)] = self.parts() {
             return Cow::Borrowed(only);
         }
-        let texts: Vec<&str> = self
-            .0
-            .iter()
-            .map(|Part::Text(text)| text.as_str())
-            .collect();
-        Cow::Owned(texts.join("\n\n"))
+        let mut texts = Vec::new();
+        for part in &self.0 {
+            if let Part::Text(text) = part {
+                texts.push(text.as_str());
+            }
+        }
+        Cow::Owned(texts.join(Self::SEPARATOR))
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.0.iter().filter_map(|part| match part {
+            Part::Image(image) => Some(image),
+            Part::Text(_) => None,
+        })
+    }
+
+    pub fn has_images(&self) -> bool {
+        self.images().next().is_some()
+    }
+
+    /// How many bytes of text the images count as.
+    pub fn image_weight(&self) -> usize {
+        self.images().count() * Image::WEIGHT
+    }
+
+    /// Lets `change` alter each image in turn. The text of an error takes the image's place.
+    pub fn change_images(&mut self, change: &mut impl FnMut(&mut Image) -> Result<(), String>) {
+        for part in &mut self.0 {
+            if let Part::Image(image) = part
+                && let Err(note) = change(image)
+            {
+                *part = Part::Text(note);
+            }
+        }
     }
 
     /// Puts pieces of content one after another. Neighbouring texts become one part, with a blank
@@ -46,7 +105,7 @@ impl Content {
         for part in pieces.into_iter().flat_map(|piece| piece.0) {
             match (joined.last_mut(), part) {
                 (Some(Part::Text(before)), Part::Text(text)) => {
-                    before.push_str("\n\n");
+                    before.push_str(Self::SEPARATOR);
                     before.push_str(&text);
                 }
                 (_, part) => joined.push(part),
@@ -59,6 +118,12 @@ impl Content {
 impl From<String> for Content {
     fn from(text: String) -> Self {
         Self(vec![Part::Text(text)])
+    }
+}
+
+impl From<Image> for Content {
+    fn from(image: Image) -> Self {
+        Self(vec![Part::Image(image)])
     }
 }
 

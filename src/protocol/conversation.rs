@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{Content, Usage, text};
+use super::{Content, Image, Usage, text};
 
 /// The most that a dialect adds around a whole request: the output cap, cache marks, and a model's
 /// id of up to 128 bytes.
@@ -179,6 +179,26 @@ impl Conversation {
         }
     }
 
+    /// The images, in order. Only the results of tools have any.
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        let results = self.turns.iter().flat_map(|turn| match turn {
+            Turn::Results(results) => results.as_slice(),
+            Turn::User(_) | Turn::Assistant { .. } => &[],
+        });
+        results.flat_map(|result| result.content.images())
+    }
+
+    /// Lets `change` alter each image in turn. The text of an error takes the image's place.
+    pub fn change_images(&mut self, mut change: impl FnMut(&mut Image) -> Result<(), String>) {
+        for turn in &mut self.turns {
+            if let Turn::Results(results) = turn {
+                for result in results {
+                    result.content.change_images(&mut change);
+                }
+            }
+        }
+    }
+
     /// An upper bound on the bytes that all but the turns take in a request, in any dialect.
     pub fn prefix_bytes(&self) -> u64 {
         let tool_bytes = json_bytes(&self.tools) + ITEM_OVERHEAD_BYTES * self.tools.len() as u64;
@@ -187,12 +207,17 @@ impl Conversation {
 }
 
 impl Turn {
-    /// An upper bound on the bytes that the turn takes in a request, in any dialect.
+    /// An upper bound on the bytes that the turn takes in a request, in any dialect. An image
+    /// counts by its [weight](Image::WEIGHT).
     pub fn request_bytes(&self) -> u64 {
         let mut bytes = json_bytes(self) + ITEM_OVERHEAD_BYTES;
         match self {
             Self::User(_) => {}
-            Self::Results(results) => bytes += ITEM_OVERHEAD_BYTES * results.len() as u64,
+            Self::Results(results) => {
+                for result in results {
+                    bytes += ITEM_OVERHEAD_BYTES + result.content.image_weight() as u64;
+                }
+            }
             Self::Assistant { blocks, .. } => {
                 bytes += ITEM_OVERHEAD_BYTES * blocks.len() as u64;
                 for call in Block::calls_of(blocks) {

@@ -19,6 +19,7 @@ mod content;
 mod conversation;
 mod delta;
 mod event;
+pub mod markup;
 mod mcp_name;
 mod message;
 mod model_name;
@@ -44,7 +45,7 @@ pub use address::Address;
 pub use agent::{AgentProfile, AgentSpec, ForkPoint, Job, Mode, MonitorSource, Role};
 pub use board::{BoardItem, BoardRequest, ItemStatus};
 pub use cause::{Cause, MapProgress, StepFailure};
-pub use content::Content;
+pub use content::{Content, Image};
 pub use conversation::{
     Api, Block, Conversation, MAX_REPLY_BYTES, Reply, Schema, StopReason, ToolCall, ToolResult,
     ToolSpec, Turn,
@@ -64,10 +65,10 @@ pub use operation::{
 };
 pub use permission::{Isolation, Loopback, Permission, Policy, Question, WorktreeSetup};
 pub use prompt_id::PromptId;
-pub use record::Record;
+pub use record::{FileUse, Record};
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
 pub use request::{Budgets, Request, Service, SpawnRequest, TeammateRequest};
-pub use response::{Answer, McpTool, Receipt, Refusal, Response};
+pub use response::{Answer, McpOutput, McpTool, Receipt, Refusal, Response};
 pub use rule::Rule;
 pub use task::{Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use task_options::{InvalidOption, OptionField, OptionSyntax, TaskOptions};

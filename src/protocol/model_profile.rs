@@ -18,6 +18,8 @@ pub enum ModelClass {
 /// What the runtime does differently for one class of model.
 #[derive(Debug)]
 pub struct ModelProfile {
+    /// Whether prompts and the descriptions of tools are cut down to a few lines.
+    pub has_short_prompts: bool,
     /// The tools that the model is not offered.
     pub withheld_tools: &'static [&'static str],
     /// The tools of which the model is shown only the first required field.
@@ -36,9 +38,12 @@ pub struct ModelProfile {
     pub may_fence_calls: bool,
     /// The repeat penalty to ask for, where the API has one. `None` leaves the server's default.
     pub repeat_penalty: Option<u32>,
+    /// The temperature to ask for. `None` leaves the server's default.
+    pub temperature: Option<f64>,
 }
 
 const STANDARD: ModelProfile = ModelProfile {
+    has_short_prompts: false,
     withheld_tools: &[],
     simplified_tools: &[],
     lists_agent_types: true,
@@ -51,9 +56,11 @@ const STANDARD: ModelProfile = ModelProfile {
         If it is only an example, give your whole answer again with the call in a code fence.",
     may_fence_calls: false,
     repeat_penalty: None,
+    temperature: None,
 };
 
 const SMALL: ModelProfile = ModelProfile {
+    has_short_prompts: true,
     // A small model uses every tool and fills in every field that it is shown, so it is shown few.
     withheld_tools: &["Merge", "subscribe_pr_activity"],
     simplified_tools: &["Read", "Glob", "Grep", "Agent"],
@@ -75,6 +82,8 @@ const SMALL: ModelProfile = ModelProfile {
     may_fence_calls: true,
     // Any penalty steers the model away from the names of tools and files, which calls must repeat.
     repeat_penalty: Some(1),
+    // At Ollama's default of 0.8, a small model often strays from its task.
+    temperature: Some(0.2),
 };
 
 impl ModelClass {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Millis, Reason, Status, TaskId, text};
+use super::{Cause, Millis, Reason, Status, TaskId, markup, text};
 
 /// The end of a task, of which each task has exactly one.
 ///
@@ -68,58 +68,61 @@ impl Notification {
         }
     }
 
-    /// The XML, with the result cut to about `room` bytes.
+    /// The XML as a model is sent it: with code as it was written, and with the result cut to about
+    /// `room` bytes.
     pub fn shortened(&self, room: usize) -> String {
         let advice = format!("TaskOutput with task_id {} gives all of it", self.task_id);
         let shortened = Self {
             result: text::keep_ends(&self.result, room, &advice).into_owned(),
             ..self.clone()
         };
-        shortened.to_string()
+        shortened.to_xml(markup::element_content)
+    }
+
+    /// `escape` makes the content of an element, which must not be able to close its tag.
+    fn to_xml(&self, escape: fn(&str) -> String) -> String {
+        let mut xml = "<task-notification>\n".to_owned();
+        let mut add = |tag: &str, content: &dyn Display| {
+            let content = escape(&content.to_string());
+            xml += &format!("<{tag}>{content}</{tag}>\n");
+        };
+
+        add("task-id", &self.task_id);
+        if let Some(agent_id) = &self.agent_id {
+            add("agent-id", agent_id);
+        }
+
+        add("status", &self.status);
+        if let Some(reason) = &self.reason {
+            add("reason", reason);
+        }
+        add("summary", &self.summary);
+        add("result", &self.result);
+
+        if self.restarts > 0 {
+            add("restarts", &self.restarts);
+        }
+        if let Some(changes) = &self.changes {
+            add("branch", &changes.branch);
+            if let Some(worktree) = &changes.worktree {
+                add("worktree", &worktree.display());
+            }
+        }
+        if let Some(check) = &self.check {
+            add("check", check);
+        }
+
+        xml += &format!("<usage><total_tokens>{}</total_tokens>", self.total_tokens);
+        xml += &format!("<tool_uses>{}</tool_uses>", self.tool_uses);
+        xml += &format!("<duration_ms>{}</duration_ms></usage>\n", self.duration_ms);
+        xml + "</task-notification>"
     }
 }
 
 impl Display for Notification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "<task-notification>")?;
-        write_element(f, "task-id", self.task_id)?;
-        if let Some(agent_id) = &self.agent_id {
-            write_element(f, "agent-id", agent_id)?;
-        }
-
-        write_element(f, "status", self.status)?;
-        if let Some(reason) = self.reason {
-            write_element(f, "reason", reason)?;
-        }
-        write_element(f, "summary", &self.summary)?;
-        write_element(f, "result", &self.result)?;
-
-        if self.restarts > 0 {
-            write_element(f, "restarts", self.restarts)?;
-        }
-        if let Some(changes) = &self.changes {
-            write_element(f, "branch", &changes.branch)?;
-            if let Some(worktree) = &changes.worktree {
-                write_element(f, "worktree", worktree.display())?;
-            }
-        }
-        if let Some(check) = &self.check {
-            write_element(f, "check", check)?;
-        }
-
-        write!(f, "<usage>")?;
-        write!(f, "<total_tokens>{}</total_tokens>", self.total_tokens)?;
-        write!(f, "<tool_uses>{}</tool_uses>", self.tool_uses)?;
-        write!(f, "<duration_ms>{}</duration_ms>", self.duration_ms)?;
-        writeln!(f, "</usage>")?;
-        write!(f, "</task-notification>")
+        f.write_str(&self.to_xml(text::xml))
     }
-}
-
-/// Writes one element on a line of its own. The content is escaped, so it cannot close the tag.
-fn write_element(f: &mut fmt::Formatter<'_>, tag: &str, content: impl Display) -> fmt::Result {
-    let escaped = text::xml(&content.to_string());
-    writeln!(f, "<{tag}>{escaped}</{tag}>")
 }
 
 #[cfg(test)]
@@ -154,13 +157,19 @@ mod tests {
     fn parsed_results(xml: &str) -> Vec<String> {
         let mut reader = quick_xml::Reader::from_str(xml);
         let mut found = Vec::new();
+        let mut open: Option<String> = None;
         loop {
-            match reader.read_event().unwrap() {
-                Event::Start(tag) if tag.name().as_ref() == "result" => {
-                    let raw = reader.read_text(tag.name()).unwrap();
-                    found.push(quick_xml::escape::unescape(&raw).unwrap().into_owned());
+            match (reader.read_event().unwrap(), &mut open) {
+                (Event::Start(tag), _) if tag.name().as_ref() == "result" => {
+                    open = Some(String::new());
                 }
-                Event::Eof => return found,
+                (Event::Text(text), Some(content)) => *content += &text,
+                (Event::CData(text), Some(content)) => *content += &text,
+                (Event::GeneralRef(name), Some(content)) => {
+                    *content += &quick_xml::escape::unescape(&format!("&{};", &*name)).unwrap();
+                }
+                (Event::End(_), _) => found.extend(open.take()),
+                (Event::Eof, _) => return found,
                 _ => {}
             }
         }
@@ -197,7 +206,8 @@ mod tests {
         fn any_result_comes_back_from_a_parser(result in MARKUP) {
             let notification = holding(&result);
 
-            prop_assert_eq!(parsed_results(&notification.to_string()), [result]);
+            prop_assert_eq!(parsed_results(&notification.to_string()), [result.clone()]);
+            prop_assert_eq!(parsed_results(&notification.shortened(usize::MAX)), [result]);
             prop_assert_eq!(parsed_results(&notification.shortened(10)).len(), 1);
         }
     }

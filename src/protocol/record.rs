@@ -3,9 +3,11 @@
 //! A worker appends a record before it acts on it, and picks each step from the records alone. So a
 //! worker that replaces a dead one goes on where that one stopped.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Conversation, Mode, Reply, TaskId, ToolSpec, is_default};
+use super::{Content, Conversation, Millis, Mode, Reply, TaskId, ToolSpec, is_default};
 
 /// A message of up to this size fits any context in which an agent can work at all.
 const SMALL_MESSAGE_BYTES: usize = 4096;
@@ -29,9 +31,18 @@ pub enum Record {
     Inherited {
         conversation: Conversation,
         mode: Mode,
+        /// The version of each file that the conversation shows, by its path.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        files: BTreeMap<String, String>,
     },
     /// A task begins.
-    Task { id: TaskId },
+    Task {
+        id: TaskId,
+        /// When the agent's checkout was ready. A file that has changed since must be read before
+        /// it is replaced.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        began_at: Option<Millis>,
+    },
     /// The model is told something: a prompt, mail, or a word from the runtime.
     User {
         #[serde(rename = "text")]
@@ -56,6 +67,8 @@ pub enum Record {
         /// The id of a message that has the same text, and so must not be shown as well.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mail: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        file: Option<FileUse>,
     },
     /// The message with these ids, which the model has not answered, leaves the conversation
     /// because it does not fit the context. Its mail counts as not taken, unless it is refused.
@@ -68,10 +81,27 @@ pub enum Record {
     Summarising { keep: usize, room: usize },
     /// From here on, this text stands in for those turns.
     Compacted { text: String },
+    /// The service refused the conversation's images. From here on, its words stand in for them.
+    ImagesRefused { error: String },
     /// A monitor has reported all that happened up to this point of its source.
     Cursor { at: String },
     /// A task that has no model has failed, and has this much to show.
     Output { text: String },
+}
+
+/// What a call has done with one file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "use", rename_all = "snake_case")]
+pub enum FileUse {
+    Read {
+        path: String,
+        version: String,
+    },
+    Changed {
+        path: String,
+        /// `None` if the file also has changes that the agent has not seen.
+        version: Option<String>,
+    },
 }
 
 impl Record {

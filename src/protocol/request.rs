@@ -100,6 +100,9 @@ pub struct SpawnRequest {
     pub description: Option<String>,
     /// The agent's name. One that is taken gets a number.
     pub name: Option<Name>,
+    /// An agent that has ended, which is to take the task in place of a new one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume: Option<Address>,
     /// The type of agent.
     #[serde(rename = "kind")]
     pub agent_type: Option<String>,

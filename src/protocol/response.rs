@@ -56,6 +56,12 @@ pub enum Response {
     Watching {
         seq: u64,
     },
+    /// The agent has rested for a while, and this background command of its own still runs.
+    StillRunning(TaskId),
+    /// The service would not take the images in the conversation, and said this.
+    ImagesRefused(String),
+    /// What an MCP tool returned.
+    McpOutput(McpOutput),
     /// The agent has mail or children, so its task goes on.
     MoreToDo,
     Done,
@@ -68,6 +74,14 @@ pub struct McpTool {
     pub spec: ToolSpec,
     /// Whether the server says that the tool changes nothing.
     pub read_only: bool,
+}
+
+/// The result of an MCP tool.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct McpOutput {
+    pub text: String,
+    /// Each image in base64, as the server sent it.
+    pub images: Vec<String>,
 }
 
 /// What became of a message that is now in its mailbox.

@@ -176,6 +176,7 @@ pub enum Reason {
     OutOfMemory,
     ExitStatus,
     Stopped,
+    Stuck,
 }
 
 impl Status {

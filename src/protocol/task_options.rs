@@ -65,7 +65,7 @@ task_options! {
     isolation: Isolation {
         syntax: Word,
         in_agent_files: true,
-        for_models: "worktree, for edits on a git branch of its own. Leave out for reading",
+        for_models: "worktree, for edits on a git branch of its own. Leave out for reading, unless with base",
     }
 
     /// The git ref or the agent that its worktree starts from [default: HEAD]
@@ -81,7 +81,7 @@ task_options! {
     check: String {
         syntax: Command,
         in_agent_files: true,
-        for_models: "A shell command, such as the tests, that must pass after its edits",
+        for_models: "A shell command, such as the tests, that must pass after its edits. Not with resume",
     }
 }
 

@@ -51,12 +51,21 @@ pub fn join_ends(head: &str, bytes_left_out: u64, tail: &str, advice: &str) -> S
     format!("{head}\n[… {bytes_left_out} bytes left out; {advice} …]\n{tail}")
 }
 
+/// Whether a line is the note that [`join_ends`] writes.
+pub fn is_note_on_gap(line: &str) -> bool {
+    line.starts_with("[… ") && line.ends_with(" …]")
+}
+
 /// The text as the content of an XML element. Characters that XML cannot hold become U+FFFD.
 pub fn xml(text: &str) -> String {
-    let valid = text.replace(is_forbidden_in_xml, REPLACEMENT);
-    let escaped = quick_xml::escape::partial_escape(valid);
+    let escaped = quick_xml::escape::partial_escape(valid_in_xml(text));
     // A parser would turn a bare carriage return into a line feed.
     escaped.replace('\r', "&#13;")
+}
+
+/// The text with U+FFFD for each character that XML cannot hold.
+pub fn valid_in_xml(text: &str) -> String {
+    text.replace(is_forbidden_in_xml, REPLACEMENT)
 }
 
 fn is_forbidden_in_xml(c: char) -> bool {

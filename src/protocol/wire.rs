@@ -71,6 +71,8 @@ pub struct WorkerSetup {
     pub name: Name,
     pub mode: Mode,
     pub max_depth: u32,
+    #[serde(default)]
+    pub max_repeats: u32,
     pub policy: Policy,
     pub worktree_setup: WorktreeSetup,
     /// The body of the file that defines the agent's type.
@@ -86,6 +88,9 @@ pub struct WorkerSetup {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub task: TaskId,
+    /// The task at the top of its tree, which stands for the user's request.
+    #[serde(default)]
+    pub root_task: Option<TaskId>,
     pub budget_tokens: Option<u64>,
     pub context_window: u64,
     pub model_class: ModelClass,

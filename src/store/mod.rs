@@ -7,6 +7,7 @@
 mod error;
 mod files;
 mod fingerprint;
+pub mod images;
 mod journal;
 mod jsonl;
 mod mailbox;

@@ -170,6 +170,10 @@ impl TeamDir {
         self.root.join("remote.json")
     }
 
+    pub fn images(&self) -> PathBuf {
+        self.root.join("images")
+    }
+
     pub fn memory(&self) -> PathBuf {
         self.root.join("MEMORY.md")
     }

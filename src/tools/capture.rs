@@ -12,7 +12,7 @@ use crate::protocol::text;
 pub const MAX_OUTPUT: usize = 30_000;
 
 const MAX_SPILL_MIB: u64 = 64;
-const MAX_SPILL_BYTES: u64 = MAX_SPILL_MIB << 20;
+pub(super) const MAX_SPILL_BYTES: u64 = MAX_SPILL_MIB << 20;
 
 /// How much of a call's output the model is shown, and where the rest goes.
 #[derive(Clone)]
@@ -49,13 +49,6 @@ impl<'a> Capture<'a> {
             total_bytes: 0,
             spill: Spill::NotNeeded,
         }
-    }
-
-    /// A capture that writes all output to its file as it comes, so that it outlives a kill.
-    pub fn logged(limits: &'a OutputLimits) -> Self {
-        let mut capture = Self::new(limits);
-        capture.start_spilling();
-        capture
     }
 
     /// Adds more output.

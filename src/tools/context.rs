@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::{ActionContext, Capture, Output, OutputLimits};
+use super::{ActionContext, Capture, FilesSeen, Output, OutputLimits};
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Mode, ModelProfile, Name, Refusal, Report, Request, Response,
     Role, SpawnRequest, TaskId, WorkerSetup,
@@ -46,6 +46,14 @@ impl Caller<'_> {
         !self.assignment.teammates.is_empty()
     }
 
+    /// Picks the text that suits the agent's model.
+    pub fn wording(&self, full: &'static str, short: &'static str) -> &'static str {
+        if self.model().has_short_prompts {
+            return short.trim();
+        }
+        full.trim()
+    }
+
     /// How tools and prompts are fitted to the agent's model.
     pub fn model(&self) -> &'static ModelProfile {
         self.assignment.model_class.profile()
@@ -58,6 +66,9 @@ pub struct CallContext<'a> {
     pub coordinator: &'a dyn Coordinator,
     pub shell: &'a Shell,
     pub limits: OutputLimits,
+    /// How many bytes of a file the call may show, which is more than of other output.
+    pub max_file_bytes: usize,
+    pub files_seen: &'a dyn FilesSeen,
     /// The call's lasting name. When it is made again after a restart, it has the same key.
     pub key: String,
     /// The transcript position just after the reply that made the call.
@@ -116,14 +127,15 @@ impl CallContext<'_> {
 
     /// Does blocking work on another thread, so that a slow disk does not silence the worker's
     /// heartbeat.
-    pub async fn run_blocking<F>(&self, work: F) -> Result<Output, String>
+    pub async fn run_blocking<F, T>(&self, work: F) -> Result<Output, String>
     where
-        F: FnOnce(&Access, &OutputLimits) -> Result<String, String> + Send + 'static,
+        F: FnOnce(&Access, &OutputLimits) -> Result<T, String> + Send + 'static,
+        T: Into<Output> + Send + 'static,
     {
         let access = Arc::clone(self.caller.access);
         let limits = self.limits.clone();
         match tokio::task::spawn_blocking(move || work(&access, &limits)).await {
-            Ok(result) => result.map(Output::from),
+            Ok(result) => result.map(T::into),
             Err(error) => Err(error.to_string()),
         }
     }

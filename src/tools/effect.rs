@@ -62,17 +62,6 @@ pub enum Subject {
     AgentType(String),
 }
 
-impl Effect {
-    /// The one file that the call is about, if there is one. Calls about the same file keep their
-    /// order.
-    pub fn file(&self) -> Option<&str> {
-        match (&self.writes, &self.reads) {
-            (Files::One(path), _) | (_, Files::One(path)) => Some(path),
-            _ => None,
-        }
-    }
-}
-
 impl Approval {
     /// The words in which the user is asked about a call, if it needs approval.
     pub fn question(&self, tool: &str, input: &Value) -> Option<String> {

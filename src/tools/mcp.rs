@@ -1,6 +1,9 @@
 //! The tools of MCP servers. The coordinator holds the connections, and makes the calls.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::context::unexpected_response;
+use super::image;
 use super::{
     Approval, CallContext, Caller, Effect, Field, Files, Input, Output, Replay, Tool, ToolFuture,
 };
@@ -8,6 +11,7 @@ use crate::protocol::{
     AgentProfile, MCP_PREFIX, McpTool, Permission, Request, Response, Rule, Service, ToolSpec,
     hashed_mcp_name, plain_mcp_name,
 };
+use crate::protocol::{Content, McpOutput};
 
 /// What stands between a server's name and its tool's.
 const SEPARATOR: &str = "__";
@@ -115,9 +119,29 @@ async fn call(
         input: input.as_written().clone(),
     });
     match context.ask(request).await {
-        Ok(Response::Text(text)) => Ok(context.fit(&text, NO_OUTPUT).into()),
+        Ok(Response::McpOutput(output)) => Ok(show(&output, context)),
         Ok(_) => Err(unexpected_response()),
         Err(error) => Err(context.fit(&error, NO_OUTPUT)),
+    }
+}
+
+fn show(output: &McpOutput, context: &CallContext) -> Output {
+    let mut parts = Vec::new();
+    if !output.text.is_empty() || output.images.is_empty() {
+        parts.push(context.fit(&output.text, NO_OUTPUT).into());
+    }
+    for encoded in &output.images {
+        let attached = match BASE64_STANDARD.decode(encoded) {
+            Ok(content) => image::attach(&content, &context.caller.access.team),
+            Err(error) => Err(error.to_string()),
+        };
+        let explain = |reason| format!("[An image cannot be shown: {reason}.]").into();
+        parts.push(attached.unwrap_or_else(explain));
+    }
+    Output {
+        content: Content::join(parts),
+        mail: None,
+        file: None,
     }
 }
 

@@ -50,6 +50,7 @@ impl TestAgent {
             name: spec.name.clone(),
             mode: Mode::Coordinator,
             max_depth: 3,
+            max_repeats: 15,
             policy: policy.clone(),
             worktree_setup: Default::default(),
             prompt: None,
@@ -59,6 +60,7 @@ impl TestAgent {
         };
         let assignment = Assignment {
             task: "a00000000".parse().unwrap(),
+            root_task: None,
             budget_tokens: None,
             context_window: 100_000,
             model_class: Default::default(),

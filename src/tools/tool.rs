@@ -3,7 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::{CallContext, Caller, Effect, Field, Input, Toolset, input};
-use crate::protocol::{AgentProfile, Content, Rule, ToolSpec};
+use crate::protocol::{AgentProfile, Content, FileUse, Rule, ToolSpec};
 use crate::workspace::PathUse;
 
 /// Something that a model can call.
@@ -56,8 +56,8 @@ pub trait Tool {
         }
     }
 
-    /// A paragraph for the system prompt of the agents that have the tool.
-    fn guidance(&self) -> Option<&str> {
+    /// A section for the system prompt of the agents that have the tool.
+    fn guidance(&self, _caller: &Caller) -> Option<&str> {
         None
     }
 
@@ -129,6 +129,18 @@ pub struct Output {
     pub content: Content,
     /// The id of a message in the mailbox that says the same, and so must not be shown again.
     pub mail: Option<String>,
+    pub file: Option<FileUse>,
+}
+
+impl Output {
+    /// The output of a call that has read or changed a file.
+    pub fn about_file(content: impl Into<Content>, file: FileUse) -> Self {
+        Self {
+            content: content.into(),
+            mail: None,
+            file: Some(file),
+        }
+    }
 }
 
 impl From<String> for Output {
@@ -136,6 +148,7 @@ impl From<String> for Output {
         Self {
             content: text.into(),
             mail: None,
+            file: None,
         }
     }
 }

@@ -106,7 +106,7 @@ mod tests {
         );
         assert_eq!(
             names(&TestAgent::worker(&[])),
-            "Read, Write, Edit, Glob, Grep, Bash, KillShell"
+            "Read, Write, Edit, Glob, Grep, Bash, KillShell, TaskOutput"
         );
     }
 
@@ -114,12 +114,12 @@ mod tests {
     fn a_tool_may_come_and_go_with_another() {
         assert_eq!(
             names(&TestAgent::worker(&["Read"])),
-            "Write, Edit, Glob, Bash, KillShell"
+            "Write, Edit, Glob, Bash, KillShell, TaskOutput"
         );
 
         let mut agent = TestAgent::worker(&[]);
         agent.spec.profile.tools = Some(rules(&["Bash"]));
-        assert_eq!(names(&agent), "Bash, KillShell");
+        assert_eq!(names(&agent), "Bash, KillShell, TaskOutput");
         agent.spec.profile.tools = Some(rules(&["Bash(git:*)"]));
         assert_eq!(names(&agent), "Bash");
     }
@@ -129,7 +129,7 @@ mod tests {
         let worker = TestAgent::worker(&[]);
         assert!(explain_missing(&worker, "Task").ends_with("do the work yourself."));
         assert!(explain_missing(&worker, "WebFetch").ends_with("It comes with --allow-network."));
-        assert!(explain_missing(&worker, "Sketch").ends_with("Bash, KillShell."));
+        assert!(explain_missing(&worker, "Sketch").ends_with("KillShell, TaskOutput."));
         assert!(explain_missing(&TestAgent::lead(), "Read").ends_with(". Have an agent do it."));
     }
 }

@@ -8,9 +8,13 @@ use futures_util::future::LocalBoxFuture;
 
 use super::link::Link;
 use crate::agent::Host;
-use crate::protocol::{Answer, Cause, Conversation, Delivery, Frame, Record, Report, Request};
+use crate::os;
+use crate::protocol::{
+    Answer, Cause, Conversation, Delivery, Frame, Millis, Record, Report, Request, TaskId,
+};
 use crate::store::Log;
 use crate::tools::{Coordinator, Transcript};
+use crate::workspace::{Access, surroundings};
 
 /// What the agent loop, or a job, talks and writes through. It is the transcript's only writer.
 pub struct WorkerHost {
@@ -53,6 +57,14 @@ impl Host for WorkerHost {
 
     async fn call_model(&self, position: u64, conversation: Arc<Conversation>) -> Answer {
         self.link.call_model(position, conversation).await
+    }
+
+    async fn surroundings(&self, access: &Access, request: TaskId) -> String {
+        surroundings::describe(access, request).await
+    }
+
+    fn now(&self) -> Millis {
+        os::wall_clock()
     }
 
     fn warn(&self, text: String) {

@@ -64,6 +64,7 @@ impl JobRun<'_> {
     /// The error is a failure that leaves nothing to show.
     async fn run(&self, job: &Job) -> Result<JobOutcome, Cause> {
         let task_start = Record::Task {
+            began_at: None,
             id: self.assignment.task,
         };
         if !self.earlier_records.contains(&task_start) {

@@ -11,7 +11,7 @@ use super::jobs::JobRun;
 use super::link::Link;
 use crate::agent::{Agent, History, Host};
 use crate::os::command::ProcessOwner;
-use crate::protocol::{AgentSpec, Assignment, Cause, Job, Record, Request, WorkerSetup};
+use crate::protocol::{AgentSpec, Assignment, Cause, Job, Request, WorkerSetup};
 use crate::store::{self, Log, TeamDir, TranscriptReader};
 use crate::workspace::Shell;
 
@@ -122,10 +122,7 @@ impl<'a> TaskRunner<'a> {
         {
             debug!(%parent, position = fork.position, "copying the parent's conversation");
             let parents_transcript = TranscriptReader::new(&self.team, parent);
-            let inherited = Record::Inherited {
-                conversation: History::read_for_fork(parents_transcript, fork)?,
-                mode: self.setup.mode,
-            };
+            let inherited = History::read_for_fork(parents_transcript, fork, self.setup.mode)?;
             host.record(&inherited).map_err(anyhow::Error::msg)?;
             history.apply(inherited);
         }

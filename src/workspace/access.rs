@@ -3,39 +3,18 @@
 //! The file tools ask about one path at a time, and the sandbox is built from
 //! [`Access::zones`]. Both go by the same zones, so a command can write just where `Write` can.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use tracing::debug;
 
+use super::credentials;
 use super::path::{as_written, real, resolve};
 use super::rules::{PathPattern, PathRule, PathUse};
 use crate::os::fs::is_process_entry;
 use crate::os::sandbox::Zone;
 use crate::protocol::{Name, Permission, Policy, Rule};
 use crate::store::TeamDir;
-
-/// The places in the home folder where programs keep credentials.
-const CREDENTIALS: [&str; 17] = [
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".azure",
-    ".kube",
-    ".docker",
-    ".config/gcloud",
-    ".config/gh",
-    ".local/share/keyrings",
-    ".password-store",
-    ".netrc",
-    ".git-credentials",
-    ".pypirc",
-    ".cargo/credentials",
-    ".cargo/credentials.toml",
-    ".claude/.credentials.json",
-    ".codex/auth.json",
-];
 
 /// The parts of a checkout that stay read-only, since whoever can write them can have a command
 /// run outside the sandbox.
@@ -188,7 +167,9 @@ impl Access {
 
     /// The real place of a path, if it may be written.
     pub fn writable(&self, given: &str) -> Result<PathBuf, String> {
-        let path = resolve(self.folder(), given);
+        let path = self
+            .in_private_tmp(given)
+            .unwrap_or_else(|| resolve(self.folder(), given));
         let refusal = self
             .refusal_by_rule(&path, PathUse::Write)
             .or_else(|| self.refusal_as_written(given, PathUse::Write))
@@ -253,17 +234,28 @@ impl Access {
         zones
     }
 
-    /// The real place of a path to read. What is missing from `/tmp` is looked for in the private
-    /// folder, where a command would have written it.
+    /// The real place of a path to read. What the private `/tmp` lacks is read from the machine's.
     fn locate(&self, given: &str) -> PathBuf {
-        let path = resolve(self.folder(), given);
-        if let Ok(relative) = path.strip_prefix(SHARED_TMP)
-            && !path.exists()
-            && self.tmp().join(relative).exists()
-        {
-            return resolve(&self.tmp(), relative);
+        match self.in_private_tmp(given) {
+            Some(private) if private.exists() => private,
+            _ => resolve(self.folder(), given),
         }
-        path
+    }
+
+    /// The real place that a path has for the agent's commands, if that is in their own `/tmp`.
+    fn in_private_tmp(&self, given: &str) -> Option<PathBuf> {
+        let path = as_written(self.folder(), given);
+        let relative = path.strip_prefix(SHARED_TMP).ok()?;
+        if self.policy.permission == Permission::Full || path.starts_with(&self.paths.root) {
+            return None;
+        }
+
+        // The sandbox shows each zone at its own path, also within `/tmp`.
+        let holds_path = |zone: &Path| zone.starts_with(SHARED_TMP) && path.starts_with(zone);
+        if self.zones().iter().any(|(zone, _)| holds_path(zone)) {
+            return None;
+        }
+        Some(resolve(&self.tmp(), relative))
     }
 
     /// The folders that commands need and that a private `/tmp` would hide.
@@ -295,8 +287,8 @@ impl Access {
 
     fn hidden(&self) -> &[PathBuf] {
         self.hidden.get_or_init(|| {
-            let mut hidden = credentials_in_home();
-            hidden.extend(credentials_of_team(&self.team));
+            let mut hidden = credentials::in_home();
+            hidden.extend(credentials::of_team(&self.team));
             hidden.retain(|path| !self.policy.allow_write.contains(path));
             hidden
         })
@@ -346,49 +338,6 @@ impl Access {
     fn compile(&self, rule: &Rule) -> PathPattern {
         PathPattern::new(rule, &[self.folder(), &self.workspace])
     }
-}
-
-/// The real places of [`CREDENTIALS`].
-fn credentials_in_home() -> Vec<PathBuf> {
-    let Some(home) = std::env::home_dir() else {
-        return Vec::new();
-    };
-    let home = real(&home);
-
-    // Only a name that is present can be a link, so one look at the folder spares a look at each.
-    let present = dot_files_in(&home);
-    let may_be_a_link = |name: &str| match &present {
-        Ok(present) => present.iter().any(|top| Path::new(name).starts_with(top)),
-        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
-    };
-
-    let mut paths = Vec::new();
-    for name in CREDENTIALS {
-        if may_be_a_link(name) {
-            paths.push(resolve(&home, name));
-        } else {
-            paths.push(home.join(name));
-        }
-    }
-    paths
-}
-
-fn dot_files_in(folder: &Path) -> std::io::Result<Vec<OsString>> {
-    let mut names = Vec::new();
-    for entry in std::fs::read_dir(folder)? {
-        let name = entry?.file_name();
-        if name.as_encoded_bytes().starts_with(b".") {
-            names.push(name);
-        }
-    }
-    Ok(names)
-}
-
-/// The team's own files that may hold the address of a NATS server, with its password.
-fn credentials_of_team(team: &TeamDir) -> [PathBuf; 3] {
-    let team = TeamDir::new(team.name().clone(), real(team.root()));
-    let config = resolve(team.home(), "config.toml");
-    [team.team_file(), team.remote(), config]
 }
 
 /// Whether a path is a folder or lies below it.

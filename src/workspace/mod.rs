@@ -7,11 +7,14 @@
 mod access;
 mod caches;
 mod command_error;
+mod credentials;
 mod merge;
 mod path;
 mod rules;
 mod sandbox_advice;
+mod screen;
 mod shell;
+pub mod surroundings;
 #[cfg(test)]
 mod test_repository;
 mod worktree;
@@ -21,5 +24,6 @@ pub use command_error::Failure;
 pub use merge::{MergeServices, Merger};
 pub use path::resolve;
 pub use rules::{PathRule, PathUse, matches_text};
+pub use screen::Screen;
 pub use shell::Shell;
 pub use worktree::{Origin, Worktree, bundle, unbundle};

@@ -12,7 +12,7 @@ use tokio::task::{JoinError, JoinSet};
 use tracing::{debug, warn};
 
 use super::command_error::{CommandError, Failure};
-use super::{Access, caches, sandbox_advice};
+use super::{Access, Screen, caches, sandbox_advice};
 use crate::os::command::{PipedCommand, ProcessOwner, Program};
 use crate::os::namespaces::Namespaces;
 use crate::os::sandbox::{Landlock, Sandbox};
@@ -28,6 +28,21 @@ const CHECK_OUTPUT_BYTES: usize = 8000;
 
 /// A longer script goes into a file, since the kernel allows only 128 KiB in one argument.
 const MAX_INLINE_SCRIPT_BYTES: usize = 100_000;
+
+/// With these variables, programs do not wait for an editor, a pager or a password. A command has
+/// no terminal either, so a prompt that goes straight there fails at once.
+const NOBODY_TO_ASK: [(&str, &str); 10] = [
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_ASKPASS", ""),
+    ("GCM_INTERACTIVE", "never"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+];
 
 /// Runs the commands of one owner, and sees to it that none of their processes is left behind.
 ///
@@ -131,14 +146,17 @@ impl Shell {
 
     /// Runs a check or a setup command, and returns the end of its output.
     pub async fn check(&self, script: &str, access: &Access) -> Result<String, Failure> {
+        let mut screen = Screen::default();
         let mut tail = Vec::new();
-        let keep_tail = |bytes: &[u8]| {
-            tail.extend_from_slice(bytes);
+        let mut keep_tail = |shown: Vec<u8>| {
+            tail.extend(shown);
             let excess = tail.len().saturating_sub(CHECK_OUTPUT_BYTES);
             tail.drain(..excess);
         };
+        let on_output = |bytes: &[u8]| keep_tail(screen.feed(bytes));
         let timeout = Some(CHECK_TIMEOUT);
-        let result = self.run(script, access, timeout, None, keep_tail).await;
+        let result = self.run(script, access, timeout, None, on_output).await;
+        keep_tail(screen.finish());
 
         let output = String::from_utf8_lossy(tail.trim_ascii_end()).into_owned();
         match result {
@@ -205,7 +223,7 @@ impl Shell {
 
         let cargo_home = self.variable("CARGO_HOME").map(PathBuf::from);
         caches::share_cargo_settings(access, cargo_home);
-        program.environment = caches::environment(access);
+        program.environment.extend(caches::environment(access));
         Ok(())
     }
 
@@ -283,7 +301,9 @@ fn bash_program(script: &str, access: &Access) -> store::Result<Program> {
         args.push(file.display().to_string());
     }
 
+    let environment = NOBODY_TO_ASK.map(|(name, value)| (name.into(), value.into()));
     Ok(Program {
+        environment: environment.into(),
         words: args,
         folder: access.folder().to_owned(),
         ..Program::default()

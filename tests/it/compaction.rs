@@ -36,7 +36,9 @@ fn long_reader_step(step: usize) -> Reply {
     if step == 0 {
         use_tools([background_agent("slow")])
     } else if step <= READ_COUNT {
-        use_tools([read("big.txt")])
+        // Each call differs, so that the agent is not taken to be stuck.
+        let input = json!({"file_path": "big.txt", "limit": 1000 + step});
+        use_tools([tool("Read", input)])
     } else if step == READ_COUNT + 1 {
         use_tools([tool("TaskStop", json!({"task_id": "slow"}))])
     } else {

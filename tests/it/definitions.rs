@@ -72,7 +72,7 @@ fn hundreds_of_types_fit_the_prompt_and_can_be_searched() {
 
     scene.run_ok(&["start", "[[lead]]"]);
 
-    assert!(scene.service.calls()[0].body_bytes < 10_000);
+    assert!(scene.service.calls()[0].body_bytes < 24_000);
     let suggestions = scene.service.last_call().new_input;
     assert_contains(&suggestions, &["The closest are:\n- zz-cook"]);
 }

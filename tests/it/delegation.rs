@@ -14,7 +14,16 @@ const LEAD_TOOLS: [&str; 6] = [
     "subscribe_pr_activity",
 ];
 
-const WORKER_TOOLS: [&str; 7] = ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "KillShell"];
+const WORKER_TOOLS: [&str; 8] = [
+    "Read",
+    "Write",
+    "Edit",
+    "Glob",
+    "Grep",
+    "Bash",
+    "KillShell",
+    "TaskOutput",
+];
 
 /// Asserts that a child of the lead is running, with its own process and a socket for its user.
 #[track_caller]
@@ -67,7 +76,7 @@ fn each_worker_is_a_process_with_a_socket_and_reports_in_xml() {
     // A worker has only work tools, starts small, and sees nothing of the lead's conversation.
     let worker_call = &scene.service.calls_of("w")[0];
     assert_eq!(worker_call.tool_names(), WORKER_TOOLS);
-    assert!(worker_call.body_bytes < 6 * 1024);
+    assert!(worker_call.body_bytes < 16_000);
     assert_lacks(&worker_call.body.to_string(), &["private"]);
 
     // All mail is read, all tokens are accounted for, and no process is left.

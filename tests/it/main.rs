@@ -32,5 +32,6 @@ mod support;
 mod task_types;
 mod tools;
 mod trouble;
+mod work;
 mod workflows;
 mod worktrees;

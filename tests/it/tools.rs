@@ -11,28 +11,6 @@ use crate::support::*;
 /// A tool's result is shorter than this, together with its notice of what was left out.
 const RESULT_LIMIT_BYTES: usize = 31_000;
 
-fn edit(path: &str, old: &str, new: &str) -> ToolUse {
-    tool(
-        "Edit",
-        json!({"file_path": path, "old_string": old, "new_string": new}),
-    )
-}
-
-fn glob(pattern: &str) -> ToolUse {
-    tool("Glob", json!({"pattern": pattern}))
-}
-
-fn grep(input: Value) -> ToolUse {
-    tool("Grep", input)
-}
-
-/// A command that leaves its own mark and then waits for another command's.
-fn rendezvous(own_mark: &str, other_mark: &str) -> ToolUse {
-    bash(&format!(
-        "touch {own_mark}; until [ -e {other_mark} ]; do sleep 0.01; done; echo met"
-    ))
-}
-
 #[test]
 fn calls_about_one_file_keep_their_order_under_any_of_its_names() {
     let scene = Scene::unscripted();
@@ -51,12 +29,20 @@ fn calls_about_one_file_keep_their_order_under_any_of_its_names() {
 }
 
 #[test]
-fn other_calls_run_side_by_side() {
+fn a_call_that_may_change_files_runs_alone() {
     let scene = Scene::unscripted();
 
-    let results = scene.run_tools(&[], [rendezvous("a", "b"), rendezvous("b", "a")]);
+    let calls = [
+        read("made"),
+        bash("seq 300000 > /tmp/slow; echo one > made"),
+        read("made"),
+        bash("echo two >> made; cat made"),
+    ];
+    let results = scene.run_tools(&[], calls);
 
-    assert_eq!(results, [Ok("met".to_owned()), Ok("met".to_owned())]);
+    assert_tool_error(&results[0], &["does not exist"]);
+    assert_eq!(results[2].as_deref(), Ok("1\tone\n"));
+    assert_eq!(results[3].as_deref(), Ok("one\ntwo"));
 }
 
 #[test]
@@ -92,15 +78,16 @@ fn searches_skip_what_git_ignores() {
     ];
     let results = scene.run_tools(&[], calls);
 
+    let skipped = "\n[Skipped: out (ignored by git). Give one as the path to search it.]";
     let expected = [
-        "src/a.rs\nsrc/deep/b.rs",
-        "src/a.rs",
-        "out/c.rs",
-        "src/a.rs:1:fn a",
-        "src/a.rs:2\nsrc/deep/b.rs:1",
-        "src/a.rs",
+        format!("src/a.rs\nsrc/deep/b.rs{skipped}"),
+        "src/a.rs".into(),
+        "out/c.rs".into(),
+        format!("src/a.rs:1:fn a{skipped}"),
+        format!("src/a.rs:2\nsrc/deep/b.rs:1{skipped}"),
+        "src/a.rs".into(),
     ];
-    assert_eq!(results, expected.map(|text| Ok(text.to_owned())));
+    assert_eq!(results, expected.map(Ok));
 }
 
 #[test]

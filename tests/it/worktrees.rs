@@ -4,12 +4,12 @@ use crate::support::*;
 
 /// A repository in which an agent runs its tag as a shell command, and answers with the output.
 ///
-/// An agent with no tag is one that `swarm merge --resolve` started, and it settles `notes.txt`.
+/// An agent that is told of conflicts is one that `swarm merge --resolve` started, and it settles `notes.txt`.
 fn repository_with_shell_agents() -> Scene {
     let scene = Scene::new(|call| {
         if call.turn > 0 {
             say(call.new_input.trim())
-        } else if call.tag.is_empty() {
+        } else if call.all_input.contains("conflict") {
             use_tools([bash("echo settled > notes.txt")])
         } else {
             use_tools([bash(&call.tag)])
@@ -62,10 +62,8 @@ fn the_lead_merges_what_passes() {
 
     let report = parse_json(&scene.run_ok(&["start", "--json", "[[lead]]"]));
 
-    assert_eq!(
-        report["answer"].as_str().unwrap().trim(),
-        "w-a: merged\nw-b: left out, the check exited with status 1\nw-c: merged"
-    );
+    let verdicts = "w-a: merged\nw-b: left out, the check exited with status 1\nw-c: merged\n";
+    assert_contains(report["answer"].as_str().unwrap(), &[verdicts]);
     assert_eq!(report["tasks"][2]["branch"], "swarm/t/w-b");
     assert_eq!(scene.git(&["ls-files"]), "notes.txt\nw-a\nw-c");
     assert_eq!(scene.git(&["status", "--porcelain"]), "");

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    CompactionPlan, History, OpenToolCall, SystemPromptBasis, UnansweredMessage, bytes_of,
+    CompactionPlan, History, OpenToolCall, Repeats, SystemPromptBasis, UnansweredMessage, bytes_of,
     is_reply, total_bytes,
 };
-use crate::agent::prompts;
+use crate::agent::{prompts, review};
 use crate::protocol::{
     Block, Content, Conversation, ForkPoint, MAX_REPLY_BYTES, Mode, Record, Reply, StopReason,
     TaskId, ToolOutcome, ToolResult, ToolSpec, Turn,
@@ -29,11 +29,12 @@ impl History {
         Ok((history, damage))
     }
 
-    /// Reads the conversation that a fork inherits from its parent's transcript.
+    /// Makes a fork's first record from its parent's transcript.
     pub fn read_for_fork(
         mut parents_transcript: TranscriptReader,
         fork: ForkPoint,
-    ) -> store::Result<Conversation> {
+        mode: Mode,
+    ) -> store::Result<Record> {
         let mut history = Self::default();
         // Damaged lines are the parent's to report, and it has gone on without them too.
         parents_transcript.read_with_positions(|position, record| {
@@ -43,7 +44,11 @@ impl History {
         })?;
         // The open calls are the parent's to finish, and the fork must not read them as errors.
         history.close_calls(prompts::LEFT_TO_PARENT, ToolOutcome::Succeeded);
-        Ok(Arc::unwrap_or_clone(history.conversation))
+        Ok(Record::Inherited {
+            conversation: Arc::unwrap_or_clone(history.conversation),
+            mode,
+            files: history.files.versions,
+        })
     }
 
     /// Whether the transcript has no line, not even a damaged one.
@@ -77,8 +82,18 @@ impl History {
                 };
                 self.set_system_prompt(prompt, tools, basis);
             }
-            Record::Inherited { conversation, mode } => self.inherit(conversation, mode),
-            Record::Task { id } => self.begin_task(id),
+            Record::Inherited {
+                conversation,
+                mode,
+                files,
+            } => {
+                self.inherit(conversation, mode);
+                self.files.versions = files;
+            }
+            Record::Task { id, began_at } => {
+                self.begin_task(id);
+                self.files.begin_task(began_at);
+            }
             Record::User {
                 content,
                 mail,
@@ -92,17 +107,24 @@ impl History {
                 id,
                 content,
                 is_error,
+                file,
                 ..
-            } => self.add_result(ToolResult {
-                id,
-                content,
-                is_error,
-            }),
+            } => {
+                if let Some(file) = file {
+                    self.files.note(file);
+                }
+                self.add_result(ToolResult {
+                    id,
+                    content,
+                    is_error,
+                });
+            }
             Record::Summarising { keep, room } => self.begin_compaction(CompactionPlan {
                 kept_turns: keep,
                 source_bytes: room,
             }),
             Record::Compacted { text } => self.replace_older_turns(text),
+            Record::ImagesRefused { error } => self.drop_refused_images(&error),
             // Only tasks without a model write these.
             Record::Cursor { .. } | Record::Output { .. } => {}
         }
@@ -139,7 +161,13 @@ impl History {
     }
 
     fn begin_task(&mut self, task: TaskId) {
+        // A task that was cut short leaves its request open, for the one that takes it up.
+        if self.stop == Some(StopReason::Done) {
+            self.prompts.clear();
+        }
         self.task = Some(task);
+        self.report = String::new();
+        self.repeats = Repeats::default();
         self.is_briefed = false;
         self.last_words = String::new();
         self.stop = None;
@@ -166,6 +194,14 @@ impl History {
         let has_prompt = self.task.is_some_and(|task| message.has_prompt_of(task));
         if has_prompt || !self.is_briefed {
             self.prompts.push(after_briefing.to_owned());
+            self.repeats = Repeats::default();
+        }
+        let was_no_report = message
+            .mail
+            .iter()
+            .any(|id| review::is_about_written_calls(id));
+        if has_prompt || was_no_report {
+            self.report = String::new();
         }
         if self.prompts.len() > PROMPTS_KEPT {
             self.prompts.remove(1);
@@ -193,6 +229,10 @@ impl History {
         }
         self.note_words(&reply);
         self.open_calls(&reply.blocks);
+        let ends_turn = reply.stop == StopReason::Done && self.calls.is_empty();
+        if ends_turn && !self.last_words_are_a_remark() {
+            self.report.clone_from(&self.last_words);
+        }
         self.unanswered.clear();
         self.compaction_attempts = 0;
 
@@ -273,6 +313,7 @@ impl History {
             return;
         }
 
+        self.repeats.add_step(&self.calls);
         let mut results = Vec::with_capacity(self.calls.len());
         for open in std::mem::take(&mut self.calls) {
             self.call_outcomes[open.index].get_or_insert(outcome_if_missing);
@@ -282,7 +323,12 @@ impl History {
                 is_error: outcome_if_missing == ToolOutcome::Failed,
             }));
         }
+        let adds_images = results.iter().any(|result| result.content.has_images());
         self.push(Turn::Results(results));
+        if adds_images {
+            self.limit_images();
+        }
+        self.files.close_turn();
         self.stop = None;
     }
 

@@ -2,7 +2,10 @@
 //!
 //! This file has the state and what can be asked of it. [`fold`] makes it from records.
 
+mod files;
 mod fold;
+mod images;
+mod repeats;
 mod unanswered;
 
 use std::collections::HashSet;
@@ -12,6 +15,8 @@ use crate::protocol::{
     Block, Cause, Conversation, Mode, PromptId, Reply, StopReason, TaskId, ToolCall, ToolOutcome,
     ToolResult, Turn,
 };
+use files::KnownFiles;
+use repeats::Repeats;
 pub use unanswered::UnansweredMessage;
 
 /// About how many bytes of text make a token. It errs low, so that compaction comes early.
@@ -19,6 +24,9 @@ const BYTES_PER_TOKEN: u64 = 3;
 
 /// How many unfinished replies in a row are followed up before the task fails.
 const MAX_UNFINISHED_REPLIES: u32 = 3;
+
+/// A reply is only a remark if the report before it is more than this many times as long.
+const REPORT_TO_REMARK: usize = 4;
 
 /// The sum of a transcript's records.
 ///
@@ -45,7 +53,9 @@ pub struct History {
     /// The text of the model's latest reply in this task, after that of the cut replies that it
     /// continues.
     pub(super) last_words: String,
-    /// What the agent was asked first, and what it was asked most recently, without any briefing.
+    /// The latest reply of this task that ended the model's turn and was more than a remark.
+    report: String,
+    /// What the agent has been asked and has not finished, oldest first, without any briefing.
     pub(super) prompts: Vec<String>,
     /// How the latest reply stopped, if nothing has followed it.
     stop: Option<StopReason>,
@@ -66,6 +76,9 @@ pub struct History {
     pub(super) calls_position: u64,
     /// What came of each call of the task's latest reply. This stays once all have results.
     pub(super) call_outcomes: Vec<Option<ToolOutcome>>,
+
+    pub(super) files: KnownFiles,
+    pub(super) repeats: Repeats,
 
     /// The compaction that is under way.
     pub(super) compaction: Option<CompactionPlan>,
@@ -164,6 +177,18 @@ impl History {
                 explanation: explanation.clone(),
             }),
         }
+    }
+
+    /// The model's last words, after the report to which they are only an afterthought.
+    pub(super) fn whole_report(&self) -> String {
+        if self.last_words_are_a_remark() {
+            return format!("{}\n\n{}", self.report, self.last_words);
+        }
+        self.last_words.clone()
+    }
+
+    fn last_words_are_a_remark(&self) -> bool {
+        self.last_words.len() * REPORT_TO_REMARK < self.report.len()
     }
 
     /// About how many tokens the system prompt and the tools have.
@@ -275,13 +300,13 @@ pub fn is_reply(turn: &Turn) -> bool {
     matches!(turn, Turn::Assistant { .. })
 }
 
-/// How many bytes of text a turn has.
+/// How many bytes of text a turn has, or would have if its images were text.
 pub fn bytes_of(turn: &Turn) -> usize {
     match turn {
         Turn::User(content) => content.text().len(),
         Turn::Results(results) => results
             .iter()
-            .map(|result| result.content.text().len())
+            .map(|result| result.content.text().len() + result.content.image_weight())
             .sum(),
         Turn::Assistant { blocks, .. } => {
             let inputs = Block::calls_of(blocks).map(|call| call.input.to_string().len());

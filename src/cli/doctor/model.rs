@@ -72,6 +72,6 @@ fn in_plain_words(fault: Fault) -> &'static str {
         Fault::OutOfCredit => "the account's credit or quota is spent: ",
         Fault::Overflow | Fault::CapTooLarge => "even a tiny request is too large: ",
         // These errors say the cause and the mend by themselves.
-        Fault::Unreachable | Fault::BadToolCall | Fault::Fatal => "",
+        Fault::Unreachable | Fault::BadToolCall | Fault::BadImage | Fault::Fatal => "",
     }
 }

@@ -14,7 +14,8 @@ pub fn definitions() -> [Definition; 3] {
         },
         Definition {
             name: "Explore".into(),
-            description: "read-only; finds things out in the files".into(),
+            description: "read-only; searches, reads and runs commands, to answer or to review"
+                .into(),
             prompt: Some(include_str!("explore.md").trim().into()),
             profile: read_only_profile(),
             ..Definition::default()

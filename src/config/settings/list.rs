@@ -130,6 +130,14 @@ settings! {
         trust: Always,
     }
 
+    /// How often an agent may make the same calls with the same results; 0 is no limit [default: 15]
+    #[arg(long, value_name = "N")]
+    max_repeats: u32 {
+        given_as: Option<u32>,
+        default: 15,
+        trust: Always,
+    }
+
     /// Wall time of one task, such as 90s or 20m
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     task_timeout: Option<Millis> {

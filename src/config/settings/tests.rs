@@ -19,6 +19,7 @@ fn the_defaults_are_stored_under_the_released_keys_in_their_order() {
         "nats": null,
         "max_depth": 3,
         "max_turns": 100,
+        "max_repeats": 15,
         "task_timeout_ms": null,
         "max_tokens": null,
         "max_cost": null,

@@ -87,7 +87,7 @@ impl Clients {
             Service::McpTools => Ok(Response::McpTools(self.mcp.tools().await)),
             Service::McpCall { tool, input } => {
                 let output = self.mcp.call(&tool, input).await?;
-                Ok(Response::Text(output))
+                Ok(Response::McpOutput(output))
             }
             Service::News { source, cursor } => self.news(source, cursor.as_deref()).await,
         }

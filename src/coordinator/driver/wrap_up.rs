@@ -6,9 +6,9 @@ use tracing::debug;
 
 use crate::agent::PartialWork;
 use crate::coordinator::machine::{Commit, Input};
-use crate::protocol::{Name, TaskId, text};
-use crate::store::{self, IoContext, TeamDir, TranscriptReader, if_present};
-use crate::tools::MAX_OUTPUT;
+use crate::protocol::{Name, TaskId};
+use crate::store::{self, TeamDir, TranscriptReader};
+use crate::tools::{CommandLog, MAX_OUTPUT};
 use crate::workspace::Worktree;
 
 /// What is to be gathered of one task. Its fields are those of `Action::WrapUp`.
@@ -62,19 +62,7 @@ fn read_partial_work(team: &TeamDir, agent: &Name, task: TaskId) -> store::Resul
 
     let work = partial_work.into_text();
     if work.is_empty() {
-        return read_output_so_far(team, task);
+        return CommandLog::read(team, task, MAX_OUTPUT);
     }
     Ok(work)
-}
-
-/// What a background command had printed when it was ended. Other tasks have no such log.
-fn read_output_so_far(team: &TeamDir, task: TaskId) -> store::Result<String> {
-    let log = team.log(&format!("{task}.out"));
-    let Some(bytes) = if_present(std::fs::read(&log)).io_context("read", &log)? else {
-        return Ok(String::new());
-    };
-
-    let output = String::from_utf8_lossy(&bytes);
-    let where_to_look = format!("all of it is in {}", log.display());
-    Ok(text::keep_ends(output.trim_end(), MAX_OUTPUT, &where_to_look).into_owned())
 }

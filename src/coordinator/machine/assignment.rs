@@ -44,6 +44,7 @@ impl Machine {
             name: agent.name.clone(),
             mode: self.settings.mode,
             max_depth: self.settings.max_depth,
+            max_repeats: self.settings.max_repeats,
             policy: self.settings.policy(agent.profile.permission),
             worktree_setup: self.settings.worktree.clone(),
             prompt: self.prompt_of_type(agent),
@@ -72,9 +73,11 @@ impl Machine {
             return;
         };
         let agent = &self.state.agents[name].spec;
+        let root = self.state.lineage(task.spec.id).last();
 
         let mut assignment = Assignment {
             task: task.spec.id,
+            root_task: root.map(|root| root.spec.id),
             budget_tokens: task.spec.budget_tokens,
             model_class: ModelClass::default(),
             context_window: FALLBACK_CONTEXT_WINDOW,

@@ -4,7 +4,9 @@ use tracing::debug;
 
 use super::Machine;
 use super::requests::Served;
-use crate::protocol::{BoardItem, BoardRequest, Event, ItemStatus, Name, Refusal, Response, text};
+use crate::protocol::{
+    BoardItem, BoardRequest, Event, ItemStatus, Name, Refusal, Response, markup, text,
+};
 
 const MAX_ITEMS: usize = 10_000;
 /// The limit on an item's subject and description together.
@@ -91,7 +93,7 @@ impl Board<'_> {
     }
 
     fn details(&self, item: &BoardItem) -> String {
-        format!("{}\n{}", self.line(item), text::xml(&item.description))
+        format!("{}\n{}", self.line(item), markup::inert(&item.description))
     }
 
     fn line(&self, item: &BoardItem) -> String {
@@ -104,7 +106,7 @@ impl Board<'_> {
             facts.push_str(&format!(", blocked by {}", text::list(blockers)));
         }
 
-        let subject = text::xml(&text::preview(&item.subject, SUBJECT_CHARS));
+        let subject = markup::inert(&text::preview(&item.subject, SUBJECT_CHARS));
         format!("Item {} ({facts}): {subject}", item.id)
     }
 

@@ -177,6 +177,9 @@ impl Machine {
             Err(error) if matches!(error.fault, Fault::Overflow | Fault::CapTooLarge) => {
                 self.request_too_large(name, attempt, error);
             }
+            Err(error) if error.fault == Fault::BadImage => {
+                self.images_refused(name, &attempt, error);
+            }
             Err(error) => self.service_failed(name, attempt, error),
         }
     }

@@ -6,7 +6,7 @@ use super::slots::Clock;
 use super::supervision::Process;
 use super::{Machine, Requester};
 use crate::gateway::Measured;
-use crate::protocol::{Delivery, Millis, Name};
+use crate::protocol::{Delivery, Millis, Name, TaskId};
 
 /// The machine's own knowledge of one name. A mailbox that has no agent yet has this too.
 #[derive(Default)]
@@ -39,6 +39,10 @@ pub(super) struct LiveTask {
     pub is_assigned: bool,
     /// The worker's `Request::Rest` that has no answer yet.
     pub resting: Option<Requester>,
+    /// When the resting agent is to be reminded of its background commands, in steady time.
+    pub remind_at: Option<Millis>,
+    /// The background commands of which it has been reminded.
+    pub reminded_of: Vec<TaskId>,
     pub call: Option<OpenCall>,
     pub clock: Clock,
     /// The reminder that a budget is nearly used up, which a task gets once.

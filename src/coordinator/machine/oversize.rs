@@ -77,6 +77,19 @@ impl Machine {
         }
     }
 
+    /// Has the agent go on without the images that its service will not take.
+    pub(super) fn images_refused(&mut self, name: &Name, attempt: &Attempt, error: ModelError) {
+        debug!(agent = %name, "a request's images were refused");
+        self.gateway.abandon(attempt);
+        self.record(Event::CallFailed {
+            agent: name.clone(),
+            spent: Spend::default(),
+            error: error.message.clone(),
+            retry_in_ms: None,
+        });
+        self.close_call_with(name, Response::ImagesRefused(error.message));
+    }
+
     /// Lowers the limits of an attempt's model to what a refusal has shown.
     fn learn_limits(&mut self, attempt: &mut Attempt, error: &ModelError) -> Result<(), Refusal> {
         let model = attempt.call.model().clone();

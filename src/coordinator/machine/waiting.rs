@@ -10,7 +10,7 @@ use super::requests::Served;
 use super::{Machine, Requester};
 use crate::coordinator::Task;
 use crate::coordinator::directory::Found;
-use crate::protocol::{Address, Name, Notification, Refusal, Response, TaskId, text};
+use crate::protocol::{Address, Name, Notification, Refusal, Response, TaskId, markup, text};
 
 impl Machine {
     /// Waits for a task, or for an agent to have had a task and to have nothing left to do.
@@ -104,7 +104,7 @@ impl Machine {
     pub(super) fn list_children(&self, task: TaskId) -> String {
         let describe = |id: &TaskId| {
             let child = &self.state.tasks[id].spec;
-            let description = text::xml(&child.description);
+            let description = markup::inert(&child.description);
             format!("{} (task {id}: {description})", child.agent)
         };
         text::list(self.state.tasks[&task].children.iter().map(describe))

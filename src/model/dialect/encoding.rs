@@ -13,6 +13,9 @@ use crate::store;
 /// one before it reads what the previous call wrote, however many blocks lie between.
 pub const MARKED_USER_MESSAGES: usize = 2;
 
+/// The words beside the images of tools' results, in an API whose results can only be text.
+pub const IMAGES_OF_RESULTS: &str = "These are the images in the results above, in order.";
+
 /// Asks a service to cache the request up to and including the block that has this.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::model::json::items;
-use crate::protocol::ToolResult;
+use crate::protocol::{Content, Image, ToolCall, ToolResult};
 
 /// The request that follows a reply, once its calls have been answered.
 fn request_after(target: &Target, reply: Reply) -> Value {
@@ -189,4 +189,45 @@ fn claude_gets_cache_marks_through_openrouter_and_other_models_do_not() {
 
     assert_eq!(marks("openrouter/anthropic/claude-sonnet-5.6"), 3);
     assert_eq!(marks("openrouter/z-ai/glm-5.4"), 0);
+}
+
+#[test]
+fn an_image_reaches_every_api_in_its_own_form() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(crate::store::fingerprint(b"pixels"));
+    std::fs::write(&path, "pixels").unwrap();
+    let image = Image {
+        path,
+        media_type: "image/png".into(),
+        bytes: 6,
+        base64: String::new(),
+    };
+    let conversation = conversation(vec![
+        Turn::User("go".into()),
+        Turn::Assistant {
+            model: "other".into(),
+            blocks: vec![Block::Call(ToolCall::new("c", "Read", json!({})))],
+        },
+        Turn::Results(vec![ToolResult {
+            id: "c".into(),
+            content: Content::join(["An image.".into(), image.into()]),
+            is_error: false,
+        }]),
+    ]);
+
+    let url = "data:image/png;base64,cGl4ZWxz";
+    for (api, place, expected) in [
+        (
+            Api::Anthropic,
+            "/messages/2/content/0/content/1/source/data",
+            "cGl4ZWxz",
+        ),
+        (Api::OpenaiChat, "/messages/4/content/1/image_url/url", url),
+        (Api::OpenaiResponses, "/input/2/output/1/image_url", url),
+        (Api::Ollama, "/messages/4/images/0", "cGl4ZWxz"),
+    ] {
+        let sent = on_the_wire(&target(api, "m"), &conversation, None);
+        let request: Value = serde_json::from_str(&sent).unwrap();
+        assert_eq!(request.pointer(place), Some(&json!(expected)), "{request}");
+    }
 }

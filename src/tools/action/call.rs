@@ -94,12 +94,14 @@ fn end_call(
             content: output.content.clone(),
             is_error: false,
             mail: output.mail.clone(),
+            file: output.file.clone(),
         },
         Err(error) => Record::ToolResult {
             id,
             content: error.as_str().into(),
             is_error: true,
             mail: None,
+            file: None,
         },
     };
     transcript.append(record)?;

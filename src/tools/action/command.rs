@@ -14,8 +14,8 @@ use super::{
 };
 use crate::protocol::{AgentSpec, Cause, MAX_TEXT_BYTES, Millis, Record, TaskId, text};
 use crate::store;
-use crate::tools::{Capture, MAX_OUTPUT, OutputLimits};
-use crate::workspace::{Access, Shell};
+use crate::tools::{Capture, CommandLog, MAX_OUTPUT, OutputLimits};
+use crate::workspace::{Access, Screen, Shell};
 
 /// The largest log of standard error that is read for the cause of a failure.
 const MAX_STDERR_LOG_BYTES: u64 = 1 << 20;
@@ -83,7 +83,7 @@ impl Action for CommandTask<'_> {
         };
 
         let limits = self.output_limits(access);
-        let mut capture = Capture::logged(&limits);
+        let mut capture = Capture::new(&limits);
         let ended = self.run_into(&mut capture, stderr, context).await;
         let output = capture.finish("");
         let Err(how) = ended else {
@@ -109,6 +109,7 @@ impl Action for CommandTask<'_> {
             content: outcome.output.as_str().into(),
             is_error: false,
             mail: None,
+            file: None,
         })
     }
 }
@@ -123,19 +124,31 @@ impl CommandTask<'_> {
     ) -> Result<(), String> {
         // A later step must get all of the output or none, so too much of it ends the command.
         let is_too_long = |capture: &Capture| self.only_stdout && capture.is_cut();
+        let ActionContext { shell, access, .. } = context;
+        let mut log = CommandLog::create(&access.team, self.id);
+        let mut screen = Screen::default();
         let overflow = Notify::new();
         let on_output = |bytes: &[u8]| {
-            capture.push(bytes);
+            log.append(bytes);
+            if self.only_stdout {
+                capture.push(bytes);
+            } else {
+                capture.push(&screen.feed(bytes));
+            }
             if is_too_long(capture) {
                 overflow.notify_one();
             }
         };
 
-        let ActionContext { shell, access, .. } = context;
-        tokio::select! {
-            ended = shell.run(self.command, access, self.timeout, stderr, on_output) => ended?,
-            () = overflow.notified() => debug!("a command is ended for printing too much"),
-        }
+        let ended = tokio::select! {
+            ended = shell.run(self.command, access, self.timeout, stderr, on_output) => ended,
+            () = overflow.notified() => {
+                debug!("a command is ended for printing too much");
+                Ok(())
+            }
+        };
+        capture.push(&screen.finish());
+        ended?;
 
         if is_too_long(capture) {
             let limit = MAX_TEXT_BYTES >> 20;
@@ -154,7 +167,7 @@ impl CommandTask<'_> {
         };
         OutputLimits {
             max_bytes,
-            spill_path: self.log("out", access),
+            spill_path: self.log("txt", access),
         }
     }
 

@@ -1,4 +1,4 @@
-//! `Agent`: gives a task to a new agent.
+//! `Agent`: gives a task to a new agent, or to one that has ended.
 //!
 //! The limits on delegation are judged here from the caller's own files. The coordinator judges
 //! them again from its state.
@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::read::Read;
 use crate::protocol::{
-    AgentSpec, InvalidOption, Name, OptionField, OptionSyntax, Request, Response, SpawnRequest,
-    TaskOptions, ToolSpec,
+    Address, AgentSpec, InvalidOption, Name, OptionField, OptionSyntax, Request, Response,
+    SpawnRequest, TaskOptions, ToolSpec,
 };
 use crate::tools::context::unexpected_response;
 use crate::tools::{
@@ -27,6 +27,7 @@ struct Args {
     description: Option<String>,
     subagent_type: Option<String>,
     name: Option<String>,
+    resume: Option<String>,
     model: Option<String>,
     #[serde(default)]
     run_in_background: bool,
@@ -61,7 +62,8 @@ impl Tool for Agent {
     }
 
     fn description(&self, caller: &Caller) -> String {
-        let purpose = "Give one task to a new agent and get its result.";
+        let short = "Give one task to a new agent and get its result.";
+        let purpose = caller.wording(include_str!("agent.md"), short);
         if !caller.model().lists_agent_types {
             return purpose.to_owned();
         }
@@ -78,8 +80,9 @@ impl Tool for Agent {
         Some(format!("The types of agent are now:{types}"))
     }
 
-    fn guidance(&self) -> Option<&str> {
-        Some(include_str!("agent.md"))
+    fn guidance(&self, caller: &Caller) -> Option<&str> {
+        let full = include_str!("agent_guidance.md");
+        Some(caller.wording(full, include_str!("agent_guidance_short.md")))
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -92,6 +95,9 @@ impl Tool for Agent {
             Field::string("name")
                 .optional()
                 .describe("One word to address it by"),
+            Field::string("resume")
+                .optional()
+                .describe("An agent that has ended, to go on with in place of a new one"),
             Field::string("model")
                 .optional()
                 .describe("Leave out, unless the user asked for a model"),
@@ -165,6 +171,7 @@ async fn delegate(input: &Input<'_>, context: &CallContext<'_>) -> Result<Output
     Ok(Output {
         content: notification.shortened(context.limits.max_bytes).into(),
         mail: Some(task.into()),
+        file: None,
     })
 }
 
@@ -173,7 +180,9 @@ fn spawn_request(args: Args, options: TaskOptions) -> Result<SpawnRequest, Strin
         Some(name) => Some(name.parse::<Name>().map_err(|error| error.to_string())?),
         None => None,
     };
+    let resume = non_blank(args.resume).map(|written| written.parse::<Address>());
     Ok(SpawnRequest {
+        resume: resume.transpose().map_err(|error| error.to_string())?,
         prompt: args.prompt,
         description: non_blank(args.description),
         name,

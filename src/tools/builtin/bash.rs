@@ -2,15 +2,20 @@
 
 use serde::Deserialize;
 
-use crate::protocol::{Job, Millis, Permission, SpawnRequest};
+use crate::protocol::{
+    Address, AgentProfile, Job, Millis, Permission, Rule, SpawnRequest, TaskId, TaskKind,
+};
 use crate::tools::{
     Approval, CallContext, Caller, Capture, Effect, Field, Files, Input, Output, PatternKind,
     Replay, Subject, Tool, ToolFuture,
 };
-use crate::workspace::Shell;
+use crate::workspace::{Screen, Shell};
 
 const DEFAULT_TIMEOUT: Millis = 120_000;
-const MAX_TIMEOUT: Millis = 3_600_000;
+const HOUR: Millis = 3_600_000;
+const MAX_TIMEOUT: Millis = HOUR;
+const DEFAULT_BACKGROUND_TIMEOUT: Millis = HOUR;
+const MAX_BACKGROUND_TIMEOUT: Millis = 24 * HOUR;
 
 pub struct Bash;
 
@@ -24,9 +29,11 @@ struct Args {
 
 impl Args {
     fn timeout(&self) -> Millis {
-        match self.timeout {
-            None | Some(0) => DEFAULT_TIMEOUT,
-            Some(timeout) => timeout.min(MAX_TIMEOUT),
+        match (self.timeout, self.run_in_background) {
+            (None | Some(0), false) => DEFAULT_TIMEOUT,
+            (None | Some(0), true) => DEFAULT_BACKGROUND_TIMEOUT,
+            (Some(timeout), false) => timeout.min(MAX_TIMEOUT),
+            (Some(timeout), true) => timeout.min(MAX_BACKGROUND_TIMEOUT),
         }
     }
 }
@@ -40,10 +47,10 @@ impl Tool for Bash {
         caller.does_work()
     }
 
-    fn description(&self, _caller: &Caller) -> String {
-        "Run a bash command and return its output. Each call starts afresh in the working folder, \
-         with no input. What it leaves running ends with your task."
-            .into()
+    fn description(&self, caller: &Caller) -> String {
+        let short = "Run a bash command and return its output. Each call starts afresh in the \
+            working folder, with no input. What it leaves running ends with your task.";
+        caller.wording(include_str!("bash.md"), short).into()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -51,7 +58,7 @@ impl Tool for Bash {
             Field::string("command"),
             Field::integer("timeout")
                 .optional()
-                .describe("In milliseconds; 120000 if left out"),
+                .describe("In milliseconds; 120000 if left out, or an hour in the background"),
             Field::boolean("run_in_background")
                 .optional()
                 .describe("Return at once; the output comes later"),
@@ -95,15 +102,33 @@ impl Tool for Bash {
     }
 }
 
+/// Whether a definition grants a tool that comes with `Bash`, since it is for background commands.
+pub fn grants_companion(profile: &AgentProfile, companion: &dyn Tool) -> bool {
+    let grants = |rule: &Rule| companion.is_named_by(rule) || Bash.is_covered_by(rule);
+    match &profile.tools {
+        Some(allowed) => allowed.iter().any(grants),
+        None => true,
+    }
+}
+
+/// The task of the background command that an address names, if it names one.
+pub fn background_command(address: &Address) -> Option<TaskId> {
+    // Any other address is an agent's, which is no error.
+    let task: TaskId = address.to_string().parse().ok()?;
+    task.is(TaskKind::LocalBash).then_some(task)
+}
+
 async fn run_to_end(args: Args, context: &CallContext<'_>) -> Result<Output, String> {
     let access = context.caller.access;
     let timeout = Some(args.timeout());
     let mut capture = Capture::new(&context.limits);
-    let on_output = |bytes: &[u8]| capture.push(bytes);
+    let mut screen = Screen::default();
+    let on_output = |bytes: &[u8]| capture.push(&screen.feed(bytes));
     let ended = context
         .shell
         .run(&args.command, access, timeout, None, on_output)
         .await;
+    capture.push(&screen.finish());
 
     let output = capture.finish("(no output)");
     match ended {
@@ -139,8 +164,9 @@ async fn start_in_background(args: Args, context: &CallContext<'_>) -> Result<Ou
     };
     let task = context.spawn(request).await?.task;
     Ok(Output::from(format!(
-        "Started as task {task}. Its output will come by itself; \
-         end your reply to wait for it, or end it with KillShell."
+        "Started as task {task}. Its output will come by itself when it ends; \
+         end your reply to wait for that. TaskOutput shows the output so far, \
+         and KillShell ends the command."
     )))
 }
 

@@ -1,22 +1,28 @@
 //! `Edit`: replaces text in a file.
 //!
-//! It works on bytes, so that what is not replaced stays as it was in any encoding.
+//! It works on bytes, so that what is not replaced stays as it was in any encoding. It needs no
+//! guard against lost updates, since the text to replace must be in the file as it is now.
 
-use std::io::{self, Read};
+use std::io;
+use std::ops::Range;
+use std::path::Path;
 
 use memchr::memmem;
 use serde::Deserialize;
 
-use crate::protocol::text;
-use crate::tools::files::{self, LockedFile};
+use crate::protocol::{FileUse, text};
+use crate::tools::files::encoding::{self, Damage};
+use crate::tools::files::{self, Baseline, LockedFile, count_line_ends, mismatch};
 use crate::tools::{
-    Approval, CallContext, Caller, Effect, Field, Files, Input, PatternKind, Replay, Subject, Tool,
-    ToolFuture,
+    Approval, CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Replay,
+    Subject, Tool, ToolFuture,
 };
-use crate::workspace::{Access, PathUse};
+use crate::workspace::PathUse;
 
-const MAX_FILE_MIB: usize = 64;
-const MAX_FILE_BYTES: usize = MAX_FILE_MIB << 20;
+/// How many of the changed places are shown, and how much of each.
+const MAX_PLACES_SHOWN: usize = 5;
+const MAX_LINES_SHOWN: usize = 40;
+const CONTEXT_LINES: usize = 2;
 
 pub struct Edit;
 
@@ -33,7 +39,8 @@ struct Args {
 #[derive(Debug)]
 struct Edited {
     content: Vec<u8>,
-    replacements: usize,
+    /// Where each replacement is in that content.
+    places: Vec<Range<usize>>,
 }
 
 impl Tool for Edit {
@@ -49,9 +56,10 @@ impl Tool for Edit {
         caller.does_work()
     }
 
-    fn description(&self, _caller: &Caller) -> String {
-        "Replace text in a file. old_string must occur exactly once, unless replace_all is true."
-            .into()
+    fn description(&self, caller: &Caller) -> String {
+        let short = "Replace text in a file. \
+            old_string must occur exactly once, unless replace_all is true.";
+        caller.wording(include_str!("edit.md"), short).into()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -80,105 +88,153 @@ impl Tool for Edit {
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {
         Box::pin(async move {
-            let args = input.parse()?;
+            let args: Args = input.parse()?;
+            let access = context.caller.access;
+            let path = access.writable(&args.file_path)?;
+            let shown_path = files::display_path(access.folder(), &path);
+            let baseline = context.files_seen.baseline(&shown_path);
             context
-                .run_blocking(move |access, _| edit(&args, access))
+                .run_blocking(move |_, limits| {
+                    let shorten = |report: String| {
+                        text::keep_ends(&report, limits.max_bytes, "Read shows them").into_owned()
+                    };
+                    let (report, version) = edit(&args, &path, &baseline).map_err(shorten)?;
+                    let change = FileUse::Changed {
+                        path: shown_path,
+                        version,
+                    };
+                    Ok(Output::about_file(shorten(report), change))
+                })
                 .await
         })
     }
 }
 
-fn edit(args: &Args, access: &Access) -> Result<String, String> {
+/// Returns what the model is told, and the file's new version if the model knows all of it.
+fn edit(args: &Args, path: &Path, baseline: &Baseline) -> Result<(String, Option<String>), String> {
     let given = &args.file_path;
     let cannot_edit = |error: io::Error| format!("Cannot edit {given}: {error}");
-    let path = access.writable(given)?;
 
-    // The lock must be held while the file is read. A failure to get it is reported later, since
-    // `open` has better words for the usual cause, which is a wrong path.
-    let locked = LockedFile::lock(&path);
-    let mut content = Vec::new();
-    files::open(&path, given)?
-        .take(MAX_FILE_BYTES as u64 + 1)
-        .read_to_end(&mut content)
-        .map_err(cannot_edit)?;
+    // This has the best words for the usual mistake, which is a wrong path.
+    files::open(path, given)?;
+    let file = LockedFile::lock(path).map_err(cannot_edit)?;
+    let Some(old) = file.read().map_err(cannot_edit)? else {
+        return Err(format!("{given} has just been removed."));
+    };
 
-    let edited = apply(args, &content)?;
-    let locked = locked.map_err(cannot_edit)?;
-    locked.replace(&edited.content).map_err(cannot_edit)?;
+    let edited = apply(args, &old.content)?;
+    let metadata = file.replace(&edited.content).map_err(cannot_edit)?;
 
-    let replacements = text::count(edited.replacements as u64, "replacement");
-    Ok(format!("Made {replacements} in {given}."))
+    let replacements = text::count(edited.places.len() as u64, "replacement");
+    let report = format!("Made {replacements} in {given}.\n{}", edited.excerpts());
+    if !baseline.is_current(&old) {
+        return Ok((report, None));
+    }
+    Ok((report, Some(files::version_of(&edited.content, &metadata))))
 }
 
 fn apply(args: &Args, content: &[u8]) -> Result<Edited, String> {
     let given = &args.file_path;
+    let refuse = |damage: Damage| format!("{given} was not changed: {damage}.");
     if args.old_string.is_empty() {
         return Err("old_string is empty. Use Write to create a file.".into());
     }
-
-    let mut old = args.old_string.clone();
-    let mut new = args.new_string.clone();
-    if needs_crlf(content, &old) {
-        old = with_crlf(&old);
-        new = with_crlf(&new);
+    if content.contains(&0) {
+        return Err(refuse(Damage::Binary));
     }
 
-    let replacements = memmem::find_iter(content, &old).count();
-    let inserted_bytes = replacements.saturating_mul(new.len());
-    if content.len() > MAX_FILE_BYTES || inserted_bytes > MAX_FILE_BYTES {
+    let matches = find_matches(content, &args.old_string);
+    if matches.is_empty() {
+        let explanation = mismatch::explain(content, &args.old_string);
         return Err(format!(
-            "Edit handles files of up to {MAX_FILE_MIB} MiB. Use Bash for {given}."
+            "old_string does not occur in {given}. {explanation}"
         ));
     }
-    if replacements == 0 {
+    if matches.len() > 1 && !args.replace_all {
+        let line_of = |found: &Range<usize>| count_line_ends(&content[..found.start]) + 1;
+        let lines = text::list(matches.iter().take(MAX_PLACES_SHOWN).map(line_of));
         return Err(format!(
-            "old_string does not occur in {given}. Read the file and copy the text exactly."
+            "old_string occurs {} times in {given}, first in lines {lines}. \
+             Add the lines around it, or set replace_all.",
+            matches.len()
         ));
     }
-    if replacements > 1 && !args.replace_all {
-        return Err(format!(
-            "old_string occurs {replacements} times in {given}. \
-             Add the lines around it, or set replace_all."
-        ));
+    if matches.len().saturating_mul(args.new_string.len()) > LockedFile::MAX_BYTES {
+        return Err(format!("Cannot edit {given}: {}", LockedFile::too_large()));
     }
+    if !args.new_string.is_ascii() && !encoding::is_utf8(content) {
+        return Err(refuse(Damage::NotUtf8));
+    }
+    replace(args, content, matches).map_err(refuse)
+}
+
+/// Finds text as `Read` shows it, where every line ends in a bare line feed. Text that has a
+/// carriage return of its own is found only as it is written.
+fn find_matches(content: &[u8], wanted: &str) -> Vec<Range<usize>> {
+    let mut shown = Vec::with_capacity(content.len());
+    // The offset in `shown` of each line feed that has lost its carriage return.
+    let mut shortened_ends = Vec::new();
+    let mut copied_up_to = 0;
+    if !wanted.contains('\r') {
+        for carriage_return in memmem::find_iter(content, b"\r\n") {
+            shown.extend(&content[copied_up_to..carriage_return]);
+            shortened_ends.push(shown.len());
+            copied_up_to = carriage_return + 1;
+        }
+    }
+    shown.extend(&content[copied_up_to..]);
+
+    let in_content = |offset| offset + shortened_ends.partition_point(|&end| end < offset);
+    memmem::find_iter(&shown, wanted)
+        .map(|start| in_content(start)..in_content(start + wanted.len()))
+        .collect()
+}
+
+fn replace(args: &Args, content: &[u8], matches: Vec<Range<usize>>) -> Result<Edited, Damage> {
+    // A model that writes out carriage returns has the line ends in its own hands.
+    let is_literal = args.old_string.contains('\r') || !args.new_string.contains('\n');
+
+    let mut edited = Vec::with_capacity(content.len());
+    let mut places = Vec::new();
+    let mut copied_up_to = 0;
+    for found in matches {
+        edited.extend(&content[copied_up_to..found.start]);
+        copied_up_to = found.end;
+
+        let start = edited.len();
+        if is_literal {
+            edited.extend(args.new_string.as_bytes());
+        } else {
+            let line_end = encoding::line_end_at(content, found.start);
+            let old = &content[found];
+            edited.extend(encoding::rewrite_lines(old, &args.new_string, line_end)?);
+        }
+        places.push(start..edited.len());
+    }
+    edited.extend(&content[copied_up_to..]);
 
     Ok(Edited {
-        content: replace_bytes(content, old.as_bytes(), new.as_bytes()),
-        replacements,
+        content: edited,
+        places,
     })
 }
 
-/// Whether the model's line ends must become CRLF. `Read` shows no carriage returns, so a model
-/// sends none.
-fn needs_crlf(content: &[u8], old: &str) -> bool {
-    let Some(first_line_end) = memchr::memchr(b'\n', content) else {
-        return false;
-    };
-    if !content[..first_line_end].ends_with(b"\r") {
-        return false;
+impl Edited {
+    /// The changed lines as they are now, with a few around them.
+    fn excerpts(&self) -> String {
+        let mut excerpts = Vec::new();
+        let mut shown_up_to = 0;
+        for place in self.places.iter().take(MAX_PLACES_SHOWN) {
+            let first = count_line_ends(&self.content[..place.start]);
+            let changed = count_line_ends(&self.content[place.clone()]) + 1;
+
+            let start = first.saturating_sub(CONTEXT_LINES).max(shown_up_to);
+            shown_up_to = first + changed.min(MAX_LINES_SHOWN) + CONTEXT_LINES;
+            excerpts.push(files::excerpt(&self.content, start..shown_up_to));
+        }
+        excerpts.retain(|excerpt| !excerpt.is_empty());
+        excerpts.join("\n")
     }
-
-    // Lines that are found just as they were written lie in a part of the file with bare line
-    // feeds. A line feed at their very start proves nothing, as it also matches the end of a CRLF.
-    let spans_lines = old.contains('\n') && !old.starts_with('\n');
-    let is_found_as_written = spans_lines && memmem::find(content, old.as_bytes()).is_some();
-    !is_found_as_written
-}
-
-fn with_crlf(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\n', "\r\n")
-}
-
-fn replace_bytes(content: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let mut edited = Vec::with_capacity(content.len());
-    let mut copied_up_to = 0;
-    for start in memmem::find_iter(content, old) {
-        edited.extend_from_slice(&content[copied_up_to..start]);
-        edited.extend_from_slice(new);
-        copied_up_to = start + old.len();
-    }
-    edited.extend_from_slice(&content[copied_up_to..]);
-    edited
 }
 
 #[cfg(test)]
@@ -201,6 +257,27 @@ mod tests {
 
         let edited = apply(&replacing("b", "b\nc"), b"a\r\nb\r\n").unwrap();
         assert_eq!(edited.content, b"a\r\nb\r\nc\r\n");
+    }
+
+    #[test]
+    fn mixed_line_ends_are_matched_and_kept() {
+        let edited = apply(&replacing("a\nb\nc", "A\nB\nC"), b"a\nb\r\nc\r\n").unwrap();
+        assert_eq!(edited.content, b"A\nB\r\nC\r\n");
+
+        let edited = apply(&replacing("\nb", ""), b"a\r\nb\r\n").unwrap();
+        assert_eq!(edited.content, b"a\r\n");
+    }
+
+    #[test]
+    fn utf8_is_not_put_into_a_file_of_another_encoding() {
+        let refusal = apply(&replacing("a", "à"), b"a \xe9").unwrap_err();
+        assert!(refusal.contains("it is not UTF-8"), "{refusal}");
+    }
+
+    #[test]
+    fn the_changed_lines_are_shown_with_their_neighbours() {
+        let edited = apply(&replacing("d", "D"), b"a\nb\nc\nd\ne\nf\ng\n").unwrap();
+        assert_eq!(edited.excerpts(), "2\tb\n3\tc\n4\tD\n5\te\n6\tf");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::tools::files::Listing;
 use crate::tools::{
     Approval, CallContext, Caller, Capture, Effect, Field, Files, Input, OutputLimits, PatternKind,
     Replay, Subject, Tool, ToolFuture, files,
@@ -30,8 +31,9 @@ impl Tool for Glob {
         caller.does_work()
     }
 
-    fn description(&self, _caller: &Caller) -> String {
-        "List the files whose paths match a pattern.".into()
+    fn description(&self, caller: &Caller) -> String {
+        let short = "List the files whose paths match a pattern.";
+        caller.wording(include_str!("glob.md"), short).into()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -82,16 +84,24 @@ fn list(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, S
         files::compile_glob(&format!("./{rest}"))?
     };
 
+    let mut listing = Listing::of(&root, access)?;
+    // A pattern that is a file's very name finds the file, even if git ignores it.
+    let named = root.join(rest);
+    if named.is_file()
+        && !listing.files.contains(&named)
+        && access.readable(&named.to_string_lossy()).is_ok()
+    {
+        listing.files.insert(0, named);
+    }
+
     let mut found = Capture::new(limits);
-    for path in files::walk(&root, access)? {
-        if glob.is_match(path.strip_prefix(&root).unwrap_or(&path)) {
-            found.push_line(&files::display_path(access.folder(), &path));
-        }
-        if found.is_full() {
-            break;
+    for path in &listing.files {
+        if glob.is_match(path.strip_prefix(&root).unwrap_or(path)) {
+            found.push_line(&files::display_path(access.folder(), path));
         }
     }
-    Ok(found.finish("No files match. The pattern **/* lists them all."))
+    let found = found.finish("No files match. The pattern **/* lists them all.");
+    Ok(found + &listing.note(access))
 }
 
 /// Splits `src/ui/*.rs` into `src/ui/`, which has no wildcard, and `*.rs`.

@@ -1,8 +1,8 @@
 //! `KillShell`: ends a background command. It is `TaskStop` for agents that direct no others.
 
-use super::bash::Bash;
+use super::bash;
 use super::task_stop::{self, Args};
-use crate::protocol::{Address, AgentProfile, Rule, TaskId, TaskKind};
+use crate::protocol::AgentProfile;
 use crate::tools::{
     Approval, CallContext, Caller, Effect, Field, Files, Input, Replay, Tool, ToolFuture,
 };
@@ -18,13 +18,8 @@ impl Tool for KillShell {
         caller.does_work()
     }
 
-    /// The tool comes with `Bash`, whose background commands it ends.
     fn is_granted_by(&self, profile: &AgentProfile) -> bool {
-        let grants = |rule: &Rule| self.is_named_by(rule) || Bash.is_covered_by(rule);
-        match &profile.tools {
-            Some(allowed) => allowed.iter().any(grants),
-            None => true,
-        }
+        bash::grants_companion(profile, self)
     }
 
     fn description(&self, _caller: &Caller) -> String {
@@ -48,15 +43,10 @@ impl Tool for KillShell {
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {
         Box::pin(async move {
             let Args { task_id } = input.parse()?;
-            if !is_background_command(&task_id) {
+            if bash::background_command(&task_id).is_none() {
                 return Err(format!("{task_id} is not the id of a background command."));
             }
             task_stop::stop(task_id, context).await
         })
     }
-}
-
-fn is_background_command(address: &Address) -> bool {
-    let task = address.to_string().parse::<TaskId>();
-    task.is_ok_and(|task| task.is(TaskKind::LocalBash))
 }

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::os::git::{Git, GitError};
 use crate::protocol::{Address, MergeResult, Permission};
 use crate::tools::{
     Approval, Authorization, CallContext, Caller, Capture, Effect, Field, Files, Input, MergeBatch,
@@ -28,9 +29,7 @@ impl Tool for Merge {
     }
 
     fn description(&self, _caller: &Caller) -> String {
-        "Merge the branches of agents that worked in worktrees. \
-         One that conflicts or fails is left out."
-            .into()
+        include_str!("merge.md").trim().into()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -81,6 +80,9 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
         worktree_setup: &setup.worktree_setup,
     };
 
+    let git = Git::at(access.folder());
+    let head_before = git.resolve("HEAD").await;
+
     let mut report = Capture::new(&context.limits);
     let mut all_merged = true;
     let on_result = |result: MergeResult| {
@@ -96,10 +98,40 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
     .await
     .map_err(|error| format!("{error:#}"))?;
 
+    match describe_changes(&git, head_before).await {
+        Ok(Some(changes)) => {
+            report.push_line(&changes);
+            if let Some(check) = &check {
+                report.push_line(&format!("The check passed after each merge: {check}"));
+            }
+        }
+        Ok(None) => {}
+        Err(error) => report.push_line(&format!("What has changed is not known ({error}).")),
+    }
+
     let report = report.finish("No agent was named.");
     if all_merged {
         Ok(report.into())
     } else {
         Err(report)
     }
+}
+
+/// Says what the merges have changed, if anything, since a lead cannot look for itself.
+async fn describe_changes(
+    git: &Git,
+    head_before: Result<Option<String>, GitError>,
+) -> Result<Option<String>, GitError> {
+    let head = git.resolve("HEAD").await?;
+    let Some(before) = head_before?.filter(|before| Some(before) != head.as_ref()) else {
+        return Ok(None);
+    };
+
+    let log = ["log", "-1", "--no-show-signature", "--format=%h (%D)"];
+    let now = git.run(&log).await?;
+    let diff = ["diff", "--no-color", "--stat=100,70,30", &before, "HEAD"];
+    let files = git.run(&diff).await?;
+    Ok(Some(format!(
+        "The checkout is now at {now}, and the agents' branches remain. Changed:\n{files}"
+    )))
 }

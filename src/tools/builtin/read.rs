@@ -1,18 +1,23 @@
-//! `Read`: shows a text file with its lines numbered.
+//! `Read`: shows a text file with its lines numbered, or an image.
 
 use std::io::{self, BufRead, BufReader, Read as _};
 
 use serde::Deserialize;
 
+use crate::protocol::FileUse;
+use crate::tools::files::{MAX_HASHED_BYTES, encoding};
 use crate::tools::{
-    Approval, CallContext, Caller, Effect, Field, Files, Input, Output, OutputLimits, PatternKind,
-    Replay, Subject, Tool, ToolFuture, files,
+    Approval, CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Replay,
+    Subject, Tool, ToolFuture, files, image,
 };
 use crate::workspace::{Access, PathUse};
 
 const DEFAULT_LINES: u64 = 2000;
 /// A file below this size costs less to read than the thread that would read it.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
+
+const NOT_UTF8: &str = "[This file is not UTF-8. Bytes that are not are shown as \u{fffd}, \
+    and the lines that you leave alone keep them.]\n";
 
 pub struct Read;
 
@@ -32,8 +37,9 @@ impl Tool for Read {
         caller.does_work()
     }
 
-    fn description(&self, _caller: &Caller) -> String {
-        "Read a text file. Each line is shown after its number and a tab.".into()
+    fn description(&self, caller: &Caller) -> String {
+        let short = "Read a text file. Each line is shown after its number and a tab.";
+        caller.wording(include_str!("read.md"), short).into()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -67,11 +73,12 @@ impl Tool for Read {
         Box::pin(async move {
             let args: Args = input.parse()?;
             let access = context.caller.access;
+            let max_bytes = context.max_file_bytes;
             if is_small_file(&args.file_path, access) {
-                return read(&args, access, &context.limits).map(Output::from);
+                return read(&args, access, max_bytes);
             }
             context
-                .run_blocking(move |access, limits| read(&args, access, limits))
+                .run_blocking(move |access, _| read(&args, access, max_bytes))
                 .await
         })
     }
@@ -86,15 +93,39 @@ fn is_small_file(given: &str, access: &Access) -> bool {
     metadata.is_file() && (1..SMALL_FILE_BYTES).contains(&metadata.len())
 }
 
-fn read(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, String> {
+fn read(args: &Args, access: &Access, max_bytes: usize) -> Result<Output, String> {
     let given = &args.file_path;
     let cannot_read = |error: io::Error| format!("Cannot read {given}: {error}");
-
     let path = access.readable(given)?;
-    let mut file = BufReader::new(files::open(&path, given)?);
+    let file = files::open(&path, given)?;
+
+    // The version is made of the very bytes that are shown, whatever happens to the file meanwhile.
+    let metadata = file.metadata().map_err(cannot_read)?;
+    let mut start = Vec::new();
+    let mut bounded = (&file).take(MAX_HASHED_BYTES as u64 + 1);
+    bounded.read_to_end(&mut start).map_err(cannot_read)?;
+    let seen = FileUse::Read {
+        path: files::display_path(access.folder(), &path),
+        version: files::version_of(&start, &metadata),
+    };
+
+    if image::media_type(&start).is_some() {
+        let image = image::attach(&start, &access.team);
+        let image = image.map_err(|reason| format!("{given} cannot be shown: {reason}."))?;
+        return Ok(Output::about_file(image, seen));
+    }
+
+    let content = BufReader::new(encoding::without_bom(&start).chain(&file));
+    let shown = show_text(args, content, max_bytes)?;
+    Ok(Output::about_file(shown, seen))
+}
+
+fn show_text(args: &Args, mut file: impl BufRead, max_bytes: usize) -> Result<String, String> {
+    let given = &args.file_path;
+    let cannot_read = |error: io::Error| format!("Cannot read {given}: {error}");
     if file.fill_buf().map_err(cannot_read)?.contains(&0) {
         return Err(format!(
-            "{given} is a binary file (or UTF-16), not text. \
+            "{given} is a binary file (or UTF-16), not UTF-8 text. \
              Use Bash with a program that can read it."
         ));
     }
@@ -110,7 +141,7 @@ fn read(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, S
         None | Some(0) => DEFAULT_LINES,
         Some(limit) => limit,
     };
-    let shown = number_lines(file, first_line, max_lines, limits.max_bytes).map_err(cannot_read)?;
+    let shown = number_lines(file, first_line, max_lines, max_bytes).map_err(cannot_read)?;
     if shown.is_empty() {
         return Ok(format!("({given} has nothing from line {first_line} on)"));
     }
@@ -126,6 +157,7 @@ fn number_lines(
 ) -> io::Result<String> {
     let mut shown = String::new();
     let mut line = Vec::new();
+    let mut has_invalid_bytes = false;
     for number in first_line.. {
         line.clear();
         let mut bounded = file.by_ref().take(max_bytes as u64);
@@ -140,6 +172,10 @@ fn number_lines(
             break;
         }
 
+        // A character that the limit has cut in two is no fault of the file.
+        let is_whole = line.len() < max_bytes;
+        has_invalid_bytes |= is_whole && !encoding::is_utf8(&line);
+
         let text = String::from_utf8_lossy(&line);
         shown += &format!("{number}\t{}\n", text.trim_end_matches(['\r', '\n']));
         if !line.ends_with(b"\n") {
@@ -151,6 +187,10 @@ fn number_lines(
                 );
             }
         }
+    }
+
+    if has_invalid_bytes {
+        shown.insert_str(0, NOT_UTF8);
     }
     Ok(shown)
 }

@@ -26,9 +26,11 @@ impl Tool for SendMessage {
         caller.directs_agents() || is_local_teammate
     }
 
-    fn description(&self, _caller: &Caller) -> String {
-        "Write to an agent that already exists. A busy one reads it at its next step; \
-         a finished one goes on from where it stopped."
+    fn description(&self, caller: &Caller) -> String {
+        let short = "Write to an agent that already exists. A busy one reads it at its next step; \
+            a finished one goes on from where it stopped.";
+        caller
+            .wording(include_str!("send_message.md"), short)
             .into()
     }
 

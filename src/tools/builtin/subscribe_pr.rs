@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::protocol::{Job, MonitorSource, Request, Response, Service, SpawnRequest, text};
+use crate::protocol::{Job, MonitorSource, Request, Response, Service, SpawnRequest, markup};
 use crate::tools::context::unexpected_response;
 use crate::tools::{
     Approval, CallContext, Caller, Capture, Effect, Field, Files, Input, Output, Replay, Tool,
@@ -86,7 +86,7 @@ async fn subscribe(source: MonitorSource, context: &CallContext<'_>) -> Result<O
         "Watching {source} as task {task}, until it closes or you stop that task."
     ));
     for earlier in &texts {
-        output.push_line(&format!("So far: {}", text::xml(earlier)));
+        output.push_line(&format!("So far: {}", markup::inert(earlier)));
     }
     Ok(output.finish("").into())
 }

@@ -26,7 +26,7 @@ impl Tool for TaskStop {
     }
 
     fn description(&self, _caller: &Caller) -> String {
-        "Stop a task for good, with everything that it started.".into()
+        "Stop a task, with everything that it started. Its changes so far stay.".into()
     }
 
     fn fields(&self) -> Vec<Field> {

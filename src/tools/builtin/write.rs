@@ -1,16 +1,17 @@
-//! `Write`: creates a file, or replaces all of one.
+//! `Write`: creates a file, or replaces all of one unless that would undo someone's change.
 
 use std::path::Path;
 use std::{fs, io};
 
 use serde::Deserialize;
 
-use crate::tools::files::LockedFile;
+use crate::protocol::FileUse;
+use crate::tools::files::{self, Baseline, LockedFile, encoding};
 use crate::tools::{
-    Approval, CallContext, Caller, Effect, Field, Files, Input, PatternKind, Replay, Subject, Tool,
-    ToolFuture,
+    Approval, CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Replay,
+    Subject, Tool, ToolFuture,
 };
-use crate::workspace::{Access, PathUse};
+use crate::workspace::PathUse;
 
 pub struct Write;
 
@@ -29,8 +30,9 @@ impl Tool for Write {
         caller.does_work()
     }
 
-    fn description(&self, _caller: &Caller) -> String {
-        "Create a file, or replace all of one. Missing folders are made.".into()
+    fn description(&self, caller: &Caller) -> String {
+        let short = "Create a file, or replace all of one. Missing folders are made.";
+        caller.wording(include_str!("write.md"), short).into()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -54,23 +56,55 @@ impl Tool for Write {
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {
         Box::pin(async move {
-            let args = input.parse()?;
+            let args: Args = input.parse()?;
+            let access = context.caller.access;
+            let path = access.writable(&args.file_path)?;
+            let shown_path = files::display_path(access.folder(), &path);
+            let baseline = context.files_seen.baseline(&shown_path);
             context
-                .run_blocking(move |access, _| write(args, access))
+                .run_blocking(move |_, _| write(&args, &path, shown_path, &baseline))
                 .await
         })
     }
 }
 
-fn write(Args { file_path, content }: Args, access: &Access) -> Result<String, String> {
-    let path = access.writable(&file_path)?;
-    match create_or_replace(&path, content.as_bytes()) {
-        Ok(()) => Ok(format!("Wrote {} bytes to {file_path}.", content.len())),
-        Err(error) => Err(format!("Cannot write {file_path}: {error}")),
+fn write(
+    args: &Args,
+    path: &Path,
+    shown_path: String,
+    baseline: &Baseline,
+) -> Result<Output, String> {
+    let given = &args.file_path;
+    let cannot_write = |error: io::Error| format!("Cannot write {given}: {error}");
+    fs::create_dir_all(path.parent().unwrap_or(path)).map_err(cannot_write)?;
+    let file = LockedFile::lock(path).map_err(cannot_write)?;
+
+    let content = match file.read().map_err(cannot_write)? {
+        None => args.content.clone().into_bytes(),
+        Some(old) if !baseline.is_current(&old) => return Err(refuse_stale(given, baseline)),
+        Some(old) => encoding::rewrite(&old.content, &args.content)
+            .map_err(|damage| format!("{given} was not written: {damage}."))?,
+    };
+    let metadata = file.replace(&content).map_err(cannot_write)?;
+
+    let mut report = format!("Wrote {} bytes to {given}.", content.len());
+    if content != args.content.as_bytes() {
+        report += " The file keeps its line ends and its encoding.";
     }
+    let change = FileUse::Changed {
+        path: shown_path,
+        version: Some(files::version_of(&content, &metadata)),
+    };
+    Ok(Output::about_file(report, change))
 }
 
-fn create_or_replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
-    LockedFile::lock(path)?.replace(content)
+fn refuse_stale(given: &str, baseline: &Baseline) -> String {
+    let since = match baseline {
+        Baseline::Version(_) => "you last saw it",
+        Baseline::TaskStart(_) | Baseline::Unknown => "your task began",
+    };
+    format!(
+        "{given} was not written: it has changed since {since}, by a command or by someone else. \
+         Read it again, and in a later reply write it with those changes kept."
+    )
 }

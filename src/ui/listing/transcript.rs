@@ -14,7 +14,7 @@ pub fn record(record: &Record) -> Option<String> {
             let turns = text::count(conversation.turns.len() as u64, "turn");
             format!("forked after {turns}")
         }
-        Record::Task { id } => format!("== task {id} =="),
+        Record::Task { id, .. } => format!("== task {id} =="),
         Record::User { content, .. } => section("user", &content.text()),
         Record::Assistant(reply) => model_reply(reply),
         Record::ToolResult {
@@ -30,6 +30,7 @@ pub fn record(record: &Record) -> Option<String> {
             "== the conversation is too long, and is being summarised ==".into()
         }
         Record::Compacted { text } => section("in place of the earlier turns", text),
+        Record::ImagesRefused { error } => section("the images so far are refused", error),
         Record::Output { text } => section("output", text),
         Record::ToolStarted { .. } | Record::Cursor { .. } => return None,
     };

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::debug;
 
 use super::Map;
-use crate::protocol::{Cause, Name, SpawnRequest, text};
+use crate::protocol::{Cause, Name, SpawnRequest, markup, text};
 use crate::store::fingerprint;
 use crate::tools::Coordinator;
 use crate::workflow::Stage;
@@ -132,7 +132,7 @@ impl Section {
         let label = text::preview(&self.label, MAX_LABEL_CHARS);
         let label = text::xml(&label).replace('"', "&quot;");
 
-        let escaped = text::xml(&self.text);
+        let escaped = markup::inert(&self.text);
         let content = text::keep_ends(&escaped, max_text_bytes, "it was too long");
         format!("<result for=\"{label}\">\n{content}\n</result>\n")
     }

@@ -6,7 +6,7 @@
 use tracing::debug;
 
 use super::step_run::StepRun;
-use crate::protocol::{Cause, Name, SpawnRequest, text};
+use crate::protocol::{Cause, Name, SpawnRequest, markup, text};
 use crate::tools::Coordinator;
 use crate::workflow::stage::Completed;
 
@@ -113,7 +113,7 @@ impl Chat<'_> {
 
     fn add_message(&mut self, speaker: &str, message: &str) {
         let speaker = text::xml(speaker);
-        let message = text::xml(message);
+        let message = markup::inert(message);
         self.history += &format!("<message from=\"{speaker}\">\n{message}\n</message>\n\n");
     }
 }

@@ -51,7 +51,7 @@ pub use text::{
     parse_json, parse_json_lines,
 };
 pub use tool_use::{
-    ToolUse, agent, agent_with, background_agent, background_bash, bash, read, send_message, tool,
-    write,
+    ToolUse, agent, agent_with, background_agent, background_bash, bash, edit, glob, grep, read,
+    send_message, tool, write,
 };
 pub use wait::wait_for;

@@ -51,10 +51,20 @@ pub fn elements(xml: &str, name: &str) -> Vec<String> {
     let mut contents = Vec::new();
     for after_start in xml.split(&start_tag).skip(1) {
         let escaped = after_start.split(&end_tag).next().unwrap();
-        let content = quick_xml::escape::unescape(escaped).unwrap();
-        contents.push(content.into_owned());
+        contents.push(unescape(escaped));
     }
     contents
+}
+
+fn unescape(mut escaped: &str) -> String {
+    let mut content = String::new();
+    while let Some((before, rest)) = escaped.split_once("<![CDATA[") {
+        let (literal, after) = rest.split_once("]]>").unwrap();
+        content += &quick_xml::escape::unescape(before).unwrap();
+        content += literal;
+        escaped = after;
+    }
+    content + &quick_xml::escape::unescape(escaped).unwrap()
 }
 
 /// Parses a text that must be one JSON value.

@@ -64,3 +64,18 @@ pub fn write(path: impl AsRef<Path>, content: &str) -> ToolUse {
         json!({"file_path": path.as_ref(), "content": content}),
     )
 }
+
+pub fn edit(path: &str, old: &str, new: &str) -> ToolUse {
+    tool(
+        "Edit",
+        json!({"file_path": path, "old_string": old, "new_string": new}),
+    )
+}
+
+pub fn glob(pattern: &str) -> ToolUse {
+    tool("Glob", json!({"pattern": pattern}))
+}
+
+pub fn grep(input: Value) -> ToolUse {
+    tool("Grep", input)
+}

@@ -67,7 +67,13 @@ fn a_prompt_that_cannot_fit_is_refused_with_its_size_and_spoils_nothing() {
         assert_eq!(scene.run_ok(&["start", "the second question"]), "noted");
 
         let conversation = scene.service.last_call().all_input;
-        assert_contains(&conversation, &["the first question"]);
+        assert_contains(&conversation, &["the second question"]);
+        // An earlier request is either still there, or was given to the model to summarise.
+        let calls = scene.service.calls();
+        let summary_request = calls.iter().find(|call| call.tool_names().is_empty());
+        let earlier = summary_request.map_or(&conversation, |call| &call.all_input);
+        assert_contains(earlier, &["the first question"]);
+        assert_lacks(&conversation, &["log line"]);
         assert!(conversation.len() < 30_000);
     }
 }

@@ -10,11 +10,11 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::agent::{Agent, History, Host};
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Conversation, Delivery, Exit, Frame, HeldConversation, Order,
-    Record, Report, Request, WorkerSetup,
+    AgentSpec, Answer, Assignment, Conversation, Delivery, Exit, Frame, HeldConversation, Millis,
+    Order, Record, Report, Request, TaskId, WorkerSetup,
 };
 use crate::tools::Coordinator;
-use crate::workspace::Shell;
+use crate::workspace::{Access, Shell};
 
 /// An agent's transcript, which outlives its workers.
 pub type Transcript = Rc<RefCell<Vec<Record>>>;
@@ -193,6 +193,14 @@ impl Host for SimulatedHost {
 
     fn taken(&self, ids: Vec<String>) {
         self.process.borrow_mut().send(Frame::Taken(ids));
+    }
+
+    async fn surroundings(&self, _access: &Access, _request: TaskId) -> String {
+        "A simulated machine.".into()
+    }
+
+    fn now(&self) -> Millis {
+        0
     }
 
     fn warn(&self, _: String) {}

@@ -94,6 +94,14 @@ impl Machine {
         if agent.fork.is_some() && definition.name == AgentSpec::FORK {
             return Err(Refusal::failed("a fork cannot fork; do the work yourself"));
         }
+        self.check_background(delegator, request)
+    }
+
+    pub(super) fn check_background(
+        &self,
+        delegator: &Parent,
+        request: &SpawnRequest,
+    ) -> Result<(), Refusal> {
         if request.background && self.is_in_background(delegator) {
             return Err(Refusal::failed(
                 "a background agent cannot start background agents; leave out run_in_background",

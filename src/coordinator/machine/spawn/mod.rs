@@ -1,10 +1,11 @@
-//! Starting a task on a new agent or job, and the guards on that.
+//! Starting a task on a new agent, a job or an agent that has ended, and the guards on that.
 //!
 //! A request is checked in full before anything is recorded. One that has a key starts one task,
 //! however often it is made.
 
 mod agent;
 mod job;
+mod resume;
 
 use tracing::debug;
 
@@ -46,6 +47,21 @@ impl Spawner {
         self.parent.as_ref()
     }
 
+    fn new_task(&self, id: TaskId, agent: &Name, request: &SpawnRequest) -> TaskSpec {
+        TaskSpec {
+            id,
+            agent: agent.clone(),
+            description: describe(request.description.as_ref().unwrap_or(&request.prompt)),
+            parent: self.parent_task(),
+            call: request.call.clone().map(|(key, _position)| key),
+            attempt: request.attempt,
+            background: request.background,
+            by_agent: self.by_agent,
+            budget_tokens: request.budget_tokens,
+            is_placeholder: false,
+        }
+    }
+
     /// Describes a new agent in this place, with what it inherits there.
     fn new_agent(&self, name: Name, agent_type: &str) -> AgentSpec {
         match self.parent_agent() {
@@ -71,6 +87,10 @@ impl Machine {
         check_text("prompt", &request.prompt)?;
         self.check_may_start_tasks(&spawner)?;
 
+        if let Some(address) = request.resume.take() {
+            return self.continue_agent(&spawner, &address, request);
+        }
+
         let (id, agent) = match request.job.take() {
             Some(job) => self.job_spec(&spawner, job, &request)?,
             None => {
@@ -78,18 +98,7 @@ impl Machine {
                 (self.unused_task_id(agent.task_kind()), agent)
             }
         };
-        let task = TaskSpec {
-            id,
-            agent: agent.name.clone(),
-            description: describe(request.description.as_ref().unwrap_or(&request.prompt)),
-            parent: spawner.parent_task(),
-            call: request.call.map(|(key, _position)| key),
-            attempt: request.attempt,
-            background: request.background,
-            by_agent: spawner.by_agent,
-            budget_tokens: request.budget_tokens,
-            is_placeholder: false,
-        };
+        let task = spawner.new_task(id, &agent.name, &request);
         // A job has no model to read a prompt.
         let prompt = match agent.job {
             Some(_) => None,

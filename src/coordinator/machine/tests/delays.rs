@@ -1,10 +1,10 @@
-//! What happens while a post or a wrap-up is under way.
+//! What happens while a post, a wrap-up or a background command is under way.
 
 use super::team::Team;
 use crate::coordinator::machine::Input;
 use crate::coordinator::machine::fixtures::{self, name};
 use crate::protocol::{
-    Event, Exit, Isolation, Mode, Request, Response, SpawnRequest, Status, TaskOptions,
+    Event, Exit, Isolation, Job, Mode, Request, Response, SpawnRequest, Status, TaskOptions,
 };
 
 fn message_to(recipient: &str) -> Request {
@@ -170,4 +170,32 @@ fn a_shared_worktree_is_committed_when_its_last_two_tasks_end_together() {
 
     assert_eq!(team.commits, [name("owner"), name("owner")]);
     assert!(team.machine.is_idle());
+}
+
+#[test]
+fn an_agent_that_waits_for_its_command_is_reminded_once() {
+    let mut team = Team::at_work();
+    let job = Job::Bash {
+        command: "serve".into(),
+        timeout_ms: None,
+        only_stdout: false,
+        loopback: None,
+    };
+    let request = SpawnRequest {
+        prompt: "serve".into(),
+        job: Some(job),
+        ..SpawnRequest::default()
+    };
+    team.ask("lead", Request::Spawn(Box::new(request)));
+
+    let first_rest = team.ask("lead", Request::Rest);
+    team.pass_time(29_000);
+    assert!(team.answer(first_rest).is_none());
+    team.pass_time(1000);
+    let answer = team.answer(first_rest);
+    assert!(matches!(answer, Some(Ok(Response::StillRunning(_)))));
+
+    let second_rest = team.ask("lead", Request::Rest);
+    team.pass_time(60_000);
+    assert!(team.answer(second_rest).is_none());
 }

@@ -26,6 +26,7 @@ pub struct Team {
     /// The mailbox and the id of each message that is stored.
     stored: HashSet<(Name, String)>,
     last_request_id: u64,
+    now: Now,
 }
 
 struct Post {
@@ -48,6 +49,7 @@ impl Team {
             wrap_ups: VecDeque::new(),
             stored: HashSet::new(),
             last_request_id: 0,
+            now: Now { wall: 0, steady: 0 },
         };
         team.restart(fixtures::settings());
         team
@@ -78,12 +80,21 @@ impl Team {
     pub fn feed(&mut self, input: Input) {
         let mut inputs = VecDeque::from([input]);
         while let Some(input) = inputs.pop_front() {
-            let effects = self.machine.handle(input, Now { wall: 0, steady: 0 });
+            let effects = self.machine.handle(input, self.now);
             self.journal.extend(effects.entries);
             for action in effects.actions {
                 self.act(action, &mut inputs);
             }
         }
+    }
+
+    /// Lets time pass, in which every worker shows that it is alive.
+    pub fn pass_time(&mut self, millis: u64) {
+        self.now.steady += millis;
+        for worker in self.workers.clone() {
+            self.send_frame(worker.as_str(), Frame::Pong);
+        }
+        self.feed(Input::Tick);
     }
 
     /// Has the user ask for something.

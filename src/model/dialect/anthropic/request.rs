@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::Target;
 use crate::model::dialect::encoding::{CacheControl, MARKED_USER_MESSAGES, arguments_of, plain_id};
-use crate::protocol::{Block, Conversation, Schema, ToolResult, ToolSpec, Turn};
+use crate::protocol::{Block, Content, Conversation, Schema, ToolResult, ToolSpec, Turn};
 
 #[derive(Serialize)]
 pub struct Request<'a> {
@@ -57,7 +57,7 @@ enum ContentBlock<'a> {
     },
     ToolResult {
         tool_use_id: Cow<'a, str>,
-        content: Cow<'a, str>,
+        content: ResultContent<'a>,
         is_error: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheControl>,
@@ -69,6 +69,13 @@ enum ContentBlock<'a> {
     },
     #[serde(untagged)]
     Native(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum ResultContent<'a> {
+    Text(Cow<'a, str>),
+    Blocks(Vec<Value>),
 }
 
 impl<'a> Request<'a> {
@@ -161,10 +168,23 @@ fn encode_turn(turn: &Turn, keeps_native: bool) -> Message<'_> {
 fn encode_result(result: &ToolResult) -> ContentBlock<'_> {
     ContentBlock::ToolResult {
         tool_use_id: plain_id(&result.id),
-        content: result.content.text(),
+        content: encode_content(&result.content),
         is_error: result.is_error,
         cache_control: None,
     }
+}
+
+fn encode_content(content: &Content) -> ResultContent<'_> {
+    if !content.has_images() {
+        return ResultContent::Text(content.text());
+    }
+    let mut blocks = vec![json!({"type": "text", "text": content.text()})];
+    for image in content.images() {
+        let source =
+            json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+        blocks.push(json!({"type": "image", "source": source}));
+    }
+    ResultContent::Blocks(blocks)
 }
 
 /// With `keeps_native`, the model gets its own thinking back: see [`Conversation::native_from`].

@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 use super::reasoning::{DETAILS, THINKING_PART};
 use crate::config::{Quirk, Target};
 use crate::model::dialect::encoding::{
-    CacheControl, FunctionTool, MARKED_USER_MESSAGES, arguments_of, cache_key, is_empty_reply,
+    CacheControl, FunctionTool, IMAGES_OF_RESULTS, MARKED_USER_MESSAGES, arguments_of, cache_key,
+    is_empty_reply,
 };
 use crate::protocol::{Block, Conversation, ToolCall, ToolResult, Turn};
 use crate::store;
@@ -143,6 +144,7 @@ fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<M
             }
             Turn::Results(results) => {
                 messages.extend(results.iter().map(|result| encode_result(target, result)));
+                add_images(target, &mut messages, results);
             }
         }
     }
@@ -159,18 +161,46 @@ fn add_user_message<'a>(target: &Target, messages: &mut Vec<Message<'a>>, text: 
             earlier.push_str(&text);
             return;
         }
-        Some(Message::Tool { .. }) if target.has(Quirk::NeedsReplyAfterResults) => {
-            messages.push(Message::Assistant {
-                content: Content::Text(STAND_IN_REPLY.into()),
-                reasoning: Map::new(),
-                tool_calls: Vec::new(),
-            });
+        Some(Message::User {
+            content: Content::Parts(Value::Array(earlier)),
+        }) => {
+            earlier.push(json!({"type": "text", "text": text}));
+            return;
         }
+        Some(Message::Tool { .. }) => add_stand_in_reply(target, messages),
         _ => {}
     }
     messages.push(Message::User {
         content: Content::Text(text),
     });
+}
+
+/// A tool's message can only be text, so the images of results follow as the user's.
+fn add_images(target: &Target, messages: &mut Vec<Message<'_>>, results: &[ToolResult]) {
+    let mut parts = Vec::new();
+    for image in results.iter().flat_map(|result| result.content.images()) {
+        parts.push(json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+    }
+    if parts.is_empty() {
+        return;
+    }
+
+    parts.insert(0, json!({"type": "text", "text": IMAGES_OF_RESULTS}));
+    add_stand_in_reply(target, messages);
+    messages.push(Message::User {
+        content: Content::Parts(parts.into()),
+    });
+}
+
+/// Sets a user's message apart from the results before it, for a service that needs that.
+fn add_stand_in_reply(target: &Target, messages: &mut Vec<Message<'_>>) {
+    if target.has(Quirk::NeedsReplyAfterResults) {
+        messages.push(Message::Assistant {
+            content: Content::Text(STAND_IN_REPLY.into()),
+            reasoning: Map::new(),
+            tool_calls: Vec::new(),
+        });
+    }
 }
 
 fn encode_result<'a>(target: &Target, result: &'a ToolResult) -> Message<'a> {

@@ -37,6 +37,9 @@ impl Dialect for Ollama {
         if let Some(penalty) = target.class.profile().repeat_penalty {
             options["repeat_penalty"] = penalty.into();
         }
+        if let Some(temperature) = target.class.profile().temperature {
+            options["temperature"] = temperature.into();
+        }
         RequestField {
             name: "options",
             value: options,

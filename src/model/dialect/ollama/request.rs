@@ -6,7 +6,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::config::Target;
-use crate::model::dialect::encoding::{FunctionTool, arguments_of, is_empty_reply};
+use crate::model::dialect::encoding::{
+    FunctionTool, IMAGES_OF_RESULTS, arguments_of, is_empty_reply,
+};
 use crate::protocol::{Block, Conversation, ToolCall, ToolResult, Turn};
 
 #[derive(Serialize)]
@@ -31,6 +33,9 @@ enum Message<'a> {
     },
     User {
         content: Cow<'a, str>,
+        /// Each image in base64.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        images: Vec<&'a str>,
     },
     Assistant {
         content: String,
@@ -82,6 +87,7 @@ fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<M
         match turn {
             Turn::User(content) => messages.push(Message::User {
                 content: content.text(),
+                images: Vec::new(),
             }),
             Turn::Assistant { blocks, .. } if is_empty_reply(blocks) => {}
             Turn::Assistant { blocks, model } => {
@@ -97,10 +103,21 @@ fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<M
                 for (call, result) in latest_calls.iter().zip(results) {
                     messages.push(encode_result(call, result));
                 }
+                messages.extend(encode_images(results));
             }
         }
     }
     messages
+}
+
+fn encode_images(results: &[ToolResult]) -> Option<Message<'_>> {
+    let images = results.iter().flat_map(|result| result.content.images());
+    let images: Vec<&str> = images.map(|image| image.base64.as_str()).collect();
+    if images.is_empty() {
+        return None;
+    }
+    let content = IMAGES_OF_RESULTS.into();
+    Some(Message::User { content, images })
 }
 
 fn thinking_in(blocks: &[Block]) -> Option<&str> {

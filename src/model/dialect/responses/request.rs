@@ -58,7 +58,8 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: Cow<'a, str>,
-        output: String,
+        /// Text, or a list of parts.
+        output: Value,
     },
     /// A prompt, or a reply's text that has no envelope.
     #[serde(untagged)]
@@ -152,9 +153,19 @@ fn after_cache_breakpoint(text: &str) -> Item<'static> {
 }
 
 fn encode_result(result: &ToolResult) -> Item<'_> {
+    let text = result.flagged_text();
+    let output = if result.content.has_images() {
+        let mut parts = vec![json!({"type": "input_text", "text": text})];
+        for image in result.content.images() {
+            parts.push(json!({"type": "input_image", "image_url": image.data_url()}));
+        }
+        parts.into()
+    } else {
+        text.into()
+    };
     Item::FunctionCallOutput {
         call_id: plain_id(&result.id),
-        output: result.flagged_text(),
+        output,
     }
 }
 

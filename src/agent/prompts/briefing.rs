@@ -1,0 +1,144 @@
+//! What an agent is told at the start of a task, and again after a compaction.
+
+use super::reminder;
+use crate::protocol::{Permission, Role, markup, text};
+use crate::tools::Caller;
+
+/// The paragraphs that an agent is told at the start of a task. There may be none.
+///
+/// `surroundings` is empty for an agent that is not to be told of them. `tool_changes` says what has
+/// changed since its tools were described to it.
+pub fn briefing(caller: &Caller, surroundings: &str, tool_changes: Vec<String>) -> Vec<String> {
+    let mut paragraphs = Vec::new();
+    if caller.spec.fork.is_some() {
+        paragraphs.push(include_str!("fork.md").trim().to_owned());
+    }
+
+    let mut facts = Vec::new();
+    if !surroundings.is_empty() {
+        facts.push(markup::inert(surroundings));
+        facts.push(facts_about_sandbox(caller));
+    }
+    facts.extend(facts_about_team(caller));
+    facts.extend(tool_changes);
+    facts.extend(facts_about_checkout(caller));
+    facts.extend(facts_about_task(caller));
+    if !facts.is_empty() {
+        paragraphs.push(reminder(&facts.join("\n")));
+    }
+    paragraphs
+}
+
+/// What the agent's commands may do or, for a lead that runs none, those of its agents.
+fn facts_about_sandbox(caller: &Caller) -> String {
+    let access = caller.access;
+    let policy = &access.policy;
+    if policy.permission == Permission::Full {
+        return "Commands run without a sandbox, with all of the user's rights.".into();
+    }
+
+    let mut writable = vec!["their own /tmp".to_owned()];
+    if policy.permission > Permission::Readonly {
+        writable.push("their working folder (but not .git, so git cannot commit or stash)".into());
+        writable.extend(
+            policy
+                .allow_write
+                .iter()
+                .map(|path| path.display().to_string()),
+        );
+    }
+    let network = if access.may_use_network() {
+        "They can use the network."
+    } else {
+        "They have no network, so nothing can be downloaded."
+    };
+
+    let mut facts = format!(
+        "Commands run in a sandbox. They can read the machine's files except credentials, \
+         and can write only in: {}. Each agent has its own /tmp, which nobody else sees and which \
+         hides the machine's, apart from the project if it lies there. {network}",
+        writable.join("; ")
+    );
+    if policy.permission == Permission::Ask {
+        facts += " The user is asked before each command and each change.";
+    }
+    facts
+}
+
+fn facts_about_team(caller: &Caller) -> Vec<String> {
+    let own_name = &caller.spec.name;
+    let mut facts = Vec::new();
+    if caller.spec.role == Role::Teammate {
+        facts.push(format!(
+            "You are {own_name}. The team's lead is named lead."
+        ));
+    }
+
+    let mut others = Vec::new();
+    for (name, agent_type) in &caller.assignment.teammates {
+        if name != own_name {
+            others.push(format!("{name} ({agent_type})"));
+        }
+    }
+    if !others.is_empty() {
+        let others = text::list(others);
+        facts.push(format!(
+            "Standing teammates, reached with SendMessage: {others}."
+        ));
+    }
+    facts
+}
+
+fn facts_about_checkout(caller: &Caller) -> Vec<String> {
+    let mut facts = Vec::new();
+    let is_read_only = caller.access.policy.permission == Permission::Readonly;
+    if is_read_only {
+        facts.push("You are read-only: the project's files cannot be changed.".into());
+    }
+    if caller.spec.checkout.is_none() {
+        return facts;
+    }
+
+    // A remote agent's folder changes if another node takes over.
+    let mut folder = String::new();
+    if !caller.spec.is_remote() {
+        folder = format!(", {}", caller.access.folder().display());
+    }
+    facts.push(format!(
+        "Your working folder is a git worktree of your own{folder}. \
+         It lacks any uncommitted changes of the user's checkout."
+    ));
+    if let Some(base) = &caller.spec.profile.options.base {
+        facts.push(format!(
+            "It starts from the work of {}. To see that work, run `git diff BRANCH...HEAD` \
+             with the name of the user's branch.",
+            markup::inert(base)
+        ));
+    }
+    if !is_read_only {
+        facts.push("The runtime commits your changes when you finish; you cannot.".into());
+    }
+    facts
+}
+
+fn facts_about_task(caller: &Caller) -> Vec<String> {
+    let profile = &caller.spec.profile;
+    let mut facts = Vec::new();
+    if let Some(check) = &profile.options.check {
+        let check = markup::inert(check);
+        facts.push(format!(
+            "When you say that you are done, this must pass: {check}"
+        ));
+    }
+    if let Some(schema) = &profile.schema {
+        facts.push(format!(
+            "Your last reply must be only JSON that fits this schema: {schema}"
+        ));
+    }
+    if let Some(tokens) = caller.assignment.budget_tokens {
+        facts.push(format!(
+            "This task has a budget of {tokens} tokens, input and output together."
+        ));
+    }
+    facts
+}

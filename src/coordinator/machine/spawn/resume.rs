@@ -1,0 +1,84 @@
+//! Giving a new task to an agent that has ended, which goes on with its conversation.
+
+use tracing::debug;
+
+use super::{Machine, Served, Spawner, started};
+use crate::protocol::{Address, AgentSpec, Refusal, SpawnRequest, TaskKind};
+use crate::tools::rules::rule_against_agent_type;
+
+impl Machine {
+    pub(super) fn continue_agent(
+        &mut self,
+        spawner: &Spawner,
+        address: &Address,
+        request: SpawnRequest,
+    ) -> Result<Served, Refusal> {
+        let name = self
+            .state
+            .find(address, &self.context.team)?
+            .agent()
+            .clone();
+        let agent = self.state.agents[&name].spec.clone();
+        self.check_may_continue(spawner, &agent, &request)?;
+        self.routes.for_agent(&agent, &self.settings)?;
+
+        let mut prompt = request.prompt.clone();
+        if let Some(latest) = self.state.latest_task(&name)
+            && let Some(ended) = latest.notification()
+            && ended.reason.is_some()
+        {
+            prompt = format!("Your work was cut short: {}.\n\n{prompt}", ended.summary);
+        }
+
+        let id = self.unused_task_id(agent.task_kind());
+        debug!(agent = %name, task = %id, "continuing an agent");
+        let task = spawner.new_task(id, &name, &request);
+        let served = started(&task);
+        self.create_task(task, Some(prompt.into()));
+        Ok(served)
+    }
+
+    fn check_may_continue(
+        &self,
+        spawner: &Spawner,
+        agent: &AgentSpec,
+        request: &SpawnRequest,
+    ) -> Result<(), Refusal> {
+        let name = &agent.name;
+        if agent.job.is_some() || agent.task_kind() == TaskKind::Dream {
+            return Err(Refusal::Failed(format!(
+                "{name} has no conversation to go on with"
+            )));
+        }
+        if self.state.unfinished_task(name).is_some() {
+            return Err(Refusal::Failed(format!(
+                "{name} is still at work; write to it with SendMessage, or wait for its result"
+            )));
+        }
+        if let Some(rule) = rule_against_agent_type(&agent.agent_type, &self.settings.deny) {
+            return Err(Refusal::Mistake(format!(
+                "the rule {rule} forbids that type of agent"
+            )));
+        }
+
+        let own = &agent.profile.options;
+        let wanted = request.options.clone().or(own.clone());
+        if wanted != *own || request.model.is_some() && request.model != agent.model {
+            return Err(Refusal::Mistake(format!(
+                "{name} cannot be given another model, worktree or check; leave those out, \
+                 or start a new agent (with base: {name} if it has a worktree)"
+            )));
+        }
+
+        let Some(delegator) = spawner.delegator() else {
+            return Ok(());
+        };
+        let requester = &delegator.agent.name;
+        if !requester.is_lead() && !agent.ancestors.contains(requester) {
+            return Err(Refusal::failed(
+                "you can resume only the agents that you started",
+            ));
+        }
+        self.check_background(delegator, request)
+    }
+}

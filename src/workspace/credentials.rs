@@ -1,0 +1,71 @@
+//! The places that hold credentials, which agents are not shown.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::path::{real, resolve};
+use crate::store::TeamDir;
+
+/// The places in the home folder where programs keep credentials.
+const CREDENTIALS: [&str; 17] = [
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".docker",
+    ".config/gcloud",
+    ".config/gh",
+    ".local/share/keyrings",
+    ".password-store",
+    ".netrc",
+    ".git-credentials",
+    ".pypirc",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+];
+
+/// The real places of [`CREDENTIALS`].
+pub fn in_home() -> Vec<PathBuf> {
+    let Some(home) = std::env::home_dir() else {
+        return Vec::new();
+    };
+    let home = real(&home);
+
+    // Only a name that is present can be a link, so one look at the folder spares a look at each.
+    let present = dot_files_in(&home);
+    let may_be_a_link = |name: &str| match &present {
+        Ok(present) => present.iter().any(|top| Path::new(name).starts_with(top)),
+        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+    };
+
+    let mut paths = Vec::new();
+    for name in CREDENTIALS {
+        if may_be_a_link(name) {
+            paths.push(resolve(&home, name));
+        } else {
+            paths.push(home.join(name));
+        }
+    }
+    paths
+}
+
+fn dot_files_in(folder: &Path) -> std::io::Result<Vec<OsString>> {
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        if name.as_encoded_bytes().starts_with(b".") {
+            names.push(name);
+        }
+    }
+    Ok(names)
+}
+
+/// The team's own files that may hold the address of a NATS server, with its password.
+pub fn of_team(team: &TeamDir) -> [PathBuf; 3] {
+    let team = TeamDir::new(team.name().clone(), real(team.root()));
+    let config = resolve(team.home(), "config.toml");
+    [team.team_file(), team.remote(), config]
+}
