@@ -60,6 +60,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
         self.record(Record::Task {
             id: task,
             began_at: Some(self.agent.host.now()),
+            takes_up_work: self.assignment.takes_up_work,
         })?;
 
         // If the task's prompt is there already, the line that began the task was damaged. The

@@ -40,7 +40,7 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
     ),
     (
         Meaning::BadImage,
-        &["image", "vision", "multimodal", "must be a string"],
+        &["image", " vision", "multimodal", "must be a string"],
     ),
     (Meaning::CreditReserved, &["openrouter_in_flight_budget"]),
     (

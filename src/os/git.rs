@@ -141,6 +141,12 @@ impl Git {
         answer_of(&output)
     }
 
+    /// As [`Git::test`], for a thread that may block.
+    pub fn test_blocking(&self, args: &[impl AsRef<OsStr>]) -> Result<bool, GitError> {
+        let output = self.command(args).into_std().output();
+        answer_of(&output.map_err(GitError::not_run)?)
+    }
+
     /// The id of the commit that `revision` names, or `None` if it names no commit.
     ///
     /// A ref that is damaged, or whose commit is missing, is an error.

@@ -42,6 +42,9 @@ pub enum Record {
         /// it is replaced.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         began_at: Option<Millis>,
+        /// Whether the task before it was cut short, so that its request is still open.
+        #[serde(default, skip_serializing_if = "is_default")]
+        takes_up_work: bool,
     },
     /// The model is told something: a prompt, mail, or a word from the runtime.
     User {

@@ -91,6 +91,9 @@ pub struct Assignment {
     /// The task at the top of its tree, which stands for the user's request.
     #[serde(default)]
     pub root_task: Option<TaskId>,
+    /// Whether the agent's work before this task was cut short.
+    #[serde(default)]
+    pub takes_up_work: bool,
     pub budget_tokens: Option<u64>,
     pub context_window: u64,
     pub model_class: ModelClass,

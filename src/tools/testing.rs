@@ -61,6 +61,7 @@ impl TestAgent {
         let assignment = Assignment {
             task: "a00000000".parse().unwrap(),
             root_task: None,
+            takes_up_work: false,
             budget_tokens: None,
             context_window: 100_000,
             model_class: Default::default(),

@@ -65,6 +65,7 @@ impl JobRun<'_> {
     async fn run(&self, job: &Job) -> Result<JobOutcome, Cause> {
         let task_start = Record::Task {
             began_at: None,
+            takes_up_work: false,
             id: self.assignment.task,
         };
         if !self.earlier_records.contains(&task_start) {

@@ -12,6 +12,7 @@ const MAX_COLUMN_BY_MOVE: usize = 500;
 
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
+const CANCEL: u8 = 0x18;
 
 /// Turns a stream of output into text, in bounded memory.
 ///
@@ -58,7 +59,14 @@ impl Screen {
         if !rest.is_empty() {
             let (parser, grid) = &mut **self.emulator.get_or_insert_default();
             parser.advance(grid, &std::mem::take(&mut self.open_line));
-            parser.advance(grid, rest);
+            for line in rest.split_inclusive(|&byte| byte == b'\n') {
+                let without_end = line.strip_suffix(b"\n");
+                parser.advance(grid, without_end.unwrap_or(line));
+                // A sequence that is never ended must not swallow the lines after it.
+                if without_end.is_some() {
+                    parser.advance(grid, &[CANCEL, b'\n']);
+                }
+            }
             settled.extend(std::mem::take(&mut grid.settled).into_bytes());
         }
         settled
@@ -201,6 +209,7 @@ mod tests {
             ("\x1b[1;31mcafé\x1b[0m\tb", "café\tb"),
             ("long line\r\x1b[Kshort", "short"),
             ("\ra 1\nb 1\n\x1b[2Aa 2\nb 2\n", "a 2\nb 2\n"),
+            ("a\x1b]never ended\nerror\n", "a\nerror\n"),
             ("\x1b]0;title\x07x\x08y", "y"),
         ] {
             assert_eq!(Screen::render(output.as_bytes()), expected);

@@ -90,7 +90,14 @@ impl History {
                 self.inherit(conversation, mode);
                 self.files.versions = files;
             }
-            Record::Task { id, began_at } => {
+            Record::Task {
+                id,
+                began_at,
+                takes_up_work,
+            } => {
+                if !takes_up_work {
+                    self.prompts.clear();
+                }
                 self.begin_task(id);
                 self.files.begin_task(began_at);
             }
@@ -161,10 +168,6 @@ impl History {
     }
 
     fn begin_task(&mut self, task: TaskId) {
-        // A task that was cut short leaves its request open, for the one that takes it up.
-        if self.stop == Some(StopReason::Done) {
-            self.prompts.clear();
-        }
         self.task = Some(task);
         self.report = String::new();
         self.repeats = Repeats::default();

@@ -78,6 +78,7 @@ impl Machine {
         let mut assignment = Assignment {
             task: task.spec.id,
             root_task: root.map(|root| root.spec.id),
+            takes_up_work: task.takes_up_work,
             budget_tokens: task.spec.budget_tokens,
             model_class: ModelClass::default(),
             context_window: FALLBACK_CONTEXT_WINDOW,

@@ -188,9 +188,10 @@ impl State {
             return Err(Mismatch::TaskExists);
         }
         self.close_lost_task(&spec.agent)?;
+        let mut task = Task::new(spec.clone());
+        task.takes_up_work = self.latest_task(&spec.agent).is_some_and(Task::leaves_work);
         self.agent_mut(&spec.agent)?.latest = Some(id);
 
-        let mut task = Task::new(spec.clone());
         if let Some(parent) = spec.parent.and_then(|parent| self.tasks.get_mut(&parent)) {
             parent.children.insert(id);
         } else {

@@ -13,6 +13,8 @@ use crate::protocol::{Cause, Millis, Notification, Status, TaskId, TaskSpec};
 pub struct Task {
     pub spec: TaskSpec,
     pub phase: Phase,
+    /// Whether the agent's work before this task was cut short, so that its request is still open.
+    pub takes_up_work: bool,
     /// The tasks that this one asked for, and whose end has not been announced.
     pub children: BTreeSet<TaskId>,
     /// What this task has used by itself.
@@ -49,6 +51,7 @@ impl Task {
         Self {
             spec,
             phase: Phase::Pending,
+            takes_up_work: false,
             children: BTreeSet::new(),
             tally: Tally::default(),
             account: Account::default(),
@@ -74,6 +77,14 @@ impl Task {
 
     pub fn has_ended(&self) -> bool {
         self.notification().is_some()
+    }
+
+    /// Whether the agent has work left when this task has ended.
+    pub(super) fn leaves_work(&self) -> bool {
+        if self.spec.is_placeholder {
+            return self.takes_up_work;
+        }
+        self.status() != Status::Completed
     }
 
     /// The task's result, once it has ended.

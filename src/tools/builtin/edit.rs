@@ -11,7 +11,7 @@ use memchr::memmem;
 use serde::Deserialize;
 
 use crate::protocol::{FileUse, text};
-use crate::tools::files::encoding::{self, Damage};
+use crate::tools::files::encoding::{self, Damage, LineEnds};
 use crate::tools::files::{self, Baseline, LockedFile, count_line_ends, mismatch};
 use crate::tools::{
     Approval, CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Replay,
@@ -91,6 +91,13 @@ impl Tool for Edit {
             let args: Args = input.parse()?;
             let access = context.caller.access;
             let path = access.writable(&args.file_path)?;
+            if !path.exists() && access.readable(&args.file_path)?.exists() {
+                return Err(format!(
+                    "{} is in the machine's /tmp, which you cannot change. \
+                     Write makes a file of that name in your own.",
+                    args.file_path
+                ));
+            }
             let shown_path = files::display_path(access.folder(), &path);
             let baseline = context.files_seen.baseline(&shown_path);
             context
@@ -196,6 +203,7 @@ fn replace(args: &Args, content: &[u8], matches: Vec<Range<usize>>) -> Result<Ed
 
     let mut edited = Vec::with_capacity(content.len());
     let mut places = Vec::new();
+    let mut line_ends = LineEnds::new(content);
     let mut copied_up_to = 0;
     for found in matches {
         edited.extend(&content[copied_up_to..found.start]);
@@ -205,7 +213,7 @@ fn replace(args: &Args, content: &[u8], matches: Vec<Range<usize>>) -> Result<Ed
         if is_literal {
             edited.extend(args.new_string.as_bytes());
         } else {
-            let line_end = encoding::line_end_at(content, found.start);
+            let line_end = line_ends.at(found.start);
             let old = &content[found];
             edited.extend(encoding::rewrite_lines(old, &args.new_string, line_end)?);
         }

@@ -84,17 +84,18 @@ fn list(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, S
         files::compile_glob(&format!("./{rest}"))?
     };
 
-    let mut listing = Listing::of(&root, access)?;
-    // A pattern that is a file's very name finds the file, even if git ignores it.
-    let named = root.join(rest);
-    if named.is_file()
-        && !listing.files.contains(&named)
-        && access.readable(&named.to_string_lossy()).is_ok()
-    {
-        listing.files.insert(0, named);
+    let listing = Listing::of(&root, access)?;
+    let mut found = Capture::new(limits);
+
+    // A pattern that is a file's very path finds the file, even where a listing would not.
+    let named = base.join(&args.pattern);
+    let is_readable_file = access
+        .readable(&named.to_string_lossy())
+        .is_ok_and(|path| path.is_file());
+    if is_readable_file && !listing.files.contains(&root.join(rest)) {
+        found.push_line(&files::display_path(access.folder(), &named));
     }
 
-    let mut found = Capture::new(limits);
     for path in &listing.files {
         if glob.is_match(path.strip_prefix(&root).unwrap_or(path)) {
             found.push_line(&files::display_path(access.folder(), path));

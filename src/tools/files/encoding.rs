@@ -5,9 +5,10 @@
 //! gets its old bytes back, and each new line gets the end of the line whose place it takes.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffTag};
+use similar::{Algorithm, DiffOp, DiffTag};
 
 const BOM: &str = "\u{feff}";
 const CRLF: &[u8] = b"\r\n";
@@ -29,6 +30,11 @@ pub enum Damage {
          Use Edit on ASCII text only, or convert the file with iconv first"
     )]
     NotUtf8,
+    #[error(
+        "it is not UTF-8, and some lines that differ are shown alike, \
+         so it is not clear which you mean to keep. Use Bash, or convert the file with iconv first"
+    )]
+    Ambiguous,
 }
 
 /// One line of a text. Only the last line can have an empty end.
@@ -71,13 +77,17 @@ pub fn rewrite_lines(old: &[u8], new: &str, default_end: &[u8]) -> Result<Vec<u8
 
     let old_lines = lines_of(old);
     let new_lines = lines_of(new.as_bytes());
+    let old_shown = as_shown(&old_lines);
     let deadline = Instant::now() + MAX_DIFF_TIME;
     let changes = similar::capture_diff_slices_deadline(
         Algorithm::Myers,
-        &as_shown(&old_lines),
+        &old_shown,
         &as_shown(&new_lines),
         Some(deadline),
     );
+    if !is_old_utf8 && may_keep_wrong_line(&old_shown, &changes) {
+        return Err(Damage::Ambiguous);
+    }
 
     let mut content = Vec::with_capacity(new.len());
     for change in changes {
@@ -103,12 +113,49 @@ pub fn rewrite_lines(old: &[u8], new: &str, default_end: &[u8]) -> Result<Vec<u8
     Ok(content)
 }
 
-/// The end of the line that holds this offset or, if that has none, of the line before it.
-pub fn line_end_at(content: &[u8], offset: usize) -> &'static [u8] {
-    let next = memchr::memchr(b'\n', &content[offset..]).map(|found| offset + found);
-    match next.or_else(|| memchr::memrchr(b'\n', content)) {
-        Some(line_feed) if content[..line_feed].ends_with(b"\r") => CRLF,
-        _ => LF,
+/// Whether a line with unreadable bytes is kept while one that looks the same is removed.
+fn may_keep_wrong_line(old_shown: &[Cow<str>], changes: &[DiffOp]) -> bool {
+    let mut kept = HashSet::new();
+    let mut removed = HashSet::new();
+    for change in changes {
+        let lines = old_shown[change.old_range()].iter();
+        let unreadable = lines.filter(|line| line.contains(char::REPLACEMENT_CHARACTER));
+        match change.tag() {
+            DiffTag::Equal => kept.extend(unreadable),
+            _ => removed.extend(unreadable),
+        }
+    }
+    !kept.is_disjoint(&removed)
+}
+
+/// Says how the lines of a file end, for offsets that never go back.
+pub struct LineEnds<'a> {
+    content: &'a [u8],
+    later_line_feeds: memchr::Memchr<'a>,
+    /// The line feed of the latest line that was asked about.
+    line_feed: Option<usize>,
+}
+
+impl<'a> LineEnds<'a> {
+    pub fn new(content: &'a [u8]) -> Self {
+        Self {
+            content,
+            later_line_feeds: memchr::memchr_iter(b'\n', content),
+            line_feed: None,
+        }
+    }
+
+    /// The end of the line that holds this offset or, if that has none, of the line before it.
+    pub fn at(&mut self, offset: usize) -> &'static [u8] {
+        while self.line_feed < Some(offset)
+            && let Some(next) = self.later_line_feeds.next()
+        {
+            self.line_feed = Some(next);
+        }
+        match self.line_feed {
+            Some(line_feed) if self.content[..line_feed].ends_with(b"\r") => CRLF,
+            _ => LF,
+        }
     }
 }
 
@@ -164,6 +211,10 @@ mod tests {
 
         assert_eq!(rewrite(old, "café\nprice=7\n"), Err(Damage::NotUtf8));
         assert_eq!(rewrite(old, "a caf\u{fffd}\n"), Err(Damage::NotUtf8));
+        assert_eq!(
+            rewrite(b"\xe8\na\n\xe9\na\n", "\u{fffd}\na\n"),
+            Err(Damage::Ambiguous)
+        );
         assert_eq!(rewrite(b"\xff\xfea\0", "a"), Err(Damage::Binary));
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use ignore::WalkBuilder;
 use tracing::debug;
@@ -35,7 +35,7 @@ enum IgnoreFiles {
 }
 
 impl Listing {
-    /// Lists a file or a folder. If git ignores all that the folder has, that is what is wanted.
+    /// Lists a file or a folder. In a folder that git ignores, the ignored files are those wanted.
     pub fn of(root: &Path, access: &Access) -> Result<Self, String> {
         let cannot_search = |error| format!("Cannot search {}: {error}", root.display());
         let metadata = fs::metadata(root).map_err(cannot_search)?;
@@ -47,7 +47,8 @@ impl Listing {
         }
 
         listing.add_folder(root, access)?;
-        if listing.files.is_empty() {
+        let may_be_ignored = root != access.folder() && !listing.ignored.is_empty();
+        if listing.files.is_empty() || may_be_ignored && is_ignored(root) {
             listing = Self::default();
             listing.walk(root, IgnoreFiles::Disregard, access)?;
         }
@@ -85,8 +86,7 @@ impl Listing {
         match (seen, ignored) {
             (Ok(seen), Ok(ignored)) => {
                 self.ignored.extend(ignored);
-                let mut inside = seen.into_iter().filter(|path| path != folder);
-                inside.try_for_each(|path| self.add(path, access))
+                seen.into_iter().try_for_each(|path| self.add(path, access))
             }
             (Err(error), _) | (_, Err(error)) => {
                 debug!(%error, "git lists nothing here, so the folder is walked");
@@ -165,6 +165,16 @@ fn is_repository(folder: &Path) -> bool {
     folder.join(".git").exists()
 }
 
+/// Whether git ignores what is put in a folder, even if a few files there are tracked.
+fn is_ignored(folder: &Path) -> bool {
+    let question = ["check-ignore", "--quiet", "--no-index", "any-new-file"];
+    let answer = Git::at(folder).test_blocking(&question);
+    answer.unwrap_or_else(|error| {
+        debug!(%error, "git does not say that the folder is ignored");
+        false
+    })
+}
+
 /// The paths under a folder that `git ls-files` selects with these options.
 fn ask_git(folder: &Path, selection: &[&str]) -> Result<Vec<PathBuf>, GitError> {
     let args = [&["ls-files", "-z", "--exclude-standard"], selection].concat();
@@ -175,8 +185,12 @@ fn ask_git(folder: &Path, selection: &[&str]) -> Result<Vec<PathBuf>, GitError> 
         .split(|&byte| byte == 0)
         .filter(|name| !name.is_empty())
     {
-        let name = name.strip_suffix(b"/").unwrap_or(name);
-        paths.push(folder.join(OsStr::from_bytes(name)));
+        let name = Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(name)));
+        // A command can write the index of a nested repository, and aim an entry anywhere.
+        let is_plain = |part| matches!(part, Component::Normal(_));
+        if name.components().all(is_plain) {
+            paths.push(folder.join(name));
+        }
     }
     Ok(paths)
 }

@@ -141,6 +141,8 @@ fn the_file_tools_share_tmp_with_the_agents_commands() {
     let name = path.strip_prefix("/tmp/").unwrap();
     let scene = lead_calling([
         read(path),
+        glob(path),
+        edit(path, "the", "a"),
         bash(&format!("echo printed > $TMPDIR/{name}")),
         read(path),
         write(path, "written"),
@@ -150,7 +152,9 @@ fn the_file_tools_share_tmp_with_the_agents_commands() {
     let results = run_lead(&scene);
 
     assert_tool_output(&results[0], &["the machine's"]);
-    assert_tool_output(&results[2], &["printed"]);
-    assert_tool_output(&results[4], &["written"]);
+    assert_tool_output(&results[1], &[path]);
+    assert_tool_error(&results[2], &["in the machine's /tmp"]);
+    assert_tool_output(&results[4], &["printed"]);
+    assert_tool_output(&results[6], &["written"]);
     assert_eq!(fs::read_to_string(path).unwrap(), "the machine's");
 }

@@ -123,3 +123,23 @@ fn compaction_restates_only_the_open_request_and_the_changed_files() {
     assert_contains(&told, &["Describe the survey.", "edited: survey.md"]);
     assert_lacks(&told, &["Empty the uploads."]);
 }
+
+#[test]
+fn a_request_that_was_cut_short_is_still_open_after_a_resume() {
+    let scene = Scene::new(|call| match call.index {
+        3 => use_tools([read("big.txt")]),
+        4 => refuse(400, "prompt is too long"),
+        _ => say("ok"),
+    });
+    scene.write_file("big.txt", "a line\n".repeat(2000));
+    scene.start_detached(&[]);
+    let check = "test -e mended";
+    scene.run_ok(&["spawn", "--name", "w", "--check", check, "Mend the roof."]);
+    scene.run(&["wait", "w"], EXIT_FAILED);
+    scene.write_file("mended", "");
+
+    scene.run_ok(&["resume", "w"]);
+
+    let told = scene.service.last_call().all_input;
+    assert_contains(&told, &["Mend the roof.", "replaced by these notes"]);
+}

@@ -13,6 +13,7 @@ fn a_search_sees_what_git_sees_and_names_the_rest() {
         glob("local.log"),
     ]);
     scene.write_file("tracked.log", "needle");
+    scene.write_file("generated/.gitkeep", "");
     scene.commit_all();
     scene.write_file("../.gitignore", "*\n");
     scene.write_file(".gitignore", "*.log\ngenerated/*\n");
@@ -24,7 +25,7 @@ fn a_search_sees_what_git_sees_and_names_the_rest() {
 
     let results = run_lead(&scene);
 
-    let found = "inner/b\nnew.rs\ntracked.log\n[Skipped: generated, local.log";
+    let found = "inner/b\nnew.rs\ntracked.log\n[Skipped: local.log, generated/a";
     assert_tool_output(&results[0], &[found, "linked (linked)"]);
     assert_tool_output(&results[1], &["generated/a:1:needle"]);
     assert_tool_output(&results[2], &["far/c:1:needle"]);
@@ -59,4 +60,23 @@ fn grep_takes_the_options_of_ripgrep() {
     let results = run_lead(&scene);
 
     assert_eq!(results, queries.map(|(_, expected)| Ok(expected.into())));
+}
+
+#[test]
+fn a_forged_index_does_not_lead_a_search_to_credentials() {
+    let scene = lead_calling([grep(json!({"pattern": "secret", "path": "inner"}))]);
+    scene.write_file(scene.path("home/.netrc"), "secret");
+    scene.write_file("inner/plain", "no secret");
+    scene.write_file("inner/xx/xx/home/.netrc", "");
+    scene.git(&["init", "inner"]);
+    scene.git(&["-C", "inner", "add", "."]);
+    let mut index = std::fs::read(scene.work.join("inner/.git/index")).unwrap();
+    let entry = memchr::memmem::find(&index, b"xx/xx").unwrap();
+    index[entry..][..5].copy_from_slice(b"../..");
+    scene.write_file("inner/.git/index", index);
+
+    let results = run_lead(&scene);
+
+    assert_contains(&scene.git(&["-C", "inner", "ls-files"]), &["../../home"]);
+    assert_eq!(results, [Ok("inner/plain:1:no secret".into())]);
 }
