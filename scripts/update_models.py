@@ -49,6 +49,7 @@ COLUMNS = [
     "long_above",
     "long_input_factor",
     "long_output_factor",
+    "takes_images",
 ]
 
 Model = dict[str, Any]
@@ -118,7 +119,8 @@ def main() -> None:
             for model in models_of(package, provider):
                 name = f"{provider}/{model['id']}"
                 sizes = [str(model["contextWindow"]), str(model["maxTokens"])]
-                rows[name] = [name, *sizes, *prices(model), *surcharge(model)]
+                takes_images = "true" if "image" in model["input"] else "false"
+                rows[name] = [name, *sizes, *prices(model), *surcharge(model), takes_images]
 
     with OUTPUT.open("w", newline="") as output:
         output.write(f"# Written by scripts/update_models.py from {PACKAGE} {version} (MIT licence).\n")

@@ -16,6 +16,7 @@ mod mail;
 mod overflow;
 mod partial;
 mod prompts;
+mod reminders;
 mod review;
 mod start;
 mod written_calls;
@@ -38,9 +39,6 @@ use mail::Occasion;
 pub use partial::PartialWork;
 pub use review::MAX_MEMORY_BYTES;
 use review::Review;
-
-/// A model that repeats itself is told so the fourth time, the eighth time, and so on.
-const REPEATS_BETWEEN_WARNINGS: u32 = 4;
 
 /// All that the loop needs of the world outside it. A worker implements this with its socket and
 /// its files, and the simulation with memory.
@@ -260,38 +258,6 @@ impl<H: Host> TaskRun<'_, H> {
             }
             _ => Ok(true),
         }
-    }
-
-    /// Tells a model that is going round in circles so, and in the end fails its task.
-    fn check_for_repeats(&self) -> Result<(), Cause> {
-        let limit = self.agent.setup.max_repeats;
-        let Some(cycle) = self.history().repeats.completed_cycle() else {
-            return Ok(());
-        };
-        match cycle.times {
-            _ if limit == 0 => Ok(()),
-            times if times >= limit => Err(Cause::Stuck { times }),
-            times if times % REPEATS_BETWEEN_WARNINGS == 0 => {
-                let position = self.history().calls_position;
-                let id = format!("{}-repeats-{position}", self.assignment.task);
-                self.tell_once(id, &prompts::repeating(cycle.length, times, limit))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Gives the model a word from the runtime, unless it has had the one with this id.
-    fn tell_once(&self, id: String, words: &str) -> Result<(), Cause> {
-        if self.history().has_taken(&id) {
-            return Ok(());
-        }
-        debug!(id, "telling the model");
-        let reminder = prompts::reminder(words);
-        self.record(Record::User {
-            briefing_bytes: reminder.len(),
-            content: reminder.into(),
-            mail: vec![id],
-        })
     }
 
     fn history(&self) -> Ref<'_, History> {

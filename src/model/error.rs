@@ -126,11 +126,17 @@ impl ModelError {
         self
     }
 
-    /// Reads an error anew, for a request that had images. Local servers refuse those with a status
-    /// that would otherwise be worth a retry.
+    /// Reads an error anew, for a request that had images.
+    ///
+    /// Any final refusal is worth one try without them, or an image could spoil a conversation for
+    /// good. Local servers refuse images with a status that otherwise means a passing fault.
     pub(super) fn blaming_images(mut self) -> Self {
-        let may_be_about_images = matches!(self.fault, Fault::Fatal | Fault::Unavailable);
-        if may_be_about_images && says(&self.message, Meaning::BadImage) {
+        let may_be_about_images = match self.fault {
+            Fault::Fatal => true,
+            Fault::Unavailable | Fault::Overflow => says(&self.message, Meaning::BadImage),
+            _ => false,
+        };
+        if may_be_about_images {
             self.fault = Fault::BadImage;
         }
         self

@@ -72,7 +72,7 @@ fn encode(
         return Ok(Body::Script(Cue::new(agent, conversation)?));
     };
     let effort = effort.and_then(|wanted| effort_for(target, wanted));
-    let conversation = with_images_loaded(conversation);
+    let conversation = with_images_loaded(target, conversation);
     Ok(Body::Http(HttpBody {
         dialect,
         json: dialect.encode(target, &conversation, effort)?,
@@ -81,13 +81,20 @@ fn encode(
     }))
 }
 
-/// An image that cannot be read becomes a note, so that the conversation can still go on.
-fn with_images_loaded(conversation: &Conversation) -> Cow<'_, Conversation> {
+/// An image that cannot be sent becomes a note, so that the conversation can still go on.
+fn with_images_loaded<'a>(
+    target: &Target,
+    conversation: &'a Conversation,
+) -> Cow<'a, Conversation> {
     if conversation.images().next().is_none() {
         return Cow::Borrowed(conversation);
     }
     let mut loaded = conversation.clone();
+    let takes_only_text = target.takes_only_text();
     loaded.change_images(|image| {
+        if takes_only_text {
+            return Err("[The image cannot be shown: your model takes no images.]".into());
+        }
         let content = store::images::load(image);
         let content = content.map_err(|error| format!("[The image cannot be shown: {error}.]"))?;
         image.base64 = BASE64_STANDARD.encode(content);

@@ -38,10 +38,7 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
         Meaning::BadToolCall,
         &["tool_use_failed", "error parsing tool call"],
     ),
-    (
-        Meaning::BadImage,
-        &["image", " vision", "multimodal", "must be a string"],
-    ),
+    (Meaning::BadImage, &["image", " vision", "multimodal"]),
     (Meaning::CreditReserved, &["openrouter_in_flight_budget"]),
     (
         Meaning::OutOfCredit,

@@ -65,7 +65,7 @@ task_options! {
     isolation: Isolation {
         syntax: Word,
         in_agent_files: true,
-        for_models: "worktree, for edits on a git branch of its own. Leave out for reading, unless with base",
+        for_models: "worktree, to edit on a git branch of its own, or to look at another's with base",
     }
 
     /// The git ref or the agent that its worktree starts from [default: HEAD]

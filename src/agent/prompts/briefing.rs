@@ -110,7 +110,7 @@ fn facts_about_checkout(caller: &Caller) -> Vec<String> {
     ));
     if let Some(base) = &caller.spec.profile.options.base {
         facts.push(format!(
-            "It starts from the work of {}. To see that work, run `git diff BRANCH...HEAD` \
+            "It starts from the work of {}, which the commits above do not show. To see that work, run `git diff BRANCH...HEAD` \
              with the name of the user's branch.",
             markup::inert(base)
         ));

@@ -1,6 +1,6 @@
 //! The system prompt.
 
-use crate::protocol::{Mode, Role, TaskKind};
+use crate::protocol::{Mode, Permission, Role, TaskKind};
 use crate::tools::{Caller, Toolset};
 
 /// This ends a short system prompt, since that is where a small model heeds it best.
@@ -43,11 +43,17 @@ fn role(caller: &Caller) -> Vec<&'static str> {
     let working = include_str!("working.md");
     let leading = include_str!("leading.md");
     let reporting = include_str!("reporting.md");
+    let craft = match caller.access.policy.permission {
+        Permission::Readonly => include_str!("reading.md"),
+        _ => include_str!("changing.md"),
+    };
     match (caller.spec.role, caller.setup.mode) {
         (Role::Lead, Mode::Coordinator) => vec![include_str!("lead.md"), leading],
-        (Role::Lead, Mode::Recursive) => vec![include_str!("lead-recursive.md"), working, leading],
-        (Role::Teammate, _) => vec![include_str!("teammate.md"), working, reporting],
-        (Role::Worker, _) => vec![include_str!("worker.md"), working, reporting],
+        (Role::Lead, Mode::Recursive) => {
+            vec![include_str!("lead-recursive.md"), working, craft, leading]
+        }
+        (Role::Teammate, _) => vec![include_str!("teammate.md"), working, craft, reporting],
+        (Role::Worker, _) => vec![include_str!("worker.md"), working, craft, reporting],
     }
 }
 

@@ -28,6 +28,7 @@ struct Row {
     long_above: Option<u64>,
     long_input_factor: Option<Amount>,
     long_output_factor: Option<Amount>,
+    takes_images: bool,
 }
 
 /// Every model in the table, as `PROVIDER/ID`.
@@ -37,12 +38,21 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 /// What the table says of `PROVIDER/ID`.
 pub fn facts(wanted: &str) -> Option<Facts> {
+    row_of(wanted).map(Facts::from)
+}
+
+/// Whether `PROVIDER/ID` is known to take no images.
+pub fn takes_only_text(wanted: &str) -> bool {
+    row_of(wanted).is_some_and(|row| !row.takes_images)
+}
+
+fn row_of(wanted: &str) -> Option<Row> {
     let (_, line) = rows().find(|(name, _)| *name == wanted)?;
     let fields: csv::StringRecord = line.split(',').collect();
 
     let row = fields.deserialize::<Row>(None);
     debug_assert!(row.is_ok(), "models.csv has a bad row: {line}");
-    row.ok().map(Facts::from)
+    row.ok()
 }
 
 /// Each row's model, with the whole row.

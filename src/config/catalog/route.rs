@@ -67,6 +67,11 @@ impl Route {
 }
 
 impl Target {
+    /// Whether the model is known to take no images. Any other is sent them, and may refuse.
+    pub fn takes_only_text(&self) -> bool {
+        super::listed::takes_only_text(&self.name.to_string())
+    }
+
     pub fn has(&self, quirk: Quirk) -> bool {
         self.quirks.contains(&quirk)
     }

@@ -230,4 +230,11 @@ fn an_image_reaches_every_api_in_its_own_form() {
         let request: Value = serde_json::from_str(&sent).unwrap();
         assert_eq!(request.pointer(place), Some(&json!(expected)), "{request}");
     }
+
+    let sent = on_the_wire(
+        &target_named("deepseek/deepseek-v4-pro"),
+        &conversation,
+        None,
+    );
+    assert!(sent.contains("your model takes no images") && !sent.contains("cGl4ZWxz"));
 }

@@ -86,7 +86,7 @@ fn a_verifier_is_told_its_base_and_the_lead_what_a_merge_changed() {
     let results = run_lead(&scene);
 
     let briefing = &scene.service.calls_of("v")[0].all_input;
-    assert_contains(briefing, &["starts from the work of w."]);
+    assert_contains(briefing, &["starts from the work of w,"]);
     let changes = ["w: merged", "HEAD -> main", "notes.txt | 2", "check passed"];
     assert_tool_output(&results[2], &changes);
 }

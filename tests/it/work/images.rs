@@ -50,9 +50,12 @@ fn an_image_that_is_too_large_is_not_sent() {
 
 #[test]
 fn a_model_whose_service_refuses_images_is_told_so_and_goes_on() {
-    for status in [400, 500] {
+    for (status, words) in [
+        (400, "this part is not supported"),
+        (500, "image input is not supported"),
+    ] {
         let scene = Scene::new(move |call| match call.turn {
-            _ if images_in(call) > 0 => refuse(status, "image input is not supported"),
+            _ if images_in(call) > 0 => refuse(status, words),
             0 => use_tools([read("shot.png")]),
             _ => say(call.new_input.trim()),
         });

@@ -63,12 +63,17 @@ impl Machine {
             _ => self.context.definitions.get(agent_type)?.clone(),
         };
 
-        if let Some(rule) = rule_against_agent_type(&definition.name, &self.settings.deny) {
-            return Err(Refusal::Mistake(format!(
-                "the rule {rule} forbids that type of agent"
-            )));
-        }
+        self.check_type_is_allowed(&definition.name)?;
         Ok(definition)
+    }
+
+    pub(super) fn check_type_is_allowed(&self, agent_type: &str) -> Result<(), Refusal> {
+        match rule_against_agent_type(agent_type, &self.settings.deny) {
+            Some(rule) => Err(Refusal::Mistake(format!(
+                "the rule {rule} forbids that type of agent"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Checks that an agent may hand work to a new agent of this type.

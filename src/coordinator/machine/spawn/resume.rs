@@ -4,7 +4,6 @@ use tracing::debug;
 
 use super::{Machine, Served, Spawner, started};
 use crate::protocol::{Address, AgentSpec, Refusal, SpawnRequest, TaskKind};
-use crate::tools::rules::rule_against_agent_type;
 
 impl Machine {
     pub(super) fn continue_agent(
@@ -55,11 +54,7 @@ impl Machine {
                 "{name} is still at work; write to it with SendMessage, or wait for its result"
             )));
         }
-        if let Some(rule) = rule_against_agent_type(&agent.agent_type, &self.settings.deny) {
-            return Err(Refusal::Mistake(format!(
-                "the rule {rule} forbids that type of agent"
-            )));
-        }
+        self.check_type_is_allowed(&agent.agent_type)?;
 
         let own = &agent.profile.options;
         let wanted = request.options.clone().or(own.clone());
