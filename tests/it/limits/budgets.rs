@@ -18,6 +18,20 @@ fn recorded_tokens(scene: &Scene, name: &str) -> u64 {
     scene.ps_row(name)["total_tokens"].as_u64().unwrap()
 }
 
+/// Asserts that a budget has held, and that what is left of it would not pay for another call.
+///
+/// The service never sees the call that was refused. Its input is taken to be at most twice the
+/// largest that was sent, so that the bound follows the size of the prompts.
+fn assert_used_up(scene: &Scene, spent: u64, budget: u64) {
+    const SMALLEST_OUTPUT_CAP: u64 = 1000;
+    let calls = scene.service.calls();
+    let largest_input = calls.iter().map(Call::input_tokens).max().unwrap();
+    let refused_call = 2 * largest_input + SMALLEST_OUTPUT_CAP;
+
+    assert!(spent <= budget, "{spent} of {budget}");
+    assert!(budget - spent < refused_call, "{spent} of {budget}");
+}
+
 #[test]
 fn an_agent_is_warned_hands_back_its_work_and_can_be_given_more() {
     let scene = Scene::new(|call| {
@@ -58,7 +72,7 @@ fn a_token_budget_covers_a_task_with_its_children() {
     for name in ["mid", "a", "b"] {
         spent += recorded_tokens(&scene, name);
     }
-    assert!((25_000..=30_000).contains(&spent), "{spent}");
+    assert_used_up(&scene, spent, 30_000);
 
     let lead_input = scene.service.last_call().new_input;
     assert_eq!(elements(&lead_input, "reason"), ["budget_exceeded"]);
@@ -73,7 +87,7 @@ fn the_teams_budget_holds_across_restarts_until_it_is_raised() {
     let stopped = scene.run(&["start", "--max-tokens", "60k", "[[lead]]"], EXIT_BUDGET);
     assert_contains(&stopped.stdout, &["## w0 (failed)", "progress 0"]);
     let spent = scene.service.billed_tokens();
-    assert!((50_000..=60_000).contains(&spent), "{spent}");
+    assert_used_up(&scene, spent, 60_000);
 
     // No way of going on spends a token more.
     scene.run(&["resume"], EXIT_BUDGET);
@@ -118,7 +132,8 @@ fn dollars_need_a_price_and_then_hold() {
 
     let reported_cost = report["cost_usd"].as_f64().unwrap();
     let billed_cost = scene.service.billed_tokens() as f64 * DOLLARS_PER_MILLION_TOKENS / 1e6;
-    assert!((0.7..=1.0).contains(&reported_cost), "{report}");
+    let tokens_per_dollar = (1e6 / DOLLARS_PER_MILLION_TOKENS) as u64;
+    assert_used_up(&scene, scene.service.billed_tokens(), tokens_per_dollar);
     assert!((reported_cost - billed_cost).abs() < 1e-9, "{report}");
     assert_eq!(report["reason"], "budget_exceeded");
     assert_eq!(report["tasks"][0]["status"], "failed");
