@@ -191,13 +191,14 @@ impl Access {
         let tmp = self.tmp();
         if self.policy.permission == Permission::Readonly {
             return format!(
-                "you are read-only, and can write only in {} \
-                 (--permission-mode workspace lifts this)",
+                "you are read-only, and can write only in your own /tmp, which is {} \
+                 (the user can lift this with --permission-mode workspace)",
                 tmp.display()
             );
         }
         format!(
-            "you can write only in {}, except for {}, and in {} (--allow-write PATH adds a place)",
+            "you can write only in {}, except for {}, and in your own /tmp, which is {} \
+             (the user can add a place with --allow-write PATH)",
             self.paths.root.display(),
             GUARDED.join(", "),
             tmp.display()

@@ -22,8 +22,8 @@ const SIGNS_OF_NETWORK: [&str; 11] = [
     "offline",
 ];
 
-const NETWORK_ADVICE: &str =
-    "commands cannot reach the network or this machine's servers (--allow-network lifts this)";
+const NETWORK_ADVICE: &str = "commands cannot reach the network or this machine's servers \
+                              (the user can lift this with --allow-network)";
 
 /// Adds a line to `output` for each limit that it shows signs of having met.
 pub fn append_to(output: &mut String, access: &Access) {

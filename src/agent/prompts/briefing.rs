@@ -110,8 +110,10 @@ fn facts_about_checkout(caller: &Caller) -> Vec<String> {
     ));
     if let Some(base) = &caller.spec.profile.options.base {
         facts.push(format!(
-            "It starts from the work of {}, which the commits above do not show. To see that work, run `git diff BRANCH...HEAD` \
-             with the name of the user's branch.",
+            "It starts from the work of {}, which the commits above do not show. To see that \
+             work, run `git diff BRANCH...HEAD` with the user's branch, which the git status \
+             names. Unless you have changed something there, each task of yours starts from the \
+             latest of that work.",
             markup::inert(base)
         ));
     }

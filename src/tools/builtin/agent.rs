@@ -90,7 +90,9 @@ impl Tool for Agent {
             Field::string("prompt").describe(
                 "What to do, with which file, and what to report. The agent sees nothing else",
             ),
-            Field::string("description").describe("The task in a few words"),
+            Field::string("description").describe(
+                "The task in a few words. In a worktree, it is the subject of the commit",
+            ),
             Field::string("subagent_type").optional(),
             Field::string("name")
                 .optional()

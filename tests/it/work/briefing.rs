@@ -86,7 +86,8 @@ fn a_verifier_is_told_its_base_and_the_lead_what_a_merge_changed() {
     let results = run_lead(&scene);
 
     let briefing = &scene.service.calls_of("v")[0].all_input;
-    assert_contains(briefing, &["starts from the work of w,"]);
+    let about_base = ["starts from the work of w,", "latest of that work"];
+    assert_contains(briefing, &about_base);
     let changes = ["w: merged", "HEAD -> main", "notes.txt | 2", "check passed"];
     assert_tool_output(&results[2], &changes);
 }
