@@ -191,14 +191,14 @@ impl Access {
         let tmp = self.tmp();
         if self.policy.permission == Permission::Readonly {
             return format!(
-                "you are read-only, and can write only in your own /tmp, which is {} \
-                 (the user can lift this with --permission-mode workspace)",
+                "you are read-only, by your type or by the team's --permission-mode, and can \
+                 write only in your own /tmp (also found at {})",
                 tmp.display()
             );
         }
         format!(
-            "you can write only in {}, except for {}, and in your own /tmp, which is {} \
-             (the user can add a place with --allow-write PATH)",
+            "you can write only in {}, except for {}, and in your own /tmp (also found at {}); \
+             the user can add a place with --allow-write PATH",
             self.paths.root.display(),
             GUARDED.join(", "),
             tmp.display()

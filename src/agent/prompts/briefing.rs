@@ -93,7 +93,11 @@ fn facts_about_checkout(caller: &Caller) -> Vec<String> {
     let mut facts = Vec::new();
     let is_read_only = caller.access.policy.permission == Permission::Readonly;
     if is_read_only {
-        facts.push("You are read-only: the project's files cannot be changed.".into());
+        facts.push(
+            "You are read-only: the project's files cannot be changed. A test or a build that \
+             writes into the project fails for you, though it works for an agent that may write."
+                .into(),
+        );
     }
     if caller.spec.checkout.is_none() {
         return facts;
