@@ -18,7 +18,11 @@ pub fn to_output(blocks: &[impl Serialize]) -> Result<McpOutput, String> {
     let mut others = Vec::new();
     for block in blocks {
         let block = to_json(block)?;
-        match block["data"].as_str().filter(|_| block["type"] == "image") {
+        if block["type"] != "image" {
+            others.push(block);
+            continue;
+        }
+        match block["data"].as_str() {
             Some(data) if data.len() > MAX_IMAGE_BASE64_BYTES => {
                 others.push(json!({"text": "[An image is too large to be shown.]"}));
             }
