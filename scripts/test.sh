@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin
 
 missing=()
-for need in git python3 tmux chromium nats-server openssl ip:iproute2 unshare:util-linux; do
+for need in git git-lfs ssh-keygen:openssh-client python3 tmux chromium nats-server openssl ip:iproute2 unshare:util-linux; do
   command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 if [ ${#missing[@]} -gt 0 ]; then

@@ -1,10 +1,10 @@
 //! Where an agent or a command works, and with which rights.
 
 use super::Host;
-use crate::protocol::{AgentSpec, Cause, WorkerSetup};
+use crate::protocol::{AgentSpec, Cause, Report, WorkerSetup};
 use crate::store::TeamDir;
 use crate::tools::rules;
-use crate::workspace::{Access, CheckoutPaths, Shell, Worktree};
+use crate::workspace::{Access, CheckoutPaths, Shell, Worktree, settle_merge};
 
 /// Returns an agent's rights in its checkout. If that is a worktree, this first makes it.
 pub async fn enter_checkout(
@@ -14,6 +14,10 @@ pub async fn enter_checkout(
     host: &impl Host,
 ) -> Result<Access, Cause> {
     let access = initial_access(setup, spec);
+    // An earlier process of this agent may have been killed in the middle of a merge.
+    if let Err(error) = settle_merge(&access.team).await {
+        host.warn(error.to_string());
+    }
     let Some(owner) = &spec.checkout else {
         return Ok(access);
     };
@@ -26,12 +30,25 @@ pub async fn enter_checkout(
     let warn = |text| host.warn(text);
     let making = worktree.ensure(&spec.profile, &setup.worktree_setup, shell, &access, warn);
     // The future is boxed, so that an agent without a worktree does not carry its state.
-    match Box::pin(making).await {
-        Ok(paths) => Ok(access.moved(paths, access.policy.clone())),
-        Err(error) => Err(Cause::WorktreeNotMade {
+    let paths = Box::pin(making)
+        .await
+        .map_err(|error| Cause::WorktreeNotMade {
             error: format!("{error:#}"),
-        }),
+        })?;
+
+    // The agent has been told what the worktree lacks, so its background commands need not say it.
+    if spec.job.is_none() {
+        for note in paths.notes() {
+            host.report(Report::Note(note.clone()));
+        }
     }
+    if spec.profile.options.check.is_some()
+        && let Some(doubt) = paths.doubt_about_checks()
+    {
+        host.report(Report::Note(doubt.to_owned()));
+        host.report(Report::Warning(doubt.to_owned()));
+    }
+    Ok(access.moved(paths, access.policy.clone()))
 }
 
 /// The rights that every agent starts with, before it enters any worktree: the team's policy,

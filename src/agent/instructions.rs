@@ -8,6 +8,7 @@ use super::Host;
 use crate::protocol::{TaskKind, text};
 use crate::store;
 use crate::tools::Caller;
+use crate::workspace::{CheckoutPaths, is_top};
 
 /// The names of a project's instructions, the preferred one first.
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
@@ -39,9 +40,12 @@ pub fn read(caller: &Caller, host: &impl Host) -> Vec<String> {
 
 /// The text of the nearest file of instructions that has any.
 fn read_project_instructions(caller: &Caller, host: &impl Host) -> Option<String> {
+    // Every agent gets the user's own files, so that all of one type share a system prompt.
+    let paths = CheckoutPaths::shared(&caller.setup.workspace);
+    let access = caller.access.moved(paths, caller.access.policy.clone());
     for file in instruction_files(&caller.setup.workspace) {
         // The file may be a link that a repository aims at a secret.
-        let real_file = match caller.access.readable(&file.to_string_lossy()) {
+        let real_file = match access.readable(&file.to_string_lossy()) {
             Ok(real_file) => real_file,
             Err(refusal) => {
                 debug!(refusal, "passing over a file of instructions");
@@ -58,7 +62,6 @@ fn read_project_instructions(caller: &Caller, host: &impl Host) -> Option<String
 
 /// The files of instructions from the workspace up to the top of its repository, nearest first.
 fn instruction_files(workspace: &Path) -> Vec<PathBuf> {
-    let is_top = |folder: &Path| folder.join(".git").exists();
     let levels_to_top = workspace.ancestors().position(is_top).unwrap_or(0);
 
     let mut files = Vec::new();

@@ -55,6 +55,9 @@ pub fn merge(team: &Team, args: MergeArgs) -> Result<Code> {
             return Ok(Code::Interrupted);
         };
         ui::print(&result.to_string())?;
+        for note in &result.notes {
+            ui::warn(format!("{agent}: {note}"));
+        }
 
         if result.verdict == MergeVerdict::Merged
             && let Some(status) = state.halted(&agent)

@@ -32,6 +32,7 @@ use clap::{CommandFactory, FromArgMatches};
 use crate::bridge::{self, TeamHost};
 use crate::client::{Team, workspace};
 use crate::protocol::{MAX_TEXT_BYTES, Name, Notification, Reason, Refusal, check_text};
+use crate::workspace::{is_merge_cut_off, settle_merge};
 use crate::{config, os, tools, ui, worker};
 use args::{Cli, Command};
 
@@ -85,7 +86,7 @@ fn run_process() -> Result<Code> {
     match first_word.as_deref().and_then(OsStr::to_str) {
         Some("template") => worker::run()?,
         Some("keep") => os::keeper::run()?,
-        Some("unshare") => os::namespaces::run_creator()?,
+        Some("unshare") => os::namespaces::run_helper()?,
         _ => {
             os::process::disinherit();
             return run_command(parse_args());
@@ -106,6 +107,12 @@ fn parse_args() -> Cli {
 
 fn run_command(cli: Cli) -> Result<Code> {
     let team = choose_team(cli.team.clone(), &cli.command)?;
+    if is_merge_cut_off(&team.dir)
+        && let Err(error) = runtime()?.block_on(settle_merge(&team.dir))
+    {
+        ui::warn(error);
+    }
+
     match cli.command {
         Command::Start(args) => start::start(team, workspace()?, *args),
         Command::Resume(args) => start::resume(team, *args),

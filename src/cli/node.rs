@@ -32,8 +32,9 @@ pub fn node(team: &Team, args: args::NodeArgs) -> Result<Code> {
         None => Name::nearest(&os::host_name()?, "node").numbered(std::process::id()),
     };
 
-    let node = Node::new(name, home, settings, Routes::new(config.catalog))?;
-    let signal = LocalSet::new().block_on(&runtime()?, node.serve(&url))?;
+    let runtime = runtime()?;
+    let node = runtime.block_on(Node::new(name, home, settings, Routes::new(config.catalog)))?;
+    let signal = LocalSet::new().block_on(&runtime, node.serve(&url))?;
     if signal == StopSignal::Interrupt {
         return Ok(Code::Interrupted);
     }

@@ -50,7 +50,7 @@ pub async fn diff(team: &Team, address: &Address) -> Result<Diff> {
             Err(error) => debug!(%owner, %error, "there is no checkout, so the branch is shown"),
         }
     }
-    diff.patch = git_diff(&Git::at(&workspace), &[&span.base, &span.branch]).await?;
+    diff.patch = git_diff(&Git::at(&workspace), &[&span.base, &span.tip]).await?;
     Ok(diff)
 }
 

@@ -287,6 +287,7 @@ impl LockedTeam {
                 definitions: self.definitions,
                 has_mcp: !self.servers.is_empty(),
                 is_attended: self.is_attended,
+                namespaces: None,
             },
             servers: self.servers,
             state: self.state,

@@ -16,7 +16,7 @@ use crate::protocol::{
     Frame, Name, ONLY_REQUEST_ID, Order, Refusal, Request, Response, SpawnRequest, TaskId, text,
 };
 use crate::store::{Home, TeamDir, TeamFile};
-use crate::workspace::{Worktree, resolve};
+use crate::workspace::{Worktree, resolve, settle_merge};
 use crate::{remote, tools};
 
 /// How long a coordinator may take to listen, or to answer what needs no waiting.
@@ -221,6 +221,8 @@ impl Team {
             ));
         }
 
+        // The record of a merge that was cut off would go with the team.
+        settle_merge(&self.dir).await?;
         let advice = || {
             format!(
                 "nothing was removed; save what you need from {}, then delete that folder",
@@ -229,7 +231,7 @@ impl Team {
         };
         for owner in self.dir.worktree_owners()? {
             let worktree = Worktree::of(&self.dir, &self.file()?.workspace, &owner);
-            if let Some(branch) = worktree.retire().await.with_context(advice)? {
+            for branch in worktree.retire().await.with_context(advice)? {
                 output::note(&format!("Kept the branch {branch}, which is not merged."));
             }
         }

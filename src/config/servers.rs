@@ -8,6 +8,7 @@ use serde::Deserialize;
 use tracing::debug;
 
 use super::{Environment, MAX_FILE_BYTES};
+use crate::os::placeholder;
 use crate::protocol::Refusal;
 use crate::store;
 
@@ -107,7 +108,11 @@ enum Unusable {
 impl ServersFile {
     /// Returns `None` if there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>, Refusal> {
-        let json = store::read_text(path, MAX_FILE_BYTES).map_err(Refusal::mistake)?;
+        let json = match store::read_text(path, MAX_FILE_BYTES) {
+            // A placeholder comes and goes with the commands of any team in this workspace.
+            Err(_) if placeholder::is_at(path) || !path.exists() => None,
+            read => read.map_err(Refusal::mistake)?,
+        };
         Ok(json.map(|json| Self {
             path: path.to_owned(),
             json,

@@ -37,6 +37,7 @@ const PROJECT_LINES: &[(&str, Outcome)] = &[
     ("permission_mode = 'full'", CountsAfterTrust),
     ("allow_network = true", CountsAfterTrust),
     ("allow_write = ['a', 'b']", CountsAfterTrust),
+    ("allow = ['Bash']", CountsAfterTrust),
     ("deny = ['Bash']", Counts),
     ("mcp_config = ['servers.json']", Refused),
     ("worktree.copy = ['.env']", Counts),

@@ -63,6 +63,7 @@ pub async fn connect(
                 words: words.clone(),
                 environment: environment.clone(),
                 folder: setup.folder.clone(),
+                view: None,
                 sandbox: None,
                 converses: true,
             };

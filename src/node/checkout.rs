@@ -7,17 +7,17 @@ use tracing::debug;
 
 use super::mirror::Mirror;
 use crate::os::git::Git;
-use crate::workspace::{self, Origin};
+use crate::workspace::{self, LeftOut, Origin, stage_all};
 
 const CHECKOUT_NAME: &str = "checkout";
 const CHECKPOINTS_NAME: &str = "checkpoints.git";
-const REGULAR_FILE_MODE: &str = "100644";
 
 /// The files that a remote agent works on.
 ///
 /// The agent sees an ordinary clone. Checkpoints are committed through a second git folder beside
 /// it, so that the agent's own `git diff` goes on showing all that it has changed.
 pub struct Checkout {
+    root: PathBuf,
     /// The agent's working directory, which is the checkout's root or a folder below it.
     pub workspace: PathBuf,
     /// Git for the same files, with the index and the commits of the second git folder.
@@ -60,6 +60,7 @@ impl Checkout {
 
         debug!(origin.start, origin.latest, "made a task's checkout");
         Ok(Self {
+            root,
             workspace,
             checkpoints: checkpoints.with_identity().await,
             latest: origin.latest.clone(),
@@ -73,10 +74,9 @@ impl Checkout {
     pub async fn checkpoint(&mut self, bundle: &Path, warn: impl Fn(String)) -> Result<bool> {
         let git = &self.checkpoints;
 
-        self.open_nested_repositories().await?;
-        if let Err(error) = git.stage_all(&[]).await {
+        if let Err(error) = stage_all(git, &self.root, &LeftOut::default()).await {
             warn(format!(
-                "some files cannot be sent back from the node: {error}"
+                "some files cannot be sent back from the node: {error:#}"
             ));
         }
 
@@ -95,46 +95,6 @@ impl Checkout {
         debug!(commit, "made a checkpoint");
         self.latest = commit;
         Ok(true)
-    }
-
-    /// Makes git stage the files of repositories that lie within the checkout.
-    ///
-    /// Git would record such a repository as a mere commit id, and its files would end with this
-    /// node. But it does look into a folder of which the index has an entry. So each gets an entry
-    /// for a file that does not exist, which staging then drops.
-    async fn open_nested_repositories(&self) -> Result<()> {
-        // Opening one repository can reveal another within it.
-        loop {
-            let list_untracked = ["ls-files", "--others", "--exclude-standard", "-z"];
-            let untracked = self.checkpoints.run(&list_untracked).await?;
-
-            // Git lists a repository as a folder, and everything else file by file.
-            let paths = untracked.split('\0');
-            let nested: Vec<&str> = paths.filter(|path| path.ends_with('/')).collect();
-            if nested.is_empty() {
-                return Ok(());
-            }
-
-            debug!(?nested, "the checkout holds other repositories");
-            self.add_placeholder_entries(&nested).await?;
-
-            // A name that is not UTF-8 gets no matching entry, and would be listed for ever.
-            if untracked.contains(char::REPLACEMENT_CHARACTER) {
-                return Ok(());
-            }
-        }
-    }
-
-    async fn add_placeholder_entries(&self, folders: &[&str]) -> Result<()> {
-        let git = &self.checkpoints;
-        let empty_blob = git.run(&["hash-object", "-w", "/dev/null"]).await?;
-
-        for folder in folders {
-            let entry = format!("{REGULAR_FILE_MODE},{empty_blob},{folder}.swarm-entry");
-            let add_entry = ["update-index", "--add", "--replace", "--cacheinfo", &entry];
-            git.run(&add_entry).await?;
-        }
-        Ok(())
     }
 }
 

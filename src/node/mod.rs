@@ -33,9 +33,10 @@ use crate::gateway::Routes;
 use crate::model::Client;
 use crate::os::output;
 use crate::os::process::{self, StopSignal};
-use crate::protocol::Name;
+use crate::protocol::{Name, Permission};
 use crate::remote::{Broker, Ticket};
 use crate::store::Home;
+use crate::workspace::TeamSandbox;
 use folder::NodeFolder;
 
 /// The pause after the work queue could not be read.
@@ -50,6 +51,8 @@ pub struct Node {
     routes: RefCell<Routes>,
     /// The names of the variables that no worker or command may inherit.
     secrets: BTreeSet<String>,
+    /// Several nodes may share a folder, and so its caches. They therefore have no overlays.
+    sandbox: TeamSandbox,
     client: Client,
     folder: NodeFolder,
     /// This is held while a repository is fetched, so that it is sent only once.
@@ -58,12 +61,19 @@ pub struct Node {
 
 impl Node {
     /// Makes a node, and its folder in `home`. Nothing is connected to yet.
-    pub fn new(name: Name, home: &Home, settings: Settings, routes: Routes) -> Result<Self> {
+    pub async fn new(name: Name, home: &Home, settings: Settings, routes: Routes) -> Result<Self> {
+        let sandbox = TeamSandbox::set_up(None).await;
+        if settings.permission_mode < Permission::Full
+            && let Some(shortfall) = &sandbox.shortfall
+        {
+            output::warn(shortfall);
+        }
         Ok(Self {
             name,
             settings,
             secrets: routes.catalog().secret_variables(),
             routes: RefCell::new(routes),
+            sandbox,
             client: Client::default(),
             folder: NodeFolder::open(home)?,
             fetch_lock: Mutex::default(),

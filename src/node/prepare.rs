@@ -82,6 +82,7 @@ pub fn adapt_setup(session: &TicketSession, welcome: &mut Welcome, checkout: &Ch
     setup.team_dir = session.files.root().to_owned();
     setup.workspace = checkout.workspace.clone();
     setup.policy = policy_within(&session.node.settings, &setup.policy);
+    setup.policy.namespaces = session.node.sandbox.namespaces();
 
     debug!(
         permission = %setup.policy.permission,
@@ -93,11 +94,13 @@ pub fn adapt_setup(session: &TicketSession, welcome: &mut Welcome, checkout: &Ch
 /// Returns a policy that allows only what both the node and the team allow. The team's paths are
 /// those of another machine, so only the node's count.
 fn policy_within(node: &Settings, team: &Policy) -> Policy {
-    let mut policy = node.policy(Some(team.permission));
+    let mut policy = node.policy(Some(team.permission), None);
 
     let team_allows_network = team.allow_network || team.permission == Permission::Full;
     policy.allow_network &= team_allows_network;
     policy.deny.extend_from_slice(&team.deny);
+    // It is the team's user who would be asked.
+    policy.allow.clone_from(&team.allow);
     policy
 }
 
@@ -111,7 +114,10 @@ pub async fn run_setup_command(session: &TicketSession, setup: &WorkerSetup) -> 
         &setup.workspace,
         &setup.name,
         CheckoutPaths::shared(&setup.workspace),
-        session.node.settings.policy(None),
+        session
+            .node
+            .settings
+            .policy(None, session.node.sandbox.namespaces()),
     );
     let shell = Shell::new(ProcessOwner {
         mark: tree::mark(session.files.root(), None),

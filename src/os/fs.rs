@@ -1,23 +1,30 @@
 //! File operations that the standard library lacks, or that differ between systems.
 
-use std::fs::File;
-use std::io;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
 use rustix::fs::{
-    CWD, Mode, OFlags, ResolveFlags, XattrFlags, fgetxattr, flistxattr, fsetxattr, openat2,
+    CWD, MemfdFlags, Mode, OFlags, ResolveFlags, XattrFlags, fgetxattr, flistxattr, fsetxattr,
+    memfd_create, open, openat2,
 };
 use rustix::io::Errno;
 use tracing::{debug, trace};
+
+use super::user_id;
 
 /// The flag with which a file is not opened if it is a symbolic link.
 pub const NO_FOLLOW: i32 = libc::O_NOFOLLOW;
 
 /// The kernel's limit on the list of a file's extended attributes, and on the value of each.
 const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
+
+/// How many components `/proc/PID/fd/NUMBER` has.
+const HELD_FOLDER_COMPONENTS: usize = 5;
 
 /// Whether a real path lies where the kernel shows a process, such as its environment and memory.
 pub fn is_process_entry(path: &Path) -> bool {
@@ -31,6 +38,14 @@ pub fn is_process_entry(path: &Path) -> bool {
 /// A path that leads to this very folder, wherever it is moved, for as long as it is open.
 pub fn path_through(folder: &File) -> PathBuf {
     PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()))
+}
+
+/// A file that holds `content` and needs no room on any disk, ready to be read.
+pub fn file_in_memory(content: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create("swarm", MemfdFlags::CLOEXEC)?);
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 /// Stops reads of `file` from updating its access time, which saves a write to its inode.
@@ -100,14 +115,47 @@ pub fn exists_without_links(path: &Path) -> bool {
 
 fn open_without_links(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
     let flags = flags | OFlags::CLOEXEC;
-    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+    let Some((held_folder, rest)) = split_at_held_folder(path) else {
+        return openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    };
+    let folder = open(held_folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    openat2(
+        folder,
+        rest,
+        flags,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
+}
+
+/// Splits a path that leads through a folder which a process holds open, as those into a team's
+/// namespaces do. Its start, `/proc/PID/fd/NUMBER`, is a link that no command can change.
+fn split_at_held_folder(path: &Path) -> Option<(&Path, &Path)> {
+    if !is_process_entry(path) {
+        return None;
+    }
+    let is_held_folder = |above: &&Path| above.components().count() == HELD_FOLDER_COMPONENTS;
+    let held_folder = path.ancestors().find(is_held_folder)?;
+    Some((held_folder, path.strip_prefix(held_folder).ok()?))
+}
+
+/// Makes a folder that only this user can enter, and fails if another user has made it first, as
+/// they can under `/tmp`.
+pub fn create_own_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+
+    if fs::symlink_metadata(folder)?.uid() != user_id() {
+        let message = format!("{} belongs to another user", folder.display());
+        return Err(io::Error::other(message));
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-    use std::io::Write;
-
     use super::*;
 
     #[test]

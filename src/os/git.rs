@@ -4,21 +4,24 @@
 //! the two apart, so that a broken repository never reads as "no branch" or "no changes".
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
+use std::sync::Arc;
 
 use tokio::process::Command;
 use tracing::debug;
 
-use super::{process, tree};
+use super::namespaces::Namespaces;
+use super::{fs, process, tree};
 use crate::protocol::text;
 
 /// With these settings, nothing that a repository or an agent has set up can run, ask a question
 /// or go on in the background.
-const SAFE_SETTINGS: [&str; 6] = [
+const SAFE_SETTINGS: [&str; 5] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
-    "commit.gpgSign=false",
     "gc.auto=0",
     "maintenance.auto=false",
     "submodule.recurse=false",
@@ -63,15 +66,17 @@ impl GitError {
 
 /// Git, pointed at one repository or checkout.
 ///
-/// It holds no process and no lock. Each call runs git once or a few times, outside the sandbox
-/// and with no input.
+/// It holds no process. Each call runs git once or a few times, outside the sandbox.
 #[derive(Clone)]
 pub struct Git {
     /// The arguments that go before the subcommand.
     options: Vec<OsString>,
-    /// The value of [`tree::MARK`] by which git and its filters are found if they outlive this
-    /// process.
-    mark: Option<OsString>,
+    variables: Vec<(&'static str, OsString)>,
+    may_sign: bool,
+    /// A locked file that each git process keeps open.
+    lock: Option<Arc<File>>,
+    /// The namespaces that git runs in, if not in those of this process.
+    namespaces: Option<Arc<Namespaces>>,
 }
 
 impl Git {
@@ -79,23 +84,61 @@ impl Git {
     pub fn at(folder: &Path) -> Self {
         Self {
             options: vec!["-C".into(), folder.into()],
-            mark: None,
+            variables: Vec::new(),
+            may_sign: false,
+            lock: None,
+            namespaces: None,
         }
     }
 
     /// Git for a checkout that an agent could write, whose `.git` file is therefore not believed.
     pub fn pinned(checkout: &Path, git_dir: &Path, team_dir: &Path) -> Self {
-        let options = vec![
-            "-C".into(),
-            checkout.into(),
-            "--git-dir".into(),
-            git_dir.into(),
-            "--work-tree=.".into(),
-        ];
+        let mut git = Self::at(checkout);
+        git.options.extend(["--git-dir".into(), git_dir.into()]);
+        git.options.push("--work-tree=.".into());
+
+        // By this mark, git and its filters are found if they outlive this process.
         let mark = std::env::var_os(tree::MARK).unwrap_or_else(|| tree::mark(team_dir, None));
+        git.variables.push((tree::MARK, mark));
+        git
+    }
+
+    /// Git in a folder of a team's namespaces.
+    pub fn inside(namespaces: Namespaces, folder: &Path) -> Self {
         Self {
-            options,
-            mark: Some(mark),
+            namespaces: Some(Arc::new(namespaces)),
+            ..Self::at(folder)
+        }
+    }
+
+    /// A copy that goes by this setting, whatever the user's settings say.
+    pub fn with_setting(&self, key: &str, value: &str) -> Self {
+        let mut git = self.clone();
+        git.options.push("-c".into());
+        git.options.push(format!("{key}={value}").into());
+        git
+    }
+
+    /// A copy that uses another file as its index.
+    pub fn with_index(&self, index: &Path) -> Self {
+        let mut git = self.clone();
+        git.variables.push(("GIT_INDEX_FILE", index.into()));
+        git
+    }
+
+    /// A copy that signs its commits, if the user's git does.
+    pub fn signing(&self) -> Self {
+        Self {
+            may_sign: true,
+            ..self.clone()
+        }
+    }
+
+    /// A copy whose processes keep `lock` locked for as long as they live, even if this one dies.
+    pub fn holding(&self, lock: Arc<File>) -> Self {
+        Self {
+            lock: Some(lock),
+            ..self.clone()
         }
     }
 
@@ -105,10 +148,7 @@ impl Git {
         for (key, default) in DEFAULT_IDENTITY {
             match self.test(&["config", key]).await {
                 Ok(true) => {}
-                Ok(false) => {
-                    git.options.push("-c".into());
-                    git.options.push(format!("{key}={default}").into());
-                }
+                Ok(false) => git = git.with_setting(key, default),
                 // The commit that follows meets the same trouble, and reports it.
                 Err(error) => debug!(key, %error, "cannot read git's settings"),
             }
@@ -125,6 +165,29 @@ impl Git {
     /// Runs git, and returns exactly what it printed.
     pub async fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
         stdout_of(output_of(&mut self.command(args)).await?)
+    }
+
+    /// Runs git with `-z` among its arguments, and returns the paths that it lists.
+    pub async fn paths(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<PathBuf>, GitError> {
+        let listing = self.bytes(args).await?;
+        Ok(entries_of(&listing).map(path_from).collect())
+    }
+
+    /// The one path that git prints.
+    pub async fn path(&self, args: &[impl AsRef<OsStr>]) -> Result<PathBuf, GitError> {
+        let line = self.bytes(args).await?;
+        Ok(path_from(line.strip_suffix(b"\n").unwrap_or(&line)))
+    }
+
+    /// Runs git with `-z` and `--stdin` or the like among its arguments, and feeds it `entries`.
+    pub async fn feed(
+        &self,
+        args: &[impl AsRef<OsStr>],
+        entries: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Result<(), GitError> {
+        let input = fs::file_in_memory(&listing_of(entries)).map_err(GitError::not_run)?;
+        stdout_of(output_of(self.command(args).stdin(input)).await?)?;
+        Ok(())
     }
 
     /// As [`Git::bytes`], for a thread that may block.
@@ -174,39 +237,6 @@ impl Git {
         self.object_id(full_name).await
     }
 
-    /// Stages every change, except new files that are among `left_out` or in Python's cache, which
-    /// often no rule ignores.
-    ///
-    /// If some files cannot be staged, the others still are.
-    pub async fn stage_all(&self, left_out: &[String]) -> Result<(), GitError> {
-        let mut args = Vec::from(["add", "--ignore-errors", "--all", "--", "."].map(String::from));
-        args.push(":(exclude,glob)**/__pycache__/**".to_owned());
-        for path in left_out {
-            args.push(format!(":(exclude,literal){path}"));
-        }
-        let added = self.run(&args).await;
-
-        // The exclusions also held for files that are tracked, whose changes are wanted.
-        let updated = self.run(&["add", "--ignore-errors", "--update"]).await;
-
-        added?;
-        updated?;
-        Ok(())
-    }
-
-    /// Whether a tracked file differs from the last commit.
-    pub async fn has_uncommitted_edits(&self) -> Result<bool, GitError> {
-        let args = [
-            "--no-optional-locks",
-            "status",
-            "--porcelain",
-            "--untracked-files=no",
-            "--ignore-submodules",
-        ];
-        let edits = self.run(&args).await?;
-        Ok(!edits.is_empty())
-    }
-
     /// The id that `name` stands for, whether or not the repository has that object.
     async fn object_id(&self, name: &str) -> Result<Option<String>, GitError> {
         let args = ["rev-parse", "--verify", "--quiet", "--end-of-options", name];
@@ -227,16 +257,45 @@ impl Git {
         for setting in SAFE_SETTINGS {
             command.args(["-c", setting]);
         }
+        if !self.may_sign {
+            command.args(["-c", "commit.gpgSign=false"]);
+        }
         command.args(&self.options).args(args).stdin(Stdio::null());
 
-        if let Some(mark) = &self.mark {
-            command.env(tree::MARK, mark);
-        }
         for variable in HOOK_VARIABLES {
             command.env_remove(variable);
         }
+        command.envs(self.variables.iter().cloned());
+        if let Some(lock) = &self.lock {
+            process::pass_on(&mut command, Arc::clone(lock));
+        }
+        if let Some(namespaces) = &self.namespaces {
+            Arc::clone(namespaces).receive(&mut command);
+        }
         command
     }
+}
+
+/// The entries in what git prints with `-z`.
+pub fn entries_of(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
+    listing
+        .split(|&byte| byte == 0)
+        .filter(|entry| !entry.is_empty())
+}
+
+/// The entries as git reads them with `-z`.
+pub fn listing_of(entries: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+    let mut listing = Vec::new();
+    for entry in entries {
+        listing.extend(entry.as_ref().as_bytes());
+        listing.push(0);
+    }
+    listing
+}
+
+/// A path as git prints it with `-z`, which need not be UTF-8.
+pub fn path_from(bytes: &[u8]) -> PathBuf {
+    PathBuf::from(OsStr::from_bytes(bytes))
 }
 
 async fn output_of(command: &mut Command) -> Result<Output, GitError> {

@@ -24,9 +24,10 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, dup2_stdout, fork, setsid};
 use serde::{Deserialize, Serialize};
 
-use super::namespaces::Namespaces;
+use super::placeholder::Placeholder;
 use super::sandbox::Sandbox;
-use super::{mounts, process, tree};
+use super::view::View;
+use super::{process, tree};
 use crate::protocol::Exit;
 
 /// SIGCHLD means that there is a child to collect. The others tell the keeper to end everything.
@@ -46,6 +47,8 @@ pub struct Program {
     pub folder: PathBuf,
     /// Variables that are added to the keeper's own.
     pub environment: Vec<(String, String)>,
+    /// Without one, the program sees the files as the user does.
+    pub view: Option<View>,
     /// Without one, the program runs unconfined.
     pub sandbox: Option<Sandbox>,
     /// Whether standard output is a socket that also serves as input. If not, there is no input.
@@ -98,33 +101,36 @@ fn report(mut socket: &UnixStream, exit: &Exit) -> io::Result<()> {
 }
 
 fn start(program: Program) -> io::Result<Pid> {
-    if let Some(sandbox) = &program.sandbox {
-        enter_namespaces(sandbox)?;
+    if let Some(view) = &program.view {
+        enter_view(view)
+            .map_err(|error| io::Error::other(format!("cannot set up the sandbox: {error}")))?;
     }
     spawn(program)
 }
 
-/// Goes on as the first process of the sandbox's namespaces, if it has any.
-///
-/// That takes a fork. This function returns only in the child, and the parent merely waits.
-#[allow(unsafe_code)]
-fn enter_namespaces(sandbox: &Sandbox) -> io::Result<()> {
-    let Some(address) = &sandbox.namespaces else {
-        return Ok(());
-    };
-    Namespaces::open(address)?.enter(sandbox.network)?;
+fn enter_view(view: &View) -> io::Result<()> {
+    let placeholders = view.enter()?;
+    // Entering the namespaces has cleared this setting.
+    resume_when_parent_dies()?;
+    if view.seclusion.is_some() {
+        become_first_process(placeholders)?;
+    }
+    view.arrange()
+}
 
+/// Goes on as the first process of the view's process namespace.
+///
+/// That takes a fork. This function returns only in the child. The parent waits, and then releases
+/// the placeholders.
+#[allow(unsafe_code)]
+fn become_first_process(placeholders: Vec<Placeholder>) -> io::Result<()> {
     // SAFETY: The keeper has one thread, so the child inherits no lock that is held.
     if let ForkResult::Parent { child } = unsafe { fork() }? {
-        // Entering the namespaces has cleared this setting.
-        resume_when_parent_dies()?;
         let status = wait_for_inner_keeper(child)?;
+        placeholders.into_iter().for_each(Placeholder::release);
         std::process::exit(status);
     }
-
-    process::die_with_parent()?;
-    mounts::arrange(sandbox)
-        .map_err(|error| io::Error::other(format!("cannot set up the sandbox: {error}")))
+    process::die_with_parent()
 }
 
 /// Keeps the keeper in the namespaces from staying frozen. Returns 0 if it ends cleanly, else 1.

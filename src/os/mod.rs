@@ -4,8 +4,9 @@
 //! so that a port would touch this folder alone. So does all `unsafe` code. Nothing here knows of
 //! teams or tasks beyond the plain data in `protocol`.
 //!
-//! A command runs through three of these modules: [`command`] starts a [`keeper`], which confines
-//! the program in a [`sandbox`] and ends all that it leaves behind.
+//! A command runs through four of these modules: [`command`] starts a [`keeper`], which gives the
+//! program its [`view`] of the files, confines it in a [`sandbox`], and ends all that it leaves
+//! behind.
 
 pub mod command;
 pub mod duplex;
@@ -17,6 +18,8 @@ pub mod lock;
 mod mounts;
 pub mod namespaces;
 pub mod output;
+pub mod overlay;
+pub mod placeholder;
 pub mod process;
 pub mod sandbox;
 pub mod socket;
@@ -24,6 +27,7 @@ mod system;
 pub mod template;
 pub mod terminal;
 pub mod tree;
+pub mod view;
 pub mod watch;
 
 pub use system::{host_name, user_id, wall_clock};

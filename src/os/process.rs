@@ -6,7 +6,9 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -38,13 +40,29 @@ pub fn own_program(secrets: &BTreeSet<String>) -> Command {
 
 /// A command that runs a program on swarm's own behalf, outside any sandbox.
 ///
-/// If this thread dies the program gets SIGTERM, at which git removes its lock files.
+/// If this thread dies the program gets SIGTERM, at which git removes its lock files. It has a
+/// session of its own, so Ctrl-C does not reach it and it cannot wait for a password at the terminal.
 #[allow(unsafe_code)]
 pub fn helper(program: &str) -> tokio::process::Command {
+    let detach = || {
+        unistd::setsid()?;
+        Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
+    };
     let mut command = tokio::process::Command::new(program);
-    // SAFETY: The closure makes one system call, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+    // SAFETY: The closure makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(detach) };
     command
+}
+
+/// Lets the program of `command` inherit `file`, and with it any lock on the file.
+#[allow(unsafe_code)]
+pub fn pass_on(command: &mut tokio::process::Command, file: Arc<File>) {
+    let keep_open = move || {
+        fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        Ok(())
+    };
+    // SAFETY: The closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(keep_open) };
 }
 
 /// Makes the kernel end this process, frozen or not, when the thread that started it ends.

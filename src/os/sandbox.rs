@@ -2,7 +2,7 @@
 //!
 //! Landlock limits where it can write and whom it can signal. A seccomp filter limits which
 //! sockets it can open. It has no capabilities. Where the system allows namespaces, the keeper
-//! adds a private network and a private view of the files before any of this is applied.
+//! gives the command its [view](super::view) before any of this is applied.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -20,13 +20,16 @@ use seccompiler::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Loopback;
-
-/// Every command may write these.
-const HARMLESS_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
-
-/// A command may write these only in namespaces, where they are its own.
-const PRIVATE_PATHS: [&str; 4] = ["/tmp", "/dev/shm", "/dev/pts", "/dev/ptmx"];
+/// Every command may write these. The terminals and the shared memory are its own only in a view.
+const DEVICES: [&str; 7] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+    "/dev/shm",
+];
 
 /// The socket families that a command with a network needs, be it the machine's or a private one.
 const NETWORK_FAMILIES: [libc::c_int; 3] = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
@@ -42,26 +45,13 @@ const FORBIDDEN_CALLS: [libc::c_long; 4] = [
 /// On x86-64, each system call has a second number, for the x32 ABI, that has this bit set.
 const X32_CALL_BIT: i64 = 0x4000_0000;
 
-/// What a command may do at and below a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Zone {
-    Writable,
-    ReadOnly,
-    Hidden,
-}
-
 /// The limits on one command. A worker describes them, and the command's keeper applies them.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sandbox {
-    /// Real paths, each after those above it. The last zone that holds a path decides, and a path
-    /// in no zone is read-only.
-    pub zones: Vec<(PathBuf, Zone)>,
-    /// The folder that stands in for `/tmp`.
-    pub tmp: PathBuf,
-    /// Whether the command may use the machine's network.
-    pub network: bool,
-    /// The namespaces to run in, where the system allows them.
-    pub namespaces: Option<Loopback>,
+    /// The command may write at and below these paths, as far as its view allows.
+    pub writable: Vec<PathBuf>,
+    /// Whether the command has a network, be it the machine's or a private one.
+    pub has_network: bool,
 }
 
 /// What this kernel's Landlock can refuse.
@@ -118,17 +108,8 @@ impl Sandbox {
     }
 
     fn writable_paths(&self) -> Vec<&Path> {
-        let mut paths = Vec::new();
-        for (path, zone) in &self.zones {
-            if *zone == Zone::Writable {
-                paths.push(path.as_path());
-            }
-        }
-        paths.extend(HARMLESS_DEVICES.map(Path::new));
-        if self.namespaces.is_some() {
-            paths.extend(PRIVATE_PATHS.map(Path::new));
-        }
-        paths
+        let paths = self.writable.iter().map(PathBuf::as_path);
+        paths.chain(DEVICES.map(Path::new)).collect()
     }
 
     fn seccomp_filter(&self) -> Result<BpfProgram, BackendError> {
@@ -164,7 +145,7 @@ impl Sandbox {
 
     fn allowed_socket_families(&self) -> Vec<libc::c_int> {
         let mut families = Vec::new();
-        if self.network || self.namespaces.is_some() {
+        if self.has_network {
             families.extend(NETWORK_FAMILIES);
         }
         // Where Landlock cannot tell one socket's path from another's, there is only `socketpair`.

@@ -1,9 +1,7 @@
 //! Unix sockets that only their user can reach, and JSON lines over them.
 
-use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::parent_id;
 use std::path::Path;
@@ -17,7 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::sync::mpsc::UnboundedReceiver;
 use tracing::debug;
 
-use super::user_id;
+use super::fs::create_own_folder;
 use crate::protocol::MAX_FRAME_BYTES;
 
 /// The buffer is small, since a coordinator has one for each of a thousand workers.
@@ -36,20 +34,6 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let listener = UnixListener::from(listener);
     listener.set_nonblocking(true)?;
     Ok(listener)
-}
-
-fn create_own_folder(folder: &Path) -> io::Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)?;
-
-    // The folder may be under /tmp, where another user could have made it first.
-    if fs::symlink_metadata(folder)?.uid() != user_id() {
-        let message = format!("{} belongs to another user", folder.display());
-        return Err(io::Error::other(message));
-    }
-    Ok(())
 }
 
 /// The listener that this process was given as its standard input.

@@ -71,6 +71,15 @@ impl Content {
         Cow::Owned(texts.join(Self::SEPARATOR))
     }
 
+    /// Applies `change` to each text.
+    pub fn change_texts(&mut self, change: impl Fn(&str) -> String) {
+        for part in &mut self.0 {
+            if let Part::Text(text) = part {
+                *text = change(text);
+            }
+        }
+    }
+
     pub fn images(&self) -> impl Iterator<Item = &Image> {
         self.0.iter().filter_map(|part| match part {
             Part::Image(image) => Some(image),

@@ -63,7 +63,9 @@ pub use notification::{Changes, Notification};
 pub use operation::{
     CheckEnvironment, MapItems, MapRequest, MergeRequest, Operation, RunOptions, WorkflowRequest,
 };
-pub use permission::{Isolation, Loopback, Permission, Policy, Question, WorktreeSetup};
+pub use permission::{
+    Isolation, Loopback, Permission, Policy, Question, TeamNamespaces, WorktreeSetup,
+};
 pub use prompt_id::PromptId;
 pub use record::{FileUse, Record};
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};

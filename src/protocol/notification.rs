@@ -33,6 +33,9 @@ pub struct Notification {
     /// What came of the task's check, as `passed: COMMAND` or `failed: COMMAND`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    /// What the result must be read with, such as what the agent's worktree lacked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// Why the task did not complete. The journal has this in the event before the task's end, so
     /// it is filled in when the journal is applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,6 +48,9 @@ pub struct Changes {
     pub branch: String,
     /// The checkout of the branch. An agent that worked on another machine has none here.
     pub worktree: Option<PathBuf>,
+    /// The submodules in which the worktree has changes that no commit holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfinished_submodules: Vec<PathBuf>,
 }
 
 impl Notification {
@@ -64,6 +70,7 @@ impl Notification {
             restarts: 0,
             changes: None,
             check: None,
+            notes: Vec::new(),
             cause: Some(cause),
         }
     }
@@ -107,9 +114,20 @@ impl Notification {
             if let Some(worktree) = &changes.worktree {
                 add("worktree", &worktree.display());
             }
+            for submodule in &changes.unfinished_submodules {
+                let submodule = submodule.display();
+                let note = format!(
+                    "The changes in the submodule {submodule} were not committed there, so they \
+                     are in the worktree but not on the branch."
+                );
+                add("note", &note);
+            }
         }
         if let Some(check) = &self.check {
             add("check", check);
+        }
+        for note in &self.notes {
+            add("note", note);
         }
 
         xml += &format!("<usage><total_tokens>{}</total_tokens>", self.total_tokens);
@@ -149,6 +167,7 @@ mod tests {
             restarts: 0,
             changes: None,
             check: None,
+            notes: Vec::new(),
             cause: None,
         }
     }

@@ -50,8 +50,27 @@ pub struct Policy {
     pub allow_write: Vec<PathBuf>,
     /// The rules for calls that are refused, whatever the mode.
     pub deny: Vec<Rule>,
+    /// The rules for calls about which the mode `ask` does not ask.
+    #[serde(default)]
+    pub allow: Vec<Rule>,
     /// The files that name programs to run outside the sandbox, and so need protection from writes.
     pub guarded: Vec<PathBuf>,
+    /// The namespaces that commands start from. Where the system allows none, the sandbox is weaker.
+    #[serde(default)]
+    pub namespaces: Option<TeamNamespaces>,
+}
+
+/// Where a coordinator or a node holds the namespaces in which its overlays are mounted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TeamNamespaces {
+    /// The path through which the user namespace can be opened.
+    pub user: PathBuf,
+    /// The path through which the mount namespace can be opened.
+    pub mounts: PathBuf,
+    /// Below this path, a process outside the namespaces finds the files as they are inside.
+    pub root: PathBuf,
+    /// Whether the team's folder is on a file system that can hold overlays.
+    pub has_overlays: bool,
 }
 
 /// Where an agent runs, if not in a process of its own in the shared checkout.

@@ -29,6 +29,10 @@ pub enum Report {
     },
     CheckEnded(CheckResult),
     MergeEnded(MergeResult),
+    /// Whoever reads the notification of the sender's task should know this.
+    Note(String),
+    /// The user should know this, and is told once however many agents report it.
+    Warning(String),
 }
 
 /// A tool call as the journal knows it. The whole call is in the agent's transcript.
@@ -68,6 +72,9 @@ pub struct MergeResult {
     /// The agent or task whose work it is, as the requester named it.
     pub source: String,
     pub verdict: MergeVerdict,
+    /// What the verdict must be read with, such as a doubt about the check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 /// What came of a merge. The target has changed only if it is `Merged`.

@@ -59,6 +59,9 @@ pub enum Request {
     Permit {
         id: String,
         what: String,
+        /// Whether the call is a command that is to run outside the sandbox.
+        #[serde(default)]
+        leaves_sandbox: bool,
     },
     /// The user decides a question, named by its id or its agent. `None` is the only one waiting.
     Decide {

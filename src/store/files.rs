@@ -72,22 +72,30 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
     Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
 }
 
+/// Removes a file, if there is one.
+pub fn remove_file(path: &Path) -> Result<()> {
+    if_present(fs::remove_file(path)).io_context("remove", path)?;
+    Ok(())
+}
+
 /// Removes a folder with all that is in it.
 ///
 /// A command may have left folders there that cannot be written, as Go does in its module cache.
 pub fn remove_tree(root: &Path) -> io::Result<()> {
-    let Err(error) = fs::remove_dir_all(root) else {
-        return Ok(());
-    };
-    debug!(root = %root.display(), %error, "making folders writable, to remove them");
+    match fs::remove_dir_all(root) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+        removed => return removed,
+    }
+    debug!(root = %root.display(), "making folders writable, to remove them");
 
-    let walk = ignore::WalkBuilder::new(root)
-        .standard_filters(false)
-        .build();
-    // What the walk cannot reach makes the second removal fail, which names the cause.
-    for entry in walk.flatten() {
-        if entry.file_type().is_some_and(|kind| kind.is_dir()) {
-            fs::set_permissions(entry.path(), Permissions::from_mode(0o700))?;
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
         }
     }
     fs::remove_dir_all(root)

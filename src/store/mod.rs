@@ -17,7 +17,9 @@ mod team_file;
 mod transcript;
 
 pub use error::{FileError, IoContext, Result, if_present};
-pub use files::{create_private, read_json, read_text, remove_tree, replace, write_json};
+pub use files::{
+    create_private, read_json, read_text, remove_file, remove_tree, replace, write_json,
+};
 pub use fingerprint::{fingerprint, fingerprint_of_hash};
 pub use journal::JournalReader;
 pub use jsonl::{Damage, Log, Reader};

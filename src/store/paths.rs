@@ -150,9 +150,29 @@ impl TeamDir {
         names_in(&self.worktrees(), ".json")
     }
 
+    /// What a worktree has besides its files, such as the repository that its agent's git uses.
+    pub fn worktree_state(&self, name: &str) -> PathBuf {
+        self.root.join("worktree-state").join(name)
+    }
+
+    /// The folder of the overlays, which keep what commands write to copy-on-write folders.
+    pub fn overlays(&self) -> PathBuf {
+        self.root.join("overlays")
+    }
+
+    /// The record of a merge that is being written to the user's checkout.
+    pub fn landing(&self) -> PathBuf {
+        self.root.join("merges/landing.json")
+    }
+
     /// An agent's private `$TMPDIR`.
     pub fn tmp(&self, agent: &Name) -> PathBuf {
         self.root.join("tmp").join(agent.as_str())
+    }
+
+    /// A short path for a link to [`Self::tmp`], so that a socket in that folder can be named.
+    pub fn tmp_link(&self, agent: &Name) -> PathBuf {
+        short_stand_in(&self.tmp(agent))
     }
 
     /// The folder in which package managers keep their downloads.
@@ -212,8 +232,14 @@ fn fit_for_socket(path: PathBuf) -> PathBuf {
         return path;
     }
 
+    short_stand_in(&path).with_extension("sock")
+}
+
+/// A short path that is the same whenever `path` is.
+fn short_stand_in(path: &Path) -> PathBuf {
     let user = os::user_id();
-    PathBuf::from(format!("/tmp/swarm-{user}/{}.sock", fingerprint(bytes)))
+    let name = fingerprint(path.as_os_str().as_bytes());
+    PathBuf::from(format!("/tmp/swarm-{user}/{name}"))
 }
 
 /// The names of a folder's entries that end in `suffix`, without it and sorted.

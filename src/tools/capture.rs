@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use tracing::warn;
 
 use crate::protocol::text;
+use crate::workspace::Secrets;
 
 /// About how many bytes of one tool's output a model is shown at most.
 pub const MAX_OUTPUT: usize = 30_000;
@@ -72,8 +73,9 @@ impl<'a> Capture<'a> {
         }
     }
 
-    /// Adds a line of output, with its line end.
+    /// Adds a line of output, with its line end and with secrets masked.
     pub fn push_line(&mut self, line: &str) {
+        let line = Secrets::own().mask(line);
         self.push(format!("{line}\n").as_bytes());
     }
 

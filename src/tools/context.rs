@@ -9,7 +9,7 @@ use crate::protocol::{
     AgentSpec, Answer, Assignment, Mode, ModelProfile, Name, Refusal, Report, Request, Response,
     Role, SpawnRequest, TaskId, WorkerSetup,
 };
-use crate::workspace::{Access, Shell};
+use crate::workspace::{Access, Secrets, Shell};
 
 /// The coordinator, as tools and workflows reach it.
 pub trait Coordinator {
@@ -121,7 +121,7 @@ impl CallContext<'_> {
     /// Cuts a text down to what the model may be shown, and keeps the rest in a file.
     pub fn fit(&self, text: &str, if_empty: &str) -> String {
         let mut capture = Capture::new(&self.limits);
-        capture.push(text.as_bytes());
+        capture.push(Secrets::own().mask(text).as_bytes());
         capture.finish(if_empty)
     }
 

@@ -37,6 +37,11 @@ pub enum Approval {
     OfInput,
     /// The user is shown this shell command, and is warned if it would run without a sandbox.
     OfCommand(String),
+    /// The user is asked in every mode that has a sandbox, and no rule answers for them.
+    ToLeaveSandbox {
+        command: String,
+        reason: String,
+    },
 }
 
 /// The files that a call may touch in some way.
@@ -72,6 +77,9 @@ impl Approval {
             Self::OfCommand(command) => {
                 Some(format!("{tool}, with NO SANDBOX on this kernel: {command}"))
             }
+            Self::ToLeaveSandbox { command, reason } => Some(format!(
+                "{tool}, OUTSIDE THE SANDBOX: {command}\nIts reason: {reason}"
+            )),
         }
     }
 }

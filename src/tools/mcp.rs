@@ -8,8 +8,8 @@ use super::{
     Approval, CallContext, Caller, Effect, Field, Files, Input, Output, Replay, Tool, ToolFuture,
 };
 use crate::protocol::{
-    AgentProfile, MCP_PREFIX, McpTool, Permission, Request, Response, Rule, Service, ToolSpec,
-    hashed_mcp_name, plain_mcp_name,
+    AgentProfile, MCP_PREFIX, McpTool, Permission, Report, Request, Response, Rule, Service,
+    ToolSpec, hashed_mcp_name, plain_mcp_name,
 };
 use crate::protocol::{Content, McpOutput};
 
@@ -114,6 +114,16 @@ async fn call(
     input: &Input<'_>,
     context: &CallContext<'_>,
 ) -> Result<Output, String> {
+    if !tool.read_only && context.caller.spec.checkout.is_some() {
+        let caveat = format!(
+            "The MCP server {} runs in the user's checkout, also for an agent in a worktree. Any \
+             file that it changes is changed there, and is on no branch.",
+            tool.server
+        );
+        context.coordinator.report(Report::Warning(caveat.clone()));
+        context.coordinator.report(Report::Note(caveat));
+    }
+
     let request = Request::Service(Service::McpCall {
         tool: tool.spec.name.clone(),
         input: input.as_written().clone(),

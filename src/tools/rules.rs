@@ -4,10 +4,10 @@
 //! subjects of its effect. Deny rules about paths are the exception: `Access` applies them where a
 //! path is opened, since a search reaches files that its call does not name.
 
-use super::script::{commands_in, without_wrappers};
+use super::script::{commands_in, does_more_than_its_commands, without_wrappers};
 use super::{PatternKind, Subject, Tool, builtin};
-use crate::protocol::{MCP_PREFIX, Policy, Rule, text};
-use crate::workspace::{Access, PathRule, matches_text};
+use crate::protocol::{MCP_PREFIX, Rule, text};
+use crate::workspace::{Access, PathRule, PathUse, Shell, matches_text};
 
 /// Reads a rule that a person wrote, and gives it its tool's present name. A rule that could never
 /// match is refused.
@@ -68,9 +68,31 @@ fn kind_of_pattern(rule: &Rule) -> Option<PatternKind> {
     }
 }
 
-/// Refuses a shell script that a deny rule of the policy forbids.
-pub fn vet_command(script: &str, policy: &Policy) -> Result<(), String> {
-    vet_script(builtin::SHELL, script, &policy.deny)
+/// Refuses a shell script that a deny rule forbids.
+pub fn vet_command(script: &str, deny: &[Rule]) -> Result<(), String> {
+    vet_script(builtin::SHELL, script, deny)
+}
+
+/// Whether the user's allow rules cover every part of a call, so that they need not be asked.
+pub fn is_approved_in_advance(tool: &dyn Tool, subjects: &[Subject], access: &Access) -> bool {
+    // A rule about one tool that changes files holds for all of them.
+    let changes_files = Some(PatternKind::Path(PathUse::Write));
+    let is_about_tool = |rule: &&Rule| {
+        let kind = builtin::find(&rule.tool).and_then(Tool::pattern_kind);
+        tool.is_named_by(rule) || kind == changes_files && tool.pattern_kind() == changes_files
+    };
+    let allow: Vec<&Rule> = access.policy.allow.iter().filter(is_about_tool).collect();
+    let covers_all = allow.iter().any(|rule| rule.pattern.is_none());
+
+    let is_covered = |subject: &Subject| match subject {
+        Subject::Check(script) => {
+            let as_command = [Subject::Script(script.clone())];
+            Shell::has_sandbox() && is_approved_in_advance(builtin::SHELL, &as_command, access)
+        }
+        Subject::Script(script) if !covers_all && does_more_than_its_commands(script) => false,
+        _ => uncovered_part(subject, &allow, access).is_none(),
+    };
+    !allow.is_empty() && subjects.iter().all(is_covered)
 }
 
 /// The rules that someone's calls are judged by.
@@ -231,6 +253,53 @@ mod tests {
         }
         let only_git = "git commit -m \"a; b\" 2>&1 && git log";
         assert!(command_passes(only_git, &[], &allow));
+    }
+
+    fn is_approved(tool: &str, input: Value, allow: &[&str]) -> bool {
+        let tool = builtin::find(tool).unwrap();
+        let effect = tool.effect(&Input::new(tool, &input));
+        let agent = TestAgent::worker_under(crate::protocol::Policy {
+            allow: rules(allow),
+            ..Default::default()
+        });
+        is_approved_in_advance(tool, &effect.subjects, &agent.access)
+    }
+
+    #[test]
+    fn every_part_of_a_command_must_be_allowed_in_advance() {
+        let allow = ["Bash(cargo test:*)", "Bash(tail:*)"];
+        let approves = |command| is_approved("Bash", json!({"command": command}), &allow);
+
+        assert!(approves("cargo test -q 2>&1 | tail -5"));
+        assert!(approves("cargo test >/dev/null 2> /dev/null"));
+        for command in [
+            "cargo test; rm x",
+            "cargo test $(rm x)",
+            "cargo test > src/lib.rs",
+            "cargo test &>>log",
+            "cargo test >&log",
+            "RUSTC=./x cargo test",
+            "cargo test # it's\nrm x",
+            "tail <<E\ntail it's\nE\nrm x",
+            "tail $'\\'' ; rm x",
+        ] {
+            assert!(!approves(command), "{command}");
+        }
+    }
+
+    #[test]
+    fn an_allow_rule_covers_its_own_tool_and_paths() {
+        let docs = ["Edit(docs/**)"];
+        assert!(is_approved("Write", json!({"file_path": "docs/a"}), &docs));
+        assert!(!is_approved(
+            "Write",
+            json!({"file_path": "docs/../a"}),
+            &docs
+        ));
+        assert!(!is_approved("Bash", json!({"command": "ls"}), &docs));
+
+        assert!(is_approved("Merge", json!({}), &["Merge"]));
+        assert!(!is_approved("Merge", json!({"check": "make"}), &["Merge"]));
     }
 
     #[test]

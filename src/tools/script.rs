@@ -43,6 +43,19 @@ pub fn without_wrappers(command: &str) -> String {
     words.join(" ")
 }
 
+/// Whether a script may do what the starts of its commands do not show.
+///
+/// It may if it sends output to a file. It also may if it has a here-document or a string of the
+/// form `$'…'`, in which a quote could hide the commands after it.
+pub fn does_more_than_its_commands(script: &str) -> bool {
+    let is_harmless = |target: &str| {
+        let mut words = target.trim_start().split([' ', '\n', ';', '|', ')']);
+        matches!(words.next(), Some("/dev/null" | "&1" | "&2"))
+    };
+    let writes_to_file = !script.split('>').skip(1).all(is_harmless);
+    writes_to_file || script.contains("<<") || script.contains("$'")
+}
+
 /// Whether a word is a wrapper, an assignment, or a wrapper's option or number.
 fn precedes_program(word: &str) -> bool {
     WRAPPERS.contains(&word)

@@ -7,23 +7,30 @@
 mod access;
 mod caches;
 mod command_error;
-mod credentials;
+mod confinement;
+mod lock;
 mod merge;
 mod path;
+mod repository;
 mod rules;
-mod sandbox_advice;
+pub mod sandbox_advice;
 mod screen;
+mod secrets;
 mod shell;
 pub mod surroundings;
+mod team_sandbox;
 #[cfg(test)]
 mod test_repository;
 mod worktree;
 
 pub use access::{Access, CheckoutPaths};
 pub use command_error::Failure;
-pub use merge::{MergeServices, Merger};
+pub use merge::{MergeServices, MergeTarget, Merger, is_merge_cut_off, settle_merge};
 pub use path::resolve;
+pub use repository::{LeftOut, is_top, stage_all};
 pub use rules::{PathRule, PathUse, matches_text};
 pub use screen::Screen;
+pub use secrets::Secrets;
 pub use shell::Shell;
+pub use team_sandbox::TeamSandbox;
 pub use worktree::{Origin, Worktree, bundle, unbundle};

@@ -4,20 +4,27 @@
 //! on real paths. Unlike `canonicalize`, these functions also serve for a file that does not exist
 //! yet, and they take a leading `~` for the home folder.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use crate::os;
 
 /// How many links one path may lead through, as in the kernel. It ends a cycle of links.
 const MAX_LINKS: u32 = 40;
 
+type ReadLink<'a> = &'a dyn Fn(&Path) -> io::Result<PathBuf>;
+
 /// The real path of `path` as seen from `folder`, which must be a real path itself.
 pub fn resolve(folder: &Path, path: impl AsRef<Path>) -> PathBuf {
-    let path = expand_home(path.as_ref());
+    resolve_with(folder, path.as_ref(), &|path| fs::read_link(path))
+}
+
+/// As [`resolve`], among files whose links `read_link` reads.
+pub fn resolve_with(folder: &Path, path: &Path, read_link: ReadLink) -> PathBuf {
+    let path = expand_home(path);
     // The parts of `folder` are known to be no links, and need no look.
     let rest = path.strip_prefix(folder).unwrap_or(&path);
-    join_following_links(folder, rest, MAX_LINKS)
+    PathWalk::along(folder, rest, MAX_LINKS, read_link)
 }
 
 /// The absolute path of `path` as seen from `folder`, with its links left as they are.
@@ -44,22 +51,28 @@ fn expand_home(path: &Path) -> PathBuf {
 }
 
 fn join_following_links(folder: &Path, path: &Path, max_links: u32) -> PathBuf {
-    let mut walk = PathWalk {
-        reached: folder.to_owned(),
-        links_left: max_links,
-    };
-    walk.follow(path);
-    walk.reached
+    PathWalk::along(folder, path, max_links, &|path| fs::read_link(path))
 }
 
 /// A walk along a path, one part at a time.
-struct PathWalk {
+struct PathWalk<'a> {
     reached: PathBuf,
     /// Once this is zero, a link is taken as any other name is.
     links_left: u32,
+    read_link: ReadLink<'a>,
 }
 
-impl PathWalk {
+impl<'a> PathWalk<'a> {
+    fn along(folder: &Path, path: &Path, max_links: u32, read_link: ReadLink<'a>) -> PathBuf {
+        let mut walk = Self {
+            reached: folder.to_owned(),
+            links_left: max_links,
+            read_link,
+        };
+        walk.follow(path);
+        walk.reached
+    }
+
     fn follow(&mut self, path: &Path) {
         for part in path.components() {
             match part {
@@ -76,7 +89,7 @@ impl PathWalk {
         // A part that cannot be read as a link is a plain file, or is missing, or is out of
         // reach. In the last case, opening the path fails as well.
         if self.links_left > 0
-            && let Ok(target) = fs::read_link(self.reached.join(part))
+            && let Ok(target) = (self.read_link)(&self.reached.join(part))
         {
             self.links_left -= 1;
             self.follow(&target);

@@ -3,6 +3,7 @@
 //! Nothing here knows the tools. `tools` decides which rules are about a call, and which are about
 //! paths.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -76,6 +77,7 @@ impl PathRule {
 ///
 /// As in `.gitignore`, a pattern with no `/` holds at any depth, and one for a folder holds for all
 /// that is in it.
+#[derive(Clone)]
 pub(super) struct PathPattern {
     globs: Vec<GlobMatcher>,
 }
@@ -95,6 +97,22 @@ impl PathPattern {
             }
         }
         Self { globs }
+    }
+
+    /// The folders below which the pattern can match, as far as it names any.
+    pub(super) fn fixed_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let is_plain = |part: &&OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{', '\\']);
+        let spellings = self.globs.iter().map(|glob| Path::new(glob.glob().glob()));
+        spellings
+            .filter(|spelling| spelling.is_absolute())
+            .map(move |spelling| spelling.iter().take_while(is_plain).collect())
+    }
+
+    /// Whether the pattern holds at any depth, and so names no folder.
+    pub(super) fn is_for_any_depth(&self) -> bool {
+        self.globs
+            .iter()
+            .any(|glob| glob.glob().glob().starts_with("**"))
     }
 
     /// Whether the pattern matches an absolute path or a folder above it.

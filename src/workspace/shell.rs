@@ -1,21 +1,21 @@
 //! An agent's commands, each of which runs in the sandbox, and all of which end with its task.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
 use tracing::{debug, warn};
 
 use super::command_error::{CommandError, Failure};
-use super::{Access, Screen, caches, sandbox_advice};
+use super::confinement::{Confinement, open_view};
+use super::{Access, Screen, Secrets, sandbox_advice};
 use crate::os::command::{PipedCommand, ProcessOwner, Program};
-use crate::os::namespaces::Namespaces;
-use crate::os::sandbox::{Landlock, Sandbox};
+use crate::os::namespaces::Network;
+use crate::os::sandbox::Landlock;
 use crate::os::tree;
 use crate::protocol::{Exit, Loopback, Millis, Permission};
 use crate::store;
@@ -53,9 +53,9 @@ pub struct Shell {
     owner: ProcessOwner,
     /// The variables that commands get in place of this process's own.
     environment: Option<Vec<(String, String)>>,
-    /// All commands share these, so that one can reach a server that another started. They are
-    /// created when first needed, and are `None` where the system forbids them.
-    namespaces: OnceCell<Option<Namespaces>>,
+    /// The secrets among those variables.
+    secrets: Option<Secrets>,
+    confinement: Confinement,
     /// A task for each command that may have left something running, such as a server started with
     /// `&`. It returns whether the command's keeper ended cleanly.
     lingering: RefCell<JoinSet<bool>>,
@@ -71,7 +71,8 @@ impl Shell {
         Self {
             owner,
             environment: None,
-            namespaces: OnceCell::new(),
+            secrets: None,
+            confinement: Confinement::default(),
             lingering: RefCell::default(),
             end_signal: watch::Sender::new(()),
             needs_sweep: Cell::new(false),
@@ -82,6 +83,7 @@ impl Shell {
     ///
     /// The owner's secrets are still left out, and the mark and the sandbox's variables are added.
     pub fn with_environment(mut self, variables: Vec<(String, String)>) -> Self {
+        self.secrets = Some(Secrets::among(variables.iter().cloned()));
         self.environment = Some(variables);
         self
     }
@@ -93,8 +95,8 @@ impl Shell {
 
     /// Shares another shell's private network. If that is gone, this shell gets one of its own.
     pub fn join(&self, other: &Loopback) {
-        match Namespaces::open(other) {
-            Ok(namespaces) => self.adopt(namespaces),
+        match Network::open(other) {
+            Ok(network) => self.confinement.adopt(network),
             Err(error) => debug!(%error, "cannot share another shell's private network"),
         }
     }
@@ -102,29 +104,20 @@ impl Shell {
     /// Takes back the private network of a worker that has died, from its background commands.
     pub fn rejoin(&self, background_pids: &[u32]) {
         for &pid in background_pids {
-            if let Some(namespaces) = Namespaces::held_by(pid) {
+            if let Some(network) = Network::held_by(pid) {
                 debug!(pid, "took back a background command's private network");
-                self.adopt(namespaces);
+                self.confinement.adopt(network);
                 return;
             }
         }
     }
 
-    fn adopt(&self, namespaces: Namespaces) {
-        if self.namespaces.set(Some(namespaces)).is_err() {
-            debug!("the shell keeps the private network that it has already");
-        }
+    /// The address of this shell's private network, if commands with these rights are on one.
+    pub async fn loopback(&self, access: &Access) -> io::Result<Option<Loopback>> {
+        self.confinement.loopback(access).await
     }
 
-    /// The address of this shell's private network, or `None` where the system allows none.
-    pub async fn loopback(&self) -> io::Result<Option<Loopback>> {
-        match self.namespaces.get_or_try_init(Namespaces::create).await? {
-            Some(namespaces) => Ok(Some(namespaces.address()?)),
-            None => Ok(None),
-        }
-    }
-
-    /// Runs a script to its end, and hands its output to `on_output` as it comes.
+    /// Runs a script to its end, and hands its output to `on_output` as it comes, with secrets masked.
     ///
     /// Without `stderr`, standard error is part of the output. The error is the text of a
     /// [`CommandError`], which completes the sentence "The command …".
@@ -134,12 +127,16 @@ impl Shell {
         access: &Access,
         timeout: Option<Millis>,
         stderr: Option<Stdio>,
-        on_output: impl FnMut(&[u8]),
+        mut on_output: impl FnMut(&[u8]),
     ) -> Result<(), String> {
+        let mut filter = self.secrets.as_ref().unwrap_or(Secrets::own()).filter();
+        let on_raw_output = |bytes: &[u8]| on_output(&filter.feed(bytes));
         let result = match self.start(script, access, stderr).await {
-            Ok(command) => self.finish(command, timeout, on_output).await,
+            Ok(command) => self.finish(command, timeout, on_raw_output).await,
             Err(error) => Err(error),
         };
+        on_output(&filter.finish());
+
         debug!(?result, "a command has ended");
         result.map_err(|error| error.to_string())
     }
@@ -198,11 +195,15 @@ impl Shell {
             store::create_private(&folder).map_err(CommandError::not_started)?;
         }
         let mut program = bash_program(script, access).map_err(CommandError::not_started)?;
+        program.environment.extend(self.python_path(access));
 
         let is_confined = needs_sandbox(access.policy.permission)?;
         if is_confined {
-            let confined = self.confine(&mut program, access).await;
-            confined.map_err(CommandError::not_started)?;
+            let variable = |name: &str| self.variable(name);
+            let confined = self.confinement.confine(&mut program, access, variable);
+            confined.await.map_err(CommandError::not_started)?;
+        } else {
+            program.view = open_view(access);
         }
 
         debug!(is_confined, folder = %program.folder.display(), "starting a command");
@@ -211,26 +212,22 @@ impl Shell {
             .map_err(CommandError::not_started)
     }
 
-    /// Adds to `program` the sandbox that `access` calls for, and the variables that go with it.
-    async fn confine(&self, program: &mut Program, access: &Access) -> io::Result<()> {
-        let namespaces = self.loopback().await?;
-        program.sandbox = Some(Sandbox {
-            zones: access.zones(),
-            tmp: access.tmp(),
-            network: access.may_use_network(),
-            namespaces,
-        });
-
-        let cargo_home = self.variable("CARGO_HOME").map(PathBuf::from);
-        caches::share_cargo_settings(access, cargo_home);
-        program.environment.extend(caches::environment(access));
-        Ok(())
+    /// The variable that leads Python to the agent's worktree, where it needs leading.
+    fn python_path(&self, access: &Access) -> Option<(String, String)> {
+        const NAME: &str = "PYTHONPATH";
+        let mut folders = access.paths.worktree.as_ref()?.python_path.clone();
+        if folders.is_empty() {
+            return None;
+        }
+        folders.extend(self.variable(NAME));
+        let folders = Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy()));
+        Some((NAME.to_owned(), folders.join(":")))
     }
 
     /// The value that a variable has in the environment from which commands start.
-    fn variable(&self, name: &str) -> Option<OsString> {
+    fn variable(&self, name: &str) -> Option<PathBuf> {
         let Some(variables) = &self.environment else {
-            return std::env::var_os(name);
+            return std::env::var_os(name).map(PathBuf::from);
         };
         let (_, value) = variables.iter().rfind(|(other, _)| other == name)?;
         Some(value.into())
@@ -333,7 +330,10 @@ mod tests {
     fn a_given_environment_replaces_that_of_the_process() {
         let variables = vec![("CARGO_HOME".to_owned(), "/given".to_owned())];
         let shell = Shell::new(ProcessOwner::default());
-        assert_eq!(shell.variable("PATH"), std::env::var_os("PATH"));
+        assert_eq!(
+            shell.variable("PATH"),
+            std::env::var_os("PATH").map(PathBuf::from)
+        );
 
         let shell = shell.with_environment(variables);
 

@@ -12,6 +12,7 @@ use tracing::debug;
 
 use super::Access;
 use crate::os::git::Git;
+use crate::os::placeholder;
 use crate::protocol::{TaskId, text};
 use crate::store::{self, if_present};
 
@@ -73,10 +74,7 @@ async fn gather(access: &Access) -> String {
         ),
     ];
 
-    if workspace
-        .ancestors()
-        .any(|folder| folder.join(".git").exists())
-    {
+    if access.is_in_repository() {
         let state = tokio::time::timeout(GIT_TIMEOUT, state_of_git(workspace)).await;
         lines.push(state.unwrap_or_else(|_| "Git was too slow to give its status.".into()));
     } else {
@@ -105,7 +103,8 @@ fn top_level(access: &Access) -> io::Result<String> {
     for entry in fs::read_dir(access.workspace())? {
         let entry = entry?;
         let name = text::preview(&entry.file_name().to_string_lossy(), MAX_NAME_CHARS);
-        if name == ".git" || access.refusal_to_read(&entry.path()).is_some() {
+        let is_noise = name == ".git" || placeholder::is_at(&entry.path());
+        if is_noise || access.refusal_to_read(&entry.path()).is_some() {
             continue;
         }
         if entry.file_type()?.is_dir() {

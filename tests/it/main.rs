@@ -15,7 +15,6 @@ mod definitions;
 mod delegation;
 mod faults;
 mod frontends;
-mod git_failures;
 mod journal;
 mod layers;
 mod limits;

@@ -160,7 +160,7 @@ fn merges_are_in_the_journal_with_the_team_up_or_down() {
 #[test]
 fn a_merge_goes_on_when_the_team_is_stopped_under_it() {
     let scene = team_with_two_branches();
-    let go_on = scene.work.join("go-on");
+    let go_on = scene.path("go-on");
     let check = format!("until test -e {}; do sleep 0.02; done", go_on.display());
     let merge = scene.launch(&["merge", "a", "b", "--check", &check]);
     wait_for("the check", || !events(&scene, "check_started").is_empty());

@@ -3,6 +3,7 @@
 use super::reminder;
 use crate::protocol::{Permission, Role, markup, text};
 use crate::tools::Caller;
+use crate::workspace::Access;
 
 /// The paragraphs that an agent is told at the start of a task. There may be none.
 ///
@@ -37,32 +38,65 @@ fn facts_about_sandbox(caller: &Caller) -> String {
         return "Commands run without a sandbox, with all of the user's rights.".into();
     }
 
-    let mut writable = vec!["their own /tmp".to_owned()];
+    let mut facts = format!(
+        "Commands run in a sandbox, and can write only in: {}.",
+        writable_places(access).join("; ")
+    );
+    facts += if access.is_secluded() {
+        " They can read the machine's files except credentials. Each agent has its own /tmp, which \
+         nobody else sees and which hides the machine's, apart from the project if it lies there."
+    } else {
+        " It is a weaker one on this machine: they cannot write /tmp, and cannot listen on \
+         localhost without the network."
+    };
+    if access.is_secluded() && access.denies_reading() {
+        facts += " Files that the user's rules forbid reading look empty to them.";
+    }
+    facts += if access.may_use_network() {
+        " They can use the network."
+    } else {
+        " They have no network, so nothing can be downloaded."
+    };
+    if policy.permission == Permission::Ask {
+        facts += " The user is asked before each command and each change.";
+    }
+    facts
+}
+
+fn writable_places(access: &Access) -> Vec<String> {
+    let policy = &access.policy;
+    let tmp = if access.is_secluded() {
+        "/tmp"
+    } else {
+        "$TMPDIR"
+    };
+    let mut places = vec![format!("their own {tmp}")];
+
     if policy.permission > Permission::Readonly {
-        writable.push("their working folder (but not .git, so git cannot commit or stash)".into());
-        writable.extend(
+        let mut folder = "their working folder".to_owned();
+        if access.is_secluded() && access.paths.worktree.is_none() && access.is_in_repository() {
+            folder += " (but not .git, so git can commit or stash only in a worktree)";
+        }
+        places.push(folder);
+        places.extend(
             policy
                 .allow_write
                 .iter()
                 .map(|path| path.display().to_string()),
         );
     }
-    let network = if access.may_use_network() {
-        "They can use the network."
-    } else {
-        "They have no network, so nothing can be downloaded."
-    };
-
-    let mut facts = format!(
-        "Commands run in a sandbox. They can read the machine's files except credentials, \
-         and can write only in: {}. Each agent has its own /tmp, which nobody else sees and which \
-         hides the machine's, apart from the project if it lies there. {network}",
-        writable.join("; ")
-    );
-    if policy.permission == Permission::Ask {
-        facts += " The user is asked before each command and each change.";
+    if policy
+        .namespaces
+        .as_ref()
+        .is_some_and(|namespaces| namespaces.has_overlays)
+    {
+        places.push(
+            "the team's copies of ~/.cache and the other dot folders there, which the user's own \
+             programs do not see"
+                .into(),
+        );
     }
-    facts
+    places
 }
 
 fn facts_about_team(caller: &Caller) -> Vec<String> {
@@ -103,15 +137,9 @@ fn facts_about_checkout(caller: &Caller) -> Vec<String> {
         return facts;
     }
 
-    // A remote agent's folder changes if another node takes over.
-    let mut folder = String::new();
-    if !caller.spec.is_remote() {
-        folder = format!(", {}", caller.access.folder().display());
-    }
-    facts.push(format!(
-        "Your working folder is a git worktree of your own{folder}. \
-         It lacks any uncommitted changes of the user's checkout."
-    ));
+    let paths = &caller.access.paths;
+    facts.push(facts_about_folder(caller));
+    facts.extend(paths.notes().iter().map(|note| markup::inert(note)));
     if let Some(base) = &caller.spec.profile.options.base {
         facts.push(format!(
             "It starts from the work of {}, which the commits above do not show. To see that \
@@ -121,10 +149,37 @@ fn facts_about_checkout(caller: &Caller) -> Vec<String> {
             markup::inert(base)
         ));
     }
-    if !is_read_only {
-        facts.push("The runtime commits your changes when you finish; you cannot.".into());
+    if is_read_only {
+        return facts;
+    }
+    facts.push("When you finish, whatever is not committed is committed for you.".into());
+    if paths.worktree.is_some() {
+        facts.push(
+            "You may commit, stash and rebase on your branch yourself, and must commit any change \
+             within a submodule there."
+                .into(),
+        );
     }
     facts
+}
+
+fn facts_about_folder(caller: &Caller) -> String {
+    // A remote agent's folder changes if another node takes over.
+    if caller.spec.is_remote() {
+        return "Your working folder is a git checkout of your own. It lacks any uncommitted \
+                changes of the user's checkout."
+            .into();
+    }
+    let folder = caller.access.folder().display();
+    let whereabouts = match caller.access.paths.stand_in() {
+        Some(_) => format!("For you it stands in place of the user's folder, at {folder}"),
+        None => format!("It is at {folder}"),
+    };
+    format!(
+        "Your working folder is a git worktree of your own. {whereabouts}, and nothing that you \
+         change in it reaches the user's files until it is merged. It also has what git ignores \
+         in the user's folder, such as installed dependencies, and that is never committed."
+    )
 }
 
 fn facts_about_task(caller: &Caller) -> Vec<String> {

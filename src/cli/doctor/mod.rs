@@ -5,6 +5,7 @@ mod model;
 use std::path::Path;
 
 use anyhow::Result;
+use tempfile::TempDir;
 
 use super::agents::load_definitions;
 use super::args::DoctorArgs;
@@ -16,7 +17,7 @@ use crate::os::sandbox::Landlock;
 use crate::protocol::{Name, Policy, text};
 use crate::store::{Home, TeamDir};
 use crate::ui;
-use crate::workspace::{Access, CheckoutPaths, Shell};
+use crate::workspace::{Access, CheckoutPaths, Shell, TeamSandbox};
 
 /// What was found out about one thing, in the words that the user reads.
 #[derive(Debug, PartialEq)]
@@ -80,7 +81,7 @@ async fn diagnose(team: &Team, workspace: &Path, args: &DoctorArgs) -> Result<Di
     }
 
     diagnosis.add("git", examine_git(workspace).await);
-    for finding in examine_sandbox().await? {
+    for finding in examine_sandbox(team.home.path()).await? {
         diagnosis.add("sandbox", finding);
     }
     Ok(diagnosis)
@@ -153,7 +154,7 @@ fn is_in_a_checkout(folder: &Path) -> bool {
 }
 
 /// Runs a real command in the sandbox. It must be able to write in its folder, and not beside it.
-async fn examine_sandbox() -> Result<Vec<Finding>> {
+async fn examine_sandbox(home: &Path) -> Result<Vec<Finding>> {
     let scratch = tempfile::tempdir()?;
     let root = scratch.path().canonicalize()?;
     let inside = root.join("inside");
@@ -162,7 +163,16 @@ async fn examine_sandbox() -> Result<Vec<Finding>> {
     let name = Name::user();
     let team = TeamDir::new(name.clone(), root.join("teams/doctor"));
     let checkout = CheckoutPaths::shared(&inside);
-    let access = Access::new(team, &inside, &name, checkout, Policy::default());
+    // What counts is the file system of the teams, whose folder may not exist yet.
+    let beside_teams = home
+        .ancestors()
+        .find_map(|folder| tempfile::tempdir_in(folder).ok());
+    let sandbox = TeamSandbox::set_up(beside_teams.as_ref().map(TempDir::path)).await;
+    let policy = Policy {
+        namespaces: sandbox.namespaces(),
+        ..Policy::default()
+    };
+    let access = Access::new(team, &inside, &name, checkout, policy);
 
     let shell = Shell::new(Default::default());
     let outcome = shell.check("touch ../beside; touch made", &access).await;
@@ -173,13 +183,13 @@ async fn examine_sandbox() -> Result<Vec<Finding>> {
     }
 
     let has_escaped = root.join("beside").try_exists()?;
-    let has_namespaces = shell.loopback().await?.is_some();
+    let has_namespaces = sandbox.namespaces().is_some();
     let landlock = Landlock::probe();
     Ok(vec![
         about_writes(has_escaped),
         about_signals(landlock.signals || has_namespaces),
         about_sockets(landlock.sockets),
-        about_namespaces(has_namespaces),
+        about_namespaces(sandbox.shortfall.clone()),
     ])
 }
 
@@ -206,15 +216,10 @@ fn about_sockets(can_be_told_apart: bool) -> Finding {
     Lacking("commands can use no Unix socket, not even their own; that takes Landlock ABI 9".into())
 }
 
-fn about_namespaces(are_available: bool) -> Finding {
-    if are_available {
-        let words = "commands have a private loopback and /tmp, see no credential folders, and \
-            find .git, .swarm and .mcp.json read-only";
-        return Good(words.into());
-    }
-    let words = "there are no unprivileged user namespaces, so commands can read credential \
-        folders and write .git and .swarm, and have no loopback and no /tmp";
-    Lacking(words.into())
+fn about_namespaces(shortfall: Option<String>) -> Finding {
+    let words = "commands have a private loopback and /tmp and copies of your caches, see no \
+        credential folders, and find .git, .swarm and .mcp.json read-only";
+    shortfall.map_or_else(|| Good(words.into()), Lacking)
 }
 
 #[cfg(test)]

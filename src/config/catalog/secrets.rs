@@ -5,10 +5,25 @@ use std::collections::BTreeSet;
 use super::Catalog;
 use super::built_in::{ANTHROPIC_HEADERS, BUILT_IN};
 
-/// The secrets that are no provider's key.
+/// The secrets other than the keys that swarm reads: those of forges, of NATS and of other agents.
 const OTHER_SECRETS: &[&str] = &[
     ANTHROPIC_HEADERS,
     "GITHUB_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GITHUB_PERSONAL_ACCESS_TOKEN",
+    "GH_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITLAB_TOKEN",
+    "GITLAB_ACCESS_TOKEN",
+    "GITLAB_PRIVATE_TOKEN",
+    "GL_TOKEN",
+    "CI_JOB_TOKEN",
+    "BITBUCKET_TOKEN",
+    "BITBUCKET_APP_PASSWORD",
+    "GITEA_TOKEN",
+    "FORGEJO_TOKEN",
+    "AZURE_DEVOPS_EXT_PAT",
+    "CLAUDE_CODE_OAUTH_TOKEN",
     "SWARM_NATS",
     "NATS_USER",
     "NATS_PASSWORD",

@@ -76,6 +76,14 @@ settings! {
         trust: AfterTrust,
     }
 
+    /// In the mode ask, approve calls in advance, such as 'Bash(cargo test:*)'; repeatable
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<Rule> {
+        given_as: Vec<Rule>,
+        default: Vec::new(),
+        trust: AfterTrust,
+    }
+
     /// Forbid a tool or some of its calls, such as 'Bash(git push:*)' or 'Read(.env)'; repeatable
     #[arg(long, value_name = "RULE")]
     deny: Vec<Rule> {

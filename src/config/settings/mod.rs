@@ -21,7 +21,7 @@ pub(super) use options::SettingKey;
 pub(super) use trust_class::UserConfig;
 
 use super::Catalog;
-use crate::protocol::{Budgets, Permission, Policy};
+use crate::protocol::{Budgets, Permission, Policy, TeamNamespaces};
 
 impl Settings {
     /// The settings as the journal has them. Agents can read the journal, so the address of the
@@ -51,7 +51,11 @@ impl Settings {
     }
 
     /// What an agent may do: what the team may, but no more than the agent's own `ceiling`.
-    pub fn policy(&self, ceiling: Option<Permission>) -> Policy {
+    pub fn policy(
+        &self,
+        ceiling: Option<Permission>,
+        namespaces: Option<TeamNamespaces>,
+    ) -> Policy {
         let permission = match ceiling {
             Some(ceiling) => self.permission_mode.min(ceiling),
             None => self.permission_mode,
@@ -61,7 +65,9 @@ impl Settings {
             allow_network: self.allow_network,
             allow_write: self.allow_write.clone(),
             deny: self.deny.clone(),
+            allow: self.allow.clone(),
             guarded: self.mcp_config.clone(),
+            namespaces,
         }
     }
 
@@ -76,8 +82,9 @@ impl Settings {
         let opens_network = self.allow_network && !earlier.allow_network;
         let adds_writable_path = self.allow_write.len() > earlier.allow_write.len();
         let lifts_deny_rule = earlier.deny.iter().any(|rule| !self.deny.contains(rule));
+        let adds_allow_rule = self.allow.iter().any(|rule| !earlier.allow.contains(rule));
 
-        widens_mode || opens_network || adds_writable_path || lifts_deny_rule
+        widens_mode || opens_network || adds_writable_path || lifts_deny_rule || adds_allow_rule
     }
 
     /// Whether these settings name a higher budget of tokens or of dollars than `earlier` did.

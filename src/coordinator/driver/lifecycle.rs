@@ -19,9 +19,10 @@ use super::{
 };
 use crate::coordinator::machine::{Input, Machine, Requester};
 use crate::os::process::{self, StopSignal};
-use crate::os::tree;
-use crate::protocol::Request;
+use crate::os::{output, tree};
+use crate::protocol::{Permission, Request};
 use crate::store::{Syncer, TeamDir};
+use crate::workspace::{TeamSandbox, settle_merge};
 
 /// Runs a team until it stops. When `leave` ends, the team stops as it does at a signal.
 pub async fn run(
@@ -43,6 +44,11 @@ pub async fn run(
         sweep_team(&launch.context.team).await?;
     }
 
+    let sandbox = TeamSandbox::set_up(Some(&launch.context.team.overlays())).await;
+    launch.context.namespaces = sandbox.namespaces();
+    let has_sandbox = launch.settings.permission_mode < Permission::Full;
+    let warning = sandbox.shortfall.clone().filter(|_| has_sandbox);
+
     let first_requests = first_requests(&mut launch);
     let until = launch.until;
     let syncer = Syncer::start()?;
@@ -50,7 +56,7 @@ pub async fn run(
     let mut driver = Driver::new(launch, observer, notifier, &syncer).await?;
 
     let outcome = async {
-        driver.start(first_requests).await?;
+        driver.start(warning, first_requests).await?;
         let event_loop = EventLoop::new(&mut driver, until);
         event_loop.until_stopped(notices, interruption).await
     };
@@ -130,11 +136,18 @@ impl<'a> Driver<'a> {
         })
     }
 
-    /// Gives the machine the mail that waits, and the host's first requests.
-    async fn start(&mut self, requests: Vec<(Requester, Request)>) -> Result<()> {
+    /// Gives the machine the mail that waits, any warning, and the host's first requests.
+    async fn start(
+        &mut self,
+        warning: Option<String>,
+        requests: Vec<(Requester, Request)>,
+    ) -> Result<()> {
         let mail = self.mailboxes.load(&mut self.inputs).await?;
         let pid = std::process::id();
         self.feed(Input::Start { pid, mail })?;
+        if let Some(warning) = warning {
+            self.feed(Input::Warning(warning))?;
+        }
 
         for (requester, request) in requests {
             self.feed(Input::Command { requester, request })?;
@@ -151,6 +164,9 @@ impl<'a> Driver<'a> {
         let had_servers = self.services.stop().await;
         if had_servers || outcome.is_err() {
             sweep_team(&self.team).await?;
+        }
+        if let Err(error) = settle_merge(&self.team).await {
+            output::warn(error);
         }
         self.control_socket.close().await;
 

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use tracing::debug;
+use tracing::{debug, warn};
 
 use crate::agent::PartialWork;
 use crate::coordinator::machine::{Commit, Input};
 use crate::protocol::{Name, TaskId};
 use crate::store::{self, TeamDir, TranscriptReader};
 use crate::tools::{CommandLog, MAX_OUTPUT};
-use crate::workspace::Worktree;
+use crate::workspace::{Worktree, settle_merge};
 
 /// What is to be gathered of one task. Its fields are those of `Action::WrapUp`.
 pub struct WrapUp {
@@ -23,6 +23,12 @@ impl WrapUp {
     /// Gathers it, and returns the machine's input. Files are read on another thread.
     pub async fn run(self, team: TeamDir, workspace: PathBuf) -> Input {
         let task = self.task;
+
+        // The task may have been ended in the middle of a merge. The next command tries again, and
+        // tells the user.
+        if let Err(error) = settle_merge(&team).await {
+            warn!(%error, "a merge cannot be settled");
+        }
 
         let mut work = None;
         if self.salvage {

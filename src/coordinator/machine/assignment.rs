@@ -45,7 +45,9 @@ impl Machine {
             mode: self.settings.mode,
             max_depth: self.settings.max_depth,
             max_repeats: self.settings.max_repeats,
-            policy: self.settings.policy(agent.profile.permission),
+            policy: self
+                .settings
+                .policy(agent.profile.permission, self.namespaces()),
             worktree_setup: self.settings.worktree.clone(),
             prompt: self.prompt_of_type(agent),
             types,

@@ -207,6 +207,7 @@ impl Machine {
             restarts: task.tally.restarts,
             changes,
             check,
+            notes: live.notes,
         }
     }
 

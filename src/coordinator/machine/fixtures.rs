@@ -40,6 +40,7 @@ pub fn machine(journal: &[Entry], settings: Settings, catalog: Catalog, seed: u6
         definitions: Definitions::default(),
         has_mcp: false,
         is_attended: false,
+        namespaces: None,
     };
     let routes = Routes::new(catalog);
     Machine::new(replay(journal), settings, context, routes, seed)

@@ -49,6 +49,8 @@ pub(super) struct LiveTask {
     pub budget_warning: Option<Delivery>,
     /// Once there is a result, the task ends as soon as nothing of it is running.
     pub result: Option<String>,
+    /// What its worker has reported for the notification. A new worker reports it again.
+    pub notes: Vec<String>,
     pub wrap_up: WrapUp,
 }
 

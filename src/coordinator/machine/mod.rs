@@ -46,7 +46,7 @@ mod tests;
 mod timers;
 mod waiting;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 pub use io::{Action, Commit, Effects, Input, Now, Purpose, Requester};
@@ -54,7 +54,7 @@ pub use io::{Action, Commit, Effects, Input, Now, Purpose, Requester};
 use super::State;
 use crate::config::{Catalog, Definitions, Settings};
 use crate::gateway::{Gateway, Routes};
-use crate::protocol::{Answer, Cause, Entry, Event, Name, Order, TaskId};
+use crate::protocol::{Answer, Cause, Entry, Event, Name, Order, TaskId, TeamNamespaces};
 use crate::store::TeamDir;
 use lifecycle::Lifecycle;
 use live::LiveAgent;
@@ -70,6 +70,8 @@ pub struct TeamContext {
     pub has_mcp: bool,
     /// Whether there may be someone to answer a question.
     pub is_attended: bool,
+    /// The namespaces that commands start from, which the driver creates if the system allows.
+    pub namespaces: Option<TeamNamespaces>,
 }
 
 /// Makes every decision about one team, for as long as one coordinator runs.
@@ -99,6 +101,8 @@ pub struct Machine {
     task_waiters: HashMap<TaskId, Vec<Requester>>,
     /// The requests that wait for the user's decision, by the question's id.
     approval_waiters: HashMap<String, Requester>,
+    /// The warnings that agents have reported, none of which the user is given twice.
+    reported_warnings: HashSet<String>,
     rng: fastrand::Rng,
 
     /// The time of the input that is being handled.
@@ -140,6 +144,7 @@ impl Machine {
             outstanding: Outstanding::default(),
             task_waiters: HashMap::new(),
             approval_waiters: HashMap::new(),
+            reported_warnings: HashSet::new(),
             rng: fastrand::Rng::with_seed(seed),
             now: Now { wall: 0, steady: 0 },
             effects: Effects::default(),
@@ -169,6 +174,10 @@ impl Machine {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub fn namespaces(&self) -> Option<TeamNamespaces> {
+        self.context.namespaces.clone()
     }
 
     pub fn definitions(&self) -> &Definitions {

@@ -13,7 +13,9 @@ const PREVIEW_CHARS: usize = 200;
 /// How many of the waiting questions a refusal lists.
 const MAX_LISTED: usize = 40;
 /// What the user can do about a call that nobody could be asked about.
-const ADVICE: &str = "--permission-mode workspace allows it without asking";
+const ADVICE: &str = "--allow or --permission-mode workspace allows it without asking";
+/// The same, for a command that was to run outside the sandbox.
+const ADVICE_ON_SANDBOX: &str = "do without it, or say in your answer what the user should run";
 
 /// The start of what a question asks to be allowed.
 pub(super) fn preview(question: &Question) -> String {
@@ -28,15 +30,21 @@ impl Machine {
         requester: Requester,
         id: String,
         what: String,
+        leaves_sandbox: bool,
     ) -> Result<Served, Refusal> {
+        let advice = if leaves_sandbox {
+            ADVICE_ON_SANDBOX
+        } else {
+            ADVICE
+        };
         if !self.context.is_attended {
             return Err(Refusal::Failed(format!(
-                "it needs the user's approval, and there is nobody to ask ({ADVICE})"
+                "it needs the user's approval, and there is nobody to ask ({advice})"
             )));
         }
         if self.state.lineage(task).any(|task| task.spec.background) {
             return Err(Refusal::Failed(format!(
-                "it needs the user's approval, which a background agent cannot wait for ({ADVICE})"
+                "it needs the user's approval, which a background agent cannot wait for ({advice})"
             )));
         }
 

@@ -24,12 +24,29 @@ impl Machine {
             Report::CheckStarted { command } => Event::CheckStarted { by, command },
             Report::CheckEnded(check) => Event::CheckEnded { by, check },
             Report::MergeEnded(merge) => Event::MergeEnded { by, merge },
+            Report::Note(note) => return self.add_note(&by, note),
+            Report::Warning(text) => {
+                if !self.reported_warnings.insert(text.clone()) {
+                    return;
+                }
+                Event::Warning { text }
+            }
         };
         self.record(event);
     }
 
     pub(super) fn record_warning(&mut self, text: String) {
         self.record(Event::Warning { text });
+    }
+
+    fn add_note(&mut self, name: &Name, note: String) {
+        if self.state.unfinished_task(name).is_none() {
+            return;
+        }
+        let notes = &mut self.live(name).task.notes;
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
     }
 
     fn is_tool_open(&self, name: &Name, id: &str) -> bool {

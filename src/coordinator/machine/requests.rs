@@ -129,7 +129,11 @@ impl Machine {
     ) -> Result<Served, Refusal> {
         match request {
             Request::Call(conversation) => self.call_model(name, task, requester, conversation),
-            Request::Permit { id, what } => self.ask_approval(task, requester, id, what),
+            Request::Permit {
+                id,
+                what,
+                leaves_sandbox,
+            } => self.ask_approval(task, requester, id, what, leaves_sandbox),
             Request::Board { call, request } => self.use_board(name, call, request),
             Request::Operation(operation) => self.operate(requester, Some(name), operation),
             Request::Service(service) => Ok(self.use_service(requester, service)),

@@ -6,7 +6,7 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::{Link, OperationContext};
-use crate::coordinator::Snapshot;
+use crate::coordinator::{Agent, Snapshot};
 use crate::os::command::ProcessOwner;
 use crate::os::tree;
 use crate::protocol::{Answer, MergeRequest, Name, Refusal, Report, Request, Response};
@@ -19,9 +19,15 @@ pub async fn merge(request: MergeRequest, context: &OperationContext) -> Answer 
         .map_err(Refusal::failed)?
         .state;
     let agent = state.find_agent(&request.agent, &context.team)?;
-    let source = match state.unfinished_task(&agent) {
-        Some(_) => MergeSource::Unfinished(agent),
-        None => MergeSource::Worktree(agent),
+    // An agent that it has started shares its worktree, and can be resumed without it.
+    let is_at_work_there = |(name, other): (&Name, &Agent)| {
+        let is_there = *name == agent || other.spec.checkout.as_ref() == Some(&agent);
+        is_there && state.unfinished_task(name).is_some()
+    };
+    let source = if state.agents.iter().any(is_at_work_there) {
+        MergeSource::Unfinished(agent)
+    } else {
+        MergeSource::Worktree(agent)
     };
     // The check may take an hour, and the state of a large team is large.
     drop(state);
@@ -73,7 +79,7 @@ fn users_shell(context: &OperationContext) -> Shell {
 }
 
 fn users_access(context: &OperationContext) -> Access {
-    let policy = context.settings.policy(None);
+    let policy = context.settings.policy(None, context.namespaces.clone());
     Access::for_user(context.team.clone(), &context.workspace, policy)
 }
 

@@ -7,8 +7,9 @@ use tracing::debug;
 use super::{
     Action, ActionContext, ActionError, Authorization, Intent, Transcript, make_durable, perform,
 };
-use crate::protocol::{Cause, Record, Report, ToolCall, ToolOutcome};
+use crate::protocol::{Cause, Content, Record, Report, ToolCall, ToolOutcome};
 use crate::tools::{CallContext, Input, Output, Tool};
+use crate::workspace::Secrets;
 
 /// Judges and runs a call, and puts its result in the transcript.
 ///
@@ -35,6 +36,7 @@ pub async fn run_call(
         Err(ActionError::NotRecorded(cause)) => return Err(cause),
         Err(ActionError::Forbidden(refusal)) => refusal,
         Err(ActionError::NotApproved(refusal)) => format!("Not run: {refusal}."),
+        Err(ActionError::NotPrepared(error)) => format!("Not run: {error:#}."),
     };
     fail_call(call, refusal, context, transcript)
 }
@@ -91,14 +93,14 @@ fn end_call(
     let record = match result {
         Ok(output) => Record::ToolResult {
             id,
-            content: output.content.clone(),
+            content: without_secrets(output.content.clone()),
             is_error: false,
             mail: output.mail.clone(),
             file: output.file.clone(),
         },
         Err(error) => Record::ToolResult {
             id,
-            content: error.as_str().into(),
+            content: without_secrets(error.as_str().into()),
             is_error: true,
             mail: None,
             file: None,
@@ -116,4 +118,10 @@ fn end_call(
         .coordinator
         .report(Report::ToolEnded { id, outcome });
     Ok(())
+}
+
+/// A command's output is masked already, but a file or a server may hold a secret too.
+fn without_secrets(mut content: Content) -> Content {
+    content.change_texts(|text| Secrets::own().mask(text).into_owned());
+    content
 }

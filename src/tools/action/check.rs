@@ -4,7 +4,7 @@ use tracing::debug;
 
 use super::{Action, ActionContext, ActionError, Authorization, Intent, perform};
 use crate::protocol::{Cause, CheckResult, Report};
-use crate::workspace::Failure;
+use crate::workspace::{Failure, Worktree};
 
 /// Runs a check in the context's working folder, and reports its start and its end.
 ///
@@ -19,6 +19,19 @@ pub async fn run_check(
 
 struct Check<'a> {
     command: &'a str,
+}
+
+impl Check<'_> {
+    async fn run_on_own_code(&self, context: ActionContext<'_>) -> Result<String, Failure> {
+        // The future is boxed, so that an agent without a worktree does not carry its state.
+        if let Err(error) = Box::pin(Worktree::outdate_users_builds(context.access)).await {
+            return Err(Failure {
+                how: format!("could not be started: {error:#}"),
+                output: String::new(),
+            });
+        }
+        context.shell.check(self.command, context.access).await
+    }
 }
 
 impl Action for Check<'_> {
@@ -37,7 +50,7 @@ impl Action for Check<'_> {
 
     async fn run(&self, context: ActionContext<'_>) -> CheckResult {
         let command = self.command.to_owned();
-        match context.shell.check(self.command, context.access).await {
+        match self.run_on_own_code(context).await {
             Ok(output) => CheckResult {
                 command,
                 failure: None,

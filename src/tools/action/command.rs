@@ -3,11 +3,13 @@
 //! The task's end tells the journal how the command went, so nothing is reported from here.
 
 use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use tempfile::NamedTempFile;
 use tokio::sync::Notify;
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::{
     Action, ActionContext, ActionError, Authorization, Intent, Transcript, make_durable, perform,
@@ -15,7 +17,7 @@ use super::{
 use crate::protocol::{AgentSpec, Cause, MAX_TEXT_BYTES, Millis, Record, TaskId, text};
 use crate::store;
 use crate::tools::{Capture, CommandLog, MAX_OUTPUT, OutputLimits};
-use crate::workspace::{Access, Screen, Shell};
+use crate::workspace::{Access, Screen, Secrets, Shell};
 
 /// The largest log of standard error that is read for the cause of a failure.
 const MAX_STDERR_LOG_BYTES: u64 = 1 << 20;
@@ -86,6 +88,9 @@ impl Action for CommandTask<'_> {
         let mut capture = Capture::new(&limits);
         let ended = self.run_into(&mut capture, stderr, context).await;
         let output = capture.finish("");
+        if self.only_stdout {
+            mask_secrets_in(&self.log("err", access));
+        }
         let Err(how) = ended else {
             return CommandOutcome {
                 output,
@@ -182,6 +187,28 @@ impl CommandTask<'_> {
 
     fn log(&self, extension: &str, access: &Access) -> PathBuf {
         access.team.log(&format!("{}.{extension}", self.id))
+    }
+}
+
+/// A command writes its log of standard error itself, so that is masked afterwards.
+fn mask_secrets_in(log: &Path) {
+    let mask = || -> std::io::Result<()> {
+        let mut filter = Secrets::own().filter();
+        let mut original = BufReader::new(File::open(log)?);
+        let mut masked = NamedTempFile::new_in(log.parent().unwrap_or(log))?;
+        while let piece @ [_, ..] = original.fill_buf()? {
+            masked.write_all(&filter.feed(piece))?;
+            let length = piece.len();
+            original.consume(length);
+        }
+        masked.write_all(&filter.finish())?;
+        masked.persist(log)?;
+        Ok(())
+    };
+    if !Secrets::own().is_empty()
+        && let Err(error) = mask()
+    {
+        warn!(%error, "a command's log may hold a secret");
     }
 }
 

@@ -1,4 +1,4 @@
-//! The merge of an agent's branch, as an action. The `MergeAction` tool and the user both merge here.
+//! The merge of an agent's branch, as an action. The `Merge` tool and the user both merge here.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -74,27 +74,39 @@ impl Action for MergeAction<'_> {
         Intent::new(builtin::MERGE, Cow::Owned(input))
     }
 
-    /// Git is the record: a merge that was cut off has either happened or left nothing behind.
+    /// A merge keeps its own record, by which one that was cut off is finished or undone.
     async fn record_start(&self, _context: ActionContext<'_>) -> Result<(), Cause> {
         Ok(())
     }
 
     async fn run(&self, context: ActionContext<'_>) -> Result<MergeResult> {
+        let mut merger = Merger {
+            access: context.access,
+            shell: context.shell,
+            worktree_setup: self.batch.worktree_setup,
+            check: self.batch.check,
+            resolve: self.batch.resolve,
+            services: &context,
+            notes: Vec::new(),
+        };
         let verdict = match self.source {
-            MergeSource::Task(task) => match self.merge_task(task, context).await {
+            MergeSource::Task(task) => match merge_task(task, &mut merger).await {
                 Ok(verdict) => verdict,
                 Err(error) => refused(format!("{error:#}")),
             },
             MergeSource::Worktree(agent) => {
-                let verdict = self.merge_worktree(agent, context).await;
+                let verdict = merge_worktree(agent, &mut merger).await;
                 // The user's shell belongs to no task, whose end would stop what a check has left.
                 context.shell.end_all().await;
                 verdict?
             }
             MergeSource::Unfinished(_) => refused("it has not finished"),
         };
-        let source = self.source.to_string();
-        Ok(MergeResult { source, verdict })
+        Ok(MergeResult {
+            source: self.source.to_string(),
+            verdict,
+            notes: merger.notes,
+        })
     }
 
     fn report(&self, outcome: &Self::Outcome, context: ActionContext<'_>) -> Result<(), Cause> {
@@ -103,6 +115,7 @@ impl Action for MergeAction<'_> {
             Err(error) => MergeResult {
                 source: self.source.to_string(),
                 verdict: refused(format!("{error:#}")),
+                notes: Vec::new(),
             },
         };
         let is_left_out = result.verdict.is_left_out();
@@ -112,57 +125,43 @@ impl Action for MergeAction<'_> {
     }
 }
 
-impl MergeAction<'_> {
-    async fn merge_task(&self, task: &Address, context: ActionContext<'_>) -> Result<MergeVerdict> {
-        let status = Request::Output(task.clone());
-        let Response::Ended(ended) = context.coordinator.ask(status).await? else {
-            return Ok(refused("it is still at work"));
-        };
+async fn merge_task(
+    task: &Address,
+    merger: &mut Merger<'_, ActionContext<'_>>,
+) -> Result<MergeVerdict> {
+    let status = Request::Output(task.clone());
+    let Response::Ended(ended) = merger.services.ask(status).await? else {
+        return Ok(refused("it is still at work"));
+    };
 
-        if let Some(changes) = &ended.changes {
-            return self.merge_branch(&changes.branch, context).await;
-        }
-        if ended.reason.is_some() {
-            let status = ended.status;
-            return Ok(refused(format!(
-                "it has no branch, having ended as {status}"
-            )));
-        }
-        Ok(MergeVerdict::NothingNew)
+    if let Some(changes) = &ended.changes {
+        return merger.merge(&changes.branch).await;
     }
-
-    async fn merge_worktree(
-        &self,
-        agent: &Name,
-        context: ActionContext<'_>,
-    ) -> Result<MergeVerdict> {
-        let worktree = Worktree::of(&context.access.team, context.access.workspace(), agent);
-        let Some(span) = worktree.span().await? else {
-            return Ok(MergeVerdict::NothingNew);
-        };
-
-        let message = format!("Finish the work of {agent}");
-        if let Err(error) = worktree.commit(&message).await {
-            return Ok(refused(format!(
-                "its worktree cannot be committed: {error:#}"
-            )));
-        }
-        self.merge_branch(&span.branch, context).await
+    if ended.reason.is_some() {
+        let status = ended.status;
+        return Ok(refused(format!(
+            "it has no branch, having ended as {status}"
+        )));
     }
+    Ok(MergeVerdict::NothingNew)
+}
 
-    /// Has a [`Merger`] do the work in git, with the rights and the shell of whoever asked.
-    async fn merge_branch(&self, branch: &str, context: ActionContext<'_>) -> Result<MergeVerdict> {
-        let merger = Merger {
-            workspace: context.access.workspace(),
-            access: context.access,
-            shell: context.shell,
-            worktree_setup: self.batch.worktree_setup,
-            check: self.batch.check,
-            resolve: self.batch.resolve,
-            services: &context,
-        };
-        merger.merge(branch).await
+async fn merge_worktree(
+    agent: &Name,
+    merger: &mut Merger<'_, ActionContext<'_>>,
+) -> Result<MergeVerdict> {
+    let worktree = Worktree::of(&merger.access.team, merger.access.workspace(), agent);
+    let Some(span) = worktree.span().await? else {
+        return Ok(MergeVerdict::NothingNew);
+    };
+
+    let message = format!("Finish the work of {agent}");
+    if let Err(error) = worktree.commit(&message).await {
+        return Ok(refused(format!(
+            "its worktree cannot be committed: {error:#}"
+        )));
     }
+    merger.merge(&span.branch).await
 }
 
 impl MergeServices for ActionContext<'_> {

@@ -14,6 +14,7 @@
 //!
 //! Actions nest: a call of `Merge` performs a merge for each agent, and each merge its check.
 
+mod authorize;
 mod call;
 mod check;
 mod command;
@@ -24,10 +25,10 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 use tracing::debug;
 
-use super::rules::Rules;
-use super::{Coordinator, Effect, Input, Replay, Tool, builtin};
-use crate::protocol::{AgentSpec, Cause, Permission, Record, Refusal, Request, Rule};
-use crate::workspace::{Access, Shell};
+use super::{Coordinator, Effect, Files, Input, Replay, Tool, builtin};
+use crate::protocol::{AgentSpec, Cause, Record, Refusal, Report, Request, Rule};
+use crate::workspace::{Access, Shell, Worktree};
+use authorize::authorize;
 pub use call::{fail_call, run_call};
 pub use check::run_check;
 pub use command::{CommandTask, run_command};
@@ -70,6 +71,9 @@ pub enum ActionError {
     /// The user said no, or nobody was there to ask.
     #[error("{0}")]
     NotApproved(Refusal),
+    /// The checkout cannot be got ready for the action.
+    #[error("{0:#}")]
+    NotPrepared(anyhow::Error),
     /// The action's start or end could not be recorded, so its task cannot go on.
     #[error("{0}")]
     NotRecorded(Cause),
@@ -138,6 +142,9 @@ async fn perform<A: Action>(
         context.access = &users_access;
     }
 
+    if intent.effect.reads != Files::None || intent.effect.writes != Files::None {
+        Worktree::renew_mask(context.access).map_err(ActionError::NotPrepared)?;
+    }
     if intent.effect.replay == Replay::Never {
         let recorded = action.record_start(context).await;
         recorded.map_err(ActionError::NotRecorded)?;
@@ -146,52 +153,27 @@ async fn perform<A: Action>(
     // Whatever must happen around every change of files belongs on either side of this run. It
     // can tell from `intent.effect` what the action may write.
     debug!(tool, writes = ?intent.effect.writes, "an action runs");
+    let may_make_repository =
+        intent.effect.writes == Files::Any && !context.access.is_in_repository();
     let outcome = action.run(context).await;
+    if may_make_repository && context.access.is_in_repository() {
+        context
+            .coordinator
+            .report(warning_of_new_repository(context.access));
+    }
 
     let reported = action.report(&outcome, context);
     reported.map_err(ActionError::NotRecorded)?;
     Ok(outcome)
 }
 
-/// Applies the rules and then asks the user, as far as neither has happened yet.
-async fn authorize(
-    intent: &Intent<'_>,
-    authorization: Authorization<'_>,
-    context: ActionContext<'_>,
-) -> Result<(), ActionError> {
-    match authorization {
-        Authorization::Unjudged { allow, key } => {
-            let deny = &context.access.policy.deny;
-            Rules { deny, allow }
-                .vet(intent.tool, &intent.effect.subjects, context.access)
-                .map_err(ActionError::Forbidden)?;
-            ask_for_approval(intent, key, context).await
-        }
-        Authorization::Vetted { key } => ask_for_approval(intent, key, context).await,
-        Authorization::Approved | Authorization::User => Ok(()),
-    }
-}
-
-/// Waits for the user's yes, if the permission mode and the action's effect call for one.
-async fn ask_for_approval(
-    intent: &Intent<'_>,
-    key: &str,
-    context: ActionContext<'_>,
-) -> Result<(), ActionError> {
-    if context.access.policy.permission != Permission::Ask {
-        return Ok(());
-    }
-    let tool = intent.tool.name();
-    let Some(what) = intent.effect.approval.question(tool, &intent.input) else {
-        return Ok(());
-    };
-
-    debug!(tool, key, "an action waits for approval");
-    let id = key.to_owned();
-    match context.coordinator.ask(Request::Permit { id, what }).await {
-        Ok(_) => Ok(()),
-        Err(refusal) => Err(ActionError::NotApproved(refusal)),
-    }
+/// `.git` is the one guarded path that a command may create.
+fn warning_of_new_repository(access: &Access) -> Report {
+    Report::Warning(format!(
+        "a command has made {} a git repository. Git runs the programs that .git/config and \
+         .git/hooks name, so look at those before you use it there",
+        access.workspace().display()
+    ))
 }
 
 /// Waits until an agent's transcript would outlive the machine that the agent runs on.

@@ -9,7 +9,7 @@ use crate::tools::{
     Approval, CallContext, Caller, Capture, Effect, Field, Files, Input, Output, PatternKind,
     Replay, Subject, Tool, ToolFuture,
 };
-use crate::workspace::{Screen, Shell};
+use crate::workspace::{Access, Screen, sandbox_advice};
 
 const DEFAULT_TIMEOUT: Millis = 120_000;
 const HOUR: Millis = 3_600_000;
@@ -26,6 +26,9 @@ struct Args {
     #[serde(default)]
     run_in_background: bool,
 }
+
+/// The field in which a model asks to run a command outside the sandbox, and says why.
+const OUTSIDE_SANDBOX: &str = "outside_sandbox";
 
 impl Args {
     fn timeout(&self) -> Millis {
@@ -62,6 +65,9 @@ impl Tool for Bash {
             Field::boolean("run_in_background")
                 .optional()
                 .describe("Return at once; the output comes later"),
+            Field::string(OUTSIDE_SANDBOX)
+                .optional()
+                .describe("Leave out, unless the sandbox has stopped a command that the task needs. Then say why, and the user is asked"),
         ]
     }
 
@@ -77,9 +83,13 @@ impl Tool for Bash {
             Replay::Never
         };
         let command = input.string("command");
-        let approval = match command {
-            Some(command) => Approval::OfCommand(command.to_owned()),
-            None => Approval::OfInput,
+        let approval = match (command, reason_to_leave_sandbox(input)) {
+            (Some(command), Some(reason)) => Approval::ToLeaveSandbox {
+                command: command.to_owned(),
+                reason: reason.to_owned(),
+            },
+            (Some(command), None) => Approval::OfCommand(command.to_owned()),
+            (None, _) => Approval::OfInput,
         };
         Effect {
             replay,
@@ -93,13 +103,28 @@ impl Tool for Bash {
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {
         Box::pin(async move {
             let args: Args = input.parse()?;
+            let access = context.caller.access;
             if args.run_in_background {
-                start_in_background(args, context).await
-            } else {
-                run_to_end(args, context).await
+                return start_in_background(args, context).await;
             }
+            if reason_to_leave_sandbox(input).is_none() {
+                return run_to_end(args, access, context).await;
+            }
+            // The node's owner has set its limits, and is not the one who was asked.
+            if context.caller.spec.is_remote() && access.policy.permission < Permission::Full {
+                return Err("On a node, no command can leave the sandbox.".into());
+            }
+            run_to_end(args, &access.outside_sandbox(), context).await
         })
     }
+}
+
+/// Why a call asks to leave the sandbox, if it does. A command in the background never leaves it.
+fn reason_to_leave_sandbox<'a>(input: &'a Input) -> Option<&'a str> {
+    // Some models fill in every field.
+    let is_reason = |text: &&str| !["false", "no", "none", "null"].contains(&text.trim());
+    let reason = input.non_blank(OUTSIDE_SANDBOX).filter(is_reason);
+    reason.filter(|_| !input.is_set("run_in_background"))
 }
 
 /// Whether a definition grants a tool that comes with `Bash`, since it is for background commands.
@@ -118,8 +143,11 @@ pub fn background_command(address: &Address) -> Option<TaskId> {
     task.is(TaskKind::LocalBash).then_some(task)
 }
 
-async fn run_to_end(args: Args, context: &CallContext<'_>) -> Result<Output, String> {
-    let access = context.caller.access;
+async fn run_to_end(
+    args: Args,
+    access: &Access,
+    context: &CallContext<'_>,
+) -> Result<Output, String> {
     let timeout = Some(args.timeout());
     let mut capture = Capture::new(&context.limits);
     let mut screen = Screen::default();
@@ -135,7 +163,7 @@ async fn run_to_end(args: Args, context: &CallContext<'_>) -> Result<Output, Str
         Ok(()) => Ok(output.into()),
         Err(how) => {
             let failure = format!("{output}\n[The command {how}.]");
-            Err(Shell::with_advice(failure, access))
+            Err(sandbox_advice::for_model(failure, access))
         }
     }
 }
@@ -143,12 +171,8 @@ async fn run_to_end(args: Args, context: &CallContext<'_>) -> Result<Output, Str
 async fn start_in_background(args: Args, context: &CallContext<'_>) -> Result<Output, String> {
     // In the sandbox, the command joins the agent's private network, so that the agent's other
     // commands can reach a server that it starts.
-    let loopback = if context.caller.access.policy.permission == Permission::Full {
-        None
-    } else {
-        let loopback = context.shell.loopback().await;
-        loopback.map_err(|error| format!("Cannot start the command: {error}"))?
-    };
+    let loopback = context.shell.loopback(context.caller.access).await;
+    let loopback = loopback.map_err(|error| format!("Cannot start the command: {error}"))?;
 
     let job = Job::Bash {
         command: args.command.clone(),

@@ -98,7 +98,7 @@ impl Tool for Edit {
                     args.file_path
                 ));
             }
-            let shown_path = files::display_path(access.folder(), &path);
+            let shown_path = access.display(&path);
             let baseline = context.files_seen.baseline(&shown_path);
             context
                 .run_blocking(move |_, limits| {

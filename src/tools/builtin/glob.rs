@@ -93,12 +93,12 @@ fn list(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, S
         .readable(&named.to_string_lossy())
         .is_ok_and(|path| path.is_file());
     if is_readable_file && !listing.files.contains(&root.join(rest)) {
-        found.push_line(&files::display_path(access.folder(), &named));
+        found.push_line(&access.display(&named));
     }
 
     for path in &listing.files {
         if glob.is_match(path.strip_prefix(&root).unwrap_or(path)) {
-            found.push_line(&files::display_path(access.folder(), path));
+            found.push_line(&access.display(path));
         }
     }
     let found = found.finish("No files match. The pattern **/* lists them all.");

@@ -2,12 +2,13 @@
 
 use serde::Deserialize;
 
-use crate::os::git::{Git, GitError};
+use crate::os::git::Git;
 use crate::protocol::{Address, MergeResult, Permission};
 use crate::tools::{
     Approval, Authorization, CallContext, Caller, Capture, Effect, Field, Files, Input, MergeBatch,
     MergeSource, Output, Replay, Subject, Tool, ToolFuture, merge_agents,
 };
+use crate::workspace::{Access, MergeTarget};
 
 pub struct Merge;
 
@@ -80,14 +81,16 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
         worktree_setup: &setup.worktree_setup,
     };
 
-    let git = Git::at(access.folder());
-    let head_before = git.resolve("HEAD").await;
+    let head_before = MergeTarget::of(access).head().await;
 
     let mut report = Capture::new(&context.limits);
     let mut all_merged = true;
     let on_result = |result: MergeResult| {
         all_merged &= !result.verdict.is_left_out();
         report.push_line(&result.to_string());
+        for note in &result.notes {
+            report.push_line(&format!("    Note: {note}"));
+        }
     };
     merge_agents(
         &batch,
@@ -98,7 +101,7 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
     .await
     .map_err(|error| format!("{error:#}"))?;
 
-    match describe_changes(&git, head_before).await {
+    match describe_changes(access, head_before).await {
         Ok(Some(changes)) => {
             report.push_line(&changes);
             if let Some(check) = &check {
@@ -106,7 +109,7 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
             }
         }
         Ok(None) => {}
-        Err(error) => report.push_line(&format!("What has changed is not known ({error}).")),
+        Err(error) => report.push_line(&format!("What has changed is not known ({error:#}).")),
     }
 
     let report = report.finish("No agent was named.");
@@ -119,17 +122,19 @@ async fn merge(args: Args, context: &CallContext<'_>) -> Result<Output, String> 
 
 /// Says what the merges have changed, if anything, since a lead cannot look for itself.
 async fn describe_changes(
-    git: &Git,
-    head_before: Result<Option<String>, GitError>,
-) -> Result<Option<String>, GitError> {
-    let head = git.resolve("HEAD").await?;
-    let Some(before) = head_before?.filter(|before| Some(before) != head.as_ref()) else {
+    access: &Access,
+    head_before: anyhow::Result<String>,
+) -> anyhow::Result<Option<String>> {
+    let before = head_before?;
+    let head = MergeTarget::of(access).head().await?;
+    if head == before {
         return Ok(None);
-    };
+    }
 
-    let log = ["log", "-1", "--no-show-signature", "--format=%h (%D)"];
+    let git = Git::at(access.workspace());
+    let log = ["log", "-1", "--no-show-signature", "--format=%h%d", &head];
     let now = git.run(&log).await?;
-    let diff = ["diff", "--no-color", "--stat=100,70,30", &before, "HEAD"];
+    let diff = ["diff", "--no-color", "--stat=100,70,30", &before, &head];
     let files = git.run(&diff).await?;
     Ok(Some(format!(
         "The checkout is now at {now}, and the agents' branches and worktrees remain. Changed:\n{files}"

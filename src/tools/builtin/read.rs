@@ -87,7 +87,7 @@ impl Tool for Read {
 /// Whether a file is known to be quick to read. One that claims to be empty may be a kernel's
 /// file that blocks, and any error shows again when the file is opened.
 fn is_small_file(given: &str, access: &Access) -> bool {
-    let Ok(metadata) = access.folder().join(given).metadata() else {
+    let Ok(metadata) = access.locate(&access.folder().join(given)).metadata() else {
         return false;
     };
     metadata.is_file() && (1..SMALL_FILE_BYTES).contains(&metadata.len())
@@ -105,7 +105,7 @@ fn read(args: &Args, access: &Access, max_bytes: usize) -> Result<Output, String
     let mut bounded = (&file).take(MAX_HASHED_BYTES as u64 + 1);
     bounded.read_to_end(&mut start).map_err(cannot_read)?;
     let seen = FileUse::Read {
-        path: files::display_path(access.folder(), &path),
+        path: access.display(&path),
         version: files::version_of(&start, &metadata),
     };
 

@@ -12,6 +12,7 @@ use crate::tools::{
     Subject, Tool, ToolFuture,
 };
 use crate::workspace::PathUse;
+use crate::workspace::Secrets;
 
 pub struct Write;
 
@@ -59,7 +60,7 @@ impl Tool for Write {
             let args: Args = input.parse()?;
             let access = context.caller.access;
             let path = access.writable(&args.file_path)?;
-            let shown_path = files::display_path(access.folder(), &path);
+            let shown_path = access.display(&path);
             let baseline = context.files_seen.baseline(&shown_path);
             context
                 .run_blocking(move |_, _| write(&args, &path, shown_path, &baseline))
@@ -82,7 +83,7 @@ fn write(
     let content = match file.read().map_err(cannot_write)? {
         None => args.content.clone().into_bytes(),
         Some(old) if !baseline.is_current(&old) => return Err(refuse_stale(given, baseline)),
-        Some(old) => encoding::rewrite(&old.content, &args.content)
+        Some(old) => rewrite(&old.content, &args.content)
             .map_err(|damage| format!("{given} was not written: {damage}."))?,
     };
     let metadata = file.replace(&content).map_err(cannot_write)?;
@@ -96,6 +97,16 @@ fn write(
         version: Some(files::version_of(&content, &metadata)),
     };
     Ok(Output::about_file(report, change))
+}
+
+/// The bytes with which `new` replaces `old`, or what it would damage.
+fn rewrite(old: &[u8], new: &str) -> Result<Vec<u8>, String> {
+    if let Some(mask) = Secrets::own().mask_in_place_of_secret(old, new) {
+        return Err(format!(
+            "{mask} would replace the secret that it stands for. Use Edit on the other lines"
+        ));
+    }
+    encoding::rewrite(old, new).map_err(|damage| damage.to_string())
 }
 
 fn refuse_stale(given: &str, baseline: &Baseline) -> String {

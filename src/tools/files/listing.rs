@@ -1,18 +1,18 @@
 //! The files that a search goes through: those that git sees.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use anyhow::Result;
 use ignore::WalkBuilder;
 use tracing::debug;
 
-use super::display_path;
 use crate::os::fs::exists_without_links;
-use crate::os::git::{Git, GitError};
-use crate::workspace::Access;
+use crate::os::placeholder;
+use crate::workspace::{Access, is_top};
 
 /// A search of more files than this is refused.
 const MAX_FILES: usize = 2_000_000;
@@ -23,6 +23,8 @@ const MAX_SKIPPED_SHOWN: usize = 8;
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<PathBuf>,
+    /// Where those of the files lead that are links. In a worktree, the kernel would not know.
+    link_targets: HashMap<PathBuf, PathBuf>,
     ignored: Vec<PathBuf>,
     linked_folders: Vec<PathBuf>,
 }
@@ -37,7 +39,7 @@ enum IgnoreFiles {
 impl Listing {
     /// Lists a file or a folder. In a folder that git ignores, the ignored files are those wanted.
     pub fn of(root: &Path, access: &Access) -> Result<Self, String> {
-        let cannot_search = |error| format!("Cannot search {}: {error}", root.display());
+        let cannot_search = |error| format!("Cannot search {}: {error}", access.display(root));
         let metadata = fs::metadata(root).map_err(cannot_search)?;
 
         let mut listing = Self::default();
@@ -47,8 +49,8 @@ impl Listing {
         }
 
         listing.add_folder(root, access)?;
-        let may_be_ignored = root != access.folder() && !listing.ignored.is_empty();
-        if listing.files.is_empty() || may_be_ignored && is_ignored(root) {
+        let may_be_ignored = access.path_at(root) != access.folder() && !listing.ignored.is_empty();
+        if listing.files.is_empty() || may_be_ignored && is_ignored(root, access) {
             listing = Self::default();
             listing.walk(root, IgnoreFiles::Disregard, access)?;
         }
@@ -56,6 +58,11 @@ impl Listing {
         listing.files.sort();
         listing.files.dedup();
         Ok(listing)
+    }
+
+    /// Where the content of one of the files is.
+    pub fn location_of<'a>(&'a self, file: &'a Path) -> &'a Path {
+        self.link_targets.get(file).map_or(file, PathBuf::as_path)
     }
 
     /// What ends a search's result if anything was skipped. It begins with a line end.
@@ -77,12 +84,12 @@ impl Listing {
     }
 
     fn add_folder(&mut self, folder: &Path, access: &Access) -> Result<(), String> {
-        if !folder.ancestors().any(is_repository) {
+        if !folder.ancestors().any(is_top) {
             return self.walk(folder, IgnoreFiles::Obey, access);
         }
 
-        let seen = ask_git(folder, &["--cached", "--others"]);
-        let ignored = ask_git(folder, &["--others", "--ignored", "--directory"]);
+        let seen = ask_git(folder, &["--cached", "--others"], access);
+        let ignored = ask_git(folder, &["--others", "--ignored", "--directory"], access);
         match (seen, ignored) {
             (Ok(seen), Ok(ignored)) => {
                 self.ignored.extend(ignored);
@@ -134,20 +141,26 @@ impl Listing {
     fn add(&mut self, path: PathBuf, access: &Access) -> Result<(), String> {
         // Only a path with a link in it needs to be resolved; any other is real already.
         let is_real = exists_without_links(&path);
-        let may_be_read = if is_real {
-            access.refusal_to_read(&path).is_none()
+        let target = if is_real {
+            access
+                .refusal_to_read(&path)
+                .is_none()
+                .then(|| path.clone())
         } else {
-            access.readable(&path.to_string_lossy()).is_ok()
+            access.readable(&path.to_string_lossy()).ok()
         };
-        if !may_be_read {
+        let Some(target) = target else {
             return Ok(());
-        }
+        };
 
-        if path.is_file() {
+        if target.is_file() {
+            if !is_real {
+                self.link_targets.insert(path.clone(), target);
+            }
             self.files.push(path);
-        } else if !is_real && path.is_dir() {
+        } else if !is_real && target.is_dir() {
             self.linked_folders.push(path);
-        } else if is_repository(&path) {
+        } else if is_top(&path) {
             // Git names a submodule or a nested repository, and does not look into it.
             self.add_folder(&path, access)?;
         }
@@ -161,24 +174,20 @@ impl Listing {
     }
 }
 
-fn is_repository(folder: &Path) -> bool {
-    folder.join(".git").exists()
-}
-
 /// Whether git ignores what is put in a folder, even if a few files there are tracked.
-fn is_ignored(folder: &Path) -> bool {
+fn is_ignored(folder: &Path, access: &Access) -> bool {
     let question = ["check-ignore", "--quiet", "--no-index", "any-new-file"];
-    let answer = Git::at(folder).test_blocking(&question);
-    answer.unwrap_or_else(|error| {
+    let ask = || -> Result<bool> { Ok(access.git_at(folder)?.test_blocking(&question)?) };
+    ask().unwrap_or_else(|error| {
         debug!(%error, "git does not say that the folder is ignored");
         false
     })
 }
 
 /// The paths under a folder that `git ls-files` selects with these options.
-fn ask_git(folder: &Path, selection: &[&str]) -> Result<Vec<PathBuf>, GitError> {
+fn ask_git(folder: &Path, selection: &[&str], access: &Access) -> Result<Vec<PathBuf>> {
     let args = [&["ls-files", "-z", "--exclude-standard"], selection].concat();
-    let listed = Git::at(folder).bytes_blocking(&args)?;
+    let listed = access.git_at(folder)?.bytes_blocking(&args)?;
 
     let mut paths = Vec::new();
     for name in listed
@@ -204,7 +213,8 @@ fn children_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Names a few paths, those nearest to the top first, and counts the rest.
 fn name_some(paths: &[PathBuf], access: &Access) -> Option<String> {
-    let may_be_named = |path: &&PathBuf| access.refusal_to_read(path).is_none();
+    let may_be_named =
+        |path: &&PathBuf| access.refusal_to_read(path).is_none() && !placeholder::is_at(path);
     let mut paths: Vec<&PathBuf> = paths.iter().filter(may_be_named).collect();
     if paths.is_empty() {
         return None;
@@ -212,9 +222,7 @@ fn name_some(paths: &[PathBuf], access: &Access) -> Option<String> {
     paths.sort_by_key(|path| (path.components().count(), *path));
 
     let shown = paths.iter().take(MAX_SKIPPED_SHOWN);
-    let names: Vec<String> = shown
-        .map(|path| display_path(access.folder(), path))
-        .collect();
+    let names: Vec<String> = shown.map(|path| access.display(path)).collect();
     match paths.len() - names.len() {
         0 => Some(names.join(", ")),
         more => Some(format!("{} and {more} more", names.join(", "))),

@@ -1,6 +1,6 @@
 //! What the file tools share: opening, finding, comparing and replacing files.
 //!
-//! The paths that these functions take are real ones, which `Access` has judged.
+//! The paths that these functions take are locations, which `Access` has judged.
 
 pub mod encoding;
 mod listing;
@@ -24,14 +24,6 @@ pub use version::{Baseline, FilesSeen, MAX_HASHED_BYTES, version_of};
 
 /// How much of one line an excerpt or a search shows.
 const MAX_LINE_BYTES_SHOWN: usize = 500;
-
-/// A path as a model should write it: relative to the working folder if it lies below that.
-pub fn display_path(folder: &Path, path: &Path) -> String {
-    match path.strip_prefix(folder) {
-        Ok(relative) if relative != Path::new("") => relative.display().to_string(),
-        _ => path.display().to_string(),
-    }
-}
 
 /// Opens a regular file for reading. Pipes and devices are refused, as they could block for ever.
 /// Errors name the file by `given`, the path that the model wrote.

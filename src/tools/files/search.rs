@@ -9,7 +9,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use ignore::types::{Types, TypesBuilder};
 use serde::Deserialize;
 
-use super::{Listing, compile_glob, display_path, short_line};
+use super::{Listing, compile_glob, short_line};
 use crate::tools::{Capture, OutputLimits};
 use crate::workspace::Access;
 
@@ -69,7 +69,7 @@ pub fn run(query: &Query, access: &Access, limits: &OutputLimits) -> Result<Stri
         head_limit: query.head_limit,
     };
     for path in &listing.files {
-        let shown_path = display_path(access.folder(), path);
+        let shown_path = access.display(path);
         if !filter.admits(&shown_path, path.strip_prefix(&root).unwrap_or(path)) {
             continue;
         }
@@ -80,7 +80,7 @@ pub fn run(query: &Query, access: &Access, limits: &OutputLimits) -> Result<Stri
             mode: query.output_mode,
             matches: 0,
         };
-        match searcher.search_path(&regex, path, &mut file) {
+        match searcher.search_path(&regex, listing.location_of(path), &mut file) {
             Ok(()) => file.summarise(),
             Err(error) => results.add(&format!("{shown_path}: not searched: {error}")),
         }

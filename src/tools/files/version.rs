@@ -12,7 +12,7 @@ pub const MAX_HASHED_BYTES: usize = 8 << 20;
 
 /// What an agent's transcript says of the files that the agent has seen.
 pub trait FilesSeen {
-    /// `path` is as [`display_path`](super::display_path) gives it.
+    /// `path` is as [`Access::display`](crate::workspace::Access::display) gives it.
     fn baseline(&self, path: &str) -> Baseline;
 }
 

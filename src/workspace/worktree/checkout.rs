@@ -2,23 +2,52 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use tracing::debug;
 
 use super::claim::{Claim, ReadyCheckout};
-use super::{Worktree, lock_folder};
+use super::{Worktree, remove_folder};
 use crate::os::git::{Git, GitError};
 use crate::protocol::{AgentProfile, WorktreeSetup};
-use crate::store::{self, IoContext, if_present};
+use crate::store;
+use crate::workspace::lock::lock_folder;
+use crate::workspace::repository::git_dir_of;
 use crate::workspace::{Access, CheckoutPaths, Shell};
 
+/// A checkout that has its files from git, and that no agent has worked in.
+pub struct NewCheckout {
+    claim: Claim,
+    checkout: ReadyCheckout,
+    /// Git in the checkout.
+    pub git: Git,
+}
+
+impl NewCheckout {
+    /// Merges `revision` into the checkout without committing, and leaves any conflicts in it.
+    pub async fn begin_merge(&self, revision: &str) -> Result<()> {
+        // The user's settings could otherwise make a merge that lacks the work.
+        let options = ["--no-ff", "--no-squash", "--strategy=ort", "--no-commit"];
+        let merge = [&["merge"], &options[..], &[revision]].concat();
+        let Err(error) = self.git.with_identity().await.run(&merge).await else {
+            return Ok(());
+        };
+
+        // Conflicts make git fail, but settling them is the point. After any other failure, no
+        // merge is under way.
+        if !self.checkout.is_merging()? {
+            return Err(error.into());
+        }
+        debug!(revision, "the merge has left conflicts in the worktree");
+        Ok(())
+    }
+}
+
 impl Worktree {
-    /// Makes the checkout and sets it up, unless it is there.
+    /// Lends the checkout to an agent with these rights. It is first made and set up, unless it is
+    /// there.
     ///
-    /// `shell` runs the setup command, within limits that derive from `access`. `warn` hears of
-    /// what the user should know.
+    /// `shell` runs the setup command. `warn` hears of what the user should know.
     pub async fn ensure(
         &self,
         profile: &AgentProfile,
@@ -29,65 +58,103 @@ impl Worktree {
     ) -> Result<CheckoutPaths> {
         if let Some(ready) = self.ready_checkout()? {
             debug!(path = %self.path.display(), "the worktree is there already");
-            return Ok(self.paths(&ready));
+            return self.lend(&ready, access).await;
         }
 
-        let base = self.claim(profile.options.base.as_deref(), warn).await?;
-        let mut checkout = self.check_out(&base).await?;
-        let paths = self.paths(&checkout);
-        // The commit may have no file in the workspace, and then git has made no folder for it.
-        fs::create_dir_all(&paths.folder)?;
-
+        let new = self.create(profile.options.base.as_deref(), warn).await?;
         if let Some(branch) = &profile.merging {
-            self.begin_merge(&checkout, branch).await?;
+            new.begin_merge(branch).await?;
         }
-        for path in self.set_up(&paths, worktree_setup, shell, access).await? {
-            checkout.copied.push(checkout.prefix.join(path));
-        }
+        self.furnish(new, worktree_setup, shell, access).await
+    }
 
-        let ready = Some(checkout);
-        self.write_claim(&Claim { base, ready })?;
+    /// Makes a fresh checkout, in place of whatever an attempt that was killed has left.
+    pub(in crate::workspace) async fn create(
+        &self,
+        requested_base: Option<&str>,
+        warn: impl Fn(String),
+    ) -> Result<NewCheckout> {
+        let claim = self.claim(requested_base, warn).await?;
+        self.ensure_branch(&claim.base).await?;
+        self.remove_folders().await?;
+        self.register(&claim.base).await?;
+
+        // No agent has been here yet, so the checkout's `.git` file can still be believed.
+        let checkout = ReadyCheckout {
+            git_dir: git_dir_of(&Git::at(&self.path)).await?,
+            prefix: self.workspace_prefix().await?,
+            copied: Vec::new(),
+        };
+        let git = self.git_in(&checkout);
+        git.run(&["reset", "--hard", "--quiet"]).await?;
+        // The commit may have no file in the workspace, and then git has made no folder for it.
+        fs::create_dir_all(self.path.join(&checkout.prefix))?;
+        Ok(NewCheckout {
+            claim,
+            checkout,
+            git,
+        })
+    }
+
+    /// Gives a new checkout all that git has not brought, and lends it.
+    pub(in crate::workspace) async fn furnish(
+        &self,
+        new: NewCheckout,
+        settings: &WorktreeSetup,
+        shell: &Shell,
+        access: &Access,
+    ) -> Result<CheckoutPaths> {
+        let NewCheckout {
+            mut claim,
+            mut checkout,
+            ..
+        } = new;
+        self.fill_submodules(&checkout).await?;
+        checkout.copied = self.copy_in(&settings.copy, &checkout.prefix).await?;
+        let paths = self.lend(&checkout, access).await?;
+        self.run_setup_command(settings, &paths, shell, access)
+            .await?;
+
+        claim.ready = Some(checkout);
+        self.write_claim(&claim)?;
         debug!(path = %self.path.display(), "the worktree is ready");
         Ok(paths)
     }
 
     /// Makes the branch at `base` unless it is there, and returns the commit that it is at.
-    pub(super) async fn ensure_branch(&self, base: &str) -> Result<String, GitError> {
+    pub(super) async fn ensure_branch(&self, base: &str) -> Result<String> {
         if let Some(tip) = self.tip().await? {
             return Ok(tip);
         }
-        if let Some(branch) = &self.branch {
-            let create = ["branch", "--no-track", branch, base];
+        if let Some(branch) = self.branch()? {
+            self.remove_stale_lock_on(&branch).await?;
+            let create = ["branch", "--no-track", &branch, base];
             self.repository.run(&create).await?;
         }
         Ok(base.to_owned())
     }
 
-    /// Makes a fresh checkout, in place of whatever an attempt that was killed has left.
-    async fn check_out(&self, base: &str) -> Result<ReadyCheckout> {
-        self.ensure_branch(base).await?;
-        self.remove_folder().await?;
-        self.register(base).await?;
-
-        // No agent has been here yet, so the checkout's `.git` file can still be believed.
-        let find_git_dir = ["rev-parse", "--absolute-git-dir"];
-        let git_dir = Git::at(&self.path).run(&find_git_dir).await?;
-        let checkout = ReadyCheckout {
-            git_dir: PathBuf::from(git_dir),
-            prefix: self.workspace_prefix().await?,
-            copied: Vec::new(),
-        };
-
-        let write_files = ["reset", "--hard", "--quiet"];
-        self.git_in(&checkout).run(&write_files).await?;
-        Ok(checkout)
+    /// Only the runtime moves the branch, one step at a time. So a lock on it is that of a git
+    /// that was killed.
+    pub(super) async fn remove_stale_lock_on(&self, branch: &str) -> Result<()> {
+        let lock = format!("{}.lock", super::branch_ref(branch));
+        let lock = self
+            .repository
+            .path(&["rev-parse", "--git-path", &lock])
+            .await?;
+        let lock = self.workspace.join(lock);
+        if lock.is_file() {
+            store::remove_file(&lock)?;
+        }
+        Ok(())
     }
 
     /// Adds the worktree to git's list. It writes no files yet, so that the lock is soon free.
     async fn register(&self, base: &str) -> Result<()> {
         let path = self.path.as_os_str();
         let mut add = Vec::from(["worktree", "add", "--no-checkout"].map(OsStr::new));
-        match &self.branch {
+        let branch = self.branch()?;
+        match &branch {
             Some(branch) => add.extend([OsStr::new("--quiet"), path, OsStr::new(branch)]),
             None => add.extend([OsStr::new("--detach"), path, OsStr::new(base)]),
         }
@@ -101,22 +168,6 @@ impl Worktree {
         Ok(())
     }
 
-    /// Merges `branch` into the checkout without committing, and leaves any conflicts in it.
-    async fn begin_merge(&self, checkout: &ReadyCheckout, branch: &str) -> Result<()> {
-        let git = self.git_in(checkout).with_identity().await;
-        let Err(error) = git.run(&["merge", "--no-ff", "--no-commit", branch]).await else {
-            return Ok(());
-        };
-
-        // Conflicts make git fail, but settling them is the point. After any other failure, no
-        // merge is under way.
-        if !checkout.is_merging()? {
-            return Err(error.into());
-        }
-        debug!(branch, "the merge has left conflicts in the worktree");
-        Ok(())
-    }
-
     /// Removes the checkout and its claim, whatever they hold. The branch stays.
     pub(in crate::workspace) async fn discard(&self) -> Result<()> {
         self.remove_checkout().await?;
@@ -126,7 +177,7 @@ impl Worktree {
 
     /// Removes the folder and git's entry for it, either of which may be gone already.
     pub(super) async fn remove_checkout(&self) -> Result<()> {
-        self.remove_folder().await?;
+        self.remove_folders().await?;
 
         let _lock = self.lock_worktree_list().await?;
         if let Err(error) = self.unregister().await
@@ -137,11 +188,10 @@ impl Worktree {
         Ok(())
     }
 
-    async fn remove_folder(&self) -> Result<()> {
-        let path = self.path.clone();
-        let removed = tokio::task::spawn_blocking(move || store::remove_tree(&path)).await?;
-        if_present(removed).io_context("remove", &self.path)?;
-        Ok(())
+    async fn remove_folders(&self) -> Result<()> {
+        self.unmount().await?;
+        remove_folder(self.path.clone()).await?;
+        remove_folder(self.state_folder()).await
     }
 
     /// Takes the worktree off git's list. It fails if the worktree is not on it.
@@ -165,17 +215,5 @@ impl Worktree {
         let folder = self.team.worktrees();
         store::create_private(&folder)?;
         lock_folder(&folder).await
-    }
-
-    fn paths(&self, checkout: &ReadyCheckout) -> CheckoutPaths {
-        // The checkout's own folder is `.git/worktrees/NAME`, and git needs all of `.git`.
-        let common_git_dir = checkout.git_dir.parent().and_then(Path::parent);
-        // Collecting the components drops the `/` with which git ends a prefix.
-        let folder = self.path.join(&checkout.prefix).components().collect();
-        CheckoutPaths {
-            root: self.path.clone(),
-            folder,
-            git_dir: common_git_dir.map(Path::to_owned),
-        }
     }
 }

@@ -3,22 +3,26 @@
 //! The claim is a JSON file beside the checkout. It is written before the branch is made. So a
 //! branch with a claim is known to be ours, and one without is the user's and is left alone.
 
-use std::fs;
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::{Worktree, head_of};
+use super::{Worktree, branch_ref};
 use crate::protocol::{AgentSpec, Name};
-use crate::store::{self, IoContext, if_present};
+use crate::store::{self, IoContext};
+use crate::workspace::repository::{Status, head_of};
 
 /// The content of a claim's file.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Claim {
     /// The commit that the branch starts from.
     pub base: String,
+    /// The name of the branch. Without this, it is the usual one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     /// This is set once an agent may have worked in the checkout. Until then, whatever is in the
     /// folder can be thrown away.
     pub ready: Option<ReadyCheckout>,
@@ -36,6 +40,11 @@ pub(super) struct ReadyCheckout {
 }
 
 impl ReadyCheckout {
+    /// The repository's `.git`, of which the checkout's own folder is `worktrees/NAME`.
+    pub fn common_git_dir(&self) -> &Path {
+        self.git_dir.ancestors().nth(2).unwrap_or(&self.git_dir)
+    }
+
     /// Whether a merge has begun in the checkout and is not committed yet.
     pub fn is_merging(&self) -> store::Result<bool> {
         let merge_head = self.git_dir.join("MERGE_HEAD");
@@ -57,9 +66,15 @@ impl Worktree {
     }
 
     pub(super) fn remove_claim(&self) -> store::Result<()> {
-        let file = self.claim_file();
-        if_present(fs::remove_file(&file)).io_context("remove", &file)?;
-        Ok(())
+        store::remove_file(&self.claim_file())
+    }
+
+    /// Changes the claim's base. The file keeps its time, which says when the set-up ended.
+    pub(super) fn move_base(&self, base: String) -> Result<()> {
+        let claim = self.read_claim()?.context("the worktree is gone")?;
+        let ready_at = self.claim_file().metadata()?.modified()?;
+        self.write_claim(&Claim { base, ..claim })?;
+        Ok(File::open(self.claim_file())?.set_modified(ready_at)?)
     }
 
     /// The checkout that an agent may have worked in, if its folder is still there.
@@ -70,44 +85,35 @@ impl Worktree {
         }
     }
 
-    /// Writes a claim with no ready checkout, and returns its base.
+    /// Writes a claim with no ready checkout.
     ///
-    /// An earlier claim keeps its base. Otherwise `requested_base` decides, which names a commit or
-    /// an agent. Without one, the base is the user's `HEAD`.
+    /// An earlier claim keeps its base and its branch. Otherwise `requested_base` decides, which
+    /// names a commit or an agent. Without one, the base is the user's `HEAD`.
     pub(super) async fn claim(
         &self,
         requested_base: Option<&str>,
         warn: impl Fn(String),
-    ) -> Result<String> {
-        let base = match self.read_claim()? {
-            Some(earlier) => earlier.base,
-            None => self.prepare_first_claim(requested_base, warn).await?,
+    ) -> Result<Claim> {
+        let mut claim = match self.read_claim()? {
+            Some(earlier) => earlier,
+            None => self.first_claim(requested_base, warn).await?,
         };
-        debug!(path = %self.path.display(), base, "claiming a worktree");
+        debug!(path = %self.path.display(), claim.base, "claiming a worktree");
 
-        let claim = Claim { base, ready: None };
+        claim.ready = None;
         self.write_claim(&claim)?;
-        Ok(claim.base)
+        Ok(claim)
     }
 
-    /// Makes sure that the worktree can be claimed, and returns the commit to start from.
-    async fn prepare_first_claim(
+    async fn first_claim(
         &self,
         requested_base: Option<&str>,
         warn: impl Fn(String),
-    ) -> Result<String> {
+    ) -> Result<Claim> {
         let head = head_of(&self.repository, &self.workspace).await?;
-        if let Some(branch) = &self.branch
-            && self.tip().await?.is_some()
-        {
-            bail!(
-                "the branch {branch} exists already, and is left as it is. Choose another name \
-                 for the agent, or rename the branch with `git branch -m`"
-            );
-        }
-
         let base = self.resolve_base(requested_base).await?.unwrap_or(head);
-        if self.branch.is_some() && self.repository.has_uncommitted_edits().await? {
+        let branch = self.unused_branch().await?;
+        if branch.is_some() && !Status::of(&self.repository).await?.edited.is_empty() {
             let workspace = self.workspace.display();
             warn(format!(
                 "{workspace} has uncommitted edits, which agents in worktrees do not see"
@@ -115,7 +121,31 @@ impl Worktree {
         }
 
         store::create_private(&self.team.worktrees())?;
-        Ok(base)
+        Ok(Claim {
+            base,
+            branch,
+            ready: None,
+        })
+    }
+
+    /// The usual name of the branch, with a number after it if a branch of that name was kept.
+    async fn unused_branch(&self) -> Result<Option<String>> {
+        let Some(usual) = self.usual_branch() else {
+            return Ok(None);
+        };
+        let mut branch = usual.clone();
+        let mut number = 1;
+        while self
+            .repository
+            .read_ref(&branch_ref(&branch))
+            .await?
+            .is_some()
+        {
+            number += 1;
+            // No agent's name has a dot, so no other agent wants this branch.
+            branch = format!("{usual}.{number}");
+        }
+        Ok(Some(branch))
     }
 
     /// The commit that a requested base stands for. `None` stands for the user's `HEAD`.

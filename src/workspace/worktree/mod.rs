@@ -3,43 +3,51 @@
 //! A worktree's life has these stages, each in a module of its own:
 //!
 //! 1. [`claim`] records that the branch is the team's, and where it starts.
-//! 2. [`checkout`] makes the branch and the folder.
-//! 3. [`setup`] copies in files and runs the setup command.
-//! 4. [`wrap_up`] commits the agent's work, or removes a worktree that holds none. [`leftovers`]
-//!    finds for it the work that no commit holds.
+//! 2. [`checkout`] makes the branch and the folder, and [`submodules`] fills in those.
+//! 3. [`loan`] lends the checkout to an agent for a task. The agent gets a repository of its own
+//!    from [`agent_git`], and what git [`ignored`] in the user's checkout. [`stand_in`] shows all
+//!    that at the path of the user's checkout, through a [`mask`].
+//! 4. [`setup`] copies in files and runs the setup command, the first time only.
+//! 5. [`wrap_up`] takes the checkout back and commits the agent's work, or removes a worktree that
+//!    holds none. [`leftovers`] finds for it the work that no commit holds.
 //!
-//! For an agent on another machine, [`remote`] takes the place of the second and the third.
+//! For an agent on another machine, [`remote`] takes the place of the second to the fourth.
 //!
 //! Every step can be killed and taken again. Work is deleted only on a definite answer that there
 //! is none, and never after git or the disk has failed.
 
+mod agent_git;
 mod checkout;
 mod claim;
+mod editable;
+mod ignored;
 mod leftovers;
+mod loan;
+mod mask;
 mod remote;
 mod setup;
+mod stand_in;
+mod submodules;
 #[cfg(test)]
 mod tests;
 mod wrap_up;
 
-use std::fs::{File, TryLockError};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use tracing::warn;
+use anyhow::{Context, Result};
 
-use super::resolve;
+use super::{Access, resolve};
 use crate::os::git::{Git, GitError};
 use crate::protocol::Name;
-use crate::store::{self, IoContext, TeamDir};
+use crate::store::{self, IoContext, TeamDir, if_present};
 
+pub use checkout::NewCheckout;
 use claim::ReadyCheckout;
+pub use mask::hide_from_worktrees;
 pub use remote::{Origin, bundle, unbundle};
 
-/// The pause between two tries for a lock is random, so that waiters do not keep step.
-const LOCK_RETRY_MILLIS: Range<u64> = 2..20;
+/// The name of the worktree in which merges are made. No agent can have this name.
+const SCRATCH_NAME: &str = ".merge";
 
 /// The place of one agent's checkout and branch, whether or not they exist.
 ///
@@ -55,8 +63,8 @@ pub struct Worktree {
     repository: Git,
     /// The real path of the root of this checkout.
     path: PathBuf,
-    /// A scratch checkout, which is thrown away, has no branch.
-    branch: Option<String>,
+    /// The name of its folder, which is that of its owner.
+    name: String,
 }
 
 /// An agent's branch and the commit that it started from. Its work lies between the two.
@@ -64,49 +72,47 @@ pub struct Worktree {
 pub struct BranchSpan {
     pub base: String,
     pub branch: String,
+    /// The commit that the branch is at.
+    pub tip: String,
 }
 
 impl Worktree {
     /// The worktree that belongs to the agent `owner`.
     pub fn of(team: &TeamDir, workspace: &Path, owner: &Name) -> Self {
-        let mut worktree = Self::scratch(team, workspace, owner.as_str());
-        worktree.branch = Some(format!("swarm/{}/{owner}", team.name()));
-        worktree
+        Self::named(team, workspace, owner.as_str())
     }
 
-    /// The agent's worktree whose root is `root`, or `None` if that is some other folder.
-    pub(super) fn at(team: &TeamDir, workspace: &Path, root: &Path) -> Option<Self> {
-        let owner: Name = root.file_name()?.to_str()?.parse().ok()?;
-        let worktree = Self::of(team, workspace, &owner);
-        if root == workspace || root != worktree.path {
-            return None;
-        }
-        Some(worktree)
+    /// The worktree in which an agent with these rights works, if it works in one.
+    pub fn used_by(access: &Access) -> Option<Self> {
+        let name = &access.paths.worktree.as_ref()?.name;
+        Some(Self::named(&access.team, access.workspace(), name))
     }
 
     /// A checkout with no branch, which is to be [discarded](Self::discard) after use.
-    pub(super) fn scratch(team: &TeamDir, workspace: &Path, name: &str) -> Self {
+    pub(super) fn scratch(team: &TeamDir, workspace: &Path) -> Self {
+        Self::named(team, workspace, SCRATCH_NAME)
+    }
+
+    fn named(team: &TeamDir, workspace: &Path, name: &str) -> Self {
         Self {
             team: team.clone(),
             workspace: workspace.to_owned(),
             repository: Git::at(workspace),
             path: resolve(Path::new("/"), team.worktrees()).join(name),
-            branch: None,
+            name: name.to_owned(),
         }
     }
 
     /// The worktree's branch, if it has one. An agent that has ended without changes has none.
     pub async fn span(&self) -> Result<Option<BranchSpan>> {
-        let (Some(claim), Some(branch)) = (self.read_claim()?, &self.branch) else {
+        let (Some(claim), Some(branch)) = (self.read_claim()?, self.branch()?) else {
             return Ok(None);
         };
-        if self.tip().await?.is_none() {
-            return Ok(None);
-        }
-        Ok(Some(BranchSpan {
-            base: claim.base,
-            branch: branch.clone(),
-        }))
+        let base = claim.base;
+        Ok(self
+            .tip()
+            .await?
+            .map(|tip| BranchSpan { base, branch, tip }))
     }
 
     /// Git in the checkout. It is an error if the checkout was never finished, or was removed.
@@ -120,12 +126,33 @@ impl Worktree {
         Git::pinned(&self.path, &ready.git_dir, self.team.root())
     }
 
+    /// The name of the branch. The scratch checkout has none.
+    fn branch(&self) -> store::Result<Option<String>> {
+        let claimed = self.read_claim()?.and_then(|claim| claim.branch);
+        Ok(claimed.or_else(|| self.usual_branch()))
+    }
+
+    /// The name that the branch has unless an older one has that.
+    fn usual_branch(&self) -> Option<String> {
+        let has_branch = self.name != SCRATCH_NAME;
+        has_branch.then(|| format!("swarm/{}/{}", self.team.name(), self.name))
+    }
+
     /// The commit that the branch is at, or `None` if there is no branch.
-    async fn tip(&self) -> Result<Option<String>, GitError> {
-        match &self.branch {
-            Some(branch) => self.repository.read_ref(&branch_ref(branch)).await,
+    async fn tip(&self) -> Result<Option<String>> {
+        match self.branch()? {
+            Some(branch) => Ok(self.repository.read_ref(&branch_ref(&branch)).await?),
             None => Ok(None),
         }
+    }
+
+    /// The real path of a file or folder that the worktree has besides its checkout.
+    fn state(&self, name: &str) -> PathBuf {
+        self.state_folder().join(name)
+    }
+
+    fn state_folder(&self) -> PathBuf {
+        resolve(Path::new("/"), self.team.worktree_state(&self.name))
     }
 
     /// Where the workspace is in the repository.
@@ -139,43 +166,14 @@ impl Worktree {
     }
 }
 
+/// Removes a folder if it is there, on another thread, since it may be large.
+async fn remove_folder(folder: PathBuf) -> Result<()> {
+    let remove = move || if_present(store::remove_tree(&folder)).io_context("remove", &folder);
+    tokio::task::spawn_blocking(remove).await??;
+    Ok(())
+}
+
 /// The full name of a branch, which no tag can shadow.
-fn branch_ref(branch: &str) -> String {
+pub(super) fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
-}
-
-/// Locks a folder against other processes that do the same, until the result is dropped.
-///
-/// It polls, so that it waits without a thread, of which a worker has few.
-pub(super) async fn lock_folder(folder: &Path) -> Result<File> {
-    let file = File::open(folder)?;
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => {
-                let pause = Duration::from_millis(fastrand::u64(LOCK_RETRY_MILLIS));
-                tokio::time::sleep(pause).await;
-            }
-            // Some file systems have no locks, and would otherwise have no worktrees either.
-            Err(TryLockError::Error(error)) => {
-                warn!(folder = %folder.display(), %error, "going on without a lock");
-                return Ok(file);
-            }
-        }
-    }
-}
-
-/// The commit that `git` has checked out. An error names `folder`, and says how to mend it.
-pub(super) async fn head_of(git: &Git, folder: &Path) -> Result<String> {
-    let folder = folder.display();
-    if let Err(error) = git.run(&["rev-parse", "--git-dir"]).await {
-        bail!(
-            "a worktree needs a git repository, and {folder} is in none; run `git init` and \
-             commit ({error})"
-        );
-    }
-    let Some(head) = git.resolve("HEAD").await? else {
-        bail!("the git repository in {folder} has no commit yet; make one first");
-    };
-    Ok(head)
 }

@@ -28,9 +28,9 @@ impl Worktree {
     ///
     /// `base` names a commit or an agent. `warn` hears of what the user should know.
     pub async fn origin(&self, base: Option<&str>, warn: impl Fn(String)) -> Result<Origin> {
-        let base = self.claim(base, warn).await?;
-        let start = self.ensure_branch(&base).await?;
-        let checkpoint = self.repository.read_ref(&self.checkpoint_ref()).await?;
+        let claim = self.claim(base, warn).await?;
+        let start = self.ensure_branch(&claim.base).await?;
+        let checkpoint = self.repository.read_ref(&self.checkpoint_ref()?).await?;
 
         Ok(Origin {
             latest: checkpoint.unwrap_or_else(|| start.clone()),
@@ -42,16 +42,16 @@ impl Worktree {
     /// Takes in a bundle from the node as the latest checkpoint.
     pub async fn take_checkpoint(&self, file: &Path) -> Result<()> {
         let commit = unbundle(&self.repository, file).await?;
-        let update = ["update-ref", &self.checkpoint_ref(), &commit];
+        let update = ["update-ref", &self.checkpoint_ref()?, &commit];
         self.repository.run(&update).await?;
-        debug!(branch = self.branch, commit, "took a node's checkpoint");
+        debug!(worktree = self.name, commit, "took a node's checkpoint");
         Ok(())
     }
 
     /// Turns the checkpoints, if there are any, into one commit on the branch.
     pub(super) async fn squash_checkpoints(&self, branch: &str, message: &str) -> Result<()> {
         let git = &self.repository;
-        let checkpoint_ref = self.checkpoint_ref();
+        let checkpoint_ref = self.checkpoint_ref()?;
         let Some(latest) = git.read_ref(&checkpoint_ref).await? else {
             return Ok(());
         };
@@ -74,10 +74,11 @@ impl Worktree {
         Ok(())
     }
 
-    fn checkpoint_ref(&self) -> String {
-        debug_assert!(self.branch.is_some(), "no node works in a scratch worktree");
-        let branch = self.branch.as_deref().unwrap_or_default();
-        format!("refs/checkpoints/{branch}")
+    fn checkpoint_ref(&self) -> Result<String> {
+        let branch = self
+            .branch()?
+            .context("a scratch worktree has no checkpoints")?;
+        Ok(format!("refs/checkpoints/{branch}"))
     }
 }
 

@@ -1,9 +1,9 @@
 //! Giving a new checkout what git does not bring, as the `[worktree]` settings say.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tracing::debug;
 
 use super::Worktree;
@@ -16,37 +16,44 @@ use crate::workspace::{Access, CheckoutPaths, Failure, Shell, resolve};
 const MAX_ERROR_CHARS: usize = 300;
 
 impl Worktree {
-    /// Copies in the files that the settings name, and then runs their setup command.
+    /// Copies in the `paths` that the settings name, relative to the workspace at `prefix`.
     ///
-    /// Returns the paths that were copied, relative to the workspace.
-    pub(in crate::workspace) async fn set_up<'a>(
-        &self,
-        paths: &CheckoutPaths,
-        settings: &'a WorktreeSetup,
-        shell: &Shell,
-        access: &Access,
-    ) -> Result<Vec<&'a Path>> {
+    /// Returns those that were copied, relative to the checkout's root.
+    pub(super) async fn copy_in(&self, paths: &[PathBuf], prefix: &Path) -> Result<Vec<PathBuf>> {
+        let folder = resolve(&self.path, prefix);
         let mut copied = Vec::new();
-        for path in &settings.copy {
-            if self.copy_in(path, &paths.folder).await? {
-                copied.push(path.as_path());
-            }
-        }
-
-        if let Some(command) = &settings.setup {
-            debug!(path = %self.path.display(), "running the setup command");
-            let access = access_for_setup(access, paths);
-            if let Err(Failure { how, output }) = shell.check(command, &access).await {
-                bail!("the setup command `{command}` {how}:\n{output}");
+        for path in paths {
+            if self.copy_one(path, &folder).await? {
+                let is_name = |part: &Component| matches!(part, Component::Normal(_));
+                copied.push(prefix.join(path).components().filter(is_name).collect());
             }
         }
         Ok(copied)
     }
 
+    /// Runs the setup command of the settings, if they have one.
+    pub(super) async fn run_setup_command(
+        &self,
+        settings: &WorktreeSetup,
+        paths: &CheckoutPaths,
+        shell: &Shell,
+        access: &Access,
+    ) -> Result<()> {
+        let Some(command) = &settings.setup else {
+            return Ok(());
+        };
+        debug!(path = %self.path.display(), "running the setup command");
+        let access = access_for_setup(access, paths);
+        if let Err(Failure { how, output }) = shell.check(command, &access).await {
+            bail!("the setup command `{command}` {how}:\n{output}");
+        }
+        Ok(())
+    }
+
     /// Copies `path` from the workspace to the same place in `folder`.
     ///
     /// Returns false if there is nothing to copy, or if git has brought it already.
-    async fn copy_in(&self, path: &Path, folder: &Path) -> Result<bool> {
+    async fn copy_one(&self, path: &Path, folder: &Path) -> Result<bool> {
         if !self.stays_inside(path, folder) {
             let path = path.display();
             bail!("[worktree] copy: {path} leads outside the workspace");
@@ -60,7 +67,8 @@ impl Worktree {
         }
 
         fs::create_dir_all(destination.parent().unwrap_or(folder))?;
-        copy_tree(&source, &destination).await?;
+        let copied = copy_tree(&source, &destination).await;
+        copied.context("[worktree] copy")?;
         Ok(true)
     }
 
@@ -89,7 +97,7 @@ fn access_for_setup(access: &Access, paths: &CheckoutPaths) -> Access {
 }
 
 /// Whether anything is at `path`, be it only a link that leads nowhere.
-fn has_entry(path: &Path) -> store::Result<bool> {
+pub(super) fn has_entry(path: &Path) -> store::Result<bool> {
     let Err(error) = path.symlink_metadata() else {
         return Ok(true);
     };
@@ -100,9 +108,9 @@ fn has_entry(path: &Path) -> store::Result<bool> {
 }
 
 /// Copies a file or a folder, and keeps its links, permissions and times.
-async fn copy_tree(source: &Path, destination: &Path) -> Result<()> {
+pub(super) async fn copy_tree(source: &Path, destination: &Path) -> Result<()> {
     let output = process::helper("cp")
-        .args(["-a", "--"])
+        .args(["-a", "--reflink=auto", "--"])
         .args([source, destination])
         .output()
         .await?;
@@ -110,7 +118,7 @@ async fn copy_tree(source: &Path, destination: &Path) -> Result<()> {
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
         let reason = text::preview(&stderr, MAX_ERROR_CHARS);
-        bail!("[worktree] copy: {reason}");
+        bail!(reason);
     }
     Ok(())
 }

@@ -46,7 +46,7 @@ async fn a_folder_that_the_user_deleted_is_no_failure() {
     fs::remove_dir_all(&worktree.path).unwrap();
     repository.git.run(&["worktree", "prune"]).await.unwrap();
 
-    assert_eq!(worktree.retire().await.unwrap().as_deref(), Some(BRANCH));
+    assert_eq!(worktree.retire().await.unwrap(), [BRANCH]);
 }
 
 #[tokio::test]

@@ -1,7 +1,5 @@
 //! The end of a task and of a team: committing the work, and removing what holds none.
 
-use std::fs;
-
 use anyhow::{Context, Result, bail};
 use tracing::{debug, warn};
 
@@ -9,40 +7,60 @@ use super::claim::ReadyCheckout;
 use super::{Worktree, branch_ref, leftovers};
 use crate::os::git::Git;
 use crate::protocol::Changes;
-use crate::store::if_present;
+use crate::store;
+use crate::workspace::repository::{LeftOut, stage_all, top_of};
 
 impl Worktree {
-    /// Commits what is in the checkout, if there is a checkout and anything in it has changed.
+    /// Takes the checkout back from its agent and commits what is in it, if there is a checkout and
+    /// anything in it has changed.
     ///
-    /// The caller sees to it that nobody else is using the checkout's index.
+    /// The caller sees to it that no agent is at work there.
     pub async fn commit(&self, message: &str) -> Result<()> {
         let Some(checkout) = self.ready_checkout()? else {
             return Ok(());
         };
-        let git = self.git_in(&checkout);
+        self.remove_stale_locks(&checkout).await?;
+        self.take_back(&checkout).await?;
 
-        // Nobody else is using the index, so a lock on it is that of a git that was killed.
-        if_present(fs::remove_file(checkout.git_dir.join("index.lock")))?;
-        let left_out = copies_to_leave_out(&git, &checkout).await;
-        git.stage_all(&left_out).await?;
+        let git = self.git_in(&checkout);
+        let mut left_out = LeftOut {
+            paths: self.borrowed()?.into_iter().collect(),
+            users_checkout: Some(top_of(&self.repository).await?),
+        };
+        left_out.paths.extend(checkout.copied.iter().cloned());
+        stage_all(&git, &self.path, &left_out).await?;
 
         // A merge must be concluded even if it changes no file.
-        if !checkout.is_merging()? && git.test(&["diff", "--cached", "--quiet"]).await? {
+        let is_unchanged = [
+            "diff",
+            "--cached",
+            "--quiet",
+            "--no-ext-diff",
+            "--ignore-submodules=none",
+        ];
+        if !checkout.is_merging()? && git.test(&is_unchanged).await? {
             debug!(path = %self.path.display(), "the worktree has nothing to commit");
             return Ok(());
         }
+        commit_signed_if_possible(&git, message).await
+    }
 
-        let commit = ["commit", "--quiet", "--no-verify", "--message", message];
-        git.with_identity().await.run(&commit).await?;
-        debug!(path = %self.path.display(), "committed the worktree's changes");
-        Ok(())
+    /// Nobody else is using the checkout, so a lock in it is that of a git that was killed.
+    async fn remove_stale_locks(&self, checkout: &ReadyCheckout) -> Result<()> {
+        for lock in ["index.lock", "HEAD.lock", "ORIG_HEAD.lock"] {
+            store::remove_file(&checkout.git_dir.join(lock))?;
+        }
+        match self.branch()? {
+            Some(branch) => self.remove_stale_lock_on(&branch).await,
+            None => Ok(()),
+        }
     }
 
     /// Commits the agent's work, and says where it is.
     ///
     /// If there is none, it removes the checkout and the branch, and returns `None`.
     pub async fn wrap_up(&self, message: &str) -> Result<Option<Changes>> {
-        let (Some(claim), Some(branch)) = (self.read_claim()?, &self.branch) else {
+        let (Some(_), Some(branch)) = (self.read_claim()?, &self.branch()?) else {
             return Ok(None);
         };
 
@@ -52,9 +70,10 @@ impl Worktree {
             format!("its changes are in {path}, but not committed")
         })?;
 
-        if self.holds_work(&claim.base).await? {
+        let changes = self.changes_on(branch).await?;
+        if !changes.unfinished_submodules.is_empty() || self.holds_work().await? {
             debug!(branch, "keeping a branch that holds work");
-            return Ok(Some(self.changes_on(branch)?));
+            return Ok(Some(changes));
         }
 
         debug!(branch, "removing a worktree that holds no work");
@@ -68,38 +87,53 @@ impl Worktree {
 
     /// Removes the checkout of a team that is going away, and the branch too if it is merged.
     ///
-    /// Returns the name of the branch if that is kept. It refuses if work would be lost.
-    pub async fn retire(&self) -> Result<Option<String>> {
-        let Some(Changes { branch, .. }) = self.wrap_up("Keep unfinished work").await? else {
-            return Ok(None);
+    /// Returns the names of the branches that are kept. It refuses if work would be lost.
+    pub async fn retire(&self) -> Result<Vec<String>> {
+        let Some(changes) = self.wrap_up("Keep unfinished work").await? else {
+            return Ok(Vec::new());
         };
-
-        if let Some(checkout) = self.ready_checkout()? {
-            let nested = leftovers::nested_repositories(&self.git_in(&checkout)).await?;
-            if let Some(file) = self.find_leftover(nested).await? {
-                let file = file.display();
-                bail!(
-                    "{file} is in a repository within the worktree, so the branch {branch} does \
-                     not hold it"
-                );
-            }
+        let branch = changes.branch;
+        if let Some(submodule) = changes.unfinished_submodules.first() {
+            let submodule = self.path.join(submodule);
+            bail!(
+                "the submodule {} has changes that are not committed, so the branch {branch} does \
+                 not hold them",
+                submodule.display()
+            );
         }
+        let mut kept = self.keep_stray_commits(&branch).await?;
         self.discard().await?;
 
         // Git declines to delete a branch that is not merged.
         let delete_if_merged = ["branch", "--delete", &branch];
         let is_deleted = self.repository.test(&delete_if_merged).await?;
         debug!(branch, is_deleted, "retired a worktree");
-        if is_deleted {
-            return Ok(None);
+        if !is_deleted {
+            kept.insert(0, branch);
         }
-        Ok(Some(branch))
+        Ok(kept)
     }
 
-    /// Whether removing the checkout and the branch could lose anything that `base` lacks.
+    /// Makes a branch of each stash and each other branch that the agent has left, and names them.
+    async fn keep_stray_commits(&self, branch: &str) -> Result<Vec<String>> {
+        let Some(checkout) = self.ready_checkout()? else {
+            return Ok(Vec::new());
+        };
+        let git = self.git_in(&checkout);
+        let mut kept = Vec::new();
+        for commit in self.agent_git(&checkout).stray_commits(&git).await? {
+            let name = format!("{branch}.{commit:.8}");
+            git.run(&["branch", "--force", &name, &commit]).await?;
+            kept.push(name);
+        }
+        Ok(kept)
+    }
+
+    /// Whether removing the checkout and the branch could lose anything that the base lacks.
     ///
     /// This comes after the commit, so it does not look for edits to tracked files.
-    async fn holds_work(&self, base: &str) -> Result<bool> {
+    async fn holds_work(&self) -> Result<bool> {
+        let base = self.read_claim()?.context("the worktree is gone")?.base;
         if self.tip().await?.is_some_and(|tip| tip != base) {
             return Ok(true);
         }
@@ -107,14 +141,17 @@ impl Worktree {
             return Ok(false);
         };
 
-        // With no sandbox, the agent may have committed on another branch.
+        // The user may have committed there on another branch.
         let git = self.git_in(&checkout);
         if git.resolve("HEAD").await?.is_some_and(|head| head != base) {
             return Ok(true);
         }
+        let strays = self.agent_git(&checkout).stray_commits(&git).await?;
+        if !strays.is_empty() {
+            return Ok(true);
+        }
 
-        let mut left_out = leftovers::nested_repositories(&git).await?;
-        left_out.extend(leftovers::untracked_paths(&git).await?);
+        let left_out = leftovers::untracked_paths(&git).await?;
         match self.find_leftover(left_out).await {
             Ok(leftover) => Ok(leftover.is_some()),
             // What cannot be read may be work, so it stays. That is no reason to fail the task.
@@ -125,37 +162,30 @@ impl Worktree {
         }
     }
 
-    fn changes_on(&self, branch: &str) -> Result<Changes> {
-        // An agent that worked on another machine has no folder here.
-        let worktree = if self.has_folder()? {
-            Some(self.path.clone())
-        } else {
-            None
-        };
-        Ok(Changes {
+    async fn changes_on(&self, branch: &str) -> Result<Changes> {
+        let mut changes = Changes {
             branch: branch.to_owned(),
-            worktree,
-        })
+            worktree: None,
+            unfinished_submodules: Vec::new(),
+        };
+        // An agent that worked on another machine has no folder here.
+        if self.has_folder()? {
+            changes.worktree = Some(self.path.clone());
+        }
+        if let Some(checkout) = self.ready_checkout()? {
+            changes.unfinished_submodules = self.wrap_up_submodules(&checkout, branch).await?;
+        }
+        Ok(changes)
     }
 }
 
-/// The copied paths that git must be told not to stage.
-///
-/// Git refuses to hear of a path that it ignores, even to leave it out.
-async fn copies_to_leave_out(git: &Git, checkout: &ReadyCheckout) -> Vec<String> {
-    let mut left_out = Vec::new();
-    for path in &checkout.copied {
-        let path = path.to_string_lossy().into_owned();
-        match git.test(&["check-ignore", "--quiet", "--", &path]).await {
-            Ok(true) => {}
-            Ok(false) => left_out.push(path),
-            // Git will not answer for a path in a submodule or behind a link. Leaving it out is
-            // safe, and staging reports any trouble with the repository itself.
-            Err(error) => {
-                debug!(path, %error, "git does not say whether it ignores a copied path");
-                left_out.push(path);
-            }
-        }
+/// The work must be saved even if the user's key is locked. A merge says what is not signed.
+async fn commit_signed_if_possible(git: &Git, message: &str) -> Result<()> {
+    let git = git.with_identity().await;
+    let commit = ["commit", "--quiet", "--no-verify", "--message", message];
+    if let Err(error) = git.signing().run(&commit).await {
+        debug!(%error, "trying the commit again without a signature");
+        git.run(&commit).await?;
     }
-    left_out
+    Ok(())
 }

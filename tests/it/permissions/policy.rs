@@ -12,6 +12,13 @@ fn wait_for_question(scene: &Scene, name: &str, text: &str) {
     });
 }
 
+fn outside_sandbox(command: &str) -> ToolUse {
+    tool(
+        "Bash",
+        json!({"command": command, "outside_sandbox": "it must write there"}),
+    )
+}
+
 fn web_fetch(url: &str) -> ToolUse {
     tool("WebFetch", json!({"url": url}))
 }
@@ -44,6 +51,67 @@ fn deny_rules_bind_every_file_tool_and_the_shell() {
         assert_tool_error(denied, &["the rule"]);
     }
     assert_eq!(results[3].as_deref(), Ok("No matches."));
+}
+
+#[test]
+fn allow_rules_answer_in_advance_and_deny_rules_win() {
+    let calls = use_tools([
+        bash("touch a && touch b"),
+        write("docs/c", "x"),
+        bash("touch d; mkdir e"),
+        bash("touch denied"),
+        outside_sandbox("touch f"),
+    ]);
+    let scene = Scene::scripted([("lead", vec![calls, say("done")])]);
+    scene.write_user_config("allow = ['Edit(docs/**)']\npermission_mode = 'ask'");
+    let rules = ["--allow", "Bash(touch:*)", "--deny", "Bash(touch denied)"];
+
+    scene.run_ok(&[&["start", "--mode", "recursive", "[[lead]]"], &rules[..]].concat());
+
+    let results = scene.service.last_call().tool_results;
+    assert_tool_error(&results[2], &["nobody to ask", "--allow"]);
+    assert_tool_error(&results[3], &["the rule"]);
+    assert_tool_error(&results[4], &["nobody to ask"]);
+    let made = ["a", "b", "docs/c", "d", "denied", "f"].map(|file| scene.exists(file));
+    assert_eq!(made, [true, true, true, false, false, false]);
+}
+
+#[test]
+fn one_command_leaves_the_sandbox_if_the_user_says_yes() {
+    let replies = vec![
+        use_tools([bash("touch ~/first")]),
+        use_tools([outside_sandbox(
+            "touch ~/second; cat notes.txt; touch $OWN/made",
+        )]),
+        use_tools([outside_sandbox("touch ~/third"), bash("touch ~/fourth")]),
+        say("done"),
+    ];
+    let mut scene = Scene::scripted([("w", replies)]);
+    scene.set_env("OWN", scene.work.clone());
+    scene.commit_all();
+    scene.start_detached(&[]);
+    let task = scene.run_ok(&["spawn", "--name", "w", "--isolation", "worktree", "[[w]]"]);
+
+    wait_for_question(&scene, "w", "OUTSIDE THE SANDBOX: touch ~/second");
+    wait_for_question(&scene, "w", "it must write there");
+    scene.run_ok(&["approve"]);
+    wait_for_question(&scene, "w", "~/third");
+    scene.run_ok(&["deny"]);
+    scene.run_ok(&["wait", &task]);
+
+    assert_tool_error(
+        &scene.service.calls_of("w")[1].tool_results[0],
+        &["outside_sandbox"],
+    );
+    let made =
+        ["first", "second", "third", "fourth"].map(|file| scene.path("home").join(file).exists());
+    assert_eq!(made, [false, true, false, false]);
+    // Outside the sandbox, the agent is still in its worktree.
+    assert!(!scene.exists("made"));
+    assert_eq!(
+        scene.git(&["diff", "--name-only", "main", "swarm/t/w"]),
+        "made"
+    );
 }
 
 #[test]

@@ -1,12 +1,10 @@
 //! What the sandbox keeps from an agent's commands, also on kernels that lack a part of it.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use nix::libc;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::support::*;
 
@@ -26,20 +24,6 @@ fn connect_to_service(scene: &Scene) -> ToolUse {
 fn connect_to_control_socket(scene: &Scene) -> ToolUse {
     let socket = scene.team_path("control.sock");
     connect("AF_UNIX", &format!("'{}'", socket.display()))
-}
-
-/// Makes all that this thread starts from here on meet a kernel without this system call.
-///
-/// Each test has a thread of its own, so no other test is affected.
-fn remove_system_call(number: i64) {
-    let with_any_args = Vec::new();
-    let matched_calls = BTreeMap::from([(number, with_any_args)]);
-    let on_match = SeccompAction::Errno(libc::ENOSYS as u32);
-    let architecture = std::env::consts::ARCH.try_into().unwrap();
-
-    let filter = SeccompFilter::new(matched_calls, SeccompAction::Allow, on_match, architecture);
-    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
-    seccompiler::apply_filter(&program).unwrap();
 }
 
 #[test]
@@ -169,6 +153,61 @@ fn with_no_namespaces_landlock_and_seccomp_still_hold() {
     );
     let diagnosis = scene.run_ok(&["doctor"]);
     assert_contains(&diagnosis, &["no unprivileged user namespaces"]);
+}
+
+/// A container may allow the namespaces, and still refuse every mount in them.
+#[test]
+fn a_weaker_sandbox_is_announced_and_the_model_is_told_what_is_true() {
+    remove_system_call(libc::SYS_mount);
+    let program = "import multiprocessing as m, os; m.Lock(); os.openpty(); m.Manager()";
+    let calls = [
+        bash(&format!("python3 -c '{program}'")),
+        bash("touch ~/new"),
+    ];
+    let scene = Scene::scripted([("lead", vec![use_tools(calls), say("done")])]);
+    scene.commit_all();
+
+    let run = scene.run(&["start", "--mode", "recursive", "[[lead]]"], EXIT_OK);
+
+    assert_contains(
+        &run.stderr,
+        &["the sandbox is weaker", "credentials", "sysctl"],
+    );
+    let call = scene.service.last_call();
+    assert_tool_output(&call.tool_results[0], &["(no output)"]);
+    assert_tool_error(&call.tool_results[1], &["$TMPDIR", "--allow-write"]);
+    assert_lacks(
+        &call.all_input,
+        &["except for .git", "not .git", "own /tmp"],
+    );
+}
+
+#[test]
+fn a_guarded_path_cannot_be_created() {
+    let scene = Scene::unscripted();
+    scene.write_file("project/notes.txt", "");
+    scene.commit_all();
+
+    let calls = [
+        bash("echo {} > .mcp.json"),
+        bash("mkdir -p .swarm; touch .swarm/config.toml"),
+        bash("rm -r .swarm || mv .mcp.json other"),
+    ];
+    let results = scene.run_tools(&[], calls);
+
+    assert!(results.iter().all(Result::is_err), "{results:#?}");
+    assert!(!scene.exists(".mcp.json") && !scene.exists(".swarm"));
+}
+
+#[test]
+fn a_repository_may_be_begun_and_the_user_is_told() {
+    let begin = use_tools([bash("git init -q")]);
+    let scene = Scene::scripted([("lead", vec![begin, say("done")])]);
+
+    let run = scene.run(&["start", "--mode", "recursive", "[[lead]]"], EXIT_OK);
+
+    assert!(scene.exists(".git/HEAD"));
+    assert_contains(&run.stderr, &["a git repository", ".git/hooks"]);
 }
 
 /// The caller leaves descriptor 7 open. It also ignores SIGCHLD, which would hide exit statuses.

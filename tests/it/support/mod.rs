@@ -23,6 +23,7 @@
 //! A helper panics when it cannot do its job, which fails the test that called it.
 
 mod command;
+mod kernel;
 mod process;
 mod rpc;
 mod scene;
@@ -36,6 +37,7 @@ mod wait;
 pub use command::{
     EXIT_BUDGET, EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK, EXIT_USAGE, Finished, Running, SWARM,
 };
+pub use kernel::remove_system_call;
 pub use nix::sys::signal::Signal;
 pub use process::{Process, signal, signal_if_alive};
 pub use rpc::RpcClient;

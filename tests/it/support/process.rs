@@ -41,7 +41,7 @@ impl Scene {
     }
 
     /// Kills the scene's processes until none is left, since a coordinator restarts its workers.
-    pub(super) fn kill_all_processes(&self) {
+    pub fn kill_all_processes(&self) {
         loop {
             let survivors = self.processes();
             if survivors.is_empty() {

@@ -152,7 +152,7 @@ impl Machine {
     fn check_options(&self, options: &TaskOptions, spawner: &Spawner) -> Result<(), Refusal> {
         self.check_isolation(options)?;
         if let Some(check) = &options.check {
-            vet_command(check, &self.settings.policy(None)).map_err(Refusal::Mistake)?;
+            vet_command(check, &self.settings.deny).map_err(Refusal::Mistake)?;
         }
 
         let is_in_process = options.isolation == Some(Isolation::InProcess);

@@ -49,7 +49,7 @@ impl Machine {
     fn check_job(&self, job: &Job) -> Result<(), Refusal> {
         match job {
             Job::Bash { command, .. } => {
-                vet_command(command, &self.settings.policy(None)).map_err(Refusal::Mistake)?;
+                vet_command(command, &self.settings.deny).map_err(Refusal::Mistake)?;
             }
             Job::Monitor { to, .. } => {
                 let address = Address::from(to.clone());

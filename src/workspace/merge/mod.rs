@@ -1,27 +1,29 @@
 //! Merging agents' branches.
 //!
-//! Each merge is made and checked in a scratch worktree. The real checkout only ever moves forward
-//! to a commit that has passed, so a kill or a failure at any point leaves it whole.
+//! Each merge is made and checked in a scratch worktree. The [`target`] only ever moves forward to
+//! a commit that has passed. For the user's checkout that is a [`landing`], which a kill or a
+//! failure at any point leaves either done or not begun.
 
-use std::path::Path;
+mod change;
+mod landing;
+mod rollback;
+mod target;
 
-use anyhow::{Result, bail};
-use tracing::debug;
+use anyhow::Result;
+use tracing::{debug, warn};
 
-use super::worktree::{head_of, lock_folder};
-use super::{Access, CheckoutPaths, Shell, Worktree};
-use crate::os::git::Git;
+use super::lock::lock_folder;
+use super::repository::is_ancestor;
+use super::worktree::{NewCheckout, branch_ref};
+use super::{Access, Shell, Worktree};
+use crate::os::git::{Git, entries_of};
 use crate::protocol::{
-    AgentProfile, Answer, CheckResult, Isolation, MergeVerdict, Name, Request, Response,
-    SpawnRequest, Status, TaskOptions, WorktreeSetup, text,
+    Answer, CheckResult, Isolation, MergeVerdict, Name, Request, Response, SpawnRequest, Status,
+    TaskOptions, WorktreeSetup, text,
 };
-
-/// The name of the scratch worktree. No agent can have this name.
-const SCRATCH_NAME: &str = ".merge";
-
-/// A command that fails if a conflict marker has been added since the last commit.
-const NO_MARKERS_CHECK: &str =
-    "! git --no-optional-locks diff HEAD | grep -E '^\\+(<<<<<<<|>>>>>>>) '";
+use change::changes_between;
+pub use landing::{is_recorded as is_merge_cut_off, settle as settle_merge};
+pub use target::MergeTarget;
 
 /// How much a report repeats of the summary of an agent that could not settle a conflict.
 const REPORTED_SUMMARY_CHARS: usize = 300;
@@ -40,8 +42,6 @@ pub trait MergeServices {
 /// A team's merges take turns, whichever processes make them. A [`MergeVerdict`] is about the
 /// branch. An error means that the merge could not be judged, as when git fails.
 pub struct Merger<'a, H> {
-    /// The user's checkout.
-    pub workspace: &'a Path,
     /// The rights of whoever merges. Its folder is the checkout that is merged into.
     pub access: &'a Access,
     /// The shell that runs the setup command.
@@ -54,11 +54,13 @@ pub struct Merger<'a, H> {
     pub resolve: bool,
     /// The way to the coordinator, and to the one path on which checks run.
     pub services: &'a H,
+    /// This gathers what the verdict must be read with.
+    pub notes: Vec<String>,
 }
 
 impl<H: MergeServices> Merger<'_, H> {
     /// Merges one agent's branch.
-    pub async fn merge(&self, branch: &str) -> Result<MergeVerdict> {
+    pub async fn merge(&mut self, branch: &str) -> Result<MergeVerdict> {
         match self.merge_branch(branch).await? {
             MergeVerdict::Conflict { files } if self.resolve => self.settle(branch, files).await,
             verdict => Ok(verdict),
@@ -66,9 +68,9 @@ impl<H: MergeServices> Merger<'_, H> {
     }
 
     /// Has an agent settle the conflicts of `branch`, and merges that agent's branch in its place.
-    async fn settle(&self, branch: &str, files: String) -> Result<MergeVerdict> {
+    async fn settle(&mut self, branch: &str, files: String) -> Result<MergeVerdict> {
         debug!(branch, files, "asking an agent to settle a conflict");
-        let head = head_of(&self.target()?, self.access.folder()).await?;
+        let head = MergeTarget::of(self.access).head().await?;
         let spawn = self.request_to_settle(branch, &files, head);
         let started = self.services.ask(Request::Spawn(spawn.into())).await?;
         let Response::Started { task, .. } = started else {
@@ -93,12 +95,12 @@ impl<H: MergeServices> Merger<'_, H> {
         let prompt = format!(
             "The branch {branch} is being merged into your working folder, and these files \
              conflict: {files}. Edit them so that what both sides meant is kept and no conflict \
-             marker is left. Do not commit."
+             marker is left."
         );
-        let check = match self.check {
-            Some(check) => format!("{NO_MARKERS_CHECK} && (\n{check}\n)"),
-            None => NO_MARKERS_CHECK.to_owned(),
-        };
+        let mut check = check_for_markers(&head);
+        if let Some(own_check) = self.check {
+            check += &format!(" && (\n{own_check}\n)");
+        }
 
         SpawnRequest {
             prompt,
@@ -114,100 +116,93 @@ impl<H: MergeServices> Merger<'_, H> {
         }
     }
 
-    async fn merge_branch(&self, branch: &str) -> Result<MergeVerdict> {
-        let _one_merge_at_a_time = lock_folder(self.access.team.root()).await?;
-        let target = self.target()?;
-        let folder = self.access.folder();
-        let head = head_of(&target, folder).await?;
+    async fn merge_branch(&mut self, branch: &str) -> Result<MergeVerdict> {
+        let team = &self.access.team;
+        let _one_merge_at_a_time = lock_folder(team.root()).await?;
+        landing::settle(team).await?;
+        let head = MergeTarget::of(self.access).head().await?;
 
-        if target.resolve(branch).await?.is_none() {
+        let repository = Git::at(self.access.workspace());
+        let Some(tip) = repository.resolve(&branch_ref(branch)).await? else {
             debug!(branch, "the branch to merge is gone");
-            let reason = format!("its branch {branch} is gone");
-            return Ok(MergeVerdict::Refused { reason });
-        }
-        let is_ancestor = ["merge-base", "--is-ancestor", branch, &head];
-        if target.test(&is_ancestor).await? {
+            return Ok(refused(format!("its branch {branch} is gone")));
+        };
+        if is_ancestor(&repository, &tip, &head).await? {
             debug!(branch, "the branch is merged already");
             return Ok(MergeVerdict::NothingNew);
         }
-        if target.has_uncommitted_edits().await? {
-            let folder = folder.display();
-            bail!("{folder} has uncommitted edits; commit or stash them, then merge");
-        }
 
-        let scratch = Worktree::scratch(&self.access.team, self.workspace, SCRATCH_NAME);
+        let scratch = Worktree::scratch(team, self.access.workspace());
         // A merge that was killed may have left its scratch worktree behind.
         scratch.discard().await?;
-        let verdict = self.merge_through(&scratch, &target, head, branch).await;
-        scratch.discard().await?;
+        let verdict = self.merge_through(&scratch, &head, &tip, branch).await;
+        // The next merge tries again, and a verdict must not be lost for this.
+        if let Err(error) = scratch.discard().await {
+            warn!(%error, "the scratch worktree cannot be removed");
+        }
         verdict
     }
 
-    /// Merges `branch` into `head` in the scratch worktree. If all goes well, `target` follows.
+    /// Merges `tip` into `head` in the scratch worktree. If all goes well, the target follows.
     async fn merge_through(
-        &self,
+        &mut self,
         scratch: &Worktree,
-        target: &Git,
-        head: String,
+        head: &str,
+        tip: &str,
         branch: &str,
     ) -> Result<MergeVerdict> {
-        let paths = self.begin_merge(scratch, head, branch).await?;
-        let git = scratch.checkout()?.with_identity().await;
+        let ignore_warning = |_| {};
+        let checkout = scratch.create(Some(head), ignore_warning).await?;
+        checkout.begin_merge(tip).await?;
+        let git = checkout.git.with_identity().await;
         if let Some(files) = conflicting_files(&git).await? {
             debug!(branch, files, "the branch conflicts");
             return Ok(MergeVerdict::Conflict { files });
         }
 
         let message = format!("Merge {branch}");
-        git.run(&["commit", "--quiet", "--no-verify", "--message", &message])
-            .await?;
-        let merge_commit = git.run(&["rev-parse", "HEAD"]).await?;
+        let commit = ["commit", "--quiet", "--no-verify", "--message", &message];
+        git.signing().run(&commit).await?;
+        let merge = git.run(&["rev-parse", "HEAD"]).await?;
 
-        if let Some(verdict) = self.run_check(scratch, paths).await? {
+        // This is known at once, while the check may take an hour.
+        let target = MergeTarget::of(self.access);
+        let changes = changes_between(&git, head, &merge).await?;
+        if let Some(obstacle) = target.obstacle_to(&changes).await? {
+            return Ok(refused(obstacle));
+        }
+        if let Some(verdict) = self.run_check(scratch, checkout).await? {
             debug!(branch, "the merge did not pass its check");
             return Ok(verdict);
         }
-        Ok(fast_forward(target, &merge_commit).await)
-    }
 
-    /// Checks out `head` in the scratch worktree, with `branch` merged in but not committed.
-    async fn begin_merge(
-        &self,
-        scratch: &Worktree,
-        head: String,
-        branch: &str,
-    ) -> Result<CheckoutPaths> {
-        let profile = AgentProfile {
-            options: TaskOptions {
-                base: Some(head),
-                ..TaskOptions::default()
-            },
-            merging: Some(branch.to_owned()),
-            ..AgentProfile::default()
-        };
-        // The set-up waits until the check. On top of conflict markers, it would fail for the
-        // wrong reason.
-        let no_setup = WorktreeSetup::default();
-        let ignore_warning = |_| {};
-        scratch
-            .ensure(&profile, &no_setup, self.shell, self.access, ignore_warning)
-            .await
+        let note = note_on_signatures(&git, head, tip).await?;
+        let moving = target.move_to(head, &merge, &changes, &message, self.shell);
+        if let Err(error) = moving.await {
+            return Ok(refused(format!("{error:#}")));
+        }
+        debug!(merge, "the checkout has moved to the merge");
+        self.notes.extend(note);
+        Ok(MergeVerdict::Merged)
     }
 
     /// Runs the check in the scratch worktree, and returns a verdict if the merge does not pass.
     async fn run_check(
-        &self,
+        &mut self,
         scratch: &Worktree,
-        paths: CheckoutPaths,
+        checkout: NewCheckout,
     ) -> Result<Option<MergeVerdict>> {
         let Some(check) = self.check else {
             return Ok(None);
         };
-        let set_up = scratch.set_up(&paths, self.worktree_setup, self.shell, self.access);
-        if let Err(error) = set_up.await {
-            let reason = format!("{error:#}");
-            return Ok(Some(MergeVerdict::Refused { reason }));
-        }
+        let furnished = scratch.furnish(checkout, self.worktree_setup, self.shell, self.access);
+        let paths = match furnished.await {
+            Ok(paths) => paths,
+            Err(error) => return Ok(Some(refused(format!("{error:#}")))),
+        };
+        self.notes.extend_from_slice(paths.notes());
+        self.notes
+            .extend(paths.doubt_about_checks().map(str::to_owned));
 
         let access = self.access.moved(paths, self.access.policy.clone());
         let CheckResult {
@@ -215,15 +210,36 @@ impl<H: MergeServices> Merger<'_, H> {
         } = self.services.run_check(check, &access).await?;
         Ok(failure.map(|how| MergeVerdict::CheckFailed { how, output }))
     }
+}
 
-    /// Git for the checkout that is merged into.
-    fn target(&self) -> Result<Git> {
-        let root = &self.access.paths.root;
-        match Worktree::at(&self.access.team, self.workspace, root) {
-            Some(worktree) => worktree.checkout(),
-            None => Ok(Git::at(self.workspace)),
-        }
+fn refused(reason: String) -> MergeVerdict {
+    MergeVerdict::Refused { reason }
+}
+
+/// A command that fails if a conflict marker has been added since the commit `base`.
+fn check_for_markers(base: &str) -> String {
+    format!("! git --no-optional-locks diff --no-color {base} | grep -E '^\\+(<<<<<<<|>>>>>>>) '")
+}
+
+/// Says how many of the commits that `tip` adds to `head` lack a signature, if the user's git signs.
+async fn note_on_signatures(git: &Git, head: &str, tip: &str) -> Result<Option<String>> {
+    let is_on = ["config", "--type=bool", "--default=false", "commit.gpgSign"];
+    if git.signing().run(&is_on).await? != "true" {
+        return Ok(None);
     }
+
+    let commits = git
+        .bytes(&["rev-list", "--header", tip, "--not", head])
+        .await?;
+    let is_unsigned = |commit: &&[u8]| memchr::memmem::find(commit, b"\ngpgsig").is_none();
+    let unsigned = entries_of(&commits).filter(is_unsigned).count();
+    if unsigned == 0 {
+        return Ok(None);
+    }
+    let unsigned = text::count(unsigned as u64, "unsigned commit");
+    Ok(Some(format!(
+        "The merge is signed, but it brings {unsigned}, since agents have no key."
+    )))
 }
 
 /// The files with conflicts as a list to show, or `None` if there are none.
@@ -236,35 +252,13 @@ async fn conflicting_files(git: &Git) -> Result<Option<String>> {
     Ok(Some(text::list(files.split_terminator('\0'))))
 }
 
-/// Moves the checkout to `commit`. Git refuses if it has moved on, or if a file would be lost.
-async fn fast_forward(target: &Git, commit: &str) -> MergeVerdict {
-    let args = [
-        "merge",
-        "--ff-only",
-        "--no-overwrite-ignore",
-        "--quiet",
-        commit,
-    ];
-    match target.run(&args).await {
-        Ok(_) => {
-            debug!(commit, "the checkout has moved to the merge");
-            MergeVerdict::Merged
-        }
-        Err(error) => {
-            debug!(commit, %error, "the checkout cannot move to the merge");
-            MergeVerdict::Refused {
-                reason: error.to_string(),
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::fs;
 
     use super::*;
     use crate::protocol::MergeResult;
+    use crate::workspace::CheckoutPaths;
     use crate::workspace::test_repository::{BRANCH, TestRepository};
 
     /// These merges have no check and no conflict, so they need nothing of their host.
@@ -282,8 +276,8 @@ mod tests {
 
     /// Merges [`BRANCH`] into the checkout at `paths`, and returns the report.
     async fn merge_into(repository: &TestRepository, paths: CheckoutPaths) -> Result<String> {
-        let merger = Merger {
-            workspace: &repository.workspace,
+        let mut merger = Merger {
+            notes: Vec::new(),
             access: &repository.access(paths),
             shell: &repository.shell,
             worktree_setup: &WorktreeSetup::default(),
@@ -293,7 +287,13 @@ mod tests {
         };
         let verdict = merger.merge_branch(BRANCH).await?;
         let source = "a".to_owned();
-        Ok(MergeResult { source, verdict }.to_string())
+        let notes = merger.notes;
+        Ok(MergeResult {
+            source,
+            verdict,
+            notes,
+        }
+        .to_string())
     }
 
     async fn merge(repository: &TestRepository) -> Result<String> {

@@ -1,5 +1,11 @@
 //! Worktrees, merging and checks.
 
+mod git_failures;
+mod landing;
+mod own_git;
+mod repository_kinds;
+mod stand_in;
+
 use crate::support::*;
 
 /// A repository in which an agent runs its tag as a shell command, and answers with the output.
@@ -32,6 +38,13 @@ fn spawn_in_worktree(scene: &Scene, name: &str, command: &str, flags: &[&str]) {
 fn run_in_worktree(scene: &Scene, name: &str, command: &str, flags: &[&str]) -> String {
     spawn_in_worktree(scene, name, command, flags);
     scene.run_ok(&["wait", name])
+}
+
+/// Runs a command as a new agent in a worktree of its own, and returns what it printed.
+#[track_caller]
+fn output_in_worktree(scene: &Scene, name: &str, command: &str) -> String {
+    let notification = run_in_worktree(scene, name, command, &[]);
+    elements(&notification, "result").remove(0)
 }
 
 /// Starts an agent whose worktree cannot be made, and returns the notification of its failure.
@@ -91,7 +104,7 @@ fn a_conflict_is_left_out_or_settled_by_an_agent() {
     // A merge does not touch the user's own edit.
     scene.write_file("notes.txt", "my own edit");
     let refused = scene.run(&["merge", "a"], EXIT_FAILED);
-    assert_contains(&refused.stderr, &["uncommitted edits"]);
+    assert_contains(&refused.stdout, &["notes.txt", "uncommitted edits"]);
     assert_eq!(scene.read_file("notes.txt"), "my own edit");
     scene.git(&["checkout", "."]);
 
@@ -164,15 +177,48 @@ fn a_worktree_that_cannot_be_made_fails_the_task_and_deletes_nothing() {
     assert_contains(&no_commit, &["has no commit yet"]);
 
     scene.commit_all();
-    scene.git(&["branch", "swarm/t/c"]);
-    let branch_taken = fail_to_make_worktree(&scene, "c", &[]);
-    assert_contains(&branch_taken, &["swarm/t/c exists already"]);
-
     let no_base = fail_to_make_worktree(&scene, "d", &["--base", "nowhere"]);
     assert_contains(&no_base, &["neither a commit nor an agent"]);
 
-    assert_eq!(branches(&scene), "main\nswarm/t/c");
+    assert_eq!(branches(&scene), "main");
     assert_eq!(scene.service.call_count(), 0);
+}
+
+#[test]
+fn a_name_whose_branch_was_kept_gets_a_new_branch() {
+    let scene = repository_with_shell_agents();
+    scene.git(&["branch", "swarm/t/w"]);
+    scene.start_detached(&[]);
+
+    let notification = run_in_worktree(&scene, "w", "echo new > made", &[]);
+
+    assert_eq!(elements(&notification, "branch"), ["swarm/t/w.2"]);
+    assert_eq!(scene.git(&["diff", "main", "swarm/t/w"]), "");
+    assert_contains(&scene.run_ok(&["diff", "w"]), &["+new"]);
+    assert_eq!(scene.run_ok(&["merge", "w"]), "w: merged");
+}
+
+#[test]
+fn the_lead_is_told_what_a_worktree_lacks_and_where_a_server_writes() {
+    let change_note = tool("mcp__notes__die", json!({}));
+    let worker = agent_with("w", json!({"isolation": "worktree"}));
+    let scene = Scene::scripted([
+        ("lead", vec![use_tools([worker]), say("done")]),
+        ("w", vec![use_tools([change_note]), say("done")]),
+    ]);
+    scene.commit_all();
+    scene.write_file("notes.txt", "my own edit");
+    scene.write_file(scene.path("mcp.json"), scene.mcp_config());
+
+    let run = scene.run(
+        &["start", "--mcp-config", "../mcp.json", "[[lead]]"],
+        EXIT_OK,
+    );
+
+    let notes = elements(&scene.service.last_call().new_input, "note");
+    assert_contains(&notes[0], &["uncommitted edits", "notes.txt"]);
+    assert_contains(&notes[1], &["The MCP server notes"]);
+    assert_contains(&run.stderr, &["warning: The MCP server notes"]);
 }
 
 #[test]

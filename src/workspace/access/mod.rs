@@ -1,55 +1,41 @@
 //! What one agent may read and write.
 //!
-//! The file tools ask about one path at a time, and the sandbox is built from
-//! [`Access::zones`]. Both go by the same zones, so a command can write just where `Write` can.
+//! The file tools ask about one path at a time, and the sandbox is built from [`Access::places`].
+//! Both go by the same [`places`], so they see the same files and obey the same limits.
+//!
+//! An agent's *paths* are those that its commands see. In a worktree that stands in for the user's
+//! checkout, they are not where this process finds the files: [`locations`] leads from one to the
+//! other.
+
+mod credentials;
+mod denied;
+mod locations;
+mod paths;
+mod places;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use tracing::debug;
 
-use super::credentials;
-use super::path::{as_written, real, resolve};
+use super::caches::HomeCopy;
+use super::path::{as_written, real};
 use super::rules::{PathPattern, PathRule, PathUse};
 use crate::os::fs::is_process_entry;
-use crate::os::sandbox::Zone;
+use crate::os::view::Zone;
 use crate::protocol::{Name, Permission, Policy, Rule};
 use crate::store::TeamDir;
-
-/// The parts of a checkout that stay read-only, since whoever can write them can have a command
-/// run outside the sandbox.
-const GUARDED: [&str; 3] = [".git", ".swarm", ".mcp.json"];
+pub use paths::{CheckoutPaths, StandIn, WorktreePaths};
+use places::GUARDED;
 
 /// The folder that the sandbox replaces with a private one.
 const SHARED_TMP: &str = "/tmp";
 
-/// Where an agent works.
-#[derive(Clone)]
-pub struct CheckoutPaths {
-    /// The top of what the agent may write of the repository.
-    pub root: PathBuf,
-    /// The agent's working folder. That is the root or, in a worktree, the place that the
-    /// workspace has in the repository.
-    pub folder: PathBuf,
-    /// The folder that git must be able to read in order to work in a worktree.
-    pub git_dir: Option<PathBuf>,
-}
-
-impl CheckoutPaths {
-    /// The paths of an agent that works in the user's own checkout.
-    pub fn shared(workspace: &Path) -> Self {
-        Self {
-            root: workspace.to_owned(),
-            folder: workspace.to_owned(),
-            git_dir: None,
-        }
-    }
-}
-
 /// One agent's rights in one checkout.
 ///
-/// The methods that take a path as a model gave it answer with the real path, whose links are
-/// followed, or with a refusal for the model to read. Callers open that real path and no other.
+/// The methods that take a path as a model gave it answer with the file's location, whose links
+/// are followed, or with a refusal for the model to read. Callers open that location and no other.
+#[derive(Clone)]
 pub struct Access {
     pub paths: CheckoutPaths,
     pub policy: Policy,
@@ -62,6 +48,8 @@ pub struct Access {
     path_patterns: OnceLock<Vec<PathPattern>>,
     /// The paths that hold credentials, which are looked for at the first use.
     hidden: OnceLock<Vec<PathBuf>>,
+    /// The user's caches and stores, which are also looked for at the first use.
+    home_copies: OnceLock<Vec<HomeCopy>>,
 }
 
 impl Access {
@@ -82,6 +70,7 @@ impl Access {
             path_rules: Vec::new(),
             path_patterns: OnceLock::new(),
             hidden: OnceLock::new(),
+            home_copies: OnceLock::new(),
         }
     }
 
@@ -121,6 +110,18 @@ impl Access {
         self.moved(self.paths.clone(), policy)
     }
 
+    /// The rights for one command that the user has let out of the sandbox.
+    pub fn outside_sandbox(&self) -> Self {
+        let mut policy = self.policy.clone();
+        policy.permission = Permission::Full;
+        self.moved(self.paths.clone(), policy)
+    }
+
+    /// Whether these are the user's own rights, and no agent's.
+    pub fn is_users(&self) -> bool {
+        self.agent.is_user()
+    }
+
     /// The user's checkout, wherever the agent works.
     pub fn workspace(&self) -> &Path {
         &self.workspace
@@ -136,40 +137,51 @@ impl Access {
         real(&self.team.tmp(&self.agent))
     }
 
+    /// A short path for a link to [`Self::tmp`], for commands that have no `/tmp` of their own.
+    pub fn tmp_link(&self) -> PathBuf {
+        self.team.tmp_link(&self.agent)
+    }
+
+    /// Whether the agent's commands run in the full sandbox, which takes namespaces.
+    pub fn is_secluded(&self) -> bool {
+        self.policy.permission < Permission::Full && self.policy.namespaces.is_some()
+    }
+
     /// Whether the agent's commands may reach the network.
     pub fn may_use_network(&self) -> bool {
         self.policy.allow_network || self.policy.permission == Permission::Full
     }
 
-    /// The real place of a path, if it may be read.
+    /// The location of a path, if it may be read. `given` may also be a location.
     pub fn readable(&self, given: &str) -> Result<PathBuf, String> {
-        let path = self.locate(given);
+        let given = self.path_at(Path::new(given));
+        let given = given.to_string_lossy();
+        // What the private `/tmp` lacks is read from the machine's.
+        let path = self
+            .in_private_tmp(&given)
+            .filter(|private| self.locate(private).exists())
+            .unwrap_or_else(|| self.resolve(self.folder(), &*given));
+
         let refusal = self
-            .refusal_to_read(&path)
-            .or_else(|| self.refusal_as_written(given, PathUse::Read));
+            .refusal_to_read_path(&path)
+            .or_else(|| self.refusal_as_written(&given, PathUse::Read));
         if let Some(reason) = refusal {
-            debug!(path = given, reason, "a path may not be read");
+            debug!(path = %given, reason, "a path may not be read");
             return Err(format!("{given} may not be read: {reason}."));
         }
-        Ok(path)
+        Ok(self.locate(&path).into_owned())
     }
 
-    /// Why a real path may not be read, if it may not.
-    pub fn refusal_to_read(&self, path: &Path) -> Option<String> {
-        if is_process_entry(path) {
-            return Some("the file tools do not look into processes".into());
-        }
-        if self.policy.permission < Permission::Full && self.is_hidden(path) {
-            return Some("it holds credentials, which only --permission-mode full shows".into());
-        }
-        self.refusal_by_rule(path, PathUse::Read)
+    /// Why a location with no links in it may not be read, if it may not.
+    pub fn refusal_to_read(&self, location: &Path) -> Option<String> {
+        self.refusal_to_read_path(&self.path_at(location))
     }
 
-    /// The real place of a path, if it may be written.
+    /// The location of a path, if it may be written.
     pub fn writable(&self, given: &str) -> Result<PathBuf, String> {
         let path = self
             .in_private_tmp(given)
-            .unwrap_or_else(|| resolve(self.folder(), given));
+            .unwrap_or_else(|| self.resolve(self.folder(), given));
         let refusal = self
             .refusal_by_rule(&path, PathUse::Write)
             .or_else(|| self.refusal_as_written(given, PathUse::Write))
@@ -178,108 +190,66 @@ impl Access {
             debug!(path = given, reason, "a path may not be written");
             return Err(format!("{given} may not be written: {reason}."));
         }
-        Ok(path)
+        Ok(self.locate(&path).into_owned())
     }
 
-    /// Whether the pattern of a rule about paths matches the real place of a path.
+    /// Whether the pattern of a rule about paths matches a path, once its links are followed.
     pub fn matches(&self, rule: &Rule, given: &str) -> bool {
-        self.compile(rule).matches(&resolve(self.folder(), given))
+        self.compile(rule)
+            .matches(&self.resolve(self.folder(), given))
     }
 
     /// Says where the agent can write, and which flag lets it write more.
-    pub fn advice_on_writing(&self) -> String {
+    ///
+    /// The file tools always spare the guarded paths, but commands do only in the full sandbox.
+    pub fn advice_on_writing(&self, spares_guarded: bool) -> String {
         let tmp = self.tmp();
+        let tmp = if self.is_secluded() {
+            format!("your own /tmp (also found at {})", tmp.display())
+        } else {
+            format!("your own $TMPDIR ({})", tmp.display())
+        };
         if self.policy.permission == Permission::Readonly {
             return format!(
                 "you are read-only, by your type or by the team's --permission-mode, and can \
-                 write only in your own /tmp (also found at {})",
-                tmp.display()
+                 write only in {tmp}"
             );
         }
+
+        let mut checkout = self.paths.root.display().to_string();
+        if spares_guarded {
+            checkout += &format!(", except for {}", GUARDED.join(", "));
+        }
         format!(
-            "you can write only in {}, except for {}, and in your own /tmp (also found at {}); \
-             the user can add a place with --allow-write PATH",
-            self.paths.root.display(),
-            GUARDED.join(", "),
-            tmp.display()
+            "you can write only in {checkout}, and in {tmp}; the user can add a place with \
+             --allow-write PATH"
         )
     }
 
-    /// The places with rights of their own. Each comes after those above it, so that the last one
-    /// to hold a path decides.
-    pub fn zones(&self) -> Vec<(PathBuf, Zone)> {
-        let mut zones = Vec::new();
-        for path in self.needed_in_shared_tmp() {
-            zones.push((path, Zone::ReadOnly));
-        }
-        zones.push((real(self.team.home()), Zone::ReadOnly));
-
-        if self.policy.permission > Permission::Readonly {
-            zones.push((self.paths.root.clone(), Zone::Writable));
-            zones.push((real(&self.team.cache()), Zone::Writable));
-            for path in self.guarded() {
-                zones.push((path, Zone::ReadOnly));
-            }
-            for path in &self.policy.allow_write {
-                zones.push((real(path), Zone::Writable));
-            }
-        }
-
-        zones.push((self.tmp(), Zone::Writable));
-        for path in self.hidden() {
-            zones.push((path.clone(), Zone::Hidden));
-        }
-
-        // The sort is stable, so of two zones at one path the later one above still decides.
-        zones.sort_by_key(|(path, _)| path.components().count());
-        zones
-    }
-
-    /// The real place of a path to read. What the private `/tmp` lacks is read from the machine's.
-    fn locate(&self, given: &str) -> PathBuf {
-        match self.in_private_tmp(given) {
-            Some(private) if private.exists() => private,
-            _ => resolve(self.folder(), given),
-        }
-    }
-
-    /// The real place that a path has for the agent's commands, if that is in their own `/tmp`.
+    /// The real path that a path has for the agent's commands, if that is in their own `/tmp`.
     fn in_private_tmp(&self, given: &str) -> Option<PathBuf> {
         let path = as_written(self.folder(), given);
         let relative = path.strip_prefix(SHARED_TMP).ok()?;
-        if self.policy.permission == Permission::Full || path.starts_with(&self.paths.root) {
+        if !self.is_secluded() || path.starts_with(&self.paths.root) {
             return None;
         }
 
-        // The sandbox shows each zone at its own path, also within `/tmp`.
-        let holds_path = |zone: &Path| zone.starts_with(SHARED_TMP) && path.starts_with(zone);
-        if self.zones().iter().any(|(zone, _)| holds_path(zone)) {
+        // The sandbox shows each place at its own path, also within `/tmp`.
+        let holds_path = |place: &Path| place.starts_with(SHARED_TMP) && path.starts_with(place);
+        if self.places().iter().any(|place| holds_path(&place.path)) {
             return None;
         }
-        Some(resolve(&self.tmp(), relative))
+        Some(self.resolve(&self.tmp(), relative))
     }
 
-    /// The folders that commands need and that a private `/tmp` would hide.
-    fn needed_in_shared_tmp(&self) -> Vec<PathBuf> {
-        let mut needed = vec![self.workspace.clone()];
-        if let Some(git_dir) = &self.paths.git_dir {
-            needed.push(git_dir.clone());
+    fn refusal_to_read_path(&self, path: &Path) -> Option<String> {
+        if is_process_entry(path) {
+            return Some("the file tools do not look into processes".into());
         }
-        if let Some(home) = std::env::home_dir() {
-            needed.push(real(&home));
+        if self.policy.permission < Permission::Full && self.is_hidden(path) {
+            return Some("it holds credentials, which only --permission-mode full shows".into());
         }
-        needed.retain(|path| path.starts_with(SHARED_TMP));
-        needed
-    }
-
-    /// The paths that stay read-only although the folder around them is writable.
-    fn guarded(&self) -> Vec<PathBuf> {
-        let mut guarded = Vec::new();
-        for folder in [&self.paths.root, &self.paths.folder] {
-            guarded.extend(GUARDED.map(|name| resolve(folder, name)));
-        }
-        guarded.extend_from_slice(&self.policy.guarded);
-        guarded
+        self.refusal_by_rule(path, PathUse::Read)
     }
 
     fn is_hidden(&self, path: &Path) -> bool {
@@ -300,15 +270,15 @@ impl Access {
         if self.policy.permission == Permission::Full || self.is_in_writable_zone(path) {
             return None;
         }
-        Some(self.advice_on_writing())
+        Some(self.advice_on_writing(true))
     }
 
     fn is_in_writable_zone(&self, path: &Path) -> bool {
-        for (folder, zone) in self.zones().into_iter().rev() {
-            if let Ok(relative) = path.strip_prefix(&folder) {
+        for place in self.places().into_iter().rev() {
+            if let Ok(relative) = path.strip_prefix(&place.path) {
                 // A nested repository's `.git` is as dangerous as the checkout's own.
                 let is_in_git_dir = relative.iter().any(|part| part == ".git");
-                return matches!(zone, Zone::Writable) && !is_in_git_dir;
+                return place.zone == Zone::Writable && !is_in_git_dir;
             }
         }
         false
@@ -323,16 +293,20 @@ impl Access {
     }
 
     fn refusal_by_rule(&self, path: &Path, path_use: PathUse) -> Option<String> {
-        let patterns = self.path_patterns.get_or_init(|| {
-            let rules = self.path_rules.iter();
-            rules.map(|denied| self.compile(&denied.rule)).collect()
-        });
-        for (denied, pattern) in self.path_rules.iter().zip(patterns) {
+        for (denied, pattern) in self.compiled_rules() {
             if denied.forbids(path_use) && pattern.matches(path) {
                 return Some(format!("the rule {} forbids it", denied.rule));
             }
         }
         None
+    }
+
+    fn compiled_rules(&self) -> impl Iterator<Item = (&PathRule, &PathPattern)> {
+        let patterns = self.path_patterns.get_or_init(|| {
+            let rules = self.path_rules.iter();
+            rules.map(|denied| self.compile(&denied.rule)).collect()
+        });
+        self.path_rules.iter().zip(patterns)
     }
 
     /// A relative pattern holds both in the agent's own checkout and in the user's.

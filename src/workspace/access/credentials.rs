@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::path::{real, resolve};
 use crate::store::TeamDir;
+use crate::workspace::path::{real, resolve};
 
 /// The places in the home folder where programs keep credentials.
 const CREDENTIALS: [&str; 17] = [

@@ -1,0 +1,121 @@
+//! Finding the files that a deny rule hides from commands.
+//!
+//! The sandbox can hide only a path that it is told, so the rules' patterns are matched against
+//! the files before each command.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Access;
+use crate::os::view::{Place, Zone};
+use crate::workspace::caches::is_cache;
+use crate::workspace::rules::{PathPattern, PathUse};
+
+/// Each hidden path is a mount, of which the kernel allows only so many.
+const MAX_HIDDEN_PATHS: usize = 10_000;
+const MAX_SEARCHED_PATHS: usize = 2_000_000;
+
+impl Access {
+    /// Whether any rule forbids reading some paths.
+    pub fn denies_reading(&self) -> bool {
+        self.patterns_against_reading().next().is_some()
+    }
+
+    /// The places that hide what the rules forbid to read. This blocks while it searches.
+    pub fn denied_places(&self) -> io::Result<Vec<Place>> {
+        let mut search = Search {
+            access: self,
+            found: BTreeSet::new(),
+            searched: 0,
+        };
+        for start in self.places_to_search() {
+            search.go_through(start)?;
+        }
+
+        let mut places = Vec::new();
+        for path in search.found {
+            // A worktree that stands in also shows at its real root.
+            if let Some(worktree) = &self.paths.worktree
+                && worktree.stand_in.is_some()
+                && let Ok(relative) = path.strip_prefix(&self.paths.root)
+            {
+                places.push(Place::at(worktree.real_root.join(relative), Zone::Hidden));
+            }
+            places.push(self.place(path, Zone::Hidden));
+        }
+        Ok(places)
+    }
+
+    fn patterns_against_reading(&self) -> impl Iterator<Item = &PathPattern> {
+        let rules = self.compiled_rules();
+        rules.filter_map(|(denied, pattern)| denied.forbids(PathUse::Read).then_some(pattern))
+    }
+
+    /// A pattern for any depth is looked for in the agent's checkout and in the user's.
+    fn places_to_search(&self) -> BTreeSet<PathBuf> {
+        let mut starts = BTreeSet::new();
+        for pattern in self.patterns_against_reading() {
+            starts.extend(pattern.fixed_folders());
+            if pattern.is_for_any_depth() {
+                starts.insert(self.paths.root.clone());
+                starts.insert(self.workspace.clone());
+            }
+        }
+        starts
+    }
+}
+
+struct Search<'a> {
+    access: &'a Access,
+    /// The real paths to hide.
+    found: BTreeSet<PathBuf>,
+    searched: usize,
+}
+
+impl Search<'_> {
+    fn go_through(&mut self, start: PathBuf) -> io::Result<()> {
+        let mut folders = Vec::new();
+        if !self.is_denied(&start)? {
+            folders.push(start);
+        }
+
+        while let Some(folder) = folders.pop() {
+            // What this process cannot list, a command cannot either.
+            let Ok(entries) = fs::read_dir(self.access.locate(&folder)) else {
+                continue;
+            };
+            for entry in entries {
+                let entry = entry?;
+                let path = folder.join(entry.file_name());
+                if self.is_denied(&path)? || !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    continue;
+                }
+                // These hold most of a project's files, and none of its own.
+                if !path.ends_with(".git") && !is_cache(&entry.path()) {
+                    folders.push(path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Judges one path, and notes it if it is to be hidden.
+    fn is_denied(&mut self, path: &Path) -> io::Result<bool> {
+        self.searched += 1;
+        if self.searched > MAX_SEARCHED_PATHS || self.found.len() > MAX_HIDDEN_PATHS {
+            return Err(io::Error::other(format!(
+                "the deny rules about paths match more than {MAX_HIDDEN_PATHS} files, or take a \
+                 search of more than {MAX_SEARCHED_PATHS}; let them name folders, as in Read(data)"
+            )));
+        }
+
+        let mut patterns = self.access.patterns_against_reading();
+        let is_denied = patterns.any(|pattern| pattern.matches(path));
+        if is_denied {
+            self.found.insert(self.access.resolve(Path::new("/"), path));
+        }
+        Ok(is_denied)
+    }
+}

@@ -1,0 +1,132 @@
+//! The paths with rights of their own, from which an agent's sandbox is built.
+
+use std::path::{Path, PathBuf};
+
+use super::{Access, SHARED_TMP};
+use crate::os::view::{Place, Zone};
+use crate::protocol::Permission;
+use crate::workspace::path::real;
+use crate::workspace::repository::is_top;
+
+/// The parts of a checkout that stay read-only, since whoever can write them can have a command
+/// run outside the sandbox.
+pub const GUARDED: [&str; 3] = [".git", ".swarm", ".mcp.json"];
+
+impl Access {
+    /// The places that hold for commands and file tools alike. Each comes after those above it, so
+    /// that the last one to hold a path decides.
+    pub fn places(&self) -> Vec<Place> {
+        self.places_with(Vec::new())
+    }
+
+    /// As [`Self::places`], with `others` among them.
+    pub fn places_with(&self, others: Vec<Place>) -> Vec<Place> {
+        let mut zones = Vec::new();
+        for path in self.always_shown() {
+            zones.push((path, Zone::ReadOnly));
+        }
+
+        if self.policy.permission > Permission::Readonly {
+            zones.push((self.paths.root.clone(), Zone::Writable));
+            zones.push((real(&self.team.cache()), Zone::Writable));
+            for path in self.guarded() {
+                zones.push((path, Zone::ReadOnly));
+            }
+            for path in &self.policy.allow_write {
+                zones.push((real(path), Zone::Writable));
+            }
+        }
+
+        zones.push((self.tmp(), Zone::Writable));
+        // The mounts there would be a second way to every file that is hidden.
+        zones.push((real(&self.team.overlays()), Zone::Hidden));
+        for path in self.hidden() {
+            zones.push((path.clone(), Zone::Hidden));
+        }
+
+        let mut places =
+            Vec::from_iter(zones.into_iter().map(|(path, zone)| self.place(path, zone)));
+        places.extend(self.git_places());
+        places.extend(others);
+        // The sort is stable, so of two places at one path the later one above still decides.
+        places.sort_by_key(|place| place.path.components().count());
+        places
+    }
+
+    /// The places that put a worktree at the path of the user's checkout, and limit nothing.
+    pub fn places_of_stand_in(&self) -> Vec<Place> {
+        let mut places = vec![self.place(self.paths.root.clone(), Zone::Writable)];
+        places.extend(self.git_places());
+        places
+    }
+
+    /// What git needs in a worktree. A read-only agent cannot commit there either.
+    fn git_places(&self) -> Vec<Place> {
+        let Some(worktree) = &self.paths.worktree else {
+            return Vec::new();
+        };
+        let mut places = worktree.git_places.clone();
+        if self.policy.permission == Permission::Readonly {
+            for place in &mut places {
+                place.zone = Zone::ReadOnly;
+            }
+        }
+        places
+    }
+
+    /// A place that shows what the agent has at `path`.
+    pub(super) fn place(&self, path: PathBuf, zone: Zone) -> Place {
+        let source = self
+            .source_in_checkout(&path)
+            .unwrap_or_else(|| path.clone());
+        Place { path, zone, source }
+    }
+
+    /// The paths that stay read-only although the folder around them is writable.
+    pub fn guarded(&self) -> Vec<PathBuf> {
+        let mut guarded = Vec::new();
+        for folder in [&self.paths.root, &self.paths.folder] {
+            guarded.extend(GUARDED.map(|name| self.resolve(folder, name)));
+        }
+        guarded.extend_from_slice(&self.policy.guarded);
+        guarded.sort();
+        guarded.dedup();
+        guarded
+    }
+
+    /// The sources of the guarded paths that a command must not create.
+    pub fn reserved(&self) -> Vec<PathBuf> {
+        if self.policy.permission == Permission::Readonly {
+            return Vec::new();
+        }
+        let mut reserved = self.guarded();
+        reserved.retain(|path| path.starts_with(&self.paths.root));
+        reserved.retain(|path| !self.policy.allow_write.contains(path));
+        // An agent may well be asked to begin a project with `git init`.
+        if !self.is_in_repository() {
+            reserved.retain(|path| !path.ends_with(".git"));
+        }
+
+        let source_of = |path| self.place(path, Zone::ReadOnly).source;
+        reserved.into_iter().map(source_of).collect()
+    }
+
+    /// Whether the user's workspace is in a git repository.
+    pub fn is_in_repository(&self) -> bool {
+        self.workspace.ancestors().any(is_top)
+    }
+
+    /// The folders that commands need, and that a private `/tmp` or a copy of a folder above them
+    /// would otherwise replace.
+    fn always_shown(&self) -> Vec<PathBuf> {
+        let mut shown = vec![real(self.team.home())];
+        match self.paths.stand_in() {
+            Some(_) => shown.push(self.paths.root.clone()),
+            None => shown.push(self.workspace.clone()),
+        }
+
+        let home = std::env::home_dir().map(|home| real(&home));
+        shown.extend(home.filter(|home| home.starts_with(Path::new(SHARED_TMP))));
+        shown
+    }
+}

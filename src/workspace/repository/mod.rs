@@ -1,0 +1,51 @@
+//! What the runtime asks of git about a checkout, be it the user's or an agent's.
+
+mod index;
+mod stage;
+mod status;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::os::git::{Git, GitError};
+pub use index::{Entry, copy_index, gitlinks, set_entries};
+pub use stage::{LeftOut, stage_all};
+pub use status::Status;
+
+/// The commit that `git` has checked out. An error names `folder`, and says how to mend it.
+pub async fn head_of(git: &Git, folder: &Path) -> Result<String> {
+    let folder = folder.display();
+    if let Err(error) = git.run(&["rev-parse", "--git-dir"]).await {
+        bail!(
+            "a worktree needs a git repository, and {folder} is in none; run `git init` and \
+             commit ({error})"
+        );
+    }
+    let Some(head) = git.resolve("HEAD").await? else {
+        bail!("the git repository in {folder} has no commit yet; make one first");
+    };
+    Ok(head)
+}
+
+/// The top folder of the checkout that `git` works in.
+pub async fn top_of(git: &Git) -> Result<PathBuf, GitError> {
+    git.path(&["rev-parse", "--show-toplevel"]).await
+}
+
+/// The folder that holds the index and the `HEAD` of the checkout that `git` works in.
+pub async fn git_dir_of(git: &Git) -> Result<PathBuf, GitError> {
+    git.path(&["rev-parse", "--absolute-git-dir"]).await
+}
+
+/// Whether every commit that leads to `earlier` also leads to `later`.
+pub async fn is_ancestor(git: &Git, earlier: &str, later: &str) -> Result<bool, GitError> {
+    git.test(&["merge-base", "--is-ancestor", earlier, later])
+        .await
+}
+
+/// Whether a folder is the top of a checkout. An empty `.git` is only a placeholder of the sandbox.
+pub fn is_top(folder: &Path) -> bool {
+    let git = folder.join(".git");
+    git.is_file() || git.join("HEAD").exists()
+}

@@ -1,0 +1,76 @@
+//! The user's caches and stores, which commands find and add to without changing them.
+
+use std::os::unix::net::UnixListener;
+
+use crate::support::*;
+
+#[test]
+fn caches_are_found_and_added_to_but_the_users_own_stay_as_they_are() {
+    let mut scene = Scene::unscripted();
+    scene.set_env("SOME_CACHE_DIR", scene.path("elsewhere"));
+    let folders = ["home/.cache", "home/.any-tool", "home/go", "elsewhere"];
+    for folder in folders {
+        scene.write_file(scene.path(folder).join("old"), "fetched\n");
+    }
+
+    let add = "for folder in ${XDG_CACHE_HOME:-~/.cache} ~/.any-tool ~/go $SOME_CACHE_DIR; \
+               do mv $folder/old $folder/new || exit; done";
+    let results = scene.run_tools(&[], [bash(add), read("~/.any-tool/new"), glob("~/go/*")]);
+
+    assert_tool_output(&results[1], &["fetched"]);
+    assert_tool_output(&results[2], &[scene.path("home/go/new").to_str().unwrap()]);
+    for folder in folders {
+        assert!(scene.path(folder).join("old").exists());
+        assert!(!scene.path(folder).join("new").exists());
+    }
+}
+
+#[test]
+fn the_copies_last_and_show_what_the_user_adds() {
+    let scene = Scene::unscripted();
+    scene.write_file(scene.path("home/.store/first"), "");
+    let run = |command: &str| {
+        let task = scene.run_ok(&["spawn", "--bash", command]);
+        scene.run_ok(&["wait", &task])
+    };
+    scene.start_detached(&[]);
+    run("echo by-an-agent > ~/.store/kept; ! cat ~/.store/later");
+
+    scene.write_file(scene.path("home/.store/later"), "by-the-user");
+    assert_contains(&run("cat ~/.store/later"), &["by-the-user"]);
+
+    scene.run_ok(&["stop"]);
+    scene.start_detached(&["--permission-mode", "readonly"]);
+    assert_contains(
+        &run("cat ~/.store/kept && rm ~/.store/kept"),
+        &["by-an-agent"],
+    );
+
+    // What a read-only agent changes, no writer sees.
+    scene.run_ok(&["stop"]);
+    scene.start_detached(&["--permission-mode", "workspace"]);
+    assert_contains(&run("cat ~/.store/kept"), &["by-an-agent"]);
+}
+
+#[test]
+fn a_copy_is_no_way_to_a_credential_or_a_socket() {
+    let mut scene = Scene::unscripted();
+    scene.set_env("SWARM_HOME", scene.path("home/.local/swarm"));
+    scene.write_file(scene.path("home/.config/gh/hosts.yml"), "made-up-token");
+    let _server = UnixListener::bind(scene.path("home/.config/socket")).unwrap();
+    let connect = |path: &str| {
+        let program = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])";
+        bash(&format!("python3 -c '{program}' {path}"))
+    };
+
+    let calls = [
+        bash("grep -r made-up-toke[n] ~"),
+        read("~/.config/gh/hosts.yml"),
+        connect("~/.config/socket"),
+        connect("~/.local/swarm/teams/t/control.sock"),
+    ];
+    let results = scene.run_tools(&[], calls);
+
+    assert!(results.iter().all(Result::is_err), "{results:#?}");
+    assert_lacks(&scene.service.last_call().all_input, &["made-up-token"]);
+}
