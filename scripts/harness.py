@@ -21,7 +21,7 @@ Json = dict[str, Any]
 
 @dataclass
 class Call:
-    """One request: its first prompt, how many replies it holds, and all that the model was told."""
+    """One request: its first prompt with the briefing, how many replies it holds, and all that the model was told."""
 
     prompt: str
     turn: int
@@ -66,7 +66,8 @@ class Handler(BaseHTTPRequestHandler):
             told = [
                 b.get("text") or b.get("content", "") for m in messages if m["role"] == "user" for b in m["content"]
             ]
-            call = Call(told[0], sum(m["role"] == "assistant" for m in messages), "\n".join(told))
+            prompt = "\n".join(block["text"] for block in messages[0]["content"])
+            call = Call(prompt, sum(m["role"] == "assistant" for m in messages), "\n".join(told))
             self.server.calls.append(call)
             self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + events(self.server.brain(call), id(call)).encode())
 
@@ -108,6 +109,21 @@ class Team:
         if process.returncode:
             raise RuntimeError(f"swarm {' '.join(args)} exited with {process.returncode}: {out}")
         return out.strip()
+
+    def git(self, *args: str) -> str:
+        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *args]
+        return subprocess.run(
+            command, cwd=self.work, env=self.env, check=True, capture_output=True, text=True
+        ).stdout.strip()
+
+    def commit(self, files: dict[str, str]) -> None:
+        """Makes the workspace a repository with these files, of which git ignores what they say."""
+        for name, content in files.items():
+            (self.work / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.work / name).write_text(content)
+        self.git("init", "--quiet")
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--message", "Begin")
 
     def ps(self) -> dict[str, Json]:
         return {row["name"]: row for row in json.loads(self.run("ps", "--json"))}

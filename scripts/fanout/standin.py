@@ -29,7 +29,8 @@ class StandIn:
 
     def reply(self, messages: list[Json]) -> Json:
         prompt = next(message["content"] for message in messages if message["role"] == "user")
-        prompt = prompt if isinstance(prompt, str) else prompt[0]["text"]
+        # swarm's briefing comes before the prompt, which is one line.
+        prompt = (prompt if isinstance(prompt, str) else prompt[-1]["text"]).splitlines()[-1]
         turn = sum(message["role"] == "assistant" for message in messages)
         self.calls[prompt] += 1
         calls: list[tuple[str, Json]] = []

@@ -24,6 +24,8 @@ pub struct ModelProfile {
     pub withheld_tools: &'static [&'static str],
     /// The tools of which the model is shown only the first required field.
     pub simplified_tools: &'static [&'static str],
+    /// Whether the model is told that it may ask to run a command outside the sandbox.
+    pub knows_of_leaving_sandbox: bool,
     /// Whether the model is told which types of agent it can start.
     pub lists_agent_types: bool,
     /// Whether the system prompt gives the path of the working folder.
@@ -46,6 +48,7 @@ const STANDARD: ModelProfile = ModelProfile {
     has_short_prompts: false,
     withheld_tools: &[],
     simplified_tools: &[],
+    knows_of_leaving_sandbox: true,
     lists_agent_types: true,
     names_working_folder: true,
     prompt_suffix: None,
@@ -64,6 +67,7 @@ const SMALL: ModelProfile = ModelProfile {
     // A small model uses every tool and fills in every field that it is shown, so it is shown few.
     withheld_tools: &["Merge", "subscribe_pr_activity"],
     simplified_tools: &["Read", "Glob", "Grep", "Agent"],
+    knows_of_leaving_sandbox: false,
     lists_agent_types: false,
     // A small model puts the folder before every path, and garbles it.
     names_working_folder: false,

@@ -16,7 +16,7 @@ const MAX_ERROR_SHOWN: usize = 300;
 /// One field of a tool's input. It is required until it is made [`optional`](Self::optional).
 #[derive(Clone, Copy)]
 pub struct Field {
-    name: &'static str,
+    pub(super) name: &'static str,
     /// The field's type in JSON Schema or, for a list, the type of its items.
     json_type: &'static str,
     is_list: bool,

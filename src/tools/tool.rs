@@ -42,9 +42,15 @@ pub trait Tool {
         None
     }
 
+    /// Whether an agent is told of one of the fields.
+    fn shows_field(&self, _field: &str, _caller: &Caller) -> bool {
+        true
+    }
+
     /// The tool as a model is sent it.
     fn spec(&self, caller: &Caller) -> ToolSpec {
         let mut fields = self.fields();
+        fields.retain(|field| self.shows_field(field.name, caller));
         if caller.model().simplified_tools.contains(&self.name()) {
             fields.retain(Field::is_required);
             fields.truncate(1);

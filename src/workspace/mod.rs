@@ -13,7 +13,7 @@ mod merge;
 mod path;
 mod repository;
 mod rules;
-pub mod sandbox_advice;
+mod sandbox_advice;
 mod screen;
 mod secrets;
 mod shell;

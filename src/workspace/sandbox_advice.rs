@@ -25,21 +25,8 @@ const SIGNS_OF_NETWORK: [&str; 11] = [
 const NETWORK_ADVICE: &str = "commands cannot reach the network or this machine's servers \
                               (the user can lift this with --allow-network)";
 
-const LEAVING_ADVICE: &str = "if that is what stopped the command and the task needs it, run it \
-                              again with outside_sandbox, which asks the user";
-
-/// Adds advice to the output of a model's own command, which it may ask to run outside the sandbox.
-pub fn for_model(mut output: String, access: &Access) -> String {
-    let length = output.len();
-    append_to(&mut output, access);
-    if output.len() > length && access.policy.permission > Permission::Readonly {
-        append_line(&mut output, LEAVING_ADVICE);
-    }
-    output
-}
-
 /// Adds a line to `output` for each limit that it shows signs of having met.
-pub(super) fn append_to(output: &mut String, access: &Access) {
+pub fn append_to(output: &mut String, access: &Access) {
     if access.policy.permission == Permission::Full {
         return;
     }

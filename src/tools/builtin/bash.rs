@@ -9,13 +9,17 @@ use crate::tools::{
     Approval, CallContext, Caller, Capture, Effect, Field, Files, Input, Output, PatternKind,
     Replay, Subject, Tool, ToolFuture,
 };
-use crate::workspace::{Access, Screen, sandbox_advice};
+use crate::workspace::{Access, Screen, Shell};
 
 const DEFAULT_TIMEOUT: Millis = 120_000;
 const HOUR: Millis = 3_600_000;
 const MAX_TIMEOUT: Millis = HOUR;
 const DEFAULT_BACKGROUND_TIMEOUT: Millis = HOUR;
 const MAX_BACKGROUND_TIMEOUT: Millis = 24 * HOUR;
+
+/// This follows any advice on a limit of the sandbox that a command may have met.
+const LEAVING_ADVICE: &str = "\n[If that is what stopped the command and the task needs it, run it \
+                              again with outside_sandbox, which asks the user.]";
 
 pub struct Bash;
 
@@ -71,6 +75,10 @@ impl Tool for Bash {
         ]
     }
 
+    fn shows_field(&self, field: &str, caller: &Caller) -> bool {
+        field != OUTSIDE_SANDBOX || may_ask_to_leave_sandbox(caller)
+    }
+
     fn pattern_kind(&self) -> Option<PatternKind> {
         Some(PatternKind::Command)
     }
@@ -119,6 +127,13 @@ impl Tool for Bash {
     }
 }
 
+/// Whether an agent is offered the way out of the sandbox.
+fn may_ask_to_leave_sandbox(caller: &Caller) -> bool {
+    let permission = caller.access.policy.permission;
+    let has_use_for_it = matches!(permission, Permission::Ask | Permission::Workspace);
+    has_use_for_it && caller.model().knows_of_leaving_sandbox && !caller.spec.is_remote()
+}
+
 /// Why a call asks to leave the sandbox, if it does. A command in the background never leaves it.
 fn reason_to_leave_sandbox<'a>(input: &'a Input) -> Option<&'a str> {
     // Some models fill in every field.
@@ -163,7 +178,11 @@ async fn run_to_end(
         Ok(()) => Ok(output.into()),
         Err(how) => {
             let failure = format!("{output}\n[The command {how}.]");
-            Err(sandbox_advice::for_model(failure, access))
+            let mut advised = Shell::with_advice(failure.clone(), access);
+            if advised != failure && may_ask_to_leave_sandbox(&context.caller) {
+                advised += LEAVING_ADVICE;
+            }
+            Err(advised)
         }
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tracing::debug;
 
 use super::claim::{Claim, ReadyCheckout};
-use super::{Worktree, remove_folder};
+use super::{Worktree, branch_ref, remove_folder, with_retries};
 use crate::os::git::{Git, GitError};
 use crate::protocol::{AgentProfile, WorktreeSetup};
 use crate::store;
@@ -56,16 +56,19 @@ impl Worktree {
         access: &Access,
         warn: impl Fn(String),
     ) -> Result<CheckoutPaths> {
-        if let Some(ready) = self.ready_checkout()? {
-            debug!(path = %self.path.display(), "the worktree is there already");
-            return self.lend(&ready, access).await;
-        }
+        with_retries(|| async {
+            if let Some(ready) = self.ready_checkout()? {
+                debug!(path = %self.path.display(), "the worktree is there already");
+                return self.lend(&ready, access).await;
+            }
 
-        let new = self.create(profile.options.base.as_deref(), warn).await?;
-        if let Some(branch) = &profile.merging {
-            new.begin_merge(branch).await?;
-        }
-        self.furnish(new, worktree_setup, shell, access).await
+            let new = self.create(profile.options.base.as_deref(), &warn).await?;
+            if let Some(branch) = &profile.merging {
+                new.begin_merge(&branch_ref(branch)).await?;
+            }
+            self.furnish(new, worktree_setup, shell, access).await
+        })
+        .await
     }
 
     /// Makes a fresh checkout, in place of whatever an attempt that was killed has left.
@@ -137,7 +140,7 @@ impl Worktree {
     /// Only the runtime moves the branch, one step at a time. So a lock on it is that of a git
     /// that was killed.
     pub(super) async fn remove_stale_lock_on(&self, branch: &str) -> Result<()> {
-        let lock = format!("{}.lock", super::branch_ref(branch));
+        let lock = format!("{}.lock", branch_ref(branch));
         let lock = self
             .repository
             .path(&["rev-parse", "--git-path", &lock])

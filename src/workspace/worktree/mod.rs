@@ -35,6 +35,7 @@ mod wrap_up;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tracing::debug;
 
 use super::{Access, resolve};
 use crate::os::git::{Git, GitError};
@@ -48,6 +49,9 @@ pub use remote::{Origin, bundle, unbundle};
 
 /// The name of the worktree in which merges are made. No agent can have this name.
 const SCRATCH_NAME: &str = ".merge";
+
+/// How often a step is tried in which git fails.
+const MAX_ATTEMPTS: u32 = 3;
 
 /// The place of one agent's checkout and branch, whether or not they exist.
 ///
@@ -164,6 +168,17 @@ impl Worktree {
     fn has_folder(&self) -> store::Result<bool> {
         self.path.try_exists().io_context("find", &self.path)
     }
+}
+
+/// Takes a step, and again if git has failed in it, since git may merely have been killed.
+async fn with_retries<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
+    for _ in 1..MAX_ATTEMPTS {
+        match step().await {
+            Err(error) if error.is::<GitError>() => debug!(%error, "trying a step again"),
+            outcome => return outcome,
+        }
+    }
+    step().await
 }
 
 /// Removes a folder if it is there, on another thread, since it may be large.

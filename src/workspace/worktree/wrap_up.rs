@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use tracing::{debug, warn};
 
 use super::claim::ReadyCheckout;
-use super::{Worktree, branch_ref, leftovers};
+use super::{Worktree, branch_ref, leftovers, with_retries};
 use crate::os::git::Git;
 use crate::protocol::Changes;
 use crate::store;
@@ -60,6 +60,10 @@ impl Worktree {
     ///
     /// If there is none, it removes the checkout and the branch, and returns `None`.
     pub async fn wrap_up(&self, message: &str) -> Result<Option<Changes>> {
+        with_retries(|| self.try_wrap_up(message)).await
+    }
+
+    async fn try_wrap_up(&self, message: &str) -> Result<Option<Changes>> {
         let (Some(_), Some(branch)) = (self.read_claim()?, &self.branch()?) else {
             return Ok(None);
         };
