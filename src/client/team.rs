@@ -16,7 +16,7 @@ use crate::protocol::{
     Frame, Name, ONLY_REQUEST_ID, Order, Refusal, Request, Response, SpawnRequest, TaskId, text,
 };
 use crate::store::{Home, TeamDir, TeamFile};
-use crate::workspace::{Worktree, resolve, settle_merge};
+use crate::workspace::{Worktree, resolve, tidy_up};
 use crate::{remote, tools};
 
 /// How long a coordinator may take to listen, or to answer what needs no waiting.
@@ -222,7 +222,9 @@ impl Team {
         }
 
         // The record of a merge that was cut off would go with the team.
-        settle_merge(&self.dir).await?;
+        if let Ok(file) = self.file() {
+            tidy_up(&self.dir, &file.workspace).await?;
+        }
         let advice = || {
             format!(
                 "nothing was removed; save what you need from {}, then delete that folder",

@@ -100,7 +100,8 @@ impl Git {
         // By this mark, git and its filters are found if they outlive this process.
         let mark = std::env::var_os(tree::MARK).unwrap_or_else(|| tree::mark(team_dir, None));
         git.variables.push((tree::MARK, mark));
-        git
+        // The index is copied to the agent's repository, so it must be one file.
+        git.with_setting("core.splitIndex", "false")
     }
 
     /// Git in a folder of a team's namespaces.
@@ -116,6 +117,13 @@ impl Git {
         let mut git = self.clone();
         git.options.push("-c".into());
         git.options.push(format!("{key}={value}").into());
+        git
+    }
+
+    /// A copy that does not ask a remote for what a partial clone lacks.
+    pub fn without_lazy_fetch(&self) -> Self {
+        let mut git = self.clone();
+        git.variables.push(("GIT_NO_LAZY_FETCH", "1".into()));
         git
     }
 

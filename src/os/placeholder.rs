@@ -59,6 +59,14 @@ impl Placeholder {
     }
 }
 
+/// Removes a placeholder that a keeper has left at `path` because it was killed.
+pub fn remove_abandoned(path: &Path) {
+    // One that stays does no harm, and the next keeper takes it over.
+    if let Ok(Some(placeholder)) = Placeholder::share(path) {
+        placeholder.release();
+    }
+}
+
 /// Whether what is at `path` is a placeholder, and so stands for nothing.
 pub fn is_at(path: &Path) -> bool {
     let is_empty = || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());

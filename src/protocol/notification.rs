@@ -48,9 +48,9 @@ pub struct Changes {
     pub branch: String,
     /// The checkout of the branch. An agent that worked on another machine has none here.
     pub worktree: Option<PathBuf>,
-    /// The submodules in which the worktree has changes that no commit holds.
+    /// What the agent has made that is not on the branch, in sentences.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unfinished_submodules: Vec<PathBuf>,
+    pub notes: Vec<String>,
 }
 
 impl Notification {
@@ -114,19 +114,12 @@ impl Notification {
             if let Some(worktree) = &changes.worktree {
                 add("worktree", &worktree.display());
             }
-            for submodule in &changes.unfinished_submodules {
-                let submodule = submodule.display();
-                let note = format!(
-                    "The changes in the submodule {submodule} were not committed there, so they \
-                     are in the worktree but not on the branch."
-                );
-                add("note", &note);
-            }
         }
         if let Some(check) = &self.check {
             add("check", check);
         }
-        for note in &self.notes {
+        let notes_on_changes = self.changes.iter().flat_map(|changes| &changes.notes);
+        for note in self.notes.iter().chain(notes_on_changes) {
             add("note", note);
         }
 

@@ -54,11 +54,12 @@ impl Confinement {
         access: &Access,
         variable: impl Fn(&str) -> Option<PathBuf>,
     ) -> io::Result<()> {
+        let wanted_copies = access.find_home_copies();
         let mut copies = Vec::new();
         let tmp;
         let mut writable;
         if let Some(namespaces) = &access.policy.namespaces {
-            copies = self.mount_copies(access, namespaces).await?;
+            copies = self.mount_copies(&wanted_copies, namespaces).await?;
             let view = self.secluded_view(access, namespaces, &copies).await?;
             tmp = PathBuf::from("/tmp");
             writable = writable_paths(&view.places);
@@ -98,9 +99,7 @@ impl Confinement {
         }
 
         if access.denies_reading() {
-            let access = access.clone();
-            let search = tokio::task::spawn_blocking(move || access.denied_places());
-            other_places.extend(search.await??);
+            other_places.extend(access.denied_places().await.map_err(io::Error::other)?);
         }
 
         Ok(View {
@@ -120,11 +119,11 @@ impl Confinement {
     /// A folder that has no copy stays read-only.
     async fn mount_copies<'a>(
         &self,
-        access: &'a Access,
+        wanted: &'a [HomeCopy],
         namespaces: &TeamNamespaces,
     ) -> io::Result<Vec<&'a HomeCopy>> {
         let is_possible = |copy: &&HomeCopy| !self.uncopied.borrow().contains(&copy.path);
-        let copies = access.home_copies().iter().filter(is_possible);
+        let copies = wanted.iter().filter(is_possible);
         let (mut mounted, missing): (Vec<_>, Vec<_>) =
             copies.partition(|copy| copy.is_mounted_in(namespaces));
         if missing.is_empty() {

@@ -21,6 +21,7 @@ pub mod surroundings;
 mod team_sandbox;
 #[cfg(test)]
 mod test_repository;
+mod tidy;
 mod worktree;
 
 pub use access::{Access, CheckoutPaths};
@@ -33,4 +34,5 @@ pub use screen::Screen;
 pub use secrets::Secrets;
 pub use shell::Shell;
 pub use team_sandbox::TeamSandbox;
+pub use tidy::tidy_up;
 pub use worktree::{Origin, Worktree, bundle, unbundle};

@@ -25,6 +25,16 @@ const SIGNS_OF_NETWORK: [&str; 11] = [
 const NETWORK_ADVICE: &str = "commands cannot reach the network or this machine's servers \
                               (the user can lift this with --allow-network)";
 
+const SIGNS_OF_PLACEHOLDERS: [&str; 3] =
+    ["resource busy", "not an empty directory", "is not empty"];
+
+const PLACEHOLDER_ADVICE: &str = "where the project has no .swarm or .mcp.json, commands find an \
+                                  empty folder of that name, which cannot be removed. A program \
+                                  that wants an empty folder can run in /tmp";
+
+const RENAMING_ADVICE: &str = "a folder that holds ignored files of the user's cannot be renamed \
+                               in one step. Use mv, which copies it, and then git add -A";
+
 /// Adds a line to `output` for each limit that it shows signs of having met.
 pub fn append_to(output: &mut String, access: &Access) {
     if access.policy.permission == Permission::Full {
@@ -37,6 +47,12 @@ pub fn append_to(output: &mut String, access: &Access) {
     }
     if !access.may_use_network() && contains_any(&lowercase, &SIGNS_OF_NETWORK) {
         append_line(output, NETWORK_ADVICE);
+    }
+    if access.is_secluded() && contains_any(&lowercase, &SIGNS_OF_PLACEHOLDERS) {
+        append_line(output, PLACEHOLDER_ADVICE);
+    }
+    if access.paths.stand_in().is_some() && lowercase.contains("cross-device link") {
+        append_line(output, RENAMING_ADVICE);
     }
 }
 

@@ -12,6 +12,7 @@ use tracing::{debug, warn};
 
 use super::command_error::{CommandError, Failure};
 use super::confinement::{Confinement, open_view};
+use super::worktree::redirected_variables;
 use super::{Access, Screen, Secrets, sandbox_advice};
 use crate::os::command::{PipedCommand, ProcessOwner, Program};
 use crate::os::namespaces::Network;
@@ -195,11 +196,13 @@ impl Shell {
             store::create_private(&folder).map_err(CommandError::not_started)?;
         }
         let mut program = bash_program(script, access).map_err(CommandError::not_started)?;
-        program.environment.extend(self.python_path(access));
+        let variable = |name: &str| self.variable(name);
+        program
+            .environment
+            .extend(redirected_variables(&access.paths, variable));
 
         let is_confined = needs_sandbox(access.policy.permission)?;
         if is_confined {
-            let variable = |name: &str| self.variable(name);
             let confined = self.confinement.confine(&mut program, access, variable);
             confined.await.map_err(CommandError::not_started)?;
         } else {
@@ -210,18 +213,6 @@ impl Shell {
         PipedCommand::start(&program, &self.owner, self.environment.as_deref(), stderr)
             .await
             .map_err(CommandError::not_started)
-    }
-
-    /// The variable that leads Python to the agent's worktree, where it needs leading.
-    fn python_path(&self, access: &Access) -> Option<(String, String)> {
-        const NAME: &str = "PYTHONPATH";
-        let mut folders = access.paths.worktree.as_ref()?.python_path.clone();
-        if folders.is_empty() {
-            return None;
-        }
-        folders.extend(self.variable(NAME));
-        let folders = Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy()));
-        Some((NAME.to_owned(), folders.join(":")))
     }
 
     /// The value that a variable has in the environment from which commands start.

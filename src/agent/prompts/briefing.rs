@@ -91,8 +91,8 @@ fn writable_places(access: &Access) -> Vec<String> {
         .is_some_and(|namespaces| namespaces.has_overlays)
     {
         places.push(
-            "the team's copies of ~/.cache and the other dot folders there, which the user's own \
-             programs do not see"
+            "copies of ~/.cache and the other dot folders there, which the user's own programs do \
+             not see"
                 .into(),
         );
     }

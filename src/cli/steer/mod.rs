@@ -16,6 +16,7 @@ use crate::protocol::{
     Address, Job, MonitorSource, Name, Refusal, Request, Response, SpawnRequest, Status,
 };
 use crate::ui;
+use crate::workspace::tidy_up;
 
 pub fn send(team: Team, to: Address, text: String) -> Result<Code> {
     let receipt = client::post(team, to, text)?;
@@ -92,7 +93,7 @@ pub fn kill(team: &Team, target: Address) -> Result<Code> {
 }
 
 pub fn stop(team: &Team) -> Result<Code> {
-    team.file()?;
+    let workspace = team.file()?.workspace;
     match team.coordinator_pid()? {
         Some(pid) => {
             shutdown::end_coordinator(pid)?;
@@ -102,6 +103,7 @@ pub fn stop(team: &Team) -> Result<Code> {
     }
 
     shutdown::end_survivors(team)?;
+    runtime()?.block_on(tidy_up(&team.dir, &workspace))?;
     Ok(Code::Done)
 }
 

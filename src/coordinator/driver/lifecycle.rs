@@ -22,7 +22,7 @@ use crate::os::process::{self, StopSignal};
 use crate::os::{output, tree};
 use crate::protocol::{Permission, Request};
 use crate::store::{Syncer, TeamDir};
-use crate::workspace::{TeamSandbox, settle_merge};
+use crate::workspace::{TeamSandbox, tidy_up};
 
 /// Runs a team until it stops. When `leave` ends, the team stops as it does at a signal.
 pub async fn run(
@@ -165,7 +165,7 @@ impl<'a> Driver<'a> {
         if had_servers || outcome.is_err() {
             sweep_team(&self.team).await?;
         }
-        if let Err(error) = settle_merge(&self.team).await {
+        if let Err(error) = tidy_up(&self.team, &self.workspace).await {
             output::warn(error);
         }
         self.control_socket.close().await;

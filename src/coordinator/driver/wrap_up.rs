@@ -9,7 +9,7 @@ use crate::coordinator::machine::{Commit, Input};
 use crate::protocol::{Name, TaskId};
 use crate::store::{self, TeamDir, TranscriptReader};
 use crate::tools::{CommandLog, MAX_OUTPUT};
-use crate::workspace::{Worktree, settle_merge};
+use crate::workspace::{Worktree, tidy_up};
 
 /// What is to be gathered of one task. Its fields are those of `Action::WrapUp`.
 pub struct WrapUp {
@@ -26,7 +26,7 @@ impl WrapUp {
 
         // The task may have been ended in the middle of a merge. The next command tries again, and
         // tells the user.
-        if let Err(error) = settle_merge(&team).await {
+        if let Err(error) = tidy_up(&team, &workspace).await {
             warn!(%error, "a merge cannot be settled");
         }
 

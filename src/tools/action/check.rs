@@ -24,7 +24,9 @@ struct Check<'a> {
 impl Check<'_> {
     async fn run_on_own_code(&self, context: ActionContext<'_>) -> Result<String, Failure> {
         // The future is boxed, so that an agent without a worktree does not carry its state.
-        if let Err(error) = Box::pin(Worktree::outdate_users_builds(context.access)).await {
+        if let Some(worktree) = Worktree::used_by(context.access)
+            && let Err(error) = Box::pin(worktree.prepare_for_check(context.access)).await
+        {
             return Err(Failure {
                 how: format!("could not be started: {error:#}"),
                 output: String::new(),

@@ -142,8 +142,10 @@ async fn perform<A: Action>(
         context.access = &users_access;
     }
 
-    if intent.effect.reads != Files::None || intent.effect.writes != Files::None {
-        Worktree::renew_mask(context.access).map_err(ActionError::NotPrepared)?;
+    if let Some(worktree) = Worktree::used_by(context.access) {
+        // The future is boxed, so that an agent without a worktree does not carry its state.
+        let prepared = Box::pin(prepare(&worktree, &intent.effect, context.access)).await;
+        prepared.map_err(ActionError::NotPrepared)?;
     }
     if intent.effect.replay == Replay::Never {
         let recorded = action.record_start(context).await;
@@ -165,6 +167,16 @@ async fn perform<A: Action>(
     let reported = action.report(&outcome, context);
     reported.map_err(ActionError::NotRecorded)?;
     Ok(outcome)
+}
+
+async fn prepare(worktree: &Worktree, effect: &Effect, access: &Access) -> anyhow::Result<()> {
+    if effect.reads != Files::None || effect.writes != Files::None {
+        worktree.prepare_for_files(access)?;
+    }
+    if effect.writes == Files::Any {
+        worktree.prepare_for_command().await?;
+    }
+    Ok(())
 }
 
 /// `.git` is the one guarded path that a command may create.

@@ -8,9 +8,16 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
+use tempfile::NamedTempFile;
+
 use super::Access;
+use crate::os::git::Git;
 use crate::os::view::{Place, Zone};
+use crate::store;
 use crate::workspace::caches::is_cache;
+use crate::workspace::path::real;
+use crate::workspace::repository::{copy_index, git_dir_of, is_top, overlook};
 use crate::workspace::rules::{PathPattern, PathUse};
 
 /// Each hidden path is a mount, of which the kernel allows only so many.
@@ -23,19 +30,13 @@ impl Access {
         self.patterns_against_reading().next().is_some()
     }
 
-    /// The places that hide what the rules forbid to read. This blocks while it searches.
-    pub fn denied_places(&self) -> io::Result<Vec<Place>> {
-        let mut search = Search {
-            access: self,
-            found: BTreeSet::new(),
-            searched: 0,
-        };
-        for start in self.places_to_search() {
-            search.go_through(start)?;
-        }
+    /// The places that hide what the rules forbid to read.
+    pub async fn denied_places(&self) -> Result<Vec<Place>> {
+        let access = self.clone();
+        let denied = tokio::task::spawn_blocking(move || access.find_denied_paths()).await??;
 
-        let mut places = Vec::new();
-        for path in search.found {
+        let mut places = Vec::from_iter(self.index_that_overlooks(&denied).await?);
+        for path in denied {
             // A worktree that stands in also shows at its real root.
             if let Some(worktree) = &self.paths.worktree
                 && worktree.stand_in.is_some()
@@ -46,6 +47,48 @@ impl Access {
             places.push(self.place(path, Zone::Hidden));
         }
         Ok(places)
+    }
+
+    fn find_denied_paths(&self) -> io::Result<BTreeSet<PathBuf>> {
+        let mut search = Search {
+            access: self,
+            found: BTreeSet::new(),
+            searched: 0,
+        };
+        for start in self.places_to_search() {
+            search.go_through(start)?;
+        }
+        Ok(search.found)
+    }
+
+    /// Git would take a hidden file that it tracks for a damaged one, and `git diff` would fail. So
+    /// in the user's checkout, commands get a copy of the index that has git pass over those.
+    async fn index_that_overlooks(&self, denied: &BTreeSet<PathBuf>) -> Result<Option<Place>> {
+        let top = self.workspace.ancestors().find(|folder| is_top(folder));
+        let Some(top) = top.filter(|_| self.paths.worktree.is_none() && !denied.is_empty()) else {
+            return Ok(None);
+        };
+        let git = Git::at(top).with_setting("core.splitIndex", "false");
+        let mut hidden = git.paths(&["ls-files", "-z"]).await?;
+        hidden.retain(|file| top.join(file).ancestors().any(|path| denied.contains(path)));
+        let git_dir = git_dir_of(&git).await?;
+        // An agent that may commit needs the real index.
+        if hidden.is_empty() || self.policy.allow_write.contains(&git_dir) {
+            return Ok(None);
+        }
+
+        let folder = real(&self.team.overlays()).join("indexes");
+        store::create_private(&folder)?;
+        let draft = NamedTempFile::new_in(&folder)?.into_temp_path();
+        copy_index(&git_dir.join("index"), &draft)?;
+        overlook(&git.with_index(&draft), hidden).await?;
+        let source = folder.join(self.agent.as_str());
+        draft.persist(&source)?;
+        Ok(Some(Place {
+            path: git_dir.join("index"),
+            zone: Zone::ReadOnly,
+            source,
+        }))
     }
 
     fn patterns_against_reading(&self) -> impl Iterator<Item = &PathPattern> {

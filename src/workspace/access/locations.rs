@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
 
 use super::Access;
 use crate::os::git::Git;
@@ -65,9 +66,24 @@ impl Access {
     }
 
     /// The folders of the user's of which the agent's commands get a copy.
-    pub fn home_copies(&self) -> &[HomeCopy] {
-        self.home_copies
-            .get_or_init(|| caches::copies_for(self, self.hidden()))
+    ///
+    /// They are looked for before each command, since the user may have made another.
+    pub fn find_home_copies(&self) -> Arc<[HomeCopy]> {
+        let copies: Arc<[HomeCopy]> = caches::copies_for(self, self.hidden()).into();
+        *self
+            .home_copies
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&copies));
+        copies
+    }
+
+    fn home_copies(&self) -> Arc<[HomeCopy]> {
+        let known = self
+            .home_copies
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        known.unwrap_or_else(|| self.find_home_copies())
     }
 
     /// The real path of `path` as the agent's commands see it from `folder`.
@@ -91,8 +107,8 @@ impl Access {
             return None;
         }
 
-        let mut copies = self.home_copies().iter();
-        let copy = copies.find(|copy| path.starts_with(&copy.path))?;
+        let copies = self.home_copies();
+        let copy = copies.iter().find(|copy| path.starts_with(&copy.path))?;
         // Until a command has run, nothing is mounted.
         if !copy.is_mounted_in(self.policy.namespaces.as_ref()?) {
             return None;

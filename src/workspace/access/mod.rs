@@ -14,7 +14,7 @@ mod paths;
 mod places;
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tracing::debug;
 
@@ -26,7 +26,7 @@ use crate::os::view::Zone;
 use crate::protocol::{Name, Permission, Policy, Rule};
 use crate::store::TeamDir;
 pub use paths::{CheckoutPaths, StandIn, WorktreePaths};
-use places::GUARDED;
+pub use places::GUARDED;
 
 /// The folder that the sandbox replaces with a private one.
 const SHARED_TMP: &str = "/tmp";
@@ -48,8 +48,8 @@ pub struct Access {
     path_patterns: OnceLock<Vec<PathPattern>>,
     /// The paths that hold credentials, which are looked for at the first use.
     hidden: OnceLock<Vec<PathBuf>>,
-    /// The user's caches and stores, which are also looked for at the first use.
-    home_copies: OnceLock<Vec<HomeCopy>>,
+    /// The user's caches and stores, as they were when they were last looked for.
+    home_copies: Arc<Mutex<Option<Arc<[HomeCopy]>>>>,
 }
 
 impl Access {
@@ -70,7 +70,7 @@ impl Access {
             path_rules: Vec::new(),
             path_patterns: OnceLock::new(),
             hidden: OnceLock::new(),
-            home_copies: OnceLock::new(),
+            home_copies: Arc::default(),
         }
     }
 

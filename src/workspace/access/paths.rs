@@ -23,6 +23,8 @@ pub struct WorktreePaths {
     pub name: String,
     /// Where the user finds the worktree.
     pub real_root: PathBuf,
+    /// The top of the user's checkout.
+    pub users_root: PathBuf,
     /// Without this, the agent finds the worktree at its real root too.
     pub stand_in: Option<StandIn>,
     /// What git needs in order to work there.

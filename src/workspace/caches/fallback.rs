@@ -108,6 +108,9 @@ pub fn environment(
         variables.push((cache.variable.to_owned(), folder.display().to_string()));
     }
 
+    // Node's coverage tool nyc would make a new folder in the home folder for each run.
+    let tmp = access.tmp().display().to_string();
+    variables.push(("SPAWN_WRAP_SHIM_ROOT".to_owned(), tmp));
     if !access.may_use_network() {
         variables.push(("CARGO_NET_OFFLINE".to_owned(), "true".to_owned()));
     }

@@ -10,9 +10,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Access;
 use super::path::real;
 use super::repository::is_top;
+use super::{Access, Worktree};
 use crate::os::overlay::Overlay;
 use crate::protocol::{Name, Permission, TeamNamespaces};
 use crate::store::fingerprint;
@@ -28,47 +28,52 @@ const SIGNS_OF_A_CACHE: [&str; 4] = ["CACHE", "_HOME", "STORE", "GOPATH"];
 #[derive(Clone)]
 pub struct HomeCopy {
     pub path: PathBuf,
-    /// The overlay that keeps what the team's agents write.
-    writers: Overlay,
-    /// For a read-only agent, an overlay on top of that, so that it changes nothing for a writer.
-    readers: Option<Overlay>,
+    /// The overlay that keeps what the agents in the user's checkout write.
+    shared: Overlay,
+    /// An overlay on top of that for a worktree, whose installs must not decide another's check.
+    /// Read-only agents have one too, so that they change nothing for the others.
+    own: Option<Overlay>,
 }
 
 impl HomeCopy {
     fn new(path: PathBuf, access: &Access) -> Self {
-        let name = Name::nearest(&path.file_name().unwrap_or_default().to_string_lossy(), "");
+        let last_part = Name::nearest(&path.file_name().unwrap_or_default().to_string_lossy(), "");
         let name = format!(
-            "{name}-{}",
+            "{last_part}-{}",
             fingerprint(path.as_os_str().as_encoded_bytes())
         );
-        let overlays = real(&access.team.overlays());
-        let overlay = |kind: &str, lower: PathBuf| {
-            let folder = overlays.join(kind).join(&name);
-            Overlay {
-                lower: vec![lower],
-                upper: folder.join("upper"),
-                folder,
-            }
+        let overlay = |lower: PathBuf, uppers: PathBuf, mounts: PathBuf| Overlay {
+            lower: vec![lower],
+            upper: uppers.join(&name).join("upper"),
+            folder: mounts.join(&name),
         };
 
-        let writers = overlay("caches", path.clone());
-        let is_reader = access.policy.permission == Permission::Readonly;
-        let readers = is_reader.then(|| overlay("readers-caches", writers.mount_point()));
-        Self {
-            path,
-            writers,
-            readers,
-        }
+        let overlays = real(&access.team.overlays());
+        let shared = overlay(
+            path.clone(),
+            overlays.join("caches"),
+            overlays.join("caches"),
+        );
+        let own = if access.policy.permission == Permission::Readonly {
+            let folder = overlays.join("readers-caches");
+            Some(overlay(shared.mount_point(), folder.clone(), folder))
+        } else {
+            Worktree::used_by(access).map(|worktree| {
+                let mounts = worktree.overlay_folder().join("caches");
+                overlay(shared.mount_point(), worktree.state("caches"), mounts)
+            })
+        };
+        Self { path, shared, own }
     }
 
     /// The overlays that make up the copy, each before any that lies on it.
     pub fn overlays(&self) -> impl DoubleEndedIterator<Item = &Overlay> {
-        [&self.writers].into_iter().chain(&self.readers)
+        [&self.shared].into_iter().chain(&self.own)
     }
 
     /// Where the copy is in the team's namespaces.
     pub fn source(&self) -> PathBuf {
-        self.readers.as_ref().unwrap_or(&self.writers).mount_point()
+        self.own.as_ref().unwrap_or(&self.shared).mount_point()
     }
 
     pub fn is_mounted_in(&self, namespaces: &TeamNamespaces) -> bool {

@@ -152,6 +152,7 @@ impl<'a> Landing<'a> {
         git.run(&["read-tree", "-m", "-u", &old, &new]).await?;
 
         let named = git.with_identity().await;
+        named.run(&["update-ref", "ORIG_HEAD", &old]).await?;
         named
             .run(&["update-ref", "-m", reason, "HEAD", &new, &old])
             .await?;
@@ -263,7 +264,7 @@ impl<'a> Landing<'a> {
         let began_writing = self.team.landing().metadata()?.modified()?;
         let branch = ["rev-parse", "--symbolic-full-name", "HEAD"];
         let branch = self.git.run(&branch).await?;
-        for name in ["HEAD", &branch] {
+        for name in ["HEAD", "ORIG_HEAD", &branch] {
             let lock = format!("{name}.lock");
             let find_lock = ["rev-parse", "--git-path", &lock];
             let lock = self.record.top.join(self.git.path(&find_lock).await?);

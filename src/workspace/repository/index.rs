@@ -59,6 +59,21 @@ pub async fn set_entries(
         .await
 }
 
+/// Takes entries off the index, without a look at any file.
+pub async fn remove_entries(git: &Git, paths: Vec<PathBuf>) -> Result<(), GitError> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    git.feed(&["update-index", "--force-remove", "-z", "--stdin"], paths)
+        .await
+}
+
+/// Has git pass over these tracked files, as if they had not changed.
+pub async fn overlook(git: &Git, paths: Vec<PathBuf>) -> Result<(), GitError> {
+    git.feed(&["update-index", "--skip-worktree", "-z", "--stdin"], paths)
+        .await
+}
+
 /// Copies an index, if there is one.
 ///
 /// The copy keeps its time, by which git knows the files that may have changed unnoticed.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use crate::os::git::{Git, GitError};
-pub use index::{Entry, copy_index, gitlinks, set_entries};
+pub use index::{Entry, copy_index, gitlinks, overlook, remove_entries, set_entries};
 pub use stage::{LeftOut, stage_all};
 pub use status::Status;
 

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use tracing::debug;
 
-use super::index::{Entry, gitlinks, set_entries};
+use super::index::{Entry, gitlinks, remove_entries, set_entries};
 use crate::os::git::{Git, GitError, entries_of, path_from};
+use crate::os::overlay::is_whiteout;
 use crate::store::{IoContext, if_present};
 use crate::workspace::path::resolve;
 
@@ -28,10 +29,14 @@ impl LeftOut {
     fn covers(&self, path: &Path, top: &Path) -> bool {
         // Often no rule ignores Python's cache.
         let is_left_out = |path: &Path| path.ends_with("__pycache__") || self.paths.contains(path);
-        path.ancestors().any(is_left_out) || self.is_link_to_users_checkout(path, top)
+        // Such a folder is a second checkout of some repository, as `git worktree add` makes.
+        let is_other_checkout = || top.join(path).join(".git").is_file();
+        path.ancestors().any(is_left_out)
+            || self.is_link_to_users_checkout(path, top)
+            || is_other_checkout()
     }
 
-    fn is_link_to_users_checkout(&self, path: &Path, top: &Path) -> bool {
+    pub fn is_link_to_users_checkout(&self, path: &Path, top: &Path) -> bool {
         let Some(users_checkout) = &self.users_checkout else {
             return false;
         };
@@ -64,6 +69,7 @@ pub async fn stage_all(git: &Git, top: &Path, left_out: &LeftOut) -> Result<()> 
         "--add",
         "--remove",
         "--replace",
+        "--ignore-skip-worktree-entries",
         "-z",
         "--stdin",
     ];
@@ -82,12 +88,14 @@ async fn keep_only_submodules(git: &Git, top: &Path) -> Result<Vec<PathBuf>, Git
     }
 
     let declared = declared_submodules(git).await?;
-    let is_submodule = |path: &PathBuf| declared.contains(path) || !super::is_top(&top.join(path));
+    let is_submodule = |path: &PathBuf| {
+        let folder = top.join(path);
+        !is_whiteout(&folder) && (declared.contains(path) || !super::is_top(&folder))
+    };
     let paths = gitlinks.into_iter().map(|entry| entry.path);
     let (submodules, others): (Vec<_>, Vec<_>) = paths.partition(is_submodule);
 
-    let remove = ["update-index", "--force-remove", "-z", "--stdin"];
-    git.feed(&remove, others).await?;
+    remove_entries(git, others).await?;
     Ok(submodules)
 }
 

@@ -180,6 +180,13 @@ impl Worktree {
 
     /// Removes the folder and git's entry for it, either of which may be gone already.
     pub(super) async fn remove_checkout(&self) -> Result<()> {
+        // What a kill leaves of the folder must not be taken for the agent's work.
+        if let Some(claim) = self.read_claim()? {
+            self.write_claim(&Claim {
+                ready: None,
+                ..claim
+            })?;
+        }
         self.remove_folders().await?;
 
         let _lock = self.lock_worktree_list().await?;

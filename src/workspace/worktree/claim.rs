@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -69,10 +70,15 @@ impl Worktree {
         store::remove_file(&self.claim_file())
     }
 
-    /// Changes the claim's base. The file keeps its time, which says when the set-up ended.
+    /// When the set-up ended. Writing the claim is its last step.
+    pub(super) fn ready_at(&self) -> Result<SystemTime> {
+        Ok(self.claim_file().metadata()?.modified()?)
+    }
+
+    /// Changes the claim's base, and keeps its time.
     pub(super) fn move_base(&self, base: String) -> Result<()> {
         let claim = self.read_claim()?.context("the worktree is gone")?;
-        let ready_at = self.claim_file().metadata()?.modified()?;
+        let ready_at = self.ready_at()?;
         self.write_claim(&Claim { base, ..claim })?;
         Ok(File::open(self.claim_file())?.set_modified(ready_at)?)
     }
@@ -161,6 +167,10 @@ impl Worktree {
             };
 
             let worktree = Self::of(&self.team, &self.workspace, &agent.name);
+            // An agent that is at work has commits that its branch does not have yet.
+            if worktree.read_loan()?.is_some() && worktree.ready_checkout()?.is_some() {
+                return Ok(Some(worktree.agents_head().await?));
+            }
             if worktree.read_claim()?.is_some()
                 && let Some(tip) = worktree.tip().await?
             {

@@ -11,6 +11,7 @@ use anyhow::Result;
 use ignore::WalkBuilder;
 use tracing::warn;
 
+use super::redirect::move_environment;
 use super::setup::{copy_tree, has_entry};
 use super::{Worktree, remove_folder, submodules};
 use crate::os::git::{entries_of, listing_of, path_from};
@@ -77,7 +78,13 @@ impl Worktree {
 
     /// Copies the borrowed paths that the worktree lacks, the smallest first and as far as the limit
     /// allows. Returns a note on those that it then still lacks.
-    pub(super) async fn copy_ignored(&self, users_top: &Path) -> Result<Option<String>> {
+    ///
+    /// `is_moved` says that the agent finds the copies at other paths than the originals.
+    pub(super) async fn copy_ignored(
+        &self,
+        users_top: &Path,
+        is_moved: bool,
+    ) -> Result<Option<String>> {
         let mut wanted = Vec::new();
         for path in self.borrowed()? {
             if has_entry(&users_top.join(&path))? && !has_entry(&self.path.join(&path))? {
@@ -97,7 +104,7 @@ impl Worktree {
             };
             room = left;
             // The agent may well do without it, and is told.
-            if let Err(error) = self.copy_whole(users_top, &path).await {
+            if let Err(error) = self.copy_whole(users_top, &path, is_moved).await {
                 warn!(path = %path.display(), %error, "an ignored path cannot be copied");
                 lacking.push(path);
             }
@@ -114,7 +121,7 @@ impl Worktree {
     }
 
     /// Copies in one step, so that a kill leaves no part to be taken for the whole.
-    async fn copy_whole(&self, users_top: &Path, path: &Path) -> Result<()> {
+    async fn copy_whole(&self, users_top: &Path, path: &Path, is_moved: bool) -> Result<()> {
         let drafts = self.state("copying");
         remove_folder(drafts.clone()).await?;
         store::create_private(&drafts)?;
@@ -122,6 +129,9 @@ impl Worktree {
         copy_tree(&users_top.join(path), &draft).await?;
 
         let destination = self.path.join(path);
+        if is_moved {
+            move_environment(&draft, &users_top.join(path), &destination)?;
+        }
         let folder = destination.parent().unwrap_or(&self.path);
         anyhow::ensure!(
             real(folder) == folder,

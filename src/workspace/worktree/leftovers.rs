@@ -25,12 +25,10 @@ pub(super) async fn untracked_paths(git: &Git) -> Result<Vec<PathBuf>, GitError>
 impl Worktree {
     /// The first leftover at or below any of `places`, which are relative to the checkout's root.
     pub(super) async fn find_leftover(&self, places: Vec<PathBuf>) -> Result<Option<PathBuf>> {
-        // Writing the claim is the last step of the set-up.
-        let ready_at = self.claim_file().metadata()?.modified()?;
         let search = Search {
             root: self.path.clone(),
             users_top: top_of(&self.repository).await?,
-            ready_at,
+            ready_at: self.ready_at()?,
         };
 
         let search_all = move || {

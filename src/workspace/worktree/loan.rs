@@ -1,8 +1,8 @@
-//! Lending a checkout to an agent for one task, and taking it back.
+//! Lending a checkout to an agent for one task.
 //!
 //! Between tasks a worktree is an ordinary one of the user's repository. During a *loan*, git in it
 //! works on the [agent's own repository](super::agent_git), and the runtime brings the commits over
-//! when the loan ends. Every agent that shares the worktree joins the same loan.
+//! when it [takes the checkout back](super::take_back). Every agent that shares the worktree joins the same loan.
 
 use std::path::{Path, PathBuf};
 
@@ -11,20 +11,19 @@ use serde::{Deserialize, Serialize};
 use tracing::debug;
 
 use super::claim::ReadyCheckout;
-use super::{Worktree, branch_ref, editable, stand_in};
-use crate::os::git::Git;
+use super::{Worktree, redirect, stand_in};
 use crate::protocol::text;
 use crate::store;
 use crate::workspace::access::WorktreePaths;
 use crate::workspace::lock::lock_folder;
-use crate::workspace::repository::{Status, is_ancestor, top_of};
+use crate::workspace::repository::{Status, top_of};
 use crate::workspace::{Access, CheckoutPaths};
 
 /// The record of a loan, which exists from when the agent's repository is ready.
 #[derive(Serialize, Deserialize)]
-struct Loan {
+pub(super) struct Loan {
     /// The commit that was checked out when the loan began.
-    start: String,
+    pub start: String,
     /// The top of the user's checkout.
     users_top: PathBuf,
     /// Whether the worktree is to show at that path, where it can.
@@ -57,12 +56,13 @@ impl Worktree {
             let mounted = self.stand_in(namespaces, &loan.users_top, may_overlay);
             stand_in = Some(mounted.await?);
         }
-        if !loan.has_copies
-            && !stand_in
-                .as_ref()
-                .is_some_and(|stand_in| stand_in.is_overlay)
-        {
-            loan.notes.extend(self.copy_ignored(&loan.users_top).await?);
+        let is_overlay = stand_in
+            .as_ref()
+            .is_some_and(|stand_in| stand_in.is_overlay);
+        if !is_overlay && !loan.has_copies {
+            let is_moved = stand_in.is_none();
+            loan.notes
+                .extend(self.copy_ignored(&loan.users_top, is_moved).await?);
             loan.has_copies = true;
             self.write_loan(&loan)?;
         }
@@ -73,12 +73,13 @@ impl Worktree {
         if stand_in.is_none() {
             root = self.path.clone();
             self.point_git_at(agent_git.folder())?;
-            python_path = editable::python_path(&loan.users_top, &self.path, &self.borrowed()?);
+            python_path = redirect::python_path(&loan.users_top, &self.path, &self.borrowed()?);
         }
 
         let worktree = WorktreePaths {
             name: self.name.clone(),
             real_root: self.path.clone(),
+            users_root: loan.users_top,
             git_places: agent_git.places(stand_in.is_some().then_some(&root)),
             stand_in,
             python_path,
@@ -137,64 +138,6 @@ impl Worktree {
         Ok(loan)
     }
 
-    /// Ends the loan, if there is one, with the agent's commits on the branch.
-    ///
-    /// No process of an agent may be left in the checkout.
-    pub(super) async fn take_back(&self, checkout: &ReadyCheckout) -> Result<()> {
-        self.unmount().await?;
-        let Some(loan) = self.read_loan()? else {
-            return Ok(());
-        };
-        self.point_git_at(&checkout.git_dir)?;
-
-        let agent_git = self.agent_git(checkout);
-        let taken = self.take_commits(checkout, &loan.start).await;
-        taken.with_context(|| {
-            let folder = agent_git.folder().display();
-            format!("the agent's own commits cannot be taken from {folder}")
-        })?;
-        Ok(store::remove_file(&self.loan_file())?)
-    }
-
-    async fn take_commits(&self, checkout: &ReadyCheckout, start: &str) -> Result<()> {
-        let git = self.git_in(checkout);
-        let agent_git = self.agent_git(checkout);
-        agent_git.make_safe(&git).await?;
-        let branch = self.branch()?.context("the worktree has no branch")?;
-        let end = agent_git.last_commit(&git, &branch).await?;
-        let end = end.filter(|end| end != start);
-
-        if let Some(end) = &end {
-            debug!(branch, end, "taking the agent's own commits");
-            agent_git.hand_over_large_files()?;
-            self.follow_rebase(&git, start, end).await?;
-            let move_branch = ["update-ref", &branch_ref(&branch), end];
-            git.with_identity().await.run(&move_branch).await?;
-        }
-        // The agent may have concluded or given up the merge that it was to settle.
-        let has_left_merge = checkout.is_merging()? && !agent_git.is_merging();
-        if end.is_some() || has_left_merge {
-            git.with_identity().await.run(&["reset", "--quiet"]).await?;
-        }
-        Ok(())
-    }
-
-    /// If the agent has taken in newer commits of the user's, those are no part of its work.
-    async fn follow_rebase(&self, git: &Git, start: &str, end: &str) -> Result<()> {
-        let Some(users_head) = self.repository.resolve("HEAD").await? else {
-            return Ok(());
-        };
-        let find_fork = ["merge-base", &users_head, end];
-        if !git.test(&find_fork).await? {
-            return Ok(());
-        }
-        let fork = git.run(&find_fork).await?;
-        if !is_ancestor(git, &fork, start).await? {
-            self.move_base(fork)?;
-        }
-        Ok(())
-    }
-
     /// The commit that the agent has checked out just now, which the user's repository then has.
     pub(in crate::workspace) async fn agents_head(&self) -> Result<String> {
         let checkout = self.ready_checkout()?.context("the worktree is gone")?;
@@ -204,7 +147,7 @@ impl Worktree {
     }
 
     /// Makes git in the checkout's real folder use the repository at `git_dir`.
-    fn point_git_at(&self, git_dir: &Path) -> Result<()> {
+    pub(super) fn point_git_at(&self, git_dir: &Path) -> Result<()> {
         let file = self.path.join(".git");
         // Outside the full sandbox, the agent may have put a repository of its own making there.
         if !file.is_dir() {
@@ -213,11 +156,11 @@ impl Worktree {
         Ok(())
     }
 
-    fn loan_file(&self) -> PathBuf {
+    pub(super) fn loan_file(&self) -> PathBuf {
         self.state("loan.json")
     }
 
-    fn read_loan(&self) -> store::Result<Option<Loan>> {
+    pub(super) fn read_loan(&self) -> store::Result<Option<Loan>> {
         store::read_json(&self.loan_file())
     }
 

@@ -93,8 +93,9 @@ impl Mask {
 pub fn hide_from_worktrees(team: &TeamDir, workspace: &Path, added: &[&Path]) -> Result<()> {
     for owner in team.worktree_owners()? {
         let worktree = Worktree::of(team, workspace, &owner);
-        if worktree.overlay_folder().try_exists()? {
-            worktree.mask()?.hide(added)?;
+        let mask = worktree.mask()?;
+        if mask.folder.try_exists()? {
+            mask.hide(added)?;
         }
     }
     Ok(())

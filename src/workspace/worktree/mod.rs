@@ -6,12 +6,14 @@
 //! 2. [`checkout`] makes the branch and the folder, and [`submodules`] fills in those.
 //! 3. [`loan`] lends the checkout to an agent for a task. The agent gets a repository of its own
 //!    from [`agent_git`], and what git [`ignored`] in the user's checkout. [`stand_in`] shows all
-//!    that at the path of the user's checkout, through a [`mask`].
+//!    that at the path of the user's checkout, through a [`mask`]. Where it cannot, [`redirect`]
+//!    leads programs to the worktree's own path.
 //! 4. [`setup`] copies in files and runs the setup command, the first time only.
-//! 5. [`wrap_up`] takes the checkout back and commits the agent's work, or removes a worktree that
-//!    holds none. [`leftovers`] finds for it the work that no commit holds.
+//! 5. [`upkeep`] comes before each tool call and each check.
+//! 6. [`take_back`] ends the loan. [`wrap_up`] then commits the agent's work, or removes a worktree
+//!    that holds none. [`loose_ends`] and [`leftovers`] find for it the work that no commit holds.
 //!
-//! For an agent on another machine, [`remote`] takes the place of the second to the fourth.
+//! For an agent on another machine, [`remote`] takes the place of the second to the fifth.
 //!
 //! Every step can be killed and taken again. Work is deleted only on a definite answer that there
 //! is none, and never after git or the disk has failed.
@@ -19,17 +21,20 @@
 mod agent_git;
 mod checkout;
 mod claim;
-mod editable;
 mod ignored;
 mod leftovers;
 mod loan;
+mod loose_ends;
 mod mask;
+mod redirect;
 mod remote;
 mod setup;
 mod stand_in;
 mod submodules;
+mod take_back;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 mod wrap_up;
 
 use std::path::{Path, PathBuf};
@@ -45,6 +50,7 @@ use crate::store::{self, IoContext, TeamDir, if_present};
 pub use checkout::NewCheckout;
 use claim::ReadyCheckout;
 pub use mask::hide_from_worktrees;
+pub use redirect::redirected_variables;
 pub use remote::{Origin, bundle, unbundle};
 
 /// The name of the worktree in which merges are made. No agent can have this name.
@@ -151,7 +157,7 @@ impl Worktree {
     }
 
     /// The real path of a file or folder that the worktree has besides its checkout.
-    fn state(&self, name: &str) -> PathBuf {
+    pub(super) fn state(&self, name: &str) -> PathBuf {
         self.state_folder().join(name)
     }
 

@@ -95,15 +95,17 @@ impl Worktree {
         };
 
         let folder = self.path.join(path);
+        let git_dir = self.agent_git(checkout).submodule_folder(path);
+        store::create_private(git_dir.parent().unwrap_or(&git_dir))?;
         let options = [
             "clone",
             "--quiet",
             "--no-checkout",
             "--origin=origin",
             objects,
-            "--",
         ];
         let mut clone = Vec::from(options.map(OsStr::new));
+        clone.extend([OsStr::new("--separate-git-dir"), git_dir.as_os_str()]);
         clone.extend([users.as_os_str(), folder.as_os_str()]);
         let git = self
             .repository
@@ -116,19 +118,20 @@ impl Worktree {
                 .users_git_dir()
                 .join(within)
                 .join("objects");
-            let alternates = folder.join(".git/objects/info/alternates");
+            let alternates = git_dir.join("objects/info/alternates");
             store::replace(&alternates, objects.as_os_str().as_encoded_bytes())?;
         }
         let git = Git::at(&folder);
-        git.run(&["checkout", "--quiet", "--detach", commit])
-            .await?;
+        git.run(&["config", "core.splitIndex", "false"]).await?;
+        git.run(&["config", "commit.gpgSign", "false"]).await?;
         // The agent's commits there need a name, as those in the worktree itself do.
         let named = self.repository.with_identity().await;
         for key in ["user.name", "user.email"] {
             let value = named.run(&["config", key]).await?;
             git.run(&["config", key, &value]).await?;
         }
-        git.run(&["config", "commit.gpgSign", "false"]).await?;
+        git.run(&["checkout", "--quiet", "--detach", commit])
+            .await?;
         Ok(git)
     }
 
@@ -144,7 +147,8 @@ impl Worktree {
         while let Some((path, commit)) = waiting.pop() {
             let users = top_of(&self.repository).await?.join(&path);
             let folder = self.path.join(&path);
-            if !is_top(&users) || !folder.join(".git").is_dir() {
+            let git_dir = self.agent_git(checkout).submodule_folder(&path);
+            if !is_top(&users) || !is_top(&folder) || !git_dir.is_dir() {
                 if self.find_leftover(vec![path.clone()]).await?.is_some() {
                     unfinished.push(path);
                 }
@@ -153,13 +157,15 @@ impl Worktree {
 
             let users_git = Git::at(&users).with_identity().await;
             if users_git.resolve(&commit).await?.is_none() {
-                fetch_commit(&users_git, &folder, &commit).await?;
+                fetch_commit(&users_git, &git_dir, &commit).await?;
                 users_git
                     .run(&["update-ref", &branch_ref(branch), &commit])
                     .await?;
             }
 
-            let git = self.trusted_git_in(&folder, &users_git, &commit).await?;
+            let git = self
+                .trusted_git_in(&folder, &git_dir, &users_git, &commit)
+                .await?;
             waiting.extend(submodules_of(&git, &path).await?);
             if self.has_changes(&git, &path).await? {
                 unfinished.push(path);
@@ -169,15 +175,18 @@ impl Worktree {
     }
 
     /// Git for the files of a submodule, with the settings of the user's and `commit` in its index.
-    async fn trusted_git_in(&self, folder: &Path, users_git: &Git, commit: &str) -> Result<Git> {
+    async fn trusted_git_in(
+        &self,
+        folder: &Path,
+        agents_git_dir: &Path,
+        users_git: &Git,
+        commit: &str,
+    ) -> Result<Git> {
         let index = self.state("submodule-index");
         store::create_private(&self.state_folder())?;
         store::remove_file(&index.with_added_extension("lock"))?;
         // The agent's index spares git from reading the files that have not changed.
-        let agents_index = folder.join(".git/index");
-        if agents_index.is_file() {
-            copy_index(&agents_index, &index)?;
-        }
+        copy_index(&agents_git_dir.join("index"), &index)?;
 
         let git_dir = git_dir_of(users_git).await?;
         let git = Git::pinned(folder, &git_dir, self.team.root()).with_index(&index);

@@ -158,6 +158,23 @@ async fn an_ignored_file_is_work_whatever_bytes_its_name_has() {
 }
 
 #[tokio::test]
+async fn what_a_removal_that_failed_halfway_leaves_is_not_committed() {
+    let repository = TestRepository::with_work_on_a_branch().await;
+    let worktree = repository.worktree("a");
+    let tip = repository.git.resolve(BRANCH).await.unwrap();
+    // The removal fails at this file, just as if it were killed there.
+    fs::create_dir_all(worktree.overlay_folder().parent().unwrap()).unwrap();
+    fs::write(worktree.overlay_folder(), "").unwrap();
+    worktree.discard().await.unwrap_err();
+    fs::remove_file(worktree.path.join("work")).unwrap();
+    fs::remove_file(worktree.overlay_folder()).unwrap();
+
+    assert_eq!(worktree.retire().await.unwrap(), [BRANCH]);
+
+    assert_eq!(repository.git.resolve(BRANCH).await.unwrap(), tip);
+}
+
+#[tokio::test]
 async fn a_checkout_that_git_cannot_forget_keeps_its_claim() {
     let repository = TestRepository::new().await;
     let worktree = repository.worktree("a");

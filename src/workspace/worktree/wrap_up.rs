@@ -4,11 +4,12 @@ use anyhow::{Context, Result, bail};
 use tracing::{debug, warn};
 
 use super::claim::ReadyCheckout;
+use super::take_back::keep_on_side_branch;
 use super::{Worktree, branch_ref, leftovers, with_retries};
 use crate::os::git::Git;
 use crate::protocol::Changes;
 use crate::store;
-use crate::workspace::repository::{LeftOut, stage_all, top_of};
+use crate::workspace::repository::{LeftOut, remove_entries, stage_all, top_of};
 
 impl Worktree {
     /// Takes the checkout back from its agent and commits what is in it, if there is a checkout and
@@ -23,12 +24,10 @@ impl Worktree {
         self.take_back(&checkout).await?;
 
         let git = self.git_in(&checkout);
-        let mut left_out = LeftOut {
-            paths: self.borrowed()?.into_iter().collect(),
-            users_checkout: Some(top_of(&self.repository).await?),
-        };
-        left_out.paths.extend(checkout.copied.iter().cloned());
+        let left_out = self.left_out(&checkout).await?;
         stage_all(&git, &self.path, &left_out).await?;
+        self.unstage_links_to_users_checkout(&git, &left_out)
+            .await?;
 
         // A merge must be concluded even if it changes no file.
         let is_unchanged = [
@@ -43,6 +42,31 @@ impl Worktree {
             return Ok(());
         }
         commit_signed_if_possible(&git, message).await
+    }
+
+    /// The new files that are no work of the agent's.
+    pub(super) async fn left_out(&self, checkout: &ReadyCheckout) -> Result<LeftOut> {
+        let copied = checkout.copied.iter().cloned();
+        Ok(LeftOut {
+            paths: self.borrowed()?.into_iter().chain(copied).collect(),
+            users_checkout: Some(top_of(&self.repository).await?),
+        })
+    }
+
+    /// The agent may have committed such a link itself.
+    async fn unstage_links_to_users_checkout(&self, git: &Git, left_out: &LeftOut) -> Result<()> {
+        let base = self.read_claim()?.context("the worktree is gone")?.base;
+        let list_added = [
+            "diff-index",
+            "--cached",
+            "--name-only",
+            "--diff-filter=A",
+            "-z",
+            &base,
+        ];
+        let mut links = git.paths(&list_added).await?;
+        links.retain(|path| left_out.is_link_to_users_checkout(path, &self.path));
+        Ok(remove_entries(git, links).await?)
     }
 
     /// Nobody else is using the checkout, so a lock in it is that of a git that was killed.
@@ -75,7 +99,7 @@ impl Worktree {
         })?;
 
         let changes = self.changes_on(branch).await?;
-        if !changes.unfinished_submodules.is_empty() || self.holds_work().await? {
+        if !changes.notes.is_empty() || self.holds_work().await? {
             debug!(branch, "keeping a branch that holds work");
             return Ok(Some(changes));
         }
@@ -97,7 +121,8 @@ impl Worktree {
             return Ok(Vec::new());
         };
         let branch = changes.branch;
-        if let Some(submodule) = changes.unfinished_submodules.first() {
+        let loose_ends = self.loose_ends(&branch).await?;
+        if let Some(submodule) = loose_ends.submodules.first() {
             let submodule = self.path.join(submodule);
             bail!(
                 "the submodule {} has changes that are not committed, so the branch {branch} does \
@@ -105,7 +130,10 @@ impl Worktree {
                 submodule.display()
             );
         }
-        let mut kept = self.keep_stray_commits(&branch).await?;
+        let mut kept = Vec::new();
+        for commit in &loose_ends.stray_commits {
+            kept.push(keep_on_side_branch(&self.repository, &branch, commit).await?);
+        }
         self.discard().await?;
 
         // Git declines to delete a branch that is not merged.
@@ -114,21 +142,6 @@ impl Worktree {
         debug!(branch, is_deleted, "retired a worktree");
         if !is_deleted {
             kept.insert(0, branch);
-        }
-        Ok(kept)
-    }
-
-    /// Makes a branch of each stash and each other branch that the agent has left, and names them.
-    async fn keep_stray_commits(&self, branch: &str) -> Result<Vec<String>> {
-        let Some(checkout) = self.ready_checkout()? else {
-            return Ok(Vec::new());
-        };
-        let git = self.git_in(&checkout);
-        let mut kept = Vec::new();
-        for commit in self.agent_git(&checkout).stray_commits(&git).await? {
-            let name = format!("{branch}.{commit:.8}");
-            git.run(&["branch", "--force", &name, &commit]).await?;
-            kept.push(name);
         }
         Ok(kept)
     }
@@ -150,10 +163,6 @@ impl Worktree {
         if git.resolve("HEAD").await?.is_some_and(|head| head != base) {
             return Ok(true);
         }
-        let strays = self.agent_git(&checkout).stray_commits(&git).await?;
-        if !strays.is_empty() {
-            return Ok(true);
-        }
 
         let left_out = leftovers::untracked_paths(&git).await?;
         match self.find_leftover(left_out).await {
@@ -167,19 +176,13 @@ impl Worktree {
     }
 
     async fn changes_on(&self, branch: &str) -> Result<Changes> {
-        let mut changes = Changes {
-            branch: branch.to_owned(),
-            worktree: None,
-            unfinished_submodules: Vec::new(),
-        };
         // An agent that worked on another machine has no folder here.
-        if self.has_folder()? {
-            changes.worktree = Some(self.path.clone());
-        }
-        if let Some(checkout) = self.ready_checkout()? {
-            changes.unfinished_submodules = self.wrap_up_submodules(&checkout, branch).await?;
-        }
-        Ok(changes)
+        let worktree = self.has_folder()?.then(|| self.path.clone());
+        Ok(Changes {
+            branch: branch.to_owned(),
+            worktree,
+            notes: self.loose_ends(branch).await?.notes(),
+        })
     }
 }
 

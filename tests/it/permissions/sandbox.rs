@@ -200,6 +200,19 @@ fn a_guarded_path_cannot_be_created() {
 }
 
 #[test]
+fn no_placeholder_is_left_when_a_command_is_cut_off() {
+    let scene = Scene::unscripted();
+    scene.start_detached(&[]);
+    scene.run_ok(&["spawn", "--bash", "sleep 300"]);
+    wait_for("the command", || scene.is_running("sleep 300"));
+
+    scene.kill_all_processes();
+    scene.run_ok(&["stop"]);
+
+    assert!(!scene.exists(".mcp.json") && !scene.exists(".swarm"));
+}
+
+#[test]
 fn a_repository_may_be_begun_and_the_user_is_told() {
     let begin = use_tools([bash("git init -q")]);
     let scene = Scene::scripted([("lead", vec![begin, say("done")])]);

@@ -81,4 +81,10 @@ fn a_tracked_file_that_is_hidden_is_no_obstacle_to_an_agents_git() {
         scene.git(&["log", "--format=%s", "--name-only", "main..swarm/t/w"]),
         "More\n\nnotes.txt"
     );
+
+    let in_checkout = "echo edit >> notes.txt; git status -s && git diff";
+    let task = scene.run_ok(&["spawn", "--bash", in_checkout]);
+    let notification = scene.run_ok(&["wait", &task]);
+    assert_contains(&notification, &["+edit"]);
+    assert_lacks(&notification, &["keys/a"]);
 }

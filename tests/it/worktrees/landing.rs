@@ -210,5 +210,9 @@ fn merged_means_that_head_has_the_work_whatever_the_settings_say() {
     assert_eq!(scene.run_ok(&["merge", "w"]), "w: merged");
 
     assert_eq!(scene.git(&["show", "HEAD:made"]), "work");
+    assert_eq!(
+        scene.git(&["rev-parse", "ORIG_HEAD"]),
+        scene.git(&["rev-parse", "HEAD~"])
+    );
     assert_eq!(scene.git(&["status", "--porcelain", "-uall"]), "");
 }

@@ -91,20 +91,71 @@ fn work_that_is_only_stashed_or_halfway_through_a_rebase_is_not_lost() {
     let scene = repository_with_shell_agents();
     scene.start_detached(&[]);
 
-    run_in_worktree(&scene, "stasher", "echo aside > notes.txt; git stash", &[]);
+    let stashed = run_in_worktree(&scene, "stasher", "echo aside > notes.txt; git stash", &[]);
     let rebase = "for n in 1 2; do echo $n > a; git add a; git commit -qm C$n; done; \
                   git rebase -qf --exec false main";
     run_in_worktree(&scene, "rebaser", rebase, &[]);
     scene.run_ok(&["stop"]);
     scene.run_ok(&["rm"]);
 
-    assert_contains(&subjects(&scene, "swarm/t/rebaser"), &["C2\nC1"]);
+    assert_contains(&stashed, &["<note>The agent has work in a stash"]);
+    assert_eq!(subjects(&scene, "main..swarm/t/rebaser"), "C2\nC1");
     let branches = branches(&scene);
     let stash = branches
         .lines()
         .find(|name| name.starts_with("swarm/t/stasher."))
         .unwrap();
     assert_eq!(scene.git(&["show", &format!("{stash}:notes.txt")]), "aside");
+}
+
+#[test]
+fn a_task_that_ends_away_from_its_branch_undoes_nothing() {
+    let scene = repository_with_shell_agents();
+    scene.write_file("second", "the user's");
+    scene.commit_all();
+    scene.start_detached(&[]);
+
+    let command = "touch own; git add own; git commit -qm Own; git checkout -q main~; touch aside";
+    spawn_in_worktree(&scene, "w", command, &["--check", "true"]);
+    let notification = scene.run(&["wait", "w"], EXIT_FAILED).stdout;
+
+    assert_contains(
+        &notification,
+        &["not on its branch", "<note>The agent was away"],
+    );
+    assert_eq!(
+        scene.git(&["diff", "--name-status", "main", "swarm/t/w"]),
+        "A\town"
+    );
+    let side_branch = branches(&scene).lines().last().unwrap().to_owned();
+    assert_eq!(
+        scene.git(&["diff", "--name-only", "main~", &side_branch]),
+        "aside"
+    );
+    assert_eq!(scene.run_ok(&["merge", "w"]), "w: merged");
+    assert_eq!(scene.git(&["ls-files"]), "notes.txt\nown\nsecond");
+}
+
+#[test]
+fn ignored_files_are_committed_only_by_force_and_links_to_the_users_never() {
+    let scene = repository_with_shell_agents();
+    scene.write_file(".gitignore", "lib\n");
+    scene.git(&["config", "core.splitIndex", "true"]);
+    scene.commit_all();
+    scene.write_file("lib/old", "the user's");
+    scene.write_file("lib/unwanted", "");
+    scene.start_detached(&[]);
+
+    let command = "ln -s $PWD/lib link; git add -f link lib; git commit -qm Force; rm lib/unwanted; \
+                   : > .gitignore; touch lib/new; git worktree add -q second-checkout";
+    let notification = run_in_worktree(&scene, "w", command, &[]);
+
+    let changed = scene.git(&["diff", "--name-only", "main", "swarm/t/w"]);
+    assert_eq!(changed, ".gitignore\nlib/old");
+    assert_contains(
+        &notification,
+        &["not on the branch", "lib/new, link, second-checkout/"],
+    );
 }
 
 #[test]
@@ -117,7 +168,10 @@ fn an_agent_merges_others_into_its_own_worktree() {
     let own_work = bash("touch own; git add own; git commit -qm Own; echo edit > notes.txt");
     let replies = vec![
         use_tools([own_work, child]),
-        use_tools([merge, bash("ls; git status -s")]),
+        use_tools([
+            merge,
+            bash("ls; git status -s; git ls-tree --name-only swarm/t/child"),
+        ]),
         say("done"),
     ];
     let scene = Scene::scripted([
@@ -134,7 +188,10 @@ fn an_agent_merges_others_into_its_own_worktree() {
 
     let results = scene.service.last_call().tool_results;
     assert_tool_output(&results[0], &["child: merged", "theirs | 1"]);
-    assert_tool_output(&results[1], &["notes.txt\nown\ntheirs\n M notes.txt"]);
+    assert_tool_output(
+        &results[1],
+        &["notes.txt\nown\ntheirs\n M notes.txt\nnotes.txt\nown\ntheirs"],
+    );
     let changed = scene.git(&["diff", "--name-only", "main", "swarm/t/w"]);
     assert_eq!(changed, "notes.txt\nown\ntheirs");
     assert_eq!(scene.git(&["ls-files"]), "notes.txt");

@@ -85,6 +85,19 @@ fn changes_in_a_submodule_that_are_not_committed_are_named_and_kept() {
 }
 
 #[test]
+fn a_submodule_can_be_removed() {
+    let scene = repository_with_submodules();
+
+    for (name, command) in [("a", "git rm -q lib"), ("b", "rm -rf lib")] {
+        run_in_worktree(&scene, name, command, &[]);
+        assert_eq!(
+            scene.git(&["ls-tree", &format!("swarm/t/{name}"), "lib"]),
+            ""
+        );
+    }
+}
+
+#[test]
 fn large_files_can_be_read_and_committed() {
     let scene = repository_with_shell_agents();
     run_script(

@@ -214,6 +214,23 @@ fn a_worktree_keeps_what_it_has_changed_through_a_kill() {
     assert!(!scene.team_path("worktrees/w").exists());
 }
 
+#[test]
+fn what_one_worktree_installs_in_a_store_decides_no_other_check() {
+    let scene = repository_with_shell_agents();
+    scene.write_file(scene.path("home/.m2/own.jar"), "the user's");
+    scene.start_detached(&[]);
+
+    run_in_worktree(
+        &scene,
+        "a",
+        "touch made ~/.m2/added.jar",
+        &["--check", "ls ~/.m2/added.jar"],
+    );
+
+    assert_eq!(output_in_worktree(&scene, "b", "ls ~/.m2"), "own.jar");
+    scene.run_ok(&["merge", "a", "--check", "test ! -e ~/.m2/added.jar"]);
+}
+
 /// Checks what an agent gets where its worktree cannot stand at the path of the workspace.
 fn assert_next_best_is_done(flags: &[&str]) {
     let mut scene = repository_with_shell_agents();
@@ -223,6 +240,7 @@ fn assert_next_best_is_done(flags: &[&str]) {
 
     let command = format!(
         "cat node_modules/left/index.js && echo more >> data.db && ln -s {}/pkg link && \
+         . .venv/bin/activate && touch $VIRTUAL_ENV/new && \
          echo SIDES = 5 > src/shapes.py && git stash -q && git stash apply -q && echo worked",
         scene.work.display()
     );
@@ -250,6 +268,7 @@ fn assert_next_best_is_done(flags: &[&str]) {
     );
     assert_eq!(scene.read_file("data.db"), "rows\n");
     assert_eq!(scene.git(&["stash", "list"]), "");
+    assert!(!scene.exists(".venv/new"));
 }
 
 #[test]

@@ -93,7 +93,11 @@ fn quoted(value: &str) -> String {
 /// Both are lines of an id and a name.
 pub fn write_packed_refs(folder: &Path, earlier: &[u8], present: &[u8]) -> store::Result<()> {
     let file = folder.join("packed-refs");
-    let packed = read_or_empty(&file)?;
+    // The agent may be at work, and may have put a link or a pipe there.
+    let mut packed = Vec::new();
+    if !file.is_symlink() && file.is_file() {
+        packed = read_or_empty(&file)?;
+    }
 
     let mut lines: BTreeMap<&[u8], &[u8]> = lines_by_ref(&packed).collect();
     for (name, _) in lines_by_ref(earlier) {

@@ -7,9 +7,9 @@
 //! The agent can write all of it. So the runtime takes only objects and refs from it, and
 //! [makes it safe](AgentGit::make_safe) before it runs any other command there.
 
+mod commits;
 mod files;
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -17,15 +17,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ignore::WalkBuilder;
-use sha2::{Digest, Sha256};
 
 use super::claim::ReadyCheckout;
 use super::{Worktree, branch_ref};
 use crate::os::git::Git;
 use crate::os::view::{Place, Zone};
-use crate::store::{self, IoContext, if_present};
-use crate::workspace::repository::{copy_index, is_ancestor};
+use crate::store::{self, IoContext, fingerprint, if_present};
+use crate::workspace::repository::{copy_index, overlook};
+pub use commits::{Position, fetch_commit};
 pub use files::write_git_file;
+
+/// The kinds of the user's refs that the agent has copies of, by their folders in `refs`.
+const BRANCHES: &str = "heads";
+const OTHER_REFS: [&str; 2] = ["tags", "remotes"];
 
 /// What the repository keeps from one loan to the next, such as a stash. All else is written anew.
 const KEPT: [&str; 6] = ["objects", "refs", "packed-refs", "logs", "lfs", "modules"];
@@ -71,11 +75,10 @@ impl AgentGit<'_> {
         self.clear()?;
         self.make_safe(git).await?;
 
-        let list_refs = ["for-each-ref", "--format=%(objectname) %(refname)"];
-        let kinds = ["refs/heads", "refs/tags", "refs/remotes"];
-        let users_refs = git.bytes(&[&list_refs[..], &kinds].concat()).await?;
-        files::write_packed_refs(&self.folder, &self.users_refs()?, &users_refs)?;
-        store::replace(&self.users_refs_file(), &users_refs)?;
+        self.renew_branches(git).await?;
+        for kind in OTHER_REFS {
+            self.copy_refs(git, kind).await?;
+        }
         files::write_head(&self.folder, branch.map(branch_ref).as_deref(), commit)?;
 
         let common_git_dir = self.checkout.common_git_dir();
@@ -94,8 +97,51 @@ impl AgentGit<'_> {
         let git = self.git();
         let mut hidden = git.paths(&["ls-files", "-z"]).await?;
         hidden.retain(|path| is_hidden(path));
-        let mark = ["update-index", "--skip-worktree", "-z", "--stdin"];
-        Ok(git.feed(&mark, hidden).await?)
+        Ok(overlook(&git, hidden).await?)
+    }
+
+    /// Brings the copies of the user's branches up to date, those of other agents included.
+    pub async fn renew_branches(&self, git: &Git) -> Result<()> {
+        self.copy_refs(git, BRANCHES).await
+    }
+
+    async fn copy_refs(&self, git: &Git, kind: &str) -> Result<()> {
+        let list = [
+            "for-each-ref",
+            "--format=%(objectname) %(refname)",
+            &format!("refs/{kind}"),
+        ];
+        let listing = git.bytes(&list).await?;
+        // The agent is ahead of the user's repository on its own branch.
+        let own_branch = self.worktree.branch()?.unwrap_or_default();
+        let own_line_end = format!(" {}\n", branch_ref(&own_branch));
+        let lines = listing.split_inclusive(|&byte| byte == b'\n');
+        let others = lines.filter(|line| !line.ends_with(own_line_end.as_bytes()));
+        let present = Vec::from_iter(others).concat();
+
+        let earlier = self.copied_refs(kind)?;
+        if present != earlier {
+            files::write_packed_refs(&self.folder, &earlier, &present)?;
+            store::replace(&self.copied_refs_file(kind), &present)?;
+        }
+        Ok(())
+    }
+
+    /// The refs of one kind that were last copied, as lines of an id and a name.
+    fn copied_refs(&self, kind: &str) -> store::Result<Vec<u8>> {
+        let file = self.copied_refs_file(kind);
+        let refs = if_present(fs::read(&file)).io_context("read", &file)?;
+        Ok(refs.unwrap_or_default())
+    }
+
+    fn copied_refs_file(&self, kind: &str) -> PathBuf {
+        self.worktree.state(&format!("copied-{kind}"))
+    }
+
+    /// The repository of the submodule at `path`.
+    pub fn submodule_folder(&self, path: &Path) -> PathBuf {
+        let name = fingerprint(path.as_os_str().as_encoded_bytes());
+        self.folder.join("modules").join(name)
     }
 
     /// A path to the user's `.git` that holds both inside the sandbox and outside.
@@ -153,81 +199,9 @@ impl AgentGit<'_> {
         files::write_settings(&self.folder, &self.users_git_dir(), own_entry, git).await
     }
 
-    /// The commit with which the agent's work ends, which the user's repository then has.
-    ///
-    /// That is where its `HEAD` is, unless this would lose commits, as halfway through a rebase.
-    pub async fn last_commit(&self, git: &Git, branch: &str) -> Result<Option<String>> {
-        let head = self.fetch(git, "HEAD").await?;
-        let tip = self.fetch(git, &branch_ref(branch)).await?;
-        match (head, tip) {
-            (Some(head), Some(tip)) if head != tip && !is_ancestor(git, &tip, &head).await? => {
-                Ok(Some(tip))
-            }
-            (head, tip) => Ok(head.or(tip)),
-        }
-    }
-
-    /// Brings the commit of one of the agent's refs to the repository of `git`, and returns it.
-    pub async fn fetch(&self, git: &Git, name: &str) -> Result<Option<String>> {
-        let Some(commit) = self.git().read_ref(name).await? else {
-            return Ok(None);
-        };
-        fetch_commit(git, &self.folder, &commit).await?;
-        Ok(Some(commit))
-    }
-
-    /// The agent's stashes and branches that lead to commits which no ref of the user's does. The
-    /// repository of `git` then has them. The loan must have ended.
-    pub async fn stray_commits(&self, git: &Git) -> Result<BTreeSet<String>> {
-        if !self.has_objects()? {
-            return Ok(BTreeSet::new());
-        }
-        let own = self.git();
-        let users_refs = self.users_refs()?;
-        let mut tips = own.run(&["stash", "list", "--format=%H"]).await?;
-        tips.push('\n');
-        tips += &own.run(&["rev-parse", "--branches"]).await?;
-
-        let mut strays = BTreeSet::new();
-        for commit in BTreeSet::from_iter(tips.split_whitespace()) {
-            if memchr::memmem::find(&users_refs, commit.as_bytes()).is_some() {
-                continue;
-            }
-            fetch_commit(git, &self.folder, commit).await?;
-            let find_unreached = ["rev-list", "--max-count=1", commit, "--not", "--all"];
-            if !git.run(&find_unreached).await?.is_empty() {
-                strays.insert(commit.to_owned());
-            }
-        }
-        Ok(strays)
-    }
-
     /// Whether a merge has begun in the repository and is not committed yet.
     pub fn is_merging(&self) -> bool {
         self.folder.join("MERGE_HEAD").exists()
-    }
-
-    /// Copies to the user's repository the files that Git LFS has stored for the agent's commits.
-    pub fn hand_over_large_files(&self) -> Result<()> {
-        let own_store = self.folder.join("lfs/objects");
-        let users_store = self.checkout.common_git_dir().join("lfs/objects");
-        for file in files_below(&own_store)? {
-            let destination = users_store.join(file.strip_prefix(&own_store)?);
-            if destination.try_exists()? {
-                continue;
-            }
-            // A file is named after its hash, and the agent could have named it wrongly.
-            let content = fs::read(&file).io_context("read", &file)?;
-            let hash: String = Sha256::digest(&content)
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect();
-            if file.ends_with(hash) {
-                fs::create_dir_all(destination.parent().unwrap_or(&users_store))?;
-                store::replace(&destination, &content)?;
-            }
-        }
-        Ok(())
     }
 
     fn git(&self) -> Git {
@@ -237,22 +211,6 @@ impl AgentGit<'_> {
     /// The file that takes the place of the worktree's `.git` in the sandbox.
     fn git_file(&self) -> PathBuf {
         self.worktree.state("git-file")
-    }
-
-    fn has_objects(&self) -> Result<bool> {
-        let files = files_below(&self.folder.join("objects"))?;
-        Ok(files.iter().any(|file| !file.ends_with("info/alternates")))
-    }
-
-    /// The refs that were last copied from the user's repository, as lines of an id and a name.
-    fn users_refs(&self) -> store::Result<Vec<u8>> {
-        let file = self.users_refs_file();
-        let refs = if_present(fs::read(&file)).io_context("read", &file)?;
-        Ok(refs.unwrap_or_default())
-    }
-
-    fn users_refs_file(&self) -> PathBuf {
-        self.worktree.state("users-refs")
     }
 
     fn clear(&self) -> Result<()> {
@@ -290,45 +248,4 @@ impl AgentGit<'_> {
         }
         Ok(())
     }
-}
-
-/// Brings a commit from a repository that an agent can write to that of `git`, unless it is there.
-///
-/// Git's side of a fetch is made for repositories that cannot be trusted.
-pub async fn fetch_commit(git: &Git, from: &Path, commit: &str) -> Result<()> {
-    // Unlike a look at the commit alone, this finds what a fetch that was killed has left out.
-    let is_complete = ["rev-list", "--quiet", "--objects", commit, "--not", "--all"];
-    if git.run(&is_complete).await.is_ok() {
-        return Ok(());
-    }
-
-    let options = [
-        "--quiet",
-        "--no-tags",
-        "--no-write-fetch-head",
-        "--no-recurse-submodules",
-    ];
-    let mut fetch = vec![OsStr::new("fetch")];
-    fetch.extend(options.map(OsStr::new));
-    fetch.extend([from.as_os_str(), OsStr::new(commit)]);
-    git.with_setting("protocol.file.allow", "always")
-        .with_setting("protocol.version", "2")
-        .run(&fetch)
-        .await?;
-    Ok(())
-}
-
-/// The regular files at any depth in a folder, which may be missing.
-fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    if !folder.try_exists()? {
-        return Ok(files);
-    }
-    for entry in WalkBuilder::new(folder).standard_filters(false).build() {
-        let entry = entry?;
-        if entry.file_type().is_some_and(|kind| kind.is_file()) {
-            files.push(entry.into_path());
-        }
-    }
-    Ok(files)
 }

@@ -1,11 +1,78 @@
-//! Leading Python to a worktree that cannot stand at the path of the user's checkout.
+//! Leading programs to a worktree that cannot stand at the path of the user's checkout.
 //!
-//! An editable install names the user's checkout. `PYTHONPATH` comes before it, so the same folders
-//! of the worktree are put there.
+//! Variables, virtual environments and editable installs all name the user's checkout. Each is
+//! pointed at the same place in the worktree, as far as that can be done.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
+
+use crate::workspace::CheckoutPaths;
+
+/// A larger file in a virtual environment's `bin` is a program, and no script.
+const MAX_SCRIPT_BYTES: u64 = 1 << 20;
+
+/// The variables that lead commands to the worktree at `paths`, if they need leading.
+///
+/// `variable` reads the environment that a command starts from.
+pub fn redirected_variables(
+    paths: &CheckoutPaths,
+    variable: impl Fn(&str) -> Option<PathBuf>,
+) -> Vec<(String, String)> {
+    let Some(worktree) = paths
+        .worktree
+        .as_ref()
+        .filter(|_| paths.stand_in().is_none())
+    else {
+        return Vec::new();
+    };
+    let redirect = |folder: PathBuf| match folder.strip_prefix(&worktree.users_root) {
+        Ok(rest) if paths.root.join(rest).exists() => paths.root.join(rest),
+        _ => folder,
+    };
+
+    let mut variables = Vec::new();
+    for name in ["PATH", "VIRTUAL_ENV", "NODE_PATH", "PYTHONPATH"] {
+        let mut folders = Vec::new();
+        if name == "PYTHONPATH" {
+            // These come before any editable install.
+            folders.extend_from_slice(&worktree.python_path);
+        }
+        if let Some(value) = variable(name) {
+            folders.extend(std::env::split_paths(&value).map(redirect));
+        }
+        if !folders.is_empty() {
+            let folders = Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy()));
+            variables.push((name.to_owned(), folders.join(":")));
+        }
+    }
+    variables
+}
+
+/// If `copy` is that of a virtual environment, makes its scripts name `new` where they name
+/// `original`. Its `pip` would otherwise change the user's environment.
+pub fn move_environment(copy: &Path, original: &Path, new: &Path) -> io::Result<()> {
+    if copy.is_symlink() || !copy.join("pyvenv.cfg").exists() {
+        return Ok(());
+    }
+    for file in entries_of(&copy.join("bin")) {
+        let metadata = file.symlink_metadata()?;
+        if !metadata.is_file() || metadata.len() > MAX_SCRIPT_BYTES {
+            continue;
+        }
+        let Ok(script) = String::from_utf8(fs::read(&file)?) else {
+            continue;
+        };
+        let moved = script.replace(&*original.to_string_lossy(), &new.to_string_lossy());
+        if moved != script {
+            fs::write(&file, moved)?;
+            // A newer file would be taken for the agent's work.
+            File::open(&file)?.set_modified(metadata.modified()?)?;
+        }
+    }
+    Ok(())
+}
 
 /// The folders of the worktree at `root` that stand for those which the user has installed.
 ///
