@@ -50,6 +50,8 @@ const X32_CALL_BIT: i64 = 0x4000_0000;
 pub struct Sandbox {
     /// The command may write at and below these paths, as far as its view allows.
     pub writable: Vec<PathBuf>,
+    /// The same, but it may connect to no Unix socket below these.
+    pub writable_without_sockets: Vec<PathBuf>,
     /// Whether the command has a network, be it the machine's or a private one.
     pub has_network: bool,
 }
@@ -98,11 +100,16 @@ impl Sandbox {
 
     fn apply_landlock(&self) -> Result<RulesetStatus, RulesetError> {
         let writes = AccessFs::from_write(ABI::V9);
+        let without_sockets = writes & !AccessFs::ResolveUnix;
         let restriction = Ruleset::default()
             .handle_access(writes)?
             .scope(Scope::from_all(ABI::V9))?
             .create()?
             .add_rules(path_beneath_rules(self.writable_paths(), writes))?
+            .add_rules(path_beneath_rules(
+                &self.writable_without_sockets,
+                without_sockets,
+            ))?
             .restrict_self()?;
         Ok(restriction.ruleset)
     }

@@ -24,6 +24,12 @@ pub enum CommandError {
     /// The keeper reported an end other than status 0.
     #[error("{0}")]
     Exited(Exit),
+    /// The command has made these entries in the copy of the home folder.
+    #[error(
+        "wrote {0}, which is discarded: Read-only file system. The user can let commands write \
+         there with --allow-write PATH"
+    )]
+    WroteInHome(String),
     /// Contact with the keeper was lost, so nobody knows how far the command got.
     #[error("was interrupted and may have partly run: {0}")]
     Interrupted(io::Error),

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::io;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tokio::sync::OnceCell;
 use tracing::{debug, warn};
 
 use super::Access;
-use super::caches::{self, HomeCopy};
+use super::caches::{self, FolderCopy, home};
 use crate::os::command::Program;
 use crate::os::fs::create_own_folder;
 use crate::os::namespaces::{Network, mount_overlays};
@@ -54,30 +54,32 @@ impl Confinement {
         access: &Access,
         variable: impl Fn(&str) -> Option<PathBuf>,
     ) -> io::Result<()> {
-        let wanted_copies = access.find_home_copies();
-        let mut copies = Vec::new();
-        let tmp;
-        let mut writable;
-        if let Some(namespaces) = &access.policy.namespaces {
-            copies = self.mount_copies(&wanted_copies, namespaces).await?;
-            let view = self.secluded_view(access, namespaces, &copies).await?;
-            tmp = PathBuf::from("/tmp");
-            writable = writable_paths(&view.places);
-            writable.push(tmp.clone());
-            program.view = Some(view);
-        } else {
-            tmp = short_path_to_tmp(access);
-            writable = writable_paths(&access.places());
-        }
+        let Some(namespaces) = &access.policy.namespaces else {
+            confine_weakly(program, access, variable);
+            return Ok(());
+        };
+        let possible_copies = access.find_copies();
+        let copies = self.mount_needed(&possible_copies, namespaces).await?;
+        let view = self.secluded_view(access, namespaces, &copies).await?;
 
+        let copied = Vec::from_iter(copies.iter().map(|copy| copy.path.clone()));
+        let mut writable = writable_paths(&view.places);
+        writable.retain(|path| !copied.contains(path));
+        writable.push(PathBuf::from("/tmp"));
+        program.view = Some(view);
         program.sandbox = Some(Sandbox {
             writable,
-            has_network: access.may_use_network() || program.view.is_some(),
+            // The team's sockets may lie below these.
+            writable_without_sockets: copied,
+            has_network: true,
         });
-        let copied: Vec<&Path> = copies.iter().map(|copy| copy.path.as_path()).collect();
-        let environment = &mut program.environment;
-        environment.push(("TMPDIR".to_owned(), tmp.display().to_string()));
-        environment.extend(caches::environment(access, &copied, variable));
+
+        program
+            .environment
+            .push(("TMPDIR".to_owned(), "/tmp".to_owned()));
+        program
+            .environment
+            .extend(caches::environment(access, &copies, variable));
         Ok(())
     }
 
@@ -85,11 +87,17 @@ impl Confinement {
         &self,
         access: &Access,
         namespaces: &TeamNamespaces,
-        copies: &[&HomeCopy],
+        copies: &[&FolderCopy],
     ) -> io::Result<View> {
         let mut other_places = Vec::new();
         let mut overlays = overlay_of_checkout(access);
         for copy in copies {
+            if copy.is_of_home {
+                let mut users_own = home::users_own_places(&copy.path)?;
+                let decided = access.places();
+                users_own.retain(|own| decided.iter().all(|place| place.path != own.path));
+                other_places.extend(users_own);
+            }
             other_places.push(Place {
                 path: copy.path.clone(),
                 zone: Zone::Writable,
@@ -114,16 +122,30 @@ impl Confinement {
         })
     }
 
-    /// Mounts those of the agent's copies that are not mounted yet, and returns all that are.
-    ///
-    /// A folder that has no copy stays read-only.
-    async fn mount_copies<'a>(
+    /// Mounts the copy of the home folder, and then the copies of all that it does not cover.
+    async fn mount_needed<'a>(
         &self,
-        wanted: &'a [HomeCopy],
+        possible: &'a [FolderCopy],
         namespaces: &TeamNamespaces,
-    ) -> io::Result<Vec<&'a HomeCopy>> {
-        let is_possible = |copy: &&HomeCopy| !self.uncopied.borrow().contains(&copy.path);
-        let copies = wanted.iter().filter(is_possible);
+    ) -> io::Result<Vec<&'a FolderCopy>> {
+        let (of_home, mut others): (Vec<_>, Vec<_>) =
+            possible.iter().partition(|copy| copy.is_of_home);
+        let mut mounted = self.mount(of_home, namespaces).await?;
+        others.retain(|other| !mounted.iter().any(|home| home.covers(&other.path)));
+        mounted.extend(self.mount(others, namespaces).await?);
+        Ok(mounted)
+    }
+
+    /// Mounts those of the copies that are not mounted yet, and returns all that are.
+    ///
+    /// A folder with another file system mounted in it cannot be copied, and stays read-only.
+    async fn mount<'a>(
+        &self,
+        wanted: Vec<&'a FolderCopy>,
+        namespaces: &TeamNamespaces,
+    ) -> io::Result<Vec<&'a FolderCopy>> {
+        let is_possible = |copy: &&FolderCopy| !self.uncopied.borrow().contains(&copy.path);
+        let copies = wanted.into_iter().filter(is_possible);
         let (mut mounted, missing): (Vec<_>, Vec<_>) =
             copies.partition(|copy| copy.is_mounted_in(namespaces));
         if missing.is_empty() {
@@ -145,6 +167,24 @@ impl Confinement {
         }
         Ok(mounted)
     }
+}
+
+/// Confines a command as far as can be done without namespaces.
+fn confine_weakly(
+    program: &mut Program,
+    access: &Access,
+    variable: impl Fn(&str) -> Option<PathBuf>,
+) {
+    program.sandbox = Some(Sandbox {
+        writable: writable_paths(&access.places()),
+        writable_without_sockets: Vec::new(),
+        has_network: access.may_use_network(),
+    });
+    let tmp = short_path_to_tmp(access).display().to_string();
+    program.environment.push(("TMPDIR".to_owned(), tmp));
+    program
+        .environment
+        .extend(caches::environment(access, &[], variable));
 }
 
 /// The view of a command with no sandbox, if it needs one in order to see the agent's worktree.

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
 use tracing::{debug, warn};
 
+use super::caches::home;
 use super::command_error::{CommandError, Failure};
 use super::confinement::{Confinement, open_view};
 use super::worktree::redirected_variables;
@@ -18,7 +19,7 @@ use crate::os::command::{PipedCommand, ProcessOwner, Program};
 use crate::os::namespaces::Network;
 use crate::os::sandbox::Landlock;
 use crate::os::tree;
-use crate::protocol::{Exit, Loopback, Millis, Permission};
+use crate::protocol::{Exit, Loopback, Millis, Permission, text};
 use crate::store;
 
 /// How long a check or a setup command may run.
@@ -137,6 +138,8 @@ impl Shell {
             Err(error) => Err(error),
         };
         on_output(&filter.finish());
+        let discarded = discard_writes_in_home(access);
+        let result = result.and(discarded);
 
         debug!(?result, "a command has ended");
         result.map_err(|error| error.to_string())
@@ -296,6 +299,20 @@ fn bash_program(script: &str, access: &Access) -> store::Result<Program> {
         folder: access.folder().to_owned(),
         ..Program::default()
     })
+}
+
+/// Fails a command that has put something of the user's own in the copy of their home folder.
+fn discard_writes_in_home(access: &Access) -> Result<(), CommandError> {
+    let copies = access.copies();
+    let Some(copy) = copies.iter().find(|copy| copy.is_of_home) else {
+        return Ok(());
+    };
+    let names = home::discard_users_own(copy).map_err(CommandError::Interrupted)?;
+    if names.is_empty() {
+        return Ok(());
+    }
+    let paths = names.iter().map(|name| format!("~/{}", name.display()));
+    Err(CommandError::WroteInHome(text::list(paths)))
 }
 
 /// Whether a command is to be confined. It is an error if it must be, and cannot.

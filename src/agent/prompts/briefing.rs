@@ -91,7 +91,7 @@ fn writable_places(access: &Access) -> Vec<String> {
         .is_some_and(|namespaces| namespaces.has_overlays)
     {
         places.push(
-            "copies of ~/.cache and the other dot folders there, which the user's own programs do \
+            "copies of ~/.cache and the other dot files there, which the user's own programs do \
              not see"
                 .into(),
         );

@@ -12,7 +12,7 @@ use std::sync::{Arc, PoisonError};
 use super::Access;
 use crate::os::git::Git;
 use crate::os::namespaces::{Namespaces, path_from_outside, path_inside};
-use crate::workspace::caches::{self, HomeCopy};
+use crate::workspace::caches::{self, FolderCopy};
 use crate::workspace::path::resolve_with;
 
 impl Access {
@@ -39,8 +39,8 @@ impl Access {
         {
             return Cow::Owned(path);
         }
-        let in_copy = |copy: &HomeCopy| rebase(&source, &copy.source(), &copy.path);
-        match self.home_copies().iter().find_map(in_copy) {
+        let in_copy = |copy: &FolderCopy| rebase(&source, &copy.source(), &copy.path);
+        match self.copies().iter().find_map(in_copy) {
             Some(path) => Cow::Owned(path),
             None => Cow::Borrowed(location),
         }
@@ -68,22 +68,20 @@ impl Access {
     /// The folders of the user's of which the agent's commands get a copy.
     ///
     /// They are looked for before each command, since the user may have made another.
-    pub fn find_home_copies(&self) -> Arc<[HomeCopy]> {
-        let copies: Arc<[HomeCopy]> = caches::copies_for(self, self.hidden()).into();
-        *self
-            .home_copies
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&copies));
+    pub fn find_copies(&self) -> Arc<[FolderCopy]> {
+        let copies: Arc<[FolderCopy]> = caches::copies_for(self, self.hidden()).into();
+        *self.copies.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&copies));
         copies
     }
 
-    fn home_copies(&self) -> Arc<[HomeCopy]> {
+    /// The same, as they were when they were last looked for.
+    pub fn copies(&self) -> Arc<[FolderCopy]> {
         let known = self
-            .home_copies
+            .copies
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .clone();
-        known.unwrap_or_else(|| self.find_home_copies())
+        known.unwrap_or_else(|| self.find_copies())
     }
 
     /// The real path of `path` as the agent's commands see it from `folder`.
@@ -102,17 +100,21 @@ impl Access {
         if path.starts_with(&self.paths.root) {
             return self.source_in_checkout(path);
         }
-        let mut real_places = self.policy.allow_write.iter();
-        if path.starts_with(&self.workspace) || real_places.any(|place| path.starts_with(place)) {
+        let namespaces = self.policy.namespaces.as_ref()?;
+        let mut real_places = self
+            .policy
+            .allow_write
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([&self.workspace, self.team.home()]);
+        if real_places.any(|place| path.starts_with(place)) {
             return None;
         }
 
-        let copies = self.home_copies();
-        let copy = copies.iter().find(|copy| path.starts_with(&copy.path))?;
         // Until a command has run, nothing is mounted.
-        if !copy.is_mounted_in(self.policy.namespaces.as_ref()?) {
-            return None;
-        }
+        let shows_path = |copy: &&FolderCopy| copy.covers(path) && copy.is_mounted_in(namespaces);
+        let copies = self.copies();
+        let copy = copies.iter().find(shows_path)?;
         rebase(path, &copy.path, &copy.source())
     }
 }

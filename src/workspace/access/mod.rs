@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use tracing::debug;
 
-use super::caches::HomeCopy;
+use super::caches::FolderCopy;
 use super::path::{as_written, real};
 use super::rules::{PathPattern, PathRule, PathUse};
 use crate::os::fs::is_process_entry;
@@ -49,7 +49,7 @@ pub struct Access {
     /// The paths that hold credentials, which are looked for at the first use.
     hidden: OnceLock<Vec<PathBuf>>,
     /// The user's caches and stores, as they were when they were last looked for.
-    home_copies: Arc<Mutex<Option<Arc<[HomeCopy]>>>>,
+    copies: Arc<Mutex<Option<Arc<[FolderCopy]>>>>,
 }
 
 impl Access {
@@ -70,7 +70,7 @@ impl Access {
             path_rules: Vec::new(),
             path_patterns: OnceLock::new(),
             hidden: OnceLock::new(),
-            home_copies: Arc::default(),
+            copies: Arc::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Pointing package managers at the team's cache, where their own folder has no copy.
 //!
-//! That is so if the user has no such folder yet, and wherever there are no overlays.
+//! That is so wherever there are no overlays.
 
 use std::io;
 use std::os::unix::fs::symlink;
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
+use super::FolderCopy;
 use crate::protocol::Permission;
 use crate::workspace::Access;
 use crate::workspace::path::real;
@@ -82,21 +83,19 @@ impl Cache {
 
 /// The variables that lead package managers to folders that they can write.
 ///
-/// `copied` are the folders that have a copy, and `variable` reads the command's environment.
+/// `copies` are those that the command gets, and `variable` reads the command's environment.
 pub fn environment(
     access: &Access,
-    copied: &[&Path],
+    copies: &[&FolderCopy],
     variable: impl Fn(&str) -> Option<PathBuf>,
 ) -> Vec<(String, String)> {
     let mut variables = Vec::new();
     for cache in CACHES {
         let users_folder = cache.users_folder(&variable).map(|folder| real(&folder));
-        let lies_in = |copy: &&Path| {
-            users_folder
-                .as_ref()
-                .is_some_and(|own| own.starts_with(copy))
-        };
-        let Some(folder) = cache.replacement(copied.iter().any(lies_in), access) else {
+        let is_copied = users_folder
+            .as_ref()
+            .is_some_and(|folder| copies.iter().any(|copy| copy.covers(folder)));
+        let Some(folder) = cache.replacement(is_copied, access) else {
             continue;
         };
 
@@ -108,9 +107,6 @@ pub fn environment(
         variables.push((cache.variable.to_owned(), folder.display().to_string()));
     }
 
-    // Node's coverage tool nyc would make a new folder in the home folder for each run.
-    let tmp = access.tmp().display().to_string();
-    variables.push(("SPAWN_WRAP_SHIM_ROOT".to_owned(), tmp));
     if !access.may_use_network() {
         variables.push(("CARGO_NET_OFFLINE".to_owned(), "true".to_owned()));
     }

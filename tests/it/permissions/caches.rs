@@ -26,6 +26,45 @@ fn caches_are_found_and_added_to_but_the_users_own_stay_as_they_are() {
 }
 
 #[test]
+fn a_program_can_make_a_new_dot_folder_but_nothing_of_the_users_own() {
+    let mut scene = Scene::unscripted();
+    scene.set_env("SWARM_HOME", scene.path("home/.swarm"));
+    scene.write_file(scene.path("home/Documents/letter"), "mine");
+
+    let calls = [
+        bash("mkdir ~/.new-tool && echo kept > ~/.new-tool/state"),
+        bash("echo x > ~/report; mkdir ~/folder"),
+        bash("echo x > ~/Documents/letter"),
+        bash("cat ~/.new-tool/state; ls ~"),
+    ];
+    let results = scene.run_tools(&[], calls);
+
+    assert_tool_error(&results[1], &["~/report", "~/folder", "--allow-write"]);
+    assert_tool_error(&results[2], &["Read-only"]);
+    assert_eq!(results[3].as_deref(), Ok("kept\nDocuments"));
+    assert!(!scene.path("home/.new-tool").exists() && !scene.path("home/report").exists());
+}
+
+/// The kernel refuses an overlay of a folder in which the user has mounted something.
+#[test]
+fn a_mount_in_the_home_folder_leaves_the_other_dot_folders_copied() {
+    let add = use_tools([bash("touch ~/.cache/new"), bash("mkdir ~/.new-tool")]);
+    let scene = Scene::scripted([("lead", vec![add, say("done")])]);
+    scene.write_file(scene.path("home/.cache/old"), "");
+    scene.write_file(scene.path("home/drive/file"), "");
+    let script = r#"unshare -Urm sh -c 'mount -t tmpfs none ~/drive && exec "$0" start --mode recursive [[lead]]' "$0""#;
+
+    scene
+        .launch_command(&mut scene.shell(script))
+        .finish(EXIT_OK);
+
+    let results = scene.service.last_call().tool_results;
+    assert_tool_output(&results[0], &["(no output)"]);
+    assert_tool_error(&results[1], &["Read-only"]);
+    assert!(!scene.path("home/.cache/new").exists());
+}
+
+#[test]
 fn the_copies_last_and_show_what_the_user_adds() {
     let scene = Scene::unscripted();
     scene.write_file(scene.path("home/.store/first"), "");
