@@ -13,6 +13,7 @@ use rustix::fs::{
     memfd_create, open, openat2,
 };
 use rustix::io::Errno;
+use tempfile::TempDir;
 use tracing::{debug, trace};
 
 use super::user_id;
@@ -46,6 +47,11 @@ pub fn file_in_memory(content: &[u8]) -> io::Result<File> {
     file.write_all(content)?;
     file.rewind()?;
     Ok(file)
+}
+
+/// A temporary folder that needs no room on any disk, where the system has such a place.
+pub fn folder_in_memory() -> io::Result<TempDir> {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())
 }
 
 /// Stops reads of `file` from updating its access time, which saves a write to its inode.

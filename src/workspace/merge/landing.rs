@@ -197,7 +197,7 @@ impl<'a> Landing<'a> {
             settled = Settled::Merged;
         } else if head.as_ref() == Some(old) {
             let changes = changes_between(&self.git, old, new).await?;
-            put_back(&changes, &self.git, top, &self.draft_index()).await?;
+            put_back(&changes, &self.git, top).await?;
         }
         // At any other commit, the user has gone on from what they found, and the files are theirs.
         self.forget()?;

@@ -12,23 +12,19 @@ use anyhow::Result;
 use tracing::debug;
 
 use super::change::Change;
+use crate::os::fs::folder_in_memory;
 use crate::os::git::Git;
 use crate::store::{self, IoContext};
 use crate::workspace::repository::{Entry, set_entries};
 
 /// Undoes as much of `changes` as has been written below `top`. The index must not have them yet.
 ///
-/// `scratch_index` is a path that git may write. This can be killed and run again.
-pub async fn put_back(
-    changes: &[Change],
-    git: &Git,
-    top: &Path,
-    scratch_index: &Path,
-) -> Result<()> {
+/// This can be killed and run again. It needs no room on the disk but what it frees.
+pub async fn put_back(changes: &[Change], git: &Git, top: &Path) -> Result<()> {
     let old = changes.iter().filter_map(|change| change.old.as_ref());
     let new = changes.iter().filter_map(|change| change.new.as_ref());
-    let still_old = files_that_match(old, git, scratch_index).await?;
-    let already_new = files_that_match(new, git, scratch_index).await?;
+    let still_old = files_that_match(old, git).await?;
+    let already_new = files_that_match(new, git).await?;
 
     for change in changes {
         let path = &change.path;
@@ -56,11 +52,11 @@ pub async fn put_back(
 async fn files_that_match(
     entries: impl Iterator<Item = &Entry>,
     git: &Git,
-    scratch_index: &Path,
 ) -> Result<HashSet<PathBuf>> {
     let files: Vec<&Entry> = entries.filter(|entry| !entry.is_gitlink()).collect();
-    store::remove_file(scratch_index)?;
-    let git = git.with_index(scratch_index);
+    let scratch = folder_in_memory()?;
+    let git = git.with_index(&scratch.path().join("index"));
+    let git = git.with_setting("core.splitIndex", "false");
     set_entries(&git, files.iter().copied()).await?;
     git.test(&["update-index", "-q", "--refresh"]).await?;
 

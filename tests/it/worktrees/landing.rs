@@ -103,7 +103,6 @@ fn ctrl_c_leaves_a_merge_not_begun() {
     assert_not_begun(&scene);
 }
 
-/// A filter that fails stands for a disk that fills up.
 #[test]
 fn a_write_that_fails_halfway_is_undone_and_git_is_quoted() {
     let scene = team_with_work();
@@ -117,6 +116,29 @@ fn a_write_that_fails_halfway_is_undone_and_git_is_quoted() {
     );
     fs::remove_file(scene.path("fail")).unwrap();
     assert_not_begun(&scene);
+}
+
+#[test]
+fn a_merge_that_fills_the_disk_is_undone() {
+    let scene = repository_with_shell_agents();
+    let script = r#"
+        mount -t tmpfs -o size=2m none ../disk && cp -a . ../disk && cd ../disk || exit
+        "$0" start --detach
+        "$0" spawn --name w --isolation worktree '[[yes | head -c 3000000 | tee notes.txt > other]]'
+        "$0" wait w && ! "$0" merge w && "$0" stop && echo "status: $(git status --porcelain)."
+        git commit -q --allow-empty -m 'The index is not locked'"#;
+    scene.write_file(scene.path("disk/.keep"), "");
+    scene.git(&["config", "user.name", "test"]);
+    scene.git(&["config", "user.email", "test@example.invalid"]);
+
+    let mut in_namespace = scene.program("unshare");
+    in_namespace.args(["-Urm", "sh", "-c", script, SWARM]);
+    let finished = scene.launch_command(&mut in_namespace).finish(EXIT_OK);
+
+    assert_contains(
+        &finished.stdout,
+        &["w: left out, git: error: unable to write", "status: ."],
+    );
 }
 
 #[test]

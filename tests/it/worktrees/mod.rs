@@ -198,6 +198,40 @@ fn a_name_whose_branch_was_kept_gets_a_new_branch() {
     assert_eq!(scene.run_ok(&["merge", "w"]), "w: merged");
 }
 
+/// Format 1 had only the checkout and a claim beside it, whose fields are all here.
+#[test]
+fn a_worktree_of_format_1_goes_on() {
+    let scene = repository_with_shell_agents();
+    scene.write_file(".gitignore", "deps\n");
+    scene.commit_all();
+    scene.write_file("deps/users", "");
+    scene.start_detached(&[]);
+
+    let folder = scene.team_path("worktrees/w");
+    scene.git(&[
+        "worktree",
+        "add",
+        "-q",
+        "-b",
+        "swarm/t/w",
+        folder.to_str().unwrap(),
+    ]);
+    let ready =
+        json!({"git_dir": scene.work.join(".git/worktrees/w"), "prefix": "", "copied": [".env"]});
+    let claim = json!({"base": scene.git(&["rev-parse", "HEAD"]), "ready": ready});
+    scene.write_file(folder.with_extension("json"), claim.to_string());
+    for file in [".env", "deps/own", "earlier"] {
+        scene.write_file(folder.join(file), "");
+    }
+
+    assert_eq!(
+        output_in_worktree(&scene, "w", "touch later; ls deps"),
+        "own"
+    );
+    let changed_files = scene.git(&["diff", "--name-only", "main", "swarm/t/w"]);
+    assert_eq!(changed_files, "earlier\nlater");
+}
+
 #[test]
 fn the_lead_is_told_what_a_worktree_lacks_and_where_a_server_writes() {
     let change_note = tool("mcp__notes__die", json!({}));
