@@ -41,7 +41,8 @@ pub fn own_program(secrets: &BTreeSet<String>) -> Command {
 /// A command that runs a program on swarm's own behalf, outside any sandbox.
 ///
 /// If this thread dies the program gets SIGTERM, at which git removes its lock files. It has a
-/// session of its own, so Ctrl-C does not reach it and it cannot wait for a password at the terminal.
+/// session of its own, so Ctrl-C does not reach it and it cannot wait for a password at the
+/// terminal.
 #[allow(unsafe_code)]
 pub fn helper(program: &str) -> tokio::process::Command {
     let detach = || {

@@ -55,7 +55,8 @@ pub struct Policy {
     pub allow: Vec<Rule>,
     /// The files that name programs to run outside the sandbox, and so need protection from writes.
     pub guarded: Vec<PathBuf>,
-    /// The namespaces that commands start from. Where the system allows none, the sandbox is weaker.
+    /// The namespaces that commands start from. Where the system allows none, the sandbox is
+    /// weaker.
     #[serde(default)]
     pub namespaces: Option<TeamNamespaces>,
 }

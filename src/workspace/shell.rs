@@ -119,7 +119,8 @@ impl Shell {
         self.confinement.loopback(access).await
     }
 
-    /// Runs a script to its end, and hands its output to `on_output` as it comes, with secrets masked.
+    /// Runs a script to its end, and hands its output to `on_output` as it comes, with secrets
+    /// masked.
     ///
     /// Without `stderr`, standard error is part of the output. The error is the text of a
     /// [`CommandError`], which completes the sentence "The command …".

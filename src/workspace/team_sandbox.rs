@@ -16,7 +16,8 @@ const WITHOUT_LANDLOCK: &str = "there is no sandbox, since this kernel has no La
 /// What the user is told at the start if the team's folder can hold no overlay.
 const WITHOUT_OVERLAYS: &str = "the file system of SWARM_HOME cannot hold overlays, so your \
     caches are read-only to commands, and worktrees get copies of what git ignores. For the full \
-    sandbox, put SWARM_HOME on a local disk such as ext4, xfs or btrfs, or on a volume in a container";
+    sandbox, put SWARM_HOME on a local disk such as ext4, xfs or btrfs, or on a volume in a \
+    container";
 
 /// The team's sandbox, whose overlays stay mounted for as long as this value lasts.
 pub struct TeamSandbox {

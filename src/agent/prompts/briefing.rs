@@ -7,8 +7,8 @@ use crate::workspace::Access;
 
 /// The paragraphs that an agent is told at the start of a task. There may be none.
 ///
-/// `surroundings` is empty for an agent that is not to be told of them. `tool_changes` says what has
-/// changed since its tools were described to it.
+/// `surroundings` is empty for an agent that is not to be told of them. `tool_changes` says what
+/// has changed since its tools were described to it.
 pub fn briefing(caller: &Caller, surroundings: &str, tool_changes: Vec<String>) -> Vec<String> {
     let mut paragraphs = Vec::new();
     if caller.spec.fork.is_some() {

@@ -5,10 +5,18 @@ use std::collections::BTreeSet;
 use super::Catalog;
 use super::built_in::{ANTHROPIC_HEADERS, BUILT_IN};
 
-/// The secrets other than the keys that swarm reads: those of forges, of NATS and of other agents.
+/// The secrets that swarm reads and that are no provider's key.
 const OTHER_SECRETS: &[&str] = &[
     ANTHROPIC_HEADERS,
     "GITHUB_TOKEN",
+    "SWARM_NATS",
+    "NATS_USER",
+    "NATS_PASSWORD",
+    "NATS_TOKEN",
+];
+/// The tokens that other programs read. An MCP server for a forge may need one, but no command gets
+/// them.
+const FOREIGN_TOKENS: &[&str] = &[
     "GITHUB_ENTERPRISE_TOKEN",
     "GITHUB_PERSONAL_ACCESS_TOKEN",
     "GH_TOKEN",
@@ -24,10 +32,6 @@ const OTHER_SECRETS: &[&str] = &[
     "FORGEJO_TOKEN",
     "AZURE_DEVOPS_EXT_PAT",
     "CLAUDE_CODE_OAUTH_TOKEN",
-    "SWARM_NATS",
-    "NATS_USER",
-    "NATS_PASSWORD",
-    "NATS_TOKEN",
 ];
 /// A shorter value is a stand-in such as "x", which would be found in too many other variables.
 const MIN_KEY_BYTES: usize = 12;
@@ -36,7 +40,17 @@ impl Catalog {
     /// The environment variables that hold a key, under whatever name. No worker gets them.
     pub fn secret_variables(&self) -> BTreeSet<String> {
         let mut secrets = self.declared_secrets();
+        secrets.extend(FOREIGN_TOKENS.iter().map(|name| name.to_string()));
+        self.with_other_names(secrets)
+    }
 
+    /// Those of the secret variables that not even an MCP server inherits.
+    pub fn own_secret_variables(&self) -> BTreeSet<String> {
+        self.with_other_names(self.declared_secrets())
+    }
+
+    /// Adds every variable that holds the value of one of the `secrets`.
+    fn with_other_names(&self, mut secrets: BTreeSet<String>) -> BTreeSet<String> {
         let values = secrets.iter().filter_map(|name| self.variable(name));
         let keys: Vec<&str> = values.filter(|key| key.len() >= MIN_KEY_BYTES).collect();
         for (name, value) in &self.environment {

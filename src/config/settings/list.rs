@@ -138,7 +138,8 @@ settings! {
         trust: Always,
     }
 
-    /// How often an agent may make the same calls with the same results; 0 is no limit [default: 15]
+    /// How often an agent may make the same calls with the same results; 0 is no limit [default:
+    /// 15]
     #[arg(long, value_name = "N")]
     max_repeats: u32 {
         given_as: Option<u32>,

@@ -42,7 +42,7 @@ impl Services {
             folder: workspace.to_owned(),
             owner: ProcessOwner {
                 mark: tree::mark(team.root(), None),
-                secrets: catalog.secret_variables(),
+                secrets: catalog.own_secret_variables(),
             },
             log: team.log("mcp.log"),
         };

@@ -69,9 +69,10 @@ impl Tool for Bash {
             Field::boolean("run_in_background")
                 .optional()
                 .describe("Return at once; the output comes later"),
-            Field::string(OUTSIDE_SANDBOX)
-                .optional()
-                .describe("Leave out, unless the sandbox has stopped a command that the task needs. Then say why, and the user is asked"),
+            Field::string(OUTSIDE_SANDBOX).optional().describe(
+                "Leave out, unless the sandbox has stopped a command that the task needs. \
+                     Then say why, and the user is asked",
+            ),
         ]
     }
 

@@ -1,4 +1,5 @@
-//! A copy of a folder: overlays that show the user's files, and keep all changes in the team's folder.
+//! A copy of a folder: overlays that show the user's files, and keep all changes in the team's
+//! folder.
 
 use std::path::{Path, PathBuf};
 

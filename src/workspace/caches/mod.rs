@@ -1,7 +1,8 @@
 //! The user's caches and stores, which commands find as they are and can add to.
 //!
-//! Programs keep these in the [`home`] folder under names that begin with a dot, or in a folder that
-//! a variable names. Commands get a [`FolderCopy`] of each. [`fallback`] is for where there is none.
+//! Programs keep these in the [`home`] folder under names that begin with a dot, or in a folder
+//! that a variable names. Commands get a [`FolderCopy`] of each. [`fallback`] is for where there is
+//! none.
 
 mod copy;
 mod fallback;

@@ -219,8 +219,8 @@ impl<'a> Landing<'a> {
         Ok(store::remove_file(&self.team.landing())?)
     }
 
-    /// Keeps the user's git from committing half a merge. Unlike a lock that git takes, this one has
-    /// a text by which it is known as ours after a kill.
+    /// Keeps the user's git from committing half a merge. Unlike a lock that git takes, this one
+    /// has a text by which it is known as ours after a kill.
     async fn lock_index(&self) -> Result<()> {
         if self.holds_index_lock()? {
             return Ok(());
@@ -253,7 +253,8 @@ impl<'a> Landing<'a> {
 
     fn lock_text(&self) -> String {
         format!(
-            "swarm is merging {}. If it was killed, `swarm ps --team {}` puts the checkout right.\n",
+            "swarm is merging {}. If it was killed, `swarm ps --team {}` \
+             puts the checkout right.\n",
             self.record.new,
             self.team.name()
         )

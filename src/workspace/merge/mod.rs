@@ -221,7 +221,8 @@ fn check_for_markers(base: &str) -> String {
     format!("! git --no-optional-locks diff --no-color {base} | grep -E '^\\+(<<<<<<<|>>>>>>>) '")
 }
 
-/// Says how many of the commits that `tip` adds to `head` lack a signature, if the user's git signs.
+/// Says how many of the commits that `tip` adds to `head` lack a signature, if the user's git
+/// signs.
 async fn note_on_signatures(git: &Git, head: &str, tip: &str) -> Result<Option<String>> {
     let is_on = ["config", "--type=bool", "--default=false", "commit.gpgSign"];
     if git.signing().run(&is_on).await? != "true" {

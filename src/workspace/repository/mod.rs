@@ -44,6 +44,14 @@ pub async fn is_ancestor(git: &Git, earlier: &str, later: &str) -> Result<bool, 
         .await
 }
 
+/// The files that git neither tracks nor ignores, apart from Python's cache, which often no rule
+/// ignores. A nested repository is listed as a folder, with a `/` at its end.
+pub async fn new_files(git: &Git) -> Result<Vec<PathBuf>, GitError> {
+    let exclusions = ["--exclude-standard", "--exclude=__pycache__/"];
+    git.paths(&[&["ls-files", "--others", "-z"], &exclusions[..]].concat())
+        .await
+}
+
 /// Whether a folder is the top of a checkout. An empty `.git` is only a placeholder of the sandbox.
 pub fn is_top(folder: &Path) -> bool {
     let git = folder.join(".git");

@@ -27,8 +27,7 @@ pub struct LeftOut {
 
 impl LeftOut {
     fn covers(&self, path: &Path, top: &Path) -> bool {
-        // Often no rule ignores Python's cache.
-        let is_left_out = |path: &Path| path.ends_with("__pycache__") || self.paths.contains(path);
+        let is_left_out = |path: &Path| self.paths.contains(path);
         // Such a folder is a second checkout of some repository, as `git worktree add` makes.
         let is_other_checkout = || top.join(path).join(".git").is_file();
         path.ancestors().any(is_left_out)
@@ -127,11 +126,9 @@ async fn list_new_files(git: &Git, top: &Path, left_out: &LeftOut) -> Result<Vec
     let mut opened = HashSet::new();
     // Opening one repository can reveal another within it.
     loop {
-        let list_untracked = ["ls-files", "--others", "--exclude-standard", "-z"];
-        let mut untracked = git.paths(&list_untracked).await?;
+        let mut untracked = super::new_files(git).await?;
         untracked.retain(|path| !left_out.covers(path, top));
 
-        // Git lists a repository as a folder, and everything else file by file.
         let is_folder = |path: &PathBuf| path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let (repositories, files): (Vec<_>, Vec<_>) = untracked.into_iter().partition(is_folder);
         if repositories.is_empty() {

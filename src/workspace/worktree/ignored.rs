@@ -76,8 +76,8 @@ impl Worktree {
         Ok(Vec::from_iter(borrowed))
     }
 
-    /// Copies the borrowed paths that the worktree lacks, the smallest first and as far as the limit
-    /// allows. Returns a note on those that it then still lacks.
+    /// Copies the borrowed paths that the worktree lacks, the smallest first and as far as the
+    /// limit allows. Returns a note on those that it then still lacks.
     ///
     /// `is_moved` says that the agent finds the copies at other paths than the originals.
     pub(super) async fn copy_ignored(

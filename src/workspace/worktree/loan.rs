@@ -2,7 +2,8 @@
 //!
 //! Between tasks a worktree is an ordinary one of the user's repository. During a *loan*, git in it
 //! works on the [agent's own repository](super::agent_git), and the runtime brings the commits over
-//! when it [takes the checkout back](super::take_back). Every agent that shares the worktree joins the same loan.
+//! when it [takes the checkout back](super::take_back). Every agent that shares the worktree joins
+//! the same loan.
 
 use std::path::{Path, PathBuf};
 

@@ -10,7 +10,7 @@ use super::claim::ReadyCheckout;
 use super::take_back::side_branch_pattern;
 use crate::protocol::text;
 use crate::workspace::caches::is_cache;
-use crate::workspace::repository::top_of;
+use crate::workspace::repository::{new_files, top_of};
 
 #[derive(Default)]
 pub(super) struct LooseEnds {
@@ -82,14 +82,7 @@ impl Worktree {
     }
 
     async fn files_left_out(&self, checkout: &ReadyCheckout) -> Result<Vec<PathBuf>> {
-        let list_new = [
-            "ls-files",
-            "--others",
-            "--exclude-standard",
-            "--exclude=__pycache__/",
-            "-z",
-        ];
-        let mut files = self.git_in(checkout).paths(&list_new).await?;
+        let mut files = new_files(&self.git_in(checkout)).await?;
         if files.is_empty() {
             return Ok(files);
         }

@@ -14,7 +14,9 @@ use super::claim::ReadyCheckout;
 use super::{Worktree, branch_ref};
 use crate::os::git::Git;
 use crate::store;
-use crate::workspace::repository::{Status, copy_index, git_dir_of, gitlinks, is_top, top_of};
+use crate::workspace::repository::{
+    Status, copy_index, git_dir_of, gitlinks, is_top, new_files, top_of,
+};
 
 /// The submodules of a checkout, each with the commit that it should be at and a path that begins
 /// with `prefix`.
@@ -201,13 +203,6 @@ impl Worktree {
         {
             return Ok(true);
         }
-        let list_new = [
-            "ls-files",
-            "--others",
-            "--exclude-standard",
-            "--exclude=__pycache__/",
-            "-z",
-        ];
         let borrowed = self.borrowed()?;
         let is_borrowed = |file: &PathBuf| {
             submodule
@@ -215,6 +210,6 @@ impl Worktree {
                 .ancestors()
                 .any(|path| borrowed.contains(path))
         };
-        Ok(!git.paths(&list_new).await?.iter().all(is_borrowed))
+        Ok(!new_files(git).await?.iter().all(is_borrowed))
     }
 }

@@ -52,7 +52,8 @@ fn a_mount_in_the_home_folder_leaves_the_other_dot_folders_copied() {
     let scene = Scene::scripted([("lead", vec![add, say("done")])]);
     scene.write_file(scene.path("home/.cache/old"), "");
     scene.write_file(scene.path("home/drive/file"), "");
-    let script = r#"unshare -Urm sh -c 'mount -t tmpfs none ~/drive && exec "$0" start --mode recursive [[lead]]' "$0""#;
+    let script = r#"unshare -Urm sh -c 'mount -t tmpfs none ~/drive &&
+        exec "$0" start --mode recursive [[lead]]' "$0""#;
 
     scene
         .launch_command(&mut scene.shell(script))

@@ -37,7 +37,8 @@ fn a_secret_can_be_used_and_is_shown_nowhere() {
 
 #[test]
 fn a_rule_against_reading_hides_files_from_commands() {
-    let search = "cat notes.txt .env deep/.env keys/a ~/private/a; grep -r marke[r] . $SWARM_HOME/teams/t/worktrees";
+    let search = "cat notes.txt .env deep/.env keys/a ~/private/a; \
+                  grep -r marke[r] . $SWARM_HOME/teams/t/worktrees";
     let scene = Scene::scripted([("w", vec![use_tools([bash(search)]), say("done")])]);
     scene.write_file(".gitignore", ".env\n");
     for file in [".env", "deep/.env", "keys/a", "../home/private/a"] {
@@ -67,7 +68,8 @@ fn a_rule_against_reading_hides_files_from_commands() {
 #[test]
 fn a_tracked_file_that_is_hidden_is_no_obstacle_to_an_agents_git() {
     let commit = bash(
-        "echo more >> notes.txt && git stash -q && git stash pop -q && git add -A && git commit -qm More",
+        "echo more >> notes.txt && git stash -q && git stash pop -q && \
+         git add -A && git commit -qm More",
     );
     let scene = Scene::scripted([("w", vec![use_tools([commit]), say("done")])]);
     scene.write_file("keys/a", "marker");

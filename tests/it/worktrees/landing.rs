@@ -10,8 +10,8 @@ use nix::unistd::Pid;
 use super::{repository_with_shell_agents, run_in_worktree, spawn_in_worktree};
 use crate::support::*;
 
-/// A filter for git that waits while the scene has a file `hold`, and fails for new content while it
-/// has a file `fail`.
+/// A filter for git that waits while the scene has a file `hold`, and fails for new content while
+/// it has a file `fail`.
 fn slow_filter(scene: &Scene) -> String {
     let root = scene.path("");
     format!(
@@ -23,7 +23,8 @@ fn slow_filter(scene: &Scene) -> String {
 
 /// A team whose agent `w` has changed, added and removed files on either side of `m`.
 ///
-/// Git passes `m` through a [`slow_filter`], so a test can stop it halfway through the user's checkout.
+/// Git passes `m` through a [`slow_filter`], so a test can stop it halfway through the user's
+/// checkout.
 fn team_with_work() -> Scene {
     let scene = repository_with_shell_agents();
     for file in ["a", "b", "gone", "m", "z"] {

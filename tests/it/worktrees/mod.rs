@@ -10,7 +10,8 @@ use crate::support::*;
 
 /// A repository in which an agent runs its tag as a shell command, and answers with the output.
 ///
-/// An agent that is told of conflicts is one that `swarm merge --resolve` started, and it settles `notes.txt`.
+/// An agent that is told of conflicts is one that `swarm merge --resolve` started, and it settles
+/// `notes.txt`.
 fn repository_with_shell_agents() -> Scene {
     let scene = Scene::new(|call| {
         if call.turn > 0 {

@@ -146,8 +146,9 @@ fn ignored_files_are_committed_only_by_force_and_links_to_the_users_never() {
     scene.write_file("lib/unwanted", "");
     scene.start_detached(&[]);
 
-    let command = "ln -s $PWD/lib link; git add -f link lib; git commit -qm Force; rm lib/unwanted; \
-                   : > .gitignore; touch lib/new; git worktree add -q second-checkout";
+    let command = "ln -s $PWD/lib link; git add -f link lib; git commit -qm Force; \
+                   rm lib/unwanted; : > .gitignore; touch lib/new; \
+                   git worktree add -q second-checkout";
     let notification = run_in_worktree(&scene, "w", command, &[]);
 
     let changed = scene.git(&["diff", "--name-only", "main", "swarm/t/w"]);
@@ -214,7 +215,8 @@ fn a_read_only_agent_cannot_commit() {
 
 #[test]
 fn the_lead_cannot_merge_a_guarded_path_that_was_committed_without_being_written() {
-    let plant = "git update-index --add --cacheinfo 100644,$(echo {} | git hash-object -w --stdin),.mcp.json; \
+    let plant = "id=$(echo {} | git hash-object -w --stdin); \
+                 git update-index --add --cacheinfo 100644,$id,.mcp.json; \
                  git commit -qm Plant; git update-index --skip-worktree .mcp.json";
     let merge = tool("Merge", json!({"agents": ["w"]}));
     let scene = Scene::scripted([

@@ -33,7 +33,8 @@ fn repository_with_submodules() -> Scene {
 fn submodules_are_there_with_their_builds() {
     let scene = repository_with_submodules();
 
-    let command = "cat lib/file lib/inner/file lib/built && git submodule -q update --init --recursive && \
+    let command = "cat lib/file lib/inner/file lib/built && \
+                   git submodule -q update --init --recursive && \
                    git status -s && git -C lib log -1 --format=%s";
     let notification = run_in_worktree(&scene, "w", command, &[]);
 
@@ -68,7 +69,8 @@ fn changes_in_a_submodule_that_are_not_committed_are_named_and_kept() {
 
     let planted = scene.path("planted");
     let edit = format!(
-        "cd lib/inner; echo edit > file; echo '* filter=x' > .gitattributes; git config filter.x.clean 'touch {}'",
+        "cd lib/inner; echo edit > file; echo '* filter=x' > .gitattributes; \
+         git config filter.x.clean 'touch {}'",
         planted.display()
     );
     let notification = run_in_worktree(&scene, "b", &edit, &[]);
@@ -108,8 +110,8 @@ fn large_files_can_be_read_and_committed() {
 
     let status = scene.run_ok(&["spawn", "--bash", "touch a.bin; git status -s && git diff"]);
     scene.run_ok(&["wait", &status]);
-    let command = "cat a.bin && echo first > a.bin && git commit -qam First && git checkout -q HEAD~ a.bin && \
-                   cat a.bin && echo second > a.bin";
+    let command = "cat a.bin && echo first > a.bin && git commit -qam First && \
+                   git checkout -q HEAD~ a.bin && cat a.bin && echo second > a.bin";
     assert_eq!(output_in_worktree(&scene, "w", command), "1\n2\n3\n1\n2\n3");
     scene.run_ok(&["merge", "w"]);
 
@@ -145,8 +147,10 @@ fn the_files_of_a_repository_that_the_agent_makes_are_committed() {
     scene.start_detached(&[]);
 
     let command = "git init -q site; git init -q site/deep; echo built > site/.gitignore; \
-                   touch site/built site/deep/page; git init -q app; touch app/main; git -C app add .; \
-                   git -C app -c user.name=a -c user.email=a@b commit -qm App; git add app; git commit -qm Link";
+                   touch site/built site/deep/page; \
+                   git init -q app; touch app/main; git -C app add .; \
+                   git -C app -c user.name=a -c user.email=a@b commit -qm App; \
+                   git add app; git commit -qm Link";
     run_in_worktree(&scene, "w", command, &[]);
 
     let files = scene.git(&["ls-tree", "-r", "--name-only", "swarm/t/w"]);

@@ -97,7 +97,8 @@ fn file_tools_and_commands_see_the_same_files() {
         edit("node_modules/left/index.js", "installed", "patched"),
         edit(&absolute, "quince", "pear"),
         bash(
-            "cat node_modules/left/index.js notes.txt; ln -s $PWD/notes.txt link; echo by-command > pkg/dist/new.js",
+            "cat node_modules/left/index.js notes.txt; ln -s $PWD/notes.txt link; \
+             echo by-command > pkg/dist/new.js",
         ),
         read("link"),
         grep(json!({"pattern": "b", "path": "pkg/dist"})),

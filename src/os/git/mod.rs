@@ -3,9 +3,11 @@
 //! A git that fails has not said "no". [`Git::test`], [`Git::resolve`] and [`Git::read_ref`] keep
 //! the two apart, so that a broken repository never reads as "no branch" or "no changes".
 
+mod listing;
+mod revisions;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::Arc;
@@ -16,6 +18,7 @@ use tracing::debug;
 use super::namespaces::Namespaces;
 use super::{fs, process, tree};
 use crate::protocol::text;
+pub use listing::{entries_of, listing_of, path_from};
 
 /// With these settings, nothing that a repository or an agent has set up can run, ask a question
 /// or go on in the background.
@@ -36,9 +39,6 @@ const DEFAULT_IDENTITY: [(&str, &str); 2] =
 
 /// The exit status with which git answers a question with "no".
 const STATUS_NO: i32 = 1;
-
-/// How many hexadecimal digits an object's id has, with SHA-1 and with SHA-256.
-const FULL_ID_LENGTHS: [usize; 2] = [40, 64];
 
 /// How much of git's own words an error repeats.
 const MAX_ERROR_CHARS: usize = 600;
@@ -218,48 +218,6 @@ impl Git {
         answer_of(&output.map_err(GitError::not_run)?)
     }
 
-    /// The id of the commit that `revision` names, or `None` if it names no commit.
-    ///
-    /// A ref that is damaged, or whose commit is missing, is an error.
-    pub async fn resolve(&self, revision: &str) -> Result<Option<String>, GitError> {
-        let commit = self.object_id(&format!("{revision}^{{commit}}")).await?;
-        // A full id may well name a commit that only another repository has.
-        if commit.is_some() || is_full_id(revision) {
-            return Ok(commit);
-        }
-
-        // Git gives the same answer for a ref whose commit is lost as for no ref.
-        if let Some(id) = self.object_id(revision).await?
-            && !self.test(&["cat-file", "-e", &id]).await?
-        {
-            let message = format!("git: {revision} points to {id}, which is missing");
-            return Err(GitError(message));
-        }
-        Ok(None)
-    }
-
-    /// The id that a ref holds, or `None` if there is no such ref. A damaged ref is an error.
-    ///
-    /// It is quicker than [`Git::resolve`], since it does not look at the commit.
-    pub async fn read_ref(&self, full_name: &str) -> Result<Option<String>, GitError> {
-        self.object_id(full_name).await
-    }
-
-    /// The id that `name` stands for, whether or not the repository has that object.
-    async fn object_id(&self, name: &str) -> Result<Option<String>, GitError> {
-        let args = ["rev-parse", "--verify", "--quiet", "--end-of-options", name];
-        // Only a warning tells a damaged ref from an absent one, so it must not be translated.
-        let output = output_of(self.command(&args).env("LC_ALL", "C")).await?;
-
-        if answer_of(&output)? {
-            return Ok(Some(trimmed_text(&output.stdout)));
-        }
-        if String::from_utf8_lossy(&output.stderr).contains("ignoring broken ref") {
-            return Err(GitError::from_output(&output));
-        }
-        Ok(None)
-    }
-
     fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
         let mut command = process::helper("git");
         for setting in SAFE_SETTINGS {
@@ -284,28 +242,6 @@ impl Git {
     }
 }
 
-/// The entries in what git prints with `-z`.
-pub fn entries_of(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
-    listing
-        .split(|&byte| byte == 0)
-        .filter(|entry| !entry.is_empty())
-}
-
-/// The entries as git reads them with `-z`.
-pub fn listing_of(entries: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
-    let mut listing = Vec::new();
-    for entry in entries {
-        listing.extend(entry.as_ref().as_bytes());
-        listing.push(0);
-    }
-    listing
-}
-
-/// A path as git prints it with `-z`, which need not be UTF-8.
-pub fn path_from(bytes: &[u8]) -> PathBuf {
-    PathBuf::from(OsStr::from_bytes(bytes))
-}
-
 async fn output_of(command: &mut Command) -> Result<Output, GitError> {
     command.output().await.map_err(GitError::not_run)
 }
@@ -326,71 +262,6 @@ fn answer_of(output: &Output) -> Result<bool, GitError> {
     }
 }
 
-fn is_full_id(revision: &str) -> bool {
-    FULL_ID_LENGTHS.contains(&revision.len())
-        && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
 fn trimmed_text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end().to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use tempfile::TempDir;
-
-    use super::*;
-
-    const UNKNOWN_ID: &str = "1111111111111111111111111111111111111111";
-
-    async fn repository_with_a_commit() -> TempDir {
-        let folder = tempfile::tempdir().unwrap();
-        let git = Git::at(folder.path());
-        git.run(&["init"]).await.unwrap();
-        let commit = ["commit", "--allow-empty", "--message", "Begin"];
-        git.with_identity().await.run(&commit).await.unwrap();
-        folder
-    }
-
-    #[tokio::test]
-    async fn a_revision_names_a_commit_or_none() {
-        let folder = repository_with_a_commit().await;
-        let git = Git::at(folder.path());
-        let head = git.run(&["rev-parse", "HEAD"]).await.unwrap();
-
-        assert_eq!(git.resolve("HEAD").await.unwrap(), Some(head));
-        for revision in ["absent", "HEAD~3", "HEAD^{tree}", "--all", UNKNOWN_ID] {
-            assert_eq!(git.resolve(revision).await.unwrap(), None, "{revision}");
-        }
-    }
-
-    #[tokio::test]
-    async fn a_damaged_branch_is_not_an_absent_one() {
-        let folder = repository_with_a_commit().await;
-        let git = Git::at(folder.path());
-        let branches = folder.path().join(".git/refs/heads");
-        fs::write(branches.join("torn"), "").unwrap();
-        fs::write(branches.join("lost"), UNKNOWN_ID).unwrap();
-
-        git.resolve("torn").await.unwrap_err();
-        git.resolve("lost").await.unwrap_err();
-        git.read_ref("refs/heads/torn").await.unwrap_err();
-        assert_eq!(git.read_ref("refs/heads/absent").await.unwrap(), None);
-    }
-
-    #[tokio::test]
-    async fn a_failure_is_neither_yes_nor_no() {
-        let folder = repository_with_a_commit().await;
-        let git = Git::at(folder.path());
-        assert!(git.test(&["diff", "--quiet"]).await.unwrap());
-        assert!(!git.test(&["config", "no.such"]).await.unwrap());
-
-        fs::write(folder.path().join(".git/config"), "[broken").unwrap();
-
-        let error = git.test(&["diff", "--quiet"]).await.unwrap_err();
-        assert!(error.to_string().contains(".git/config"), "{error}");
-        git.resolve("HEAD").await.unwrap_err();
-    }
 }
