@@ -48,7 +48,7 @@ pub struct Changes {
     pub branch: String,
     /// The checkout of the branch. An agent that worked on another machine has none here.
     pub worktree: Option<PathBuf>,
-    /// What the agent has made that is not on the branch, in sentences.
+    /// What the agent has left unfinished or beside the branch, in sentences.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
 }

@@ -230,6 +230,7 @@ mod tests {
             "# it's\ngit push",
             "cat <<E\nit's\nE\ngit push",
             "timeout 60 git push",
+            "git commit -m \"$(date) #12\" && git push",
         ] {
             assert!(!command_passes(command, &deny, &[]), "{command}");
         }

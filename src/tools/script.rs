@@ -14,10 +14,15 @@ const WRAPPERS: [&str; 18] = [
 /// The simple commands of a script, those in substitutions included, without their quotes and
 /// extra blanks.
 pub fn commands_in(script: &str) -> Vec<String> {
+    split(script, true)
+}
+
+fn split(script: &str, has_comments: bool) -> Vec<String> {
     let mut splitter = Splitter {
         chars: script.chars().peekable(),
         previous: ' ',
         open_quote: None,
+        has_comments,
         current: String::new(),
         commands: Vec::new(),
     };
@@ -68,6 +73,8 @@ struct Splitter<'a> {
     chars: Peekable<Chars<'a>>,
     previous: char,
     open_quote: Option<char>,
+    /// In text that has lost its quotes, a `#` may have been within them.
+    has_comments: bool,
     /// The text so far of the command that is being read.
     current: String,
     commands: Vec<String>,
@@ -98,7 +105,7 @@ impl Splitter<'_> {
         match c {
             '\\' => self.take_escaped(),
             '\'' | '"' => self.open_quote = Some(c),
-            '#' if self.previous.is_whitespace() => self.skip_comment(),
+            '#' if self.has_comments && self.previous.is_whitespace() => self.skip_comment(),
             '&' if is_beside_redirection => self.current.push(c),
             ';' | '&' | '|' | '\n' | '(' | ')' | '`' => self.end_command(),
             _ => self.current.push(c),
@@ -124,7 +131,7 @@ impl Splitter<'_> {
         self.end_command();
         let rest = self.chars.by_ref().filter(|c| !matches!(c, '"' | '\''));
         let rest: String = rest.collect();
-        self.commands.extend(commands_in(&rest));
+        self.commands.extend(split(&rest, false));
     }
 
     fn end_command(&mut self) {

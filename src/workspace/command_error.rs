@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 use std::io;
+use std::path::PathBuf;
 
-use crate::protocol::{Exit, Millis};
+use crate::protocol::{Exit, Millis, text};
 
 /// Why a command did not succeed. Its text completes the sentence "The command …".
 #[derive(Debug, thiserror::Error)]
@@ -24,12 +25,13 @@ pub enum CommandError {
     /// The keeper reported an end other than status 0.
     #[error("{0}")]
     Exited(Exit),
-    /// The command has made these entries in the copy of the home folder.
+    /// The command has made entries in the copy of the home folder, which are now at these paths.
     #[error(
-        "wrote {0}, which is discarded: Read-only file system. The user can let commands write \
-         there with --allow-write PATH"
+        "wrote in the user's home folder, which stays as it was: Read-only file system. What it \
+         wrote there is now at {}. The user can add a place to write with --allow-write PATH",
+        text::list(.0.iter().map(|path| path.display()))
     )]
-    WroteInHome(String),
+    WroteInHome(Vec<PathBuf>),
     /// Contact with the keeper was lost, so nobody knows how far the command got.
     #[error("was interrupted and may have partly run: {0}")]
     Interrupted(io::Error),

@@ -57,6 +57,15 @@ impl Secrets {
         for (name, value) in variables {
             if is_secret_name(&name) && may_be_secret_value(&value) {
                 let mask = format!("[masked: ${name}]");
+                // A tool may show the lines of a long key one by one, or with their numbers.
+                for line in value
+                    .lines()
+                    .filter(|line| *line != value && is_line_of_key(line))
+                {
+                    let value = line.to_owned();
+                    let mask = mask.clone();
+                    secrets.push(Secret { value, mask });
+                }
                 secrets.push(Secret { value, mask });
             }
         }
@@ -160,6 +169,11 @@ fn is_secret_name(name: &str) -> bool {
     !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret_word)
 }
 
+/// Every key of one kind has the same first and last line.
+fn is_line_of_key(line: &str) -> bool {
+    line.len() > MAX_WORD_BYTES && !line.starts_with("-----")
+}
+
 /// A path, as in `SSH_AUTH_SOCK`, only says where a secret is.
 fn may_be_secret_value(value: &str) -> bool {
     let is_word =
@@ -197,6 +211,15 @@ mod tests {
             secrets.mask("made-up-1 made-up-2"),
             "[masked: $PAYMENTS_SECRET_KEY] [masked: $PGPASSWORD]"
         );
+    }
+
+    #[test]
+    fn each_line_of_a_long_key_is_masked() {
+        let secrets = secrets(&[("PEM_KEY", "-----BEGIN KEY-----\nbWFkZSB1cCBrZXk=\n")]);
+
+        let shown = secrets.mask("1\t-----BEGIN KEY-----\n2\tbWFkZSB1cCBrZXk=");
+
+        assert_eq!(shown, "1\t-----BEGIN KEY-----\n2\t[masked: $PEM_KEY]");
     }
 
     proptest! {

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
 use tracing::{debug, warn};
 
-use super::caches::home;
+use super::caches::HomeWatch;
 use super::command_error::{CommandError, Failure};
 use super::confinement::{Confinement, open_view};
 use super::worktree::redirected_variables;
@@ -19,7 +19,7 @@ use crate::os::command::{PipedCommand, ProcessOwner, Program};
 use crate::os::namespaces::Network;
 use crate::os::sandbox::Landlock;
 use crate::os::tree;
-use crate::protocol::{Exit, Loopback, Millis, Permission, text};
+use crate::protocol::{Exit, Loopback, Millis, Permission};
 use crate::store;
 
 /// How long a check or a setup command may run.
@@ -134,13 +134,21 @@ impl Shell {
     ) -> Result<(), String> {
         let mut filter = self.secrets.as_ref().unwrap_or(Secrets::own()).filter();
         let on_raw_output = |bytes: &[u8]| on_output(&filter.feed(bytes));
-        let result = match self.start(script, access, stderr).await {
-            Ok(command) => self.finish(command, timeout, on_raw_output).await,
-            Err(error) => Err(error),
+        let running = async {
+            let home_watch = HomeWatch::begin(access).map_err(CommandError::not_started)?;
+            let command = self.start(script, access, stderr).await?;
+            let ended = self.finish(command, timeout, on_raw_output).await;
+            if let Some(home_watch) = home_watch {
+                let moved = home_watch.end(script, &access.tmp());
+                let moved = moved.map_err(CommandError::Interrupted)?;
+                if !moved.is_empty() {
+                    return Err(CommandError::WroteInHome(moved));
+                }
+            }
+            ended
         };
+        let result = running.await;
         on_output(&filter.finish());
-        let discarded = discard_writes_in_home(access);
-        let result = result.and(discarded);
 
         debug!(?result, "a command has ended");
         result.map_err(|error| error.to_string())
@@ -300,20 +308,6 @@ fn bash_program(script: &str, access: &Access) -> store::Result<Program> {
         folder: access.folder().to_owned(),
         ..Program::default()
     })
-}
-
-/// Fails a command that has put something of the user's own in the copy of their home folder.
-fn discard_writes_in_home(access: &Access) -> Result<(), CommandError> {
-    let copies = access.copies();
-    let Some(copy) = copies.iter().find(|copy| copy.is_of_home) else {
-        return Ok(());
-    };
-    let names = home::discard_users_own(copy).map_err(CommandError::Interrupted)?;
-    if names.is_empty() {
-        return Ok(());
-    }
-    let paths = names.iter().map(|name| format!("~/{}", name.display()));
-    Err(CommandError::WroteInHome(text::list(paths)))
 }
 
 /// Whether a command is to be confined. It is an error if it must be, and cannot.

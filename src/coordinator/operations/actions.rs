@@ -80,7 +80,8 @@ fn users_shell(context: &OperationContext) -> Shell {
 
 fn users_access(context: &OperationContext) -> Access {
     let policy = context.settings.policy(None, context.namespaces.clone());
-    Access::for_user(context.team.clone(), &context.workspace, policy)
+    let path_rules = tools::rules::path_rules(&policy.deny);
+    Access::for_user(context.team.clone(), &context.workspace, policy).with_path_rules(path_rules)
 }
 
 impl Coordinator for Link {

@@ -36,13 +36,20 @@ impl Access {
         let denied = tokio::task::spawn_blocking(move || access.find_denied_paths()).await??;
 
         let mut places = Vec::from_iter(self.index_that_overlooks(&denied).await?);
+        let worktrees = real(&self.team.worktrees());
+        let owners = self.team.worktree_owners()?;
+        let top = self.workspace.ancestors().find(|folder| is_top(folder));
         for path in denied {
-            // A worktree that stands in also shows at its real root.
-            if let Some(worktree) = &self.paths.worktree
-                && worktree.stand_in.is_some()
-                && let Ok(relative) = path.strip_prefix(&self.paths.root)
-            {
-                places.push(Place::at(worktree.real_root.join(relative), Zone::Hidden));
+            // Each worktree has the file too, at its real root.
+            if let Some(relative) = top.and_then(|top| path.strip_prefix(top).ok()) {
+                let twins = owners
+                    .iter()
+                    .map(|owner| worktrees.join(owner.as_str()).join(relative));
+                places.extend(
+                    twins
+                        .filter(|twin| twin.exists())
+                        .map(|twin| Place::at(real(&twin), Zone::Hidden)),
+                );
             }
             places.push(self.place(path, Zone::Hidden));
         }

@@ -21,11 +21,9 @@ pub struct CheckoutPaths {
 pub struct WorktreePaths {
     /// The name of the worktree's folder, which is that of its owner.
     pub name: String,
-    /// Where the user finds the worktree.
-    pub real_root: PathBuf,
     /// The top of the user's checkout.
     pub users_root: PathBuf,
-    /// Without this, the agent finds the worktree at its real root too.
+    /// Without this, the agent finds the worktree where the user does.
     pub stand_in: Option<StandIn>,
     /// What git needs in order to work there.
     pub git_places: Vec<Place>,

@@ -69,9 +69,7 @@ impl FolderCopy {
     /// Whether commands find a path in this copy.
     pub fn covers(&self, path: &Path) -> bool {
         match path.strip_prefix(&self.path) {
-            Ok(relative) if self.is_of_home => {
-                relative.iter().next().is_some_and(home::is_for_programs)
-            }
+            Ok(relative) if self.is_of_home => home::is_copied(relative),
             Ok(_) => true,
             Err(_) => false,
         }

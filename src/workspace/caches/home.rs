@@ -2,21 +2,22 @@
 //!
 //! Programs must be able to make new folders there, whose names cannot be known. But the user's own
 //! files and folders are not copied, since a model would believe that it had changed them. Those
-//! that exist are mounted read-only. A new one cannot be refused by its name, so it is discarded
-//! when the command ends, and the command fails.
+//! that exist are mounted read-only. A new one cannot be refused by its name, so a
+//! [`HomeWatch`](super::HomeWatch) looks for it afterwards.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::FolderCopy;
 use crate::os::view::{Place, Zone};
-use crate::store::{self, if_present};
 use crate::workspace::path::real;
 
 /// Go alone keeps its downloads in a folder with no dot.
 const GO_FOLDER: &str = "go";
+
+/// The part of that in which the user may have projects.
+const GO_PROJECTS: &str = "go/src";
 
 /// Each entry of the user's own is a mount for every command.
 const MAX_ENTRIES: usize = 1000;
@@ -25,6 +26,11 @@ const MAX_ENTRIES: usize = 1000;
 pub(super) fn is_for_programs(name: &OsStr) -> bool {
     // The home folder may be a repository, as for the user's dot files.
     name == GO_FOLDER || name.as_encoded_bytes().starts_with(b".") && name != ".git"
+}
+
+/// Whether the copy of the home folder has a path, which is relative to that.
+pub(super) fn is_copied(path: &Path) -> bool {
+    path.iter().next().is_some_and(is_for_programs) && !path.starts_with(GO_PROJECTS)
 }
 
 pub(super) fn can_be_copied(home: &Path) -> bool {
@@ -43,7 +49,7 @@ pub(super) fn folders_of_programs(home: &Path) -> impl Iterator<Item = PathBuf> 
 
 /// The places that show the user's own entries of the home folder as they really are.
 pub fn users_own_places(home: &Path) -> io::Result<Vec<Place>> {
-    let mut places = Vec::new();
+    let mut places = vec![Place::at(real(&home.join(GO_PROJECTS)), Zone::ReadOnly)];
     for entry in fs::read_dir(home)? {
         let entry = entry?;
         // What a link leads to has its own place.
@@ -52,27 +58,4 @@ pub fn users_own_places(home: &Path) -> io::Result<Vec<Place>> {
         }
     }
     Ok(places)
-}
-
-/// Removes from the copy of the home folder the new entries that would be the user's own, and
-/// returns their names.
-pub fn discard_users_own(copy: &FolderCopy) -> io::Result<Vec<OsString>> {
-    let mut discarded = Vec::new();
-    for entry in if_present(fs::read_dir(copy.changes()))?
-        .into_iter()
-        .flatten()
-    {
-        let entry = entry?;
-        if is_for_programs(&entry.file_name()) {
-            continue;
-        }
-        let path = entry.path();
-        if entry.file_type()?.is_dir() {
-            if_present(store::remove_tree(&path))?;
-        } else {
-            if_present(fs::remove_file(&path))?;
-        }
-        discarded.push(entry.file_name());
-    }
-    Ok(discarded)
 }

@@ -7,6 +7,7 @@
 mod copy;
 mod fallback;
 pub mod home;
+mod home_watch;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use super::repository::is_top;
 use crate::protocol::Permission;
 pub use copy::FolderCopy;
 pub use fallback::environment;
+pub use home_watch::HomeWatch;
 
 /// A variable with one of these in its name is taken to name a cache or a store.
 const SIGNS_OF_A_CACHE: [&str; 4] = ["CACHE", "_HOME", "STORE", "GOPATH"];

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -10,7 +9,7 @@ use ignore::WalkBuilder;
 
 use crate::os::git::{Git, entries_of, path_from};
 use crate::protocol::text;
-use crate::store::IoContext;
+use crate::store::{IoContext, if_present};
 use crate::workspace::repository::{Entry, Status};
 
 /// The mode that git shows for the side of a change on which there is no file.
@@ -91,29 +90,25 @@ fn untracked_file_in_the_way(
         return Ok(None);
     };
 
-    for path in change.path.ancestors() {
-        let place = top.join(path);
-        let metadata = match fs::symlink_metadata(&place) {
-            Ok(metadata) => metadata,
-            Err(error) if is_absence(error.kind()) => continue,
-            Err(error) => return Ok(Err(error).io_context("find", &place)?),
+    // The walk goes from the top down, so that it never looks through a link.
+    let mut path = PathBuf::new();
+    for part in &change.path {
+        path.push(part);
+        let place = top.join(&path);
+        let Some(metadata) = if_present(fs::symlink_metadata(&place)).io_context("find", &place)?
+        else {
+            return Ok(None);
         };
-
-        let is_added_path = path == change.path;
         if !metadata.is_dir() {
-            let is_lost = is_added_path || !is_tracked(path);
-            return Ok(is_lost.then(|| path.to_owned()));
+            let is_lost = path == change.path || !is_tracked(&path);
+            return Ok(is_lost.then_some(path));
         }
-        if is_added_path && !new.is_gitlink() {
-            return first_untracked_file(&place, top, is_tracked);
-        }
-        break;
     }
-    Ok(None)
-}
 
-fn is_absence(kind: ErrorKind) -> bool {
-    matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory)
+    if new.is_gitlink() {
+        return Ok(None);
+    }
+    first_untracked_file(&top.join(path), top, is_tracked)
 }
 
 fn first_untracked_file(

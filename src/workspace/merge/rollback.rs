@@ -17,6 +17,10 @@ use crate::os::git::Git;
 use crate::store::{self, IoContext};
 use crate::workspace::repository::{Entry, set_entries};
 
+/// A write is cut off only at the end of a block, which tells it from a file that the user has
+/// shortened.
+const BLOCK_BYTES: usize = 512;
+
 /// Undoes as much of `changes` as has been written below `top`. The index must not have them yet.
 ///
 /// This can be killed and run again. It needs no room on the disk but what it frees.
@@ -28,7 +32,12 @@ pub async fn put_back(changes: &[Change], git: &Git, top: &Path) -> Result<()> {
 
     for change in changes {
         let path = &change.path;
-        if still_old.contains(path) {
+        // Behind a link that is to become a folder, there is some other file.
+        let is_behind_link = path
+            .ancestors()
+            .skip(1)
+            .any(|above| top.join(above).is_symlink());
+        if still_old.contains(path) || is_behind_link {
             continue;
         }
         if already_new.contains(path) || is_half_written(change, git, top).await? {
@@ -74,6 +83,9 @@ async fn is_half_written(change: &Change, git: &Git, top: &Path) -> Result<bool>
         return Ok(false);
     }
     let content = fs::read(&file).io_context("read", &file)?;
+    if !content.len().is_multiple_of(BLOCK_BYTES) {
+        return Ok(false);
+    }
 
     let entries = change.new.iter().chain(&change.old);
     for entry in entries.filter(|entry| !entry.is_gitlink()) {

@@ -26,7 +26,7 @@ impl Entry {
     }
 
     /// Reads `MODE ID STAGE`, a tab and the path.
-    fn parse(line: &[u8]) -> Option<Self> {
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let tab = memchr::memchr(b'\t', line)?;
         let mut fields = str::from_utf8(&line[..tab]).ok()?.split(' ');
         Some(Self {

@@ -11,7 +11,7 @@ use anyhow::Result;
 use ignore::WalkBuilder;
 use tracing::warn;
 
-use super::redirect::move_environment;
+use super::redirect::{move_environment, move_links};
 use super::setup::{copy_tree, has_entry};
 use super::{Worktree, remove_folder, submodules};
 use crate::os::git::{entries_of, listing_of, path_from};
@@ -130,6 +130,7 @@ impl Worktree {
 
         let destination = self.path.join(path);
         if is_moved {
+            move_links(&draft, users_top, &self.path)?;
             move_environment(&draft, &users_top.join(path), &destination)?;
         }
         let folder = destination.parent().unwrap_or(&self.path);

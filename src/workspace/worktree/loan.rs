@@ -79,7 +79,6 @@ impl Worktree {
 
         let worktree = WorktreePaths {
             name: self.name.clone(),
-            real_root: self.path.clone(),
             users_root: loan.users_top,
             git_places: agent_git.places(stand_in.is_some().then_some(&root)),
             stand_in,

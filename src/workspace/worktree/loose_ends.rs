@@ -1,6 +1,7 @@
-//! What an agent has made that is not on its branch, and that its notification must therefore name.
+//! What an agent has left unfinished or beside its branch, which its notification must name.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ use super::Worktree;
 use super::claim::ReadyCheckout;
 use super::take_back::side_branch_pattern;
 use crate::protocol::text;
+use crate::store::IoContext;
 use crate::workspace::caches::is_cache;
 use crate::workspace::repository::{new_files, top_of};
 
@@ -22,6 +24,8 @@ pub(super) struct LooseEnds {
     side_branches: Vec<String>,
     /// The new files that are left out of the commit, although the worktree's rules do not say so.
     files: Vec<PathBuf>,
+    /// The files that are committed with the markers of a conflict in them.
+    conflicts: Vec<PathBuf>,
 }
 
 impl LooseEnds {
@@ -55,6 +59,13 @@ impl LooseEnds {
                 list(&self.files)
             ));
         }
+        if !self.conflicts.is_empty() {
+            notes.push(format!(
+                "The agent has not settled the conflicts in {}, which are on the branch with their \
+                 markers.",
+                list(&self.conflicts)
+            ));
+        }
         notes
     }
 }
@@ -78,7 +89,23 @@ impl Worktree {
             stray_commits: self.agent_git(&checkout).stray_commits(&git).await?,
             side_branches: side_branches.lines().map(str::to_owned).collect(),
             files: self.files_left_out(&checkout).await?,
+            conflicts: self.open_conflicts(&checkout).await?,
         })
+    }
+
+    async fn open_conflicts(&self, checkout: &ReadyCheckout) -> Result<Vec<PathBuf>> {
+        let mut conflicts = Vec::new();
+        for path in self.agent_git(checkout).unmerged_files().await? {
+            let file = self.path.join(&path);
+            if !file.is_symlink() && file.is_file() {
+                let content = fs::read(&file).io_context("read", &file)?;
+                let mut lines = content.split(|&byte| byte == b'\n');
+                if lines.any(|line| line.starts_with(b"<<<<<<< ")) {
+                    conflicts.push(path);
+                }
+            }
+        }
+        Ok(conflicts)
     }
 
     async fn files_left_out(&self, checkout: &ReadyCheckout) -> Result<Vec<PathBuf>> {

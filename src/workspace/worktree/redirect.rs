@@ -6,7 +6,10 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+
+use ignore::{DirEntry, WalkBuilder};
 
 use crate::workspace::CheckoutPaths;
 
@@ -48,6 +51,28 @@ pub fn redirected_variables(
         }
     }
     variables
+}
+
+/// Points each link in `copy` that leads into the user's checkout at the same place below `root`.
+pub fn move_links(copy: &Path, users_top: &Path, root: &Path) -> anyhow::Result<()> {
+    let mut links = vec![copy.to_owned()];
+    if !copy.is_symlink() {
+        let walk = WalkBuilder::new(copy).standard_filters(false).build();
+        let entries: Vec<DirEntry> = walk.collect::<Result<_, _>>()?;
+        links = entries
+            .into_iter()
+            .filter(DirEntry::path_is_symlink)
+            .map(DirEntry::into_path)
+            .collect();
+    }
+
+    for link in links {
+        if let Ok(rest) = fs::read_link(&link)?.strip_prefix(users_top) {
+            fs::remove_file(&link)?;
+            symlink(root.join(rest), &link)?;
+        }
+    }
+    Ok(())
 }
 
 /// If `copy` is that of a virtual environment, makes its scripts name `new` where they name

@@ -43,6 +43,7 @@ impl Worktree {
                 self.set_files_aside(&git, checkout, &branch, &head).await?;
                 self.follow_rebase(&git, start, &tip).await?;
                 git.run(&["reset", "--quiet", "--hard", &tip]).await?;
+                return Ok(());
             }
             Some(Position::OnBranch(end)) if end != start => {
                 debug!(branch, end, "taking the agent's own commits");
@@ -56,6 +57,14 @@ impl Worktree {
                 git.run(&["reset", "--quiet"]).await?;
             }
             _ => {}
+        }
+
+        // The runtime's commit concludes a merge that the agent has begun.
+        if agent_git.is_merging()
+            && let Some(other) = agent_git.fetch(&git, "MERGE_HEAD").await?
+        {
+            let merge_head = checkout.git_dir.join("MERGE_HEAD");
+            store::replace(&merge_head, format!("{other}\n").as_bytes())?;
         }
         Ok(())
     }

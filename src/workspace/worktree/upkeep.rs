@@ -1,6 +1,7 @@
 //! Keeping a worktree true while its agent works, and the user works too.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
@@ -11,7 +12,7 @@ use super::agent_git::Position;
 use crate::os::fs::open_exactly;
 use crate::os::git::Git;
 use crate::workspace::Access;
-use crate::workspace::repository::Status;
+use crate::workspace::repository::{Status, new_files};
 
 impl Worktree {
     /// Hides from the agent with these rights what the user has created since the last time.
@@ -66,6 +67,9 @@ impl Worktree {
             &users_head,
         ];
         let mut differing = git.paths(&diff).await?;
+        let borrowed = self.borrowed()?;
+        let is_own = |file: &PathBuf| !file.ancestors().any(|path| borrowed.contains(path));
+        differing.extend(new_files(git).await?.into_iter().filter(is_own));
         differing.extend(Status::of(&self.repository).await?.edited);
 
         debug!(files = differing.len(), "touching the agent's own files");

@@ -33,16 +33,45 @@ fn a_program_can_make_a_new_dot_folder_but_nothing_of_the_users_own() {
 
     let calls = [
         bash("mkdir ~/.new-tool && echo kept > ~/.new-tool/state"),
-        bash("echo x > ~/report; mkdir ~/folder"),
+        bash("mv notes.txt ~/report"),
         bash("echo x > ~/Documents/letter"),
-        bash("cat ~/.new-tool/state; ls ~"),
+        bash("cat ~/.new-tool/state /tmp/home-*/report; ls ~"),
     ];
     let results = scene.run_tools(&[], calls);
 
-    assert_tool_error(&results[1], &["~/report", "~/folder", "--allow-write"]);
+    assert_tool_error(&results[1], &["/report. The user", "--allow-write"]);
     assert_tool_error(&results[2], &["Read-only"]);
-    assert_eq!(results[3].as_deref(), Ok("kept\nDocuments"));
+    assert_eq!(
+        results[3].as_deref(),
+        Ok("kept\nthe word is quince\nDocuments")
+    );
     assert!(!scene.path("home/.new-tool").exists() && !scene.path("home/report").exists());
+}
+
+#[test]
+fn a_write_in_the_home_folder_fails_no_other_command() {
+    let scene = Scene::unscripted();
+    scene.start_detached(&[]);
+    let wait_until = |file: &str| format!("until test -e {file}; do sleep 0.02; done");
+
+    let other = scene.run_ok(&[
+        "spawn",
+        "--bash",
+        &format!("touch begun; {}", wait_until("written")),
+    ]);
+    let write = format!(
+        "{}; touch ~/report written; {}",
+        wait_until("begun"),
+        wait_until("go-on")
+    );
+    let writer = scene.run_ok(&["spawn", "--bash", &write]);
+
+    scene.run_ok(&["wait", &other]);
+    scene.write_file("go-on", "");
+    assert_contains(
+        &scene.run(&["wait", &writer], EXIT_FAILED).stdout,
+        &["home folder"],
+    );
 }
 
 /// The kernel refuses an overlay of a folder in which the user has mounted something.

@@ -84,6 +84,15 @@ fn a_tracked_file_that_is_hidden_is_no_obstacle_to_an_agents_git() {
         "More\n\nnotes.txt"
     );
 
+    let merge = ["merge", "w", "--check", "cat keys/a; false"];
+    assert_lacks(&scene.run(&merge, EXIT_FAILED).stdout, &["marker"]);
+    let in_worktree = scene.run_ok(&[
+        "spawn",
+        "--bash",
+        "cat $SWARM_HOME/teams/t/worktrees/w/keys/a",
+    ]);
+    assert_lacks(&scene.run_ok(&["wait", &in_worktree]), &["marker"]);
+
     let in_checkout = "echo edit >> notes.txt; git status -s && git diff";
     let task = scene.run_ok(&["spawn", "--bash", in_checkout]);
     let notification = scene.run_ok(&["wait", &task]);

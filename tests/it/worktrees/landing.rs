@@ -74,13 +74,13 @@ fn after_a_kill_the_next_command_puts_the_files_back_and_spares_the_users_edits(
 
     scene.kill_all_processes();
     let_git_go_on(&scene);
-    // One file is as a kill in the middle of a write leaves it, and the user edits another.
-    scene.write_file("a", "new t");
-    scene.write_file("b", "an edit from after");
+    // One file is as a kill in the middle of a write leaves it, and the user shortens another.
+    scene.write_file("a", "");
+    scene.write_file("b", "new");
     scene.run_ok(&["ps"]);
 
     assert_eq!(scene.git(&["status", "--porcelain"]), "M b\n M notes.txt");
-    assert_eq!(scene.read_file("b"), "an edit from after");
+    assert_eq!(scene.read_file("b"), "new");
     scene.git(&["checkout", "."]);
     assert_not_begun(&scene);
 }
@@ -208,6 +208,22 @@ fn a_merge_spares_what_it_does_not_touch_and_refuses_to_overwrite() {
     assert_eq!(
         scene.git(&["status", "--porcelain"]),
         "M notes.txt\nA  staged"
+    );
+}
+
+#[test]
+fn a_link_can_become_a_folder() {
+    let scene = repository_with_shell_agents();
+    scene.write_file("real/file", "real");
+    std::os::unix::fs::symlink("real", scene.work.join("link")).unwrap();
+    scene.commit_all();
+    scene.start_detached(&[]);
+    run_in_worktree(&scene, "w", "rm link; mkdir link; touch link/file", &[]);
+
+    assert_eq!(scene.run_ok(&["merge", "w"]), "w: merged");
+    assert_eq!(
+        [scene.read_file("link/file"), scene.read_file("real/file")],
+        ["", "real"]
     );
 }
 

@@ -137,6 +137,27 @@ fn a_task_that_ends_away_from_its_branch_undoes_nothing() {
 }
 
 #[test]
+fn a_branch_of_the_users_is_the_agents_work_only_if_it_merges_that() {
+    let scene = repository_with_shell_agents();
+    scene.git(&["switch", "-qc", "feature"]);
+    scene.write_file("notes.txt", "the user's feature\n");
+    scene.git(&["commit", "-qam", "Feature"]);
+    scene.git(&["switch", "-q", "main"]);
+    scene.start_detached(&[]);
+
+    let looked = run_in_worktree(&scene, "a", "git checkout -q feature", &[]);
+    assert_lacks(&looked, &["<branch>"]);
+
+    let merge = "echo own > notes.txt; git commit -qam Own; git merge feature > /dev/null";
+    let merged = run_in_worktree(&scene, "b", merge, &[]);
+    assert_contains(
+        &merged,
+        &["<note>The agent has not settled the conflicts in notes.txt"],
+    );
+    assert_eq!(subjects(&scene, "main..swarm/t/b^2"), "Feature");
+}
+
+#[test]
 fn ignored_files_are_committed_only_by_force_and_links_to_the_users_never() {
     let scene = repository_with_shell_agents();
     scene.write_file(".gitignore", "lib\n");

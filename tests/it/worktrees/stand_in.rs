@@ -173,11 +173,12 @@ fn what_the_users_checkout_gains_does_not_show_in_a_worktree() {
 #[test]
 fn a_later_build_of_the_users_is_not_taken_for_the_agents() {
     let user_has_built = Gate::default();
-    let break_it = use_tools([write("notes.txt", "broken")]);
+    let break_it = use_tools([write("notes.txt", "broken"), write("new.txt", "broken")]);
     let scene = Scene::scripted([("w", vec![break_it, say("done").after(&user_has_built)])]);
     install_dependencies(&scene);
     scene.start_detached(&[]);
-    let check = "test notes.txt -nt data.db && cp notes.txt data.db; grep quince data.db";
+    let check = "test notes.txt -nt data.db -a new.txt -nt data.db && \
+                 cp notes.txt data.db; grep quince data.db";
 
     spawn_in_worktree(&scene, "w", "w", &["--check", check]);
     scene.wait_for_calls(2);
@@ -237,11 +238,14 @@ fn assert_next_best_is_done(flags: &[&str]) {
     let mut scene = repository_with_shell_agents();
     install_dependencies(&scene);
     install_editable_package(&mut scene);
+    std::os::unix::fs::symlink(scene.work.join("pkg"), scene.work.join("node_modules/own"))
+        .unwrap();
     scene.start_detached(flags);
 
     let command = format!(
         "cat node_modules/left/index.js && echo more >> data.db && ln -s {}/pkg link && \
          . .venv/bin/activate && touch $VIRTUAL_ENV/new && \
+         touch node_modules/own/dist/new && \
          echo SIDES = 5 > src/shapes.py && git stash -q && git stash apply -q && echo worked",
         scene.work.display()
     );
@@ -269,7 +273,7 @@ fn assert_next_best_is_done(flags: &[&str]) {
     );
     assert_eq!(scene.read_file("data.db"), "rows\n");
     assert_eq!(scene.git(&["stash", "list"]), "");
-    assert!(!scene.exists(".venv/new"));
+    assert!(!scene.exists(".venv/new") && !scene.exists("pkg/dist/new"));
 }
 
 #[test]

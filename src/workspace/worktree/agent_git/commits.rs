@@ -10,16 +10,17 @@ use ignore::WalkBuilder;
 use sha2::{Digest, Sha256};
 
 use super::{AgentGit, BRANCHES};
-use crate::os::git::Git;
+use crate::os::git::{Git, entries_of};
 use crate::store::{self, IoContext};
-use crate::workspace::repository::is_ancestor;
+use crate::workspace::repository::{Entry, is_ancestor};
 use crate::workspace::worktree::branch_ref;
 
 /// Where an agent stands in its repository.
 pub enum Position {
-    /// It has this commit checked out, which has all that its branch has.
+    /// It is at this commit of its own, which has all that its branch has.
     OnBranch(String),
-    /// It has checked out a commit that lacks some of its branch, as halfway through a rebase.
+    /// It is at a commit that lacks some of its branch, as halfway through a rebase, or at one of
+    /// the user's that it may only have looked at.
     Elsewhere { head: String, tip: String },
 }
 
@@ -29,12 +30,42 @@ impl AgentGit<'_> {
     pub async fn position(&self, git: &Git, branch: &str) -> Result<Option<Position>> {
         let head = self.fetch(git, "HEAD").await?;
         let tip = self.fetch(git, &branch_ref(branch)).await?;
-        match (head, tip) {
-            (Some(head), Some(tip)) if head != tip && !is_ancestor(git, &tip, &head).await? => {
-                Ok(Some(Position::Elsewhere { head, tip }))
-            }
-            (head, tip) => Ok(head.or(tip).map(Position::OnBranch)),
+        let (Some(head), Some(tip)) = (head.clone(), tip.clone()) else {
+            return Ok(head.or(tip).map(Position::OnBranch));
+        };
+        if head == tip {
+            return Ok(Some(Position::OnBranch(head)));
         }
+
+        let own_branch = format!("--exclude={branch}");
+        let find_own_commit = [
+            "rev-list",
+            "--max-count=1",
+            &head,
+            "--not",
+            &own_branch,
+            "--branches",
+            "--remotes",
+            "--tags",
+        ];
+        let has_own_commits = !git.run(&find_own_commit).await?.is_empty();
+        if has_own_commits && is_ancestor(git, &tip, &head).await? {
+            return Ok(Some(Position::OnBranch(head)));
+        }
+        Ok(Some(Position::Elsewhere { head, tip }))
+    }
+
+    /// The files in which the agent's git has met a conflict that nobody has marked as settled.
+    pub async fn unmerged_files(&self) -> Result<BTreeSet<PathBuf>> {
+        if !self.folder.join("index").is_file() {
+            return Ok(BTreeSet::new());
+        }
+        let list = ["ls-files", "--unmerged", "-z"];
+        let listing = self.git().bytes(&list).await?;
+        Ok(entries_of(&listing)
+            .filter_map(Entry::parse)
+            .map(|entry| entry.path)
+            .collect())
     }
 
     /// Brings the commit of one of the agent's refs to the repository of `git`, and returns it.
