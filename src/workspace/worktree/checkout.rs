@@ -1,17 +1,15 @@
 //! Making and removing a worktree's branch and folder.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 
 use anyhow::Result;
 use tracing::debug;
 
 use super::claim::{Claim, ReadyCheckout};
 use super::{Worktree, branch_ref, remove_folder, with_retries};
-use crate::os::git::{Git, GitError};
+use crate::os::git::Git;
 use crate::protocol::{AgentProfile, WorktreeSetup};
 use crate::store;
-use crate::workspace::lock::lock_folder;
 use crate::workspace::repository::git_dir_of;
 use crate::workspace::{Access, CheckoutPaths, Shell};
 
@@ -152,25 +150,6 @@ impl Worktree {
         Ok(())
     }
 
-    /// Adds the worktree to git's list. It writes no files yet, so that the lock is soon free.
-    async fn register(&self, base: &str) -> Result<()> {
-        let path = self.path.as_os_str();
-        let mut add = Vec::from(["worktree", "add", "--no-checkout"].map(OsStr::new));
-        let branch = self.branch()?;
-        match &branch {
-            Some(branch) => add.extend([OsStr::new("--quiet"), path, OsStr::new(branch)]),
-            None => add.extend([OsStr::new("--detach"), path, OsStr::new(base)]),
-        }
-
-        let _lock = self.lock_worktree_list().await?;
-        // This usually fails, as there is no earlier entry. If one does stay, adding fails too.
-        if self.unregister().await.is_ok() {
-            debug!(path = %self.path.display(), "removed an earlier entry for the worktree");
-        }
-        self.repository.run(&add).await?;
-        Ok(())
-    }
-
     /// Removes the checkout and its claim, whatever they hold. The branch stays.
     pub(in crate::workspace) async fn discard(&self) -> Result<()> {
         self.remove_checkout().await?;
@@ -188,42 +167,12 @@ impl Worktree {
             })?;
         }
         self.remove_folders().await?;
-
-        let _lock = self.lock_worktree_list().await?;
-        if let Err(error) = self.unregister().await
-            && self.is_registered().await?
-        {
-            return Err(error.into());
-        }
-        Ok(())
+        self.unregister().await
     }
 
     async fn remove_folders(&self) -> Result<()> {
         self.unmount().await?;
         remove_folder(self.path.clone()).await?;
         remove_folder(self.state_folder()).await
-    }
-
-    /// Takes the worktree off git's list. It fails if the worktree is not on it.
-    async fn unregister(&self) -> Result<(), GitError> {
-        // The second `--force` is for an entry that is locked, as a killed `add` leaves it.
-        let mut remove = Vec::from(["worktree", "remove", "--force", "--force"].map(OsStr::new));
-        remove.push(self.path.as_os_str());
-        self.repository.run(&remove).await?;
-        Ok(())
-    }
-
-    async fn is_registered(&self) -> Result<bool, GitError> {
-        let list = ["worktree", "list", "--porcelain"];
-        let entries = self.repository.run(&list).await?;
-        let own_entry = format!("worktree {}", self.path.display());
-        Ok(entries.lines().any(|line| line == own_entry))
-    }
-
-    /// Git fails on meeting a worktree that another git is halfway through adding.
-    async fn lock_worktree_list(&self) -> Result<File> {
-        let folder = self.team.worktrees();
-        store::create_private(&folder)?;
-        lock_folder(&folder).await
     }
 }

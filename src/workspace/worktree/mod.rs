@@ -3,7 +3,8 @@
 //! A worktree's life has these stages, each in a module of its own:
 //!
 //! 1. [`claim`] records that the branch is the team's, and where it starts.
-//! 2. [`checkout`] makes the branch and the folder, and [`submodules`] fills in those.
+//! 2. [`checkout`] makes the branch and the folder, which [`registry`] tells git of. [`submodules`]
+//!    fills in those.
 //! 3. [`loan`] lends the checkout to an agent for a task. The agent gets a repository of its own
 //!    from [`agent_git`], and what git [`ignored`] in the user's checkout. [`stand_in`] shows all
 //!    that at the path of the user's checkout, through a [`mask`]. Where it cannot, [`redirect`]
@@ -27,6 +28,7 @@ mod loan;
 mod loose_ends;
 mod mask;
 mod redirect;
+mod registry;
 mod remote;
 mod setup;
 mod stand_in;

@@ -175,6 +175,26 @@ async fn what_a_removal_that_failed_halfway_leaves_is_not_committed() {
 }
 
 #[tokio::test]
+async fn an_entry_that_a_killed_git_has_half_written_holds_up_no_worktree() {
+    let repository = TestRepository::new().await;
+    let killed = repository.worktree("killed");
+    let entry = repository.workspace.join(".git/worktrees/killed");
+    fs::create_dir_all(&entry).unwrap();
+    fs::write(
+        entry.join("gitdir"),
+        format!("{}/.git\n", killed.path.display()),
+    )
+    .unwrap();
+    fs::write(entry.join("commondir"), "").unwrap();
+    repository.git.run(&["worktree", "list"]).await.unwrap_err();
+
+    repository.check_out("a").await;
+
+    let list = repository.git.run(&["worktree", "list"]).await.unwrap();
+    assert_eq!(list.lines().count(), 2);
+}
+
+#[tokio::test]
 async fn a_checkout_that_git_cannot_forget_keeps_its_claim() {
     let repository = TestRepository::new().await;
     let worktree = repository.worktree("a");
