@@ -124,11 +124,11 @@ impl Worktree {
 
     /// Makes the branch at `base` unless it is there, and returns the commit that it is at.
     pub(super) async fn ensure_branch(&self, base: &str) -> Result<String> {
+        self.remove_stale_lock_on_branch().await?;
         if let Some(tip) = self.tip().await? {
             return Ok(tip);
         }
         if let Some(branch) = self.branch()? {
-            self.remove_stale_lock_on(&branch).await?;
             let create = ["branch", "--no-track", &branch, base];
             self.repository.run(&create).await?;
         }
@@ -137,8 +137,11 @@ impl Worktree {
 
     /// Only the runtime moves the branch, one step at a time. So a lock on it is that of a git
     /// that was killed.
-    pub(super) async fn remove_stale_lock_on(&self, branch: &str) -> Result<()> {
-        let lock = format!("{}.lock", branch_ref(branch));
+    pub(super) async fn remove_stale_lock_on_branch(&self) -> Result<()> {
+        let Some(branch) = self.branch()? else {
+            return Ok(());
+        };
+        let lock = format!("{}.lock", branch_ref(&branch));
         let lock = self
             .repository
             .path(&["rev-parse", "--git-path", &lock])

@@ -195,6 +195,21 @@ async fn an_entry_that_a_killed_git_has_half_written_holds_up_no_worktree() {
 }
 
 #[tokio::test]
+async fn a_lock_that_a_killed_git_has_left_on_the_branch_holds_up_no_step() {
+    let repository = TestRepository::new().await;
+    let worktree = repository.worktree("a");
+    worktree.origin(None, |_| {}).await.unwrap();
+    let lock = format!("{BRANCH_REF}.lock");
+
+    repository.damage_ref(&lock);
+    let paths = repository.check_out("a").await;
+    fs::write(paths.root.join("work"), "").unwrap();
+    repository.damage_ref(&lock);
+
+    assert!(worktree.wrap_up("End").await.unwrap().is_some());
+}
+
+#[tokio::test]
 async fn a_checkout_that_git_cannot_forget_keeps_its_claim() {
     let repository = TestRepository::new().await;
     let worktree = repository.worktree("a");

@@ -74,10 +74,7 @@ impl Worktree {
         for lock in ["index.lock", "HEAD.lock", "ORIG_HEAD.lock"] {
             store::remove_file(&checkout.git_dir.join(lock))?;
         }
-        match self.branch()? {
-            Some(branch) => self.remove_stale_lock_on(&branch).await,
-            None => Ok(()),
-        }
+        self.remove_stale_lock_on_branch().await
     }
 
     /// Commits the agent's work, and says where it is.
@@ -106,6 +103,7 @@ impl Worktree {
 
         debug!(branch, "removing a worktree that holds no work");
         self.remove_checkout().await?;
+        self.remove_stale_lock_on_branch().await?;
         let delete_branch = ["update-ref", "-d", &branch_ref(branch)];
         self.repository.run(&delete_branch).await?;
         // The claim goes last, so that a kill leaves no branch that is not known to be ours.
