@@ -16,9 +16,9 @@ use tracing::debug;
 
 use super::tree;
 
-/// How often to try again while the lock is held in the name of a dead process. A child that was
-/// being started shares its dead parent's lock until it executes its program.
-const MAX_RETRIES: u32 = 1000;
+/// How often to try again while the lock is held in the name of a dead or dying process. A child
+/// that was being started shares its dead parent's lock until it executes its program.
+const MAX_RETRIES: u32 = 5000;
 const RETRY_DELAY: Duration = Duration::from_millis(1);
 
 /// The lock, which is held until this is dropped or the process ends.
@@ -41,7 +41,8 @@ pub fn acquire(path: &Path) -> io::Result<Result<Lock, u32>> {
         }
 
         if let Some(pid) = holder_of(&file)? {
-            if tree::is_alive(pid) || retries_left == 0 {
+            let will_go_on = !tree::is_killed(pid) && tree::is_alive(pid);
+            if will_go_on || retries_left == 0 {
                 debug!(pid, path = %path.display(), "another process holds the lock");
                 return Ok(Err(pid));
             }

@@ -91,6 +91,17 @@ pub fn is_alive(pid: u32) -> bool {
     parent_of(pid).is_some()
 }
 
+/// Whether a process has been sent SIGKILL. The kernel may need a while to take it down.
+pub fn is_killed(pid: u32) -> bool {
+    let Ok(status) = fs::read_to_string(format!("/proc/{pid}/status")) else {
+        return false;
+    };
+    let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
+    let pending = pending.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    let sigkill_bit = 1 << (Signal::SIGKILL as u32 - 1);
+    pending.is_some_and(|mask| mask & sigkill_bit != 0)
+}
+
 /// The parent of a process, or `None` if the process has ended, collected or not.
 fn parent_of(pid: u32) -> Option<u32> {
     // The file reads `PID (NAME) STATE PARENT ...`, and the name can hold any bytes.
@@ -304,6 +315,17 @@ mod tests {
         let status = child.wait().unwrap();
         assert_eq!(status.signal(), Some(Signal::SIGKILL as i32));
         assert!(!is_alive(child.id()));
+    }
+
+    #[test]
+    fn a_process_counts_as_killed_from_the_moment_of_the_signal() {
+        let mut child = sleeper();
+        assert!(!is_killed(child.id()));
+
+        kill(child.id());
+
+        assert!(is_killed(child.id()));
+        child.wait().unwrap();
     }
 
     #[test]
