@@ -55,6 +55,8 @@ pub async fn enter_checkout(
 /// narrowed by the deny rules of the agent's type.
 fn initial_access(setup: &WorkerSetup, spec: &AgentSpec) -> Access {
     let mut policy = setup.policy.clone();
+    rules::extend_to_all_editing(&mut policy.deny);
+    rules::extend_to_all_editing(&mut policy.ask);
     policy
         .deny
         .extend_from_slice(&spec.profile.disallowed_tools);

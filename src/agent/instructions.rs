@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use tracing::debug;
 
 use super::Host;
+use crate::os::git::is_top;
 use crate::protocol::{TaskKind, text};
 use crate::store;
 use crate::tools::Caller;
-use crate::workspace::{CheckoutPaths, is_top};
+use crate::workspace::CheckoutPaths;
 
 /// The names of a project's instructions, the preferred one first.
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];

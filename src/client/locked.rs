@@ -22,6 +22,7 @@ use crate::os::{self, output, tree};
 use crate::protocol::{ModelName, Refusal, Request, Response, TeammateRequest};
 use crate::store::TeamFile;
 use crate::tools;
+use crate::tools::rules::{RuleList, doubt_about};
 
 /// More warnings about agent files than this are only counted.
 const MAX_DEFINITION_WARNINGS: usize = 3;
@@ -93,6 +94,7 @@ impl LockedTeam {
         choices.check_paths(&locked.workspace)?;
         locked.servers = config.servers(&locked.settings.mcp_config, output::warn)?;
         warn_of_definitions(&locked.definitions);
+        warn_of_doubtful_rules(&locked.settings);
 
         let wanted = locked.settings.model.as_ref();
         let model = choose_model(wanted, &config.catalog, &locked.workspace);
@@ -330,5 +332,19 @@ fn warn_of_definitions(definitions: &Definitions) {
     }
     for warning in &definitions.warnings {
         output::warn(warning);
+    }
+}
+
+fn warn_of_doubtful_rules(settings: &Settings) {
+    for (rules, list) in [
+        (&settings.deny, RuleList::DenyOrAsk),
+        (&settings.ask, RuleList::DenyOrAsk),
+        (&settings.allow, RuleList::Allow),
+    ] {
+        for rule in rules {
+            if let Some(doubt) = doubt_about(rule, list) {
+                output::warn(format!("the rule {rule} matches nothing: {doubt}"));
+            }
+        }
     }
 }

@@ -54,6 +54,12 @@ impl PastRun<'_> {
             Inherit::AsNeeded | Inherit::Everything => {
                 let mut settings = self.settings.clone();
                 settings.model = settings.model.or(configured.model);
+                // A rule that the user has written since must hold for old work too.
+                settings.apply(&Options {
+                    ask: configured.ask,
+                    deny: configured.deny,
+                    ..Options::default()
+                });
                 settings
             }
         }

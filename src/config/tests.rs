@@ -38,6 +38,7 @@ const PROJECT_LINES: &[(&str, Outcome)] = &[
     ("allow_network = true", CountsAfterTrust),
     ("allow_write = ['a', 'b']", CountsAfterTrust),
     ("allow = ['Bash']", CountsAfterTrust),
+    ("ask = ['Bash']", Counts),
     ("deny = ['Bash']", Counts),
     ("mcp_config = ['servers.json']", Refused),
     ("worktree.copy = ['.env']", Counts),

@@ -99,6 +99,7 @@ fn policy_within(node: &Settings, team: &Policy) -> Policy {
     let team_allows_network = team.allow_network || team.permission == Permission::Full;
     policy.allow_network &= team_allows_network;
     policy.deny.extend_from_slice(&team.deny);
+    policy.ask.extend_from_slice(&team.ask);
     // It is the team's user who would be asked.
     policy.allow.clone_from(&team.allow);
     policy

@@ -64,14 +64,14 @@ pub use operation::{
     CheckEnvironment, MapItems, MapRequest, MergeRequest, Operation, RunOptions, WorkflowRequest,
 };
 pub use permission::{
-    Isolation, Loopback, Permission, Policy, Question, TeamNamespaces, WorktreeSetup,
+    Grounds, Isolation, Loopback, Permission, Policy, Question, TeamNamespaces, WorktreeSetup,
 };
 pub use prompt_id::PromptId;
 pub use record::{FileUse, Record};
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
 pub use request::{Budgets, Request, Service, SpawnRequest, TeammateRequest};
 pub use response::{Answer, McpOutput, McpTool, Receipt, Refusal, Response};
-pub use rule::Rule;
+pub use rule::{Rule, matches_wildcards};
 pub use task::{Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use task_options::{InvalidOption, OptionField, OptionSyntax, TaskOptions};
 pub use usage::{ModelLimits, Spend, Usage};

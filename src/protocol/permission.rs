@@ -50,6 +50,9 @@ pub struct Policy {
     pub allow_write: Vec<PathBuf>,
     /// The rules for calls that are refused, whatever the mode.
     pub deny: Vec<Rule>,
+    /// The rules for calls about which the user is asked, whatever the mode.
+    #[serde(default)]
+    pub ask: Vec<Rule>,
     /// The rules for calls about which the mode `ask` does not ask.
     #[serde(default)]
     pub allow: Vec<Rule>,
@@ -116,6 +119,21 @@ pub struct Question {
     pub agent: Name,
     /// The call, written out in full, since the user approves exactly what is shown.
     pub what: String,
+}
+
+/// Why the user is asked about a call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grounds {
+    /// The permission mode is `ask`.
+    #[default]
+    Mode,
+    /// The call is a command that is to run outside the sandbox.
+    LeavesSandbox,
+    /// This ask rule matches the call.
+    Rule(Rule),
+    /// A hook wants the user to be asked.
+    Hook,
 }
 
 /// Where another process holds the namespaces in which its commands share a private network.

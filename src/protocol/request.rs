@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, BoardRequest, Cause, Content, ConversationHandle, Job, ModelName, MonitorSource, Name,
-    Operation, TaskOptions,
+    Address, BoardRequest, Cause, Content, ConversationHandle, Grounds, Job, ModelName,
+    MonitorSource, Name, Operation, TaskOptions,
 };
 
 /// A question to the coordinator. Each gets one answer, though some only after a long time.
@@ -59,9 +59,8 @@ pub enum Request {
     Permit {
         id: String,
         what: String,
-        /// Whether the call is a command that is to run outside the sandbox.
         #[serde(default)]
-        leaves_sandbox: bool,
+        grounds: Grounds,
     },
     /// The user decides a question, named by its id or its agent. `None` is the only one waiting.
     Decide {

@@ -1,7 +1,7 @@
 //! The syntax of rules about tools, such as `Bash(git push:*)`.
 //!
-//! A [`Rule`] knows nothing of which tools there are or of what a pattern matches. Text that a
-//! person wrote is read with `tools::parse_rule`, which also checks it against the registry.
+//! A [`Rule`] knows nothing of which tools there are or of what a pattern stands for. Text that
+//! a person wrote is read with `tools::parse_rule`, which also checks it against the registry.
 //! Plain parsing is for rules that were checked before they were stored or sent.
 
 use std::fmt;
@@ -27,6 +27,51 @@ impl Rule {
             pattern: None,
         }
     }
+
+    /// A rule about the same tool with another pattern.
+    pub fn with_pattern(&self, pattern: &str) -> Self {
+        Self {
+            tool: self.tool.clone(),
+            pattern: Some(pattern.to_owned()),
+        }
+    }
+
+    /// The two parts of a pattern that has the form `field:value`.
+    pub fn parameter(&self) -> Option<(&str, &str)> {
+        let (field, value) = self.pattern.as_ref()?.split_once(':')?;
+        let field = field.trim();
+        let is_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+        (!field.is_empty() && field.chars().all(is_word)).then_some((field, value.trim()))
+    }
+
+    /// Whether the rule names its tools by a glob, and that fits this name.
+    pub fn globs(&self, tool: &str) -> bool {
+        self.tool.contains('*') && matches_wildcards(&self.tool, tool)
+    }
+}
+
+/// Whether a text fits a pattern in which `*` stands for any text, in any letter case.
+pub fn matches_wildcards(pattern: &str, subject: &str) -> bool {
+    let pattern = pattern.to_lowercase();
+    let subject = subject.to_lowercase();
+    let Some((prefix, rest)) = pattern.split_once('*') else {
+        return pattern == subject;
+    };
+    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
+
+    let Some(after_prefix) = subject.strip_prefix(prefix) else {
+        return false;
+    };
+    let Some(mut remaining) = after_prefix.strip_suffix(suffix) else {
+        return false;
+    };
+    for literal in middle.split('*') {
+        match remaining.split_once(literal) {
+            Some((_, after)) => remaining = after,
+            None => return false,
+        }
+    }
+    true
 }
 
 impl FromStr for Rule {

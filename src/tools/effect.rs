@@ -64,22 +64,22 @@ pub enum Subject {
     /// A path as the model wrote it. The empty path is the working folder.
     Path(String),
     Host(String),
-    AgentType(String),
+    /// The name of a type of agent, or of a skill.
+    Name(String),
 }
 
 impl Approval {
-    /// The words in which the user is asked about a call, if it needs approval.
-    pub fn question(&self, tool: &str, input: &Value) -> Option<String> {
+    /// The words in which the user is asked about a call.
+    pub fn question(&self, tool: &str, input: &Value) -> String {
         match self {
-            Self::NotNeeded => None,
-            Self::OfInput => Some(format!("{tool} {input}")),
-            Self::OfCommand(command) if Shell::has_sandbox() => Some(format!("{tool} {command}")),
+            Self::NotNeeded | Self::OfInput => format!("{tool} {input}"),
+            Self::OfCommand(command) if Shell::has_sandbox() => format!("{tool} {command}"),
             Self::OfCommand(command) => {
-                Some(format!("{tool}, with NO SANDBOX on this kernel: {command}"))
+                format!("{tool}, with NO SANDBOX on this kernel: {command}")
             }
-            Self::ToLeaveSandbox { command, reason } => Some(format!(
-                "{tool}, OUTSIDE THE SANDBOX: {command}\nIts reason: {reason}"
-            )),
+            Self::ToLeaveSandbox { command, reason } => {
+                format!("{tool}, OUTSIDE THE SANDBOX: {command}\nIts reason: {reason}")
+            }
         }
     }
 }

@@ -153,6 +153,15 @@ impl<'a> Input<'a> {
         self.string(field).unwrap_or_default().to_owned()
     }
 
+    /// A field of any type as text, unless it is missing.
+    pub fn as_text(&self, field: &str) -> Option<String> {
+        match &self.mended[field] {
+            Value::Null => None,
+            Value::String(text) => Some(text.clone()),
+            other => Some(other.to_string()),
+        }
+    }
+
     /// Whether a boolean field is there and true.
     pub fn is_set(&self, field: &str) -> bool {
         self.mended[field] == true

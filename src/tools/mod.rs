@@ -21,7 +21,6 @@ mod image;
 mod input;
 mod mcp;
 pub mod rules;
-mod script;
 #[cfg(test)]
 mod testing;
 mod tool;

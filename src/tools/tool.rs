@@ -99,9 +99,24 @@ pub trait Tool {
         rule.pattern.is_none() && self.is_named_by(rule)
     }
 
+    /// Whether a deny or ask rule is about the tool. Such a rule may also name it by a glob.
+    fn is_restricted_by(&self, rule: &Rule) -> bool {
+        self.is_named_by(rule) || rule.globs(self.name())
+    }
+
     /// Whether a deny rule takes the whole tool away.
     fn is_denied_by(&self, rule: &Rule) -> bool {
-        self.is_covered_by(rule)
+        rule.pattern.is_none() && self.is_restricted_by(rule)
+    }
+
+    /// Whether a rule such as `Name(field:value)` can name this field.
+    fn has_field(&self, name: &str) -> bool {
+        self.fields().iter().any(|field| field.name == name)
+    }
+
+    /// The value of a field in a call, as such a rule has it.
+    fn value_for_rules(&self, field: &str, input: &Input) -> Option<String> {
+        input.as_text(field)
     }
 
     /// Whether an agent's definition lets it have the tool.
@@ -120,7 +135,8 @@ pub enum PatternKind {
     /// A path, which the tool uses in this way.
     Path(PathUse),
     Host,
-    AgentType,
+    /// The name of a type of agent, or of a skill.
+    Name,
 }
 
 /// A call under way. Its error is for the model to read.

@@ -3,6 +3,7 @@
 //! Nothing here knows the tools. `tools` decides which rules are about a call, and which are about
 //! paths.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -10,45 +11,22 @@ use globset::{GlobBuilder, GlobMatcher};
 use tracing::warn;
 
 use super::path::{as_written, resolve};
-use crate::protocol::Rule;
+use crate::protocol::{Rule, matches_wildcards};
 
 /// Whether a rule's pattern matches a command, a type of agent or a host, in any letter case.
 ///
-/// `*` stands for any text, and a final `:*` for any arguments. A rule without a pattern matches
-/// everything.
+/// `*` stands for any text. A final `:*` or ` *` stands for any arguments, or for none. A rule
+/// without a pattern matches everything.
 pub fn matches_text(rule: &Rule, subject: &str) -> bool {
     let Some(pattern) = &rule.pattern else {
         return true;
     };
-    if let Some(command) = pattern.strip_suffix(":*") {
+    if let Some(command) = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *")) {
         let with_arguments = format!("{command} *");
         return matches_wildcards(command, subject) || matches_wildcards(&with_arguments, subject);
     }
     let pattern = pattern.strip_prefix("domain:").unwrap_or(pattern);
     matches_wildcards(pattern, subject)
-}
-
-fn matches_wildcards(pattern: &str, subject: &str) -> bool {
-    let pattern = pattern.to_lowercase();
-    let subject = subject.to_lowercase();
-    let Some((prefix, rest)) = pattern.split_once('*') else {
-        return pattern == subject;
-    };
-    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
-
-    let Some(after_prefix) = subject.strip_prefix(prefix) else {
-        return false;
-    };
-    let Some(mut remaining) = after_prefix.strip_suffix(suffix) else {
-        return false;
-    };
-    for literal in middle.split('*') {
-        match remaining.split_once(literal) {
-            Some((_, after)) => remaining = after,
-            None => return false,
-        }
-    }
-    true
 }
 
 /// What is done with a path.
@@ -66,53 +44,71 @@ pub struct PathRule {
     pub tool_use: PathUse,
 }
 
-impl PathRule {
-    /// Whether the rule holds for this use of a path. What may not be read may not be written.
-    pub(super) fn forbids(&self, path_use: PathUse) -> bool {
-        self.tool_use == PathUse::Read || path_use == PathUse::Write
+impl PathUse {
+    /// Whether a deny or ask rule about this use also holds for `other`. What may not be read may
+    /// not be written.
+    pub fn restricts(self, other: Self) -> bool {
+        self == Self::Read || other == Self::Write
     }
+}
+
+/// Whether a rule takes something away or grants it. The first kind is read more widely.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    Restricting,
+    Allowing,
+}
+
+/// The folders from which the patterns of rules start.
+pub(super) struct Anchors<'a> {
+    /// The working folders, for a pattern such as `./x`.
+    pub folders: Vec<&'a Path>,
+    /// The tops of their repositories. A pattern such as `/x` starts from these too.
+    pub tops: Vec<&'a Path>,
 }
 
 /// The compiled pattern of a rule about paths.
 ///
 /// As in `.gitignore`, a pattern with no `/` holds at any depth, and one for a folder holds for all
 /// that is in it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct PathPattern {
     globs: Vec<GlobMatcher>,
+    /// For a pattern that ends in `/**`, these match the folders whose content it stands for.
+    folder_globs: Vec<GlobMatcher>,
 }
 
 impl PathPattern {
-    /// Compiles a rule's pattern. A relative one holds below each of the `anchors`.
-    pub(super) fn new(rule: &Rule, anchors: &[&Path]) -> Self {
-        let mut globs = Vec::new();
+    pub(super) fn new(rule: &Rule, anchors: &Anchors, reach: Reach) -> Self {
+        let mut compiled = Self::default();
         let Some(pattern) = &rule.pattern else {
-            return Self { globs };
+            return compiled;
         };
 
-        for spelling in spellings(pattern.trim_end_matches('/'), anchors) {
-            match compile(&spelling) {
-                Ok(glob) => globs.push(glob),
-                Err(error) => warn!(%rule, %error, "a rule's pattern cannot be compiled"),
+        for spelling in spellings(pattern.trim_end_matches('/'), anchors, reach) {
+            if let Err(error) = compiled.add(&spelling) {
+                warn!(%rule, %error, "a rule's pattern cannot be compiled");
             }
         }
-        Self { globs }
+        compiled
     }
 
-    /// The folders below which the pattern can match, as far as it names any.
-    pub(super) fn fixed_folders(&self) -> impl Iterator<Item = PathBuf> {
+    fn add(&mut self, spelling: &str) -> Result<(), globset::Error> {
+        self.globs.push(compile(spelling)?);
+        if let Some(folder) = spelling.strip_suffix("/**") {
+            self.folder_globs.push(compile(folder)?);
+        }
+        Ok(())
+    }
+
+    /// For each way to read the pattern, the folder below which it can match. `None` is anywhere.
+    pub(super) fn fixed_folders(&self) -> impl Iterator<Item = Option<PathBuf>> {
         let is_plain = |part: &&OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{', '\\']);
-        let spellings = self.globs.iter().map(|glob| Path::new(glob.glob().glob()));
-        spellings
-            .filter(|spelling| spelling.is_absolute())
-            .map(move |spelling| spelling.iter().take_while(is_plain).collect())
-    }
-
-    /// Whether the pattern holds at any depth, and so names no folder.
-    pub(super) fn is_for_any_depth(&self) -> bool {
-        self.globs
-            .iter()
-            .any(|glob| glob.glob().glob().starts_with("**"))
+        self.globs.iter().map(move |glob| {
+            let parts = Path::new(glob.glob().glob()).iter();
+            let folder = PathBuf::from_iter(parts.take_while(is_plain));
+            folder.parent().is_some().then_some(folder)
+        })
     }
 
     /// Whether the pattern matches an absolute path or a folder above it.
@@ -120,20 +116,44 @@ impl PathPattern {
         path.ancestors()
             .any(|ancestor| self.globs.iter().any(|glob| glob.is_match(ancestor)))
     }
+
+    /// Whether the pattern matches all that is in a folder.
+    pub(super) fn matches_content_of(&self, folder: &Path) -> bool {
+        self.folder_globs.iter().any(|glob| glob.is_match(folder))
+    }
 }
 
 /// The globs over absolute paths that a pattern stands for, with its links followed and not.
-fn spellings(pattern: &str, anchors: &[&Path]) -> Vec<String> {
-    let mut spellings = Vec::new();
-    if !pattern.contains('/') {
-        spellings.push(format!("**/{pattern}"));
+fn spellings(pattern: &str, anchors: &Anchors, reach: Reach) -> BTreeSet<String> {
+    let mut spellings = BTreeSet::new();
+    let mut add = |folders: &[&Path], pattern: &str| {
+        for folder in folders {
+            let folder = PathBuf::from(globset::escape(&folder.to_string_lossy()));
+            spellings.insert(as_written(&folder, pattern).to_string_lossy().into_owned());
+            spellings.insert(resolve(&folder, pattern).to_string_lossy().into_owned());
+        }
+    };
+    add(&anchors.folders, pattern);
+
+    // One slash at the start stands for the machine's root, as above, and for the project's.
+    if let Some(from_root) = pattern.strip_prefix('/')
+        && !from_root.starts_with('/')
+    {
+        let from_root = format!("./{from_root}");
+        add(&anchors.folders, &from_root);
+        add(&anchors.tops, &from_root);
     }
-    for anchor in anchors {
-        let anchor = PathBuf::from(globset::escape(&anchor.to_string_lossy()));
-        spellings.push(as_written(&anchor, pattern).to_string_lossy().into_owned());
-        spellings.push(resolve(&anchor, pattern).to_string_lossy().into_owned());
+    if reach == Reach::Restricting && pattern.strip_suffix("/**").is_some_and(is_one_name) {
+        add(&anchors.folders, &format!("**/{pattern}"));
+    }
+    if !pattern.contains('/') {
+        spellings.insert(format!("**/{pattern}"));
     }
     spellings
+}
+
+fn is_one_name(pattern: &str) -> bool {
+    !pattern.contains('/') && !matches!(pattern, "" | "." | ".." | "~" | "**")
 }
 
 /// Compiles a glob. Text that is no valid glob stands for itself.
@@ -151,8 +171,34 @@ mod tests {
         written.parse().unwrap()
     }
 
+    fn matches_with(reach: Reach, written: &str, path: &str) -> bool {
+        let anchors = Anchors {
+            folders: vec![Path::new("/no-such-project")],
+            tops: Vec::new(),
+        };
+        PathPattern::new(&rule(written), &anchors, reach).matches(Path::new(path))
+    }
+
     fn matches_path(written: &str, path: &str) -> bool {
-        PathPattern::new(&rule(written), &[Path::new("/no-such-project")]).matches(Path::new(path))
+        matches_with(Reach::Restricting, written, path)
+    }
+
+    #[test]
+    fn one_slash_at_the_start_stands_for_both_roots_and_two_for_the_machines() {
+        assert!(matches_path("Read(/etc/**)", "/etc/a"));
+        assert!(matches_path("Read(/etc/**)", "/no-such-project/etc/a"));
+        assert!(!matches_path("Read(/etc/**)", "/no-such-project/a/etc/a"));
+        assert!(matches_path("Read(//etc/**)", "/etc/a"));
+        assert!(!matches_path("Read(//etc/**)", "/no-such-project/etc/a"));
+    }
+
+    #[test]
+    fn one_folder_is_denied_at_any_depth_and_allowed_only_at_the_top() {
+        let deep = "/no-such-project/a/keys/b";
+        assert!(matches_path("Read(keys/**)", deep));
+        assert!(!matches_path("Read(./keys/**)", deep));
+        assert!(!matches_path("Read(no-such-project/**)", deep));
+        assert!(!matches_with(Reach::Allowing, "Read(keys/**)", deep));
     }
 
     #[test]

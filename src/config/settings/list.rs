@@ -84,6 +84,14 @@ settings! {
         trust: AfterTrust,
     }
 
+    /// In every mode, ask you before some calls, such as 'Bash(git commit:*)'; repeatable
+    #[arg(long, value_name = "RULE")]
+    ask: Vec<Rule> {
+        given_as: Vec<Rule>,
+        default: Vec::new(),
+        trust: Always,
+    }
+
     /// Forbid a tool or some of its calls, such as 'Bash(git push:*)' or 'Read(.env)'; repeatable
     #[arg(long, value_name = "RULE")]
     deny: Vec<Rule> {

@@ -65,6 +65,7 @@ impl Settings {
             allow_network: self.allow_network,
             allow_write: self.allow_write.clone(),
             deny: self.deny.clone(),
+            ask: self.ask.clone(),
             allow: self.allow.clone(),
             guarded: self.mcp_config.clone(),
             namespaces,
@@ -82,9 +83,15 @@ impl Settings {
         let opens_network = self.allow_network && !earlier.allow_network;
         let adds_writable_path = self.allow_write.len() > earlier.allow_write.len();
         let lifts_deny_rule = earlier.deny.iter().any(|rule| !self.deny.contains(rule));
+        let lifts_ask_rule = earlier.ask.iter().any(|rule| !self.ask.contains(rule));
         let adds_allow_rule = self.allow.iter().any(|rule| !earlier.allow.contains(rule));
 
-        widens_mode || opens_network || adds_writable_path || lifts_deny_rule || adds_allow_rule
+        widens_mode
+            || opens_network
+            || adds_writable_path
+            || lifts_deny_rule
+            || lifts_ask_rule
+            || adds_allow_rule
     }
 
     /// Whether these settings name a higher budget of tokens or of dollars than `earlier` did.

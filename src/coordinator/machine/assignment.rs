@@ -8,7 +8,8 @@ use crate::coordinator::Task;
 use crate::protocol::{
     AgentSpec, Assignment, Job, Mode, ModelClass, Name, Order, Role, WorkerSetup,
 };
-use crate::tools::rules::rule_against_agent_type;
+use crate::tools::DELEGATION;
+use crate::tools::rules::rule_against;
 
 /// The context window that a worker reckons with when its model cannot be used.
 const FALLBACK_CONTEXT_WINDOW: u64 = 128_000;
@@ -16,7 +17,7 @@ const FALLBACK_CONTEXT_WINDOW: u64 = 128_000;
 /// The types that the team's agents may start, as their models are told of them.
 pub(super) fn type_listing(definitions: &Definitions, settings: &Settings) -> String {
     let is_allowed =
-        |agent_type: &str| rule_against_agent_type(agent_type, &settings.deny).is_none();
+        |agent_type: &str| rule_against(DELEGATION, agent_type, &settings.deny).is_none();
 
     let mut listing = definitions.listing(is_allowed);
     if settings.mode == Mode::Recursive && is_allowed(AgentSpec::FORK) {

@@ -6,20 +6,28 @@ use tracing::debug;
 
 use super::requests::Served;
 use super::{Machine, Requester};
-use crate::protocol::{Address, Event, Question, Refusal, Response, TaskId, text};
+use crate::protocol::{Address, Event, Grounds, Question, Refusal, Response, TaskId, text};
 
 /// How many characters of a question a sentence about it quotes.
 const PREVIEW_CHARS: usize = 200;
 /// How many of the waiting questions a refusal lists.
 const MAX_LISTED: usize = 40;
-/// What the user can do about a call that nobody could be asked about.
-const ADVICE: &str = "--allow or --permission-mode workspace allows it without asking";
-/// The same, for a command that was to run outside the sandbox.
-const ADVICE_ON_SANDBOX: &str = "do without it, or say in your answer what the user should run";
 
 /// The start of what a question asks to be allowed.
 pub(super) fn preview(question: &Question) -> String {
     text::preview(&question.what, PREVIEW_CHARS)
+}
+
+/// What can be done about a call that nobody could be asked about.
+fn advice(grounds: &Grounds) -> String {
+    match grounds {
+        Grounds::Mode => "--allow or --permission-mode workspace allows it without asking".into(),
+        Grounds::LeavesSandbox => {
+            "do without it, or say in your answer what the user should run".into()
+        }
+        Grounds::Rule(rule) => format!("the ask rule {rule} wants that; say so in your answer"),
+        Grounds::Hook => "a hook wants that; say so in your answer".into(),
+    }
 }
 
 impl Machine {
@@ -30,13 +38,9 @@ impl Machine {
         requester: Requester,
         id: String,
         what: String,
-        leaves_sandbox: bool,
+        grounds: &Grounds,
     ) -> Result<Served, Refusal> {
-        let advice = if leaves_sandbox {
-            ADVICE_ON_SANDBOX
-        } else {
-            ADVICE
-        };
+        let advice = advice(grounds);
         if !self.context.is_attended {
             return Err(Refusal::Failed(format!(
                 "it needs the user's approval, and there is nobody to ask ({advice})"

@@ -129,11 +129,9 @@ impl Machine {
     ) -> Result<Served, Refusal> {
         match request {
             Request::Call(conversation) => self.call_model(name, task, requester, conversation),
-            Request::Permit {
-                id,
-                what,
-                leaves_sandbox,
-            } => self.ask_approval(task, requester, id, what, leaves_sandbox),
+            Request::Permit { id, what, grounds } => {
+                self.ask_approval(task, requester, id, what, &grounds)
+            }
             Request::Board { call, request } => self.use_board(name, call, request),
             Request::Operation(operation) => self.operate(requester, Some(name), operation),
             Request::Service(service) => Ok(self.use_service(requester, service)),

@@ -5,6 +5,7 @@
 
 mod listing;
 mod revisions;
+mod top;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -19,6 +20,7 @@ use super::namespaces::Namespaces;
 use super::{fs, process, tree};
 use crate::protocol::text;
 pub use listing::{entries_of, listing_of, path_from};
+pub use top::{is_top, top_above};
 
 /// With these settings, nothing that a repository or an agent has set up can run, ask a question
 /// or go on in the background.

@@ -3,10 +3,10 @@
 use tracing::debug;
 
 use super::{ActionContext, ActionError, Authorization, Intent};
-use crate::protocol::{Permission, Request};
-use crate::tools::Approval;
-use crate::tools::rules::{Rules, is_approved_in_advance};
-use crate::workspace::{Access, Shell};
+use crate::protocol::{Grounds, Permission, Request};
+use crate::tools::rules::Call;
+use crate::tools::{Approval, Input};
+use crate::workspace::Shell;
 
 /// Applies the rules and then asks the user, as far as neither has happened yet.
 pub(super) async fn authorize(
@@ -14,49 +14,32 @@ pub(super) async fn authorize(
     authorization: Authorization<'_>,
     context: ActionContext<'_>,
 ) -> Result<(), ActionError> {
-    match authorization {
+    let call = Call {
+        tool: intent.tool,
+        input: &Input::new(intent.tool, &intent.input),
+        subjects: &intent.effect.subjects,
+        access: context.access,
+    };
+    let key = match authorization {
         Authorization::Unjudged { allow, key } => {
-            let deny = &context.access.policy.deny;
-            Rules { deny, allow }
-                .vet(intent.tool, &intent.effect.subjects, context.access)
+            call.vet_against_deny(&context.access.policy.deny)
+                .and_then(|()| call.vet_against_allow(allow))
                 .map_err(ActionError::Forbidden)?;
-            ask_for_approval(intent, key, context).await
+            key
         }
-        Authorization::Vetted { key } => ask_for_approval(intent, key, context).await,
-        Authorization::Approved | Authorization::User => Ok(()),
-    }
-}
+        Authorization::Vetted { key } => key,
+        Authorization::Approved | Authorization::User => return Ok(()),
+    };
 
-/// Waits for the user's yes, if the permission mode and the action's effect call for one.
-async fn ask_for_approval(
-    intent: &Intent<'_>,
-    key: &str,
-    context: ActionContext<'_>,
-) -> Result<(), ActionError> {
+    let Some(grounds) = grounds_to_ask(call, &intent.effect.approval)? else {
+        return Ok(());
+    };
     let tool = intent.tool.name();
-    let approval = &intent.effect.approval;
-    let leaves_sandbox = matches!(approval, Approval::ToLeaveSandbox { .. });
-    let must_ask = match context.access.policy.permission {
-        Permission::Readonly if leaves_sandbox => {
-            let refusal = "You are read-only, so no command of yours can leave the sandbox.";
-            return Err(ActionError::Forbidden(refusal.into()));
-        }
-        Permission::Readonly | Permission::Full => false,
-        Permission::Workspace => leaves_sandbox,
-        Permission::Ask => !is_answered_by_rules(intent, context.access),
-    };
-    if !must_ask {
-        return Ok(());
-    }
-    let Some(what) = approval.question(tool, &intent.input) else {
-        return Ok(());
-    };
-
-    debug!(tool, key, "an action waits for approval");
+    debug!(tool, key, ?grounds, "an action waits for approval");
     let question = Request::Permit {
         id: key.to_owned(),
-        what,
-        leaves_sandbox,
+        what: intent.effect.approval.question(tool, &intent.input),
+        grounds,
     };
     match context.coordinator.ask(question).await {
         Ok(_) => Ok(()),
@@ -64,12 +47,29 @@ async fn ask_for_approval(
     }
 }
 
-/// No allow rule answers for a command that would run without the sandbox.
-fn is_answered_by_rules(intent: &Intent<'_>, access: &Access) -> bool {
-    let is_confined = match intent.effect.approval {
-        Approval::ToLeaveSandbox { .. } => false,
-        Approval::OfCommand(_) => Shell::has_sandbox(),
-        Approval::NotNeeded | Approval::OfInput => true,
-    };
-    is_confined && is_approved_in_advance(intent.tool, &intent.effect.subjects, access)
+/// Says why the call must wait for the user's yes, if it must.
+fn grounds_to_ask(call: Call, approval: &Approval) -> Result<Option<Grounds>, ActionError> {
+    let policy = &call.access.policy;
+    if matches!(approval, Approval::ToLeaveSandbox { .. }) {
+        match policy.permission {
+            Permission::Readonly => {
+                let refusal = "You are read-only, so no command of yours can leave the sandbox.";
+                return Err(ActionError::Forbidden(refusal.into()));
+            }
+            Permission::Ask | Permission::Workspace => return Ok(Some(Grounds::LeavesSandbox)),
+            Permission::Full => {}
+        }
+    }
+    if let Some(rule) = call.first_match(&policy.ask) {
+        return Ok(Some(Grounds::Rule(rule.clone())));
+    }
+
+    let is_asked_by_mode = policy.permission == Permission::Ask && *approval != Approval::NotNeeded;
+    if !is_asked_by_mode {
+        return Ok(None);
+    }
+    // Nothing answers in advance for a command that would run without the sandbox.
+    let is_confined = !matches!(approval, Approval::OfCommand(_)) || Shell::has_sandbox();
+    let is_approved = is_confined && call.is_approved_in_advance(&Vec::from_iter(&policy.allow));
+    Ok((!is_approved).then_some(Grounds::Mode))
 }

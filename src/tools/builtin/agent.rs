@@ -117,7 +117,7 @@ impl Tool for Agent {
     }
 
     fn pattern_kind(&self) -> Option<PatternKind> {
-        Some(PatternKind::AgentType)
+        Some(PatternKind::Name)
     }
 
     fn effect(&self, input: &Input) -> Effect {
@@ -132,7 +132,7 @@ impl Tool for Agent {
         let agent_type = input
             .non_blank("subagent_type")
             .unwrap_or(AgentSpec::GENERAL);
-        subjects.push(Subject::AgentType(agent_type.trim().to_owned()));
+        subjects.push(Subject::Name(agent_type.trim().to_owned()));
 
         Effect {
             // The coordinator knows the new task by the call's key.

@@ -33,6 +33,8 @@ struct Args {
 
 /// The field in which a model asks to run a command outside the sandbox, and says why.
 const OUTSIDE_SANDBOX: &str = "outside_sandbox";
+/// Claude Code's flag for the same, which rules that were written for it name.
+const DISABLE_SANDBOX: &str = "dangerouslyDisableSandbox";
 
 impl Args {
     fn timeout(&self) -> Millis {
@@ -82,6 +84,17 @@ impl Tool for Bash {
 
     fn pattern_kind(&self) -> Option<PatternKind> {
         Some(PatternKind::Command)
+    }
+
+    fn has_field(&self, name: &str) -> bool {
+        name == DISABLE_SANDBOX || self.fields().iter().any(|field| field.name == name)
+    }
+
+    fn value_for_rules(&self, field: &str, input: &Input) -> Option<String> {
+        match field {
+            DISABLE_SANDBOX => reason_to_leave_sandbox(input).map(|_| true.to_string()),
+            _ => input.as_text(field),
+        }
     }
 
     fn effect(&self, input: &Input) -> Effect {

@@ -22,7 +22,7 @@ impl Tool for Grep {
 
     /// Whoever may not read files may not search them either, since a search shows their lines.
     fn is_denied_by(&self, rule: &Rule) -> bool {
-        self.is_covered_by(rule) || Read.is_covered_by(rule)
+        rule.pattern.is_none() && self.is_restricted_by(rule) || Read.is_covered_by(rule)
     }
 
     fn description(&self, caller: &Caller) -> String {

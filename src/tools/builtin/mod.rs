@@ -50,6 +50,9 @@ pub const ALL: &[&dyn Tool] = &[
 /// The tool that a check or a command with no model behind it counts as, for rules and questions.
 pub const SHELL: &dyn Tool = &bash::Bash;
 
+/// The tool whose rules hold for every change of a file.
+pub const EDIT: &dyn Tool = &edit::Edit;
+
 /// The tool that a merge counts as, whoever asks for it.
 pub const MERGE: &dyn Tool = &merge::Merge;
 

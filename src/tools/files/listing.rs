@@ -11,8 +11,9 @@ use ignore::WalkBuilder;
 use tracing::debug;
 
 use crate::os::fs::exists_without_links;
+use crate::os::git::is_top;
 use crate::os::placeholder;
-use crate::workspace::{Access, is_top};
+use crate::workspace::Access;
 
 /// A search of more files than this is refused.
 const MAX_FILES: usize = 2_000_000;

@@ -12,12 +12,12 @@ use anyhow::Result;
 use tempfile::NamedTempFile;
 
 use super::Access;
-use crate::os::git::Git;
+use crate::os::git::{Git, top_above};
 use crate::os::view::{Place, Zone};
 use crate::store;
 use crate::workspace::caches::is_cache;
 use crate::workspace::path::real;
-use crate::workspace::repository::{copy_index, git_dir_of, is_top, overlook};
+use crate::workspace::repository::{copy_index, git_dir_of, overlook};
 use crate::workspace::rules::{PathPattern, PathUse};
 
 /// Each hidden path is a mount, of which the kernel allows only so many.
@@ -38,7 +38,7 @@ impl Access {
         let mut places = Vec::from_iter(self.index_that_overlooks(&denied).await?);
         let worktrees = real(&self.team.worktrees());
         let owners = self.team.worktree_owners()?;
-        let top = self.workspace.ancestors().find(|folder| is_top(folder));
+        let top = top_above(&self.workspace);
         for path in denied {
             // Each worktree has the file too, at its real root.
             if let Some(relative) = top.and_then(|top| path.strip_prefix(top).ok()) {
@@ -71,7 +71,7 @@ impl Access {
     /// Git would take a hidden file that it tracks for a damaged one, and `git diff` would fail. So
     /// in the user's checkout, commands get a copy of the index that has git pass over those.
     async fn index_that_overlooks(&self, denied: &BTreeSet<PathBuf>) -> Result<Option<Place>> {
-        let top = self.workspace.ancestors().find(|folder| is_top(folder));
+        let top = top_above(&self.workspace);
         let Some(top) = top.filter(|_| self.paths.worktree.is_none() && !denied.is_empty()) else {
             return Ok(None);
         };
@@ -100,17 +100,20 @@ impl Access {
 
     fn patterns_against_reading(&self) -> impl Iterator<Item = &PathPattern> {
         let rules = self.compiled_rules();
-        rules.filter_map(|(denied, pattern)| denied.forbids(PathUse::Read).then_some(pattern))
+        let hiding = rules.filter(|(denied, _)| denied.tool_use == PathUse::Read);
+        hiding.map(|(_, pattern)| pattern)
     }
 
     /// A pattern for any depth is looked for in the agent's checkout and in the user's.
     fn places_to_search(&self) -> BTreeSet<PathBuf> {
         let mut starts = BTreeSet::new();
-        for pattern in self.patterns_against_reading() {
-            starts.extend(pattern.fixed_folders());
-            if pattern.is_for_any_depth() {
-                starts.insert(self.paths.root.clone());
-                starts.insert(self.workspace.clone());
+        for folder in self
+            .patterns_against_reading()
+            .flat_map(PathPattern::fixed_folders)
+        {
+            match folder {
+                Some(folder) => starts.extend([folder]),
+                None => starts.extend([self.paths.root.clone(), self.workspace.clone()]),
             }
         }
         starts
@@ -127,7 +130,8 @@ struct Search<'a> {
 impl Search<'_> {
     fn go_through(&mut self, start: PathBuf) -> io::Result<()> {
         let mut folders = Vec::new();
-        if !self.is_denied(&start)? {
+        let is_folder = self.access.locate(&start).is_dir();
+        if !self.is_denied(&start, is_folder)? {
             folders.push(start);
         }
 
@@ -139,7 +143,8 @@ impl Search<'_> {
             for entry in entries {
                 let entry = entry?;
                 let path = folder.join(entry.file_name());
-                if self.is_denied(&path)? || !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                if self.is_denied(&path, is_folder)? || !is_folder {
                     continue;
                 }
                 // These hold most of a project's files, and none of its own.
@@ -152,7 +157,7 @@ impl Search<'_> {
     }
 
     /// Judges one path, and notes it if it is to be hidden.
-    fn is_denied(&mut self, path: &Path) -> io::Result<bool> {
+    fn is_denied(&mut self, path: &Path, is_folder: bool) -> io::Result<bool> {
         self.searched += 1;
         if self.searched > MAX_SEARCHED_PATHS || self.found.len() > MAX_HIDDEN_PATHS {
             return Err(io::Error::other(format!(
@@ -162,7 +167,8 @@ impl Search<'_> {
         }
 
         let mut patterns = self.access.patterns_against_reading();
-        let is_denied = patterns.any(|pattern| pattern.matches(path));
+        let is_denied = patterns
+            .any(|pattern| pattern.matches(path) || is_folder && pattern.matches_content_of(path));
         if is_denied {
             self.found.insert(self.access.resolve(Path::new("/"), path));
         }

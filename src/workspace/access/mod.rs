@@ -20,8 +20,9 @@ use tracing::debug;
 
 use super::caches::FolderCopy;
 use super::path::{as_written, real};
-use super::rules::{PathPattern, PathRule, PathUse};
+use super::rules::{Anchors, PathPattern, PathRule, PathUse, Reach};
 use crate::os::fs::is_process_entry;
+use crate::os::git::top_above;
 use crate::os::view::Zone;
 use crate::protocol::{Name, Permission, Policy, Rule};
 use crate::store::TeamDir;
@@ -193,10 +194,12 @@ impl Access {
         Ok(self.locate(&path).into_owned())
     }
 
-    /// Whether the pattern of a rule about paths matches a path, once its links are followed.
-    pub fn matches(&self, rule: &Rule, given: &str) -> bool {
-        self.compile(rule)
-            .matches(&self.resolve(self.folder(), given))
+    /// Whether the pattern of a rule about paths matches a path, once its links are followed. A
+    /// rule that restricts also matches the links themselves.
+    pub fn matches(&self, rule: &Rule, given: &str, reach: Reach) -> bool {
+        let pattern = self.compile(rule, reach);
+        pattern.matches(&self.resolve(self.folder(), given))
+            || reach == Reach::Restricting && pattern.matches(&as_written(self.folder(), given))
     }
 
     /// Says where the agent can write, and which flag lets it write more.
@@ -294,7 +297,7 @@ impl Access {
 
     fn refusal_by_rule(&self, path: &Path, path_use: PathUse) -> Option<String> {
         for (denied, pattern) in self.compiled_rules() {
-            if denied.forbids(path_use) && pattern.matches(path) {
+            if denied.tool_use.restricts(path_use) && pattern.matches(path) {
                 return Some(format!("the rule {} forbids it", denied.rule));
             }
         }
@@ -304,14 +307,20 @@ impl Access {
     fn compiled_rules(&self) -> impl Iterator<Item = (&PathRule, &PathPattern)> {
         let patterns = self.path_patterns.get_or_init(|| {
             let rules = self.path_rules.iter();
-            rules.map(|denied| self.compile(&denied.rule)).collect()
+            let compile = |denied: &PathRule| self.compile(&denied.rule, Reach::Restricting);
+            rules.map(compile).collect()
         });
         self.path_rules.iter().zip(patterns)
     }
 
     /// A relative pattern holds both in the agent's own checkout and in the user's.
-    fn compile(&self, rule: &Rule) -> PathPattern {
-        PathPattern::new(rule, &[self.folder(), &self.workspace])
+    fn compile(&self, rule: &Rule, reach: Reach) -> PathPattern {
+        let mut anchors = Anchors {
+            folders: vec![self.folder(), &self.workspace],
+            tops: vec![&self.paths.root],
+        };
+        anchors.tops.extend(top_above(&self.workspace));
+        PathPattern::new(rule, &anchors, reach)
     }
 }
 

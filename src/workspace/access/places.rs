@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::{Access, SHARED_TMP};
+use crate::os::git::top_above;
 use crate::os::view::{Place, Zone};
 use crate::protocol::Permission;
 use crate::workspace::path::real;
-use crate::workspace::repository::is_top;
 
 /// The parts of a checkout that stay read-only, since whoever can write them can have a command
 /// run outside the sandbox.
@@ -113,7 +113,7 @@ impl Access {
 
     /// Whether the user's workspace is in a git repository.
     pub fn is_in_repository(&self) -> bool {
-        self.workspace.ancestors().any(is_top)
+        top_above(&self.workspace).is_some()
     }
 
     /// The folders that commands need, and that a private `/tmp` or a copy of a folder above them

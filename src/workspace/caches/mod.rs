@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use super::Access;
 use super::path::real;
-use super::repository::is_top;
+use crate::os::git::is_top;
 use crate::protocol::Permission;
 pub use copy::FolderCopy;
 pub use fallback::environment;

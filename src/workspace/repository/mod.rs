@@ -51,9 +51,3 @@ pub async fn new_files(git: &Git) -> Result<Vec<PathBuf>, GitError> {
     git.paths(&[&["ls-files", "--others", "-z"], &exclusions[..]].concat())
         .await
 }
-
-/// Whether a folder is the top of a checkout. An empty `.git` is only a placeholder of the sandbox.
-pub fn is_top(folder: &Path) -> bool {
-    let git = folder.join(".git");
-    git.is_file() || git.join("HEAD").exists()
-}

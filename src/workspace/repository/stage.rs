@@ -89,7 +89,7 @@ async fn keep_only_submodules(git: &Git, top: &Path) -> Result<Vec<PathBuf>, Git
     let declared = declared_submodules(git).await?;
     let is_submodule = |path: &PathBuf| {
         let folder = top.join(path);
-        !is_whiteout(&folder) && (declared.contains(path) || !super::is_top(&folder))
+        !is_whiteout(&folder) && (declared.contains(path) || !crate::os::git::is_top(&folder))
     };
     let paths = gitlinks.into_iter().map(|entry| entry.path);
     let (submodules, others): (Vec<_>, Vec<_>) = paths.partition(is_submodule);

@@ -12,11 +12,9 @@ use tracing::{debug, warn};
 use super::agent_git::fetch_commit;
 use super::claim::ReadyCheckout;
 use super::{Worktree, branch_ref};
-use crate::os::git::Git;
+use crate::os::git::{Git, is_top};
 use crate::store;
-use crate::workspace::repository::{
-    Status, copy_index, git_dir_of, gitlinks, is_top, new_files, top_of,
-};
+use crate::workspace::repository::{Status, copy_index, git_dir_of, gitlinks, new_files, top_of};
 
 /// The submodules of a checkout, each with the commit that it should be at and a path that begins
 /// with `prefix`.

@@ -6,7 +6,8 @@ use crate::protocol::{
     AgentProfile, AgentSpec, ForkPoint, Isolation, Mode, ModelName, Name, Refusal, Role,
     SpawnRequest, TaskOptions,
 };
-use crate::tools::rules::{rule_against_agent_type, vet_command};
+use crate::tools::DELEGATION;
+use crate::tools::rules::{rule_against, vet_command};
 
 /// The name of an agent that is given none, and whose type suggests none.
 const DEFAULT_NAME: &str = "worker";
@@ -68,7 +69,7 @@ impl Machine {
     }
 
     pub(super) fn check_type_is_allowed(&self, agent_type: &str) -> Result<(), Refusal> {
-        match rule_against_agent_type(agent_type, &self.settings.deny) {
+        match rule_against(DELEGATION, agent_type, &self.settings.deny) {
             Some(rule) => Err(Refusal::Mistake(format!(
                 "the rule {rule} forbids that type of agent"
             ))),

@@ -1,0 +1,138 @@
+//! Deny and ask rules. One of them holds for a call if it matches any part of it.
+
+use super::parsing::parameter_of;
+use super::script::{self, SimpleCommand};
+use super::{Call, matches_command, path_use_of};
+use crate::protocol::{Rule, matches_wildcards};
+use crate::tools::{PatternKind, Subject, Tool, builtin};
+use crate::workspace::{PathUse, Reach, matches_text};
+
+impl Call<'_> {
+    /// Refuses a call that a deny rule forbids, in words for the model.
+    pub fn vet_against_deny(&self, deny: &[Rule]) -> Result<(), String> {
+        // `Access` judges a path when the tool opens it.
+        let mut subjects = self.subjects.to_vec();
+        subjects.retain(|subject| !matches!(subject, Subject::Path(_)));
+        let without_paths = Call {
+            subjects: &subjects,
+            ..*self
+        };
+        without_paths.first_match(deny).map_or(Ok(()), forbid)
+    }
+
+    /// The first of some deny or ask rules that holds for the call.
+    pub fn first_match<'r>(&self, rules: &'r [Rule]) -> Option<&'r Rule> {
+        if let Some(rule) = rules.iter().find(|rule| self.is_matched_as_a_whole(rule)) {
+            return Some(rule);
+        }
+        let mut subjects = self.subjects.iter();
+        subjects.find_map(|subject| self.first_match_of_subject(subject, rules))
+    }
+
+    /// Whether a rule is about every call of the tool, or about a field's value.
+    fn is_matched_as_a_whole(&self, rule: &Rule) -> bool {
+        if !self.tool.is_restricted_by(rule) {
+            return false;
+        }
+        match parameter_of(rule, self.tool) {
+            Some((field, wanted)) => {
+                let value = self.tool.value_for_rules(field, self.input);
+                value.is_some_and(|value| matches_wildcards(wanted, &value))
+            }
+            None => rule.pattern.is_none(),
+        }
+    }
+
+    fn first_match_of_subject<'r>(&self, subject: &Subject, rules: &'r [Rule]) -> Option<&'r Rule> {
+        if rules.is_empty() {
+            return None;
+        }
+        match subject {
+            Subject::Script(script) | Subject::Check(script) => {
+                let commands = script::all_commands_in(script);
+                rule_against_script(script, &commands, rules)
+                    .or_else(|| self.rule_against_files_of(&commands, rules))
+            }
+            Subject::Host(name) | Subject::Name(name) => rule_against(self.tool, name, rules),
+            Subject::Path(path) => match self.tool.pattern_kind()? {
+                PatternKind::Path(path_use) => self.rule_against_path(path, path_use, rules),
+                _ => None,
+            },
+        }
+    }
+
+    /// Finds a rule about a file that the commands plainly read or write.
+    fn rule_against_files_of<'r>(
+        &self,
+        commands: &[SimpleCommand],
+        rules: &'r [Rule],
+    ) -> Option<&'r Rule> {
+        commands.iter().find_map(|command| {
+            let read = command.files_read().map(|path| (path, PathUse::Read));
+            let written = command.files_written().map(|path| (path, PathUse::Write));
+            let mut files = read.chain(written);
+            files.find_map(|(path, path_use)| self.rule_against_path(path, path_use, rules))
+        })
+    }
+
+    fn rule_against_path<'r>(
+        &self,
+        path: &str,
+        path_use: PathUse,
+        rules: &'r [Rule],
+    ) -> Option<&'r Rule> {
+        rules.iter().find(|rule| {
+            path_use_of(rule).is_some_and(|ruled| ruled.restricts(path_use))
+                && self.access.matches(rule, path, Reach::Restricting)
+        })
+    }
+}
+
+/// Refuses a shell script that a deny rule about commands forbids.
+pub fn vet_command(script: &str, deny: &[Rule]) -> Result<(), String> {
+    let commands = script::all_commands_in(script);
+    rule_against_script(script, &commands, deny).map_or(Ok(()), forbid)
+}
+
+/// The rule about a tool whose pattern matches a host, a type of agent or a skill.
+///
+/// A rule without a pattern does not count, since it only takes the tool away from models.
+pub fn rule_against<'r>(tool: &dyn Tool, name: &str, rules: &'r [Rule]) -> Option<&'r Rule> {
+    let mut with_patterns = rules.iter().filter(|rule| rule.pattern.is_some());
+    with_patterns.find(|rule| tool.is_named_by(rule) && matches_text(rule, name))
+}
+
+fn rule_against_script<'r>(
+    script: &str,
+    commands: &[SimpleCommand],
+    rules: &'r [Rule],
+) -> Option<&'r Rule> {
+    let readings = Vec::from_iter(commands.iter().flat_map(SimpleCommand::readings));
+    let mut about_shell = rules.iter().filter(|rule| builtin::SHELL.is_named_by(rule));
+    about_shell.find(|rule| {
+        readings.iter().any(|it| matches_command(rule, it)) || matches_pipeline(rule, script)
+    })
+}
+
+/// Whether a pattern of several commands, such as `curl * | sh`, matches a line of the script.
+fn matches_pipeline(rule: &Rule, script: &str) -> bool {
+    let Some(pattern) = rule
+        .pattern
+        .as_ref()
+        .filter(|it| it.contains(['|', '&', ';']))
+    else {
+        return false;
+    };
+    // People put blanks around such signs, or leave them out.
+    let without_blanks = |text: &str| text.replace(char::is_whitespace, "");
+    let pattern = without_blanks(pattern.trim_end_matches(":*"));
+    let anywhere = format!("*{pattern}*");
+    let mut lines = script.lines();
+    lines.any(|line| matches_wildcards(&anywhere, &without_blanks(line)))
+}
+
+fn forbid(rule: &Rule) -> Result<(), String> {
+    Err(format!(
+        "the rule {rule} forbids this; do not try to get around it"
+    ))
+}
