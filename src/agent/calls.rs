@@ -42,6 +42,9 @@ impl<H: Host> TaskRun<'_, H> {
         let mut calls = self.history().calls.clone();
         let share = (self.max_turn_bytes() / calls.len()).max(MIN_OUTPUT_BYTES);
         calls.retain(|open| open.result.is_none());
+        for open in &mut calls {
+            open.call = self.tools().resolve(&open.call).into_owned();
+        }
 
         let may_overlap = |first: &OpenToolCall, second: &OpenToolCall| {
             !self.may_change_files(&first.call) && !self.may_change_files(&second.call)
@@ -53,7 +56,8 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     fn may_change_files(&self, call: &ToolCall) -> bool {
-        let Some(tool) = self.tools.find(&call.name) else {
+        let tools = self.tools();
+        let Some(tool) = tools.find(&call.name) else {
             return false;
         };
         tool.effect(&Input::new(tool, &call.input)).writes != Files::None
@@ -71,13 +75,20 @@ impl<H: Host> TaskRun<'_, H> {
             return tools::fail_call(call, prompts::INTERRUPTED.into(), &context, self.agent);
         }
 
-        match self.tools.find(&call.name) {
-            Some(tool) if self.history().was_offered(tool.name()) => {
+        if self.history().halt.is_some() {
+            return tools::fail_call(call, tools::STOPPED_BY_HOOK.into(), &context, self.agent);
+        }
+
+        let toolset = self.tools();
+        match toolset.find(&call.name) {
+            Some(tool)
+                if self.history().was_offered(tool.name()) || toolset.is_deferred(tool.name()) =>
+            {
                 tools::run_call(tool, call, &context, self.agent).await
             }
             _ => {
                 debug!(key = context.key, "a call names a tool that is not offered");
-                let explanation = self.tools.explain_missing(&call.name, &context.caller);
+                let explanation = toolset.explain_missing(&call.name, &context.caller);
                 tools::fail_call(call, explanation, &context, self.agent)
             }
         }
@@ -94,6 +105,8 @@ impl<H: Host> TaskRun<'_, H> {
             caller: self.caller(),
             coordinator: &self.agent.host,
             shell: &self.agent.shell,
+            hooks: &self.agent.hooks,
+            skills_in_use: self.skills_in_use(),
             limits,
             max_file_bytes: share.min(MAX_FILE_BYTES),
             files_seen: self.agent,

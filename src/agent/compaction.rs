@@ -9,7 +9,8 @@ use tracing::debug;
 
 use super::history::{CompactionPlan, bytes_of, is_reply, total_bytes};
 use super::{History, Host, TaskRun, prompts, unexpected_response};
-use crate::protocol::{Block, Cause, Conversation, Record, Request, Response, Turn, text};
+use crate::protocol::{Block, Cause, Conversation, Record, Request, Response, Role, Turn, text};
+use crate::tools::hooks::Occurrence;
 
 /// How many compactions in a row, each half the size of the last, before an overflow is final.
 const MAX_ATTEMPTS: u32 = 4;
@@ -59,6 +60,11 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     pub(super) async fn ask_for_summary(&self, plan: CompactionPlan) -> Result<(), Cause> {
+        let is_first_attempt = self.history().compaction_attempts == 1;
+        let has_open_call = self.assignment.open_call == Some(self.history().position);
+        if is_first_attempt && !has_open_call {
+            self.fire(Occurrence::before_compaction()).await;
+        }
         let request = summary_request(&self.history().conversation.turns, plan);
         self.ask_model(Arc::new(request)).await
     }
@@ -69,7 +75,22 @@ impl<H: Host> TaskRun<'_, H> {
         let Response::Text(children_listing) = response else {
             return Err(unexpected_response());
         };
-        let briefing = self.briefing(&self.agent.surroundings(&self.caller()).await);
+        let mut briefing = self.briefing(&self.agent.surroundings(&self.caller()).await);
+        briefing.extend(
+            self.restated_skills()
+                .iter()
+                .map(|skill| prompts::reminder(skill)),
+        );
+        if self.agent.spec.role == Role::Lead {
+            let context = self
+                .fire(Occurrence::session_start("compact"))
+                .await
+                .context;
+            self.hook_context.borrow_mut().extend(context);
+        }
+        // The instructions of subfolders may be among the turns that go.
+        self.instructions.take();
+
         let text = self.replacement_text(plan, briefing, summary, &children_listing);
         self.record(Record::Compacted { text })
     }

@@ -1,97 +1,192 @@
-//! The files that go into a system prompt: the project's instructions and the team's memory.
+//! Giving a model the instructions of the user and the project, and the team's memory.
+//!
+//! Most go into the system prompt. Those of a subfolder, and a rule with `paths`, come once the
+//! agent has touched a file that they are about. All are read from the user's checkout, so that
+//! agents of one type share a system prompt.
 
 use std::path::{Path, PathBuf};
 
-use tracing::debug;
-
-use super::Host;
-use crate::os::git::is_top;
-use crate::protocol::{TaskKind, text};
+use super::{Host, TaskRun, prompts};
+use crate::config::{InstructionFile, InstructionReader};
+use crate::protocol::{Cause, Report, TaskKind, ToolCall, markup, text};
 use crate::store;
-use crate::tools::Caller;
-use crate::workspace::CheckoutPaths;
+use crate::tools::{Files, Input};
+use crate::workspace::{Access, CheckoutPaths};
 
-/// The names of a project's instructions, the preferred one first.
-const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-/// A larger file is not read.
-const MAX_FILE_BYTES: u64 = 4 << 20;
+/// A larger memory is not read.
+const MAX_MEMORY_FILE_BYTES: u64 = 4 << 20;
 /// How much of one file a model is shown at most.
 const MAX_BYTES_SHOWN: usize = 40_000;
 
-/// Returns a section of the system prompt for each of the files that has any text.
-///
-/// A file that cannot be read is left out, and the user is told.
-pub fn read(caller: &Caller, host: &impl Host) -> Vec<String> {
-    let mut sections = Vec::new();
-    // A dream gets the memory in its prompt, and has no use for the instructions.
-    if caller.spec.task_kind() == TaskKind::Dream {
-        return sections;
+impl<H: Host> TaskRun<'_, H> {
+    /// Returns a section of the system prompt for each file of instructions, and for the memory.
+    pub(super) fn read_background(&self) -> Vec<String> {
+        let mut sections = Vec::new();
+        if self.takes_instructions() {
+            let (_, files) = self.begin_reading(&self.access_to_users_checkout());
+            sections = self.sections(&files);
+        }
+        // A dream gets the memory in its prompt.
+        if self.agent.spec.task_kind() != TaskKind::Dream {
+            sections.extend(self.read_memory());
+        }
+        sections
     }
 
-    if !caller.spec.profile.omit_project_instructions
-        && let Some(instructions) = read_project_instructions(caller, host)
-    {
-        sections.push(format!("The project's instructions:\n\n{instructions}"));
-    }
-    if let Some(memory) = read_shortened(&caller.access.team.memory(), caller, host) {
-        sections.push(format!("The team's memory of earlier work:\n\n{memory}"));
-    }
-    sections
-}
+    /// Tells the model the instructions that are about the files which these calls have touched.
+    pub(super) fn tell_instructions_for(&self, calls: &[ToolCall]) -> Result<(), Cause> {
+        let touched = Vec::from_iter(calls.iter().filter_map(|call| self.file_of(call)));
+        if touched.is_empty() || !self.takes_instructions() {
+            return Ok(());
+        }
 
-/// The text of the nearest file of instructions that has any.
-fn read_project_instructions(caller: &Caller, host: &impl Host) -> Option<String> {
-    // Every agent gets the user's own files, so that all of one type share a system prompt.
-    let paths = CheckoutPaths::shared(&caller.setup.workspace);
-    let access = caller.access.moved(paths, caller.access.policy.clone());
-    for file in instruction_files(&caller.setup.workspace) {
-        // The file may be a link that a repository aims at a secret.
-        let real_file = match access.readable(&file.to_string_lossy()) {
-            Ok(real_file) => real_file,
-            Err(refusal) => {
-                debug!(refusal, "passing over a file of instructions");
-                continue;
-            }
+        let access = self.access_to_users_checkout();
+        let mut reader = self
+            .instructions
+            .take()
+            .unwrap_or_else(|| self.begin_reading(&access).0);
+        let mut files = Vec::new();
+        for file in touched {
+            files.extend(reader.read_for(&file, &|path| readable(&access, path)));
+        }
+        self.pass_on_warnings(&mut reader);
+        self.instructions.replace(Some(reader));
+
+        files.retain(|file| {
+            !self
+                .history()
+                .has_been_told(&markup::inert(&self.heading(file)))
+        });
+        if files.is_empty() {
+            return Ok(());
+        }
+        self.tell(
+            Vec::new(),
+            &markup::inert(&self.sections(&files).join("\n\n")),
+        )
+    }
+
+    fn takes_instructions(&self) -> bool {
+        let spec = &self.agent.spec;
+        !spec.profile.omit_project_instructions && spec.task_kind() != TaskKind::Dream
+    }
+
+    fn access_to_users_checkout(&self) -> Access {
+        let paths = CheckoutPaths::shared(&self.agent.setup.workspace);
+        self.access.moved(paths, self.access.policy.clone())
+    }
+
+    /// Returns a new reader, and the files that hold from the start.
+    fn begin_reading(&self, access: &Access) -> (Box<InstructionReader>, Vec<InstructionFile>) {
+        let setup = &self.agent.setup;
+        let mut reader = InstructionReader::new(&setup.conventions.instructions, &setup.workspace);
+        let files = reader.read_at_start(&|path| readable(access, path));
+        // The team's start has named these.
+        reader.take_untrusted();
+        self.pass_on_warnings(&mut reader);
+        (Box::new(reader), files)
+    }
+
+    /// The one file that a call reads or changes, by its path in the user's checkout.
+    fn file_of(&self, call: &ToolCall) -> Option<PathBuf> {
+        let tools = self.tools();
+        let tool = tools.find(&call.name)?;
+        let effect = tool.effect(&Input::new(tool, &call.input));
+        let ((Files::One(given), _) | (_, Files::One(given))) = (effect.reads, effect.writes)
+        else {
+            return None;
         };
-        if let Some(instructions) = read_shortened(&real_file, caller, host) {
-            debug!(file = %file.display(), "found the project's instructions");
-            return Some(instructions);
+
+        let path = self.access.absolute(&given);
+        let paths = &self.access.paths;
+        match (&paths.worktree, path.strip_prefix(&paths.root)) {
+            (Some(worktree), Ok(relative)) => Some(worktree.users_root.join(relative)),
+            _ => Some(path),
         }
     }
-    None
-}
 
-/// The files of instructions from the workspace up to the top of its repository, nearest first.
-fn instruction_files(workspace: &Path) -> Vec<PathBuf> {
-    let levels_to_top = workspace.ancestors().position(is_top).unwrap_or(0);
+    fn pass_on_warnings(&self, reader: &mut InstructionReader) {
+        for finding in reader
+            .findings
+            .drain(..)
+            .filter(|finding| finding.is_warning())
+        {
+            self.warn_once(finding.to_string());
+        }
+        for file in reader.take_untrusted() {
+            self.warn_once(file.to_string());
+        }
+    }
 
-    let mut files = Vec::new();
-    for folder in workspace.ancestors().take(levels_to_top + 1) {
-        for name in INSTRUCTION_FILES {
-            let file = folder.join(name);
-            if file.exists() {
-                files.push(file);
+    /// Each file under its heading. The longest are shortened, so that all fit the model's context.
+    fn sections(&self, files: &[InstructionFile]) -> Vec<String> {
+        let sizes = files
+            .iter()
+            .map(|file| file.text.len().min(MAX_BYTES_SHOWN));
+        let room = prompts::fair_share(sizes.collect(), self.room_for_files()).min(MAX_BYTES_SHOWN);
+
+        let mut sections = Vec::new();
+        for file in files {
+            if file.text.len() > room {
+                let path = file.path.display();
+                self.warn_once(format!("{path}: models are shown only {room} bytes of it"));
             }
+            sections.push(format!(
+                "{}\n\n{}",
+                self.heading(file),
+                shortened(&file.text, room, &file.path)
+            ));
         }
+        sections
     }
-    files
-}
 
-/// A file's text, cut down to fit the model's context. A missing or blank file has none.
-fn read_shortened(file: &Path, caller: &Caller, host: &impl Host) -> Option<String> {
-    let content = match store::read_text(file, MAX_FILE_BYTES) {
-        Ok(content) => content?,
-        Err(error) => {
-            host.warn(error.to_string());
+    fn heading(&self, file: &InstructionFile) -> String {
+        let owner = if file.is_personal {
+            "user's own"
+        } else {
+            "project's"
+        };
+        let path = file
+            .path
+            .strip_prefix(&self.agent.setup.workspace)
+            .unwrap_or(&file.path);
+        format!("The {owner} instructions, from {}:", path.display())
+    }
+
+    fn read_memory(&self) -> Option<String> {
+        let file = self.access.team.memory();
+        let memory = store::read_text(&file, MAX_MEMORY_FILE_BYTES).unwrap_or_else(|error| {
+            self.agent.host.warn(error.to_string());
+            None
+        })?;
+        if memory.trim().is_empty() {
             return None;
         }
-    };
-    let content = content.trim();
-    if content.is_empty() {
-        return None;
+        let memory = shortened(
+            memory.trim(),
+            MAX_BYTES_SHOWN.min(self.room_for_files()),
+            &file,
+        );
+        Some(format!("The team's memory of earlier work:\n\n{memory}"))
     }
 
-    let max_bytes = MAX_BYTES_SHOWN.min(caller.assignment.context_window as usize / 2);
+    /// About a sixth of the context.
+    fn room_for_files(&self) -> usize {
+        self.assignment.context_window as usize / 2
+    }
+
+    /// Tells the user, however many agents have the same to say.
+    fn warn_once(&self, text: String) {
+        self.agent.host.report(Report::Warning(text));
+    }
+}
+
+/// A file may be a link or an import that a repository aims at a secret.
+fn readable(access: &Access, path: &Path) -> Result<PathBuf, String> {
+    access.readable(&path.to_string_lossy())
+}
+
+fn shortened(content: &str, room: usize, file: &Path) -> String {
     let whereabouts = format!("all of it is in {}", file.display());
-    Some(text::keep_ends(content, max_bytes, &whereabouts).into_owned())
+    text::keep_ends(content, room, &whereabouts).into_owned()
 }

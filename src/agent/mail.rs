@@ -37,8 +37,8 @@ struct Portion {
 
 impl<H: Host> TaskRun<'_, H> {
     /// Takes a portion of the mail into the conversation, and says whether there was any.
-    pub(super) fn take_mail(&self, occasion: Occasion) -> Result<bool, Cause> {
-        self.agent.inbox.borrow_mut().extend(self.agent.host.mail());
+    pub(super) async fn take_mail(&self, occasion: Occasion) -> Result<bool, Cause> {
+        self.fetch_mail().await?;
 
         let portion = self.next_portion(occasion);
         let has_new_mail = !portion.ids.is_empty();
@@ -134,7 +134,7 @@ impl<H: Host> TaskRun<'_, H> {
         parts.extend(portion.prompts);
         if let Some(suffix) = self.caller().model().prompt_suffix
             && has_prompt
-            && self.tools.has_built_in()
+            && self.tools().has_built_in()
         {
             parts.push(suffix.into());
         }

@@ -4,12 +4,15 @@
 //! transcript alone. So a new process takes up a task by running the same loop.
 //!
 //! This file has the loop. [`history`] chooses its steps, and [`start`], [`mail`], [`calls`],
-//! [`overflow`], [`compaction`] and [`review`] take them. [`prompts`] has what the runtime says to
-//! a model.
+//! [`overflow`], [`compaction`] and [`review`] take them. [`admission`] judges the user's prompts,
+//! [`context`] adds what a model should know before a call, and [`prompts`] has what the runtime
+//! says to a model.
 
+mod admission;
 mod calls;
 mod checkout;
 mod compaction;
+mod context;
 mod history;
 mod instructions;
 mod mail;
@@ -18,19 +21,23 @@ mod partial;
 mod prompts;
 mod reminders;
 mod review;
+mod skills;
 mod start;
 mod written_calls;
 
 use std::cell::{Cell, Ref, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use tracing::debug;
 
+use crate::config::InstructionReader;
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Millis, Record, Refusal, Request,
     Response, TaskId, WorkerSetup,
 };
-use crate::tools::{Baseline, Caller, Coordinator, FilesSeen, Toolset, Transcript};
+use crate::tools::hooks::{HookSite, Hooks, Occurrence, Verdict};
+use crate::tools::{ActionContext, Baseline, Caller, Coordinator, FilesSeen, Toolset, Transcript};
 use crate::workspace::{Access, Shell};
 pub use checkout::enter_checkout;
 pub use history::History;
@@ -75,6 +82,7 @@ pub struct Agent<H> {
     setup: WorkerSetup,
     spec: AgentSpec,
     shell: Shell,
+    hooks: Hooks,
     /// Tool calls that run side by side all record here, so no borrow lasts across an `await`.
     history: RefCell<History>,
     /// What has been delivered, and has not been reported as taken.
@@ -89,14 +97,17 @@ impl<H: Host> Agent<H> {
         shell: Shell,
         history: History,
     ) -> Self {
-        Self {
+        let agent = Self {
             host,
             setup,
             spec,
             shell,
+            hooks: Hooks::default(),
             history: RefCell::new(history),
             inbox: RefCell::default(),
-        }
+        };
+        agent.add_first_hooks();
+        agent
     }
 
     /// Works on a task, and offers its end to the coordinator. The work goes on if the coordinator
@@ -135,7 +146,13 @@ impl<H: Host> Agent<H> {
     async fn run(&self, assignment: &Assignment) -> Result<String, Cause> {
         let run = TaskRun::prepare(self, assignment).await?;
         run.record_start()?;
-        run.take_steps().await
+
+        let conventions = &self.setup.conventions;
+        if conventions.hooks.is_empty() && conventions.skill_terms.is_empty() {
+            return run.take_steps().await;
+        }
+        // The future is boxed, so that an agent without hooks does not carry its state.
+        Box::pin(self.hooks.alongside(run.take_steps(), run.hook_site())).await
     }
 
     /// Asks the coordinator for something without which the task cannot go on.
@@ -147,6 +164,9 @@ impl<H: Host> Agent<H> {
 impl<H: Host> Transcript for Agent<H> {
     fn append(&self, record: Record) -> Result<(), Cause> {
         self.host.record(&record).map_err(Cause::runtime_error)?;
+        if let Record::Skill { name, .. } = &record {
+            self.add_hooks_of_own_skill(name);
+        }
         self.history.borrow_mut().apply(record);
         Ok(())
     }
@@ -163,7 +183,14 @@ struct TaskRun<'a, H> {
     agent: &'a Agent<H>,
     assignment: &'a Assignment,
     access: Arc<Access>,
-    tools: Toolset,
+    /// An MCP server may change its tools in the middle of the task.
+    tools: RefCell<Rc<Toolset>>,
+    /// The edition of the servers' tools from which those were picked.
+    mcp_edition: Cell<u64>,
+    /// What hooks have said that the model is yet to be told.
+    hook_context: RefCell<Vec<String>>,
+    /// Knows which instructions have been due since the conversation was last compacted.
+    instructions: RefCell<Option<Box<InstructionReader>>>,
     /// What the task's first message says of the machine and the project.
     surroundings: String,
     /// How many tokens the model is believed to take. An overflow may show that it is fewer.
@@ -208,7 +235,12 @@ impl<H: Host> TaskRun<'_, H> {
         let has_open_call = self.assignment.open_call == Some(self.history().position);
         if !has_open_call {
             self.check_for_repeats()?;
-            self.take_mail(Occasion::BeforeCall)?;
+            self.take_mail(Occasion::BeforeCall).await?;
+            if self.history().halt.is_some() {
+                return Ok(());
+            }
+            // The future is boxed, so that an agent does not carry its state while it waits.
+            Box::pin(self.add_context()).await?;
             if self.begin_compaction_if_due()? {
                 return Ok(());
             }
@@ -244,7 +276,7 @@ impl<H: Host> TaskRun<'_, H> {
 
     /// Waits while mail or a child's result may still come, and says whether there is more to do.
     async fn wait_for_more_work(&self) -> Result<bool, Cause> {
-        if self.take_mail(Occasion::AtRest)? {
+        if self.take_mail(Occasion::AtRest).await? || self.history().halt.is_some() {
             return Ok(true);
         }
         match self.agent.ask_or_fail(Request::Rest).await? {
@@ -275,6 +307,27 @@ impl<H: Host> TaskRun<'_, H> {
             assignment: self.assignment,
             access: &self.access,
         }
+    }
+
+    fn tools(&self) -> Rc<Toolset> {
+        Rc::clone(&self.tools.borrow())
+    }
+
+    fn action_context(&self) -> ActionContext<'_> {
+        ActionContext {
+            coordinator: &self.agent.host,
+            shell: &self.agent.shell,
+            access: &self.access,
+        }
+    }
+
+    fn hook_site(&self) -> HookSite<'_> {
+        self.caller().hook_site(&self.agent.shell, &self.agent.host)
+    }
+
+    /// Runs the agent's hooks for something that has happened.
+    async fn fire(&self, occurrence: Occurrence<'_>) -> Verdict {
+        Box::pin(self.agent.hooks.fire(occurrence, self.hook_site())).await
     }
 
     fn max_turn_bytes(&self) -> usize {

@@ -1,6 +1,6 @@
 //! The words that the runtime puts into a conversation of its own accord.
 //!
-//! Each has an id, which goes into the transcript with it. So a restart repeats none.
+//! Most have an id, which goes into the transcript with them, so that a restart repeats none.
 
 use tracing::debug;
 
@@ -34,12 +34,17 @@ impl<H: Host> TaskRun<'_, H> {
         if self.history().has_taken(&id) {
             return Ok(());
         }
-        debug!(id, "telling the model");
+        self.tell(vec![id], words)
+    }
+
+    /// Gives the model a word from the runtime, and marks `ids` as taken.
+    pub(super) fn tell(&self, ids: Vec<String>, words: &str) -> Result<(), Cause> {
+        debug!(?ids, "telling the model");
         let reminder = prompts::reminder(words);
         self.record(Record::User {
             briefing_bytes: reminder.len(),
             content: reminder.into(),
-            mail: vec![id],
+            mail: ids,
         })
     }
 }

@@ -7,15 +7,17 @@ use serde_json::Value;
 use tracing::debug;
 
 use super::{Host, TaskRun, prompts, written_calls};
-use crate::protocol::{Cause, TaskKind, text};
+use crate::protocol::{Cause, Report, TaskKind, text};
 use crate::store;
-use crate::tools::{self, ActionContext, Authorization};
+use crate::tools::hooks::Occurrence;
+use crate::tools::{self, Authorization};
 
 /// The limit on the team's memory, which is part of every system prompt.
 pub const MAX_MEMORY_BYTES: usize = 8000;
 
 /// How often a reply is sent back for the same kind of flaw.
 const CHANCES: u32 = 2;
+const MAX_TIMES_SENT_BACK_BY_HOOKS: u32 = 8;
 /// How much of the last objection the task's cause of failure repeats.
 const OBJECTION_BYTES_SHOWN: usize = 1000;
 const SCHEMA_ERRORS_SHOWN: usize = 10;
@@ -88,7 +90,7 @@ impl<H: Host> TaskRun<'_, H> {
         }
 
         let Some(objection) = self.find_objection().await? else {
-            return Ok(Review::Accepted);
+            return self.ask_hooks_about_stop().await;
         };
         if let Some(id) = self.next_chance(Flaw::Objection) {
             let objection = text::keep_ends(&objection, self.max_turn_bytes(), "shortened");
@@ -98,6 +100,41 @@ impl<H: Host> TaskRun<'_, H> {
         Err(Cause::CheckFailed {
             objection: objection.into_owned(),
         })
+    }
+
+    /// Lets the `Stop` hooks send the model back, but not for ever.
+    async fn ask_hooks_about_stop(&self) -> Result<Review, Cause> {
+        let id_of = |number: u32| format!("{}-stop-{number}", self.assignment.task);
+        let times_sent_back = (0..MAX_TIMES_SENT_BACK_BY_HOOKS)
+            .take_while(|&number| self.history().has_taken(&id_of(number)))
+            .count() as u32;
+        let last_words = self.history().last_words.clone();
+
+        let verdict = self
+            .fire(Occurrence::stop(
+                &self.agent.spec,
+                &last_words,
+                times_sent_back > 0,
+            ))
+            .await;
+        let Some(objection) = verdict.objection().filter(|_| verdict.halt.is_none()) else {
+            return Ok(Review::Accepted);
+        };
+        if times_sent_back < MAX_TIMES_SENT_BACK_BY_HOOKS {
+            return self.send_back(
+                id_of(times_sent_back),
+                &prompts::sent_back_by_hook(&objection),
+            );
+        }
+
+        let note = format!(
+            "A hook has sent {} back {times_sent_back} times, and still objects: {}",
+            self.agent.spec.name,
+            text::keep_ends(&objection, OBJECTION_BYTES_SHOWN, "shortened")
+        );
+        self.agent.host.report(Report::Warning(note.clone()));
+        self.agent.host.report(Report::Note(note));
+        Ok(Review::Accepted)
     }
 
     /// Returns the result of a task that has passed its review. A dream's is also the new memory.
@@ -182,13 +219,8 @@ impl<H: Host> TaskRun<'_, H> {
         } else {
             Authorization::Vetted { key: &key }
         };
-        let context = ActionContext {
-            coordinator: &self.agent.host,
-            shell: &self.agent.shell,
-            access: &self.access,
-        };
 
-        let result = tools::run_check(command, authorization, context).await;
+        let result = tools::run_check(command, authorization, self.action_context()).await;
         let result = result.map_err(|error| Cause::CheckNotRun {
             command: command.to_owned(),
             error: error.to_string(),

@@ -1,12 +1,14 @@
 //! The start of a task: its rights, its tools, and what the model is told of them.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use tracing::debug;
 
-use super::{Agent, Host, TaskRun, enter_checkout, instructions, prompts, unexpected_response};
+use super::{Agent, Host, TaskRun, enter_checkout, prompts, unexpected_response};
 use crate::protocol::{
-    Assignment, Cause, McpTool, Record, Request, Response, Role, Service, TaskKind,
+    Assignment, Cause, HookEvent, McpOffer, Record, Request, Response, Role, Service, TaskKind,
 };
 use crate::tools::{self, Caller, Toolset};
 
@@ -25,24 +27,49 @@ impl<'a, H: Host> TaskRun<'a, H> {
             access: &access,
         };
 
-        let mut mcp_tools = Vec::new();
+        let session_context = agent.wait_for_session().await?;
+        let mut offer = McpOffer::default();
         if caller.does_work() && agent.setup.has_mcp {
-            mcp_tools = ask_for_mcp_tools(agent).await?;
+            offer = ask_for_mcp_tools(agent, None)
+                .await?
+                .ok_or_else(unexpected_response)?;
         }
-        let tools = Toolset::new(&caller, mcp_tools);
+        let mcp_edition = offer.edition.into();
+        let tools = Toolset::new(&caller, offer);
 
         let mut surroundings = String::new();
         if agent.needs_surroundings(assignment) {
             surroundings = agent.surroundings(&caller).await;
         }
-        Ok(Self {
+        let run = Self {
             surroundings,
             agent,
             assignment,
             access,
-            tools,
+            tools: Rc::new(tools).into(),
+            mcp_edition,
+            hook_context: RefCell::default(),
+            instructions: RefCell::default(),
             context_window: assignment.context_window.into(),
-        })
+        };
+        run.add_unless_told(Vec::from_iter(session_context));
+        Ok(run)
+    }
+
+    /// Picks the tools anew if a server has changed its own, as a call may have made it do.
+    pub(super) async fn follow_servers(&self) -> Result<(), Cause> {
+        let known = Some(self.mcp_edition.get());
+        if self.agent.setup.has_mcp
+            && let Some(offer) = ask_for_mcp_tools(self.agent, known).await?
+        {
+            self.mcp_edition.set(offer.edition);
+            self.tools
+                .replace(Rc::new(Toolset::new(&self.caller(), offer)));
+        }
+        if self.has_gained_tool() {
+            self.record_system_prompt()?;
+        }
+        Ok(())
     }
 
     /// Records the system prompt and the task's start, as far as the transcript lacks them.
@@ -99,19 +126,25 @@ impl<'a, H: Host> TaskRun<'a, H> {
             return true;
         }
 
-        // A fork keeps its parent's tools, and no agent gains one in the middle of a task.
-        let may_gain_tools = self.is_new_task() && self.agent.spec.fork.is_none();
-        may_gain_tools && self.tools.names().any(|name| !history.was_offered(name))
+        self.is_new_task() && self.has_gained_tool()
+    }
+
+    /// A fork keeps its parent's tools.
+    fn has_gained_tool(&self) -> bool {
+        let history = self.history();
+        self.agent.spec.fork.is_none()
+            && self.tools().names().any(|name| !history.was_offered(name))
     }
 
     fn record_system_prompt(&self) -> Result<(), Cause> {
         debug!("setting the system prompt and the tools");
         let caller = self.caller();
-        let background = instructions::read(&caller, &self.agent.host);
+        let background = self.read_background();
+        let tools = self.tools();
         let damaged_lines = self.history().damaged_lines;
         self.record(Record::System {
-            prompt: prompts::system(&caller, &self.tools, &background),
-            tools: self.tools.iter().map(|tool| tool.spec(&caller)).collect(),
+            prompt: prompts::system(&caller, &tools, &background),
+            tools: tools.iter().map(|tool| tool.spec(&caller)).collect(),
             mode: caller.setup.mode,
             damaged_lines,
         })
@@ -119,6 +152,20 @@ impl<'a, H: Host> TaskRun<'a, H> {
 }
 
 impl<H: Host> Agent<H> {
+    /// Waits for the team's `SessionStart` hooks, which may install what the task needs. The lead
+    /// gets what they have to say.
+    async fn wait_for_session(&self) -> Result<Option<String>, Cause> {
+        if !self.hooks.has_any_for(HookEvent::SessionStart) {
+            return Ok(None);
+        }
+        match self.ask_or_fail(Request::Service(Service::Session)).await? {
+            Response::Text(context) if self.spec.role == Role::Lead && !context.is_empty() => {
+                Ok(Some(context))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// The lead is told of its surroundings with each task, and any other agent with its first.
     fn needs_surroundings(&self, assignment: &Assignment) -> bool {
         let history = self.history.borrow();
@@ -138,12 +185,17 @@ impl<H: Host> Agent<H> {
     }
 }
 
-async fn ask_for_mcp_tools(agent: &Agent<impl Host>) -> Result<Vec<McpTool>, Cause> {
+/// Returns `None` if the tools are still those of the `known` edition.
+async fn ask_for_mcp_tools(
+    agent: &Agent<impl Host>,
+    known: Option<u64>,
+) -> Result<Option<McpOffer>, Cause> {
     match agent
-        .ask_or_fail(Request::Service(Service::McpTools))
+        .ask_or_fail(Request::Service(Service::McpTools { known }))
         .await?
     {
-        Response::McpTools(tools) => Ok(tools),
+        Response::McpTools(offer) => Ok(Some(offer)),
+        Response::Done => Ok(None),
         _ => Err(unexpected_response()),
     }
 }

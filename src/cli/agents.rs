@@ -6,9 +6,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::client::{Team, workspace};
-use crate::config::{Config, Definition, Definitions};
+use crate::config::Definition;
 use crate::protocol::text;
-use crate::tools;
 use crate::ui::{self, figures};
 
 const HEADING: [&str; 5] = ["TYPE", "MODEL", "TOOLS", "SOURCE", "DESCRIPTION"];
@@ -17,8 +16,7 @@ const MAX_DESCRIPTION_CHARS: usize = 60;
 
 pub fn list(team: &Team, json: bool) -> Result<()> {
     let workspace = workspace()?;
-    let config = team.config(&workspace)?;
-    let definitions = load_definitions(&workspace, &config);
+    let definitions = team.config(&workspace)?.definitions;
     for warning in &definitions.warnings {
         ui::warn(warning);
     }
@@ -33,17 +31,6 @@ pub fn list(team: &Team, json: bool) -> Result<()> {
         ui::print(&figures::table(HEADING, rows))?;
     }
     Ok(())
-}
-
-/// Loads the project's agent files and the user's.
-pub fn load_definitions(workspace: &Path, config: &Config) -> Definitions {
-    let users_home = std::env::home_dir();
-    Definitions::load(
-        workspace,
-        users_home.as_deref(),
-        &config.catalog,
-        tools::parse_rule,
-    )
 }
 
 fn as_json(definition: &Definition) -> Value {

@@ -18,6 +18,7 @@ mod models;
 mod node;
 mod outcome;
 mod plans;
+mod skills;
 mod start;
 mod steer;
 mod workflow;
@@ -142,6 +143,7 @@ fn run_command(cli: Cli) -> Result<Code> {
         Command::Report { output } => listing(inspect::report(&team, output.as_deref())),
         Command::Teams { json } => listing(inspect::teams(&team.home, json)),
         Command::Agents { json } => listing(agents::list(&team, json)),
+        Command::Skills { json } => listing(skills::list(&team, json)),
         Command::Models { word, json } => listing(models::list(&team, word.as_deref(), json)),
         Command::Top => listing(top(&team)),
         Command::Attach { agents } => attach::attach(&team, &agents),

@@ -12,7 +12,8 @@ use tracing::debug;
 use super::log::start_logging;
 use super::settings::{Choices, Inherit, PastRun, choose_model};
 use super::team::Team;
-use crate::config::{Catalog, Definitions, Server, Settings};
+use super::warnings;
+use crate::config::{Config, Conventions, Definitions, Server, Settings};
 use crate::coordinator::{
     self, Finished, Launch, Observer, Snapshot, State, TeamContext, Until, Unwatched,
 };
@@ -20,12 +21,7 @@ use crate::gateway::Routes;
 use crate::os::lock::Lock;
 use crate::os::{self, output, tree};
 use crate::protocol::{ModelName, Refusal, Request, Response, TeammateRequest};
-use crate::store::TeamFile;
-use crate::tools;
-use crate::tools::rules::{RuleList, doubt_about};
-
-/// More warnings about agent files than this are only counted.
-const MAX_DEFINITION_WARNINGS: usize = 3;
+use crate::store::{self, TeamDir, TeamFile};
 
 /// A team that is down, whose lock this process holds, and whose coordinator is ready to run.
 ///
@@ -45,6 +41,7 @@ pub struct LockedTeam {
     pub(super) state: State,
     pub(super) routes: Routes,
     pub(super) definitions: Definitions,
+    pub conventions: Conventions,
     /// Whether no agent starts until a client sends `Request::Activate`.
     pub(super) starts_paused: bool,
     /// The requests that the coordinator serves before any agent can start.
@@ -72,15 +69,9 @@ impl LockedTeam {
             check_workspace(&team, stored, &workspace)?;
         }
         let config = team.config_trusting(&workspace, choices.trust)?;
-        for file in &config.untrusted {
-            output::warn(format!(
-                "{}: ignoring {}; read the file, then run with --trust",
-                file.path.display(),
-                file.ignored
-            ));
-        }
+        warnings::about_untrusted(&config.untrusted);
 
-        let mut locked = Self::lock(team, workspace, config.catalog.clone())?;
+        let mut locked = Self::lock(team, workspace, &config)?;
         locked.stored = stored;
         if !choices.fresh {
             let snapshot = Snapshot::read(&locked.team.dir)?;
@@ -92,9 +83,18 @@ impl LockedTeam {
 
         locked.settings = locked.choose_settings(config.settings.clone(), choices, inherit);
         choices.check_paths(&locked.workspace)?;
-        locked.servers = config.servers(&locked.settings.mcp_config, output::warn)?;
-        warn_of_definitions(&locked.definitions);
-        warn_of_doubtful_rules(&locked.settings);
+        config.check_mode(locked.settings.permission_mode)?;
+        // A rule that swarm is given itself always hides its files.
+        locked
+            .conventions
+            .unhidden
+            .retain(|rule| !choices.options.deny.contains(rule));
+
+        let mut findings = config.findings.clone();
+        locked.servers = config.servers(&locked.settings.mcp_config, |it| findings.push(it))?;
+        warnings::about_findings(&findings);
+        warnings::about_definitions(&locked.definitions);
+        warnings::about_rules(&locked.settings);
 
         let wanted = locked.settings.model.as_ref();
         let model = choose_model(wanted, &config.catalog, &locked.workspace);
@@ -111,8 +111,8 @@ impl LockedTeam {
     /// nothing to warn of.
     pub(super) fn open_as_stored(team: Team) -> Result<Self> {
         let workspace = team.file()?.workspace;
-        let catalog = team.config(&workspace)?.catalog;
-        let mut locked = Self::lock(team, workspace, catalog)?;
+        let config = team.config(&workspace)?;
+        let mut locked = Self::lock(team, workspace, &config)?;
 
         let stored = locked.team.file()?;
         locked.settings = stored.settings.clone();
@@ -122,16 +122,8 @@ impl LockedTeam {
     }
 
     /// Takes the lock. The result has no history and the default settings.
-    fn lock(team: Team, workspace: PathBuf, catalog: Catalog) -> Result<Self> {
+    fn lock(team: Team, workspace: PathBuf, config: &Config) -> Result<Self> {
         let lock = team.lock()?;
-        let users_home = std::env::home_dir();
-        let definitions = Definitions::load(
-            &workspace,
-            users_home.as_deref(),
-            &catalog,
-            tools::parse_rule,
-        );
-
         Ok(Self {
             team,
             settings: Settings::default(),
@@ -140,8 +132,9 @@ impl LockedTeam {
             workspace,
             stored: None,
             state: State::default(),
-            routes: Routes::new(catalog),
-            definitions,
+            routes: Routes::new(config.catalog.clone()),
+            definitions: config.definitions.clone(),
+            conventions: config.conventions.clone(),
             starts_paused: false,
             preface: Vec::new(),
             runtime: runtime::Builder::new_current_thread()
@@ -282,11 +275,18 @@ impl LockedTeam {
         }
         TeamFile::new(self.workspace.clone(), &self.settings).write(&self.team.dir)?;
 
+        let mut session_id = String::new();
+        if self.conventions.needs_session_id(&self.definitions) {
+            session_id = lasting_session_id(&self.team.dir)?;
+        }
+
         let launch = Launch {
             context: TeamContext {
                 team: self.team.dir,
                 workspace: self.workspace,
                 definitions: self.definitions,
+                conventions: self.conventions,
+                session_id,
                 has_mcp: !self.servers.is_empty(),
                 is_attended: self.is_attended,
                 namespaces: None,
@@ -322,29 +322,13 @@ fn check_workspace(team: &Team, stored: &TeamFile<Settings>, workspace: &Path) -
     Ok(())
 }
 
-fn warn_of_definitions(definitions: &Definitions) {
-    let count = definitions.warnings.len();
-    if count > MAX_DEFINITION_WARNINGS {
-        output::warn(format!(
-            "there are {count} warnings about agent files; `swarm agents` shows them"
-        ));
-        return;
+/// The id of the team's conversation, which stays the same for as long as its history does.
+fn lasting_session_id(team: &TeamDir) -> Result<String> {
+    if let Some(id) = store::read_json(&team.session_id())? {
+        return Ok(id);
     }
-    for warning in &definitions.warnings {
-        output::warn(warning);
-    }
-}
-
-fn warn_of_doubtful_rules(settings: &Settings) {
-    for (rules, list) in [
-        (&settings.deny, RuleList::DenyOrAsk),
-        (&settings.ask, RuleList::DenyOrAsk),
-        (&settings.allow, RuleList::Allow),
-    ] {
-        for rule in rules {
-            if let Some(doubt) = doubt_about(rule, list) {
-                output::warn(format!("the rule {rule} matches nothing: {doubt}"));
-            }
-        }
-    }
+    let random = uuid::Builder::from_random_bytes(fastrand::u128(..).to_be_bytes());
+    let id = random.into_uuid().to_string();
+    store::write_json(&team.session_id(), &id)?;
+    Ok(id)
 }

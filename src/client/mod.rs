@@ -23,6 +23,7 @@ mod settings;
 mod socket;
 mod target;
 mod team;
+mod warnings;
 mod work;
 
 pub use diff::diff;
@@ -36,4 +37,5 @@ pub use post::post;
 pub use settings::{Choices, Inherit, choose_model};
 pub use target::{Run, RunEnd, TargetTeam};
 pub use team::{Team, workspace};
+pub use warnings::doubtful_rules;
 pub use work::{Subject, Work, WorkEnd, WorkObserver, WorkOutcome};

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use tracing::debug;
 
 use super::socket::{Connection, SocketError};
-use crate::config::{self, Config, Options, Settings};
+use crate::config::{self, Config, Locations, Options, Settings};
 use crate::coordinator::Snapshot;
 use crate::os::{lock, output};
 use crate::protocol::{
@@ -128,7 +128,13 @@ impl Team {
     /// Loads the configuration. With `trust`, the project's files are trusted from here on.
     pub(super) fn config_trusting(&self, workspace: &Path, trust: bool) -> Result<Config, Refusal> {
         let environment = config::environment();
-        Config::load(&self.home, workspace, environment, trust, tools::parse_rule)
+        let locations = Locations::new(
+            self.home.clone(),
+            std::env::home_dir(),
+            workspace,
+            &environment,
+        );
+        Config::load(&locations, environment, trust, tools::parse_rule)
     }
 
     /// The pid of the team's coordinator, if it has one.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
@@ -14,16 +15,20 @@ use super::{MAX_FILE_BYTES, Options, RuleParser};
 use crate::protocol::{Refusal, WorktreeSetup};
 use crate::store;
 
-/// The one table that is a setting. The others belong to the catalog.
+/// The one table that is a setting.
 const WORKTREE_TABLE: &str = "worktree";
+/// The table of hooks. All others belong to the catalog.
+const HOOKS_TABLE: &str = "hooks";
 
 /// What a `config.toml` says. Every value in it is valid, but nothing has been judged for trust.
 pub struct ConfigFile {
     /// One entry for each value of a setting.
     pub options: Vec<Options>,
     pub tables: Tables,
-    /// A short name for the file's text, to which trust is given.
-    pub fingerprint: String,
+    /// The table of hooks as it is written, or null.
+    pub hooks: Value,
+    /// The whole file, to which trust is given.
+    pub text: String,
 }
 
 impl ConfigFile {
@@ -54,6 +59,9 @@ impl ConfigFile {
             removed.extend(options.remove_untrusted(user));
         }
         removed.extend(self.tables.remove_untrusted_prices(user));
+        if !self.hooks.take().is_null() {
+            removed.push(HOOKS_TABLE.into());
+        }
 
         // A list has been named once for each of its items.
         removed.dedup();
@@ -76,6 +84,7 @@ impl Parser<'_> {
         let mut options = Vec::new();
         let mut tables = DeTable::new();
         let mut worktree = None;
+        let mut hooks = Value::Null;
         for (written_key, value) in document.into_inner() {
             // People also write a key as its flag or its variable is spelled.
             let name = written_key.get_ref().to_lowercase().replace('-', "_");
@@ -84,6 +93,9 @@ impl Parser<'_> {
                 options.extend(self.setting(key, &value)?);
             } else if name == WORKTREE_TABLE {
                 worktree = Some(value);
+            } else if name == HOOKS_TABLE {
+                hooks = Value::deserialize(ValueDeserializer::from(value))
+                    .map_err(|error| self.mistake_in_table(&error))?;
             } else if Tables::NAMES.contains(&name.as_str()) {
                 tables.insert(Spanned::new(written_key.span(), name.into()), value);
             } else {
@@ -99,7 +111,8 @@ impl Parser<'_> {
         Ok(ConfigFile {
             options,
             tables,
-            fingerprint: store::fingerprint(self.text.as_bytes()),
+            hooks,
+            text: self.text.to_owned(),
         })
     }
 
@@ -109,7 +122,9 @@ impl Parser<'_> {
 
     fn top_level_names(&self) -> impl Iterator<Item = &str> {
         let settings = self.keys.iter().map(|key| key.name.as_str());
-        settings.chain(Tables::NAMES).chain([WORKTREE_TABLE])
+        settings
+            .chain(Tables::NAMES)
+            .chain([WORKTREE_TABLE, HOOKS_TABLE])
     }
 
     /// Reads a setting's value, or each item if the setting is a list.

@@ -1,146 +1,231 @@
 //! Putting the sources of settings on top of each other, and holding back what needs trust.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use tracing::debug;
 
+use super::claude_settings::ClaudeSettings;
 use super::file::ConfigFile;
+use super::findings::{Finding, Outcome, Topic, UntrustedFile};
+use super::hooks::HookFile;
+use super::locations::Origin;
 use super::servers::{Server, ServersFile};
 use super::settings::UserConfig;
-use super::{Catalog, Environment, Options, RuleParser, Settings, trust};
-use crate::protocol::Refusal;
-use crate::store::{self, Home};
+use super::survey::Survey;
+use super::trust::Trust;
+use super::{
+    Catalog, Conventions, Definitions, Environment, Locations, Options, RuleParser, Settings,
+    Skills, foreign, instructions,
+};
+use crate::protocol::{Permission, Refusal};
 
 /// All that the files and the environment configure for one workspace.
 ///
 /// Nothing in it comes from a project's file that needs trust and does not have it.
 pub struct Config {
-    /// The defaults, under the user's file, the project's and the environment. Flags go on top.
+    /// The defaults, under the user's files, the project's and the environment. Flags go on top.
     pub settings: Settings,
     pub catalog: Catalog,
+    pub definitions: Definitions,
+    pub conventions: Conventions,
+    pub locations: Locations,
+    /// What became of each thing in the files, apart from what waits for trust.
+    pub findings: Vec<Finding>,
     pub untrusted: Vec<UntrustedFile>,
-    /// The project's `.mcp.json`, if it is trusted.
-    project_servers: Option<ServersFile>,
+    /// The project's `.mcp.json` files that are trusted, from the top down.
+    project_servers: Vec<ServersFile>,
+    disabled_servers: Vec<String>,
+    /// The file that forbids the mode `full`, if one does.
+    ban_on_full_mode: Option<PathBuf>,
     environment: Environment,
-}
-
-/// A file of the project that says something which counts only after `--trust`.
-pub struct UntrustedFile {
-    pub path: PathBuf,
-    /// What was left out, in words for the user.
-    pub ignored: String,
-}
-
-/// Answers whether a file of the project is trusted.
-struct ProjectTrust<'a> {
-    home: &'a Home,
-    /// Whether the user has just said to trust the project's files as they are now.
-    is_granted: bool,
-}
-
-impl ProjectTrust<'_> {
-    fn covers(&self, file: &Path, fingerprint: &str) -> Result<bool, Refusal> {
-        if trust::is_trusted(self.home, file, fingerprint)? {
-            return Ok(true);
-        }
-        if self.is_granted {
-            trust::grant(self.home, file, fingerprint)?;
-        }
-        Ok(self.is_granted)
-    }
 }
 
 impl Config {
     /// With `grant_trust`, the project's files as they are now are trusted from here on.
     pub fn load(
-        home: &Home,
-        workspace: &Path,
+        locations: &Locations,
         environment: Environment,
         grant_trust: bool,
         parse_rule: RuleParser,
     ) -> Result<Self, Refusal> {
-        let mut config = Self {
+        let trust = Trust::read(&locations.swarm_home, grant_trust)?;
+        let mut loader = Loader {
+            survey: Survey::new(locations, parse_rule, trust),
             settings: Settings::default(),
             catalog: Catalog::new(environment.clone())?,
-            untrusted: Vec::new(),
-            project_servers: None,
+            has_own_mode: false,
+        };
+        loader.apply_own_files()?;
+        for options in Options::from_environment(&environment, parse_rule)? {
+            loader.apply(&options);
+        }
+        let mut claude = loader.apply_claude_settings()?;
+
+        let project_servers = loader.read_project_servers()?;
+        let definitions = Definitions::load(&mut loader.survey, &loader.catalog);
+        let mut conventions = loader.conventions(&mut claude);
+        conventions.find_own_files(&definitions, locations);
+
+        let Loader {
+            mut survey,
+            settings,
+            catalog,
+            ..
+        } = loader;
+        survey.findings.extend(foreign::in_project(locations));
+        survey.trust.save(&locations.swarm_home)?;
+        Ok(Self {
+            settings,
+            catalog,
+            definitions,
+            conventions,
+            locations: locations.clone(),
+            findings: survey.findings,
+            untrusted: survey.untrusted,
+            project_servers,
+            disabled_servers: claude.disabled_servers,
+            ban_on_full_mode: claude.ban_on_full_mode,
             environment,
-        };
-        let trust = ProjectTrust {
-            home,
-            is_granted: grant_trust,
-        };
+        })
+    }
 
-        let user_path = home.path().join("config.toml");
-        if let Some(file) = ConfigFile::read(&user_path, parse_rule)? {
-            debug!(path = %user_path.display(), "applying the user's settings");
-            config.apply(file);
+    /// Refuses a permission mode that a file forbids.
+    pub fn check_mode(&self, mode: Permission) -> Result<(), Refusal> {
+        match &self.ban_on_full_mode {
+            Some(file) if mode == Permission::Full => Err(Refusal::Mistake(format!(
+                "{}: disableBypassPermissionsMode forbids the mode full; \
+                 use --permission-mode workspace",
+                file.display()
+            ))),
+            _ => Ok(()),
         }
-
-        // In the user's home folder, the project's file is the user's own.
-        let project_path = workspace.join(".swarm/config.toml");
-        if project_path != user_path
-            && let Some(file) = ConfigFile::read(&project_path, parse_rule)?
-        {
-            config.apply_project_file(file, project_path, &trust)?;
-        }
-
-        if let Some(file) = ServersFile::read(&workspace.join(".mcp.json"))? {
-            config.add_project_servers(file, &trust)?;
-        }
-
-        for options in Options::from_environment(&config.environment, parse_rule)? {
-            config.settings.apply(&options);
-        }
-        Ok(config)
     }
 
     /// The MCP servers of the project, and of the files at `paths`. A later file wins a name.
     ///
-    /// `warn` hears of each server that is left out.
+    /// `note` hears what becomes of each server.
     pub fn servers(
         &self,
         paths: &[PathBuf],
-        mut warn: impl FnMut(String),
+        mut note: impl FnMut(Finding),
     ) -> Result<BTreeMap<String, Server>, Refusal> {
-        let mut files = Vec::new();
-        if let Some(file) = &self.project_servers {
-            files.push(file.clone());
+        let mut parsed_files = Vec::new();
+        for file in &self.project_servers {
+            let mut parsed = file.parse(&self.environment, &self.disabled_servers)?;
+            for server in parsed.servers.values_mut() {
+                server.folder = file.path.parent().map(Path::to_owned);
+            }
+            parsed_files.push(parsed);
         }
         for path in paths {
             let Some(file) = ServersFile::read(path)? else {
                 let why = format!("--mcp-config: there is no file {}", path.display());
                 return Err(Refusal::Mistake(why));
             };
-            files.push(file);
+            parsed_files.push(file.parse(&self.environment, &[])?);
         }
 
         let mut servers = BTreeMap::new();
-        for file in files {
-            let parsed = file.parse(&self.environment)?;
-            for warning in parsed.warnings {
-                warn(warning);
+        for parsed in parsed_files {
+            for finding in parsed.findings {
+                note(finding);
             }
             servers.extend(parsed.servers);
         }
         Ok(servers)
     }
 
-    fn apply(&mut self, file: ConfigFile) {
-        for options in &file.options {
-            self.settings.apply(options);
-        }
-        self.catalog.extend(file.tables);
+    /// The folders of the repository, other than those from the workspace up to the top.
+    ///
+    /// This walks the whole repository, and so is not for a team's start.
+    pub fn subfolders(&self) -> Vec<PathBuf> {
+        let mut folders = instructions::folders_of(self.locations.top());
+        folders.retain(|folder| !self.locations.workspace.starts_with(folder));
+        folders
     }
 
-    /// Applies as much of a project's `config.toml` as counts. Only the user's own file may have
-    /// been applied before, since the project's values are judged against the settings so far.
-    fn apply_project_file(
+    /// What is set up at home and in `subfolders`, and has no effect on this team.
+    pub fn unused_elsewhere(&self, subfolders: &[PathBuf]) -> Vec<Finding> {
+        let mut findings = foreign::at_home(&self.locations);
+        findings.extend(
+            subfolders
+                .iter()
+                .flat_map(|folder| foreign::in_subfolder(folder)),
+        );
+        findings
+    }
+}
+
+/// A configuration that is being loaded.
+struct Loader<'a> {
+    survey: Survey<'a>,
+    settings: Settings,
+    catalog: Catalog,
+    /// Whether swarm's own settings name a permission mode.
+    has_own_mode: bool,
+}
+
+impl Loader<'_> {
+    /// Applies the user's `config.toml`, and then those of the project from the top down.
+    fn apply_own_files(&mut self) -> Result<(), Refusal> {
+        let locations = self.survey.locations;
+        let users_path = locations.swarm_home.path().join("config.toml");
+        let mut files = vec![(Origin::User, users_path.clone())];
+        for (origin, folder) in locations.folders_to_top().into_iter().rev() {
+            let path = folder.join(".swarm/config.toml");
+            // In the user's home folder, the project's file is the user's own.
+            if path != users_path {
+                files.push((origin, path));
+            }
+        }
+
+        for (origin, path) in files {
+            if let Some(file) = ConfigFile::read(&path, self.survey.parse_rule)? {
+                debug!(path = %path.display(), "applying settings");
+                self.apply_own_file(file, origin, &path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_own_file(
         &mut self,
         mut file: ConfigFile,
-        path: PathBuf,
-        trust: &ProjectTrust,
+        origin: Origin,
+        path: &Path,
+    ) -> Result<(), Refusal> {
+        if origin != Origin::User {
+            self.hold_back_untrusted(&mut file, origin, path)?;
+        }
+        for mut options in file.options {
+            options.start_paths_from_above(origin.levels_up());
+            self.apply(&options);
+        }
+        self.catalog.extend(file.tables);
+        self.survey.note(Topic::Settings, Outcome::Loaded, path, "");
+
+        let hook_file = HookFile {
+            path,
+            text: &file.text,
+            levels_up: origin.levels_up(),
+            parse_rule: self.survey.parse_rule,
+        };
+        let parsed = hook_file.parse(&file.hooks);
+        self.survey.findings.extend(parsed.problems);
+        self.survey
+            .team_hooks
+            .extend(parsed.hooks.into_iter().map(|hook| (origin, hook)));
+        Ok(())
+    }
+
+    /// Takes from a project's `config.toml` what does not count, judged against the settings so far.
+    fn hold_back_untrusted(
+        &mut self,
+        file: &mut ConfigFile,
+        origin: Origin,
+        path: &Path,
     ) -> Result<(), Refusal> {
         if let Some(reason) = file
             .options
@@ -149,44 +234,72 @@ impl Config {
         {
             return Err(Refusal::Mistake(format!("{}: {reason}", path.display())));
         }
+        if self.survey.trusts(origin, path, &file.text) {
+            return Ok(());
+        }
 
-        let is_trusted = trust.covers(&path, &file.fingerprint)?;
-        debug!(path = %path.display(), is_trusted, "applying the project's settings");
-        if !is_trusted {
-            let removed = file.remove_untrusted(&UserConfig {
-                settings: &self.settings,
-                catalog: &self.catalog,
-            });
-            if !removed.is_empty() {
-                debug!(?removed, "leaving out what needs trust");
-                let ignored = removed.join(", ");
-                self.untrusted.push(UntrustedFile { path, ignored });
+        let removed = file.remove_untrusted(&UserConfig {
+            settings: &self.settings,
+            catalog: &self.catalog,
+        });
+        if !removed.is_empty() {
+            self.survey.hold_back(path, removed.join(", "));
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, options: &Options) {
+        self.has_own_mode |= options.permission_mode.is_some();
+        self.settings.apply(options);
+    }
+
+    fn apply_claude_settings(&mut self) -> Result<ClaudeSettings, Refusal> {
+        let mut claude = ClaudeSettings::load(&mut self.survey, self.has_own_mode)?;
+        // A rule that swarm is given itself always hides its files.
+        claude
+            .unhidden
+            .retain(|rule| !self.settings.deny.contains(rule));
+        claude.options.permission_mode = claude.mode;
+        self.settings.apply(&claude.options);
+        Ok(claude)
+    }
+
+    /// A server runs outside the sandbox, so no part of a `.mcp.json` counts without trust.
+    fn read_project_servers(&mut self) -> Result<Vec<ServersFile>, Refusal> {
+        let mut trusted = Vec::new();
+        for (origin, folder) in self.survey.locations.folders_to_top().into_iter().rev() {
+            let Some(file) = ServersFile::read(&folder.join(".mcp.json"))? else {
+                continue;
+            };
+            if self.survey.trusts(origin, &file.path, &file.json) {
+                trusted.push(file);
+            } else {
+                self.survey.hold_back(&file.path, "its MCP servers".into());
             }
         }
-
-        self.apply(file);
-        Ok(())
+        Ok(trusted)
     }
 
-    /// Takes a project's `.mcp.json` if it is trusted, and else lists it as ignored. A server runs
-    /// outside the sandbox, so no part of the file counts without trust.
-    fn add_project_servers(
-        &mut self,
-        file: ServersFile,
-        trust: &ProjectTrust,
-    ) -> Result<(), Refusal> {
-        let fingerprint = store::fingerprint(file.json.as_bytes());
-        let is_trusted = trust.covers(&file.path, &fingerprint)?;
-        debug!(path = %file.path.display(), is_trusted, "found the project's MCP servers");
-
-        if is_trusted {
-            self.project_servers = Some(file);
-        } else {
-            self.untrusted.push(UntrustedFile {
-                path: file.path,
-                ignored: "its MCP servers".into(),
-            });
+    fn conventions(&mut self, claude: &mut ClaudeSettings) -> Conventions {
+        let mut hooks = Vec::new();
+        for (origin, hook) in take(&mut self.survey.team_hooks) {
+            hooks.extend(self.survey.enable_hooks(origin, vec![hook]));
         }
-        Ok(())
+        let excludes = take(&mut claude.instruction_excludes);
+        Conventions {
+            hooks,
+            skills: Skills::load(&mut self.survey, claude),
+            instructions: instructions::set_up(&mut self.survey, excludes),
+            environment: without_secrets(take(&mut claude.environment), &self.catalog),
+            unhidden: take(&mut claude.unhidden),
+            ..Conventions::default()
+        }
     }
+}
+
+/// Leaves out the providers' keys, under whatever name.
+fn without_secrets(mut variables: Environment, catalog: &Catalog) -> Vec<(String, String)> {
+    let secrets = catalog.secrets_among(&variables);
+    variables.retain(|name, _| !secrets.contains(name));
+    Vec::from_iter(variables)
 }

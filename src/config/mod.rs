@@ -1,21 +1,36 @@
-//! What the user and the project have configured: settings, models, types of agent and MCP servers.
+//! What the user and the project have configured: settings, models, types of agent, MCP servers,
+//! and what they have set up for Claude Code and Codex.
 //!
-//! - [`Config::load`] reads the two `config.toml` files, `.mcp.json` and the environment. It is the
-//!   one place that decides what counts from a project that is not trusted.
+//! - [`Config::load`] reads all the files and the environment. It is the one place that decides
+//!   what counts from a project that is not trusted.
 //! - [`Settings`] and [`Options`] are made from the list in `settings/list.rs`.
 //! - [`Catalog`] knows the providers and their models.
 //! - [`Definitions`] holds the types of agent.
+//! - [`Conventions`] holds the instructions, the hooks and the [`Skills`].
 //!
-//! Nothing here prints. Warnings go to the caller, and a mistake in a file is a `Refusal`.
+//! Nothing here prints. Each thing in a file ends as a [`Finding`] for the caller, and a mistake
+//! that a team cannot start with is a `Refusal`.
 
 mod catalog;
+mod claude_settings;
+mod conventions;
 mod definitions;
 mod file;
+mod findings;
+mod foreign;
+mod hooks;
+mod instructions;
+mod listing;
 mod load;
+mod locations;
+mod markdown;
+mod path_rules;
 mod price;
 mod rules;
 mod servers;
 mod settings;
+mod skills;
+mod survey;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -26,14 +41,19 @@ use std::collections::BTreeMap;
 use tracing::debug;
 
 pub use catalog::{Catalog, KeyHeader, NO_MODEL, Quirk, Route, Target};
+pub use conventions::Conventions;
 pub use definitions::{Definition, Definitions};
-pub use load::{Config, UntrustedFile};
+pub use findings::{Finding, Outcome, Topic, UntrustedFile};
+pub use instructions::{InstructionFile, InstructionReader};
+pub use load::Config;
+pub use locations::Locations;
 pub use price::Price;
 pub use rules::{RuleParser, with_rule_parser};
 pub use servers::{Server, Transport};
 pub use settings::{Options, Settings};
+pub use skills::Skills;
 
-/// The most that is read of a `config.toml`, a file of MCP servers or an agent file.
+/// The most that is read of a file of settings or of MCP servers, an agent file or a skill.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Environment variables by name. Each value is trimmed, and none is empty.

@@ -27,6 +27,39 @@ pub fn with_rule_parser(command: Command, parse_rule: RuleParser) -> Command {
         .mut_subcommands(|subcommand| with_rule_parser(subcommand, parse_rule))
 }
 
+/// Whether the part of a rule before its pattern is the name of a tool.
+pub fn names_a_tool(written: &str, parse_rule: RuleParser) -> bool {
+    let name = written
+        .split_once('(')
+        .map_or(written, |(name, _pattern)| name);
+    parse_rule(name).is_ok()
+}
+
+/// A list of rules from a frontmatter, as far as it names tools that exist here.
+#[derive(Default)]
+pub struct ToolList {
+    pub rules: Vec<Rule>,
+    pub unknown: Vec<String>,
+}
+
+impl ToolList {
+    /// Fails for a rule that names a tool which exists, with a pattern that cannot be read.
+    pub fn parse(words: Vec<String>, parse_rule: RuleParser) -> Result<Self, String> {
+        let mut tools = Self::default();
+        for word in words {
+            match parse_rule(&word) {
+                Ok(rule) if tools.rules.contains(&rule) => {}
+                Ok(rule) => tools.rules.push(rule),
+                Err(why) if names_a_tool(&word, parse_rule) => {
+                    return Err(format!("{word}: {why}"));
+                }
+                Err(_) => tools.unknown.push(word),
+            }
+        }
+        Ok(tools)
+    }
+}
+
 /// A stand-in for the registry of tools, which the tests of this layer cannot reach.
 #[cfg(test)]
 pub fn parse_test_rule(written: &str) -> Result<Rule, String> {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use tracing::debug;
+use serde::de::IgnoredAny;
 
+use super::findings::{Finding, Outcome, Topic};
 use super::{Environment, MAX_FILE_BYTES};
 use crate::os::placeholder;
 use crate::protocol::Refusal;
@@ -15,6 +16,10 @@ use crate::store;
 const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// Other tools have `timeout` in seconds. Nobody means to give a call less than a second, so a
+/// smaller number is one of theirs.
+const MIN_TIMEOUT_MS: f64 = 1000.0;
+
 /// How to reach one MCP server, with all variables filled in. It may hold keys, so it has no
 /// `Debug`.
 #[derive(Clone)]
@@ -22,6 +27,10 @@ pub struct Server {
     pub transport: Transport,
     pub startup_timeout: Duration,
     pub call_timeout: Duration,
+    /// The folder of the project that names the server. Without one, it runs in the workspace.
+    pub folder: Option<PathBuf>,
+    /// Whether models are sent its tools in full, however many tools there are.
+    pub is_always_loaded: bool,
 }
 
 #[derive(Clone)]
@@ -46,6 +55,8 @@ impl Server {
             transport,
             startup_timeout: DEFAULT_STARTUP_TIMEOUT,
             call_timeout: DEFAULT_CALL_TIMEOUT,
+            folder: None,
+            is_always_loaded: false,
         }
     }
 }
@@ -61,9 +72,9 @@ pub struct ServersFile {
 #[derive(Default)]
 pub struct ParsedServers {
     pub servers: BTreeMap<String, Server>,
-    /// Why each of the others is left out. The file is often shared with other people and tools,
-    /// so one server that cannot be used here does not spoil the rest.
-    pub warnings: Vec<String>,
+    /// What becomes of each server. The file is often shared with other people and tools, so one
+    /// that cannot be used here does not spoil the rest.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +100,13 @@ struct Written {
     disabled: bool,
     startup_timeout_sec: Option<u32>,
     tool_timeout_sec: Option<u32>,
+    /// The time for a call, in milliseconds.
+    timeout: Option<f64>,
+    #[serde(default, rename = "alwaysLoad")]
+    always_load: bool,
+    oauth: Option<IgnoredAny>,
+    #[serde(rename = "headersHelper")]
+    headers_helper: Option<IgnoredAny>,
 }
 
 /// Why a server's entry cannot be used. Each message follows "the server NAME".
@@ -101,6 +119,8 @@ enum Unusable {
         give its streamable HTTP address, with \"type\": \"http\""
     )]
     OldTransport,
+    #[error("is left out: {0} is not supported")]
+    Unsupported(&'static str),
     #[error("is left out: it needs the variable {name}; set it, or write ${{{name}:-}}")]
     MissingVariable { name: String },
 }
@@ -119,30 +139,39 @@ impl ServersFile {
         }))
     }
 
-    /// Fails only for a file that would be wrong on any machine.
-    pub fn parse(&self, environment: &Environment) -> Result<ParsedServers, Refusal> {
+    /// Fails only for a file that would be wrong on any machine. `disabled` names the servers that
+    /// the settings keep out.
+    pub fn parse(
+        &self,
+        environment: &Environment,
+        disabled: &[String],
+    ) -> Result<ParsedServers, Refusal> {
         let path = self.path.display();
         let file: File = serde_json::from_str(&self.json)
             .map_err(|error| Refusal::Mistake(format!("{path}: {error}")))?;
 
         let mut parsed = ParsedServers::default();
         for (name, written) in file.servers {
-            if written.disabled {
-                debug!(server = name, "skipping a disabled MCP server");
+            let mut note = |outcome, words: &str| {
+                let words = format!("the server {name} {words}");
+                parsed
+                    .findings
+                    .push(Finding::new(Topic::Mcp, outcome, &self.path, words));
+            };
+            if written.disabled || disabled.contains(&name) {
+                note(Outcome::Unused, "is disabled");
                 continue;
             }
 
             match written.to_server(environment) {
                 Ok(server) => {
+                    note(Outcome::Loaded, "will be started");
                     parsed.servers.insert(name, server);
                 }
-                Err(why) => {
-                    let message = format!("{path}: the server {name} {why}");
-                    if why == Unusable::UnclearTransport {
-                        return Err(Refusal::Mistake(message));
-                    }
-                    parsed.warnings.push(message);
+                Err(why @ Unusable::UnclearTransport) => {
+                    return Err(Refusal::Mistake(format!("{path}: the server {name} {why}")));
                 }
+                Err(why) => note(Outcome::Unsupported, &why.to_string()),
             }
         }
         Ok(parsed)
@@ -155,6 +184,10 @@ impl Written {
         if let Some(seconds) = self.startup_timeout_sec {
             server.startup_timeout = Duration::from_secs(seconds.into());
         }
+        if let Some(timeout) = self.timeout.filter(|timeout| *timeout >= MIN_TIMEOUT_MS) {
+            server.call_timeout = Duration::from_millis(timeout as u64);
+        }
+        server.is_always_loaded = self.always_load;
         if let Some(seconds) = self.tool_timeout_sec {
             server.call_timeout = Duration::from_secs(seconds.into());
         }
@@ -165,6 +198,13 @@ impl Written {
         match (&self.command, &self.url) {
             (Some(_), Some(_)) | (None, None) => Err(Unusable::UnclearTransport),
             _ if self.kind.as_deref() == Some("sse") => Err(Unusable::OldTransport),
+            _ if self.kind.as_deref() == Some("ws") => Err(Unusable::Unsupported("WebSocket")),
+            _ if self.oauth.is_some() && self.headers.is_empty() => {
+                Err(Unusable::Unsupported("OAuth"))
+            }
+            _ if self.headers_helper.is_some() && self.headers.is_empty() => {
+                Err(Unusable::Unsupported("headersHelper"))
+            }
             (Some(command), None) => {
                 let mut words = vec![expand(command, environment)?];
                 for argument in &self.args {

@@ -16,15 +16,15 @@ const USERS_FILE: &str = "model = 'ollama/small'\nmax_tokens = 1000\nmax_cost = 
 
 /// What becomes of a line in the `config.toml` of a project.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Outcome {
+enum Fate {
     Counts,
     CountsAfterTrust,
     Refused,
 }
-use Outcome::{Counts, CountsAfterTrust, Refused};
+use Fate::{Counts, CountsAfterTrust, Refused};
 
 /// Lines that each differ from [`USERS_FILE`] and the defaults. Every setting must be here.
-const PROJECT_LINES: &[(&str, Outcome)] = &[
+const PROJECT_LINES: &[(&str, Fate)] = &[
     ("model = 'ollama/big'", Counts),
     ("model = 'opus'", CountsAfterTrust),
     ("model = 'script/replies.yaml'", CountsAfterTrust),
@@ -95,7 +95,8 @@ impl Scene {
 
 fn load(home: &Home, workspace: &Path, grant_trust: bool) -> Result<Config, Refusal> {
     let environment = Environment::new();
-    Config::load(home, workspace, environment, grant_trust, parse_test_rule)
+    let locations = Locations::new(home.clone(), None, workspace, &environment);
+    Config::load(&locations, environment, grant_trust, parse_test_rule)
 }
 
 fn key_of(line: &str) -> &str {

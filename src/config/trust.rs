@@ -1,7 +1,8 @@
 //! Which files of a repository the user has vouched for, as they were at the time.
 //!
 //! The record is `trusted.json` in swarm's home: a fingerprint for each path. A file that has
-//! changed since is no longer trusted.
+//! changed since is no longer trusted. The record also has each file outside a repository that
+//! the repository's instructions may import.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,32 +12,76 @@ use tracing::debug;
 use crate::protocol::Refusal;
 use crate::store::{self, Home};
 
-/// The fingerprint of each trusted file, by its path.
-type Fingerprints = BTreeMap<String, String>;
+/// An import is trusted whatever the imported file says, since that is the user's own.
+const ANY_CONTENT: &str = "any";
 
-/// Whether the user has trusted `file` with the content that has this fingerprint.
-pub fn is_trusted(home: &Home, file: &Path, fingerprint: &str) -> Result<bool, Refusal> {
-    let trusted = read_record(home)?;
-    let recorded = trusted.get(&file.display().to_string());
-    Ok(recorded.is_some_and(|recorded| recorded == fingerprint))
+/// The record, with what has been added to it since it was read.
+pub struct Trust {
+    /// The fingerprint of each trusted file, by its path.
+    fingerprints: BTreeMap<String, String>,
+    /// Whether the user has just said to trust the project's files as they are now.
+    pub is_granted: bool,
+    has_grown: bool,
 }
 
-/// Trusts `file` for as long as it has the content with this fingerprint.
-pub fn grant(home: &Home, file: &Path, fingerprint: &str) -> Result<(), Refusal> {
-    debug!(file = %file.display(), "trusting a file of the project");
-    let mut trusted = read_record(home)?;
-    trusted.insert(file.display().to_string(), fingerprint.to_owned());
-
-    home.create().map_err(Refusal::failed)?;
-    store::write_json(&record_path(home), &trusted).map_err(Refusal::failed)
-}
-
-fn read_record(home: &Home) -> Result<Fingerprints, Refusal> {
-    match store::read_json(&record_path(home)) {
-        Ok(Some(trusted)) => Ok(trusted),
-        Ok(None) => Ok(Fingerprints::new()),
-        Err(error) => Err(Refusal::failed(error)),
+impl Trust {
+    pub fn read(home: &Home, is_granted: bool) -> Result<Self, Refusal> {
+        let recorded = store::read_json(&record_path(home)).map_err(Refusal::failed)?;
+        Ok(Self {
+            fingerprints: recorded.unwrap_or_default(),
+            is_granted,
+            has_grown: false,
+        })
     }
+
+    /// Whether `file` is trusted with the content that has this fingerprint.
+    pub fn covers(&mut self, file: &Path, fingerprint: &str) -> bool {
+        self.covers_key(file.display().to_string(), fingerprint)
+    }
+
+    /// Whether the instructions of the repository at `top` may import `target`.
+    pub fn covers_import(&mut self, top: &Path, target: &Path) -> bool {
+        let key = format!("{}{}", import_prefix(top), target.display());
+        self.covers_key(key, ANY_CONTENT)
+    }
+
+    /// All that the instructions of the repository at `top` may import from outside it.
+    pub fn imports_of(&self, top: &Path) -> Vec<PathBuf> {
+        let prefix = import_prefix(top);
+        let keys = self.fingerprints.keys();
+        keys.filter_map(|key| key.strip_prefix(&prefix))
+            .map(PathBuf::from)
+            .collect()
+    }
+
+    /// Stores what has been granted.
+    pub fn save(&self, home: &Home) -> Result<(), Refusal> {
+        if !self.has_grown {
+            return Ok(());
+        }
+        home.create().map_err(Refusal::failed)?;
+        store::write_json(&record_path(home), &self.fingerprints).map_err(Refusal::failed)
+    }
+
+    fn covers_key(&mut self, key: String, fingerprint: &str) -> bool {
+        if self
+            .fingerprints
+            .get(&key)
+            .is_some_and(|recorded| recorded == fingerprint)
+        {
+            return true;
+        }
+        if self.is_granted {
+            debug!(key, "trusting a file of the project");
+            self.fingerprints.insert(key, fingerprint.to_owned());
+            self.has_grown = true;
+        }
+        self.is_granted
+    }
+}
+
+fn import_prefix(top: &Path) -> String {
+    format!("{} imports ", top.display())
 }
 
 fn record_path(home: &Home) -> PathBuf {

@@ -13,13 +13,15 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tracing::debug;
 
+use super::client::Client;
 use super::transport::{self, RunningServer};
-use super::updates::{UpdateListener, Updates};
+use super::updates::Updates;
 use super::{ServerSetup, content};
 use crate::config::Server;
 use crate::protocol::{McpOutput, text};
 
 const MAX_ERROR_CHARS: usize = 400;
+const MAX_INSTRUCTION_BYTES: usize = 2048;
 
 /// Makes requests of a server, for any number of callers at once.
 ///
@@ -27,7 +29,7 @@ const MAX_ERROR_CHARS: usize = 400;
 pub struct Connection {
     peer: Peer<RoleClient>,
     generation: Generation,
-    listener: UpdateListener,
+    client: Client,
     /// The resources that a legacy server has been asked to report on. It is asked once for each.
     subscribed: Mutex<HashSet<String>>,
 }
@@ -62,14 +64,14 @@ impl Connection {
     }
 
     async fn open_without_timeout(server: &Server, setup: &ServerSetup) -> Result<Opened> {
-        let listener = UpdateListener::new();
-        let (running, generation) = connect_in_either_generation(server, setup, &listener).await?;
+        let client = Client::new(setup.roots.clone());
+        let (running, generation) = connect_in_either_generation(server, setup, &client).await?;
         debug!(?generation, "an MCP server has answered");
 
         let connection = Self {
             peer: running.service.peer().clone(),
             generation,
-            listener,
+            client,
             subscribed: Mutex::default(),
         };
         let tools = connection.list_tools().await?;
@@ -80,7 +82,29 @@ impl Connection {
         })
     }
 
-    async fn list_tools(&self) -> Result<Vec<Tool>, ServiceError> {
+    /// What the server says of how its tools are to be used.
+    pub fn instructions(&self) -> Option<String> {
+        let info = self.peer.peer_info()?;
+        let words = info.instructions.as_deref()?.trim();
+        let words = text::keep_ends(words, MAX_INSTRUCTION_BYTES, "it was too long");
+        Some(words.into_owned()).filter(|words| !words.is_empty())
+    }
+
+    /// Asks to hear of changes to the server's tools.
+    pub async fn watch_tools(&self) -> Result<Updates, ServiceError> {
+        let info = self.peer.peer_info();
+        let tools = info
+            .as_ref()
+            .and_then(|info| info.capabilities.tools.as_ref());
+        let reports_changes = tools.is_some_and(|tools| tools.list_changed == Some(true));
+        if matches!(self.generation, Generation::Legacy) || !reports_changes {
+            return Ok(self.client.watch_tools());
+        }
+        let filter = SubscriptionFilter::builder().tools_list_changed().build();
+        Ok(Updates::Modern(Box::new(self.peer.listen(filter).await?)))
+    }
+
+    pub async fn list_tools(&self) -> Result<Vec<Tool>, ServiceError> {
         if let Some(info) = self.peer.peer_info()
             && info.capabilities.tools.is_none()
         {
@@ -150,7 +174,7 @@ impl Connection {
     }
 
     async fn subscribe_legacy(&self, uri: &str) -> Result<Updates, ServiceError> {
-        let updates = self.listener.watch(uri);
+        let updates = self.client.watch(uri);
 
         let mut subscribed = self.subscribed.lock().await;
         if !subscribed.contains(uri) {
@@ -179,10 +203,10 @@ impl Connection {
 async fn connect_in_either_generation(
     server: &Server,
     setup: &ServerSetup,
-    listener: &UpdateListener,
+    client: &Client,
 ) -> Result<(RunningServer, Generation)> {
     let handshake = ClientLifecycleMode::Initialize;
-    let legacy_error = match transport::connect(server, setup, listener.clone(), handshake).await {
+    let legacy_error = match transport::connect(server, setup, client.clone(), handshake).await {
         Ok(running) => return Ok((running, Generation::Legacy)),
         Err(error) => error,
     };
@@ -191,7 +215,7 @@ async fn connect_in_either_generation(
     let probe = ClientLifecycleMode::Discover {
         preferred_versions: vec![ProtocolVersion::LATEST],
     };
-    match transport::connect(server, setup, listener.clone(), probe).await {
+    match transport::connect(server, setup, client.clone(), probe).await {
         Ok(running) => Ok((running, Generation::Modern)),
         // A server that is broken or out of reach fails both ways alike.
         Err(error) if error.to_string() == legacy_error.to_string() => Err(legacy_error),

@@ -5,8 +5,10 @@
 //!
 //! Errors are plain text, since their only reader is the model or the user who asked.
 
+mod client;
 mod connection;
 mod content;
+mod http;
 mod supervisor;
 mod tools;
 mod transport;
@@ -18,12 +20,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::{debug, info};
 
 use crate::config::Server;
 use crate::os::command::ProcessOwner;
-use crate::protocol::{McpOutput, McpTool, text};
+use crate::protocol::{McpOffer, McpOutput, text};
 use crate::store::fingerprint;
 use supervisor::ServerHandle;
 
@@ -34,8 +37,8 @@ const REREAD_INTERVAL: Duration = Duration::from_secs(30);
 /// Where and as whom a server's program runs.
 #[derive(Clone)]
 pub struct ServerSetup {
-    /// The programs' working directory.
-    pub folder: PathBuf,
+    /// The team's working folders. The first is the workspace.
+    pub roots: Vec<PathBuf>,
     pub owner: ProcessOwner,
     /// The file that gets what the programs write to standard error.
     pub log: PathBuf,
@@ -49,20 +52,43 @@ pub struct Hub {
     servers: Arc<BTreeMap<String, ServerHandle>>,
 }
 
+/// The tasks that keep a team's servers running. Dropping this ends the servers at once.
+pub struct Supervisors {
+    tasks: JoinSet<()>,
+    /// Dropping this asks each task to end its server.
+    stop_signal: watch::Sender<()>,
+}
+
+impl Supervisors {
+    /// Gives each server a moment to exit, and ends it. Says whether there were any.
+    pub async fn stop(mut self) -> bool {
+        let had_servers = !self.tasks.is_empty();
+        drop(self.stop_signal);
+        while self.tasks.join_next().await.is_some() {}
+        had_servers
+    }
+}
+
 impl Hub {
-    /// Starts the servers in the background. They run until the returned set is dropped.
+    /// Starts the servers in the background.
     ///
     /// `warn` is told when a server dies or cannot be started.
     pub fn start(
         servers: BTreeMap<String, Server>,
         setup: &ServerSetup,
         warn: impl Fn(String) + Clone + Send + 'static,
-    ) -> (Self, JoinSet<()>) {
-        let mut supervisors = JoinSet::new();
+    ) -> (Self, Supervisors) {
+        let mut supervisors = Supervisors {
+            tasks: JoinSet::new(),
+            stop_signal: watch::Sender::new(()),
+        };
         let mut handles = BTreeMap::new();
         for (name, server) in servers {
             let (supervisor, handle) = supervisor::pair(name.clone(), server, setup.clone());
-            supervisors.spawn(supervisor.run(warn.clone()));
+            let stop_signal = supervisors.stop_signal.subscribe();
+            supervisors
+                .tasks
+                .spawn(supervisor.run(stop_signal, warn.clone()));
             handles.insert(name, handle);
         }
 
@@ -73,15 +99,15 @@ impl Hub {
     }
 
     /// Lists the tools of all servers, under the names by which models are offered them.
-    pub async fn tools(&self) -> Vec<McpTool> {
-        let mut tools = Vec::new();
+    pub async fn offer(&self) -> McpOffer {
+        let mut offer = McpOffer::default();
         for server in self.servers.values() {
-            tools.extend(server.tools().await);
+            server.add_to(&mut offer).await;
         }
-        tools
+        offer
     }
 
-    /// Calls a tool by the name that [`Hub::tools`] gave it.
+    /// Calls a tool by the name that [`Hub::offer`] gave it.
     pub async fn call(&self, name: &str, input: Value) -> Result<McpOutput, String> {
         for server in self.servers.values() {
             if let Some(name_on_server) = server.find_tool(name) {
@@ -133,7 +159,7 @@ async fn call_with_timeout(
         return Err(format!(
             "{} did not answer in {} s, and may have done part of it",
             server.name,
-            server.call_timeout.as_secs()
+            server.call_timeout.as_secs_f64()
         ));
     };
     result

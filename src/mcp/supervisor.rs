@@ -10,7 +10,7 @@ use super::ServerSetup;
 use super::connection::{Connection, Opened};
 use super::tools::{self, OfferedTool};
 use crate::config::Server;
-use crate::protocol::McpTool;
+use crate::protocol::{McpOffer, McpTool};
 
 /// The pause before a server is started again. It doubles with each try, up to the maximum.
 const MIN_BACKOFF: Duration = Duration::from_millis(100);
@@ -27,6 +27,11 @@ struct ServerState {
     /// The tools as last listed. They stay while the server is down, so that a call of one of them
     /// is told why it fails.
     tools: Arc<Vec<OfferedTool>>,
+    /// How often the tools have been listed.
+    edition: u64,
+    /// Whether the server has said that its tools have changed, and they are being listed anew.
+    is_listing: bool,
+    instructions: Option<String>,
 }
 
 #[derive(Clone, Default)]
@@ -44,6 +49,7 @@ pub fn pair(name: String, server: Server, setup: ServerSetup) -> (ServerSupervis
     let handle = ServerHandle {
         name: name.clone(),
         call_timeout: server.call_timeout,
+        is_always_loaded: server.is_always_loaded,
         state: state.subscribe(),
     };
     let supervisor = ServerSupervisor {
@@ -64,16 +70,23 @@ pub struct ServerSupervisor {
 }
 
 impl ServerSupervisor {
-    /// Runs for ever. Dropping the future ends the server.
-    pub async fn run(self, warn: impl Fn(String)) {
+    /// Runs until the sender of `stop_signal` is dropped.
+    pub async fn run(self, stop_signal: watch::Receiver<()>, warn: impl Fn(String)) {
         let name = &self.name;
         let mut backoff = MIN_BACKOFF;
 
         loop {
             debug!(server = name, "starting an MCP server");
-            match Connection::open(&self.server, &self.setup).await {
+            let opening = tokio::select! {
+                opening = Connection::open(&self.server, &self.setup) => opening,
+                () = stopped(&stop_signal) => return,
+            };
+            match opening {
                 Ok(opened) => {
-                    let uptime = self.serve_until_gone(opened).await;
+                    let uptime = self.serve_until_gone(opened, &stop_signal).await;
+                    if stop_signal.has_changed().is_err() {
+                        return;
+                    }
                     warn(format!(
                         "the MCP server {name} has gone, and is being started again"
                     ));
@@ -83,28 +96,79 @@ impl ServerSupervisor {
             }
 
             debug!(server = name, ?backoff, "an MCP server is down");
-            tokio::time::sleep(backoff).await;
+            if tokio::time::timeout(backoff, stopped(&stop_signal))
+                .await
+                .is_ok()
+            {
+                return;
+            }
             backoff = (backoff * 2).min(MAX_BACKOFF);
         }
     }
 
     /// Offers the connection for as long as it lasts, and returns how long that was.
-    async fn serve_until_gone(&self, opened: Opened) -> Duration {
+    async fn serve_until_gone(
+        &self,
+        opened: Opened,
+        stop_signal: &watch::Receiver<()>,
+    ) -> Duration {
         let started = Instant::now();
-        let tools = tools::offer(&self.name, opened.tools);
+        let connection = Arc::new(opened.connection);
         debug!(
             server = self.name,
-            tools = tools.len(),
+            tools = opened.tools.len(),
             "an MCP server is up"
         );
-        self.state.send_replace(ServerState {
-            availability: Availability::Up(Arc::new(opened.connection)),
-            tools: Arc::new(tools),
+        self.set_tools(opened.tools);
+        self.state.send_modify(|state| {
+            state.instructions = connection.instructions();
+            state.availability = Availability::Up(Arc::clone(&connection));
         });
 
-        opened.running.until_gone().await;
-        self.set_availability(Availability::Starting);
+        let following = async {
+            let error = self.follow_tools(&connection).await;
+            debug!(
+                server = self.name,
+                error, "changes to an MCP server's tools will go unheard"
+            );
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = opened.running.until_gone(stopped(stop_signal)) => {}
+            () = following => {}
+        }
+        self.state.send_modify(|state| {
+            state.is_listing = false;
+            state.availability = Availability::Starting;
+        });
         started.elapsed()
+    }
+
+    /// Lists the tools anew whenever they have changed. It returns why it cannot go on.
+    async fn follow_tools(&self, connection: &Connection) -> String {
+        let mut changes = match connection.watch_tools().await {
+            Ok(changes) => changes,
+            Err(error) => return error.to_string(),
+        };
+        loop {
+            if let Err(error) = changes.next().await {
+                return error;
+            }
+            self.state.send_modify(|state| state.is_listing = true);
+            match tokio::time::timeout(self.server.startup_timeout, connection.list_tools()).await {
+                Ok(Ok(tools)) => self.set_tools(tools),
+                Ok(Err(error)) => debug!(%error, "an MCP server keeps its earlier tools"),
+                Err(error) => debug!(%error, "an MCP server keeps its earlier tools"),
+            }
+            self.state.send_modify(|state| state.is_listing = false);
+        }
+    }
+
+    fn set_tools(&self, listed: Vec<rmcp::model::Tool>) {
+        self.state.send_modify(|state| {
+            state.tools = Arc::new(tools::offer(&self.name, listed));
+            state.edition += 1;
+        });
     }
 
     fn mark_down(&self, error: &str, warn: &impl Fn(String)) {
@@ -124,6 +188,11 @@ impl ServerSupervisor {
     }
 }
 
+/// Returns once the sender of the signal is dropped. It never sends.
+async fn stopped(stop_signal: &watch::Receiver<()>) {
+    let _ = stop_signal.clone().changed().await;
+}
+
 fn backoff_after_crash(backoff: Duration, uptime: Duration) -> Duration {
     if uptime > STABLE_UPTIME {
         MIN_BACKOFF
@@ -136,17 +205,26 @@ fn backoff_after_crash(backoff: Duration, uptime: Duration) -> Duration {
 pub struct ServerHandle {
     pub name: String,
     pub call_timeout: Duration,
+    is_always_loaded: bool,
     state: watch::Receiver<ServerState>,
 }
 
 impl ServerHandle {
-    /// Returns the server's tools. It waits while the server is being started.
-    pub async fn tools(&self) -> Vec<McpTool> {
+    /// Adds the server's tools and instructions. It waits while those are being found out.
+    pub async fn add_to(&self, offer: &mut McpOffer) {
         let Some(state) = self.settled_state().await else {
-            return Vec::new();
+            return;
         };
-        let tools = state.tools.iter().map(|offered| offered.tool.clone());
-        tools.collect()
+        offer.edition += state.edition;
+        offer
+            .tools
+            .extend(state.tools.iter().map(|offered| McpTool {
+                is_always_loaded: self.is_always_loaded,
+                ..offered.tool.clone()
+            }));
+        offer
+            .instructions
+            .extend(state.instructions.map(|words| (self.name.clone(), words)));
     }
 
     /// Returns the server's own name for the tool that models know as `name`, if it has that tool.
@@ -178,8 +256,9 @@ impl ServerHandle {
 
     /// Waits until the server is up or down. This is `None` if its supervisor ends before that.
     async fn settled_state(&self) -> Option<ServerState> {
-        let is_settled =
-            |state: &ServerState| !matches!(state.availability, Availability::Starting);
+        let is_settled = |state: &ServerState| {
+            !state.is_listing && !matches!(state.availability, Availability::Starting)
+        };
 
         let mut receiver = self.state.clone();
         let state = receiver.wait_for(is_settled).await.ok()?;

@@ -47,6 +47,7 @@ fn describe(server: &str, name: String, tool: &rmcp::model::Tool) -> McpTool {
             schema: schema.into(),
         },
         read_only: hints.is_some_and(|hints| hints.read_only_hint == Some(true)),
+        is_always_loaded: false,
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -15,33 +16,59 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use tracing::debug;
 
 use super::ServerSetup;
-use super::updates::UpdateListener;
+use super::client::Client;
+use super::http::HttpClient;
 use crate::config::{Server, Transport};
-use crate::os::command::{Kept, Program};
+use crate::os::command::{Input, Kept, Program};
 use crate::os::http;
 
 /// After a failed handshake, how long to wait for the news that the program has exited.
 const EXIT_REPORT_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// How long a server whose input is closed may take to exit.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// A server that has answered. Dropping this closes the connection and ends the server's program.
 pub struct RunningServer {
-    pub service: RunningService<RoleClient, UpdateListener>,
+    pub service: RunningService<RoleClient, Client>,
     /// A server that is reached over HTTP has no program here.
     program: Option<Kept>,
 }
 
 impl RunningServer {
-    /// Holds the server until its connection is closed or its program has exited.
-    pub async fn until_gone(self) {
+    /// Holds the server until its connection is closed or its program has exited. Once `stop` ends,
+    /// the server gets its input closed, and a moment to exit.
+    pub async fn until_gone(self, stop: impl Future<Output = ()>) {
+        let Self {
+            service,
+            mut program,
+        } = self;
+        let closer = service.cancellation_token();
+        let mut closed = pin!(service.waiting());
         tokio::select! {
-            reason = self.service.waiting() => debug!(?reason, "an MCP connection was closed"),
-            () = until_exit(self.program) => {}
+            reason = &mut closed => return debug!(?reason, "an MCP connection was closed"),
+            () = until_exit(program.as_mut()) => return,
+            () = stop => closer.cancel(),
+        }
+
+        let winding_down = async {
+            let reason = closed.await;
+            debug!(?reason, "an MCP connection is closed");
+            if program.is_some() {
+                until_exit(program.as_mut()).await;
+            }
+        };
+        if tokio::time::timeout(EXIT_TIMEOUT, winding_down)
+            .await
+            .is_err()
+        {
+            debug!("an MCP server does not exit, and is ended");
         }
     }
 }
 
-async fn until_exit(program: Option<Kept>) {
-    let Some(mut program) = program else {
+async fn until_exit(program: Option<&mut Kept>) {
+    let Some(program) = program else {
         return std::future::pending().await;
     };
     match program.exit().await {
@@ -54,23 +81,34 @@ async fn until_exit(program: Option<Kept>) {
 pub async fn connect(
     server: &Server,
     setup: &ServerSetup,
-    listener: UpdateListener,
+    client: Client,
     lifecycle: ClientLifecycleMode,
 ) -> Result<RunningServer> {
     match &server.transport {
         Transport::Stdio { words, environment } => {
+            let folder = server
+                .folder
+                .as_ref()
+                .or(setup.roots.first())
+                .cloned()
+                .unwrap_or_default();
+            let mut variables = vec![(
+                "CLAUDE_PROJECT_DIR".to_owned(),
+                folder.display().to_string(),
+            )];
+            variables.extend_from_slice(environment);
             let program = Program {
                 words: words.clone(),
-                environment: environment.clone(),
-                folder: setup.folder.clone(),
+                environment: variables,
+                folder,
                 view: None,
                 sandbox: None,
-                converses: true,
+                input: Input::Conversation,
             };
-            connect_over_stdio(&program, setup, listener, lifecycle).await
+            connect_over_stdio(&program, setup, client, lifecycle).await
         }
         Transport::Http { url, headers } => {
-            connect_over_http(url, headers, listener, lifecycle).await
+            connect_over_http(url, headers, client, lifecycle).await
         }
     }
 }
@@ -78,7 +116,7 @@ pub async fn connect(
 async fn connect_over_stdio(
     program: &Program,
     setup: &ServerSetup,
-    listener: UpdateListener,
+    client: Client,
     lifecycle: ClientLifecycleMode,
 ) -> Result<RunningServer> {
     // One socket serves as both the standard input and the standard output of the program.
@@ -89,7 +127,7 @@ async fn connect_over_stdio(
     let program = Kept::start(program, &setup.owner, stdout.into(), stderr.into()).await?;
 
     let transport = tokio::net::UnixStream::from_std(our_end)?.into_split();
-    match listener.serve_with_lifecycle(transport, lifecycle).await {
+    match client.serve_with_lifecycle(transport, lifecycle).await {
         Ok(service) => Ok(RunningServer {
             service,
             program: Some(program),
@@ -113,7 +151,7 @@ async fn explain_failed_handshake(
 async fn connect_over_http(
     url: &str,
     headers: &[(String, String)],
-    listener: UpdateListener,
+    client: Client,
     lifecycle: ClientLifecycleMode,
 ) -> Result<RunningServer> {
     let mut parsed_headers = HashMap::new();
@@ -122,12 +160,12 @@ async fn connect_over_http(
     }
     let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(parsed_headers);
 
-    let client = http::client_for(&url.parse()?)
+    let http_client = http::client_for(&url.parse()?)
         .redirect(http::within_origin())
         .build()?;
-    let transport = StreamableHttpClientTransport::with_client(client, config);
+    let transport = StreamableHttpClientTransport::with_client(HttpClient(http_client), config);
 
-    let service = listener.serve_with_lifecycle(transport, lifecycle).await?;
+    let service = client.serve_with_lifecycle(transport, lifecycle).await?;
     Ok(RunningServer {
         service,
         program: None,

@@ -1,64 +1,34 @@
-//! Hearing that a resource has changed, in either generation of the protocol.
+//! Hearing that a resource or the list of tools has changed, in either generation of the protocol.
 
-use rmcp::model::ResourceUpdatedNotificationParam;
-use rmcp::service::{NotificationContext, Subscription};
-use rmcp::{ClientHandler, RoleClient};
-use tokio::sync::broadcast;
+use std::sync::Arc;
+
+use rmcp::service::Subscription;
+use tokio::sync::{Notify, broadcast};
 use tracing::debug;
 
-/// A watcher that falls further behind than this reads its resource to see whether it has changed.
-const MAX_QUEUED_UPDATES: usize = 64;
-
-/// Passes a legacy server's notifications on to all who watch one of its resources.
-#[derive(Clone)]
-pub struct UpdateListener {
-    updated_uris: broadcast::Sender<String>,
-}
-
-impl UpdateListener {
-    pub fn new() -> Self {
-        Self {
-            updated_uris: broadcast::Sender::new(MAX_QUEUED_UPDATES),
-        }
-    }
-
-    /// Starts to collect the updates of one resource.
-    pub fn watch(&self, uri: &str) -> Updates {
-        Updates::Legacy {
-            updated_uris: self.updated_uris.subscribe(),
-            uri: uri.to_owned(),
-        }
-    }
-}
-
-impl ClientHandler for UpdateListener {
-    async fn on_resource_updated(
-        &self,
-        updated: ResourceUpdatedNotificationParam,
-        _context: NotificationContext<RoleClient>,
-    ) {
-        // This fails if nobody watches at the moment. Whoever starts to watch reads first.
-        let _ = self.updated_uris.send(updated.uri);
-    }
-}
-
-/// The updates of one resource.
+/// The updates of one resource, or of the list of tools.
 pub enum Updates {
     /// A legacy server reports on all subscribed resources together.
     Legacy {
         updated_uris: broadcast::Receiver<String>,
         uri: String,
     },
+    /// A legacy server says that its tools have changed without being asked to.
+    LegacyTools(Arc<Notify>),
     /// A modern server has a stream for each subscription.
     Modern(Box<Subscription>),
 }
 
 impl Updates {
-    /// Returns when the resource may have changed.
+    /// Returns when what is watched may have changed.
     pub async fn next(&mut self) -> Result<(), String> {
         match self {
             Self::Legacy { updated_uris, uri } => {
                 next_legacy(updated_uris, uri).await;
+                Ok(())
+            }
+            Self::LegacyTools(changed) => {
+                changed.notified().await;
                 Ok(())
             }
             Self::Modern(subscription) => next_modern(subscription).await,

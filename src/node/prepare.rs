@@ -82,6 +82,7 @@ pub fn adapt_setup(session: &TicketSession, welcome: &mut Welcome, checkout: &Ch
     setup.team_dir = session.files.root().to_owned();
     setup.workspace = checkout.workspace.clone();
     setup.policy = policy_within(&session.node.settings, &setup.policy);
+    setup.conventions.instructions = setup.conventions.instructions.for_node();
     setup.policy.namespaces = session.node.sandbox.namespaces();
 
     debug!(
@@ -100,6 +101,13 @@ fn policy_within(node: &Settings, team: &Policy) -> Policy {
     policy.allow_network &= team_allows_network;
     policy.deny.extend_from_slice(&team.deny);
     policy.ask.extend_from_slice(&team.ask);
+    policy.unhidden.extend(
+        team.unhidden
+            .iter()
+            .filter(|rule| !node.deny.contains(rule))
+            .cloned(),
+    );
+    policy.environment.clone_from(&team.environment);
     // It is the team's user who would be asked.
     policy.allow.clone_from(&team.allow);
     policy

@@ -5,6 +5,7 @@
 //! the command's output.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,7 +18,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::process::Child;
 use tracing::{debug, warn};
 
-pub use super::keeper::Program;
+pub use super::keeper::{Input, Program};
 use super::socket::{Lines, write_line};
 use super::{process, tree};
 use crate::protocol::Exit;
@@ -130,7 +131,7 @@ fn keeper_command(owner: &ProcessOwner, environment: Option<&[(String, String)]>
 /// long as what it left in the background may run, and last [`end`](Self::end).
 pub struct PipedCommand {
     kept: Kept,
-    output: pipe::Receiver,
+    output: OutputPipe,
 }
 
 impl PipedCommand {
@@ -153,7 +154,7 @@ impl PipedCommand {
         keeper.stdout(writer).stderr(stderr);
         let kept = Kept::spawn(keeper, program).await?;
 
-        let output = pipe::Receiver::from_owned_fd(reader.into())?;
+        let output = OutputPipe::of(reader)?;
         Ok(Self { kept, output })
     }
 
@@ -167,7 +168,7 @@ impl PipedCommand {
                     self.take_buffered(on_output);
                     return exit;
                 }
-                has_more = read_some(&self.output, &mut on_output), if is_open => {
+                has_more = self.output.read_some(&mut on_output), if is_open => {
                     is_open = has_more?;
                 }
             }
@@ -175,17 +176,8 @@ impl PipedCommand {
     }
 
     /// Hands over what is in the pipe, without waiting for writers that may never close it.
-    pub fn take_buffered(&self, mut on_output: impl FnMut(&[u8])) {
-        let mut buffer = [0; 8192];
-        for _ in 0..MAX_BUFFERED_BYTES / buffer.len() {
-            // `try_read` would go by a readiness that the runtime may not have heard of yet.
-            match nix::unistd::read(self.output.as_fd(), &mut buffer) {
-                // The pipe is closed or empty. Tokio has made it non-blocking.
-                Ok(0) | Err(Errno::EAGAIN) => return,
-                Ok(length) => on_output(&buffer[..length]),
-                Err(error) => return warn!(%error, "the end of a command's output cannot be read"),
-            }
-        }
+    pub fn take_buffered(&self, on_output: impl FnMut(&[u8])) {
+        self.output.take_buffered(on_output);
     }
 
     /// Waits until all that the program left running has ended by itself.
@@ -193,7 +185,7 @@ impl PipedCommand {
     /// Meanwhile it discards their output, so that they never block on a full pipe.
     pub async fn linger(&mut self) {
         let mut discard = |_: &[u8]| {};
-        while let Ok(true) = read_some(&self.output, &mut discard).await {}
+        while let Ok(true) = self.output.read_some(&mut discard).await {}
         // `end` asks for the keeper's status again, and judges it.
         let _ = self.kept.keeper.wait().await;
     }
@@ -204,20 +196,55 @@ impl PipedCommand {
     }
 }
 
-/// Waits for output, and hands over one read of it. Returns false at the end of the output.
-async fn read_some(output: &pipe::Receiver, on_output: &mut impl FnMut(&[u8])) -> io::Result<bool> {
-    // A command that never stops writing must not starve heartbeats and timeouts.
-    tokio::task::coop::consume_budget().await;
-    output.readable().await?;
+/// The end of a pipe at which this process reads what a command prints.
+pub struct OutputPipe(pipe::Receiver);
 
-    let mut buffer = [0; READ_BYTES];
-    match output.try_read(&mut buffer) {
-        Ok(length) => {
-            on_output(&buffer[..length]);
-            Ok(length > 0)
+impl OutputPipe {
+    /// A new pipe, and the end that the command is to write to.
+    pub fn open() -> io::Result<(Self, Stdio)> {
+        let (reader, writer) = io::pipe()?;
+        Ok((Self::of(reader)?, writer.into()))
+    }
+
+    fn of(reader: io::PipeReader) -> io::Result<Self> {
+        pipe::Receiver::from_owned_fd(reader.into()).map(Self)
+    }
+
+    /// Hands over the output as it comes, and never returns.
+    pub async fn follow(&self, mut on_output: impl FnMut(&[u8])) -> Infallible {
+        while let Ok(true) = self.read_some(&mut on_output).await {}
+        std::future::pending().await
+    }
+
+    /// Hands over what is in the pipe, without waiting for writers that may never close it.
+    pub fn take_buffered(&self, mut on_output: impl FnMut(&[u8])) {
+        let mut buffer = [0; 8192];
+        for _ in 0..MAX_BUFFERED_BYTES / buffer.len() {
+            // `try_read` would go by a readiness that the runtime may not have heard of yet.
+            match nix::unistd::read(self.0.as_fd(), &mut buffer) {
+                // The pipe is closed or empty. Tokio has made it non-blocking.
+                Ok(0) | Err(Errno::EAGAIN) => return,
+                Ok(length) => on_output(&buffer[..length]),
+                Err(error) => return warn!(%error, "the end of a command's output cannot be read"),
+            }
         }
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
-        Err(error) => Err(error),
+    }
+
+    /// Waits for output, and hands over one read of it. Returns false at the end of the output.
+    async fn read_some(&self, on_output: &mut impl FnMut(&[u8])) -> io::Result<bool> {
+        // A command that never stops writing must not starve heartbeats and timeouts.
+        tokio::task::coop::consume_budget().await;
+        self.0.readable().await?;
+
+        let mut buffer = [0; READ_BYTES];
+        match self.0.try_read(&mut buffer) {
+            Ok(length) => {
+                on_output(&buffer[..length]);
+                Ok(length > 0)
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
+            Err(error) => Err(error),
+        }
     }
 }
 

@@ -51,8 +51,17 @@ pub struct Program {
     pub view: Option<View>,
     /// Without one, the program runs unconfined.
     pub sandbox: Option<Sandbox>,
-    /// Whether standard output is a socket that also serves as input. If not, there is no input.
-    pub converses: bool,
+    pub input: Input,
+}
+
+/// What a program reads on its standard input.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub enum Input {
+    #[default]
+    Nothing,
+    Text(String),
+    /// Standard output is a socket, which also serves as input.
+    Conversation,
 }
 
 /// The whole life of a keeper. It returns once no process of its command is left.
@@ -149,10 +158,10 @@ fn spawn(program: Program) -> io::Result<Pid> {
     let Some((name, args)) = program.words.split_first() else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
-    let stdin = if program.converses {
-        Stdio::from(io::stdout().as_fd().try_clone_to_owned()?)
-    } else {
-        Stdio::null()
+    let stdin = match &program.input {
+        Input::Nothing => Stdio::null(),
+        Input::Text(text) => Stdio::from(super::fs::file_in_memory(text.as_bytes())?),
+        Input::Conversation => Stdio::from(io::stdout().as_fd().try_clone_to_owned()?),
     };
 
     let mut command = Command::new(name);
@@ -169,7 +178,7 @@ fn spawn(program: Program) -> io::Result<Pid> {
     let child = command
         .spawn()
         .map_err(|error| io::Error::other(format!("{name}: {error}")))?;
-    if program.converses {
+    if matches!(program.input, Input::Conversation) {
         // Whoever listens must hear the end when the program dies, so the keeper lets go.
         dup2_stdout(File::open("/dev/null")?)?;
     }

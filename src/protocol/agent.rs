@@ -79,6 +79,12 @@ pub struct AgentProfile {
     /// A JSON Schema that the agent's result must fit.
     #[serde(skip_serializing_if = "is_default")]
     pub schema: Option<Arc<str>>,
+    /// The skills that the agent is given at its start.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skills: Vec<String>,
+    /// The skills that its parent had in use, whose terms hold for this agent too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parents_skills: Vec<String>,
 }
 
 /// The work of a task that has no model. It is supervised like an agent, and named by its task id.

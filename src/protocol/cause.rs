@@ -79,6 +79,8 @@ pub enum Cause {
     WorkNotCommitted { error: String },
     /// The agent cannot work at all, and starting it again would not help.
     CannotStart { error: String },
+    /// A hook has blocked the task's prompt, or the command that it names could not be prepared.
+    PromptRefused { error: String },
 
     /// The user, or another agent, stopped the task.
     StoppedBy { name: Name },
@@ -86,6 +88,8 @@ pub enum Cause {
     ParentStopped { agent: Name },
     /// Someone sent the worker SIGTERM or SIGINT.
     Signalled { exit: Exit },
+    /// A hook has said that the agent must not go on.
+    StoppedByHook { reason: String },
 
     /// A template or a list in a workflow file could not be filled in.
     WorkflowMistake { line: u64, error: String },
@@ -171,12 +175,14 @@ impl Cause {
             | Self::WorktreeNotMade { .. }
             | Self::WorkNotCommitted { .. }
             | Self::CannotStart { .. }
+            | Self::PromptRefused { .. }
             | Self::WorkflowMistake { .. }
             | Self::SubtaskRefused { .. }
             | Self::SubtaskStopped { .. } => Reason::ExitStatus,
-            Self::StoppedBy { .. } | Self::ParentStopped { .. } | Self::Signalled { .. } => {
-                Reason::Stopped
-            }
+            Self::StoppedBy { .. }
+            | Self::ParentStopped { .. }
+            | Self::Signalled { .. }
+            | Self::StoppedByHook { .. } => Reason::Stopped,
             Self::StepsFailed { failures } => match failures.first() {
                 Some(first) => first.cause.reason(),
                 None => Reason::ExitStatus,
@@ -306,6 +312,7 @@ impl fmt::Display for Cause {
             Self::StoppedBy { name } => write!(f, "stopped by {name}"),
             Self::ParentStopped { agent } => write!(f, "stopped along with {agent}"),
             Self::Signalled { exit } => write!(f, "its process {exit}"),
+            Self::StoppedByHook { reason } => write!(f, "stopped by a hook: {reason}"),
 
             Self::WorkflowMistake { line, error } => write!(f, "line {line}: {error}"),
             Self::SubtaskStopped { cause } => cause.fmt(f),
@@ -323,6 +330,7 @@ impl fmt::Display for Cause {
             | Self::RuntimeError { error }
             | Self::WorkNotCommitted { error }
             | Self::CannotStart { error }
+            | Self::PromptRefused { error }
             | Self::SubtaskRefused { error } => f.write_str(error),
             Self::Described { sentence, .. } => f.write_str(sentence),
         }

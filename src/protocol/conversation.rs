@@ -271,7 +271,7 @@ impl ToolCall {
     /// This goes by the names of fields and not by the tool, so that it also serves for the tools
     /// of MCP servers.
     pub fn subject(&self) -> &str {
-        const TELLING_FIELDS: [&str; 10] = [
+        const TELLING_FIELDS: [&str; 13] = [
             "file_path",
             "command",
             "pattern",
@@ -282,6 +282,9 @@ impl ToolCall {
             "url",
             "repo",
             "prompt",
+            "skill",
+            "tool",
+            "query",
         ];
         let subject = TELLING_FIELDS
             .iter()

@@ -19,6 +19,11 @@ const PLAIN_TAGS: [&str; 4] = ["message", "result", "status", "transcript"];
 /// A `>` that is further than this from its `<` is not taken for the end of the tag.
 const MAX_TAG_BYTES: usize = 300;
 
+/// Marks words as the runtime's own.
+pub fn reminder(content: &str) -> String {
+    format!("<system-reminder>\n{content}\n</system-reminder>")
+}
+
 /// The text with every imitation of the runtime's tags escaped, and all else as it was.
 pub fn inert(text: &str) -> String {
     escape_tags(text, str::to_owned)

@@ -94,6 +94,8 @@ pub struct Delivery {
 pub enum Payload {
     /// The words of whoever gave the task.
     Prompt(Content),
+    /// A prompt that the user has typed. Hooks may refuse it, and it may name a command.
+    UsersPrompt(Content),
     /// A message from an agent or a person. It is information, and never an approval.
     Letter { from: String, text: String },
     /// The end of a task that the agent has asked for.

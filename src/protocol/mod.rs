@@ -7,6 +7,7 @@
 //! | the link to a worker | [`Order`], [`Frame`] |
 //! | the lines of stored logs | [`Event`], [`Record`], [`Message`] |
 //! | what a model is sent, and what it answers | [`Conversation`], [`Reply`] |
+//! | what a repository is set up with | [`Hook`], [`Skill`], [`ConventionSetup`] |
 //!
 //! Many of these types are stored in a team's files, or printed by `--json`. Their serialized names
 //! are therefore a format: a field that is added needs a default, and none may be renamed.
@@ -16,9 +17,11 @@ mod agent;
 mod board;
 mod cause;
 mod content;
+mod conventions;
 mod conversation;
 mod delta;
 mod event;
+mod hook;
 pub mod markup;
 mod mcp_name;
 mod message;
@@ -34,6 +37,8 @@ mod report;
 mod request;
 mod response;
 mod rule;
+pub mod shell_script;
+mod skill;
 mod stored_cause;
 mod task;
 mod task_options;
@@ -46,12 +51,14 @@ pub use agent::{AgentProfile, AgentSpec, ForkPoint, Job, Mode, MonitorSource, Ro
 pub use board::{BoardItem, BoardRequest, ItemStatus};
 pub use cause::{Cause, MapProgress, StepFailure};
 pub use content::{Content, Image};
+pub use conventions::{ConventionSetup, InstructionSetup};
 pub use conversation::{
     Api, Block, Conversation, MAX_REPLY_BYTES, Reply, Schema, StopReason, ToolCall, ToolResult,
     ToolSpec, Turn,
 };
 pub use delta::{ConversationDelta, ConversationHandle, DeltaEncoder, HeldConversation};
 pub use event::{Entry, Event, Exit};
+pub use hook::{Hook, HookEvent, Matcher};
 pub use mcp_name::{MCP_PREFIX, hashed_mcp_name, mcp_name, plain_mcp_name};
 pub use message::{
     Acknowledgement, Delivery, Letter, MAX_TEXT_BYTES, Message, Payload, check_text,
@@ -70,8 +77,9 @@ pub use prompt_id::PromptId;
 pub use record::{FileUse, Record};
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
 pub use request::{Budgets, Request, Service, SpawnRequest, TeammateRequest};
-pub use response::{Answer, McpOutput, McpTool, Receipt, Refusal, Response};
+pub use response::{Answer, McpOffer, McpOutput, McpTool, Receipt, Refusal, Response};
 pub use rule::{Rule, matches_wildcards};
+pub use skill::{Invoker, Skill, SkillKind, SkillListings, SkillTerms, split_command};
 pub use task::{Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use task_options::{InvalidOption, OptionField, OptionSyntax, TaskOptions};
 pub use usage::{ModelLimits, Spend, Usage};

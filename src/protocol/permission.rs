@@ -50,6 +50,9 @@ pub struct Policy {
     pub allow_write: Vec<PathBuf>,
     /// The rules for calls that are refused, whatever the mode.
     pub deny: Vec<Rule>,
+    /// Those of the deny rules whose files commands still see, since builds need them.
+    #[serde(default)]
+    pub unhidden: Vec<Rule>,
     /// The rules for calls about which the user is asked, whatever the mode.
     #[serde(default)]
     pub ask: Vec<Rule>,
@@ -58,6 +61,9 @@ pub struct Policy {
     pub allow: Vec<Rule>,
     /// The files that name programs to run outside the sandbox, and so need protection from writes.
     pub guarded: Vec<PathBuf>,
+    /// The variables that the settings add for commands and hooks.
+    #[serde(default)]
+    pub environment: Vec<(String, String)>,
     /// The namespaces that commands start from. Where the system allows none, the sandbox is
     /// weaker.
     #[serde(default)]

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Conversation, Millis, Mode, Reply, TaskId, ToolSpec, is_default};
+use super::{Cause, Content, Conversation, Millis, Mode, Reply, TaskId, ToolSpec, is_default};
 
 /// A message of up to this size fits any context in which an agent can work at all.
 const SMALL_MESSAGE_BYTES: usize = 4096;
@@ -19,7 +19,7 @@ const SMALL_MESSAGE_BYTES: usize = 4096;
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
     /// Fixes the system prompt and the tools from here on. It recurs only when the team's mode has
-    /// changed or lines before it were found damaged.
+    /// changed, the agent has gained a tool, or lines before it were found damaged.
     System {
         prompt: String,
         tools: Vec<ToolSpec>,
@@ -80,6 +80,16 @@ pub enum Record {
         /// The service's error, if the message is a prompt that is refused for good.
         refusal: Option<String>,
     },
+    /// The prompts with these ids are refused, and the model is never shown them.
+    Dropped { mail: Vec<String> },
+    /// The task must end, since a hook says so or since the prompt with this id is refused.
+    Halted {
+        cause: Cause,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        mail: Vec<String>,
+    },
+    /// A skill is in use from here on. Its text is restated after each compaction.
+    Skill { name: String, text: String },
     /// The next reply is a summary of all but the last `keep` turns, shortened to `room` bytes.
     Summarising { keep: usize, room: usize },
     /// From here on, this text stands in for those turns.
@@ -122,10 +132,10 @@ impl Record {
         }
     }
 
-    /// The ids of the messages that this record takes into the conversation.
+    /// The ids of the messages that this record deals with for good.
     pub fn mail(&self) -> &[String] {
         match self {
-            Self::User { mail, .. } => mail,
+            Self::User { mail, .. } | Self::Dropped { mail } | Self::Halted { mail, .. } => mail,
             Self::ToolResult { mail, .. } => mail.as_slice(),
             _ => &[],
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, BoardRequest, Cause, Content, ConversationHandle, Grounds, Job, ModelName,
+    Address, BoardRequest, Cause, Content, ConversationHandle, Grounds, Invoker, Job, ModelName,
     MonitorSource, Name, Operation, TaskOptions,
 };
 
@@ -69,6 +69,11 @@ pub enum Request {
     },
     /// Lists the tasks that the agent has started and that have not ended.
     Children,
+    /// Asks for a skill or a command. For the user, a name that is neither is answered with `Done`.
+    Skill {
+        name: String,
+        invoker: Invoker,
+    },
     /// Reads or changes the board. Asked twice with one `call`, a change is made once.
     Board {
         call: String,
@@ -130,13 +135,19 @@ pub struct SpawnRequest {
     pub schema: Option<Arc<str>>,
     /// What the task does in place of talking to a model.
     pub job: Option<Job>,
+    /// The skills that the requester has in use, as far as they have terms.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills_in_use: Vec<String>,
 }
 
 /// What the coordinator fetches from outside, since it has the connections and the keys.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Service {
-    McpTools,
+    /// Is answered once the `SessionStart` hooks have run, with what they have for the lead.
+    Session,
+    /// Is answered with `Done` if the tools are still those of the edition that is `known`.
+    McpTools { known: Option<u64> },
     McpCall {
         tool: String,
         input: serde_json::Value,

@@ -1,11 +1,14 @@
 //! How the coordinator answers a [`Request`](super::Request).
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResult, MergeResult, Name, Notification, Question, Reply, TaskId, ToolSpec};
+use super::{
+    CheckResult, MergeResult, Name, Notification, Question, Reply, Skill, TaskId, ToolSpec,
+};
 
 pub type Answer = Result<Response, Refusal>;
 
@@ -46,7 +49,8 @@ pub enum Response {
     /// The user's decision was about this question.
     Decided(Question),
     Text(String),
-    McpTools(Vec<McpTool>),
+    Skill(Box<Skill>),
+    McpTools(McpOffer),
     News {
         texts: Vec<String>,
         /// Where to go on from. `None` means that there will be no more news.
@@ -67,6 +71,16 @@ pub enum Response {
     Done,
 }
 
+/// What the team's MCP servers have for agents.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct McpOffer {
+    /// This number grows whenever a server's tools are listed anew.
+    pub edition: u64,
+    pub tools: Vec<McpTool>,
+    /// What servers say of how their tools are to be used, by the server's name.
+    pub instructions: BTreeMap<String, String>,
+}
+
 /// A tool of an MCP server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct McpTool {
@@ -74,6 +88,9 @@ pub struct McpTool {
     pub spec: ToolSpec,
     /// Whether the server says that the tool changes nothing.
     pub read_only: bool,
+    /// Whether models are sent the tool in full, however many others there are.
+    #[serde(default)]
+    pub is_always_loaded: bool,
 }
 
 /// The result of an MCP tool.

@@ -149,6 +149,16 @@ pub struct TaskSpec {
     /// Whether the task has no work, and was made only to record the end of an idle agent.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub is_placeholder: bool,
+    /// Whether the task's first prompt is the runtime's own word to go on.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub is_resumption: bool,
+}
+
+impl TaskSpec {
+    /// Whether the user wrote the prompt with which the task is made.
+    pub fn has_users_prompt(&self) -> bool {
+        self.parent.is_none() && !self.by_agent && !self.is_resumption
+    }
 }
 
 /// How far a task has come. It goes from pending to running, and then to one of the other three,

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, ConversationDelta, Delivery, Entry, Mode, ModelClass, Name, Policy, Report, Request,
-    TaskId, WorktreeSetup,
+    Answer, ConventionSetup, ConversationDelta, Delivery, Entry, Mode, ModelClass, Name, Policy,
+    Report, Request, TaskId, WorktreeSetup,
 };
 
 /// The limit on one line, on a socket or in a log.
@@ -82,6 +82,8 @@ pub struct WorkerSetup {
     /// Whether the team has MCP servers, whose tools the worker must ask for.
     pub has_mcp: bool,
     pub max_workers: u32,
+    #[serde(default)]
+    pub conventions: ConventionSetup,
 }
 
 /// What a worker must know for one task.

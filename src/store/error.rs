@@ -12,6 +12,13 @@ pub struct FileError {
     cause: io::Error,
 }
 
+impl FileError {
+    /// What went wrong, for a message that names the file itself.
+    pub fn cause(&self) -> &io::Error {
+        &self.cause
+    }
+}
+
 pub type Result<T> = std::result::Result<T, FileError>;
 
 /// Turns an I/O error into a [`FileError`].

@@ -140,6 +140,16 @@ impl TeamDir {
         self.root.join("logs").join(file_name)
     }
 
+    /// The file with the id by which hooks know the team's conversation.
+    pub fn session_id(&self) -> PathBuf {
+        self.root.join("session-id.json")
+    }
+
+    /// The script in which `SessionStart` hooks set variables for later commands.
+    pub fn session_variables(&self) -> PathBuf {
+        self.root.join("session-variables.sh")
+    }
+
     /// The folder of the agents' worktrees.
     pub fn worktrees(&self) -> PathBuf {
         self.root.join("worktrees")

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 
+use super::hooks::{HookSite, Hooks};
 use super::{ActionContext, Capture, FilesSeen, Output, OutputLimits};
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Mode, ModelProfile, Name, Refusal, Report, Request, Response,
-    Role, SpawnRequest, TaskId, WorkerSetup,
+    Role, SkillTerms, SpawnRequest, TaskId, WorkerSetup,
 };
 use crate::workspace::{Access, Secrets, Shell};
 
@@ -29,7 +30,7 @@ pub struct Caller<'a> {
     pub access: &'a Arc<Access>,
 }
 
-impl Caller<'_> {
+impl<'a> Caller<'a> {
     /// Whether the agent works with files and commands. A coordinating lead only delegates.
     pub fn does_work(&self) -> bool {
         self.setup.mode == Mode::Recursive || self.spec.role != Role::Lead
@@ -44,6 +45,23 @@ impl Caller<'_> {
     /// Whether the agent shares a board with standing teammates.
     pub fn has_teammates(&self) -> bool {
         !self.assignment.teammates.is_empty()
+    }
+
+    /// The terms of those of the skills that have any.
+    pub fn terms_of(&self, skills: &[String]) -> Vec<&'a SkillTerms> {
+        let terms = &self.setup.conventions.skill_terms;
+        skills.iter().filter_map(|name| terms.get(name)).collect()
+    }
+
+    /// Where the agent's hooks run.
+    pub fn hook_site(&self, shell: &'a Shell, coordinator: &'a dyn Coordinator) -> HookSite<'a> {
+        HookSite {
+            shell,
+            access: self.access,
+            coordinator,
+            session_id: &self.setup.conventions.session_id,
+            agent: self.spec,
+        }
     }
 
     /// Picks the text that suits the agent's model.
@@ -65,6 +83,9 @@ pub struct CallContext<'a> {
     pub caller: Caller<'a>,
     pub coordinator: &'a dyn Coordinator,
     pub shell: &'a Shell,
+    pub hooks: &'a Hooks,
+    /// The skills whose terms hold for the call.
+    pub skills_in_use: Vec<String>,
     pub limits: OutputLimits,
     /// How many bytes of a file the call may show, which is more than of other output.
     pub max_file_bytes: usize,
@@ -95,6 +116,10 @@ impl CallContext<'_> {
         }
     }
 
+    pub fn hook_site(&self) -> HookSite<'_> {
+        self.caller.hook_site(self.shell, self.coordinator)
+    }
+
     /// Asks the coordinator. A refusal becomes the call's error.
     pub async fn ask(&self, request: Request) -> Result<Response, String> {
         let answer = self.coordinator.ask(request).await;
@@ -104,6 +129,7 @@ impl CallContext<'_> {
     /// Starts a task under the call's key, so that a replay finds it and starts no second one.
     pub async fn spawn(&self, mut request: SpawnRequest) -> Result<StartedTask, String> {
         request.call = Some((self.key.clone(), self.position));
+        request.skills_in_use.clone_from(&self.skills_in_use);
         match self.ask(Request::Spawn(request.into())).await? {
             Response::Started {
                 task,

@@ -138,6 +138,11 @@ impl<'a> Input<'a> {
         self.written
     }
 
+    /// The input as the call runs with it.
+    pub fn as_mended(&self) -> &Value {
+        &self.mended
+    }
+
     /// A field's text, unless the field is missing or holds something else.
     pub fn string(&self, field: &str) -> Option<&str> {
         self.mended[field].as_str()

@@ -6,6 +6,7 @@
 //! - Before a call runs, its tool declares its [`Effect`]. Rules, approval, ordering and recovery
 //!   after a crash all go by the effect, and never by which tool it is.
 //! - A call, and all else that can change files, takes the one path in [`action`].
+//! - The user's [`hooks`] run before and after a call, and at other points of an agent's work.
 //!
 //! A tool's failure is a result for the model to read, and never the end of the agent.
 
@@ -17,20 +18,22 @@ mod command_log;
 mod context;
 mod effect;
 mod files;
+pub mod hooks;
 mod image;
 mod input;
 mod mcp;
 pub mod rules;
+mod skills;
 #[cfg(test)]
 mod testing;
 mod tool;
 mod toolset;
 
 pub use action::{
-    ActionContext, Authorization, CommandTask, MergeBatch, MergeSource, Transcript, fail_call,
-    merge_agents, run_call, run_check, run_command,
+    ActionContext, Authorization, CommandTask, MergeBatch, MergeSource, STOPPED_BY_HOOK,
+    Transcript, fail_call, merge_agents, run_call, run_check, run_command,
 };
-pub use builtin::DELEGATION;
+pub use builtin::{DELEGATION, SKILL};
 pub use capture::{Capture, MAX_OUTPUT, OutputLimits};
 pub use command_log::CommandLog;
 pub use context::{CallContext, Caller, Coordinator};
@@ -38,5 +41,6 @@ pub use effect::{Approval, Effect, Files, Replay, Subject};
 pub use files::{Baseline, FilesSeen};
 pub use input::{Field, Input, schema_of};
 pub use rules::parse_rule;
+pub use skills::{SkillRequest, UsedSkill};
 pub use tool::{Output, PatternKind, Tool, ToolFuture};
 pub use toolset::{Toolset, describe_changes};

@@ -57,6 +57,7 @@ impl TestAgent {
             types: String::new(),
             has_mcp: false,
             max_workers: 1,
+            conventions: Default::default(),
         };
         let assignment = Assignment {
             task: "a00000000".parse().unwrap(),

@@ -2,7 +2,7 @@
 
 use futures_util::future::LocalBoxFuture;
 
-use super::{CallContext, Caller, Effect, Field, Input, Toolset, input};
+use super::{CallContext, Caller, Effect, Field, Input, Toolset, UsedSkill, input};
 use crate::protocol::{AgentProfile, Content, FileUse, Rule, ToolSpec};
 use crate::workspace::PathUse;
 
@@ -152,25 +152,33 @@ pub struct Output {
     /// The id of a message in the mailbox that says the same, and so must not be shown again.
     pub mail: Option<String>,
     pub file: Option<FileUse>,
+    /// The skill that the call has put in use.
+    pub skill: Option<UsedSkill>,
 }
 
 impl Output {
     /// The output of a call that has read or changed a file.
     pub fn about_file(content: impl Into<Content>, file: FileUse) -> Self {
         Self {
-            content: content.into(),
-            mail: None,
             file: Some(file),
+            ..Self::from(content.into())
         }
     }
 }
 
 impl From<String> for Output {
     fn from(text: String) -> Self {
+        Content::from(text).into()
+    }
+}
+
+impl From<Content> for Output {
+    fn from(content: Content) -> Self {
         Self {
-            content: text.into(),
+            content,
             mail: None,
             file: None,
+            skill: None,
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The tools that one agent has for one task.
 
+use std::borrow::Cow;
+
 use tracing::debug;
 
+use super::mcp::DeferredTools;
 use super::{Caller, Tool, builtin};
-use crate::protocol::{McpTool, ToolSpec, text};
+use crate::protocol::{MCP_PREFIX, McpOffer, McpTool, ToolCall, ToolSpec, text};
 
 /// How much of an unknown name is repeated to the model.
 const MAX_NAME_SHOWN: usize = 80;
@@ -13,27 +16,39 @@ const MAX_NAME_SHOWN: usize = 80;
 pub struct Toolset {
     built_in: Vec<&'static dyn Tool>,
     mcp: Vec<McpTool>,
+    deferred: DeferredTools,
+    /// The name and the instructions of each server of which the agent has a tool.
+    pub server_instructions: Vec<(String, String)>,
 }
 
 impl Toolset {
     /// Picks an agent's tools from the registry and from the tools of the team's MCP servers.
-    pub fn new(caller: &Caller, mut mcp: Vec<McpTool>) -> Self {
+    pub fn new(caller: &Caller, offer: McpOffer) -> Self {
         let mut built_in = builtin::ALL.to_vec();
         built_in.retain(|tool| is_available(*tool, caller));
+        let mut mcp = offer.tools;
         mcp.retain(|tool| is_available(tool, caller));
+        let mut server_instructions = Vec::from_iter(offer.instructions);
+        server_instructions.retain(|(server, _)| mcp.iter().any(|tool| tool.server == *server));
 
-        let toolset = Self { built_in, mcp };
+        let toolset = Self {
+            built_in,
+            deferred: DeferredTools::split_from(&mut mcp),
+            mcp,
+            server_instructions,
+        };
         debug!(tools = text::list(toolset.names()), "chose the tools");
         toolset
     }
 
-    /// The tools, in the order in which a model is sent them.
+    /// The tools that a model is sent, in their order.
     pub fn iter(&self) -> impl Iterator<Item = &dyn Tool> {
         let mcp = self.mcp.iter().map(|tool| tool as &dyn Tool);
         self.built_in
             .iter()
             .map(|tool| *tool as &dyn Tool)
             .chain(mcp)
+            .chain(self.deferred.gateways())
     }
 
     /// The names of the tools, in order.
@@ -48,7 +63,19 @@ impl Toolset {
 
     /// The tool that a call to this name means.
     pub fn find(&self, name: &str) -> Option<&dyn Tool> {
-        self.iter().find(|tool| tool.answers_to(name))
+        let sent = self.iter().find(|tool| tool.answers_to(name));
+        sent.or_else(|| Some(self.deferred.find(name)?))
+    }
+
+    /// Whether the agent has this tool, although its model is not sent it.
+    pub fn is_deferred(&self, name: &str) -> bool {
+        self.deferred.find(name).is_some()
+    }
+
+    /// The call that is meant, which is another if the model has called a tool by way of a proxy.
+    pub fn resolve<'c>(&self, call: &'c ToolCall) -> Cow<'c, ToolCall> {
+        let is_known = |name: &str| name.starts_with(MCP_PREFIX) && self.find(name).is_some();
+        DeferredTools::unwrap_call(call, is_known).map_or(Cow::Borrowed(call), Cow::Owned)
     }
 
     /// What a model is told when it calls a tool that it does not have.
@@ -90,12 +117,12 @@ mod tests {
     use crate::tools::testing::{TestAgent, rules};
 
     fn names(agent: &TestAgent) -> String {
-        text::list(Toolset::new(&agent.caller(), Vec::new()).names())
+        text::list(Toolset::new(&agent.caller(), McpOffer::default()).names())
     }
 
     fn explain_missing(agent: &TestAgent, name: &str) -> String {
         let caller = agent.caller();
-        Toolset::new(&caller, Vec::new()).explain_missing(name, &caller)
+        Toolset::new(&caller, McpOffer::default()).explain_missing(name, &caller)
     }
 
     #[test]

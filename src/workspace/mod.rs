@@ -25,6 +25,8 @@ mod tidy;
 mod worktree;
 
 pub use access::{Access, CheckoutPaths};
+#[cfg(test)]
+pub use command_error::CommandError;
 pub use command_error::Failure;
 pub use merge::{MergeServices, MergeTarget, Merger, is_merge_cut_off, settle_merge};
 pub use path::resolve;
@@ -32,7 +34,7 @@ pub use repository::{LeftOut, stage_all};
 pub use rules::{PathRule, PathUse, Reach, matches_text};
 pub use screen::Screen;
 pub use secrets::Secrets;
-pub use shell::Shell;
+pub use shell::{Exchange, ExchangeOutput, Shell};
 pub use team_sandbox::TeamSandbox;
 pub use tidy::tidy_up;
 pub use worktree::{Origin, Worktree, bundle, unbundle};

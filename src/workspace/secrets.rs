@@ -36,6 +36,7 @@ pub struct Secrets {
     secrets: Vec<Secret>,
 }
 
+#[derive(Clone)]
 struct Secret {
     value: String,
     mask: String,
@@ -53,7 +54,12 @@ impl Secrets {
 
     /// The secrets among some variables.
     pub fn among(variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        let mut secrets = Vec::new();
+        Self::default().and_among(variables)
+    }
+
+    /// These secrets, and those among some more variables.
+    pub fn and_among(&self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut secrets = self.secrets.clone();
         for (name, value) in variables {
             if is_secret_name(&name) && may_be_secret_value(&value) {
                 let mask = format!("[masked: ${name}]");

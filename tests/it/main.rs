@@ -27,6 +27,7 @@ mod permissions;
 mod providers;
 mod remote;
 mod reports;
+mod setups;
 mod support;
 mod task_types;
 mod tools;

@@ -63,7 +63,11 @@ impl History {
 
         let leaves_calls_open = matches!(
             record,
-            Record::ToolStarted { .. } | Record::ToolResult { .. } | Record::System { .. }
+            Record::ToolStarted { .. }
+                | Record::ToolResult { .. }
+                | Record::System { .. }
+                | Record::Skill { .. }
+                | Record::Halted { .. }
         );
         if !leaves_calls_open {
             self.close_calls(prompts::INTERRUPTED, ToolOutcome::Failed);
@@ -97,6 +101,7 @@ impl History {
             } => {
                 if !takes_up_work {
                     self.prompts.clear();
+                    self.skills.begin_task();
                 }
                 self.begin_task(id);
                 self.files.begin_task(began_at);
@@ -107,6 +112,10 @@ impl History {
                 briefing_bytes,
             } => self.add_message(content, mail, briefing_bytes),
             Record::Withdrawn { mail, refusal } => self.withdraw(&mail, refusal),
+            // Its ids are taken, and that is all that it says.
+            Record::Dropped { .. } => {}
+            Record::Halted { cause, .. } => self.halt = Some(cause),
+            Record::Skill { name, text } => self.skills.note(name, text),
             Record::Assistant(reply) if self.compaction.is_some() => self.summary = Some(reply),
             Record::Assistant(reply) => self.add_reply(reply),
             Record::ToolStarted { id } => self.mark_as_started(&id),
@@ -174,7 +183,8 @@ impl History {
         self.is_briefed = false;
         self.last_words = String::new();
         self.stop = None;
-        self.refused_prompt = None;
+        self.halt = None;
+        self.has_replied = false;
         self.unfinished_replies = 0;
         self.is_mid_reply = false;
         self.call_outcomes.clear();
@@ -218,6 +228,7 @@ impl History {
 
     fn add_reply(&mut self, reply: Reply) {
         self.is_briefed = true;
+        self.has_replied = true;
         self.stop = Some(reply.stop.clone());
         self.unfinished_replies = match reply.stop {
             StopReason::Truncated | StopReason::Unknown(_) => self.unfinished_replies + 1,

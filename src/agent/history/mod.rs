@@ -6,6 +6,7 @@ mod files;
 mod fold;
 mod images;
 mod repeats;
+mod skills;
 mod unanswered;
 
 use std::collections::HashSet;
@@ -17,6 +18,7 @@ use crate::protocol::{
 };
 use files::KnownFiles;
 use repeats::Repeats;
+use skills::UsedSkills;
 pub use unanswered::UnansweredMessage;
 
 /// About how many bytes of text make a token. It errs low, so that compaction comes early.
@@ -59,8 +61,10 @@ pub struct History {
     pub(super) prompts: Vec<String>,
     /// How the latest reply stopped, if nothing has followed it.
     stop: Option<StopReason>,
-    /// Why the task must fail, once its prompt has been refused.
-    refused_prompt: Option<Cause>,
+    /// Why the task must end, once its prompt has been refused or a hook has stopped it.
+    pub(super) halt: Option<Cause>,
+    /// Whether the model has replied in this task.
+    pub(super) has_replied: bool,
     /// How many replies in a row were cut off or broke off.
     unfinished_replies: u32,
     /// Whether the next reply continues `last_words`.
@@ -79,6 +83,7 @@ pub struct History {
 
     pub(super) files: KnownFiles,
     pub(super) repeats: Repeats,
+    pub(super) skills: UsedSkills,
 
     /// The compaction that is under way.
     pub(super) compaction: Option<CompactionPlan>,
@@ -147,7 +152,7 @@ pub enum Step {
 
 impl History {
     pub(super) fn next_step(&self) -> Step {
-        if let Some(cause) = &self.refused_prompt {
+        if let Some(cause) = &self.halt {
             return Step::GiveUp(cause.clone());
         }
         if let Some(plan) = self.compaction {
@@ -218,6 +223,21 @@ impl History {
     pub(super) fn was_offered(&self, tool: &str) -> bool {
         let offered = &self.conversation.tools;
         offered.iter().any(|spec| spec.name == tool)
+    }
+
+    /// Whether these words stand in the system prompt, or in a message that is still there.
+    pub(super) fn has_been_told(&self, words: &str) -> bool {
+        let has_words =
+            |turn: &Turn| matches!(turn, Turn::User(told) if told.text().contains(words));
+        self.conversation.system.contains(words) || self.conversation.turns.iter().any(has_words)
+    }
+
+    /// The calls of the model's latest reply.
+    pub(super) fn latest_calls(&self) -> Vec<ToolCall> {
+        match self.conversation.turns.iter().rfind(|turn| is_reply(turn)) {
+            Some(Turn::Assistant { blocks, .. }) => Block::calls_of(blocks).cloned().collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// Whether the conversation has taken the message with this id.

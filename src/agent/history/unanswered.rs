@@ -72,7 +72,7 @@ impl History {
         // A prompt that an earlier task has left behind is no fault of this one.
         if self.task.is_some_and(|task| message.has_prompt_of(task)) {
             let bytes = message.bytes as u64;
-            self.refused_prompt = Some(Cause::PromptTooLong { bytes, error });
+            self.halt = Some(Cause::PromptTooLong { bytes, error });
         }
     }
 }

@@ -9,6 +9,7 @@ mod system;
 pub use briefing::briefing;
 pub use system::system;
 
+pub use crate::protocol::markup::reminder;
 use crate::protocol::{Delivery, Payload, TaskId, markup, text};
 
 /// The result of a call that had started when its worker died.
@@ -51,7 +52,7 @@ const MIN_SHARE_BYTES: usize = 200;
 /// A delivery as a model reads it. A letter or a result is shortened to about `max_bytes`.
 pub fn news(delivery: &Delivery, max_bytes: usize) -> String {
     match &delivery.payload {
-        Payload::Prompt(prompt) => prompt.to_string(),
+        Payload::Prompt(prompt) | Payload::UsersPrompt(prompt) => prompt.to_string(),
         Payload::Reminder(words) => words.clone(),
         Payload::Result(notification) => notification.shortened(max_bytes),
         Payload::Letter { from, text } => letter(&delivery.id, from, text, max_bytes),
@@ -79,6 +80,24 @@ pub fn objection(reason: &str) -> String {
         "You are not done: {reason}\nMend that, then reply again. \
          If the fault is not in your work, say so, and do not work around it."
     )
+}
+
+/// What a model is told of the things that hooks have said.
+pub fn from_hooks(context: &[String]) -> String {
+    format!("From a hook: {}", markup::inert(&context.join("\n")))
+}
+
+/// What a model is told when a hook does not let it end.
+pub fn sent_back_by_hook(reason: &str) -> String {
+    format!(
+        "A hook says that you are not done: {}",
+        markup::inert(reason)
+    )
+}
+
+/// The text of a skill that the model has not asked for, or not in what is left of its turns.
+pub fn skill(text: &str) -> String {
+    format!("You have this skill in use.\n{}", markup::inert(text))
 }
 
 /// What a model is told when it has waited a while for one of its background commands.
@@ -138,11 +157,6 @@ pub fn summary(notes: &str, changed_files: &str, children_listing: &str) -> Stri
     }
     words.push_str("\nGo on from there.");
     reminder(&words)
-}
-
-/// Marks words as the runtime's own.
-pub fn reminder(content: &str) -> String {
-    format!("<system-reminder>\n{content}\n</system-reminder>")
 }
 
 /// The most that each text may keep so that all fit. Short ones leave their share to long ones.

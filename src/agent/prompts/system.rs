@@ -1,6 +1,6 @@
 //! The system prompt.
 
-use crate::protocol::{Mode, Permission, Role, TaskKind};
+use crate::protocol::{Mode, Permission, Role, TaskKind, markup};
 use crate::tools::{Caller, Toolset};
 
 /// This ends a short system prompt, since that is where a small model heeds it best.
@@ -27,7 +27,13 @@ pub fn system(caller: &Caller, tools: &Toolset, background: &[String]) -> String
     if let Some(prompt_of_type) = &caller.setup.prompt {
         parts.push(prompt_of_type);
     }
-    parts.extend(background.iter().map(String::as_str));
+    let of_servers = Vec::from_iter(tools.server_instructions.iter().map(|(server, words)| {
+        format!(
+            "The MCP server {server} says of its tools:\n\n{}",
+            markup::inert(words)
+        )
+    }));
+    parts.extend(of_servers.iter().chain(background).map(String::as_str));
     let folder = working_folder(caller);
     parts.push(&folder);
     if is_short && tools.has_built_in() {

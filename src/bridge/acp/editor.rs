@@ -2,15 +2,17 @@
 
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    ContentChunk, PermissionOption, PermissionOptionKind, RequestPermissionOutcome,
-    RequestPermissionRequest, RequestPermissionResponse, SessionId, SessionNotification,
-    SessionUpdate, ToolCall, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
+    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentChunk,
+    PermissionOption, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
+    RequestPermissionResponse, SessionId, SessionNotification, SessionUpdate, ToolCall,
+    ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, UnstructuredCommandInput,
 };
 use agent_client_protocol::{Client, Error};
 use anyhow::Result;
 use tracing::debug;
 
 use crate::client::Team;
+use crate::config::Skills;
 use crate::protocol::{Question, Request, text};
 
 /// The ids of the two choices that the user has about a question.
@@ -48,6 +50,24 @@ impl Editor {
     pub fn say(&self, text: &str) {
         let chunk = ContentChunk::new(text.to_owned().into());
         self.send(SessionUpdate::AgentMessageChunk(chunk));
+    }
+
+    /// Names the commands that the user can type after a slash.
+    pub fn offer_commands(&self, skills: &Skills) {
+        let mut commands = Vec::new();
+        for skill in skills.all().filter(|skill| skill.is_for_user) {
+            let hint = skill
+                .argument_hint
+                .clone()
+                .map(UnstructuredCommandInput::new);
+            let command = AvailableCommand::new(&skill.name, &skill.description);
+            commands.push(command.input(hint.map(AvailableCommandInput::Unstructured)));
+        }
+        if !commands.is_empty() {
+            self.send(SessionUpdate::AvailableCommandsUpdate(
+                AvailableCommandsUpdate::new(commands),
+            ));
+        }
     }
 
     /// Shows a new tool call.

@@ -101,11 +101,17 @@ impl Bridge {
         connection: ConnectionTo<Client>,
     ) {
         thread::spawn(move || {
-            let sent = match self.open_session(request, connection) {
-                Ok(id) => responder.respond(NewSessionResponse::new(id)),
-                Err(error) => responder.respond_with_error(convert::error(error)),
+            let id = match self.open_session(request, connection) {
+                Ok(id) => id,
+                Err(error) => {
+                    return log_if_unsent(responder.respond_with_error(convert::error(error)));
+                }
             };
-            log_if_unsent(sent);
+            log_if_unsent(responder.respond(NewSessionResponse::new(id.clone())));
+            // The editor takes updates only for a session that it knows.
+            if let Some(session) = self.session(&id) {
+                session.offer_commands();
+            }
         });
     }
 

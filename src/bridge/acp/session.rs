@@ -74,6 +74,14 @@ impl Session {
         self.editor.team()
     }
 
+    /// Tells the editor of the workspace's commands.
+    pub fn offer_commands(&self) {
+        match self.team().config(&self.workspace) {
+            Ok(config) => self.editor.offer_commands(&config.conventions.skills),
+            Err(error) => warn!(%error, "the editor is told of no commands"),
+        }
+    }
+
     /// Starts the team as it was started for this session, unless it is running. This blocks.
     pub fn restart_team(&self, host: &TeamHost) -> Result<()> {
         host.running_team(self.workspace.clone(), self.servers.clone())?;

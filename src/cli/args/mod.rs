@@ -163,6 +163,13 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// List the skills and the commands, and what is wrong with their files
+    #[command(after_help = "Example:\n  swarm skills")]
+    Skills {
+        /// A JSON array
+        #[arg(long)]
+        json: bool,
+    },
     /// List the models that can be used here, with their limits and prices
     #[command(after_help = "Example:\n  swarm models sonnet")]
     Models {
@@ -198,7 +205,7 @@ pub enum Command {
         Whoever can publish to that server can run commands here, within these permissions."
     )]
     Node(NodeArgs),
-    /// Check the model, git and the sandbox on this machine
+    /// Check the model, git, the sandbox, and what this repository has set up for agents
     #[command(after_help = "Example:\n  swarm doctor --live")]
     Doctor(DoctorArgs),
     /// Print a shell's completions

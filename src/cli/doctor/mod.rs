@@ -1,5 +1,6 @@
 //! `swarm doctor`: what works on this machine, and how to mend what does not.
 
+mod conventions;
 mod model;
 
 use std::path::Path;
@@ -7,14 +8,12 @@ use std::path::Path;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::agents::load_definitions;
 use super::args::DoctorArgs;
 use super::{Code, runtime};
 use crate::client::{Team, workspace};
-use crate::config::{Config, UntrustedFile};
 use crate::os::git::Git;
 use crate::os::sandbox::Landlock;
-use crate::protocol::{Name, Policy, text};
+use crate::protocol::{Name, Policy};
 use crate::store::{Home, TeamDir};
 use crate::ui;
 use crate::workspace::{Access, CheckoutPaths, Shell, TeamSandbox};
@@ -64,18 +63,8 @@ async fn diagnose(team: &Team, workspace: &Path, args: &DoctorArgs) -> Result<Di
 
     match team.config(workspace) {
         Ok(config) => {
-            for UntrustedFile { path, ignored } in &config.untrusted {
-                let words = format!(
-                    "{}: {ignored} will count only after --trust",
-                    path.display()
-                );
-                diagnosis.add("settings", Lacking(words));
-            }
             diagnosis.add("model", model::examine(&config, workspace, args).await);
-            diagnosis.add("agents", examine_agent_files(&config, workspace));
-            for finding in examine_servers(&config) {
-                diagnosis.add("mcp", finding);
-            }
+            conventions::examine(&config, team, &mut diagnosis);
         }
         Err(mistake) => diagnosis.add("settings", Bad(mistake.to_string())),
     }
@@ -99,35 +88,6 @@ fn try_writing_in(home: &Home) -> Result<()> {
     home.create()?;
     tempfile::tempfile_in(home.path())?;
     Ok(())
-}
-
-fn examine_agent_files(config: &Config, workspace: &Path) -> Finding {
-    let definitions = load_definitions(workspace, config);
-    let types = text::count(definitions.all().count() as u64, "type");
-    if definitions.warnings.is_empty() {
-        return Good(types);
-    }
-
-    let warnings = text::count(definitions.warnings.len() as u64, "warning");
-    Lacking(format!("{types}, and {warnings} that `swarm agents` shows"))
-}
-
-/// Reads which MCP servers a team would have. None is started.
-fn examine_servers(config: &Config) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let servers = config.servers(&config.settings.mcp_config, |warning| {
-        findings.push(Lacking(warning));
-    });
-
-    match servers {
-        Ok(servers) if servers.is_empty() => {}
-        Ok(servers) => {
-            let names = text::list(servers.keys());
-            findings.push(Good(format!("{names} will be started")));
-        }
-        Err(mistake) => findings.push(Bad(mistake.to_string())),
-    }
-    findings
 }
 
 async fn examine_git(workspace: &Path) -> Finding {

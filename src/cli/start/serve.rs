@@ -16,11 +16,12 @@ use crate::ui::{self, Progress};
 pub fn with_chat(locked: LockedTeam) -> Result<Code> {
     let team = locked.team.clone();
     let welcome = Welcome::new(&locked, Interface::Chat);
+    let skills = locked.conventions.skills.clone();
 
     let mut hosted = Hosted::start(locked)?;
     let (state, feed) = Feed::open(&team)?;
     ui::print(&welcome.text(&state))?;
-    ui::chat::converse(&team, state, feed)?;
+    ui::chat::converse(&team, &skills, state, feed)?;
 
     let signal = hosted.stop()?;
     take_leave(&team, signal)

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Catalog;
 use super::built_in::{ANTHROPIC_HEADERS, BUILT_IN};
+use crate::config::Environment;
 
 /// The secrets that swarm reads and that are no provider's key.
 const OTHER_SECRETS: &[&str] = &[
@@ -50,6 +51,23 @@ impl Catalog {
     /// Those of the secret variables that not even an MCP server inherits.
     pub fn own_secret_variables(&self) -> BTreeSet<String> {
         self.with_other_names(self.declared_secrets())
+    }
+
+    /// The names of those of some other variables that hold a key, be it theirs or one of ours.
+    pub(in crate::config) fn secrets_among(&self, variables: &Environment) -> BTreeSet<String> {
+        let mut secrets = self.secret_variables();
+        let values = secrets
+            .iter()
+            .flat_map(|name| [self.environment.get(name), variables.get(name)]);
+        let keys: Vec<&String> = values
+            .flatten()
+            .filter(|key| key.len() >= MIN_KEY_BYTES)
+            .collect();
+        let holders = variables
+            .iter()
+            .filter(|(_, value)| keys.iter().any(|key| value.contains(*key)));
+        secrets.extend(Vec::from_iter(holders.map(|(name, _)| name.clone())));
+        secrets
     }
 
     /// Adds every variable that holds the value of one of the `secrets`.

@@ -1,19 +1,20 @@
 //! One type of agent, and what each field of its file means.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 use serde_json::Value;
 
-use super::fields::{Fields, normalize_key, split_list};
-use super::{files, frontmatter};
-use crate::config::{Catalog, RuleParser};
-use crate::protocol::{AgentProfile, ModelName, Permission, Rule, TaskOptions, text};
+use crate::config::Catalog;
+use crate::config::hooks::HookFile;
+use crate::config::markdown::{Fields, files, frontmatter, items_of, normalize_key, split_list};
+use crate::config::rules::ToolList;
+use crate::protocol::{AgentProfile, Hook, ModelName, Permission, Rule, TaskOptions, text};
 
 const MAX_NAME_CHARS: usize = 100;
 
 /// The keys that do something in other tools and nothing here, which their author should know.
-const UNSUPPORTED_KEYS: [&str; 4] = ["hooks", "skills", "memory", "initialprompt"];
+const UNSUPPORTED_KEYS: [&str; 2] = ["memory", "initialprompt"];
 
 /// The permission modes of other tools that set no ceiling.
 const MODES_WITHOUT_CEILING: [&str; 3] = ["default", "auto", "dontask"];
@@ -32,6 +33,8 @@ pub struct Definition {
     /// Whether whoever starts such an agent goes on without waiting for it.
     pub background: bool,
     pub profile: AgentProfile,
+    /// The hooks that hold for these agents alone.
+    pub hooks: Vec<Hook>,
     /// The file that defines the type. A built-in type has none.
     pub source: Option<PathBuf>,
 }
@@ -46,14 +49,12 @@ pub struct Broken {
 impl Definition {
     /// Returns `None` for a file that has no frontmatter, and so defines no type.
     pub(super) fn parse(
-        text: &str,
-        path: &Path,
+        file: &HookFile,
         catalog: &Catalog,
-        parse_rule: RuleParser,
         warnings: &mut Vec<String>,
     ) -> Result<Option<Self>, Broken> {
-        let stem = files::stem(path);
-        let document = match frontmatter::parse(text) {
+        let stem = files::stem(file.path);
+        let document = match frontmatter::parse(file.text) {
             Ok(Some(document)) => document,
             Ok(None) => return Ok(None),
             Err(why) => return Err(Broken { name: stem, why }),
@@ -68,17 +69,18 @@ impl Definition {
 
         let mut reader = FieldReader {
             fields: &document.fields,
-            parse_rule,
+            file,
             warnings,
         };
         reader.warn_of_unsupported_keys();
         Ok(Some(Self {
-            description: reader.description(),
+            description: document.fields.description(),
             model: reader.model(catalog),
             background: document.fields.flag("background").map_err(broken)?,
             profile: reader.profile().map_err(broken)?,
             prompt: Some(document.body).filter(|body| !body.is_empty()),
-            source: Some(path.to_owned()),
+            hooks: reader.hooks(),
+            source: Some(file.path.to_owned()),
             name,
         }))
     }
@@ -88,15 +90,8 @@ impl Definition {
 /// wrong is a warning.
 struct FieldReader<'a> {
     fields: &'a Fields,
-    parse_rule: RuleParser,
+    file: &'a HookFile<'a>,
     warnings: &'a mut Vec<String>,
-}
-
-/// A list of tools, as far as it names tools that exist here.
-#[derive(Default)]
-struct ToolList {
-    rules: Vec<Rule>,
-    unknown: Vec<String>,
 }
 
 impl FieldReader<'_> {
@@ -106,15 +101,6 @@ impl FieldReader<'_> {
                 self.warnings.push(format!("`{key}` is not honoured"));
             }
         }
-    }
-
-    fn description(&self) -> String {
-        let parts: Vec<String> = frontmatter::PROSE_KEYS
-            .iter()
-            .filter_map(|key| self.fields.text(key))
-            .collect();
-        // Generated files keep a description on one line by writing its newlines as `\n`.
-        parts.join(" ").replace("\\n", "\n")
     }
 
     /// The model that is named, or the nearest one that is known here.
@@ -134,6 +120,16 @@ impl FieldReader<'_> {
         nearest.map(ModelName::from)
     }
 
+    fn hooks(&mut self) -> Vec<Hook> {
+        let Some(written) = self.fields.get("hooks") else {
+            return Vec::new();
+        };
+        let parsed = self.file.parse(written);
+        self.warnings
+            .extend(parsed.problems.into_iter().map(|problem| problem.words));
+        parsed.hooks.into_iter().map(Hook::for_subagent).collect()
+    }
+
     fn profile(&mut self) -> Result<AgentProfile, String> {
         Ok(AgentProfile {
             permission: self.permission()?,
@@ -145,6 +141,7 @@ impl FieldReader<'_> {
             color: self.fields.text("color").map(|color| color.to_lowercase()),
             omit_project_instructions: self.fields.flag("omitprojectinstructions")?,
             options: self.task_options()?,
+            skills: self.fields.list("skills").unwrap_or_default(),
             ..AgentProfile::default()
         })
     }
@@ -181,7 +178,7 @@ impl FieldReader<'_> {
             return Ok(None);
         }
 
-        let tools = self.parse_tools(words)?;
+        let tools = ToolList::parse(words, self.file.parse_rule)?;
         if tools.rules.is_empty() && !tools.unknown.is_empty() {
             let unknown = text::list(tools.unknown);
             return Err(format!("none of its tools exists here: {unknown}"));
@@ -194,29 +191,9 @@ impl FieldReader<'_> {
         let Some(words) = self.fields.list("disallowedtools") else {
             return Ok(Vec::new());
         };
-        let tools = self.parse_tools(words)?;
+        let tools = ToolList::parse(words, self.file.parse_rule)?;
         self.warn_of_unknown_tools(&tools.unknown);
         Ok(tools.rules)
-    }
-
-    /// Fails for a rule that names a tool which exists, with a pattern that cannot be read.
-    fn parse_tools(&self, words: Vec<String>) -> Result<ToolList, String> {
-        let mut tools = ToolList::default();
-        for word in words {
-            match (self.parse_rule)(&word) {
-                Ok(rule) if tools.rules.contains(&rule) => {}
-                Ok(rule) => tools.rules.push(rule),
-                Err(why) if self.names_a_tool(&word) => return Err(format!("{word}: {why}")),
-                Err(_) => tools.unknown.push(word),
-            }
-        }
-        Ok(tools)
-    }
-
-    /// Whether the part of a rule before its pattern is the name of a tool.
-    fn names_a_tool(&self, rule: &str) -> bool {
-        let name = rule.split_once('(').map_or(rule, |(name, _pattern)| name);
-        (self.parse_rule)(name).is_ok()
     }
 
     fn warn_of_unknown_tools(&mut self, unknown: &[String]) {
@@ -228,10 +205,7 @@ impl FieldReader<'_> {
 
     /// The names of the servers that the type may use, or `None` if it may use all.
     fn mcp_servers(&mut self) -> Option<Vec<String>> {
-        let items = match self.fields.get("mcpservers")? {
-            Value::Array(items) => items.as_slice(),
-            other => std::slice::from_ref(other),
-        };
+        let items = items_of(self.fields.get("mcpservers")?);
 
         // A server runs outside the sandbox, so a file that needs no trust cannot define one.
         if items.iter().any(Value::is_object) {

@@ -3,14 +3,11 @@
 //! A type is a Markdown file, with its fields in the frontmatter and its prompt in the body. Many
 //! such files were written for other tools, so they are read leniently. The exception is a limit:
 //! one that cannot be read makes the type unusable, since going without it would allow more than
-//! was meant. Agent files need no trust, because none can widen the team's permissions.
+//! was meant. Only the hooks of a project's agent file need trust, since nothing else in it can
+//! widen the team's permissions.
 
 mod builtin;
 mod definition;
-mod fields;
-mod files;
-mod frontmatter;
-mod listing;
 #[cfg(test)]
 mod tests;
 
@@ -22,13 +19,25 @@ use tracing::debug;
 
 pub use definition::Definition;
 
-use super::{Catalog, MAX_FILE_BYTES, RuleParser};
+use super::hooks::HookFile;
+use super::listing::{self, Entry, Room};
+use super::locations::Origin;
+use super::markdown::files;
+use super::survey::Survey;
+use super::{Catalog, MAX_FILE_BYTES};
 use crate::protocol::{AgentSpec, Refusal};
 use crate::store;
 use definition::Broken;
 
 /// The types that the runtime gives to agents of its own, and that no file can define.
 const RESERVED_NAMES: [&str; 2] = [AgentSpec::FORK, AgentSpec::DREAM];
+
+const PROJECT_FOLDERS: [&str; 2] = [".swarm/agents", ".claude/agents"];
+
+const LISTING_ROOM: Room = Room {
+    max_bytes: 4000,
+    description_lengths: &[400, 160, 60],
+};
 
 /// The types of agent, by name. Names are compared without regard to case.
 ///
@@ -56,28 +65,30 @@ impl Default for Definitions {
 }
 
 impl Definitions {
-    /// Reads the agent files under the workspace and under the user's `home` folder.
+    /// Reads the agent files of the project and of the user.
     ///
-    /// The first file with a name wins: the project's before the user's, and then in the order of
-    /// their paths. Any file wins over a built-in type.
-    pub fn load(
-        workspace: &Path,
-        home: Option<&Path>,
-        catalog: &Catalog,
-        parse_rule: RuleParser,
-    ) -> Self {
+    /// The first file with a name wins: that of the nearest project folder, then the user's, and
+    /// among those the first by its path. Any file wins over a built-in type.
+    pub(super) fn load(survey: &mut Survey, catalog: &Catalog) -> Self {
+        let locations = survey.locations;
         let mut loader = Loader {
+            survey,
             catalog,
-            parse_rule,
             definitions: Self::default(),
-            origins: HashMap::new(),
+            winners: HashMap::new(),
         };
 
-        loader.add_files_under(workspace);
-        if let Some(home) = home
-            && home != workspace
+        for (origin, project) in locations.project_folders() {
+            for name in PROJECT_FOLDERS {
+                loader.add_files_under(&project.join(name), origin);
+            }
+        }
+        for folder in locations
+            .swarm_folders()
+            .iter()
+            .chain(&locations.claude_home)
         {
-            loader.add_files_under(home);
+            loader.add_files_under(&folder.join("agents"), Origin::User);
         }
         loader.definitions
     }
@@ -102,50 +113,66 @@ impl Definitions {
         match self.types.get(&name.trim().to_lowercase()) {
             Some(Ok(definition)) => Ok(definition),
             Some(Err(why)) => Err(Refusal::mistake(why)),
-            None => Err(Refusal::Mistake(listing::no_such_type(name, self.all()))),
+            None => {
+                let entries = self.all().map(entry_of).collect();
+                Err(Refusal::Mistake(listing::no_such(
+                    "agent type",
+                    name,
+                    entries,
+                )))
+            }
         }
     }
 
     /// The allowed types, as a model is told of them.
     pub fn listing(&self, is_allowed: impl Fn(&str) -> bool) -> String {
         let allowed = self.all().filter(|definition| is_allowed(&definition.name));
-        listing::for_model(&Vec::from_iter(allowed))
+        listing::for_model(
+            &Vec::from_iter(allowed.map(entry_of)),
+            &LISTING_ROOM,
+            "type",
+        )
+    }
+}
+
+fn entry_of(definition: &Definition) -> Entry<'_> {
+    Entry {
+        name: &definition.name,
+        description: &definition.description,
     }
 }
 
 /// Adds agent files to [`Definitions`], one at a time.
-struct Loader<'a> {
+struct Loader<'a, 's> {
+    survey: &'a mut Survey<'s>,
     catalog: &'a Catalog,
-    parse_rule: RuleParser,
     definitions: Definitions,
     /// The file that has won each name, by the name in lower case.
-    origins: HashMap<String, SourceFile>,
+    winners: HashMap<String, SourceFile>,
 }
 
 struct SourceFile {
-    /// The workspace or the home folder.
-    root: PathBuf,
+    origin: Origin,
     file: PathBuf,
 }
 
-impl Loader<'_> {
-    fn add_files_under(&mut self, root: &Path) {
-        for file in files::under(root, &mut self.definitions.warnings) {
-            let root = root.to_owned();
-            self.add_file(SourceFile { root, file });
+impl Loader<'_, '_> {
+    fn add_files_under(&mut self, folder: &Path, origin: Origin) {
+        for file in files::under(folder, &mut self.definitions.warnings) {
+            self.add_file(SourceFile { origin, file });
         }
     }
 
-    fn add_file(&mut self, origin: SourceFile) {
-        let file = &origin.file;
-        match self.read(file) {
+    fn add_file(&mut self, source: SourceFile) {
+        let file = &source.file;
+        match self.read(file, source.origin) {
             Ok(Some(definition)) if is_reserved(&definition.name) => {
                 let name = definition.name;
                 self.warn(file, &format!("skipped, since the name {name} is reserved"));
             }
             Ok(Some(definition)) => {
                 let name = definition.name.clone();
-                self.add_type(&name, Ok(definition), origin);
+                self.add_type(&name, Ok(definition), source);
             }
             Ok(None) if files::stem(file).eq_ignore_ascii_case("readme") => {}
             Ok(None) => self.warn(file, "skipped, since it has no frontmatter"),
@@ -153,13 +180,13 @@ impl Loader<'_> {
                 self.warn(file, &format!("cannot be used: {why}"));
                 let path = file.display();
                 let refusal = format!("the agent type {name} cannot be used: {path}: {why}");
-                self.add_type(&name, Err(refusal), origin);
+                self.add_type(&name, Err(refusal), source);
             }
         }
     }
 
     /// Returns `None` for a file that defines no type.
-    fn read(&mut self, file: &Path) -> Result<Option<Definition>, Broken> {
+    fn read(&mut self, file: &Path, origin: Origin) -> Result<Option<Definition>, Broken> {
         let text = match store::read_text(file, MAX_FILE_BYTES) {
             Ok(Some(text)) => text,
             // The file has been deleted since its folder was listed.
@@ -173,29 +200,45 @@ impl Loader<'_> {
         };
 
         let mut warnings = Vec::new();
-        let parsed = Definition::parse(&text, file, self.catalog, self.parse_rule, &mut warnings);
+        let source = HookFile {
+            path: file,
+            text: &text,
+            levels_up: origin.levels_up(),
+            parse_rule: self.survey.parse_rule,
+        };
+        let parsed = Definition::parse(&source, self.catalog, &mut warnings);
         for warning in warnings {
             self.warn(file, &warning);
         }
-        parsed
+
+        let mut parsed = parsed?;
+        if let Some(definition) = parsed.as_mut().filter(|it| !it.hooks.is_empty()) {
+            let hooks = std::mem::take(&mut definition.hooks);
+            if self.survey.trusts(origin, file, &text) {
+                definition.hooks = self.survey.enable_hooks(origin, hooks);
+            } else {
+                self.survey.hold_back(file, "hooks".into());
+            }
+        }
+        Ok(parsed)
     }
 
     /// Gives the name to this file, unless an earlier one has it.
-    fn add_type(&mut self, name: &str, entry: Result<Definition, String>, origin: SourceFile) {
+    fn add_type(&mut self, name: &str, entry: Result<Definition, String>, source: SourceFile) {
         let key = name.to_lowercase();
-        match self.origins.get(&key) {
+        match self.winners.get(&key) {
             None => {
-                debug!(name, file = %origin.file.display(), "found a type of agent");
-                self.origins.insert(key.clone(), origin);
+                debug!(name, file = %source.file.display(), "found a type of agent");
+                self.winners.insert(key.clone(), source);
                 self.definitions.types.insert(key, entry);
             }
-            Some(first) if first.root == origin.root => {
+            Some(first) if first.origin == source.origin => {
                 let first_file = first.file.display();
                 let warning = format!("skipped, since {first_file} also defines {name}");
-                self.warn(&origin.file, &warning);
+                self.warn(&source.file, &warning);
             }
             // A project means to override a type of the user's, so that gets no warning.
-            Some(_) => debug!(name, "the project's type of agent hides the user's"),
+            Some(_) => debug!(name, "a nearer type of agent hides this one"),
         }
     }
 

@@ -12,11 +12,16 @@ struct Loaded {
 /// Parses a file named `books.md` that has this frontmatter.
 fn load(frontmatter: &str) -> Loaded {
     let text = format!("---\n{frontmatter}\n---\nBody\n");
-    let path = Path::new("books.md");
+    let file = HookFile {
+        path: Path::new("books.md"),
+        text: &text,
+        levels_up: 0,
+        parse_rule: parse_test_rule,
+    };
     let catalog = Catalog::new(Default::default()).unwrap();
 
     let mut warnings = Vec::new();
-    let parsed = Definition::parse(&text, path, &catalog, parse_test_rule, &mut warnings);
+    let parsed = Definition::parse(&file, &catalog, &mut warnings);
     Loaded {
         definition: parsed.map(Option::unwrap),
         warnings,
@@ -107,11 +112,11 @@ fn retired_models_become_current_ones_with_a_warning() {
 #[test]
 fn names_descriptions_and_fields_that_are_not_honoured() {
     let loaded =
-        load("name: Ledger_2.1\ndescription: Sorts.\\n<example>user: tidy</example>\nhooks: {}");
+        load("name: Ledger_2.1\ndescription: Sorts.\\n<example>user: tidy</example>\nmemory: user");
 
     let ledger = loaded.definition.unwrap();
     assert_eq!(ledger.name, "Ledger_2.1");
     assert_eq!(ledger.description, "Sorts.\n<example>user: tidy</example>");
-    assert_eq!(loaded.warnings, ["`hooks` is not honoured"]);
+    assert_eq!(loaded.warnings, ["`memory` is not honoured"]);
     assert_eq!(definition("description: x").name, "books");
 }

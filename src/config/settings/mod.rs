@@ -69,6 +69,7 @@ impl Settings {
             allow: self.allow.clone(),
             guarded: self.mcp_config.clone(),
             namespaces,
+            ..Policy::default()
         }
     }
 

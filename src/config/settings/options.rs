@@ -4,13 +4,14 @@
 //! accept the same values and give the same advice.
 
 use std::error::Error;
+use std::path::PathBuf;
 
 use clap::error::ContextKind;
 use clap::{ArgAction, CommandFactory, FromArgMatches};
 use tracing::debug;
 
 use super::Options;
-use crate::config::{Environment, RuleParser, with_rule_parser};
+use crate::config::{Environment, RuleParser, path_rules, with_rule_parser};
 use crate::protocol::{Budgets, Refusal};
 
 /// A setting that has a flag, and therefore a variable and a key in `config.toml`.
@@ -75,6 +76,38 @@ impl Options {
             given.push(options);
         }
         Ok(given)
+    }
+
+    /// Makes the options of a file in a folder above the workspace mean what they mean from there.
+    pub(in crate::config) fn start_paths_from_above(&mut self, levels_up: usize) {
+        if levels_up == 0 {
+            return;
+        }
+        for rules in [&mut self.deny, &mut self.ask, &mut self.allow] {
+            path_rules::add_readings_from_above(rules, levels_up);
+        }
+
+        let folder = PathBuf::from("../".repeat(levels_up));
+        let copied = self
+            .worktree
+            .iter_mut()
+            .flat_map(|worktree| &mut worktree.copy);
+        for path in copied
+            .chain(&mut self.allow_write)
+            .filter(|path| !path.starts_with("~"))
+        {
+            *path = folder.join(&path);
+        }
+        for model in [&mut self.model, &mut self.fallback_model] {
+            *model = model.take().map(|model| model.anchored(&folder));
+        }
+        if let Some(setup) = self
+            .worktree
+            .as_mut()
+            .and_then(|worktree| worktree.setup.as_mut())
+        {
+            *setup = format!("cd {} || exit\n{setup}", folder.display());
+        }
     }
 
     /// Whether these options give nothing but budgets, which a running team can change.

@@ -109,7 +109,7 @@ impl Driver<'_> {
             definitions: self.machine.definitions().clone(),
             catalog: self.machine.catalog().clone(),
             secrets: self.machine.catalog().secret_variables(),
-            namespaces: self.machine.namespaces(),
+            policy: self.machine.policy(None),
             is_paused: !self.machine.is_active(),
             link,
         };

@@ -8,21 +8,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::debug;
 
 use super::connections::{CLOSING, OPENING, PREFACE};
 use super::remote::Nodes;
+use super::session::{Session, SessionSetup};
 use super::{
     Connections, ControlSocket, Driver, Finished, Journal, Launch, Mailboxes, ModelCalls, Notice,
-    Notifier, Observer, Operations, Services, Until, Workers,
+    Notifier, Observer, OperationLink, Operations, Services, Until, Workers,
 };
-use crate::coordinator::machine::{Input, Machine, Requester};
+use crate::coordinator::machine::{Input, Machine, Requester, TeamContext};
+use crate::os::command::ProcessOwner;
 use crate::os::process::{self, StopSignal};
 use crate::os::{output, tree};
-use crate::protocol::{Permission, Request};
+use crate::protocol::{Name, Permission, Request};
 use crate::store::{Syncer, TeamDir};
-use crate::workspace::{TeamSandbox, tidy_up};
+use crate::workspace::{Access, CheckoutPaths, TeamSandbox, tidy_up};
 
 /// Runs a team until it stops. When `leave` ends, the team stops as it does at a signal.
 pub async fn run(
@@ -82,6 +85,36 @@ fn first_requests(launch: &mut Launch) -> Vec<(Requester, Request)> {
     requests
 }
 
+/// What the team's own hooks need, if it has any.
+fn session_setup(machine: &Machine, link: OperationLink) -> Option<SessionSetup> {
+    let TeamContext {
+        team,
+        workspace,
+        conventions,
+        session_id,
+        ..
+    } = machine.context();
+    let mut hooks = conventions.hooks.clone();
+    hooks.retain(|hook| hook.event.is_of_team());
+    if hooks.is_empty() {
+        return None;
+    }
+
+    let user = Name::user();
+    let paths = CheckoutPaths::shared(workspace);
+    Some(SessionSetup {
+        hooks,
+        id: session_id.clone(),
+        is_resumed: !machine.state().tasks.is_empty(),
+        access: Access::new(team.clone(), workspace, &user, paths, machine.policy(None)),
+        owner: ProcessOwner {
+            mark: tree::mark(team.root(), Some(&user)),
+            secrets: machine.catalog().secret_variables(),
+        },
+        link,
+    })
+}
+
 /// Ends every process that carries the team's mark.
 async fn sweep_team(team: &TeamDir) -> Result<()> {
     let mark = tree::mark(team.root(), None);
@@ -109,7 +142,23 @@ impl<'a> Driver<'a> {
             nodes = Some(connecting.await?);
         }
 
-        let services = Services::start(launch.servers, &team, &workspace, catalog, &notifier);
+        let (session_context, awaited_context) = watch::channel(None);
+        let mut roots = vec![workspace.clone()];
+        roots.extend(
+            settings
+                .allow_write
+                .iter()
+                .filter(|path| path.is_dir())
+                .cloned(),
+        );
+        let services = Services::start(
+            launch.servers,
+            roots,
+            &team,
+            catalog,
+            awaited_context,
+            &notifier,
+        );
         let journal = Journal::open(&team, syncer.handle())?;
         let workers = Workers::start(&team, &settings, catalog, nodes, notifier.clone())?;
         let connections = Connections::default();
@@ -117,8 +166,18 @@ impl<'a> Driver<'a> {
             ControlSocket::listen(&team, connections.ids().clone(), notifier.clone())?;
 
         let seed = fastrand::u64(..);
+        let machine = Machine::new(launch.state, settings, launch.context, launch.routes, seed);
+        let link = OperationLink::new(notifier.clone(), connections.ids().clone(), None);
+        let mut session = None;
+        if let Some(setup) =
+            session_setup(&machine, link).filter(|_| launch.until != Until::Answered)
+        {
+            session = Some(Session::start(setup, session_context)?);
+        }
+
         Ok(Self {
-            machine: Machine::new(launch.state, settings, launch.context, launch.routes, seed),
+            machine,
+            session,
             inputs: VecDeque::new(),
             epoch: Instant::now(),
             observer,
@@ -159,6 +218,9 @@ impl<'a> Driver<'a> {
     async fn shut_down(self, outcome: Result<Option<StopSignal>>) -> Result<Finished> {
         let host_answers = self.connections.close();
         self.workers.stop().await;
+        if let Some(session) = self.session {
+            session.end().await;
+        }
 
         // After an orderly stop, only an MCP server can have left processes behind.
         let had_servers = self.services.stop().await;

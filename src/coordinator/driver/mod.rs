@@ -22,6 +22,7 @@ mod notice;
 mod operations;
 mod remote;
 mod services;
+mod session;
 mod side_thread;
 mod workers;
 mod wrap_up;
@@ -48,6 +49,7 @@ use notice::{Notice, Notifier};
 pub use operations::OperationLink;
 use operations::Operations;
 use services::Services;
+use session::Session;
 use workers::Workers;
 
 /// The machine, with all that it acts through.
@@ -67,6 +69,8 @@ struct Driver<'a> {
     workers: Workers,
     calls: ModelCalls,
     services: Services,
+    /// This is `None` for a team that has no hooks of its own.
+    session: Option<Session>,
     operations: Operations,
     connections: Connections,
     control_socket: ControlSocket,
@@ -169,6 +173,9 @@ impl Driver<'_> {
         }
         for entry in &entries {
             self.observer.entry(entry, self.machine.state());
+            if let Some(session) = &self.session {
+                session.observe(&entry.event, self.machine.state());
+            }
             self.connections
                 .broadcast(|| Order::Entry(Box::new(entry.clone())));
         }

@@ -1,17 +1,18 @@
-//! What agents get from outside through the coordinator: MCP servers and GitHub.
+//! What agents get from outside through the coordinator: MCP servers, GitHub, and the word
+//! that the team's `SessionStart` hooks have run.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::task::JoinSet;
 use tracing::debug;
 
+use super::session::SessionContext;
 use super::{Notifier, connections};
 use crate::config::{Catalog, Server};
 use crate::github::GitHub;
-use crate::mcp::{Hub, ServerSetup};
+use crate::mcp::{Hub, ServerSetup, Supervisors};
 use crate::os::command::ProcessOwner;
 use crate::os::tree;
 use crate::protocol::{MonitorSource, Order, Refusal, Response, Service};
@@ -20,26 +21,28 @@ use crate::store::TeamDir;
 /// The team's one connection to each outside service, which all its agents share.
 pub struct Services {
     clients: Clients,
-    /// The tasks that keep the MCP servers running.
-    server_tasks: JoinSet<()>,
+    supervisors: Supervisors,
 }
 
 #[derive(Clone)]
 struct Clients {
     mcp: Hub,
     github: Arc<GitHub>,
+    session: SessionContext,
 }
 
 impl Services {
+    /// `roots` are the team's working folders, with the workspace first.
     pub fn start(
         servers: BTreeMap<String, Server>,
+        roots: Vec<PathBuf>,
         team: &TeamDir,
-        workspace: &Path,
         catalog: &Catalog,
+        session: SessionContext,
         notifier: &Notifier,
     ) -> Self {
         let setup = ServerSetup {
-            folder: workspace.to_owned(),
+            roots,
             owner: ProcessOwner {
                 mark: tree::mark(team.root(), None),
                 secrets: catalog.own_secret_variables(),
@@ -47,15 +50,19 @@ impl Services {
             log: team.log("mcp.log"),
         };
         let notifier = notifier.clone();
-        let (mcp, server_tasks) = Hub::start(servers, &setup, move |text| notifier.warn(text));
+        let (mcp, supervisors) = Hub::start(servers, &setup, move |text| notifier.warn(text));
 
         let api_url = catalog.variable("GITHUB_API_URL");
         let token = catalog.variable("GITHUB_TOKEN");
         let github = Arc::new(GitHub::new(api_url, token));
 
         Self {
-            clients: Clients { mcp, github },
-            server_tasks,
+            clients: Clients {
+                mcp,
+                github,
+                session,
+            },
+            supervisors,
         }
     }
 
@@ -74,17 +81,26 @@ impl Services {
     }
 
     /// Ends the MCP servers, and says whether there were any.
-    pub async fn stop(mut self) -> bool {
-        let had_servers = !self.server_tasks.is_empty();
-        self.server_tasks.shutdown().await;
-        had_servers
+    pub async fn stop(self) -> bool {
+        self.supervisors.stop().await
     }
 }
 
 impl Clients {
     async fn respond(&self, service: Service) -> Result<Response, String> {
         match service {
-            Service::McpTools => Ok(Response::McpTools(self.mcp.tools().await)),
+            Service::Session => {
+                let mut session = self.session.clone();
+                let context = session.wait_for(Option::is_some).await;
+                // The sender is dropped at once in a team that has no hooks of its own.
+                Ok(Response::Text(
+                    context.ok().and_then(|it| it.clone()).unwrap_or_default(),
+                ))
+            }
+            Service::McpTools { known } => match self.mcp.offer().await {
+                offer if Some(offer.edition) == known => Ok(Response::Done),
+                offer => Ok(Response::McpTools(offer)),
+            },
             Service::McpCall { tool, input } => {
                 let output = self.mcp.call(&tool, input).await?;
                 Ok(Response::McpOutput(output))

@@ -46,28 +46,16 @@ impl Machine {
             mode: self.settings.mode,
             max_depth: self.settings.max_depth,
             max_repeats: self.settings.max_repeats,
-            policy: self
-                .settings
-                .policy(agent.profile.permission, self.namespaces()),
-            worktree_setup: self.settings.worktree.clone(),
-            prompt: self.prompt_of_type(agent),
+            policy: self.policy(agent.profile.permission),
+            worktree_setup: self.worktree_setup(),
+            prompt: self
+                .definition_of(agent)
+                .and_then(|definition| definition.prompt.clone()),
             types,
             has_mcp: self.context.has_mcp,
             max_workers: self.settings.max_workers,
+            conventions: self.convention_setup(agent),
         }
-    }
-
-    /// The body of the file that defines an agent's type. The lead and the jobs have no such file,
-    /// even if one happens to bear their type's name.
-    fn prompt_of_type(&self, agent: &AgentSpec) -> Option<String> {
-        if agent.role == Role::Lead || agent.job.is_some() {
-            return None;
-        }
-        self.context
-            .definitions
-            .named(&agent.agent_type)?
-            .prompt
-            .clone()
     }
 
     /// Tells an agent's worker of the agent's unfinished task.

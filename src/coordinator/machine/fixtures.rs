@@ -38,6 +38,8 @@ pub fn machine(journal: &[Entry], settings: Settings, catalog: Catalog, seed: u6
         team: TeamDir::new(name("t"), "/t".into()),
         workspace: "/w".into(),
         definitions: Definitions::default(),
+        conventions: Default::default(),
+        session_id: String::new(),
         has_mcp: false,
         is_attended: false,
         namespaces: None,

@@ -172,7 +172,7 @@ impl Machine {
                     sender: None,
                     text: &notification.summary,
                 }),
-                Payload::Prompt(_) | Payload::Reminder(_) => {}
+                Payload::Prompt(_) | Payload::UsersPrompt(_) | Payload::Reminder(_) => {}
             }
         }
         mail

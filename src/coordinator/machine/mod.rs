@@ -9,6 +9,7 @@
 //!   `waiting`, `questions` or `board`.
 //! - `tasks` makes and stops tasks, and `slots` decides which of them are at work.
 //! - `supervision` and `heartbeats` keep the workers, and `assignment` says what they are told.
+//!   `conventions` adds their hooks and skills.
 //! - `calls` makes model calls, within the `budgets`. `outages` deals with those that a service
 //!   fails, and `oversize` with those that it finds too large.
 //! - `posts` stores messages, and `mail` delivers them and wakes their recipients.
@@ -20,6 +21,7 @@ mod board;
 mod budgets;
 mod calls;
 mod conclusion;
+mod conventions;
 #[cfg(test)]
 mod fixtures;
 mod heartbeats;
@@ -52,9 +54,11 @@ use std::path::PathBuf;
 pub use io::{Action, Commit, Effects, Input, Now, Purpose, Requester};
 
 use super::State;
-use crate::config::{Catalog, Definitions, Settings};
+use crate::config::{Catalog, Conventions, Definitions, Settings};
 use crate::gateway::{Gateway, Routes};
-use crate::protocol::{Answer, Cause, Entry, Event, Name, Order, TaskId, TeamNamespaces};
+use crate::protocol::{
+    Answer, Cause, ConventionSetup, Entry, Event, Name, Order, TaskId, TeamNamespaces,
+};
 use crate::store::TeamDir;
 use lifecycle::Lifecycle;
 use live::LiveAgent;
@@ -66,6 +70,9 @@ pub struct TeamContext {
     pub team: TeamDir,
     pub workspace: PathBuf,
     pub definitions: Definitions,
+    pub conventions: Conventions,
+    /// The id by which hooks and skills know the team's conversation. It is empty if it has none.
+    pub session_id: String,
     /// Whether the team has MCP servers.
     pub has_mcp: bool,
     /// Whether there may be someone to answer a question.
@@ -89,6 +96,8 @@ pub struct Machine {
     context: TeamContext,
     /// The types of agent that may be started, as models are told of them.
     type_listing: String,
+    /// What all agents are told of the team's conventions.
+    shared_conventions: ConventionSetup,
     routes: Routes,
     gateway: Gateway,
 
@@ -132,6 +141,7 @@ impl Machine {
     ) -> Self {
         Self {
             type_listing: assignment::type_listing(&context.definitions, &settings),
+            shared_conventions: conventions::shared_setup(&context, &settings),
             gateway: Gateway::new(&settings),
             state,
             settings,
@@ -176,8 +186,8 @@ impl Machine {
         &self.settings
     }
 
-    pub fn namespaces(&self) -> Option<TeamNamespaces> {
-        self.context.namespaces.clone()
+    pub fn context(&self) -> &TeamContext {
+        &self.context
     }
 
     pub fn definitions(&self) -> &Definitions {

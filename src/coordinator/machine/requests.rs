@@ -110,6 +110,7 @@ impl Machine {
             | Request::Sync
             | Request::Permit { .. }
             | Request::Children
+            | Request::Skill { .. }
             | Request::Board { .. }
             | Request::Rest
             | Request::Complete(_)
@@ -147,6 +148,7 @@ impl Machine {
 
             Request::Spawn(request) => self.spawn(Some(task), *request),
             Request::AddTeammates(teammates) if name.is_lead() => self.add_teammates(&teammates),
+            Request::Skill { name, invoker } => self.serve_skill(&name, invoker),
             Request::Children => Ok(Served::Now(Response::Text(self.list_children(task)))),
             Request::Output(address) => self.output(&address),
             Request::Kill(address) => self.kill_for_agent(requester, task, &address),
@@ -210,7 +212,9 @@ impl Machine {
 fn implies_answer_is_recorded(request: &Request) -> bool {
     !matches!(
         request,
-        Request::Call(_) | Request::Post { .. } | Request::Service(Service::McpTools)
+        Request::Call(_)
+            | Request::Post { .. }
+            | Request::Service(Service::Session | Service::McpTools { .. })
     )
 }
 

@@ -125,7 +125,8 @@ impl Machine {
                     notification.summary
                 );
                 let description = latest.spec.description.clone();
-                let spec = self.next_task_spec(name, &description);
+                let mut spec = self.next_task_spec(name, &description);
+                spec.is_resumption = true;
                 Ok(self.create_task(spec, Some(prompt.into())))
             }
         }

@@ -37,6 +37,7 @@ impl Machine {
             by_agent: false,
             budget_tokens: last.and_then(|last| last.budget_tokens),
             is_placeholder: false,
+            is_resumption: false,
         }
     }
 

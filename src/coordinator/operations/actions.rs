@@ -79,7 +79,7 @@ fn users_shell(context: &OperationContext) -> Shell {
 }
 
 fn users_access(context: &OperationContext) -> Access {
-    let policy = context.settings.policy(None, context.namespaces.clone());
+    let policy = context.policy.clone();
     let path_rules = tools::rules::path_rules(&policy.deny);
     Access::for_user(context.team.clone(), &context.workspace, policy).with_path_rules(path_rules)
 }

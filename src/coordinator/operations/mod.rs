@@ -24,7 +24,7 @@ use std::path::PathBuf;
 
 pub use super::driver::OperationLink as Link;
 use crate::config::{Catalog, Definitions, Settings};
-use crate::protocol::{Answer, Operation, Refusal, TeamNamespaces};
+use crate::protocol::{Answer, Operation, Policy, Refusal};
 use crate::store::TeamDir;
 pub use map::{StagedItems, parse_schema};
 use models::ModelChooser;
@@ -38,7 +38,8 @@ pub struct OperationContext {
     pub catalog: Catalog,
     /// The environment variables that no command may get.
     pub secrets: BTreeSet<String>,
-    pub namespaces: Option<TeamNamespaces>,
+    /// What an agent may do whose type sets no limit.
+    pub policy: Policy,
     /// Whether the coordinator starts no agents yet, as when it was started for this operation.
     pub is_paused: bool,
     pub link: Link,

@@ -87,7 +87,9 @@ impl State {
             Event::AgentCreated { agent } => self.create_agent(agent)?,
 
             Event::TaskCreated { task, prompt } => self.create_task(task, prompt.as_ref())?,
-            Event::PromptAdded { task, prompt } => self.add_prompt(*task, prompt)?,
+            Event::PromptAdded { task, prompt } => {
+                self.add_prompt(*task, Payload::UsersPrompt(prompt.clone()))?;
+            }
             Event::TaskStarted { task } => self.start_task(*task, at)?,
             Event::TaskStopping { task, cause } => self.stop_task(*task, cause)?,
             Event::TaskEnded { notification } => self.end_task(notification, at)?,
@@ -208,7 +210,12 @@ impl State {
             self.tasks_by_agents += 1;
         }
         if let Some(prompt) = prompt {
-            self.add_prompt(id, prompt)?;
+            let payload = if self.tasks[&id].spec.has_users_prompt() {
+                Payload::UsersPrompt(prompt.clone())
+            } else {
+                Payload::Prompt(prompt.clone())
+            };
+            self.add_prompt(id, payload)?;
         }
         Ok(())
     }
@@ -226,13 +233,13 @@ impl State {
         self.close_task(id)
     }
 
-    fn add_prompt(&mut self, task: TaskId, prompt: &Content) -> Applied {
+    fn add_prompt(&mut self, task: TaskId, payload: Payload) -> Applied {
         let name = self.task_mut(task)?.spec.agent.clone();
         let prompts = &mut self.agent_mut(&name)?.prompts;
         let number = prompts.len();
         prompts.push(Delivery {
             id: PromptId { task, number }.to_string(),
-            payload: Payload::Prompt(prompt.clone()),
+            payload,
         });
         Ok(())
     }

@@ -3,9 +3,10 @@
 use tracing::debug;
 
 use super::{ActionContext, ActionError, Authorization, Intent};
-use crate::protocol::{Grounds, Permission, Request};
+use crate::protocol::{Grounds, Permission, Request, Rule, SkillTerms};
+use crate::tools::Approval;
+use crate::tools::hooks::Decision;
 use crate::tools::rules::Call;
-use crate::tools::{Approval, Input};
 use crate::workspace::Shell;
 
 /// Applies the rules and then asks the user, as far as neither has happened yet.
@@ -14,31 +15,50 @@ pub(super) async fn authorize(
     authorization: Authorization<'_>,
     context: ActionContext<'_>,
 ) -> Result<(), ActionError> {
-    let call = Call {
-        tool: intent.tool,
-        input: &Input::new(intent.tool, &intent.input),
-        subjects: &intent.effect.subjects,
-        access: context.access,
+    let input = intent.read_input();
+    let call = intent.as_call(&input, context.access);
+    let mut advance = Advance {
+        approved: Vec::from_iter(&context.access.policy.allow),
+        by_hooks: None,
     };
     let key = match authorization {
-        Authorization::Unjudged { allow, key } => {
+        Authorization::Unjudged {
+            allow,
+            skills,
+            hooks,
+            key,
+        } => {
             call.vet_against_deny(&context.access.policy.deny)
                 .and_then(|()| call.vet_against_allow(allow))
+                .and_then(|()| vet_against_skills(call, skills))
                 .map_err(ActionError::Forbidden)?;
+            advance
+                .approved
+                .extend(skills.iter().flat_map(|terms| &terms.allow));
+            advance.by_hooks = hooks.and_then(|verdict| verdict.decision);
             key
         }
         Authorization::Vetted { key } => key,
         Authorization::Approved | Authorization::User => return Ok(()),
     };
 
-    let Some(grounds) = grounds_to_ask(call, &intent.effect.approval)? else {
+    let Some(grounds) = grounds_to_ask(call, &intent.effect.approval, &advance)? else {
         return Ok(());
     };
     let tool = intent.tool.name();
     debug!(tool, key, ?grounds, "an action waits for approval");
+    let mut what = intent.effect.approval.question(tool, &intent.input);
+    if let Authorization::Unjudged {
+        hooks: Some(verdict),
+        ..
+    } = authorization
+        && verdict.decision == Some(Decision::Ask)
+    {
+        what += &format!("\nA hook wants you to decide: {}", verdict.reason());
+    }
     let question = Request::Permit {
         id: key.to_owned(),
-        what: intent.effect.approval.question(tool, &intent.input),
+        what,
         grounds,
     };
     match context.coordinator.ask(question).await {
@@ -47,8 +67,31 @@ pub(super) async fn authorize(
     }
 }
 
+/// What has been decided about a call before the user is asked.
+struct Advance<'a> {
+    /// The allow rules of the team and of the skills in use.
+    approved: Vec<&'a Rule>,
+    by_hooks: Option<Decision>,
+}
+
+fn vet_against_skills(call: Call, skills: &[&SkillTerms]) -> Result<(), String> {
+    match skills
+        .iter()
+        .find_map(|terms| call.first_match(&terms.deny))
+    {
+        Some(rule) => Err(format!(
+            "a skill that is in use forbids {rule} for the rest of this task"
+        )),
+        None => Ok(()),
+    }
+}
+
 /// Says why the call must wait for the user's yes, if it must.
-fn grounds_to_ask(call: Call, approval: &Approval) -> Result<Option<Grounds>, ActionError> {
+fn grounds_to_ask(
+    call: Call,
+    approval: &Approval,
+    advance: &Advance,
+) -> Result<Option<Grounds>, ActionError> {
     let policy = &call.access.policy;
     if matches!(approval, Approval::ToLeaveSandbox { .. }) {
         match policy.permission {
@@ -63,6 +106,9 @@ fn grounds_to_ask(call: Call, approval: &Approval) -> Result<Option<Grounds>, Ac
     if let Some(rule) = call.first_match(&policy.ask) {
         return Ok(Some(Grounds::Rule(rule.clone())));
     }
+    if advance.by_hooks == Some(Decision::Ask) {
+        return Ok(Some(Grounds::Hook));
+    }
 
     let is_asked_by_mode = policy.permission == Permission::Ask && *approval != Approval::NotNeeded;
     if !is_asked_by_mode {
@@ -70,6 +116,10 @@ fn grounds_to_ask(call: Call, approval: &Approval) -> Result<Option<Grounds>, Ac
     }
     // Nothing answers in advance for a command that would run without the sandbox.
     let is_confined = !matches!(approval, Approval::OfCommand(_)) || Shell::has_sandbox();
-    let is_approved = is_confined && call.is_approved_in_advance(&Vec::from_iter(&policy.allow));
-    Ok((!is_approved).then_some(Grounds::Mode))
+    let is_approved =
+        advance.by_hooks == Some(Decision::Allow) || call.is_approved_in_advance(&advance.approved);
+    if is_confined && is_approved {
+        return Ok(None);
+    }
+    Ok(Some(Grounds::Mode))
 }

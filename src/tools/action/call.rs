@@ -1,15 +1,21 @@
 //! A model's call of a tool, as an action.
 
 use std::borrow::Cow;
+use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use tracing::debug;
 
 use super::{
     Action, ActionContext, ActionError, Authorization, Intent, Transcript, make_durable, perform,
 };
-use crate::protocol::{Cause, Content, Record, Report, ToolCall, ToolOutcome};
-use crate::tools::{CallContext, Input, Output, Tool};
+use crate::protocol::{Cause, Content, HookEvent, Record, Report, ToolCall, ToolOutcome, markup};
+use crate::tools::hooks::{Decision, Occurrence, Verdict};
+use crate::tools::{CallContext, Input, Output, Subject, Tool};
 use crate::workspace::Secrets;
+
+/// The result of a call that is not run since a hook has ended the task.
+pub const STOPPED_BY_HOOK: &str = "Not run: a hook has stopped you.";
 
 /// Judges and runs a call, and puts its result in the transcript.
 ///
@@ -20,14 +26,31 @@ pub async fn run_call(
     context: &CallContext<'_>,
     transcript: &dyn Transcript,
 ) -> Result<(), Cause> {
+    let mut verdict = Verdict::default();
+    if context.hooks.has_any_for(HookEvent::PreToolUse) {
+        // The future is boxed, so that an agent without hooks does not carry its state.
+        verdict = Box::pin(ask_hooks_before(tool, call, context)).await;
+    }
+    if let Some(reason) = verdict.halt.clone() {
+        halt(reason, transcript)?;
+        return fail_call(call, STOPPED_BY_HOOK.into(), context, transcript);
+    }
+    if let Some(objection) = verdict.objection() {
+        let refusal = format!("A hook blocks this call: {objection}");
+        return fail_call(call, refusal, context, transcript);
+    }
+
     let action = CallAction {
         tool,
         call,
+        verdict: &verdict,
         context,
         transcript,
     };
     let authorization = Authorization::Unjudged {
         allow: context.caller.spec.profile.tools.as_deref().unwrap_or(&[]),
+        skills: &context.caller.terms_of(&context.skills_in_use),
+        hooks: Some(&verdict),
         key: &context.key,
     };
 
@@ -51,18 +74,77 @@ pub fn fail_call(
     end_call(call, &Err(error), context, transcript)
 }
 
+/// Runs the `PreToolUse` hooks. Nothing records their verdict, so after a crash they run again.
+async fn ask_hooks_before(tool: &dyn Tool, call: &ToolCall, context: &CallContext<'_>) -> Verdict {
+    let ask = async |intent: &Intent<'_>| {
+        let input = intent.read_input();
+        let occurrence =
+            Occurrence::before_call(intent.as_call(&input, context.caller.access), &call.id);
+        context.hooks.fire(occurrence, context.hook_site()).await
+    };
+    let intent = Intent::new(tool, Cow::Borrowed(&call.input));
+    let mut verdict = ask(&intent).await;
+
+    // A check is a command that the model has written, and must not be a way past their guards.
+    for subject in &intent.effect.subjects {
+        if let Subject::Check(command) = subject {
+            let mut about_check = ask(&Intent::of_command(command)).await;
+            about_check.new_input = None;
+            about_check
+                .decision
+                .take_if(|decision| *decision == Decision::Allow);
+            verdict = verdict.and(about_check);
+        }
+    }
+    verdict
+}
+
+fn halt(reason: String, transcript: &dyn Transcript) -> Result<(), Cause> {
+    transcript.append(Record::Halted {
+        cause: Cause::StoppedByHook { reason },
+        mail: Vec::new(),
+    })
+}
+
+/// Adds what hooks have to tell the model to a call's result.
+fn with_notes(result: Result<Output, String>, notes: &[String]) -> Result<Output, String> {
+    if notes.is_empty() {
+        return result;
+    }
+    let notes = markup::reminder(&format!(
+        "From a hook: {}",
+        markup::inert(&notes.join("\n"))
+    ));
+    match result {
+        Ok(output) => Ok(Output {
+            content: Content::join([output.content, notes.into()]),
+            ..output
+        }),
+        Err(error) => Err(format!("{error}\n\n{notes}")),
+    }
+}
+
+/// What came of a call that has run.
+struct CallOutcome {
+    result: Result<Output, String>,
+    /// Why a `PostToolUse` hook wants the task to end, if one does.
+    halt: Option<String>,
+}
+
 struct CallAction<'a> {
     tool: &'a dyn Tool,
     call: &'a ToolCall,
+    /// What the `PreToolUse` hooks have said.
+    verdict: &'a Verdict,
     context: &'a CallContext<'a>,
     transcript: &'a dyn Transcript,
 }
 
 impl Action for CallAction<'_> {
-    type Outcome = Result<Output, String>;
+    type Outcome = CallOutcome;
 
     fn intent(&self) -> Intent<'_> {
-        Intent::new(self.tool, Cow::Borrowed(&self.call.input))
+        Intent::new(self.tool, Cow::Borrowed(self.input()))
     }
 
     /// The journal needs no report of the start, since it got the call with the model's reply.
@@ -72,13 +154,56 @@ impl Action for CallAction<'_> {
         make_durable(self.context.caller.spec, context.coordinator).await
     }
 
-    async fn run(&self, _context: ActionContext<'_>) -> Self::Outcome {
-        let input = Input::new(self.tool, &self.call.input);
-        self.tool.run(&input, self.context).await
+    async fn run(&self, _context: ActionContext<'_>) -> CallOutcome {
+        let started = Instant::now();
+        let mut result = self
+            .tool
+            .run(&Input::new(self.tool, self.input()), self.context)
+            .await;
+
+        let mut after = Verdict::default();
+        if let Ok(output) = &mut result
+            && self.context.hooks.has_any_for(HookEvent::PostToolUse)
+        {
+            after = Box::pin(self.ask_hooks_after(output, started.elapsed())).await;
+            if let Some(text) = &after.new_output {
+                output.content = self.context.fit(text, "(no output)").into();
+            }
+        }
+
+        let mut notes = self.verdict.context.clone();
+        notes.extend(after.objection());
+        notes.extend(after.context);
+        CallOutcome {
+            result: with_notes(result, &notes),
+            halt: after.halt,
+        }
     }
 
-    fn report(&self, outcome: &Self::Outcome, _context: ActionContext<'_>) -> Result<(), Cause> {
-        end_call(self.call, outcome, self.context, self.transcript)
+    fn report(&self, outcome: &CallOutcome, _context: ActionContext<'_>) -> Result<(), Cause> {
+        if let Some(reason) = &outcome.halt {
+            halt(reason.clone(), self.transcript)?;
+        }
+        end_call(self.call, &outcome.result, self.context, self.transcript)
+    }
+}
+
+impl CallAction<'_> {
+    /// The input that the call is judged on and runs with.
+    fn input(&self) -> &Value {
+        self.verdict.new_input.as_ref().unwrap_or(&self.call.input)
+    }
+
+    async fn ask_hooks_after(&self, output: &Output, duration: Duration) -> Verdict {
+        let intent = self.intent();
+        let input = intent.read_input();
+        let call = intent.as_call(&input, self.context.caller.access);
+        let occurrence =
+            Occurrence::after_call(call, &self.call.id, &output.content.text(), duration);
+        self.context
+            .hooks
+            .fire(occurrence, self.context.hook_site())
+            .await
     }
 }
 
@@ -89,6 +214,12 @@ fn end_call(
     context: &CallContext,
     transcript: &dyn Transcript,
 ) -> Result<(), Cause> {
+    if let Ok(Output {
+        skill: Some(used), ..
+    }) = result
+    {
+        transcript.append(used.record())?;
+    }
     let id = call.id.clone();
     let record = match result {
         Ok(output) => Record::ToolResult {

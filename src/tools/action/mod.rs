@@ -1,16 +1,17 @@
 //! The one path for all that can change files: rules, approval, record, run, report.
 //!
-//! There are four kinds of [`Action`], each with a function that takes it through [`perform`]:
+//! There are five kinds of [`Action`], each with a function that takes it through [`perform`]:
 //!
 //! | function         | action                                                        |
 //! |------------------|---------------------------------------------------------------|
 //! | [`run_call`]     | a model's call of a tool                                      |
 //! | [`run_command`]  | a command that is a task of its own                           |
+//! | [`run_inline`]   | a command in the text of a skill                              |
 //! | [`run_check`]    | the check of an agent's work, of a merge or of the team's job |
 //! | [`merge_agents`] | the merge of one agent's branch                               |
 //!
 //! The last two need neither an agent loop nor a transcript, so the user's own operations call
-//! them too. All four run in a worker or on an operation's thread, never on the coordinator's.
+//! them too. All five run in a worker or on an operation's thread, never on the coordinator's.
 //!
 //! Actions nest: a call of `Merge` performs a merge for each agent, and each merge its check.
 
@@ -18,6 +19,7 @@ mod authorize;
 mod call;
 mod check;
 mod command;
+mod inline;
 mod merge;
 
 use std::borrow::Cow;
@@ -25,13 +27,16 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 use tracing::debug;
 
+use super::hooks::Verdict;
+use super::rules::Call;
 use super::{Coordinator, Effect, Files, Input, Replay, Tool, builtin};
-use crate::protocol::{AgentSpec, Cause, Record, Refusal, Report, Request, Rule};
+use crate::protocol::{AgentSpec, Cause, Record, Refusal, Report, Request, Rule, SkillTerms};
 use crate::workspace::{Access, Shell, Worktree};
 use authorize::authorize;
-pub use call::{fail_call, run_call};
+pub use call::{STOPPED_BY_HOOK, fail_call, run_call};
 pub use check::run_check;
 pub use command::{CommandTask, run_command};
+pub use inline::run_inline;
 pub use merge::{MergeBatch, MergeSource, merge_agents};
 
 /// Where an action runs, and whom it asks and tells.
@@ -50,6 +55,10 @@ pub enum Authorization<'a> {
     Unjudged {
         /// The allow rules of the agent's type.
         allow: &'a [Rule],
+        /// The terms of the skills that the agent has in use.
+        skills: &'a [&'a SkillTerms],
+        /// What the `PreToolUse` hooks have said, if any has been asked.
+        hooks: Option<&'a Verdict>,
         /// The id under which the user is asked.
         key: &'a str,
     },
@@ -99,6 +108,20 @@ impl<'a> Intent<'a> {
             input,
             effect,
         }
+    }
+
+    /// The action as rules and hooks see it. `input` is from [`Self::read_input`].
+    fn as_call<'c>(&'c self, input: &'c Input<'c>, access: &'c Access) -> Call<'c> {
+        Call {
+            tool: self.tool,
+            input,
+            subjects: &self.effect.subjects,
+            access,
+        }
+    }
+
+    fn read_input(&self) -> Input<'_> {
+        Input::new(self.tool, &self.input)
     }
 
     /// A command that no tool call runs counts as a call of the shell tool.

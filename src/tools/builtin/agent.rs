@@ -171,9 +171,8 @@ async fn delegate(input: &Input<'_>, context: &CallContext<'_>) -> Result<Output
         return Err(unexpected_response());
     };
     Ok(Output {
-        content: notification.shortened(context.limits.max_bytes).into(),
         mail: Some(task.into()),
-        file: None,
+        ..notification.shortened(context.limits.max_bytes).into()
     })
 }
 

@@ -13,6 +13,7 @@ mod kill_shell;
 mod merge;
 mod read;
 mod send_message;
+mod skill;
 mod subscribe_pr;
 mod task_claim;
 mod task_create;
@@ -35,6 +36,7 @@ pub const ALL: &[&dyn Tool] = &[
     &bash::Bash,
     &kill_shell::KillShell,
     &web_fetch::WebFetch,
+    &skill::Skill,
     &agent::Agent,
     &send_message::SendMessage,
     &task_stop::TaskStop,
@@ -58,6 +60,9 @@ pub const MERGE: &dyn Tool = &merge::Merge;
 
 /// The tool that starts an agent. A view that lists the agents' tasks leaves out its calls.
 pub const DELEGATION: &dyn Tool = &agent::Agent;
+
+/// The tool whose rules hold for every use of a skill or a command.
+pub const SKILL: &dyn Tool = &skill::Skill;
 
 /// The built-in tool with this name or alias, in any letter case.
 pub fn find(name: &str) -> Option<&'static dyn Tool> {

@@ -1,10 +1,12 @@
 //! What a line that is typed in the chat asks for.
 
+use crate::config::Skills;
 use crate::protocol::Question;
 
 pub const HELP: &str = "TEXT        a prompt for the lead; Alt-Enter starts a new line
 @name TEXT  mail for an agent
 y, n        approve or deny the call that is waiting
+/NAME ARGS  one of your commands or skills; `swarm skills` lists them
 /ps, /cost  the agents; what they have spent
 Ctrl-C      interrupt the lead and what it has started
 /exit       stop the team and leave";
@@ -30,7 +32,7 @@ pub enum Command<'a> {
 
 impl<'a> Command<'a> {
     /// Reads a line. "Yes" and "no" are for the lead, unless a question is `waiting`.
-    pub fn parse(line: &'a str, waiting: Option<&Question>) -> Self {
+    pub fn parse(line: &'a str, waiting: Option<&Question>, skills: &Skills) -> Self {
         let decide = |approved| match waiting {
             Some(question) => Self::Decide {
                 question: question.id.clone(),
@@ -49,7 +51,8 @@ impl<'a> Command<'a> {
 
         // Any other word after a slash asks for help, but a path such as /etc/hosts is a prompt.
         if let Some(word) = line.strip_prefix('/')
-            && !word.contains(['/', ' '])
+            && !word.contains(|c: char| c == '/' || c.is_whitespace())
+            && !skills.has(word)
         {
             return Self::Help;
         }
@@ -67,6 +70,10 @@ mod tests {
     use super::*;
     use crate::protocol::Name;
 
+    fn parse<'a>(line: &'a str, waiting: Option<&Question>) -> Command<'a> {
+        Command::parse(line, waiting, &Skills::default())
+    }
+
     #[test]
     fn yes_is_an_answer_only_while_a_question_waits() {
         let question = Question {
@@ -79,14 +86,14 @@ mod tests {
             approved: true,
         };
 
-        assert_eq!(Command::parse("Yes", Some(&question)), approval);
-        assert_eq!(Command::parse("Yes", None), Command::Prompt);
+        assert_eq!(parse("Yes", Some(&question)), approval);
+        assert_eq!(parse("Yes", None), Command::Prompt);
     }
 
     #[test]
     fn an_unknown_command_gets_help_and_a_path_is_a_prompt() {
-        assert_eq!(Command::parse("/what", None), Command::Help);
-        assert_eq!(Command::parse("/etc/hosts", None), Command::Prompt);
+        assert_eq!(parse("/what", None), Command::Help);
+        assert_eq!(parse("/etc/hosts", None), Command::Prompt);
     }
 
     #[test]
@@ -96,6 +103,6 @@ mod tests {
             text: "look at auth",
         };
 
-        assert_eq!(Command::parse("@reader  look at auth", None), mail);
+        assert_eq!(parse("@reader  look at auth", None), mail);
     }
 }

@@ -18,6 +18,7 @@ use tracing::debug;
 use super::editor::Editor;
 use super::{Flow, figures, listing};
 use crate::client::{self, Feed, Team, Update};
+use crate::config::Skills;
 use crate::coordinator::State;
 use crate::os;
 use crate::protocol::{Name, Request};
@@ -43,6 +44,7 @@ enum Input {
 
 struct Chat<'a> {
     team: &'a Team,
+    skills: &'a Skills,
     scene: Scene,
     editor: Editor,
     /// The lines that were typed, for the editors of later chats.
@@ -52,8 +54,8 @@ struct Chat<'a> {
 }
 
 /// Runs a chat until the user leaves or the team stops. `feed` must go on from `state`.
-pub fn converse(team: &Team, state: State, feed: Feed) -> Result<()> {
-    let mut chat = Chat::new(team, state)?;
+pub fn converse(team: &Team, skills: &Skills, state: State, feed: Feed) -> Result<()> {
+    let mut chat = Chat::new(team, skills, state)?;
     let mut screen = Screen::open()?;
 
     let (sender, inputs) = mpsc::channel();
@@ -106,7 +108,7 @@ fn forward(source: impl Iterator<Item = Input> + Send + 'static, sender: Sender<
 }
 
 impl<'a> Chat<'a> {
-    fn new(team: &'a Team, state: State) -> Result<Self> {
+    fn new(team: &'a Team, skills: &'a Skills, state: State) -> Result<Self> {
         let history_path = team.dir.log("chat.jsonl");
         let mut typed_before = Vec::new();
         let damage = Reader::new(history_path.clone()).read(|line| typed_before.push(line))?;
@@ -116,6 +118,7 @@ impl<'a> Chat<'a> {
 
         Ok(Self {
             team,
+            skills,
             scene: Scene::new(team.name(), state),
             editor: Editor::with_history(typed_before),
             history: Log::open(&history_path)?,
@@ -192,7 +195,7 @@ impl<'a> Chat<'a> {
         self.show(ChatLine::Strong(format!("{}{line}", self.scene.prompt())));
         self.history.append(&line)?;
 
-        match Command::parse(line, self.scene.question()) {
+        match Command::parse(line, self.scene.question(), self.skills) {
             Command::Exit => return Ok(Flow::Leave),
             Command::Help => self.show(ChatLine::Plain(HELP.into())),
             Command::ListAgents => self.list_agents()?,

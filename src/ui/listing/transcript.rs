@@ -26,6 +26,9 @@ pub fn record(record: &Record) -> Option<String> {
         Record::Withdrawn { .. } => {
             "== a message does not fit the model's context, and is withdrawn ==".into()
         }
+        Record::Dropped { .. } => "== a prompt is refused ==".into(),
+        Record::Halted { cause, .. } => format!("== the task must end: {cause} =="),
+        Record::Skill { name, .. } => format!("== {name} is in use =="),
         Record::Summarising { .. } => {
             "== the conversation is too long, and is being summarised ==".into()
         }

@@ -1,12 +1,4 @@
 //! Templates of shell commands, in which a value is always text and never code.
-//!
-//! A value is not pasted into the command. It is assigned to a bash array in a preamble, and the
-//! command refers to that array, whose content bash does not read as code wherever it stands.
-//! `wc -l {{ files.lines }}` becomes:
-//!
-//! ```text
-//! _0=('a.rs' 'b c.rs'); wc -l "${_0[@]}"
-//! ```
 
 use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
-use super::quoting::{self, Quoting};
 use super::{check_size, environment, explain};
+use crate::protocol::shell_script::ShellScript;
 
 /// Marks where a value goes. No command can hold this character.
 const PLACEHOLDER: char = '\0';
@@ -36,20 +28,17 @@ pub fn render_command(template: &str, context: &Value) -> Result<String, String>
         return Err("a command cannot take values through `set` or `filter` blocks".into());
     }
 
-    let mut preamble = String::new();
-    let mut command = String::new();
+    let mut script = ShellScript::default();
     for (index, literal) in text.split(PLACEHOLDER).enumerate() {
-        command += literal;
+        script.push_code(literal);
 
         // A value follows each literal but the last.
         if let Some(words) = values.get(index) {
-            let variable = format!("_{index}");
-            preamble += &assignment(&variable, words);
-            command += &reference(&variable, quoting::at_end_of(&command))?;
+            script.push_value(words)?;
         }
     }
 
-    let script = preamble + &command;
+    let script = script.to_string();
     check_size(&script)?;
     Ok(script)
 }
@@ -84,30 +73,6 @@ fn words_of(value: &Value) -> Result<Vec<String>, Error> {
         return Ok(words.collect());
     }
     Ok(vec![value.to_string()])
-}
-
-/// Returns the bash statement that puts `words` in an array.
-fn assignment(variable: &str, words: &[String]) -> String {
-    let quoted: Vec<String> = words.iter().map(|word| single_quoted(word)).collect();
-    format!("{variable}=({}); ", quoted.join(" "))
-}
-
-fn single_quoted(word: &str) -> String {
-    let escaped = word.replace(PLACEHOLDER, "").replace('\'', r"'\''");
-    format!("'{escaped}'")
-}
-
-/// Returns the bash code that expands to an array's words, at a place with this quoting.
-fn reference(variable: &str, quoting: Quoting) -> Result<String, String> {
-    match quoting {
-        Quoting::Bare => Ok(format!(r#""${{{variable}[@]}}""#)),
-        Quoting::Double => Ok(format!("${{{variable}[*]}}")),
-        // Nothing expands within single quotes, so they are closed around the reference.
-        Quoting::Single => Ok(format!(r#"'"${{{variable}[*]}}"'"#)),
-        Quoting::Verbatim => {
-            Err("a value cannot stand in a here-document whose delimiter is quoted".into())
-        }
-    }
 }
 
 #[cfg(test)]

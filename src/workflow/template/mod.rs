@@ -6,7 +6,6 @@
 
 mod command;
 mod complexity;
-mod quoting;
 
 use std::collections::BTreeSet;
 

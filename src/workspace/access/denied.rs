@@ -100,7 +100,9 @@ impl Access {
 
     fn patterns_against_reading(&self) -> impl Iterator<Item = &PathPattern> {
         let rules = self.compiled_rules();
-        let hiding = rules.filter(|(denied, _)| denied.tool_use == PathUse::Read);
+        let hiding = rules.filter(|(denied, _)| {
+            denied.tool_use == PathUse::Read && !self.policy.unhidden.contains(&denied.rule)
+        });
         hiding.map(|(_, pattern)| pattern)
     }
 

@@ -133,6 +133,11 @@ impl Access {
         &self.paths.folder
     }
 
+    /// A path as a model gave it, made absolute. Its links are left as they are.
+    pub fn absolute(&self, given: &str) -> PathBuf {
+        as_written(self.folder(), given)
+    }
+
     /// The agent's private folder for temporary files, which its commands see as `/tmp`.
     pub fn tmp(&self) -> PathBuf {
         real(&self.team.tmp(&self.agent))

@@ -1,5 +1,6 @@
 //! The paths with rights of their own, from which an agent's sandbox is built.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Access, SHARED_TMP};
@@ -11,6 +12,11 @@ use crate::workspace::path::real;
 /// The parts of a checkout that stay read-only, since whoever can write them can have a command
 /// run outside the sandbox.
 pub const GUARDED: [&str; 3] = [".git", ".swarm", ".mcp.json"];
+
+/// Claude Code's settings stay read-only too, since they hold rules and hooks. A command can still
+/// create one, because a placeholder would be in Claude Code's way. What a new file widens needs
+/// the user's trust.
+const CLAUDE_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 
 impl Access {
     /// The places that hold for commands and file tools alike. Each comes after those above it, so
@@ -29,7 +35,11 @@ impl Access {
         if self.policy.permission > Permission::Readonly {
             zones.push((self.paths.root.clone(), Zone::Writable));
             zones.push((real(&self.team.cache()), Zone::Writable));
-            for path in self.guarded() {
+            let guarded = self.guarded();
+            for folder in self.folders_around(&guarded) {
+                zones.push((folder, Zone::Writable));
+            }
+            for path in guarded {
                 zones.push((path, Zone::ReadOnly));
             }
             for path in &self.policy.allow_write {
@@ -86,12 +96,41 @@ impl Access {
     pub fn guarded(&self) -> Vec<PathBuf> {
         let mut guarded = Vec::new();
         for folder in [&self.paths.root, &self.paths.folder] {
-            guarded.extend(GUARDED.map(|name| self.resolve(folder, name)));
+            let names = GUARDED.iter().chain(&CLAUDE_SETTINGS);
+            guarded.extend(names.map(|name| self.resolve(folder, name)));
         }
-        guarded.extend_from_slice(&self.policy.guarded);
+        for path in &self.policy.guarded {
+            guarded.push(path.clone());
+            if let Some(worktree) = &self.paths.worktree
+                && let Ok(relative) = path.strip_prefix(&worktree.users_root)
+            {
+                guarded.push(self.paths.root.join(relative));
+            }
+        }
         guarded.sort();
         guarded.dedup();
         guarded
+    }
+
+    /// The folders between the working folder and each guarded file in it.
+    ///
+    /// Each must be a place of its own, which cannot be moved. A command could otherwise move the
+    /// folder away, and make another with a file of its own.
+    fn folders_around(&self, guarded: &[PathBuf]) -> BTreeSet<PathBuf> {
+        let is_between = |folder: &&Path| {
+            folder.starts_with(&self.paths.root) && !self.paths.folder.starts_with(folder)
+        };
+        let mut folders = BTreeSet::new();
+        for path in guarded {
+            let around = Vec::from_iter(path.ancestors().skip(1).take_while(is_between));
+            let is_in_guarded = around
+                .iter()
+                .any(|folder| guarded.iter().any(|it| it == folder));
+            if !around.is_empty() && !is_in_guarded && self.locate(path).exists() {
+                folders.extend(around.into_iter().map(Path::to_owned));
+            }
+        }
+        folders
     }
 
     /// The sources of the guarded paths that a command must not create.
@@ -101,6 +140,7 @@ impl Access {
         }
         let mut reserved = self.guarded();
         reserved.retain(|path| path.starts_with(&self.paths.root));
+        reserved.retain(|path| !CLAUDE_SETTINGS.iter().any(|name| path.ends_with(name)));
         reserved.retain(|path| !self.policy.allow_write.contains(path));
         // An agent may well be asked to begin a project with `git init`.
         if !self.is_in_repository() {

@@ -20,12 +20,25 @@ impl Worktree {
     ///
     /// Returns those that were copied, relative to the checkout's root.
     pub(super) async fn copy_in(&self, paths: &[PathBuf], prefix: &Path) -> Result<Vec<PathBuf>> {
-        let folder = resolve(&self.path, prefix);
+        let levels_to_top = prefix.components().count();
+        let top = self
+            .workspace
+            .ancestors()
+            .nth(levels_to_top)
+            .unwrap_or(&self.workspace);
+        let root = resolve(&self.path, "");
+
         let mut copied = Vec::new();
-        for path in paths {
-            if self.copy_one(path, &folder).await? {
-                let is_name = |part: &Component| matches!(part, Component::Normal(_));
-                copied.push(prefix.join(path).components().filter(is_name).collect());
+        for written in paths {
+            let path = from_top(prefix, written).filter(|path| stays_inside(path, top, &root));
+            let Some(path) = path else {
+                bail!(
+                    "[worktree] copy: {} leads outside the repository",
+                    written.display()
+                );
+            };
+            if copy_if_missing(&top.join(&path), &root.join(&path)).await? {
+                copied.push(path);
             }
         }
         Ok(copied)
@@ -49,42 +62,40 @@ impl Worktree {
         }
         Ok(())
     }
+}
 
-    /// Copies `path` from the workspace to the same place in `folder`.
-    ///
-    /// Returns false if there is nothing to copy, or if git has brought it already.
-    async fn copy_one(&self, path: &Path, folder: &Path) -> Result<bool> {
-        if !self.stays_inside(path, folder) {
-            let path = path.display();
-            bail!("[worktree] copy: {path} leads outside the workspace");
+/// A path from the workspace at `prefix`, as a path from the top. It is `None` if it leads above.
+fn from_top(prefix: &Path, path: &Path) -> Option<PathBuf> {
+    let mut joined = PathBuf::new();
+    for part in prefix.join(path).components() {
+        match part {
+            Component::Normal(name) => joined.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if joined.pop() => {}
+            _ => return None,
         }
-
-        let source = self.workspace.join(path);
-        let destination = folder.join(path);
-        if !has_entry(&source)? || has_entry(&destination)? {
-            debug!(path = %path.display(), "there is nothing to copy into the worktree");
-            return Ok(false);
-        }
-
-        fs::create_dir_all(destination.parent().unwrap_or(folder))?;
-        let copied = copy_tree(&source, &destination).await;
-        copied.context("[worktree] copy")?;
-        Ok(true)
     }
+    Some(joined)
+}
 
-    /// Whether copying `path` would read only in the workspace, and write only in `folder`.
-    fn stays_inside(&self, path: &Path, folder: &Path) -> bool {
-        let only_descends = path
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        // The source itself may be a link to anywhere, since it is copied as a link.
-        let source_folder = resolve(&self.workspace, path.parent().unwrap_or(path));
-        let destination = resolve(folder, path);
+/// Whether copying `path` would read only below `top`, and write only below `root`.
+fn stays_inside(path: &Path, top: &Path, root: &Path) -> bool {
+    // The source itself may be a link to anywhere, since it is copied as a link.
+    let source_folder = resolve(top, path.parent().unwrap_or(path));
+    source_folder.starts_with(top) && resolve(root, path).starts_with(root)
+}
 
-        only_descends
-            && source_folder.starts_with(&self.workspace)
-            && destination.starts_with(folder)
+/// Returns false if there is nothing to copy, or if git has brought it already.
+async fn copy_if_missing(source: &Path, destination: &Path) -> Result<bool> {
+    if !has_entry(source)? || has_entry(destination)? {
+        debug!(source = %source.display(), "there is nothing to copy into the worktree");
+        return Ok(false);
     }
+    fs::create_dir_all(destination.parent().unwrap_or(destination))?;
+    copy_tree(source, destination)
+        .await
+        .context("[worktree] copy")?;
+    Ok(true)
 }
 
 /// The rights of the setup command. It is the user's own, so it may write the checkout and use the

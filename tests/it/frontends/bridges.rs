@@ -128,6 +128,24 @@ fn an_editor_follows_a_team_that_was_restarted_and_hears_earlier_questions() {
 }
 
 #[test]
+fn an_editor_is_offered_the_projects_commands() {
+    let scene = Scene::unscripted();
+    scene.write_file(
+        ".claude/commands/fix.md",
+        "---\nargument-hint: [ticket]\n---\nFix a ticket.",
+    );
+    let mut editor = Editor::connect(&scene, &[]);
+
+    let offer = editor
+        .rpc
+        .read_until(|message| message["method"] == "session/update");
+
+    let expected =
+        json!([{"name": "fix", "description": "Fix a ticket.", "input": {"hint": "[ticket]"}}]);
+    assert_eq!(offer["params"]["update"]["availableCommands"], expected);
+}
+
+#[test]
 fn an_editor_is_told_that_the_lead_has_used_all_its_turns() {
     let scene = small_job();
     let mut editor = Editor::connect(&scene, &["--max-turns", "1"]);

@@ -146,6 +146,7 @@ impl Machine {
             check_is_users: is_from_user && has_only_given_check,
             merging: request.merging.clone(),
             schema: request.schema.clone(),
+            parents_skills: request.skills_in_use.clone(),
             ..of_type
         })
     }

@@ -59,6 +59,7 @@ impl Spawner {
             by_agent: self.by_agent,
             budget_tokens: request.budget_tokens,
             is_placeholder: false,
+            is_resumption: false,
         }
     }
 

@@ -1,5 +1,7 @@
 //! The tools of MCP servers. The coordinator holds the connections, and makes the calls.
 
+mod deferred;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::context::unexpected_response;
@@ -12,6 +14,7 @@ use crate::protocol::{
     ToolSpec, hashed_mcp_name, plain_mcp_name,
 };
 use crate::protocol::{Content, McpOutput};
+pub use deferred::DeferredTools;
 
 /// What stands between a server's name and its tool's.
 const SEPARATOR: &str = "__";
@@ -148,11 +151,7 @@ fn show(output: &McpOutput, context: &CallContext) -> Output {
         let explain = |reason| format!("[An image cannot be shown: {reason}.]").into();
         parts.push(attached.unwrap_or_else(explain));
     }
-    Output {
-        content: Content::join(parts),
-        mail: None,
-        file: None,
-    }
+    Content::join(parts).into()
 }
 
 #[cfg(test)]
@@ -171,6 +170,7 @@ mod tests {
                 schema: serde_json::json!({}).into(),
             },
             read_only: false,
+            is_always_loaded: false,
         }
     }
 

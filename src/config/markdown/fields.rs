@@ -1,6 +1,9 @@
-//! The fields of an agent file, and the many ways in which people write a word, a flag or a list.
+//! The fields of a frontmatter, and the many ways in which people write a word, a flag or a list.
 
 use serde_json::{Map, Value};
+
+/// The keys whose values are prose, which often quotes dialogue such as `user: "Tidy up"`.
+pub const PROSE_KEYS: [&str; 2] = ["description", "whentouse"];
 
 /// What separates the items of a list, besides white space. The brackets are those of a YAML list
 /// that did not parse.
@@ -35,14 +38,26 @@ impl Fields {
         }
     }
 
+    /// All that is said of what the file is for.
+    pub fn description(&self) -> String {
+        let parts = Vec::from_iter(PROSE_KEYS.iter().filter_map(|key| self.text(key)));
+        // Generated files keep a description on one line by writing its newlines as `\n`.
+        parts.join(" ").replace("\\n", "\n")
+    }
+
     /// A field that is false unless it is given.
     pub fn flag(&self, key: &str) -> Result<bool, String> {
-        let Some(word) = self.text(key) else {
-            return Ok(false);
+        self.flag_or(key, false)
+    }
+
+    /// A field that is true or false, and `default` unless it is given.
+    pub fn flag_or(&self, key: &str, default: bool) -> Result<bool, String> {
+        let Some(word) = self.text(&normalize_key(key)) else {
+            return Ok(default);
         };
         match word.to_lowercase().as_str() {
-            "true" | "yes" => Ok(true),
-            "false" | "no" => Ok(false),
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
             _ => Err(format!("`{key}` must be true or false")),
         }
     }
@@ -66,6 +81,15 @@ impl Fields {
             other => words.extend(split_list(&as_text(other))),
         }
         Some(words)
+    }
+}
+
+/// The items of a list. Any other value stands for a list of one.
+pub fn items_of(value: &Value) -> &[Value] {
+    match value {
+        Value::Null => &[],
+        Value::Array(items) => items,
+        other => std::slice::from_ref(other),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Splitting an agent file into its fields and its body.
+//! Splitting a file into its fields and its body.
 //!
 //! The frontmatter is meant to be YAML. Many are not valid YAML, most often because a description
 //! has a colon in it, and they must load all the same. Those are read one field at a time.
@@ -6,18 +6,15 @@
 use serde_json::{Map, Value};
 use tracing::debug;
 
-use super::fields::{Fields, normalize_key};
+use super::fields::{Fields, PROSE_KEYS, normalize_key};
 use crate::protocol::TaskOptions;
 
 const FENCE: &str = "---";
 
-/// The keys whose values are prose, which often quotes dialogue such as `user: "Tidy up"`.
-pub const PROSE_KEYS: [&str; 2] = ["description", "whentouse"];
-
 /// The other ways to write the key `tools`.
 const TOOLS_ALIASES: [&str; 2] = ["tool", "allowedtools"];
 
-/// The other keys that agent files are known to have, beside the options of a task. Some mean
+/// The other keys that these files are known to have, beside the options of a task. Some mean
 /// nothing to swarm.
 const OTHER_KEYS: &[&str] = &[
     "name",
@@ -40,6 +37,15 @@ const OTHER_KEYS: &[&str] = &[
     "author",
     "tags",
     "expertiselevel",
+    "license",
+    "compatibility",
+    "metadata",
+    "argumenthint",
+    "arguments",
+    "disablemodelinvocation",
+    "userinvocable",
+    "paths",
+    "shell",
 ];
 
 pub struct Document {
@@ -47,12 +53,17 @@ pub struct Document {
     pub body: String,
 }
 
-/// Returns `None` for a text that has no frontmatter.
+/// Returns `None` for a text that has no frontmatter. An error begins with the number of its line.
 pub fn parse(text: &str) -> Result<Option<Document>, String> {
-    let mut lines = text.lines().skip_while(|line| line.trim().is_empty());
+    let blank_lines = text
+        .lines()
+        .take_while(|line| line.trim().is_empty())
+        .count();
+    let mut lines = text.lines().skip(blank_lines);
     let Some(opening) = lines.next().filter(|line| line.trim() == FENCE) else {
         return Ok(None);
     };
+    let opening_number = blank_lines + 1;
 
     // A file that was pasted from a web page may be indented as a whole.
     let indent = &opening[..opening.len() - opening.trim_start().len()];
@@ -61,15 +72,26 @@ pub fn parse(text: &str) -> Result<Option<Document>, String> {
         .collect();
 
     let Some(closing) = lines.iter().position(|line| line.trim_end() == FENCE) else {
-        return Err("its frontmatter lacks the closing `---` line".into());
+        return Err(format!(
+            "line {opening_number}: its frontmatter lacks the closing `---` line"
+        ));
     };
     Ok(Some(Document {
-        fields: parse_fields(&lines[..closing])?,
+        fields: parse_fields(&lines[..closing], opening_number + 1)?,
         body: lines[closing + 1..].join("\n").trim().to_owned(),
     }))
 }
 
-fn parse_fields(lines: &[&str]) -> Result<Fields, String> {
+/// As [`parse`], for a file that need not have a frontmatter.
+pub fn parse_optional(text: &str) -> Result<Document, String> {
+    Ok(parse(text)?.unwrap_or_else(|| Document {
+        fields: Fields::default(),
+        body: text.trim().to_owned(),
+    }))
+}
+
+/// `first_number` is the number that the first of the lines has in its file.
+fn parse_fields(lines: &[&str], first_number: usize) -> Result<Fields, String> {
     let written = match serde_saphyr::from_str::<Map<String, Value>>(&lines.join("\n")) {
         Ok(fields) => Vec::from_iter(fields),
         Err(_) => {
@@ -88,7 +110,11 @@ fn parse_fields(lines: &[&str]) -> Result<Fields, String> {
 
         let contradicts = fields.get(&key).is_some_and(|earlier| *earlier != value);
         if contradicts && is_known_key(&key) {
-            return Err(format!("it gives `{written_key}` twice; keep one"));
+            let gives_key = |line: &&str| line.trim_start().starts_with(&written_key);
+            let number = first_number + lines.iter().rposition(gives_key).unwrap_or(0);
+            return Err(format!(
+                "line {number}: it gives `{written_key}` twice; keep one"
+            ));
         }
         fields.insert(key, value);
     }

@@ -1,5 +1,7 @@
 //! An agent's commands, each of which runs in the sandbox, and all of which end with its task.
 
+mod exchange;
+
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::path::PathBuf;
@@ -21,6 +23,7 @@ use crate::os::sandbox::Landlock;
 use crate::os::tree;
 use crate::protocol::{Exit, Loopback, Millis, Permission};
 use crate::store;
+pub use exchange::{Exchange, ExchangeOutput};
 
 /// How long a check or a setup command may run.
 const CHECK_TIMEOUT: Millis = 60 * 60 * 1000;
@@ -132,11 +135,13 @@ impl Shell {
         stderr: Option<Stdio>,
         mut on_output: impl FnMut(&[u8]),
     ) -> Result<(), String> {
-        let mut filter = self.secrets.as_ref().unwrap_or(Secrets::own()).filter();
+        let secrets = self.secrets_for(access);
+        let mut filter = secrets.filter();
         let on_raw_output = |bytes: &[u8]| on_output(&filter.feed(bytes));
         let running = async {
             let home_watch = HomeWatch::begin(access).map_err(CommandError::not_started)?;
-            let command = self.start(script, access, stderr).await?;
+            let words = bash_words(script, access).map_err(CommandError::not_started)?;
+            let command = self.start(program(words, access), access, stderr).await?;
             let ended = self.finish(command, timeout, on_raw_output).await;
             if let Some(home_watch) = home_watch {
                 let moved = home_watch.end(script, &access.tmp());
@@ -200,15 +205,23 @@ impl Shell {
 
     async fn start(
         &self,
-        script: &str,
+        mut program: Program,
         access: &Access,
         stderr: Option<Stdio>,
     ) -> Result<PipedCommand, CommandError> {
         for folder in [access.tmp(), access.team.cache()] {
             store::create_private(&folder).map_err(CommandError::not_started)?;
         }
-        let mut program = bash_program(script, access).map_err(CommandError::not_started)?;
-        let variable = |name: &str| self.variable(name);
+        let variable = |name: &str| {
+            let configured = access
+                .policy
+                .environment
+                .iter()
+                .find(|(other, _)| other == name);
+            configured
+                .map(|(_, value)| value.into())
+                .or_else(|| self.variable(name))
+        };
         program
             .environment
             .extend(redirected_variables(&access.paths, variable));
@@ -225,6 +238,12 @@ impl Shell {
         PipedCommand::start(&program, &self.owner, self.environment.as_deref(), stderr)
             .await
             .map_err(CommandError::not_started)
+    }
+
+    /// The secrets among the variables of a command with these rights.
+    fn secrets_for(&self, access: &Access) -> Secrets {
+        let inherited = self.secrets.as_ref().unwrap_or(Secrets::own());
+        inherited.and_among(access.policy.environment.iter().cloned())
     }
 
     /// The value that a variable has in the environment from which commands start.
@@ -289,25 +308,27 @@ impl Shell {
     }
 }
 
-/// The program that runs `script` in the agent's folder, as yet with no sandbox.
-fn bash_program(script: &str, access: &Access) -> store::Result<Program> {
-    let mut args = vec!["bash".to_owned()];
+/// The words that have bash run `script`.
+fn bash_words(script: &str, access: &Access) -> store::Result<Vec<String>> {
     if script.len() <= MAX_INLINE_SCRIPT_BYTES {
-        args.push("-c".to_owned());
-        args.push(script.to_owned());
-    } else {
-        let file = access.tmp().join(store::fingerprint(script.as_bytes()));
-        store::replace(&file, script.as_bytes())?;
-        args.push(file.display().to_string());
+        return Ok(["bash", "-c", script].map(str::to_owned).into());
     }
+    store::create_private(&access.tmp())?;
+    let file = access.tmp().join(store::fingerprint(script.as_bytes()));
+    store::replace(&file, script.as_bytes())?;
+    Ok(vec!["bash".to_owned(), file.display().to_string()])
+}
 
-    let environment = NOBODY_TO_ASK.map(|(name, value)| (name.into(), value.into()));
-    Ok(Program {
-        environment: environment.into(),
-        words: args,
+/// A program that runs in the agent's folder, as yet with no sandbox.
+fn program(words: Vec<String>, access: &Access) -> Program {
+    let mut environment = access.policy.environment.clone();
+    environment.extend(NOBODY_TO_ASK.map(|(name, value)| (name.into(), value.into())));
+    Program {
+        environment,
+        words,
         folder: access.folder().to_owned(),
         ..Program::default()
-    })
+    }
 }
 
 /// Whether a command is to be confined. It is an error if it must be, and cannot.

@@ -1,32 +1,26 @@
-//! Finding the agent files under a workspace or a home folder.
+//! Finding the Markdown files in a folder.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-const FOLDERS: [&str; 2] = [".swarm/agents", ".claude/agents"];
-
 /// These bound the walk, which follows links and could otherwise cover the whole disk.
 const MAX_ENTRIES: usize = 10_000;
 const MAX_DEPTH: usize = 16;
 
-/// The Markdown files in the agent folders of `root`, in the order in which they win names.
-pub fn under(root: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for folder in FOLDERS {
-        let folder = root.join(folder);
-        match folder.metadata() {
-            Ok(metadata) if metadata.is_dir() => files.extend(markdown_files(&folder, warnings)),
-            Ok(_) => {}
-            Err(error) if is_absent(error.kind()) => {}
-            Err(error) => warnings.push(format!("cannot read {}: {error}", folder.display())),
-        }
+/// The Markdown files at any depth of a folder, in the order of their paths.
+pub fn under(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
+    match folder.metadata() {
+        Ok(metadata) if metadata.is_dir() => return markdown_files(folder, warnings),
+        Ok(_) => {}
+        Err(error) if is_absent(error.kind()) => {}
+        Err(error) => warnings.push(format!("cannot read {}: {error}", folder.display())),
     }
-    files
+    Vec::new()
 }
 
-/// A file's name without its extension, which names a type that gives itself no name.
+/// A file's name without its extension, which names what gives itself no name.
 pub fn stem(file: &Path) -> String {
     match file.file_stem() {
         Some(stem) => stem.to_string_lossy().into_owned(),
@@ -39,7 +33,7 @@ fn is_absent(kind: ErrorKind) -> bool {
 }
 
 fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
-    // Hidden files are skipped, but not those that git ignores: these are the user's private types.
+    // Hidden files are skipped, but not those that git ignores: these are the user's private ones.
     let walk = WalkBuilder::new(folder)
         .standard_filters(false)
         .hidden(true)
@@ -53,6 +47,8 @@ fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
     for entry in walk {
         let path = match entry {
             Ok(entry) => entry.into_path(),
+            // What a cycle of links leads to has been found already.
+            Err(error) if is_cycle(&error) => continue,
             Err(error) => {
                 warnings.push(error.to_string());
                 continue;
@@ -74,7 +70,15 @@ fn markdown_files(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
     files
 }
 
-fn is_markdown(path: &Path) -> bool {
+fn is_cycle(error: &ignore::Error) -> bool {
+    match error {
+        ignore::Error::Loop { .. } => true,
+        ignore::Error::WithDepth { err, .. } | ignore::Error::WithPath { err, .. } => is_cycle(err),
+        _ => false,
+    }
+}
+
+pub fn is_markdown(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }
@@ -88,11 +92,11 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let mut warnings = Vec::new();
 
-        assert!(under(root.path(), &mut warnings).is_empty());
+        assert!(under(&root.path().join(".claude/agents"), &mut warnings).is_empty());
         assert!(warnings.is_empty());
 
         std::os::unix::fs::symlink(".claude", root.path().join(".claude")).unwrap();
-        assert!(under(root.path(), &mut warnings).is_empty());
+        assert!(under(&root.path().join(".claude/agents"), &mut warnings).is_empty());
         assert_eq!(warnings.len(), 1);
         assert!(warnings[0].contains(".claude/agents"), "{warnings:?}");
     }

@@ -1,0 +1,97 @@
+//! What becomes of a prompt that the user has typed, before the model sees it.
+//!
+//! The `UserPromptSubmit` hooks may refuse it, and `/NAME args` gives way to that command's text.
+//! Only the outcome is recorded, so a prompt that a crash finds half admitted starts over.
+
+use tracing::debug;
+
+use super::{Host, TaskRun};
+use crate::protocol::{Cause, Content, Invoker, Payload, Record, split_command};
+use crate::tools::hooks::Occurrence;
+
+impl<H: Host> TaskRun<'_, H> {
+    /// Fetches the mail, and turns each of the user's prompts in it into a plain one or drops it.
+    pub(super) async fn fetch_mail(&self) -> Result<(), Cause> {
+        self.agent.inbox.borrow_mut().extend(self.agent.host.mail());
+        while let Some((id, prompt)) = self.next_users_prompt() {
+            // The future is boxed, so that a waiting agent does not carry its state.
+            match Box::pin(self.admit(&id, prompt)).await? {
+                Ok(admitted) => self.replace_prompt(&id, admitted),
+                Err(cause) => self.refuse(id, cause)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn next_users_prompt(&self) -> Option<(String, Content)> {
+        let history = self.history();
+        let inbox = self.agent.inbox.borrow();
+        let mut untaken = inbox.iter().filter(|mail| !history.has_taken(&mail.id));
+        untaken.find_map(|mail| match &mail.payload {
+            Payload::UsersPrompt(prompt) => Some((mail.id.clone(), prompt.clone())),
+            _ => None,
+        })
+    }
+
+    /// Returns what the model is to be given. The inner error says why the prompt is refused.
+    async fn admit(&self, id: &str, prompt: Content) -> Result<Result<Content, Cause>, Cause> {
+        let typed = prompt.text().into_owned();
+        let verdict = self.fire(Occurrence::prompt(&typed)).await;
+        if let Some(reason) = verdict.halt {
+            return Ok(Err(Cause::StoppedByHook { reason }));
+        }
+        if let Some(objection) = verdict.objection() {
+            let error = format!("a hook blocks the prompt: {objection}");
+            return Ok(Err(Cause::PromptRefused { error }));
+        }
+
+        let mut admitted = prompt;
+        if let Some((name, arguments)) = split_command(&typed) {
+            match self.load_skill(name, arguments, Invoker::User, id).await {
+                Ok(Some(used)) => {
+                    self.record(used.record())?;
+                    admitted = used.text.into();
+                }
+                Ok(None) => debug!("a prompt begins with a slash, and names no command"),
+                Err(error) => return Ok(Err(Cause::PromptRefused { error })),
+            }
+        }
+        self.hook_context.borrow_mut().extend(verdict.context);
+        Ok(Ok(admitted))
+    }
+
+    fn replace_prompt(&self, id: &str, admitted: Content) {
+        for mail in self
+            .agent
+            .inbox
+            .borrow_mut()
+            .iter_mut()
+            .filter(|mail| mail.id == id)
+        {
+            mail.payload = Payload::Prompt(admitted.clone());
+        }
+    }
+
+    /// Drops a prompt. A task that has nothing else to do ends for that, and any other goes on.
+    fn refuse(&self, id: String, cause: Cause) -> Result<(), Cause> {
+        debug!(id, "a prompt is refused");
+        let must_end = matches!(cause, Cause::StoppedByHook { .. }) || self.is_all_there_is(&id);
+        let mail = vec![id];
+        if must_end {
+            return self.record(Record::Halted { cause, mail });
+        }
+        self.agent.host.warn(cause.to_string());
+        self.record(Record::Dropped { mail })
+    }
+
+    fn is_all_there_is(&self, id: &str) -> bool {
+        let history = self.history();
+        let inbox = self.agent.inbox.borrow();
+        let mut others = inbox
+            .iter()
+            .filter(|mail| mail.id != id && !history.has_taken(&mail.id));
+        let has_other_prompt =
+            others.any(|mail| matches!(mail.payload, Payload::Prompt(_) | Payload::UsersPrompt(_)));
+        !history.is_briefed && !has_other_prompt
+    }
+}

@@ -1,0 +1,72 @@
+//! The `paths` of a rule: the files for which it holds.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde_json::Value;
+
+use crate::config::markdown::items_of;
+
+/// Globs on paths.
+#[derive(Default)]
+pub struct Globs(Vec<GlobMatcher>);
+
+impl Globs {
+    /// An invalid glob matches nothing, and `complain` hears why.
+    pub fn new(patterns: &[String], mut complain: impl FnMut(String)) -> Self {
+        let mut globs = Vec::new();
+        for pattern in patterns {
+            match GlobBuilder::new(pattern).literal_separator(true).build() {
+                Ok(glob) => globs.push(glob.compile_matcher()),
+                Err(error) => complain(error.to_string()),
+            }
+        }
+        Self(globs)
+    }
+
+    /// Whether any glob matches the path, or a folder above it.
+    pub fn matches(&self, path: &Path) -> bool {
+        let mut paths = path.ancestors().filter(|path| *path != Path::new(""));
+        paths.any(|path| self.0.iter().any(|glob| glob.is_match(path)))
+    }
+}
+
+/// The patterns in a `paths` field, each relative to the project's folder.
+///
+/// A pattern that begins with `*` and has no quotes is not valid YAML. The field then comes as the
+/// text that was written.
+pub fn patterns_in(field: &Value) -> Vec<String> {
+    let mut patterns = Vec::new();
+    for written in items_of(field).iter().filter_map(Value::as_str) {
+        let is_flow_list = written.starts_with('[') && written.ends_with(']');
+        let written = if is_flow_list {
+            &written[1..written.len() - 1]
+        } else {
+            written
+        };
+        for piece in split_outside_braces(written) {
+            let pattern = piece
+                .trim()
+                .trim_start_matches("- ")
+                .trim()
+                .trim_matches(['"', '\'']);
+            let pattern = pattern.trim_start_matches("./").trim_matches('/');
+            if !pattern.is_empty() {
+                patterns.push(pattern.to_owned());
+            }
+        }
+    }
+    patterns
+}
+
+fn split_outside_braces(list: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    list.split(move |c: char| {
+        match c {
+            '{' => depth += 1,
+            '}' => depth -= 1,
+            _ => {}
+        }
+        c == '\n' || c == ',' && depth <= 0
+    })
+}

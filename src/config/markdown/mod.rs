@@ -1,0 +1,7 @@
+//! Markdown files with a frontmatter, in which agents, skills, commands and rules are written.
+
+mod fields;
+pub mod files;
+pub mod frontmatter;
+
+pub use fields::{Fields, items_of, normalize_key, split_list};

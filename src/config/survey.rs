@@ -1,0 +1,85 @@
+//! What the readers of all kinds of file share while one configuration is loaded.
+
+use std::path::{Path, PathBuf};
+
+use tracing::debug;
+
+use super::RuleParser;
+use super::findings::{Finding, Outcome, Topic, UntrustedFile};
+use super::hooks;
+use super::locations::{Locations, Origin};
+use super::trust::Trust;
+use crate::protocol::Hook;
+use crate::store;
+
+/// Knows where to look and what is trusted, and collects what is found.
+pub struct Survey<'a> {
+    pub locations: &'a Locations,
+    pub parse_rule: RuleParser,
+    pub trust: Trust,
+    pub findings: Vec<Finding>,
+    pub untrusted: Vec<UntrustedFile>,
+    /// The hooks that are found for the whole team, before any ban.
+    pub team_hooks: Vec<(Origin, Hook)>,
+    pub hook_ban: Option<HookBan>,
+}
+
+/// A `disableAllHooks` in the settings.
+pub struct HookBan {
+    pub file: PathBuf,
+    /// A hook may be a guard, so only a trusted file can turn off the user's own.
+    pub is_trusted: bool,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(locations: &'a Locations, parse_rule: RuleParser, trust: Trust) -> Self {
+        Self {
+            locations,
+            parse_rule,
+            trust,
+            findings: Vec::new(),
+            untrusted: Vec::new(),
+            team_hooks: Vec::new(),
+            hook_ban: None,
+        }
+    }
+
+    pub fn note(&mut self, topic: Topic, outcome: Outcome, file: &Path, words: impl Into<String>) {
+        self.findings
+            .push(Finding::new(topic, outcome, file, words));
+    }
+
+    /// Whether a file is the user's own, or is trusted with this content.
+    pub fn trusts(&mut self, origin: Origin, file: &Path, text: &str) -> bool {
+        origin == Origin::User
+            || self
+                .trust
+                .covers(file, &store::fingerprint(text.as_bytes()))
+    }
+
+    /// Returns those of a trusted file's hooks that no setting turns off, and notes each.
+    pub fn enable_hooks(&mut self, origin: Origin, found: Vec<Hook>) -> Vec<Hook> {
+        let ban = self.hook_ban.as_ref();
+        let Some(ban) = ban.filter(|ban| ban.is_trusted || origin != Origin::User) else {
+            self.findings.extend(found.iter().map(hooks::describe));
+            return found;
+        };
+        for hook in found {
+            let words = format!("{} is turned off by {}", hook.event, ban.file.display());
+            self.findings.push(Finding::new(
+                Topic::Hooks,
+                Outcome::Unused,
+                &hook.source,
+                words,
+            ));
+        }
+        Vec::new()
+    }
+
+    /// Notes that something in a file is left out until the file is trusted.
+    pub fn hold_back(&mut self, file: &Path, ignored: String) {
+        debug!(file = %file.display(), ignored, "leaving out what needs trust");
+        let path = file.to_owned();
+        self.untrusted.push(UntrustedFile { path, ignored });
+    }
+}

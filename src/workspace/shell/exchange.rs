@@ -1,0 +1,96 @@
+//! Running a program that is given an input, and whose two outputs are read apart.
+
+use std::path::PathBuf;
+
+use super::{Shell, program};
+use crate::os::command::{Input, OutputPipe};
+use crate::protocol::{Exit, Millis};
+use crate::workspace::Access;
+use crate::workspace::command_error::CommandError;
+
+/// How much of each output is kept. A hook may send back a whole call's input.
+const MAX_OUTPUT_BYTES: usize = 16 << 20;
+
+/// A program, and what it is given.
+pub struct Exchange {
+    /// The program's name, followed by its arguments.
+    pub words: Vec<String>,
+    pub folder: PathBuf,
+    pub variables: Vec<(String, String)>,
+    pub input: String,
+    pub timeout: Millis,
+}
+
+/// What came of an [`Exchange`]. Secrets are masked in both outputs.
+pub struct ExchangeOutput {
+    pub ended: Result<(), CommandError>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl ExchangeOutput {
+    /// The status with which the program exited, if it came that far.
+    pub fn status(&self) -> Option<i32> {
+        match self.ended {
+            Ok(()) => Some(0),
+            Err(CommandError::Exited(Exit::Code(status))) => Some(status),
+            Err(_) => None,
+        }
+    }
+
+    /// Whether something outside the program has ended it, other than its timeout.
+    pub fn was_killed(&self) -> bool {
+        matches!(
+            self.ended,
+            Err(CommandError::Exited(Exit::Signal(_)) | CommandError::Interrupted(_))
+        )
+    }
+}
+
+impl Shell {
+    /// Runs a program to its end. What it leaves running goes on as after any command.
+    pub async fn exchange(&self, exchange: Exchange, access: &Access) -> ExchangeOutput {
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
+        let ended = self
+            .run_exchange(exchange, access, &mut stdout, &mut stderr)
+            .await;
+
+        let secrets = self.secrets_for(access);
+        let as_text = |bytes: &[u8]| secrets.mask(&String::from_utf8_lossy(bytes)).into_owned();
+        ExchangeOutput {
+            ended,
+            stdout: as_text(&stdout),
+            stderr: as_text(&stderr),
+        }
+    }
+
+    async fn run_exchange(
+        &self,
+        exchange: Exchange,
+        access: &Access,
+        stdout: &mut Vec<u8>,
+        stderr: &mut Vec<u8>,
+    ) -> Result<(), CommandError> {
+        let mut program = program(exchange.words, access);
+        program.folder = exchange.folder;
+        program.environment.extend(exchange.variables);
+        program.input = Input::Text(exchange.input);
+
+        let (errors, their_end) = OutputPipe::open().map_err(CommandError::not_started)?;
+        let command = self.start(program, access, Some(their_end)).await?;
+        let finishing = self.finish(command, Some(exchange.timeout), |bytes| keep(stdout, bytes));
+        let ended = tokio::select! {
+            ended = finishing => ended,
+            never = errors.follow(|bytes| keep(stderr, bytes)) => match never {},
+        };
+        errors.take_buffered(|bytes| keep(stderr, bytes));
+        ended
+    }
+}
+
+fn keep(output: &mut Vec<u8>, bytes: &[u8]) {
+    if output.len() < MAX_OUTPUT_BYTES {
+        output.extend(bytes);
+    }
+}
