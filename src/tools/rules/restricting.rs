@@ -4,7 +4,7 @@ use super::parsing::parameter_of;
 use super::script::{self, SimpleCommand};
 use super::{Call, matches_command, path_use_of};
 use crate::protocol::{Rule, matches_wildcards};
-use crate::tools::{PatternKind, Subject, Tool, builtin};
+use crate::tools::{Approval, PatternKind, Subject, Tool, builtin};
 use crate::workspace::{PathUse, Reach, matches_text};
 
 impl Call<'_> {
@@ -55,36 +55,38 @@ impl Call<'_> {
             }
             Subject::Host(name) | Subject::Name(name) => rule_against(self.tool, name, rules),
             Subject::Path(path) => match self.tool.pattern_kind()? {
-                PatternKind::Path(path_use) => self.rule_against_path(path, path_use, rules),
+                PatternKind::Path(path_use) => rules
+                    .iter()
+                    .find(|rule| self.restricts_path(rule, path, path_use)),
                 _ => None,
             },
         }
     }
 
     /// Finds a rule about a file that the commands plainly read or write.
+    ///
+    /// A command may name a file that the sandbox hides, since it then reads only the others.
     fn rule_against_files_of<'r>(
         &self,
         commands: &[SimpleCommand],
         rules: &'r [Rule],
     ) -> Option<&'r Rule> {
-        commands.iter().find_map(|command| {
-            let read = command.files_read().map(|path| (path, PathUse::Read));
-            let written = command.files_written().map(|path| (path, PathUse::Write));
-            let mut files = read.chain(written);
-            files.find_map(|(path, path_use)| self.rule_against_path(path, path_use, rules))
+        let approval = self.tool.effect(self.input).approval;
+        let leaves_sandbox = matches!(approval, Approval::ToLeaveSandbox { .. });
+        let is_left_to_sandbox = |rule: &Rule| !leaves_sandbox && self.access.hides_files_of(rule);
+
+        rules.iter().find(|rule| {
+            let mut read = commands.iter().flat_map(SimpleCommand::files_read);
+            let mut written = commands.iter().flat_map(SimpleCommand::files_written);
+            written.any(|path| self.restricts_path(rule, path, PathUse::Write))
+                || !is_left_to_sandbox(rule)
+                    && read.any(|path| self.restricts_path(rule, path, PathUse::Read))
         })
     }
 
-    fn rule_against_path<'r>(
-        &self,
-        path: &str,
-        path_use: PathUse,
-        rules: &'r [Rule],
-    ) -> Option<&'r Rule> {
-        rules.iter().find(|rule| {
-            path_use_of(rule).is_some_and(|ruled| ruled.restricts(path_use))
-                && self.access.matches(rule, path, Reach::Restricting)
-        })
+    fn restricts_path(&self, rule: &Rule, path: &str, path_use: PathUse) -> bool {
+        path_use_of(rule).is_some_and(|ruled| ruled.restricts(path_use))
+            && self.access.matches(rule, path, Reach::Restricting)
     }
 }
 

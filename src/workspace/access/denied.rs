@@ -14,11 +14,12 @@ use tempfile::NamedTempFile;
 use super::Access;
 use crate::os::git::{Git, top_above};
 use crate::os::view::{Place, Zone};
+use crate::protocol::Rule;
 use crate::store;
 use crate::workspace::caches::is_cache;
 use crate::workspace::path::real;
 use crate::workspace::repository::{copy_index, git_dir_of, overlook};
-use crate::workspace::rules::{PathPattern, PathUse};
+use crate::workspace::rules::{PathPattern, PathRule, PathUse};
 
 /// Each hidden path is a mount, of which the kernel allows only so many.
 const MAX_HIDDEN_PATHS: usize = 10_000;
@@ -28,6 +29,12 @@ impl Access {
     /// Whether any rule forbids reading some paths.
     pub fn denies_reading(&self) -> bool {
         self.patterns_against_reading().next().is_some()
+    }
+
+    /// Whether the files of this rule look empty to the agent's commands.
+    pub fn hides_files_of(&self, rule: &Rule) -> bool {
+        let mut rules = self.path_rules.iter();
+        self.is_secluded() && rules.any(|denied| denied.rule == *rule && self.is_hiding(denied))
     }
 
     /// The places that hide what the rules forbid to read.
@@ -100,10 +107,12 @@ impl Access {
 
     fn patterns_against_reading(&self) -> impl Iterator<Item = &PathPattern> {
         let rules = self.compiled_rules();
-        let hiding = rules.filter(|(denied, _)| {
-            denied.tool_use == PathUse::Read && !self.policy.unhidden.contains(&denied.rule)
-        });
+        let hiding = rules.filter(|(denied, _)| self.is_hiding(denied));
         hiding.map(|(_, pattern)| pattern)
+    }
+
+    fn is_hiding(&self, denied: &PathRule) -> bool {
+        denied.tool_use == PathUse::Read && !self.policy.unhidden.contains(&denied.rule)
     }
 
     /// A pattern for any depth is looked for in the agent's checkout and in the user's.

@@ -37,8 +37,7 @@ fn a_secret_can_be_used_and_is_shown_nowhere() {
 
 #[test]
 fn a_rule_against_reading_hides_files_from_commands() {
-    // A rule refuses `cat` outright, and cannot know what `sort` reads.
-    let search = "sort notes.txt .env deep/.env keys/a ~/private/a; \
+    let search = "cat notes.txt .env deep/.env keys/a ~/private/a; \
                   grep -r marke[r] . $SWARM_HOME/teams/t/worktrees";
     let scene = Scene::scripted([("w", vec![use_tools([bash(search)]), say("done")])]);
     scene.write_file(".gitignore", ".env\n");
