@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::findings::{Finding, Outcome, Topic};
+use super::markdown::number_in;
 use super::{Environment, MAX_FILE_BYTES};
 use crate::os::placeholder;
 use crate::protocol::Refusal;
@@ -101,9 +103,10 @@ struct Written {
     startup_timeout_sec: Option<u32>,
     tool_timeout_sec: Option<u32>,
     /// The time for a call, in milliseconds.
-    timeout: Option<f64>,
+    #[serde(default)]
+    timeout: Value,
     #[serde(default, rename = "alwaysLoad")]
-    always_load: bool,
+    always_load: Value,
     oauth: Option<IgnoredAny>,
     #[serde(rename = "headersHelper")]
     headers_helper: Option<IgnoredAny>,
@@ -184,10 +187,11 @@ impl Written {
         if let Some(seconds) = self.startup_timeout_sec {
             server.startup_timeout = Duration::from_secs(seconds.into());
         }
-        if let Some(timeout) = self.timeout.filter(|timeout| *timeout >= MIN_TIMEOUT_MS) {
+        if let Some(timeout) = number_in(&self.timeout).filter(|timeout| *timeout >= MIN_TIMEOUT_MS)
+        {
             server.call_timeout = Duration::from_millis(timeout as u64);
         }
-        server.is_always_loaded = self.always_load;
+        server.is_always_loaded = self.always_load == true;
         if let Some(seconds) = self.tool_timeout_sec {
             server.call_timeout = Duration::from_secs(seconds.into());
         }

@@ -19,7 +19,7 @@ pub use scripts::scripts_of;
 
 use super::RuleParser;
 use super::findings::{Finding, Outcome, Topic, line_of};
-use super::markdown::items_of;
+use super::markdown::{items_of, number_in};
 use crate::protocol::{Hook, HookEvent, Matcher, Millis, Rule, text};
 
 const DEFAULT_TIMEOUT: Millis = 600_000;
@@ -45,7 +45,8 @@ struct Written {
     #[serde(rename = "if")]
     condition: Option<String>,
     /// In seconds.
-    timeout: Option<f64>,
+    #[serde(default)]
+    timeout: Value,
     shell: Option<String>,
     #[serde(default, rename = "async")]
     is_async: bool,
@@ -161,7 +162,7 @@ impl HookFile<'_> {
             condition: self.parse_condition(written.condition, event)?,
             command: written.command,
             args: written.args,
-            timeout: timeout(written.timeout, event),
+            timeout: timeout(number_in(&written.timeout), event),
             is_async: written.is_async || written.is_async_with_rewake,
             runs_once: written.once,
             source: self.path.to_owned(),

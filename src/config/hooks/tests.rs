@@ -18,7 +18,7 @@ fn parse(events: Value) -> ParsedHooks {
 #[test]
 fn each_event_has_its_own_default_timeout() {
     let parsed = parse(json!({
-        "PreToolUse": [{"hooks": [{"command": "a"}, {"command": "b", "timeout": 0.5}]}],
+        "PreToolUse": [{"hooks": [{"command": "a"}, {"command": "b", "timeout": "0.5"}]}],
         "userPromptSubmit": {"command": "c"},
     }));
 

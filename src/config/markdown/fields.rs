@@ -93,6 +93,13 @@ pub fn items_of(value: &Value) -> &[Value] {
     }
 }
 
+/// A number, with or without quotes around it.
+pub fn number_in(value: &Value) -> Option<f64> {
+    value
+        .as_f64()
+        .or_else(|| value.as_str()?.trim().parse().ok())
+}
+
 fn as_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),

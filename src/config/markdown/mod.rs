@@ -4,4 +4,4 @@ mod fields;
 pub mod files;
 pub mod frontmatter;
 
-pub use fields::{Fields, items_of, normalize_key, split_list};
+pub use fields::{Fields, items_of, normalize_key, number_in, split_list};
