@@ -5,7 +5,7 @@
 
 use tracing::debug;
 
-use super::{Host, TaskRun};
+use super::{Host, TaskRun, prompts};
 use crate::protocol::{Cause, Content, Invoker, Payload, Record, split_command};
 use crate::tools::hooks::Occurrence;
 
@@ -56,7 +56,10 @@ impl<H: Host> TaskRun<'_, H> {
                 Err(error) => return Ok(Err(Cause::PromptRefused { error })),
             }
         }
-        self.hook_context.borrow_mut().extend(verdict.context);
+        if !verdict.context.is_empty() {
+            let context = prompts::reminder(&prompts::from_hooks(&verdict.context));
+            admitted = Content::join([admitted, context.into()]);
+        }
         Ok(Ok(admitted))
     }
 

@@ -86,7 +86,9 @@ impl<H: Host> TaskRun<'_, H> {
                 .fire(Occurrence::session_start("compact"))
                 .await
                 .context;
-            self.hook_context.borrow_mut().extend(context);
+            if !context.is_empty() {
+                briefing.push(prompts::reminder(&prompts::from_hooks(&context)));
+            }
         }
         // The instructions of subfolders may be among the turns that go.
         self.instructions.take();

@@ -65,6 +65,7 @@ impl<H: Host> TaskRun<'_, H> {
             arguments,
             invoker,
             caller: self.caller(),
+            hooks: &self.agent.hooks,
             skills_in_use: &self.skills_in_use(),
             key,
             max_bytes: self.max_turn_bytes(),

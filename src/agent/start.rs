@@ -8,9 +8,10 @@ use tracing::debug;
 
 use super::{Agent, Host, TaskRun, enter_checkout, prompts, unexpected_response};
 use crate::protocol::{
-    Assignment, Cause, HookEvent, McpOffer, Record, Request, Response, Role, Service, TaskKind,
+    Assignment, Cause, HookEvent, MCP_PREFIX, McpOffer, Record, Request, Response, Role, Service,
+    TaskKind, text,
 };
-use crate::tools::{self, Caller, Toolset};
+use crate::tools::{self, Caller, Tool, Toolset};
 
 impl<'a, H: Host> TaskRun<'a, H> {
     /// Makes the agent's checkout and picks its tools. This records nothing.
@@ -63,10 +64,21 @@ impl<'a, H: Host> TaskRun<'a, H> {
             && let Some(offer) = ask_for_mcp_tools(self.agent, known).await?
         {
             self.mcp_edition.set(offer.edition);
-            self.tools
+            let earlier = self
+                .tools
                 .replace(Rc::new(Toolset::new(&self.caller(), offer)));
+            // The list of tools stays as it is for these, and with it the service's cache.
+            let tools = self.tools();
+            let gained = text::list(
+                tools
+                    .deferred_names()
+                    .filter(|name| earlier.find(name).is_none()),
+            );
+            if !gained.is_empty() {
+                self.tell(Vec::new(), &format!("ToolSearch now also has: {gained}."))?;
+            }
         }
-        if self.has_gained_tool() {
+        if self.has_outdated_tools() {
             self.record_system_prompt()?;
         }
         Ok(())
@@ -126,14 +138,26 @@ impl<'a, H: Host> TaskRun<'a, H> {
             return true;
         }
 
-        self.is_new_task() && self.has_gained_tool()
+        self.is_new_task() && self.has_outdated_tools()
     }
 
-    /// A fork keeps its parent's tools.
-    fn has_gained_tool(&self) -> bool {
+    /// Whether the agent has a tool that its model was not sent, or was sent as it no longer is.
+    fn has_outdated_tools(&self) -> bool {
+        // A fork keeps its parent's tools.
+        if self.agent.spec.fork.is_some() {
+            return false;
+        }
         let history = self.history();
-        self.agent.spec.fork.is_none()
-            && self.tools().names().any(|name| !history.was_offered(name))
+        let is_outdated = |tool: &dyn Tool| {
+            if tool.name().starts_with(MCP_PREFIX) {
+                return !history
+                    .conversation
+                    .tools
+                    .contains(&tool.spec(&self.caller()));
+            }
+            !history.was_offered(tool.name())
+        };
+        self.tools().iter().any(is_outdated)
     }
 
     fn record_system_prompt(&self) -> Result<(), Cause> {

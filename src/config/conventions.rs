@@ -1,6 +1,6 @@
 //! What a team takes from the files that the user and the project have for other tools too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::{Definitions, Locations, Skills, hooks};
@@ -57,19 +57,12 @@ impl Conventions {
         let scripts = self
             .all_hooks(definitions)
             .flat_map(|hook| hooks::scripts_of(hook, workspace));
-        self.hook_scripts = scripts.collect();
+        self.hook_scripts = Vec::from_iter(BTreeSet::from_iter(scripts));
         self.needed_in_worktrees = self.find_needed(workspace, locations.top());
     }
 
     fn find_needed(&self, workspace: &Path, top: &Path) -> Vec<PathBuf> {
         let mut needed = self.hook_scripts.clone();
-        for script in &self.hook_scripts {
-            // A script there often imports its neighbours.
-            let hooks_folder = script
-                .ancestors()
-                .find(|above| above.ends_with(".claude/hooks"));
-            needed.extend(hooks_folder.map(Path::to_owned));
-        }
         let skills = self
             .skills
             .all()

@@ -214,9 +214,7 @@ impl Loader<'_> {
         };
         let parsed = hook_file.parse(&file.hooks);
         self.survey.findings.extend(parsed.problems);
-        self.survey
-            .team_hooks
-            .extend(parsed.hooks.into_iter().map(|hook| (origin, hook)));
+        self.survey.team_hooks.extend(parsed.hooks);
         Ok(())
     }
 
@@ -281,13 +279,10 @@ impl Loader<'_> {
     }
 
     fn conventions(&mut self, claude: &mut ClaudeSettings) -> Conventions {
-        let mut hooks = Vec::new();
-        for (origin, hook) in take(&mut self.survey.team_hooks) {
-            hooks.extend(self.survey.enable_hooks(origin, vec![hook]));
-        }
+        let hooks = take(&mut self.survey.team_hooks);
         let excludes = take(&mut claude.instruction_excludes);
         Conventions {
-            hooks,
+            hooks: self.survey.enable_hooks(hooks),
             skills: Skills::load(&mut self.survey, claude),
             instructions: instructions::set_up(&mut self.survey, excludes),
             environment: without_secrets(take(&mut claude.environment), &self.catalog),

@@ -52,7 +52,7 @@ fn path_of(rule: &Rule) -> Option<&str> {
 }
 
 /// The rest of a path that starts with one slash, and so from the root of its settings.
-fn from_root(rule: &Rule) -> Option<&str> {
+pub fn from_root(rule: &Rule) -> Option<&str> {
     let rest = path_of(rule)?.strip_prefix('/')?;
     (!rest.starts_with('/')).then_some(rest)
 }

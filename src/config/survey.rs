@@ -20,15 +20,9 @@ pub struct Survey<'a> {
     pub findings: Vec<Finding>,
     pub untrusted: Vec<UntrustedFile>,
     /// The hooks that are found for the whole team, before any ban.
-    pub team_hooks: Vec<(Origin, Hook)>,
-    pub hook_ban: Option<HookBan>,
-}
-
-/// A `disableAllHooks` in the settings.
-pub struct HookBan {
-    pub file: PathBuf,
-    /// A hook may be a guard, so only a trusted file can turn off the user's own.
-    pub is_trusted: bool,
+    pub team_hooks: Vec<Hook>,
+    /// The file that turns all hooks off, if one does.
+    pub hook_ban: Option<PathBuf>,
 }
 
 impl<'a> Survey<'a> {
@@ -58,14 +52,13 @@ impl<'a> Survey<'a> {
     }
 
     /// Returns those of a trusted file's hooks that no setting turns off, and notes each.
-    pub fn enable_hooks(&mut self, origin: Origin, found: Vec<Hook>) -> Vec<Hook> {
-        let ban = self.hook_ban.as_ref();
-        let Some(ban) = ban.filter(|ban| ban.is_trusted || origin != Origin::User) else {
+    pub fn enable_hooks(&mut self, found: Vec<Hook>) -> Vec<Hook> {
+        let Some(ban) = &self.hook_ban else {
             self.findings.extend(found.iter().map(hooks::describe));
             return found;
         };
         for hook in found {
-            let words = format!("{} is turned off by {}", hook.event, ban.file.display());
+            let words = format!("{} is turned off by {}", hook.event, ban.display());
             self.findings.push(Finding::new(
                 Topic::Hooks,
                 Outcome::Unused,

@@ -40,7 +40,7 @@ pub struct Hook {
     pub timeout: Millis,
     /// Whether the agent goes on without waiting for it.
     pub is_async: bool,
-    /// Whether it is dropped after its first run.
+    /// Whether it is dropped after the first run at which it has no objection.
     pub runs_once: bool,
     /// The file that defines it.
     pub source: PathBuf,

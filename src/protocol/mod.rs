@@ -78,7 +78,7 @@ pub use record::{FileUse, Record};
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
 pub use request::{Budgets, Request, Service, SpawnRequest, TeammateRequest};
 pub use response::{Answer, McpOffer, McpOutput, McpTool, Receipt, Refusal, Response};
-pub use rule::{Rule, matches_wildcards};
+pub use rule::{Rule, matches_wildcards, matches_wildcards_in_case};
 pub use skill::{Invoker, Skill, SkillKind, SkillListings, SkillTerms, split_command};
 pub use task::{Reason, Status, TaskId, TaskKind, TaskSpec};
 pub use task_options::{InvalidOption, OptionField, OptionSyntax, TaskOptions};

@@ -52,8 +52,11 @@ impl Rule {
 
 /// Whether a text fits a pattern in which `*` stands for any text, in any letter case.
 pub fn matches_wildcards(pattern: &str, subject: &str) -> bool {
-    let pattern = pattern.to_lowercase();
-    let subject = subject.to_lowercase();
+    matches_wildcards_in_case(&pattern.to_lowercase(), &subject.to_lowercase())
+}
+
+/// The same, where the letter case must agree too.
+pub fn matches_wildcards_in_case(pattern: &str, subject: &str) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else {
         return pattern == subject;
     };

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 
 use super::hooks::{HookSite, Hooks};
-use super::{ActionContext, Capture, FilesSeen, Output, OutputLimits};
+use super::{ActionContext, Capture, FilesSeen, Output, OutputLimits, rules};
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Mode, ModelProfile, Name, Refusal, Report, Request, Response,
     Role, SkillTerms, SpawnRequest, TaskId, WorkerSetup,
 };
-use crate::workspace::{Access, Secrets, Shell};
+use crate::workspace::{Access, Reach, Secrets, Shell};
 
 /// The coordinator, as tools and workflows reach it.
 pub trait Coordinator {
@@ -158,7 +158,35 @@ impl CallContext<'_> {
         F: FnOnce(&Access, &OutputLimits) -> Result<T, String> + Send + 'static,
         T: Into<Output> + Send + 'static,
     {
-        let access = Arc::clone(self.caller.access);
+        self.run_blocking_with(Arc::clone(self.caller.access), work)
+            .await
+    }
+
+    /// The rights for a search in `root`. It passes over each file that the user would be asked
+    /// about, unless they have been asked about the search itself, and what a skill forbids.
+    pub fn access_for_search(&self, root: &str) -> Arc<Access> {
+        let access = self.caller.access;
+        let mut more_rules = rules::path_rules(&access.policy.ask);
+        more_rules.retain(|asked| !access.matches_any(&asked.rule, [root], Reach::Restricting));
+        for terms in self.caller.terms_of(&self.skills_in_use) {
+            more_rules.extend(rules::path_rules(&terms.deny));
+        }
+        if more_rules.is_empty() {
+            return Arc::clone(access);
+        }
+        Arc::new(Access::clone(access).with_path_rules(more_rules))
+    }
+
+    /// As [`Self::run_blocking`], with other rights than the caller's own.
+    pub async fn run_blocking_with<F, T>(
+        &self,
+        access: Arc<Access>,
+        work: F,
+    ) -> Result<Output, String>
+    where
+        F: FnOnce(&Access, &OutputLimits) -> Result<T, String> + Send + 'static,
+        T: Into<Output> + Send + 'static,
+    {
         let limits = self.limits.clone();
         match tokio::task::spawn_blocking(move || work(&access, &limits)).await {
             Ok(result) => result.map(T::into),

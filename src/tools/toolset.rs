@@ -72,6 +72,10 @@ impl Toolset {
         self.deferred.find(name).is_some()
     }
 
+    pub fn deferred_names(&self) -> impl Iterator<Item = &str> {
+        self.deferred.iter().map(Tool::name)
+    }
+
     /// The call that is meant, which is another if the model has called a tool by way of a proxy.
     pub fn resolve<'c>(&self, call: &'c ToolCall) -> Cow<'c, ToolCall> {
         let is_known = |name: &str| name.starts_with(MCP_PREFIX) && self.find(name).is_some();

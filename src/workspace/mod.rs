@@ -31,7 +31,7 @@ pub use command_error::Failure;
 pub use merge::{MergeServices, MergeTarget, Merger, is_merge_cut_off, settle_merge};
 pub use path::resolve;
 pub use repository::{LeftOut, stage_all};
-pub use rules::{PathRule, PathUse, Reach, matches_text};
+pub use rules::{PathRule, PathUse, Reach, matches_text, matches_text_in_case};
 pub use screen::Screen;
 pub use secrets::Secrets;
 pub use shell::{Exchange, ExchangeOutput, Shell};

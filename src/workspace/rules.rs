@@ -11,22 +11,31 @@ use globset::{GlobBuilder, GlobMatcher};
 use tracing::warn;
 
 use super::path::{as_written, resolve};
-use crate::protocol::{Rule, matches_wildcards};
+use crate::protocol::{Rule, matches_wildcards, matches_wildcards_in_case};
 
 /// Whether a rule's pattern matches a command, a type of agent or a host, in any letter case.
 ///
 /// `*` stands for any text. A final `:*` or ` *` stands for any arguments, or for none. A rule
 /// without a pattern matches everything.
 pub fn matches_text(rule: &Rule, subject: &str) -> bool {
+    matches_text_by(matches_wildcards, rule, subject)
+}
+
+/// The same, where the letter case must agree too.
+pub fn matches_text_in_case(rule: &Rule, subject: &str) -> bool {
+    matches_text_by(matches_wildcards_in_case, rule, subject)
+}
+
+fn matches_text_by(fits: fn(&str, &str) -> bool, rule: &Rule, subject: &str) -> bool {
     let Some(pattern) = &rule.pattern else {
         return true;
     };
     if let Some(command) = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *")) {
         let with_arguments = format!("{command} *");
-        return matches_wildcards(command, subject) || matches_wildcards(&with_arguments, subject);
+        return fits(command, subject) || fits(&with_arguments, subject);
     }
     let pattern = pattern.strip_prefix("domain:").unwrap_or(pattern);
-    matches_wildcards(pattern, subject)
+    fits(pattern, subject)
 }
 
 /// What is done with a path.

@@ -120,7 +120,7 @@ impl Reader<'_> {
                 }
             }
             "sandbox" => self.read_sandbox(key, value)?,
-            "ignorepatterns" => self.deny_paths("Read", key, value)?,
+            "ignorepatterns" => self.deny_reading(key, value)?,
             "hooks" => {
                 let parsed = self.source.parse(value);
                 self.file.hooks.extend(parsed.hooks);
@@ -177,8 +177,24 @@ impl Reader<'_> {
     /// Of the other sandbox's settings, only the paths that it protects hold for this one.
     fn read_sandbox(&mut self, key: &str, sandbox: &Value) -> Result<(), Refusal> {
         let paths = &sandbox["filesystem"];
-        self.deny_paths("Read", "denyRead", &paths["denyRead"])?;
-        self.deny_paths("Edit", "denyWrite", &paths["denyWrite"])?;
+        for (tool, deny_key, allow_key) in [
+            ("Read", "denyRead", "allowRead"),
+            ("Edit", "denyWrite", "allowWrite"),
+        ] {
+            let exceptions = self.texts(allow_key, &paths[allow_key]);
+            for path in self.restricting_texts(deny_key, &paths[deny_key])? {
+                if has_exceptions(&path, &exceptions) {
+                    let words = format!(
+                        "{deny_key} of {path} is left out: a rule here has no exceptions, and the project may lie there"
+                    );
+                    self.note(Outcome::Unsupported, deny_key, words);
+                } else {
+                    self.file
+                        .deny
+                        .push(Rule::whole_tool(tool).with_pattern(&path));
+                }
+            }
+        }
         if sandbox["allowUnsandboxedCommands"] == false {
             let rule = Rule::whole_tool("Bash").with_pattern("dangerouslyDisableSandbox:true");
             self.file.deny.push(rule);
@@ -188,11 +204,11 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn deny_paths(&mut self, tool: &str, key: &str, paths: &Value) -> Result<(), Refusal> {
+    fn deny_reading(&mut self, key: &str, paths: &Value) -> Result<(), Refusal> {
         for path in self.restricting_texts(key, paths)? {
             self.file
                 .deny
-                .push(Rule::whole_tool(tool).with_pattern(&path));
+                .push(Rule::whole_tool("Read").with_pattern(&path));
         }
         Ok(())
     }
@@ -369,6 +385,16 @@ impl Reader<'_> {
         }
         self.file
     }
+}
+
+/// Whether the other sandbox denies a folder only in order to allow parts of it again.
+fn has_exceptions(denied: &str, allowed: &[String]) -> bool {
+    let folder = denied.trim_end_matches(['*', '/']);
+    let is_above_project = matches!(folder, "" | "~" | ".." | "/home" | "/Users");
+    is_above_project
+        || allowed
+            .iter()
+            .any(|path| Path::new(path).starts_with(folder) && path != denied)
 }
 
 fn is_on(switch: &Value) -> bool {

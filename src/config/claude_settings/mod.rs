@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use super::findings::{Outcome, Topic};
 use super::hooks::HookFile;
 use super::locations::Origin;
-use super::survey::{HookBan, Survey};
+use super::survey::Survey;
 use super::{MAX_FILE_BYTES, Options, path_rules};
 use crate::protocol::{Permission, Refusal, Rule, text};
 use crate::store;
@@ -89,14 +89,12 @@ impl Loader<'_, '_> {
         if self.has_own_mode {
             file.mode = None;
         }
-        let is_trusted = self.survey.trusts(origin, path, &text);
-        if !is_trusted {
+        if !self.survey.trusts(origin, path, &text) {
             let removed = self.remove_untrusted(&mut file);
             if !removed.is_empty() {
                 self.survey.hold_back(path, removed.join(", "));
             }
         }
-        self.add_hooks(&mut file, origin, path, is_trusted);
         self.report(&mut file, origin, path);
         self.add_rules(&mut file, origin, path);
         self.add_folders(&file, origin, path);
@@ -108,16 +106,18 @@ impl Loader<'_, '_> {
     /// Removes what widens permissions or runs something, and names it.
     fn remove_untrusted(&self, file: &mut SettingsFile) -> Vec<&'static str> {
         let mode_so_far = self.settings.mode.unwrap_or_default();
-        let has_hook_ban = self.survey.hook_ban.is_some();
-        let mut hooks_so_far = self.survey.team_hooks.iter();
-        let has_users_hooks = hooks_so_far.any(|(origin, _)| *origin == Origin::User);
-
         let widens_mode = file.mode.take_if(|mode| *mode > mode_so_far).is_some();
-        let switches_hooks = match file.disables_hooks {
-            Some(true) => has_users_hooks,
-            Some(false) => file.disables_hooks.take().is_some() && has_hook_ban,
-            None => false,
+        // A hook may be a guard, so to turn it off widens, just as to turn one on does.
+        let has_hook_ban = self.survey.hook_ban.is_some();
+        let switches_hooks = file
+            .disables_hooks
+            .take()
+            .is_some_and(|are_off| are_off != has_hook_ban);
+        let loosens = |(skill, word): &mut (String, String)| {
+            word != "off" && self.settings.skill_overrides.contains_key(skill)
         };
+        let loosens_skill = file.skill_overrides.extract_if(.., loosens).count() > 0;
+
         let parts = [
             ("permissions.allow", !take(&mut file.allow).is_empty()),
             ("permissions.defaultMode", widens_mode),
@@ -127,31 +127,11 @@ impl Loader<'_, '_> {
             ),
             ("env", !take(&mut file.environment).is_empty()),
             ("hooks", !take(&mut file.hooks).is_empty()),
-            ("disableAllHooks for your own hooks", switches_hooks),
+            ("disableAllHooks", switches_hooks),
+            ("skillOverrides", loosens_skill),
         ];
         let removed = parts.into_iter().filter(|(_, was_there)| *was_there);
         removed.map(|(name, _)| name).collect()
-    }
-
-    fn add_hooks(
-        &mut self,
-        file: &mut SettingsFile,
-        origin: Origin,
-        path: &Path,
-        is_trusted: bool,
-    ) {
-        let survey = &mut self.survey;
-        survey
-            .team_hooks
-            .extend(file.hooks.drain(..).map(|hook| (origin, hook)));
-        match file.disables_hooks {
-            Some(true) if is_trusted || survey.hook_ban.is_none() => {
-                let file = path.to_owned();
-                survey.hook_ban = Some(HookBan { file, is_trusted });
-            }
-            Some(false) => survey.hook_ban = None,
-            Some(true) | None => {}
-        }
     }
 
     fn report(&mut self, file: &mut SettingsFile, origin: Origin, path: &Path) {
@@ -192,6 +172,11 @@ impl Loader<'_, '_> {
         }
         for rules in [&mut file.deny, &mut file.ask, &mut file.allow] {
             path_rules::add_readings_from_above(rules, origin.levels_up());
+        }
+        if origin.levels_up() > 0 {
+            // As it is written, such a rule would also start from the workspace.
+            file.allow
+                .retain(|rule| path_rules::from_root(rule).is_none());
         }
 
         let ClaudeSettings {
@@ -248,6 +233,11 @@ impl Loader<'_, '_> {
     }
 
     fn add_the_rest(&mut self, file: SettingsFile, path: &Path) {
+        self.survey.team_hooks.extend(file.hooks);
+        if let Some(are_off) = file.disables_hooks {
+            self.survey.hook_ban = are_off.then(|| path.to_owned());
+        }
+
         let settings = &mut self.settings;
         settings.mode = file.mode.or(settings.mode);
         if file.forbids_full_mode {

@@ -215,7 +215,7 @@ impl Loader<'_, '_> {
         if let Some(definition) = parsed.as_mut().filter(|it| !it.hooks.is_empty()) {
             let hooks = std::mem::take(&mut definition.hooks);
             if self.survey.trusts(origin, file, &text) {
-                definition.hooks = self.survey.enable_hooks(origin, hooks);
+                definition.hooks = self.survey.enable_hooks(hooks);
             } else {
                 self.survey.hold_back(file, "hooks".into());
             }

@@ -91,6 +91,15 @@ pub struct HookFile<'a> {
 impl HookFile<'_> {
     /// Reads the value of the key `hooks`.
     pub fn parse(&self, events: &Value) -> ParsedHooks {
+        let mut parsed = self.parse_for_skill(events);
+        for hook in &mut parsed.hooks {
+            hook.runs_once = false;
+        }
+        parsed
+    }
+
+    /// The same in a skill, which is the one place where `once` counts.
+    pub fn parse_for_skill(&self, events: &Value) -> ParsedHooks {
         let mut parsed = ParsedHooks::default();
         let Some(events) = events.as_object() else {
             if !events.is_null() {

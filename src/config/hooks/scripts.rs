@@ -7,41 +7,57 @@ use std::path::{Path, PathBuf};
 
 use crate::protocol::Hook;
 
-const PROJECT_VARIABLES: [&str; 2] = ["${CLAUDE_PROJECT_DIR}", "$CLAUDE_PROJECT_DIR"];
+/// Scripts here often import their neighbours, so all of the folder counts.
+const HOOKS_FOLDER: &str = ".claude/hooks";
 
 /// The programs that run the first file among their arguments. A version may follow the name.
-const INTERPRETERS: [&str; 17] = [
+const RUNNERS: [&str; 20] = [
     ".", "source", "sh", "bash", "zsh", "python", "node", "bun", "deno", "tsx", "ts-node", "ruby",
-    "perl", "php", "uv", "npx", "env",
+    "perl", "php", "uv", "npx", "env", "timeout", "nice", "nohup",
 ];
 
 /// What is in these folders is installed, and agents must stay free to install it again.
 const INSTALLED: [&str; 3] = ["node_modules", ".venv", "venv"];
 
-/// The real paths of the files in the hook's project that its command runs.
+/// The real paths of the files and folders in the hook's project that its command runs.
 pub fn scripts_of(hook: &Hook, workspace: &Path) -> Vec<PathBuf> {
     let project = workspace
         .ancestors()
         .nth(hook.levels_up)
         .unwrap_or(workspace);
+    // A path may start from any of these.
+    let mut folders = vec![project.to_owned()];
+    folders.extend(hook.source.parent().map(Path::to_owned));
+
     let mut scripts = Vec::new();
     for words in simple_commands(hook) {
-        let mut words = words.iter().skip_while(|word| is_assignment(word));
-        let Some(program) = words.next() else {
-            continue;
+        let file_named = |word: &String| {
+            let mut paths = folders
+                .iter()
+                .filter_map(|folder| within(project, &folder.join(word)));
+            paths.find(|path| path.is_file())
         };
-        scripts.extend(file_in(project, program));
-        if is_interpreter(program) {
-            scripts.extend(words.find_map(|word| file_in(project, word)));
+        let start = words.iter().take_while(|word| is_assignment(word)).count();
+        match &words[start..] {
+            [program, folder, ..] if program == "cd" => folders.push(project.join(folder)),
+            [program, arguments @ ..] => {
+                scripts.extend(file_named(program));
+                if is_runner(program) {
+                    scripts.extend(arguments.iter().find_map(file_named));
+                }
+            }
+            [] => {}
         }
     }
+    scripts.extend(within(project, &project.join(HOOKS_FOLDER)));
     scripts
 }
 
 /// The words of each command in the hook's script, as far as can be told without running it.
 fn simple_commands(hook: &Hook) -> Vec<Vec<String>> {
     if let Some(args) = &hook.args {
-        return vec![[std::slice::from_ref(&hook.command), args].concat()];
+        let words = std::iter::once(&hook.command).chain(args);
+        return vec![words.map(|word| without_expansions(word)).collect()];
     }
     let words_of = |command: &str| {
         // A split within quotes leaves them open.
@@ -53,10 +69,25 @@ fn simple_commands(hook: &Hook) -> Vec<Vec<String>> {
         };
         shlex::split(command).unwrap_or_else(loosely)
     };
-    hook.command
-        .split([';', '&', '|', '\n'])
-        .map(words_of)
-        .collect()
+    let script = without_expansions(&hook.command);
+    script.split([';', '&', '|', '\n']).map(words_of).collect()
+}
+
+/// Puts `.` for each variable and substitution, since one that begins a path names a folder that
+/// is tried anyway.
+fn without_expansions(script: &str) -> String {
+    let mut pieces = script.split('$');
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let after_closing = |closing| piece.split_once(closing).map_or("", |(_, rest)| rest);
+        plain.push('.');
+        plain += match piece.chars().next() {
+            Some('{') => after_closing('}'),
+            Some('(') => after_closing(')'),
+            _ => piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_'),
+        };
+    }
+    plain
 }
 
 fn is_assignment(word: &str) -> bool {
@@ -65,20 +96,17 @@ fn is_assignment(word: &str) -> bool {
         || word.split_once('=').is_some_and(|(name, _)| is_name(name))
 }
 
-fn is_interpreter(program: &str) -> bool {
+fn is_runner(program: &str) -> bool {
     let name = program.rsplit('/').next().unwrap_or(program);
     let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    INTERPRETERS.contains(&name) || INTERPRETERS.contains(&without_version)
+    RUNNERS.contains(&name) || RUNNERS.contains(&without_version)
 }
 
-fn file_in(project: &Path, word: &str) -> Option<PathBuf> {
-    let mut written = word.to_owned();
-    for variable in PROJECT_VARIABLES {
-        written = written.replace(variable, ".");
-    }
-    // Most words name no file, which is no error.
-    let file = project.join(written).canonicalize().ok()?;
-    let mut parts = file.strip_prefix(project).ok()?.iter();
+/// The real path of what is at `path`, if that is one of the project's own files or folders.
+fn within(project: &Path, path: &Path) -> Option<PathBuf> {
+    // Most words name nothing, which is no error.
+    let real = path.canonicalize().ok()?;
+    let mut parts = real.strip_prefix(project).ok()?.iter();
     let is_installed = parts.any(|part| INSTALLED.iter().any(|name| part == *name));
-    (file.is_file() && !is_installed).then_some(file)
+    (!is_installed).then_some(real)
 }

@@ -65,3 +65,25 @@ fn a_script_is_found_and_a_file_that_is_only_read_is_not() {
 
     assert_eq!(scripts, [project.join("guard.py"), project.join("tidy.sh")]);
 }
+
+#[test]
+fn a_script_is_found_however_its_folder_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let project = folder.path().canonicalize().unwrap();
+    std::fs::create_dir(project.join("tools")).unwrap();
+    std::fs::write(project.join("tools/a.sh"), "").unwrap();
+
+    for command in [
+        r#""$(git rev-parse --show-toplevel)/tools/a.sh""#,
+        r#""${CLAUDE_PROJECT_DIR:-.}"/tools/a.sh"#,
+        "cd tools && sh a.sh",
+        "timeout 5 tools/a.sh",
+    ] {
+        let parsed = parse(json!({"Stop": {"command": command}}));
+        assert_eq!(
+            scripts_of(&parsed.hooks[0], &project),
+            [project.join("tools/a.sh")],
+            "{command}"
+        );
+    }
+}

@@ -36,24 +36,31 @@ impl Globs {
 /// A pattern that begins with `*` and has no quotes is not valid YAML. The field then comes as the
 /// text that was written.
 pub fn patterns_in(field: &Value) -> Vec<String> {
+    let written = match field {
+        Value::String(text) => {
+            let lines = text
+                .lines()
+                .map(|line| line.split(" #").next().unwrap_or(line));
+            let text = Vec::from_iter(lines).join("\n");
+            let in_brackets = text
+                .trim()
+                .strip_prefix('[')
+                .and_then(|rest| rest.strip_suffix(']'));
+            in_brackets.unwrap_or(&text).to_owned()
+        }
+        other => Vec::from_iter(items_of(other).iter().filter_map(Value::as_str)).join("\n"),
+    };
+
     let mut patterns = Vec::new();
-    for written in items_of(field).iter().filter_map(Value::as_str) {
-        let is_flow_list = written.starts_with('[') && written.ends_with(']');
-        let written = if is_flow_list {
-            &written[1..written.len() - 1]
-        } else {
-            written
-        };
-        for piece in split_outside_braces(written) {
-            let pattern = piece
-                .trim()
-                .trim_start_matches("- ")
-                .trim()
-                .trim_matches(['"', '\'']);
-            let pattern = pattern.trim_start_matches("./").trim_matches('/');
-            if !pattern.is_empty() {
-                patterns.push(pattern.to_owned());
-            }
+    for piece in split_outside_braces(&written) {
+        let pattern = piece
+            .trim()
+            .trim_start_matches("- ")
+            .trim()
+            .trim_matches(['"', '\'']);
+        let pattern = pattern.trim_start_matches("./").trim_matches('/');
+        if !pattern.is_empty() {
+            patterns.push(pattern.to_owned());
         }
     }
     patterns

@@ -211,7 +211,7 @@ impl InstructionReader {
             file.text = imports::without_comments(&file.text);
         }
         file.text = file.text.trim().to_owned();
-        let targets = self.find_imports(&file, hops);
+        let targets = self.find_imports(&file, hops, gate);
         let is_personal = file.is_personal;
 
         if !file.text.is_empty()
@@ -227,13 +227,13 @@ impl InstructionReader {
     }
 
     /// The real paths of the files that `file` imports, and may.
-    fn find_imports(&mut self, file: &InstructionFile, hops: usize) -> Vec<PathBuf> {
+    fn find_imports(&mut self, file: &InstructionFile, hops: usize, gate: Gate) -> Vec<PathBuf> {
         let mut targets = Vec::new();
         for readings in imports::in_text(&file.text) {
             let found = readings
                 .iter()
                 .find_map(|written| find_target(written, &file.path));
-            let Some(target) = found else {
+            let Some(Target { path, real: target }) = found else {
                 // Most such words are no imports, but the names of people and packages.
                 if let Some(written) = readings.last().filter(|it| files::is_markdown(it.as_ref()))
                 {
@@ -249,7 +249,10 @@ impl InstructionReader {
             if self.visited_files.contains(&target) {
                 continue;
             }
-            if hops == MAX_HOPS {
+            // A rule may name a link, and not the file that it leads to.
+            if let Err(refusal) = gate(&path) {
+                self.note(Outcome::Unused, &file.path, refusal);
+            } else if hops == MAX_HOPS {
                 let words = format!(
                     "its import of {} is more than {MAX_HOPS} deep",
                     target.display()
@@ -265,6 +268,15 @@ impl InstructionReader {
             }
         }
         targets
+    }
+
+    fn is_users_own(&self, path: &Path) -> bool {
+        let mut places = self
+            .setup
+            .personal_files
+            .iter()
+            .chain(&self.setup.personal_rules);
+        places.any(|place| path.starts_with(place))
     }
 
     fn is_trusted_import(&self, target: &Path) -> bool {
@@ -286,7 +298,18 @@ impl InstructionReader {
             );
             return None;
         }
+        // People link to shared Markdown. A link out to any other file is an import.
+        let is_projects = !is_personal && path.starts_with(&self.top);
+        if is_projects && !files::is_markdown(&real) && !self.is_trusted_import(&real) {
+            self.untrusted_imports
+                .entry(path.to_owned())
+                .or_default()
+                .push(real);
+            return None;
+        }
         let location = match gate(path) {
+            // A rule that keeps agents out of the user's folders is not about what the user tells them.
+            Err(_) if self.is_users_own(path) => real.clone(),
             Ok(location) => location,
             Err(refusal) => {
                 self.note(Outcome::Unused, path, refusal);
@@ -314,11 +337,18 @@ impl InstructionReader {
     }
 }
 
-/// The real path of the file that an import names, if there is such a file.
-fn find_target(written: &str, importer: &Path) -> Option<PathBuf> {
+/// The file that an import names.
+struct Target {
+    path: PathBuf,
+    /// The same with its links followed.
+    real: PathBuf,
+}
+
+fn find_target(written: &str, importer: &Path) -> Option<Target> {
     let path = match written.strip_prefix("~/") {
         Some(in_home) => std::env::home_dir()?.join(in_home),
         None => importer.parent()?.join(written),
     };
-    path.canonicalize().ok().filter(|target| target.is_file())
+    let real = path.canonicalize().ok().filter(|real| real.is_file())?;
+    Some(Target { path, real })
 }

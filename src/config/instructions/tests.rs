@@ -89,7 +89,7 @@ fn a_subfolder_and_a_rule_with_paths_wait_for_their_files() {
     let repository = Repository::with(&[
         (
             ".claude/rules/a.md",
-            "---\npaths:\n  - **/*.{ts,tsx}\n  - docs\n---\nscripts",
+            "---\npaths:\n  - **/*.{ts,tsx} # both kinds\n  - docs\n---\nscripts",
         ),
         (
             ".claude/rules/b.md",
@@ -105,4 +105,32 @@ fn a_subfolder_and_a_rule_with_paths_wait_for_their_files() {
     assert_eq!(touch("a/b/c.tsx"), ["scripts"]);
     assert!(touch("a/d.ts").is_empty());
     assert_eq!(touch("c.md"), ["root only"]);
+}
+
+#[test]
+fn a_link_gets_past_neither_a_rule_nor_the_need_for_trust() {
+    let repository = Repository::with(&[
+        ("CLAUDE.md", "@.env"),
+        ("values", "denied"),
+        ("../notes.txt", "outside"),
+        ("../shared.md", "shared"),
+    ]);
+    for (target, link) in [
+        ("values", ".env"),
+        ("../notes.txt", "AGENTS.md"),
+        ("../shared.md", "CLAUDE.local.md"),
+    ] {
+        std::os::unix::fs::symlink(target, repository.top.join(link)).unwrap();
+    }
+    let gate = |path: &Path| {
+        if path.ends_with(".env") {
+            Err("denied".into())
+        } else {
+            open_gate(path)
+        }
+    };
+    let mut reader = repository.reader("");
+
+    assert_eq!(texts(reader.read_at_start(&gate)), ["@.env", "shared"]);
+    assert!(reader.take_untrusted()[0].ignored.ends_with("notes.txt"));
 }

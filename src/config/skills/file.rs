@@ -117,7 +117,7 @@ impl SkillReader<'_> {
             hooks: Vec::new(),
         };
         if let Some(written) = fields.get("hooks") {
-            let parsed = self.file.parse(written);
+            let parsed = self.file.parse_for_skill(written);
             terms.hooks = parsed.hooks;
             self.findings.extend(parsed.problems);
         }

@@ -189,6 +189,14 @@ impl Loader<'_, '_> {
 
     /// Returns the skill, and its file's whole text.
     fn read(&mut self, candidate: &Candidate) -> Result<(Skill, String), String> {
+        // The start of the file goes to the model unasked, and a repository may aim a link at a secret.
+        if candidate
+            .file
+            .canonicalize()
+            .is_ok_and(|real| !files::is_markdown(&real))
+        {
+            return Err("it is a link to a file that is not Markdown".into());
+        }
         let read = store::read_text(&candidate.file, MAX_FILE_BYTES);
         let text = read
             .map_err(|error| error.to_string())?
@@ -222,9 +230,7 @@ impl Loader<'_, '_> {
             terms.allow.clear();
             terms.hooks.clear();
         }
-        terms.hooks = self
-            .survey
-            .enable_hooks(origin, std::mem::take(&mut terms.hooks));
+        terms.hooks = self.survey.enable_hooks(std::mem::take(&mut terms.hooks));
 
         skill.runs_commands &= !self.settings.disables_inline_commands;
         match self

@@ -65,6 +65,15 @@ impl Skills {
         }
     }
 
+    /// The two names of each skill that has two.
+    pub fn name_pairs(&self) -> impl Iterator<Item = [&str; 2]> {
+        let pairs = self
+            .aliases
+            .iter()
+            .filter(|(alias, key)| alias != key && !self.by_name.contains_key(*alias));
+        pairs.map(|(alias, key)| [alias.as_str(), key.as_str()])
+    }
+
     /// The allowed skills, as models are told of them.
     pub fn listings(&self, is_allowed: impl Fn(&str) -> bool) -> SkillListings {
         let entries = self.entries(is_allowed);

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch;
 use tracing::debug;
 
-use super::session::SessionContext;
+use super::session::SessionOutcome;
 use super::{Notifier, connections};
 use crate::config::{Catalog, Server};
 use crate::github::GitHub;
@@ -28,7 +29,7 @@ pub struct Services {
 struct Clients {
     mcp: Hub,
     github: Arc<GitHub>,
-    session: SessionContext,
+    session: watch::Receiver<SessionOutcome>,
 }
 
 impl Services {
@@ -38,7 +39,7 @@ impl Services {
         roots: Vec<PathBuf>,
         team: &TeamDir,
         catalog: &Catalog,
-        session: SessionContext,
+        session: watch::Receiver<SessionOutcome>,
         notifier: &Notifier,
     ) -> Self {
         let setup = ServerSetup {
@@ -91,11 +92,11 @@ impl Clients {
         match service {
             Service::Session => {
                 let mut session = self.session.clone();
-                let context = session.wait_for(Option::is_some).await;
-                // The sender is dropped at once in a team that has no hooks of its own.
-                Ok(Response::Text(
-                    context.ok().and_then(|it| it.clone()).unwrap_or_default(),
-                ))
+                match session.wait_for(Option::is_some).await.as_deref() {
+                    Ok(Some(outcome)) => outcome.clone().map(Response::Text),
+                    // The sender is dropped at once in a team that has no hooks of its own.
+                    Ok(None) | Err(_) => Ok(Response::Done),
+                }
             }
             Service::McpTools { known } => match self.mcp.offer().await {
                 offer if Some(offer.edition) == known => Ok(Response::Done),

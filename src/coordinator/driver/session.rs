@@ -26,8 +26,9 @@ const QUESTION_CHARS_SHOWN: usize = 200;
 /// The first line of the script of variables. A command's own children need not read it again.
 const VARIABLES_PREAMBLE: &str = "unset BASH_ENV\n";
 
-/// What the `SessionStart` hooks have for the lead, once they have run.
-pub type SessionContext = watch::Receiver<Option<String>>;
+/// What the `SessionStart` hooks have for the lead, or why no agent may work. It is `None` until
+/// they have run.
+pub type SessionOutcome = Option<Result<String, String>>;
 
 /// All that the team's hooks need.
 pub struct SessionSetup {
@@ -56,7 +57,7 @@ enum News {
 
 impl Session {
     /// Starts the hooks. `context` gets what they have for the lead.
-    pub fn start(setup: SessionSetup, context: watch::Sender<Option<String>>) -> Result<Self> {
+    pub fn start(setup: SessionSetup, context: watch::Sender<SessionOutcome>) -> Result<Self> {
         store::replace(
             &setup.access.team.session_variables(),
             VARIABLES_PREAMBLE.as_bytes(),
@@ -102,7 +103,7 @@ impl Session {
 
 async fn run(
     setup: SessionSetup,
-    context: watch::Sender<Option<String>>,
+    context: watch::Sender<SessionOutcome>,
     news: mpsc::UnboundedReceiver<News>,
     ended: oneshot::Receiver<()>,
 ) {
@@ -128,7 +129,10 @@ async fn run(
             "startup"
         };
         let verdict = hooks.fire(Occurrence::session_start(source), site).await;
-        context.send_replace(Some(verdict.context.join("\n")));
+        context.send_replace(Some(match verdict.halt {
+            Some(reason) => Err(format!("a SessionStart hook stops the team: {reason}")),
+            None => Ok(verdict.context.join("\n")),
+        }));
         pass_on(news, &hooks, site).await;
     };
     let whole_life = async {

@@ -2,10 +2,10 @@
 
 use super::requests::Served;
 use super::{Machine, TeamContext};
-use crate::config::{Definition, Settings};
+use crate::config::{Definition, Settings, Skills};
 use crate::protocol::{
     AgentSpec, ConventionSetup, HookEvent, Invoker, Permission, Policy, Refusal, Response, Role,
-    TaskKind, WorktreeSetup,
+    Rule, TaskKind, WorktreeSetup,
 };
 use crate::tools::SKILL;
 use crate::tools::rules::rule_against;
@@ -13,7 +13,8 @@ use crate::tools::rules::rule_against;
 /// The part of the conventions that is the same for all agents.
 pub(super) fn shared_setup(context: &TeamContext, settings: &Settings) -> ConventionSetup {
     let conventions = &context.conventions;
-    let is_allowed = |skill: &str| rule_against(SKILL, skill, &settings.deny).is_none();
+    let deny = for_all_names(&settings.deny, &conventions.skills);
+    let is_allowed = |skill: &str| rule_against(SKILL, skill, &deny).is_none();
     ConventionSetup {
         instructions: conventions.instructions.clone(),
         hooks: conventions.hooks.clone(),
@@ -21,6 +22,20 @@ pub(super) fn shared_setup(context: &TeamContext, settings: &Settings) -> Conven
         skills: conventions.skills.listings(is_allowed),
         skill_terms: conventions.skill_terms(),
     }
+}
+
+/// Deny or ask rules, where one about either name of a skill holds for the other too.
+fn for_all_names(rules: &[Rule], skills: &Skills) -> Vec<Rule> {
+    let mut extended = rules.to_vec();
+    for names in skills.name_pairs() {
+        if let Some(rule) = names
+            .iter()
+            .find_map(|name| rule_against(SKILL, name, rules))
+        {
+            extended.extend(names.map(|name| rule.with_pattern(name)));
+        }
+    }
+    extended
 }
 
 impl Machine {
@@ -33,6 +48,8 @@ impl Machine {
             ..
         } = &self.context;
         let mut policy = conventions.complete(self.settings.policy(ceiling, namespaces.clone()));
+        policy.deny = for_all_names(&policy.deny, &conventions.skills);
+        policy.ask = for_all_names(&policy.ask, &conventions.skills);
         if conventions
             .hooks
             .iter()
@@ -90,9 +107,9 @@ impl Machine {
         }
         let skill = skills.get(name, invoker).map_err(Refusal::Mistake)?;
 
-        // A skill has several names, and a rule may use any. Rules are about what models do.
-        let mut names = [name, &skill.name].into_iter();
-        let rule = names.find_map(|name| rule_against(SKILL, name, &self.settings.deny));
+        // Rules are about what models do.
+        let deny = for_all_names(&self.settings.deny, skills);
+        let rule = rule_against(SKILL, &skill.name, &deny);
         if let Some(rule) = rule.filter(|_| invoker == Invoker::Model) {
             return Err(Refusal::Mistake(format!(
                 "the rule {rule} forbids that skill"

@@ -35,7 +35,7 @@ pub(super) async fn authorize(
             advance
                 .approved
                 .extend(skills.iter().flat_map(|terms| &terms.allow));
-            advance.by_hooks = hooks.and_then(|verdict| verdict.decision);
+            advance.by_hooks = hooks.decision;
             key
         }
         Authorization::Vetted { key } => key,
@@ -48,10 +48,7 @@ pub(super) async fn authorize(
     let tool = intent.tool.name();
     debug!(tool, key, ?grounds, "an action waits for approval");
     let mut what = intent.effect.approval.question(tool, &intent.input);
-    if let Authorization::Unjudged {
-        hooks: Some(verdict),
-        ..
-    } = authorization
+    if let Authorization::Unjudged { hooks: verdict, .. } = authorization
         && verdict.decision == Some(Decision::Ask)
     {
         what += &format!("\nA hook wants you to decide: {}", verdict.reason());

@@ -50,7 +50,7 @@ pub async fn run_call(
     let authorization = Authorization::Unjudged {
         allow: context.caller.spec.profile.tools.as_deref().unwrap_or(&[]),
         skills: &context.caller.terms_of(&context.skills_in_use),
-        hooks: Some(&verdict),
+        hooks: &verdict,
         key: &context.key,
     };
 
@@ -76,19 +76,18 @@ pub fn fail_call(
 
 /// Runs the `PreToolUse` hooks. Nothing records their verdict, so after a crash they run again.
 async fn ask_hooks_before(tool: &dyn Tool, call: &ToolCall, context: &CallContext<'_>) -> Verdict {
-    let ask = async |intent: &Intent<'_>| {
-        let input = intent.read_input();
-        let occurrence =
-            Occurrence::before_call(intent.as_call(&input, context.caller.access), &call.id);
-        context.hooks.fire(occurrence, context.hook_site()).await
-    };
     let intent = Intent::new(tool, Cow::Borrowed(&call.input));
-    let mut verdict = ask(&intent).await;
+    let mut verdict = intent
+        .ask_hooks(&call.id, context.hooks, context.hook_site())
+        .await;
 
     // A check is a command that the model has written, and must not be a way past their guards.
     for subject in &intent.effect.subjects {
         if let Subject::Check(command) = subject {
-            let mut about_check = ask(&Intent::of_command(command)).await;
+            let check = Intent::of_command(command);
+            let mut about_check = check
+                .ask_hooks(&call.id, context.hooks, context.hook_site())
+                .await;
             about_check.new_input = None;
             about_check
                 .decision

@@ -3,10 +3,23 @@
 use super::{Action, ActionContext, ActionError, Authorization, Intent, perform};
 use crate::protocol::shell_script::ShellScript;
 use crate::protocol::{Cause, Millis};
+use crate::tools::hooks::{HookSite, Hooks, Verdict};
 use crate::tools::{Capture, OutputLimits};
 use crate::workspace::{Screen, Shell};
 
 const TIMEOUT: Millis = 120_000;
+
+/// Runs the `PreToolUse` hooks, since a model chooses the arguments of such a command.
+pub async fn ask_hooks_about_inline(
+    script: &ShellScript,
+    id: &str,
+    hooks: &Hooks,
+    site: HookSite<'_>,
+) -> Verdict {
+    Intent::of_command(script.readable())
+        .ask_hooks(id, hooks, site)
+        .await
+}
 
 /// Runs a command in the sandbox, and returns what it printed. The inner error completes the
 /// sentence "The command …".

@@ -27,7 +27,7 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 use tracing::debug;
 
-use super::hooks::Verdict;
+use super::hooks::{HookSite, Hooks, Occurrence, Verdict};
 use super::rules::Call;
 use super::{Coordinator, Effect, Files, Input, Replay, Tool, builtin};
 use crate::protocol::{AgentSpec, Cause, Record, Refusal, Report, Request, Rule, SkillTerms};
@@ -36,7 +36,7 @@ use authorize::authorize;
 pub use call::{STOPPED_BY_HOOK, fail_call, run_call};
 pub use check::run_check;
 pub use command::{CommandTask, run_command};
-pub use inline::run_inline;
+pub use inline::{ask_hooks_about_inline, run_inline};
 pub use merge::{MergeBatch, MergeSource, merge_agents};
 
 /// Where an action runs, and whom it asks and tells.
@@ -57,8 +57,8 @@ pub enum Authorization<'a> {
         allow: &'a [Rule],
         /// The terms of the skills that the agent has in use.
         skills: &'a [&'a SkillTerms],
-        /// What the `PreToolUse` hooks have said, if any has been asked.
-        hooks: Option<&'a Verdict>,
+        /// What the `PreToolUse` hooks have said.
+        hooks: &'a Verdict,
         /// The id under which the user is asked.
         key: &'a str,
     },
@@ -118,6 +118,17 @@ impl<'a> Intent<'a> {
             subjects: &self.effect.subjects,
             access,
         }
+    }
+
+    /// Runs the `PreToolUse` hooks. `id` is that of the call.
+    async fn ask_hooks(&self, id: &str, hooks: &Hooks, site: HookSite<'_>) -> Verdict {
+        let input = self.read_input();
+        hooks
+            .fire(
+                Occurrence::before_call(self.as_call(&input, site.access), id),
+                site,
+            )
+            .await
     }
 
     fn read_input(&self) -> Input<'_> {

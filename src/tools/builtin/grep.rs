@@ -81,8 +81,11 @@ impl Tool for Grep {
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {
         Box::pin(async move {
             let query = input.parse()?;
+            let access = context.access_for_search(&input.path("path"));
             context
-                .run_blocking(move |access, limits| search::run(&query, access, limits))
+                .run_blocking_with(access, move |access, limits| {
+                    search::run(&query, access, limits)
+                })
                 .await
         })
     }

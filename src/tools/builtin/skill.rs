@@ -88,6 +88,7 @@ impl Tool for Skill {
                 arguments: args.trim(),
                 invoker: Invoker::Model,
                 caller: context.caller,
+                hooks: context.hooks,
                 skills_in_use: &context.skills_in_use,
                 key: &context.key,
                 max_bytes: context.max_file_bytes,

@@ -60,7 +60,7 @@ impl Hooks {
 
     /// Runs the hooks that match, and waits for all but the `async` ones.
     pub async fn fire(&self, occurrence: Occurrence<'_>, site: HookSite<'_>) -> Verdict {
-        let due = self.take_due(&occurrence);
+        let due = self.due(&occurrence);
         if due.is_empty() {
             return Verdict::default();
         }
@@ -69,9 +69,10 @@ impl Hooks {
         let mut awaited = Vec::new();
         for hook in due {
             if hook.is_async {
+                self.retire(&hook);
                 self.background.add(hook, input.clone());
             } else {
-                awaited.push(run(hook, input.clone(), site));
+                awaited.push(self.run_and_retire(hook, input.clone(), site));
             }
         }
         join_all(awaited)
@@ -91,18 +92,34 @@ impl Hooks {
     }
 
     /// The hooks that match, with each program once.
-    fn take_due(&self, occurrence: &Occurrence) -> Vec<Hook> {
+    fn due(&self, occurrence: &Occurrence) -> Vec<Hook> {
         let mut due: Vec<Hook> = Vec::new();
-        self.hooks.borrow_mut().retain(|hook| {
-            if !occurrence.sets_off(hook) {
-                return true;
-            }
+        for hook in self
+            .hooks
+            .borrow()
+            .iter()
+            .filter(|hook| occurrence.sets_off(hook))
+        {
             if !due.iter().any(|other| other.runs_same_as(hook)) {
                 due.push(hook.clone());
             }
-            !hook.runs_once
-        });
+        }
         due
+    }
+
+    async fn run_and_retire(&self, hook: Hook, input: String, site: HookSite<'_>) -> Verdict {
+        let verdict = run(hook.clone(), input, site).await;
+        if verdict.decision <= Some(Decision::Allow) {
+            self.retire(&hook);
+        }
+        verdict
+    }
+
+    /// Drops a hook that is to run only once.
+    fn retire(&self, hook: &Hook) {
+        if hook.runs_once {
+            self.hooks.borrow_mut().retain(|other| other != hook);
+        }
     }
 }
 

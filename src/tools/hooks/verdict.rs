@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::protocol::{Hook, HookEvent, text};
-use crate::workspace::ExchangeOutput;
+use crate::workspace::{ExchangeOutput, Secrets};
 
 /// The exit status by which a hook blocks.
 const BLOCKING_STATUS: i32 = 2;
@@ -107,7 +107,31 @@ impl Verdict {
             Err(_) if has_json && output.status().is_some() => {}
             Err(error) => verdict.warn(hook, &error.to_string(), stderr),
         }
+
+        // For these events, a halt becomes the cause with which the task ends.
+        let shows_halt = hook.event.is_about_tool_call() || prints_context(hook.event);
+        if let Some(reason) = verdict
+            .halt
+            .clone()
+            .filter(|_| !shows_halt || hook.is_async)
+        {
+            verdict.warn(hook, "says to stop", &reason);
+        }
+        verdict.mask(&output.secrets);
         verdict
+    }
+
+    /// Masks all that is shown to anyone, which is all but a call's new input.
+    fn mask(&mut self, secrets: &Secrets) {
+        let lists = [&mut self.reasons, &mut self.context, &mut self.warnings];
+        for text in lists
+            .into_iter()
+            .flatten()
+            .chain(&mut self.new_output)
+            .chain(&mut self.halt)
+        {
+            *text = secrets.mask(text).into_owned();
+        }
     }
 
     /// Adds another hook's verdict.
@@ -235,6 +259,7 @@ mod tests {
             },
             stdout: stdout.into(),
             stderr: "why".into(),
+            secrets: Secrets::among([("A_KEY".into(), "made-up-1".into())]),
         };
         Verdict::of(&hook, &output)
     }
@@ -271,6 +296,7 @@ mod tests {
 
     #[test]
     fn a_guard_that_is_killed_blocks() {
+        assert!(before_call(137, "").objection().is_some());
         let killed = || Exit::Signal("SIGKILL".into());
 
         assert!(
@@ -279,6 +305,16 @@ mod tests {
                 .is_some()
         );
         assert!(verdict(HookEvent::Stop, killed(), "").objection().is_none());
+    }
+
+    #[test]
+    fn a_secret_is_masked_for_the_model_and_not_in_the_input_that_a_call_gets() {
+        let output = r#"{"additionalContext": "made-up-1", "updatedInput": {"a": "made-up-1"}}"#;
+
+        let verdict = before_call(0, &format!(r#"{{"hookSpecificOutput": {output}}}"#));
+
+        assert_eq!(verdict.context, ["[masked: $A_KEY]"]);
+        assert_eq!(verdict.new_input.unwrap()["a"], "made-up-1");
     }
 
     #[test]

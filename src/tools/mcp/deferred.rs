@@ -61,6 +61,10 @@ impl DeferredTools {
         vec![self, &Proxy]
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &McpTool> {
+        self.0.iter()
+    }
+
     pub fn find(&self, name: &str) -> Option<&McpTool> {
         self.0.iter().find(|tool| tool.answers_to(name))
     }

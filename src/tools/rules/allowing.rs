@@ -90,9 +90,9 @@ impl Call<'_> {
     }
 
     fn is_path_covered(&self, path: &str, allow: &[&Rule]) -> bool {
-        allow
-            .iter()
-            .any(|rule| rule.pattern.is_none() || self.access.matches(rule, path, Reach::Allowing))
+        allow.iter().any(|rule| {
+            rule.pattern.is_none() || self.access.matches_any(rule, [path], Reach::Allowing)
+        })
     }
 }
 
@@ -102,7 +102,11 @@ fn uncovered_command(script: &str, allow: &[&Rule]) -> Option<String> {
         return None;
     }
 
-    let is_covered = |text: &str| allow.iter().any(|rule| matches_command(rule, text));
+    let is_covered = |text: &str| {
+        allow
+            .iter()
+            .any(|rule| matches_command(rule, text, Reach::Allowing))
+    };
     let uncovered = script::commands_in(script).into_iter().find(|command| {
         !is_covered(&command.text) && !is_covered(&command.without_plain_wrappers())
     })?;

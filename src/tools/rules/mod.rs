@@ -19,7 +19,7 @@ pub use restricting::{rule_against, vet_command};
 
 use super::{Input, PatternKind, Subject, Tool, builtin};
 use crate::protocol::Rule;
-use crate::workspace::{Access, PathRule, PathUse, matches_text};
+use crate::workspace::{Access, PathRule, PathUse, Reach, matches_text, matches_text_in_case};
 
 /// A call, as far as rules can tell it from others.
 #[derive(Clone, Copy)]
@@ -67,12 +67,17 @@ fn path_use_of(rule: &Rule) -> Option<PathUse> {
 
 /// Whether a rule matches one simple command. A command has lost its quotes, so the pattern must
 /// lose its own.
-fn matches_command(rule: &Rule, command: &str) -> bool {
-    if matches_text(rule, command) {
+fn matches_command(rule: &Rule, command: &str, reach: Reach) -> bool {
+    let matches = match reach {
+        Reach::Restricting => matches_text,
+        // To allow `git branch -d` is not to allow `git branch -D`.
+        Reach::Allowing => matches_text_in_case,
+    };
+    if matches(rule, command) {
         return true;
     }
     match &rule.pattern {
-        Some(pattern) if pattern.contains(['"', '\'']) => matches_text(
+        Some(pattern) if pattern.contains(['"', '\'']) => matches(
             &rule.with_pattern(&pattern.replace(['"', '\''], "")),
             command,
         ),

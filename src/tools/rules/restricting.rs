@@ -1,5 +1,7 @@
 //! Deny and ask rules. One of them holds for a call if it matches any part of it.
 
+use std::collections::BTreeSet;
+
 use super::parsing::parameter_of;
 use super::script::{self, SimpleCommand};
 use super::{Call, matches_command, path_use_of};
@@ -51,13 +53,13 @@ impl Call<'_> {
             Subject::Script(script) | Subject::Check(script) => {
                 let commands = script::all_commands_in(script);
                 rule_against_script(script, &commands, rules)
-                    .or_else(|| self.rule_against_files_of(&commands, rules))
+                    .or_else(|| self.rule_against_files_of(script, rules))
             }
             Subject::Host(name) | Subject::Name(name) => rule_against(self.tool, name, rules),
             Subject::Path(path) => match self.tool.pattern_kind()? {
                 PatternKind::Path(path_use) => rules
                     .iter()
-                    .find(|rule| self.restricts_path(rule, path, path_use)),
+                    .find(|rule| self.restricts_any(rule, &[path.as_str()].into(), path_use)),
                 _ => None,
             },
         }
@@ -66,27 +68,26 @@ impl Call<'_> {
     /// Finds a rule about a file that the commands plainly read or write.
     ///
     /// A command may name a file that the sandbox hides, since it then reads only the others.
-    fn rule_against_files_of<'r>(
-        &self,
-        commands: &[SimpleCommand],
-        rules: &'r [Rule],
-    ) -> Option<&'r Rule> {
+    fn rule_against_files_of<'r>(&self, script: &str, rules: &'r [Rule]) -> Option<&'r Rule> {
+        let commands = script::all_commands_in(&script::without_here_documents(script));
+        let read = BTreeSet::from_iter(commands.iter().flat_map(SimpleCommand::files_read));
+        let written = BTreeSet::from_iter(commands.iter().flat_map(SimpleCommand::files_written));
+
         let approval = self.tool.effect(self.input).approval;
         let leaves_sandbox = matches!(approval, Approval::ToLeaveSandbox { .. });
         let is_left_to_sandbox = |rule: &Rule| !leaves_sandbox && self.access.hides_files_of(rule);
 
         rules.iter().find(|rule| {
-            let mut read = commands.iter().flat_map(SimpleCommand::files_read);
-            let mut written = commands.iter().flat_map(SimpleCommand::files_written);
-            written.any(|path| self.restricts_path(rule, path, PathUse::Write))
-                || !is_left_to_sandbox(rule)
-                    && read.any(|path| self.restricts_path(rule, path, PathUse::Read))
+            self.restricts_any(rule, &written, PathUse::Write)
+                || !is_left_to_sandbox(rule) && self.restricts_any(rule, &read, PathUse::Read)
         })
     }
 
-    fn restricts_path(&self, rule: &Rule, path: &str, path_use: PathUse) -> bool {
+    fn restricts_any(&self, rule: &Rule, paths: &BTreeSet<&str>, path_use: PathUse) -> bool {
         path_use_of(rule).is_some_and(|ruled| ruled.restricts(path_use))
-            && self.access.matches(rule, path, Reach::Restricting)
+            && self
+                .access
+                .matches_any(rule, paths.iter().copied(), Reach::Restricting)
     }
 }
 
@@ -112,7 +113,10 @@ fn rule_against_script<'r>(
     let readings = Vec::from_iter(commands.iter().flat_map(SimpleCommand::readings));
     let mut about_shell = rules.iter().filter(|rule| builtin::SHELL.is_named_by(rule));
     about_shell.find(|rule| {
-        readings.iter().any(|it| matches_command(rule, it)) || matches_pipeline(rule, script)
+        readings
+            .iter()
+            .any(|it| matches_command(rule, it, Reach::Restricting))
+            || matches_pipeline(rule, script)
     })
 }
 
@@ -125,12 +129,24 @@ fn matches_pipeline(rule: &Rule, script: &str) -> bool {
     else {
         return false;
     };
-    // People put blanks around such signs, or leave them out.
-    let without_blanks = |text: &str| text.replace(char::is_whitespace, "");
-    let pattern = without_blanks(pattern.trim_end_matches(":*"));
-    let anywhere = format!("*{pattern}*");
-    let mut lines = script.lines();
-    lines.any(|line| matches_wildcards(&anywhere, &without_blanks(line)))
+    let pattern = spaced(pattern.trim_end_matches(":*").trim_end_matches(" *"));
+    let anywhere = format!("*{pattern} *");
+    script
+        .lines()
+        .any(|line| matches_wildcards(&anywhere, &format!("{} ", spaced(line))))
+}
+
+/// A script with one blank around each sign, where people put blanks or leave them out.
+fn spaced(script: &str) -> String {
+    let mut spaced = String::new();
+    for c in script.chars() {
+        match c {
+            '|' | '&' | ';' | '(' | ')' => spaced.extend([' ', c, ' ']),
+            '"' | '\'' => spaced.push(' '),
+            _ => spaced.push(c),
+        }
+    }
+    Vec::from_iter(spaced.split_whitespace()).join(" ")
 }
 
 fn forbid(rule: &Rule) -> Result<(), String> {

@@ -275,3 +275,40 @@ fn a_rule_that_is_unlikely_to_match_is_doubted() {
     assert!(is_doubted("Bash(command:rm *)", RuleList::DenyOrAsk));
     assert!(!is_doubted("Bash(timeout:*)", RuleList::Allow));
 }
+
+#[test]
+fn the_text_of_a_here_document_names_no_files() {
+    let deny = ["Edit(.env)"];
+
+    assert!(command_passes(
+        "cat > README <<'END'\necho A=1 > .env\nEND",
+        &deny,
+        &[]
+    ));
+    assert!(!command_passes(
+        "cat <<END\na\nEND\necho A=1 > .env",
+        &deny,
+        &[]
+    ));
+    assert!(!command_passes(
+        "echo $((1 << n))\necho A=1 > .env",
+        &deny,
+        &[]
+    ));
+}
+
+#[test]
+fn a_denied_pipeline_ends_at_a_word() {
+    let deny = ["Bash(curl * | sh)"];
+
+    assert!(!command_passes("a; curl x|sh -s", &deny, &[]));
+    assert!(command_passes("curl x | sha256sum", &deny, &[]));
+}
+
+#[test]
+fn letter_case_counts_in_a_command_that_is_allowed() {
+    let allow = ["Bash(git branch -d *)"];
+
+    assert!(command_passes("git branch -d a", &[], &allow));
+    assert!(!command_passes("git branch -D a", &[], &allow));
+}

@@ -4,7 +4,8 @@
 
 mod template;
 
-use super::action::run_inline;
+use super::action::{ask_hooks_about_inline, run_inline};
+use super::hooks::Hooks;
 use super::{ActionContext, Authorization, Caller, MAX_OUTPUT, OutputLimits, builtin};
 use crate::protocol::shell_script::ShellScript;
 use crate::protocol::{
@@ -20,6 +21,7 @@ pub struct SkillRequest<'a> {
     pub arguments: &'a str,
     pub invoker: Invoker,
     pub caller: Caller<'a>,
+    pub hooks: &'a Hooks,
     /// The skills whose terms hold already.
     pub skills_in_use: &'a [String],
     /// The id from which those of any questions and logs are made.
@@ -131,6 +133,11 @@ impl SkillRequest<'_> {
             return Err("was not run: this type of agent runs no commands".into());
         }
         let key = format!("{}-{index}", self.key);
+        let site = self.caller.hook_site(context.shell, context.coordinator);
+        let verdict = ask_hooks_about_inline(script, &key, self.hooks, site).await;
+        if let Some(objection) = verdict.objection().or(verdict.halt.clone()) {
+            return Err(format!("was not run: a hook blocks it: {objection}"));
+        }
         let limits = OutputLimits {
             max_bytes: MAX_OUTPUT.min(self.max_bytes),
             spill_path: context.access.team.log(&format!("{key}.out")),
@@ -146,7 +153,7 @@ impl SkillRequest<'_> {
         let authorization = Authorization::Unjudged {
             allow: profile.tools.as_deref().unwrap_or(&[]),
             skills: &terms,
-            hooks: None,
+            hooks: &verdict,
             key: &key,
         };
         let ran = run_inline(script, &limits, authorization, context).await;

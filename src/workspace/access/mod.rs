@@ -13,6 +13,7 @@ mod locations;
 mod paths;
 mod places;
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -85,14 +86,12 @@ impl Access {
         Self::new(team, workspace, &Name::user(), paths, policy)
     }
 
-    /// Adds those of the policy's deny rules that are about paths. The caller picks them out,
-    /// since only the registry of tools knows which they are.
-    pub fn with_path_rules(self, path_rules: Vec<PathRule>) -> Self {
-        Self {
-            path_rules,
-            path_patterns: OnceLock::new(),
-            ..self
-        }
+    /// Adds deny rules that are about paths, such as those of the policy. The caller picks them
+    /// out, since only the registry of tools knows which they are.
+    pub fn with_path_rules(mut self, path_rules: Vec<PathRule>) -> Self {
+        self.path_rules.extend(path_rules);
+        self.path_patterns = OnceLock::new();
+        self
     }
 
     /// The same agent's rights in another checkout or under another policy.
@@ -199,12 +198,19 @@ impl Access {
         Ok(self.locate(&path).into_owned())
     }
 
-    /// Whether the pattern of a rule about paths matches a path, once its links are followed. A
-    /// rule that restricts also matches the links themselves.
-    pub fn matches(&self, rule: &Rule, given: &str, reach: Reach) -> bool {
-        let pattern = self.compile(rule, reach);
-        pattern.matches(&self.resolve(self.folder(), given))
-            || reach == Reach::Restricting && pattern.matches(&as_written(self.folder(), given))
+    /// Whether the pattern of a rule about paths matches any of some paths, once its links are
+    /// followed. A rule that restricts also matches the links themselves.
+    pub fn matches_any<'a>(
+        &self,
+        rule: &Rule,
+        paths: impl IntoIterator<Item = &'a str>,
+        reach: Reach,
+    ) -> bool {
+        let pattern = LazyCell::new(|| self.compile(rule, reach));
+        paths.into_iter().any(|given| {
+            pattern.matches(&self.resolve(self.folder(), given))
+                || reach == Reach::Restricting && pattern.matches(&as_written(self.folder(), given))
+        })
     }
 
     /// Says where the agent can write, and which flag lets it write more.

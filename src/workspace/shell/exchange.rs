@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use super::{Shell, program};
 use crate::os::command::{Input, OutputPipe};
 use crate::protocol::{Exit, Millis};
-use crate::workspace::Access;
 use crate::workspace::command_error::CommandError;
+use crate::workspace::{Access, Secrets};
 
 /// How much of each output is kept. A hook may send back a whole call's input.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
+
+/// With these, a shell reports that its child got SIGKILL or SIGTERM.
+const STATUSES_AFTER_KILL: [i32; 2] = [137, 143];
 
 /// A program, and what it is given.
 pub struct Exchange {
@@ -21,11 +24,14 @@ pub struct Exchange {
     pub timeout: Millis,
 }
 
-/// What came of an [`Exchange`]. Secrets are masked in both outputs.
+/// What came of an [`Exchange`].
 pub struct ExchangeOutput {
     pub ended: Result<(), CommandError>,
+    /// This is not masked, since a program may send back data that must stay as it is.
     pub stdout: String,
     pub stderr: String,
+    /// What must be masked in any part of `stdout` that is shown.
+    pub secrets: Secrets,
 }
 
 impl ExchangeOutput {
@@ -40,10 +46,12 @@ impl ExchangeOutput {
 
     /// Whether something outside the program has ended it, other than its timeout.
     pub fn was_killed(&self) -> bool {
-        matches!(
-            self.ended,
-            Err(CommandError::Exited(Exit::Signal(_)) | CommandError::Interrupted(_))
-        )
+        self.status()
+            .is_some_and(|status| STATUSES_AFTER_KILL.contains(&status))
+            || matches!(
+                self.ended,
+                Err(CommandError::Exited(Exit::Signal(_)) | CommandError::Interrupted(_))
+            )
     }
 }
 
@@ -57,11 +65,11 @@ impl Shell {
             .await;
 
         let secrets = self.secrets_for(access);
-        let as_text = |bytes: &[u8]| secrets.mask(&String::from_utf8_lossy(bytes)).into_owned();
         ExchangeOutput {
             ended,
-            stdout: as_text(&stdout),
-            stderr: as_text(&stderr),
+            stdout: String::from_utf8_lossy(&stdout).into_owned(),
+            stderr: secrets.mask(&String::from_utf8_lossy(&stderr)).into_owned(),
+            secrets,
         }
     }
 

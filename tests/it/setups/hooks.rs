@@ -382,3 +382,17 @@ fn only_a_trusted_project_can_turn_off_the_users_hooks() {
     assert!(run_lead(&scene, &[]).results[0].is_err());
     assert!(run_lead(&scene, &["--trust"]).results[0].is_ok());
 }
+
+#[test]
+fn a_hook_at_the_start_can_keep_the_team_from_working() {
+    let scene = Scene::unscripted();
+    let halt = printing(json!({"continue": false, "stopReason": "wrong branch"}));
+    set_hooks(&scene, &[("SessionStart", "", halt)]);
+
+    let halted = scene.run(&["start", "[[lead]]"], EXIT_FAILED);
+
+    assert_contains(
+        &halted.stderr,
+        &["a SessionStart hook stops the team: wrong branch"],
+    );
+}

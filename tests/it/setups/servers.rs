@@ -106,6 +106,10 @@ fn three_hundred_tools_cost_under_8_kb_and_stay_under_the_rules() {
     assert_tool_error(&results[2], &["forbids"]);
     assert_tool_error(&results[3], &["no tool named"]);
     assert_tool_error(&results[4], &["no tool named"]);
+    assert_contains(
+        &scene.service.last_call().all_input,
+        &["now also has: mcp__box__tool_300."],
+    );
     assert_tool_output(&results[5], &["tool_300"]);
 }
 

@@ -213,3 +213,33 @@ fn the_doctor_names_each_thing_with_its_file() {
         ],
     );
 }
+
+#[test]
+fn a_search_passes_over_the_files_that_the_user_would_be_asked_about() {
+    let scene = lead_calling([grep(json!({"pattern": "word", "output_mode": "content"}))]);
+    scene.write_file("secrets/a", "the word is hidden");
+
+    let results = run_lead(&scene, &["--ask", "Read(secrets/**)"]).results;
+
+    assert_tool_output(&results[0], &["quince"]);
+    assert_lacks(results[0].as_ref().unwrap(), &["hidden"]);
+}
+
+#[test]
+fn a_sandbox_that_denies_the_home_folder_but_for_the_project_is_named_and_left_out() {
+    let mut scene = lead_calling([read("a"), read("~/private/a")]);
+    let paths = json!({"denyRead": ["~/", "~/private"], "allowRead": ["."]});
+    scene.write_file(
+        USERS_SETTINGS,
+        json!({"sandbox": {"filesystem": paths}}).to_string(),
+    );
+    scene.write_file("../home/private/a", "");
+    scene.work = scene.path("home/project");
+    scene.write_file("a", "readable");
+
+    let run = run_lead(&scene, &[]);
+
+    assert_contains(&run.stderr, &["denyRead of ~/ is left out"]);
+    assert_tool_output(&run.results[0], &["readable"]);
+    assert_tool_error(&run.results[1], &["forbids"]);
+}

@@ -247,3 +247,52 @@ fn the_list_has_each_name_once_and_says_what_is_wrong() {
     assert_contains(&listed.stderr, &warnings);
     assert_eq!(listed.stderr.lines().count(), warnings.len());
 }
+
+#[test]
+fn neither_another_name_nor_an_inline_command_gets_past_a_guard() {
+    let scene = lead_calling([
+        skill("deploy-now"),
+        tool("Skill", json!({"skill": "git", "args": "push"})),
+    ]);
+    scene.write_file(
+        ".claude/skills/deploy/SKILL.md",
+        "---\nname: deploy-now\n---\nDeploy.",
+    );
+    define_skill(&scene, ".claude/skills", "git", "", "!`git $ARGUMENTS`");
+    let guard = json!({"command": "exit 2", "if": "Bash(git push *)"});
+    scene.write_file(
+        USERS_SETTINGS,
+        json!({"hooks": {"PreToolUse": guard}}).to_string(),
+    );
+
+    let results = run_lead(&scene, &["--deny", "Skill(deploy)"]).results;
+
+    assert_tool_error(&results[0], &["forbids"]);
+    assert_tool_error(&results[1], &["a hook blocks it"]);
+}
+
+#[test]
+fn a_skills_hook_that_runs_once_stays_until_it_has_no_objection() {
+    let scene = lead_calling([
+        skill("care"),
+        glob("*"),
+        glob("*"),
+        bash("touch ready"),
+        glob("*"),
+        bash("rm ready"),
+        glob("*"),
+    ]);
+    let hooks = "hooks: {PreToolUse: [{matcher: Glob, hooks: [{command: test -e ready || exit 2, once: true}]}]}";
+    define_skill(
+        &scene,
+        "../home/.claude/skills",
+        "care",
+        hooks,
+        "Take care.",
+    );
+
+    let results = run_lead(&scene, &[]).results;
+
+    let outcomes = Vec::from_iter(results.iter().map(Result::is_ok));
+    assert_eq!(outcomes, [true, false, false, true, true, true, true]);
+}

@@ -44,6 +44,38 @@ pub fn all_commands_in(script: &str) -> Vec<SimpleCommand> {
     commands
 }
 
+/// The script without the bodies of its here-documents, whose `<` and `>` name no files.
+pub fn without_here_documents(script: &str) -> String {
+    let mut kept = Vec::new();
+    let mut body = Vec::new();
+    let mut open_delimiter = None;
+    for line in script.lines() {
+        match open_delimiter {
+            Some(delimiter) if line.trim() == delimiter => {
+                body.clear();
+                open_delimiter = None;
+            }
+            Some(_) => body.push(line),
+            None => {
+                kept.push(line);
+                open_delimiter = delimiter_in(line);
+            }
+        }
+    }
+    // What is never closed was no here-document.
+    kept.extend(body);
+    kept.join("\n")
+}
+
+fn delimiter_in(line: &str) -> Option<&str> {
+    let (_, after) = line.split_once("<<")?;
+    let written = after.trim_start_matches(['-', ' ', '\'', '"', '\\']);
+    let word = written
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .next();
+    word.filter(|word| !word.is_empty())
+}
+
 /// Whether a script has a here-document or a string of the form `$'…'`, in which a quote could
 /// hide the commands after it.
 pub fn may_hide_commands(script: &str) -> bool {
