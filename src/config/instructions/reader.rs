@@ -214,7 +214,12 @@ impl InstructionReader {
         let targets = self.find_imports(&file, hops, gate);
         let is_personal = file.is_personal;
 
-        if !file.text.is_empty()
+        // Many a `CLAUDE.md` is only `@AGENTS.md`, which tells a model nothing.
+        let has_own_words = file
+            .text
+            .split_whitespace()
+            .any(|word| !word.starts_with('@'));
+        if has_own_words
             && self
                 .given_texts
                 .insert(store::fingerprint(file.text.as_bytes()))

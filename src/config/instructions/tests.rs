@@ -64,10 +64,10 @@ fn files_are_joined_from_the_top_down_and_no_text_comes_twice() {
 fn imports_end_after_four_hops_and_at_the_repositorys_edge() {
     let repository = Repository::with(&[
         ("CLAUDE.md", "@d/1 @../outside"),
-        ("d/1", "@2"),
+        ("d/1", "one @2"),
         ("d/2", "@3 @../CLAUDE.md"),
         ("d/3", "@4"),
-        ("d/4", "@5"),
+        ("d/4", "four @5"),
         ("d/5", "too deep"),
         ("../outside", "outside"),
     ]);
@@ -75,7 +75,7 @@ fn imports_end_after_four_hops_and_at_the_repositorys_edge() {
 
     let files = texts(reader.read_at_start(&open_gate));
 
-    assert_eq!(files[1..], ["@2", "@3 @../CLAUDE.md", "@4", "@5"]);
+    assert_eq!(files, ["one @2", "four @5"]);
     assert!(
         reader.findings[0]
             .words
@@ -131,6 +131,6 @@ fn a_link_gets_past_neither_a_rule_nor_the_need_for_trust() {
     };
     let mut reader = repository.reader("");
 
-    assert_eq!(texts(reader.read_at_start(&gate)), ["@.env", "shared"]);
+    assert_eq!(texts(reader.read_at_start(&gate)), ["shared"]);
     assert!(reader.take_untrusted()[0].ignored.ends_with("notes.txt"));
 }
