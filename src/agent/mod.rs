@@ -318,6 +318,7 @@ impl<H: Host> TaskRun<'_, H> {
             coordinator: &self.agent.host,
             shell: &self.agent.shell,
             access: &self.access,
+            call: None,
         }
     }
 

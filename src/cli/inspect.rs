@@ -92,7 +92,7 @@ pub fn logs(team: &Team, address: &Address, view: ViewFlags) -> Result<()> {
 pub fn events(team: &Team, view: ViewFlags) -> Result<()> {
     team.file()?;
 
-    let mut replay = Replay::new(&team.dir);
+    let mut replay = Replay::whole(&team.dir);
     show(view, "Nothing has happened yet.", |printer| {
         let damage = replay.catch_up(|entry, state| {
             printer.print(entry, || Some(listing::entry(entry, state)));

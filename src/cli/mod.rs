@@ -8,12 +8,13 @@ mod agents;
 mod approvals;
 mod args;
 mod attach;
-mod branches;
 mod demo;
+mod diff;
 mod doctor;
 mod dream;
 mod inspect;
 mod map;
+mod merge;
 mod models;
 mod node;
 mod outcome;
@@ -21,6 +22,7 @@ mod plans;
 mod skills;
 mod start;
 mod steer;
+mod undo;
 mod workflow;
 
 use std::ffi::OsStr;
@@ -31,6 +33,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::bridge::{self, TeamHost};
+use crate::client::undo::{Direction, is_rewind_cut_off};
 use crate::client::{Team, workspace};
 use crate::protocol::{MAX_TEXT_BYTES, Name, Notification, Reason, Refusal, check_text};
 use crate::workspace::{is_merge_cut_off, settle_merge};
@@ -113,7 +116,26 @@ fn run_command(cli: Cli) -> Result<Code> {
     {
         ui::warn(error);
     }
+    if is_rewind_cut_off(&team)
+        && let Err(error) = undo::finish(&team)
+    {
+        ui::warn(format!("{error:#}"));
+    }
 
+    let is_run = matches!(
+        cli.command,
+        Command::Start(_) | Command::Resume(_) | Command::Map(_) | Command::Run(_)
+    );
+    let is_team_named = cli.team.is_some();
+    let began_at = os::wall_clock();
+    let code = dispatch(cli, team.clone())?;
+    if is_run && let Err(error) = diff::note_totals(&team, began_at, is_team_named) {
+        ui::warn(format!("what has changed cannot be counted: {error:#}"));
+    }
+    Ok(code)
+}
+
+fn dispatch(cli: Cli, team: Team) -> Result<Code> {
     match cli.command {
         Command::Start(args) => start::start(team, workspace()?, *args),
         Command::Resume(args) => start::resume(team, *args),
@@ -133,8 +155,16 @@ fn run_command(cli: Cli) -> Result<Code> {
         Command::Run(args) => workflow::run(&team, *args),
         Command::Graph { file } => listing(workflow::graph(&file)),
         Command::Dream(team_flags) => dream::dream(&team, &team_flags),
-        Command::Diff { agent } => branches::diff(&team, &agent),
-        Command::Merge(args) => branches::merge(&team, args),
+        Command::Merge(args) => merge::merge(&team, args),
+
+        Command::Diff(args) => diff::diff(&team, args),
+        Command::History { json } => listing(undo::history(&team, json)),
+        Command::Undo {
+            to,
+            files_only,
+            flags,
+        } => undo::rewind(&team, Direction::Back { to, files_only }, flags),
+        Command::Redo(flags) => undo::rewind(&team, Direction::Forward, flags),
 
         Command::Ps { json } => listing(inspect::ps(&team, json)),
         Command::Mailbox { agent, view } => listing(inspect::mailbox(&team, &agent, view)),

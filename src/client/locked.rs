@@ -12,6 +12,7 @@ use tracing::debug;
 use super::log::start_logging;
 use super::settings::{Choices, Inherit, PastRun, choose_model};
 use super::team::Team;
+use super::undo::finish_rewind;
 use super::warnings;
 use crate::config::{Config, Conventions, Definitions, Server, Settings};
 use crate::coordinator::{
@@ -124,6 +125,10 @@ impl LockedTeam {
     /// Takes the lock. The result has no history and the default settings.
     fn lock(team: Team, workspace: PathBuf, config: &Config) -> Result<Self> {
         let lock = team.lock()?;
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        runtime.block_on(finish_rewind(&team))?;
         Ok(Self {
             team,
             settings: Settings::default(),
@@ -137,9 +142,7 @@ impl LockedTeam {
             conventions: config.conventions.clone(),
             starts_paused: false,
             preface: Vec::new(),
-            runtime: runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?,
+            runtime,
             lock,
         })
     }

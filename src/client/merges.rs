@@ -26,6 +26,7 @@ pub struct Merges {
     check: Option<String>,
     resolves_conflicts: bool,
     environment: CheckEnvironment,
+    has_asked: bool,
     hosted: Option<Hosted>,
 }
 
@@ -38,6 +39,7 @@ impl Merges {
             check,
             resolves_conflicts: resolve,
             environment: own_environment(&config.catalog.secret_variables()),
+            has_asked: false,
             hosted: None,
         };
         merges.host_if_down()?;
@@ -48,6 +50,7 @@ impl Merges {
     pub fn merge(&mut self, agent: &Name) -> Result<Option<MergeResult>> {
         loop {
             if let Some(result) = self.ask(agent)? {
+                self.has_asked = true;
                 return Ok(Some(result));
             }
             if let Some(hosted) = &mut self.hosted
@@ -70,6 +73,7 @@ impl Merges {
             agent: agent.clone().into(),
             check: self.check.clone(),
             resolve: self.resolves_conflicts,
+            follows_another: self.has_asked,
             environment: Some(self.environment.clone()),
         });
         match self.team.ask(Request::Operation(Box::new(operation)), None) {

@@ -10,6 +10,7 @@
 //!   calling thread until its [`Work`] is done, or on a thread of its own as [`Hosted`].
 //! - [`TargetTeam`] starts a map, a workflow or a dream, and [`Merges`] asks for merges. Both host
 //!   the coordinator if there is none.
+//! - [`undo`] reads what a team has changed, and takes it back.
 
 mod diff;
 mod feed;
@@ -23,10 +24,11 @@ mod settings;
 mod socket;
 mod target;
 mod team;
+pub mod undo;
 mod warnings;
 mod work;
 
-pub use diff::diff;
+pub use diff::{DiffFormat, diff_of_branch};
 pub use feed::{Feed, Update};
 pub use hosted::Hosted;
 pub use locked::LockedTeam;
@@ -36,6 +38,6 @@ pub use merges::Merges;
 pub use post::post;
 pub use settings::{Choices, Inherit, choose_model};
 pub use target::{Run, RunEnd, TargetTeam};
-pub use team::{Team, workspace};
+pub use team::{AlreadyRunning, Team, workspace};
 pub use warnings::doubtful_rules;
 pub use work::{Subject, Work, WorkEnd, WorkObserver, WorkOutcome};

@@ -50,6 +50,7 @@ impl State {
     /// What all the agents have spent, whether or not the budgets were renewed since.
     pub fn total(&self) -> TotalSpend {
         let tallies = self.agents.values().map(|agent| agent.tally);
+        let tallies = tallies.chain([self.points.spent_by_forgotten]);
         TotalSpend {
             tokens: tallies.clone().map(|tally| tally.spent.tokens).sum(),
             cost: tallies.map(|tally| tally.cost()).sum(),

@@ -6,7 +6,7 @@ use tracing::{debug, warn};
 
 use super::State;
 use crate::protocol::{Entry, Event, Name};
-use crate::store::{self, Damage, IoContext, JournalReader, TeamDir};
+use crate::store::{self, Damage, IoContext, JournalReader, Jump, TeamDir, Timeline};
 
 /// A team's state as far as its journal has been read.
 ///
@@ -15,6 +15,9 @@ use crate::store::{self, Damage, IoContext, JournalReader, TeamDir};
 pub struct Replay {
     team: TeamDir,
     journal: JournalReader,
+    /// Goes ahead, to find the entries that an undo has taken back. This is `None` if they are wanted.
+    scout: Option<JournalReader>,
+    jumps: Vec<Jump>,
     pub state: State,
 }
 
@@ -22,32 +25,60 @@ impl Replay {
     /// Starts before the first entry.
     pub fn new(team: &TeamDir) -> Self {
         Self {
+            scout: Some(JournalReader::new(team)),
+            ..Self::whole(team)
+        }
+    }
+
+    /// As [`Self::new`], for showing the journal itself: the state forgets nothing that was undone.
+    pub fn whole(team: &TeamDir) -> Self {
+        Self {
             team: team.clone(),
             journal: JournalReader::new(team),
+            scout: None,
+            jumps: Vec::new(),
             state: State::default(),
         }
     }
 
     /// The state just after the entry numbered `seq`. Damaged lines are skipped without a word.
     pub fn state_at(team: &TeamDir, seq: u64) -> store::Result<State> {
+        let mut jumps = JournalReader::new(team).read_jumps()?;
+        jumps.retain(|jump| jump.at <= seq);
+        let timeline = Timeline::new(&jumps);
+
         let mut state = State::default();
         JournalReader::new(team).read(|entry| {
             if entry.seq <= seq {
-                apply(team, &mut state, &entry);
+                apply(team, &timeline, &mut state, &entry);
             }
         })?;
         Ok(state)
     }
 
     /// Applies the entries that are new, and returns the damaged lines among them. `observe` sees
-    /// each entry with the state that it has led to.
+    /// each entry that counts, with the state that it has led to.
+    ///
+    /// After an undo or a redo, the journal is read again from its start.
     pub fn catch_up(
         &mut self,
         mut observe: impl FnMut(&Entry, &State),
     ) -> store::Result<Vec<Damage>> {
+        if let Some(scout) = &mut self.scout {
+            let new_jumps = scout.read_jumps()?;
+            if !new_jumps.is_empty() {
+                self.jumps.extend(new_jumps);
+                self.journal = JournalReader::new(&self.team);
+                self.state = State::default();
+            }
+        }
+
+        let timeline = Timeline::new(&self.jumps);
         self.journal.read(|entry| {
-            apply(&self.team, &mut self.state, &entry);
-            observe(&entry, &self.state);
+            apply(&self.team, &timeline, &mut self.state, &entry);
+            if !timeline.has_forgotten(entry.seq) {
+                observe(&entry, &self.state);
+            }
         })
     }
 
@@ -75,7 +106,10 @@ impl Replay {
     }
 }
 
-fn apply(team: &TeamDir, state: &mut State, entry: &Entry) {
+fn apply(team: &TeamDir, timeline: &Timeline, state: &mut State, entry: &Entry) {
+    if timeline.has_forgotten(entry.seq) {
+        return state.apply_forgotten(entry);
+    }
     if let Event::TaskCreated { task, .. } = &entry.event
         && !state.agents.contains_key(&task.agent)
     {

@@ -27,7 +27,7 @@ impl<'a> Checkpointer<'a> {
     /// This must be called before the worker starts, since it takes all that the transcript holds
     /// to have come from the team.
     pub fn new(session: &'a TicketSession, agent: &Name, checkout: Checkout) -> Result<Self> {
-        let mut transcript = TranscriptReader::new(&session.files, agent);
+        let mut transcript = TranscriptReader::whole(&session.files, agent);
         transcript.read(|_| {})?;
 
         Ok(Self {

@@ -10,6 +10,7 @@
 
 pub mod command;
 pub mod duplex;
+pub mod folder;
 pub mod fs;
 pub mod git;
 pub mod http;

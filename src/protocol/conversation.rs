@@ -271,6 +271,11 @@ impl ToolCall {
     /// This goes by the names of fields and not by the tool, so that it also serves for the tools
     /// of MCP servers.
     pub fn subject(&self) -> &str {
+        Self::subject_of(&self.input)
+    }
+
+    /// The same for a call that has this input.
+    pub fn subject_of(input: &Value) -> &str {
         const TELLING_FIELDS: [&str; 13] = [
             "file_path",
             "command",
@@ -288,7 +293,7 @@ impl ToolCall {
         ];
         let subject = TELLING_FIELDS
             .iter()
-            .find_map(|field| self.input.get(field)?.as_str());
+            .find_map(|field| input.get(field)?.as_str());
         subject.unwrap_or_default()
     }
 

@@ -1,6 +1,6 @@
 //! The lines of the journal. Applied in order, they give the whole state of a team.
 //!
-//! Only the coordinator's machine makes events. A field that is added needs `#[serde(default)]`,
+//! The coordinator's machine makes all events but `Rewound`. A field that is added needs `#[serde(default)]`,
 //! and none may change its name or type: `swarm events --json` prints them.
 
 use std::fmt;
@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    AgentSpec, BoardItem, Cause, CheckResult, Content, MergeResult, Millis, ModelLimits, ModelName,
-    Name, Notification, Question, Reply, Spend, TaskId, TaskSpec, ToolOutcome, ToolUse, Usage,
+    AgentSpec, BoardItem, Cause, CheckResult, Content, FileChanges, MergeResult, Millis,
+    ModelLimits, ModelName, Name, Notification, Point, PointNumber, Question, Reply, Rewind, Spend,
+    TaskId, TaskSpec, ToolOutcome, ToolUse, Usage,
 };
 
 /// One line of the journal.
@@ -98,6 +99,9 @@ pub enum Event {
         reserved: Spend,
         /// What the call counts for if its usage is never reported.
         if_cut: Spend,
+        /// The length of the agent's transcript when it asked. Format 1 lacks this.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        position: Option<u64>,
     },
     CallAnswered {
         agent: Name,
@@ -205,6 +209,28 @@ pub enum Event {
         item: BoardItem,
         /// The key of the tool call that made it so.
         call: String,
+    },
+    /// The user can go back to this point. If it is a step's, that step begins.
+    PointMarked {
+        point: Box<Point>,
+    },
+    FilesChanged {
+        changes: FileChanges,
+    },
+    /// All that the step has changed is in the journal.
+    StepEnded {
+        point: PointNumber,
+        /// Why its changes are not known after all.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        gap: Option<String>,
+    },
+    /// The snapshots no longer have the changes of the entries up to this one.
+    PointsDropped {
+        until_seq: u64,
+    },
+    /// The user has made an undo or a redo, while the team was down.
+    Rewound {
+        rewind: Box<Rewind>,
     },
     /// The user should be told this.
     Warning {

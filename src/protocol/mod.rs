@@ -14,6 +14,7 @@
 
 mod address;
 mod agent;
+pub mod any_path;
 mod board;
 mod cause;
 mod content;
@@ -31,6 +32,7 @@ mod name;
 mod notification;
 mod operation;
 mod permission;
+mod point;
 mod prompt_id;
 mod record;
 mod report;
@@ -73,6 +75,10 @@ pub use operation::{
 pub use permission::{
     Grounds, Isolation, Loopback, Permission, Policy, Question, TeamNamespaces, WorktreeSetup,
 };
+pub use point::{
+    BranchMove, ChangedFiles, FileChanges, Point, PointNumber, Rewind, RewindKind, Scope, Step,
+    WorktreePosition,
+};
 pub use prompt_id::PromptId;
 pub use record::{FileUse, Record};
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
@@ -89,6 +95,6 @@ pub use wire::{Assignment, Frame, MAX_FRAME_BYTES, ONLY_REQUEST_ID, Order, Worke
 pub type Millis = u64;
 
 /// With `skip_serializing_if`, this keeps a field out of the files while it has its default.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Millis, Reason, Status, TaskId, markup, text};
+use super::{Cause, ChangedFiles, Millis, Reason, Status, TaskId, markup, text};
 
 /// The end of a task, of which each task has exactly one.
 ///
@@ -30,6 +30,9 @@ pub struct Notification {
     pub restarts: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
+    /// The files that the task's own steps have changed.
+    #[serde(default, skip_serializing_if = "ChangedFiles::is_empty")]
+    pub files: ChangedFiles,
     /// What came of the task's check, as `passed: COMMAND` or `failed: COMMAND`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
@@ -69,6 +72,7 @@ impl Notification {
             duration_ms: 0,
             restarts: 0,
             changes: None,
+            files: ChangedFiles::default(),
             check: None,
             notes: Vec::new(),
             cause: Some(cause),
@@ -115,6 +119,9 @@ impl Notification {
                 add("worktree", &worktree.display());
             }
         }
+        if !self.files.is_empty() {
+            add("files", &self.files.join("\n"));
+        }
         if let Some(check) = &self.check {
             add("check", check);
         }
@@ -159,6 +166,7 @@ mod tests {
             duration_ms: 5300,
             restarts: 0,
             changes: None,
+            files: ChangedFiles::default(),
             check: None,
             notes: Vec::new(),
             cause: None,

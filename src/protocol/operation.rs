@@ -98,6 +98,9 @@ pub struct MergeRequest {
     /// Whether a new agent is asked to settle a conflict.
     #[serde(default)]
     pub resolve: bool,
+    /// Whether the same command has asked for a merge before, so that one undo takes back both.
+    #[serde(default)]
+    pub follows_another: bool,
     /// What the check and the worktree's setup command run with. `None` is the coordinator's own.
     pub environment: Option<CheckEnvironment>,
 }

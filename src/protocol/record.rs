@@ -100,6 +100,8 @@ pub enum Record {
     Cursor { at: String },
     /// A task that has no model has failed, and has this much to show.
     Output { text: String },
+    /// An undo or a redo has taken back the records from this position on, up to this one.
+    Rewound { from: u64 },
 }
 
 /// What a call has done with one file.

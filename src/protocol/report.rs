@@ -29,6 +29,10 @@ pub enum Report {
     },
     CheckEnded(CheckResult),
     MergeEnded(MergeResult),
+    /// The sender has given up the step with this serial number, and waits for no answer.
+    StepCutOff {
+        serial: u64,
+    },
     /// Whoever reads the notification of the sender's task should know this.
     Note(String),
     /// The user should know this, and is told once however many agents report it.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Address, BoardRequest, Cause, Content, ConversationHandle, Grounds, Invoker, Job, ModelName,
-    MonitorSource, Name, Operation, TaskOptions,
+    MonitorSource, Name, Operation, Step, TaskOptions,
 };
 
 /// A question to the coordinator. Each gets one answer, though some only after a long time.
@@ -78,6 +78,15 @@ pub enum Request {
     Board {
         call: String,
         request: BoardRequest,
+    },
+    /// Marks a point, and is answered once files may change. `what` describes the step for people.
+    BeginStep {
+        what: String,
+        step: Box<Step>,
+    },
+    /// Is answered once the changes of the step with this serial number are in the journal.
+    EndStep {
+        serial: u64,
     },
     Service(Service),
     /// Asks for the journal's entries as they are written from now on.

@@ -4,7 +4,7 @@ use std::io;
 
 use serde::Deserialize;
 
-use super::{Damage, IoContext, Reader, Result, TeamDir};
+use super::{Damage, IoContext, Jump, Reader, Result, TeamDir};
 use crate::protocol::{Entry, Event, Millis};
 
 /// Reads a team's journal in order. Each read goes on where the last one stopped.
@@ -42,6 +42,15 @@ impl JournalReader {
     /// How many bytes of the file have been read.
     pub fn offset(&self) -> u64 {
         self.lines.offset()
+    }
+
+    /// Reads on, but only for the undos and redos. Each takes back entries by their numbers.
+    pub fn read_jumps(&mut self) -> Result<Vec<Jump>> {
+        let mut jumps = Vec::new();
+        self.lines.search("\"rewound\"", |_, entry: Entry| {
+            jumps.extend(Jump::of(&entry))
+        })?;
+        Ok(jumps)
     }
 
     /// Hands over each new entry, and returns the damaged lines.

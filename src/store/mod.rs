@@ -14,6 +14,7 @@ mod mailbox;
 mod paths;
 mod syncer;
 mod team_file;
+mod timeline;
 mod transcript;
 
 pub use error::{FileError, IoContext, Result, if_present};
@@ -23,10 +24,9 @@ pub use files::{
 pub use fingerprint::{fingerprint, fingerprint_of_hash};
 pub use journal::JournalReader;
 pub use jsonl::{Damage, Log, Reader};
-#[cfg(test)]
-pub use mailbox::ReadMail;
-pub use mailbox::{LOCK_TIMEOUT, Mailbox, NewMail};
+pub use mailbox::{LOCK_TIMEOUT, MailRewind, Mailbox, NewMail, ReadMail};
 pub use paths::{Home, TeamDir};
 pub use syncer::{SyncHandle, Syncer};
 pub use team_file::TeamFile;
+pub use timeline::{Jump, Timeline};
 pub use transcript::TranscriptReader;

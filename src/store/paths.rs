@@ -175,6 +175,16 @@ impl TeamDir {
         self.root.join("merges/landing.json")
     }
 
+    /// The folder of the snapshots, by which changes are shown and taken back.
+    pub fn undo(&self) -> PathBuf {
+        self.root.join("undo")
+    }
+
+    /// The record of an undo or a redo that is being made.
+    pub fn rewind(&self) -> PathBuf {
+        self.undo().join("rewind.json")
+    }
+
     /// An agent's private `$TMPDIR`.
     pub fn tmp(&self, agent: &Name) -> PathBuf {
         self.root.join("tmp").join(agent.as_str())

@@ -113,6 +113,7 @@ impl CallContext<'_> {
             coordinator: self.coordinator,
             shell: self.shell,
             access: self.caller.access,
+            call: Some(&self.key),
         }
     }
 

@@ -135,6 +135,7 @@ impl JobRun<'_> {
             coordinator: self.host,
             shell: &self.shell,
             access: &access,
+            call: Some(self.assignment.task.as_str()),
         };
         let task = CommandTask {
             id: self.assignment.task,

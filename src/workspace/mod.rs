@@ -2,7 +2,7 @@
 //!
 //! [`Access`] says what one agent may read and write. [`Shell`] runs its commands within those
 //! limits. [`Worktree`] gives it a checkout and a branch of its own, and [`Merger`] brings that
-//! branch back.
+//! branch back. [`snapshots`] finds what the team changes, and takes it back.
 
 mod access;
 mod caches;
@@ -17,6 +17,7 @@ mod sandbox_advice;
 mod screen;
 mod secrets;
 mod shell;
+pub mod snapshots;
 pub mod surroundings;
 mod team_sandbox;
 #[cfg(test)]
@@ -28,7 +29,10 @@ pub use access::{Access, CheckoutPaths};
 #[cfg(test)]
 pub use command_error::CommandError;
 pub use command_error::Failure;
-pub use merge::{MergeServices, MergeTarget, Merger, is_merge_cut_off, settle_merge};
+pub use merge::{
+    MergeServices, MergeTarget, Merger, is_merge_cut_off, move_branch, obstacle_to_move,
+    reverse_merges, settle_merge,
+};
 pub use path::resolve;
 pub use repository::{LeftOut, stage_all};
 pub use rules::{PathRule, PathUse, Reach, matches_text, matches_text_in_case};

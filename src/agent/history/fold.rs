@@ -51,9 +51,9 @@ impl History {
         })
     }
 
-    /// Whether the transcript has no line, not even a damaged one.
+    /// Whether the transcript has no line that counts, not even a damaged one.
     pub fn is_empty(&self) -> bool {
-        self.position == 0
+        self.task.is_none() && !self.is_fork && self.damaged_lines == 0
     }
 
     /// Adds the transcript's next record.
@@ -142,7 +142,7 @@ impl History {
             Record::Compacted { text } => self.replace_older_turns(text),
             Record::ImagesRefused { error } => self.drop_refused_images(&error),
             // Only tasks without a model write these.
-            Record::Cursor { .. } | Record::Output { .. } => {}
+            Record::Cursor { .. } | Record::Rewound { .. } | Record::Output { .. } => {}
         }
     }
 

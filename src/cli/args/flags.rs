@@ -11,7 +11,7 @@ use clap::Args;
 use crate::client::Choices;
 use crate::config::Options;
 use crate::protocol::{
-    Address, AgentSpec, ModelName, Name, Permission, Rule, SpawnRequest, TaskOptions,
+    Address, AgentSpec, ModelName, Name, Permission, PointNumber, Rule, SpawnRequest, TaskOptions,
     TeammateRequest,
 };
 
@@ -245,4 +245,26 @@ pub struct DoctorArgs {
     /// The model to check, in place of the one that a team would get
     #[arg(long)]
     pub model: Option<ModelName>,
+}
+
+#[derive(Args)]
+pub struct DiffArgs {
+    /// Show all that this agent has changed, in its worktree if it has one
+    pub agent: Option<Address>,
+    /// Only a line for each file
+    #[arg(long)]
+    pub stat: bool,
+    /// Start just before this point of `swarm history`
+    #[arg(long, value_name = "POINT")]
+    pub since: Option<PointNumber>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct RewindFlags {
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Go ahead even if an edit of your own goes too
+    #[arg(long)]
+    pub force: bool,
 }

@@ -10,11 +10,11 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 pub use flags::{
-    DoctorArgs, MapArgs, MergeArgs, NodeArgs, ResumeArgs, RunFlags, SpawnArgs, StartArgs,
-    TeamFlags, ViewFlags, WorkflowArgs,
+    DiffArgs, DoctorArgs, MapArgs, MergeArgs, NodeArgs, ResumeArgs, RewindFlags, RunFlags,
+    SpawnArgs, StartArgs, TeamFlags, ViewFlags, WorkflowArgs,
 };
 
-use crate::protocol::{Address, Name};
+use crate::protocol::{Address, Name, PointNumber};
 
 #[derive(Parser)]
 #[command(
@@ -136,9 +136,31 @@ pub enum Command {
     /// Distil finished transcripts into the MEMORY.md that later agents are given
     #[command(after_help = "Example:\n  swarm dream")]
     Dream(Box<TeamFlags>),
-    /// Show what an agent has changed in its worktree
-    #[command(after_help = "Example:\n  swarm diff coder")]
-    Diff { agent: Address },
+    /// Show what the team has changed since the last prompt, or what one agent has changed
+    #[command(after_help = "Examples:\n  swarm diff --stat\n  swarm diff coder")]
+    Diff(DiffArgs),
+    /// List the points that the team can go back to, with the files that each step changed
+    #[command(after_help = "Example:\n  swarm history")]
+    History {
+        /// A JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Take back the last prompt and all that came of it; your own edits stay
+    #[command(after_help = "Examples:\n  swarm undo\n  swarm undo --to 7 --dry-run")]
+    Undo {
+        /// Go back to just before this point of `swarm history`
+        #[arg(long, value_name = "POINT")]
+        to: Option<PointNumber>,
+        /// Put back only the files in your checkout, and tell the lead
+        #[arg(long)]
+        files_only: bool,
+        #[command(flatten)]
+        flags: RewindFlags,
+    },
+    /// Take back the last undo, unless there has been new work since
+    #[command(after_help = "Example:\n  swarm redo")]
+    Redo(RewindFlags),
     /// Merge agents' branches in turn, leaving out any that conflicts or fails the check
     #[command(after_help = "Example:\n  swarm merge login search export --check 'cargo test'")]
     Merge(MergeArgs),

@@ -17,6 +17,7 @@ use crate::protocol::{
 };
 use crate::ui;
 use crate::workspace::tidy_up;
+pub use shutdown::{end_coordinator, end_survivors};
 
 pub fn send(team: Team, to: Address, text: String) -> Result<Code> {
     let receipt = client::post(team, to, text)?;

@@ -122,6 +122,24 @@ settings! {
         },
     }
 
+    /// Keep snapshots of what the team changes, for `swarm diff` and `swarm undo` [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(value_parser = BoolishValueParser::new(), default_missing_value = "true")]
+    #[arg(hide_possible_values = true)]
+    undo: bool {
+        given_as: Option<bool>,
+        default: true,
+        trust: IfNarrowing(|is_on, user| *is_on == user.settings.undo),
+    }
+
+    /// Disk for those snapshots, past which the oldest points are dropped [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = values::memory_size)]
+    max_undo_size: u64 {
+        given_as: Option<u64>,
+        default: 1 << 30,
+        trust: AfterTrust,
+    }
+
     /// A NATS server with JetStream, which turns on isolation: remote
     #[arg(long, value_name = "URL")]
     nats: Option<String> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use tracing::debug;
 
 use super::wrap_up::WrapUp;
-use super::{Driver, OperationLink, cannot_go_on};
+use super::{Driver, OperationLink, StepOrder, cannot_go_on};
 use crate::coordinator::machine::{Action, Input, Requester};
 use crate::coordinator::operations::OperationContext;
 use crate::gateway::Attempt;
@@ -44,7 +44,13 @@ impl Driver<'_> {
                 task,
                 salvage,
                 commit,
-            }),
+            })?,
+            Action::BeginStep {
+                point,
+                step,
+                requester,
+            } => self.order_step(StepOrder::Begin(point, step, requester))?,
+            Action::EndStep { point, step } => self.order_step(StepOrder::End(point, step))?,
             Action::Serve { requester, service } => self.serve(requester, service),
             Action::Operate {
                 requester,
@@ -72,7 +78,11 @@ impl Driver<'_> {
         self.calls.send(attempt, effort, is_watched);
     }
 
-    fn wrap_up(&mut self, wrap_up: WrapUp) {
+    fn order_step(&mut self, order: StepOrder) -> Result<()> {
+        self.steps.order(order).map_err(cannot_go_on)
+    }
+
+    fn wrap_up(&mut self, wrap_up: WrapUp) -> Result<()> {
         // Most tasks leave nothing to gather, so their results need not wait behind other notices.
         if !wrap_up.salvage && wrap_up.commit.is_none() {
             self.inputs.push_back(Input::WrappedUp {
@@ -80,7 +90,10 @@ impl Driver<'_> {
                 work: None,
                 changes: Ok(None),
             });
-            return;
+            return Ok(());
+        }
+        if let Some(commit) = &wrap_up.commit {
+            self.order_step(StepOrder::Release(commit.owner.clone()))?;
         }
 
         let team = self.team.clone();
@@ -90,6 +103,7 @@ impl Driver<'_> {
             let outcome = wrap_up.run(team, workspace).await;
             notifier.input(outcome);
         });
+        Ok(())
     }
 
     fn serve(&self, requester: Requester, service: Service) {

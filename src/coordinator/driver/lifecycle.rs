@@ -17,7 +17,7 @@ use super::remote::Nodes;
 use super::session::{Session, SessionSetup};
 use super::{
     Connections, ControlSocket, Driver, Finished, Journal, Launch, Mailboxes, ModelCalls, Notice,
-    Notifier, Observer, OperationLink, Operations, Services, Until, Workers,
+    Notifier, Observer, OperationLink, Operations, Services, Steps, Until, Workers,
 };
 use crate::coordinator::machine::{Input, Machine, Requester, TeamContext};
 use crate::os::command::ProcessOwner;
@@ -165,6 +165,13 @@ impl<'a> Driver<'a> {
         let control_socket =
             ControlSocket::listen(&team, connections.ids().clone(), notifier.clone())?;
 
+        let steps = Steps::new(
+            team.clone(),
+            workspace.clone(),
+            settings.max_undo_size,
+            notifier.clone(),
+        );
+
         let seed = fastrand::u64(..);
         let machine = Machine::new(launch.state, settings, launch.context, launch.routes, seed);
         let link = OperationLink::new(notifier.clone(), connections.ids().clone(), None);
@@ -187,6 +194,7 @@ impl<'a> Driver<'a> {
             calls: ModelCalls::new(notifier.clone()),
             services,
             operations: Operations::default(),
+            steps,
             connections,
             control_socket,
             team,
@@ -218,6 +226,7 @@ impl<'a> Driver<'a> {
     async fn shut_down(self, outcome: Result<Option<StopSignal>>) -> Result<Finished> {
         let host_answers = self.connections.close();
         self.workers.stop().await;
+        drop(self.steps);
         if let Some(session) = self.session {
             session.end().await;
         }
@@ -313,7 +322,7 @@ impl<'d, 'a> EventLoop<'d, 'a> {
     /// Moves on to the next stage, if the time for it has come.
     fn advance(&mut self) -> Result<()> {
         // A client can stop the machine too, and no operation may outlast that.
-        if self.driver.machine.has_stopped() {
+        if self.driver.machine.is_stopping() {
             self.stage = LoopStage::Stopping;
             self.driver.operations.cancel_all();
         }

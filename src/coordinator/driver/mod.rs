@@ -24,6 +24,7 @@ mod remote;
 mod services;
 mod session;
 mod side_thread;
+mod steps;
 mod workers;
 mod wrap_up;
 
@@ -50,6 +51,7 @@ pub use operations::OperationLink;
 use operations::Operations;
 use services::Services;
 use session::Session;
+use steps::{StepOrder, Steps};
 use workers::Workers;
 
 /// The machine, with all that it acts through.
@@ -72,6 +74,7 @@ struct Driver<'a> {
     /// This is `None` for a team that has no hooks of its own.
     session: Option<Session>,
     operations: Operations,
+    steps: Steps,
     connections: Connections,
     control_socket: ControlSocket,
 }
@@ -95,6 +98,11 @@ impl Driver<'_> {
                 self.mailboxes.files_changed(files, &mut self.inputs);
             }
             Notice::MailboxStepDone(done) => self.mailboxes.step_done(*done, &mut self.inputs),
+            Notice::Receipt(receipt) => {
+                if receipt.send(()).is_err() {
+                    debug!("nobody waits for a receipt");
+                }
+            }
             Notice::LeadText(text) => self.connections.broadcast(|| Order::Text(text.clone())),
         }
         self.drain_inputs()

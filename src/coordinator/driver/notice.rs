@@ -7,7 +7,7 @@ use tracing::trace;
 
 use super::mailboxes::StepDone;
 use crate::coordinator::machine::{Input, Requester};
-use crate::protocol::{Answer, Order};
+use crate::protocol::{Answer, Name, Order, Report};
 
 /// Something that has happened outside the driver's own loop.
 pub enum Notice {
@@ -29,6 +29,8 @@ pub enum Notice {
     FilesChanged(Option<Vec<OsString>>),
     /// Another thread has done slow work on a mailbox.
     MailboxStepDone(Box<StepDone>),
+    /// The sender is told once all its earlier notices have been dealt with.
+    Receipt(std::sync::mpsc::Sender<()>),
     /// More of the reply that the lead is receiving has arrived.
     LeadText(String),
 }
@@ -58,6 +60,15 @@ impl Notifier {
     /// Has the machine tell the user something.
     pub fn warn(&self, text: String) {
         self.input(Input::Warning(text));
+    }
+
+    /// As [`Self::warn`], unless the user has been told the same.
+    pub fn warn_once(&self, text: String) {
+        let report = Report::Warning(text);
+        self.input(Input::Report {
+            by: Name::user(),
+            report,
+        });
     }
 
     /// Whether the coordinator still takes notices.

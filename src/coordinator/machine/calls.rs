@@ -151,7 +151,10 @@ impl Machine {
         let model = &call.route.target.name;
         debug!(agent = %call.agent, %model, cap = attempt.cap, "sending a model call");
 
+        let open_call = self.live(&call.agent).task.call.as_ref();
+        let position = open_call.map(|open| open.position);
         self.record(Event::CallStarted {
+            position,
             agent: call.agent.clone(),
             model: model.clone(),
             priced: call.route.price.is_some(),

@@ -1,6 +1,6 @@
 //! Ending a task whose outcome is decided, and announcing it exactly once.
 //!
-//! 1. The task waits until nothing of it is under way: no worker, no child and no message.
+//! 1. The task waits until nothing of it is under way: no worker, child, message or step.
 //! 2. The driver wraps it up, if there is partial work to salvage or a worktree to commit.
 //! 3. `TaskEnded` fixes its notification, which is then posted to whoever asked for the task.
 //! 4. `TaskAnnounced` closes it, and those who wait for it are answered.
@@ -42,6 +42,9 @@ impl Machine {
             return;
         }
         let id = task.spec.id;
+        if self.state.points.has_step_of(name) {
+            return self.cut_off_steps(|taker| taker == name);
+        }
 
         let salvage = match self.live(name).task.wrap_up {
             WrapUp::NotBegun => !self.has_result(name),
@@ -206,6 +209,7 @@ impl Machine {
             duration_ms: task.duration(self.now.wall),
             restarts: task.tally.restarts,
             changes,
+            files: task.changed_files.clone(),
             check,
             notes: live.notes,
         }

@@ -8,8 +8,8 @@ use crate::config::Settings;
 use crate::gateway::Attempt;
 use crate::model::{ModelError, RateLimits};
 use crate::protocol::{
-    AgentSpec, Answer, Changes, Entry, Exit, Frame, Message, Millis, Name, Operation, Order, Reply,
-    Report, Request, Service, TaskId, WorkerSetup,
+    AgentSpec, Answer, Changes, Entry, Exit, FileChanges, Frame, Message, Millis, Name, Operation,
+    Order, PointNumber, Reply, Report, Request, Service, Step, TaskId, WorkerSetup,
 };
 
 /// The time at which an input is handled, by two clocks.
@@ -97,6 +97,18 @@ pub enum Input {
         /// What the worktree's branch holds, or why the commit failed.
         changes: Result<Option<Changes>, String>,
     },
+    /// The step of an [`Action::BeginStep`] may begin.
+    StepBegun { requester: Requester },
+    /// Running steps have changed files.
+    FilesChanged(FileChanges),
+    /// An [`Action::EndStep`] is over. This follows the step's last `FilesChanged`.
+    StepEnded {
+        point: PointNumber,
+        /// Why its changes are not known, if they are not.
+        gap: Option<String>,
+    },
+    /// The snapshots no longer have the changes of the journal's entries up to this one.
+    PointsDropped { until_seq: u64 },
     /// An agent cannot work at all, and starting it again would not help.
     Unfit { agent: Name, cause: String },
     /// An operation has news for the journal.
@@ -157,6 +169,15 @@ pub enum Action {
         salvage: bool,
         commit: Option<Commit>,
     },
+    /// Looks at the files that a step may change. [`Input::StepBegun`] follows.
+    BeginStep {
+        point: PointNumber,
+        step: Step,
+        requester: Requester,
+    },
+    /// Finds what a step has changed, also one of an earlier coordinator. [`Input::StepEnded`]
+    /// follows.
+    EndStep { point: PointNumber, step: Step },
     /// Fetches something from outside the team. The driver answers the request.
     Serve {
         requester: Requester,

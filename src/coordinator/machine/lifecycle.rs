@@ -49,12 +49,14 @@ impl Machine {
         self.is_ready_to_stop() && self.state.coordinator.is_none()
     }
 
-    pub(super) fn is_stopping(&self) -> bool {
+    pub fn is_stopping(&self) -> bool {
         self.lifecycle == Lifecycle::Stopping
     }
 
     fn is_ready_to_stop(&self) -> bool {
-        self.is_stopping() && self.outstanding == Outstanding::default()
+        self.is_stopping()
+            && self.outstanding == Outstanding::default()
+            && self.state.points.running.is_empty()
     }
 
     /// Takes over the team from wherever the last coordinator left it.
@@ -68,6 +70,7 @@ impl Machine {
         self.record(Event::TeamStarted { pid });
         self.record_settings();
         self.restore_learned_limits();
+        self.cut_off_steps(|_| true);
 
         let lead = Name::lead();
         if !self.state.agents.contains_key(&lead) {

@@ -13,6 +13,7 @@
 //! - `calls` makes model calls, within the `budgets`. `outages` deals with those that a service
 //!   fails, and `oversize` with those that it finds too large.
 //! - `posts` stores messages, and `mail` delivers them and wakes their recipients.
+//! - `points` marks where the user can go back to, and follows the steps that may change files.
 //! - `conclusion` ends a task and announces it.
 //! - `lifecycle` starts, pauses and stops the team as a whole.
 
@@ -32,6 +33,7 @@ mod live;
 mod mail;
 mod outages;
 mod oversize;
+mod points;
 mod posts;
 mod questions;
 mod reports;
@@ -57,7 +59,8 @@ use super::State;
 use crate::config::{Catalog, Conventions, Definitions, Settings};
 use crate::gateway::{Gateway, Routes};
 use crate::protocol::{
-    Answer, Cause, ConventionSetup, Entry, Event, Name, Order, TaskId, TeamNamespaces,
+    Answer, Cause, ConventionSetup, Entry, Event, Name, Order, PointNumber, Response, TaskId,
+    TeamNamespaces,
 };
 use crate::store::TeamDir;
 use lifecycle::Lifecycle;
@@ -110,6 +113,8 @@ pub struct Machine {
     task_waiters: HashMap<TaskId, Vec<Requester>>,
     /// The requests that wait for the user's decision, by the question's id.
     approval_waiters: HashMap<String, Requester>,
+    /// The steps at whose changes the driver is looking, each with the request that waits for that.
+    ending_steps: HashMap<PointNumber, Option<Requester>>,
     /// The warnings that agents have reported, none of which the user is given twice.
     reported_warnings: HashSet<String>,
     rng: fastrand::Rng,
@@ -154,6 +159,7 @@ impl Machine {
             outstanding: Outstanding::default(),
             task_waiters: HashMap::new(),
             approval_waiters: HashMap::new(),
+            ending_steps: HashMap::new(),
             reported_warnings: HashSet::new(),
             rng: fastrand::Rng::with_seed(seed),
             now: Now { wall: 0, steady: 0 },
@@ -229,6 +235,11 @@ impl Machine {
                 attempt_id,
                 outcome,
             } => self.attempt_ended(&agent, attempt_id, outcome),
+
+            Input::StepBegun { requester } => self.answer(requester, Ok(Response::Done)),
+            Input::FilesChanged(changes) => self.record(Event::FilesChanged { changes }),
+            Input::StepEnded { point, gap } => self.step_ended(point, gap),
+            Input::PointsDropped { until_seq } => self.record(Event::PointsDropped { until_seq }),
 
             Input::Mail { to, messages } => self.mail_arrived(&to, messages),
             Input::Posted { purpose, error } => self.posted(purpose, error),

@@ -24,6 +24,10 @@ impl Machine {
             Report::CheckStarted { command } => Event::CheckStarted { by, command },
             Report::CheckEnded(check) => Event::CheckEnded { by, check },
             Report::MergeEnded(merge) => Event::MergeEnded { by, merge },
+            Report::StepCutOff { serial } => {
+                self.end_step(&by, serial, None);
+                return;
+            }
             Report::Note(note) => return self.add_note(&by, note),
             Report::Warning(text) => {
                 if !self.reported_warnings.insert(text.clone()) {

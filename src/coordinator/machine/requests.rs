@@ -85,6 +85,9 @@ impl Machine {
             Request::Wait(address) => self.wait(requester, &address),
             Request::Output(address) => self.output(&address),
             Request::Kill(address) => self.kill_for_user(requester, &address),
+            Request::EndStep { serial } => {
+                Ok(self.end_step(&Name::user(), serial, Some(requester)))
+            }
 
             // Only the requests above are served to the last.
             _ if self.is_stopping() => Err(Refusal::Stopping),
@@ -97,10 +100,24 @@ impl Machine {
                 self.renew_budgets();
                 Ok(Served::DONE)
             }
-            Request::Prompt(prompt) => self.prompt(prompt),
+            Request::Prompt(prompt) => {
+                let what = prompt.text().to_string();
+                self.after_point(&what, |machine| machine.prompt(prompt))
+            }
             Request::Resume { agent, budgets } => self.resume(&agent, budgets),
             Request::AddTeammates(teammates) => self.add_teammates(&teammates),
-            Request::Spawn(request) => self.spawn(None, *request),
+            // The agent that settles a conflict is part of a merge, which has its point already.
+            Request::Spawn(request) if request.merging.is_some() => self.spawn(None, *request),
+            Request::Spawn(request) => {
+                let what = request
+                    .description
+                    .clone()
+                    .unwrap_or(request.prompt.clone());
+                self.after_point(&what, |machine| machine.spawn(None, *request))
+            }
+            Request::BeginStep { what, step } => {
+                Ok(self.begin_step(&Name::user(), requester, &what, *step))
+            }
             Request::Decide { about, approved } => self.decide(about, approved),
             Request::Operation(operation) => self.operate(requester, None, operation),
             Request::Service(service) => Ok(self.use_service(requester, service)),
@@ -136,6 +153,8 @@ impl Machine {
             Request::Board { call, request } => self.use_board(name, call, request),
             Request::Operation(operation) => self.operate(requester, Some(name), operation),
             Request::Service(service) => Ok(self.use_service(requester, service)),
+            Request::BeginStep { what, step } => Ok(self.begin_step(name, requester, &what, *step)),
+            Request::EndStep { serial } => Ok(self.end_step(name, serial, Some(requester))),
             // Frames arrive in order, so all that the worker sent before this is here.
             Request::Sync => Ok(Served::DONE),
 
@@ -199,6 +218,12 @@ impl Machine {
         }
 
         debug!(?requester, "admitting an operation");
+        if let Operation::Merge(merge) = &*operation
+            && !merge.follows_another
+        {
+            let what = format!("swarm merge {}", merge.agent);
+            self.mark_prompt(Name::user(), &what, self.state.seq);
+        }
         self.act(Action::Operate {
             requester,
             agent: agent.cloned(),
@@ -214,6 +239,8 @@ fn implies_answer_is_recorded(request: &Request) -> bool {
         request,
         Request::Call(_)
             | Request::Post { .. }
+            | Request::BeginStep { .. }
+            | Request::EndStep { .. }
             | Request::Service(Service::Session | Service::McpTools { .. })
     )
 }

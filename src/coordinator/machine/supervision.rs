@@ -165,6 +165,7 @@ impl Machine {
             self.cancel_call(name, "its node has gone");
         }
         self.keep_answer(name);
+        self.cut_off_steps(|taker| taker == name);
 
         match death {
             Some(exit) => self.worker_died(name, exit),

@@ -40,6 +40,7 @@ pub async fn merge(request: MergeRequest, context: &OperationContext) -> Answer 
         coordinator: &context.link,
         shell: &shell,
         access: &users_access(context),
+        call: None,
     };
     let merge = tools::MergeBatch {
         sources: &[source],
@@ -63,6 +64,7 @@ pub async fn check(command: &str, context: &OperationContext) -> Answer {
         coordinator: &context.link,
         shell: &shell,
         access: &users_access(context),
+        call: None,
     };
 
     let checked = tools::run_check(command, Authorization::User, action_context).await;

@@ -139,6 +139,14 @@ impl State {
                 self.bridged.insert(id.clone());
             }
 
+            Event::PointMarked { point } => self.mark_point(point),
+            Event::FilesChanged { changes } => self.note_changes(changes),
+            Event::StepEnded { point, .. } => {
+                self.points.running.remove(point);
+            }
+            Event::PointsDropped { until_seq } => self.points.dropped_until_seq = *until_seq,
+            Event::Rewound { .. } => self.end_rewind(),
+
             // These always fit, and `record_models` takes them.
             Event::OutageBegan { .. }
             | Event::CallHeld { .. }
@@ -170,7 +178,7 @@ impl State {
         self.coordinator = None;
     }
 
-    fn change_settings(&mut self, settings: &Map<String, Value>) {
+    pub(super) fn change_settings(&mut self, settings: &Map<String, Value>) {
         if let Some(earlier) = self.settings.replace(settings.clone()) {
             self.earlier_settings = earlier;
         }

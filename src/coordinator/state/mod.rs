@@ -8,6 +8,7 @@ mod activity;
 mod agent;
 mod apply;
 mod models;
+mod points;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ pub use accounts::{Account, Tally};
 pub use activity::{Activity, CurrentActivity};
 pub use agent::Agent;
 pub use models::Models;
+pub use points::Points;
 pub use task::{Phase, Task};
 
 /// A team as of one entry of its journal.
@@ -67,6 +69,7 @@ pub struct State {
     /// The ids of the messages to `bridge:` addresses.
     pub bridged: HashSet<String>,
     pub models: Models,
+    pub points: Points,
     /// When the last entry was written.
     last_at: Millis,
 }

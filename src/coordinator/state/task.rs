@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::activity::RecordedActivity;
 use super::models::Hold;
 use super::{Account, Tally};
-use crate::protocol::{Cause, Millis, Notification, Status, TaskId, TaskSpec};
+use crate::protocol::{Cause, ChangedFiles, Millis, Notification, Status, TaskId, TaskSpec};
 
 /// One run of an agent.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,7 @@ pub struct Task {
     pub tally: Tally,
     /// What this task and all the tasks below it have spent and reserved.
     pub account: Account,
+    pub changed_files: ChangedFiles,
     /// How long the task's clock had run when it last stopped.
     worked: Millis,
     /// When the task's clock started, if it is running.
@@ -55,6 +56,7 @@ impl Task {
             children: BTreeSet::new(),
             tally: Tally::default(),
             account: Account::default(),
+            changed_files: ChangedFiles::default(),
             worked: 0,
             working_since: None,
             activity: None,
@@ -124,6 +126,8 @@ impl Task {
 
     pub(super) fn end(&mut self, notification: &Arc<Notification>, at: Millis) {
         self.stop_clock(at);
+        // The notification has them from here on.
+        self.changed_files = ChangedFiles::default();
         self.phase = Phase::Ended(self.with_cause(notification));
     }
 

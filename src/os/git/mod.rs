@@ -3,12 +3,14 @@
 //! A git that fails has not said "no". [`Git::test`], [`Git::resolve`] and [`Git::read_ref`] keep
 //! the two apart, so that a broken repository never reads as "no branch" or "no changes".
 
+mod batch;
 mod listing;
 mod revisions;
 mod top;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use tracing::debug;
 use super::namespaces::Namespaces;
 use super::{fs, process, tree};
 use crate::protocol::text;
+pub use batch::Batch;
 pub use listing::{entries_of, listing_of, path_from};
 pub use top::{is_top, top_above};
 
@@ -136,6 +139,33 @@ impl Git {
         git
     }
 
+    /// A copy that goes by no settings but the repository's own.
+    pub fn without_users_settings(&self) -> Self {
+        let mut git = self.clone();
+        git.variables
+            .push(("GIT_CONFIG_GLOBAL", "/dev/null".into()));
+        git.variables.push(("GIT_CONFIG_NOSYSTEM", "1".into()));
+        git
+    }
+
+    /// A copy that also reads from these folders of objects.
+    pub fn with_alternates(&self, folders: &[PathBuf]) -> Self {
+        // Colons part the folders, so each is quoted.
+        let mut list = Vec::new();
+        for folder in folders {
+            list.push(b'"');
+            for byte in folder.as_os_str().as_bytes() {
+                list.extend(format!("\\{byte:03o}").bytes());
+            }
+            list.extend(b"\":");
+        }
+        let mut git = self.clone();
+        let list = OsStr::from_bytes(&list).to_owned();
+        git.variables
+            .push(("GIT_ALTERNATE_OBJECT_DIRECTORIES", list));
+        git
+    }
+
     /// A copy that signs its commits, if the user's git does.
     pub fn signing(&self) -> Self {
         Self {
@@ -203,6 +233,13 @@ impl Git {
     /// As [`Git::bytes`], for a thread that may block.
     pub fn bytes_blocking(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
         let output = self.command(args).into_std().output();
+        stdout_of(output.map_err(GitError::not_run)?)
+    }
+
+    /// As [`Git::bytes_blocking`], with something for git to read.
+    pub fn filter(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>, GitError> {
+        let input = fs::file_in_memory(input).map_err(GitError::not_run)?;
+        let output = self.command(args).into_std().stdin(input).output();
         stdout_of(output.map_err(GitError::not_run)?)
     }
 

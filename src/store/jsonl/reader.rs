@@ -84,6 +84,28 @@ impl Reader {
         self.read_parsed(|json| serde_json::from_slice(json), take)
     }
 
+    /// Hands over the new lines that hold `word`, and spares the parsing of all others. Damage is
+    /// left for a full read to report.
+    pub(in crate::store) fn search<T: DeserializeOwned>(
+        &mut self,
+        word: &str,
+        mut take: impl FnMut(u64, T),
+    ) -> Result<()> {
+        let finder = memchr::memmem::Finder::new(word);
+        let parse = |json: &[u8]| {
+            finder
+                .find(json)
+                .map(|_| serde_json::from_slice(json))
+                .transpose()
+        };
+        self.read_parsed(parse, |line| {
+            if let Some(value) = line.value {
+                take(line.lines_before, value);
+            }
+        })?;
+        Ok(())
+    }
+
     /// Reads like [`Reader::read_lines`], with `parse` in place of the type's own parser.
     pub(in crate::store) fn read_parsed<T>(
         &mut self,

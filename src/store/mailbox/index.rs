@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde_json::Value;
 
 use super::line::WrittenMessage;
+use super::rewind::Rewinds;
 use crate::protocol::Message;
 use crate::store::fingerprint;
 use crate::store::jsonl::Line;
@@ -28,18 +29,31 @@ pub struct Place {
 }
 
 impl Index {
-    /// Takes in the next line of the file, and returns its message unless that was seen before.
-    pub fn add(&mut self, line: Line<WrittenMessage>) -> Option<Message> {
+    /// Takes in the next line of the file, and returns its message unless that was seen before or
+    /// has been taken back.
+    pub fn add(&mut self, line: Line<WrittenMessage>, rewinds: &Rewinds) -> Option<Message> {
         let written = line.value;
+        // A message that was taken back may come again under its id, with another text.
+        if written
+            .given_id()
+            .is_some_and(|id| rewinds.has_forgotten(&id, line.offset))
+        {
+            return None;
+        }
         let content_hash = content_hash(&written);
+        let id = self.id_of(&written, content_hash);
+        if written.rewind.is_some() || rewinds.has_forgotten(&id, line.offset) {
+            self.seen.insert(id, content_hash);
+            return None;
+        }
+
         let message = Message {
-            id: self.id_of(&written, content_hash),
             timestamp: written.timestamp.as_ref().and_then(Value::as_u64),
-            read: written.read.unwrap_or(false),
+            read: written.read.unwrap_or(false) && !rewinds.makes_unread(&id, line.offset),
+            id,
             from: written.from,
             text: written.text,
         };
-
         if !message.read {
             let place = Place {
                 offset: line.offset,

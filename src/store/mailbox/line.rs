@@ -5,6 +5,7 @@ use serde::de::Error;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::MailRewind;
 use crate::protocol::MAX_TEXT_BYTES;
 
 /// A message in a file. A person need write only `from` and `text`.
@@ -17,6 +18,8 @@ pub struct WrittenMessage {
     pub text: String,
     pub timestamp: Option<Value>,
     pub read: Option<bool>,
+    /// With this, the line is no message but the record of an undo or a redo.
+    pub rewind: Option<Box<MailRewind>>,
 }
 
 impl WrittenMessage {

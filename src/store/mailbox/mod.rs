@@ -3,6 +3,7 @@
 mod index;
 mod line;
 mod read_mail;
+mod rewind;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,8 @@ use crate::protocol::{Message, Name};
 use index::{Index, Place};
 use line::{WrittenMessage, offset_of_unread_flag};
 pub use read_mail::ReadMail;
+pub use rewind::MailRewind;
+use rewind::Rewinds;
 
 /// How long a writer waits for a mailbox that another process has locked.
 pub const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -163,6 +166,24 @@ impl Mailbox {
         Ok(true)
     }
 
+    /// Appends the record of an undo or a redo, unless it is there. `note` explains it to people.
+    pub fn append_rewind(&mut self, mut note: Message, rewind: &MailRewind) -> Result<()> {
+        #[derive(serde::Serialize)]
+        struct RewindLine<'a> {
+            #[serde(flatten)]
+            note: Message,
+            rewind: &'a MailRewind,
+        }
+
+        self.refresh()?;
+        if self.index.has_seen(&note.id) {
+            return Ok(());
+        }
+        note.read = true;
+        let mut log = Log::open_exclusive(self.path(), Instant::now() + LOCK_TIMEOUT)?;
+        log.append(&RewindLine { note, rewind })
+    }
+
     /// Returns once the file is on the disk.
     pub fn sync(&self) -> Result<()> {
         let file = File::open(self.path()).io_context("sync", self.path())?;
@@ -208,12 +229,17 @@ impl Mailbox {
 
     /// Reads on from `rest`, which holds what the file has from the reader's offset on.
     fn take_in(&mut self, rest: impl BufRead) -> Result<NewMail> {
-        let mut messages = Vec::new();
-        let damage = self.reader.read_from(rest, WrittenMessage::parse, |line| {
-            if let Some(message) = self.index.add(line) {
-                messages.push(message);
-            }
-        })?;
+        let mut lines = Vec::new();
+        let damage = self
+            .reader
+            .read_from(rest, WrittenMessage::parse, |line| lines.push(line))?;
+
+        // A rewind is made while the team is down, so a coordinator reads it with all before it.
+        let rewinds = Rewinds::among(&lines);
+        let messages = lines
+            .into_iter()
+            .filter_map(|line| self.index.add(line, &rewinds));
+        let messages = messages.collect();
         Ok(NewMail { messages, damage })
     }
 

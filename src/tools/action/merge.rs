@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde_json::json;
 use tracing::debug;
 
-use super::{Action, ActionContext, Authorization, Intent, perform, run_check};
+use super::{Action, ActionContext, Authorization, Intent, perform, run_check, take_step};
 use crate::protocol::{
     Address, Answer, Cause, CheckResult, MergeResult, MergeVerdict, Name, Report, Request,
-    Response, WorktreeSetup,
+    Response, Scope, WorktreeSetup,
 };
 use crate::tools::builtin;
 use crate::workspace::{Access, MergeServices, Merger, Worktree};
@@ -172,6 +172,15 @@ impl MergeServices for ActionContext<'_> {
     async fn run_check(&self, command: &str, access: &Access) -> Result<CheckResult> {
         let in_scratch_worktree = ActionContext { access, ..*self };
         Ok(run_check(command, Authorization::Approved, in_scratch_worktree).await?)
+    }
+
+    async fn take_step<T>(
+        &self,
+        what: String,
+        scope: Scope,
+        work: impl Future<Output = T>,
+    ) -> Result<T> {
+        take_step(what, scope, *self, work).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! The one path for all that can change files: rules, approval, record, run, report.
+//! The one path for all that can change files: rules, approval, point, record, run, report.
 //!
 //! There are five kinds of [`Action`], each with a function that takes it through [`perform`]:
 //!
@@ -21,6 +21,7 @@ mod check;
 mod command;
 mod inline;
 mod merge;
+pub(super) mod step;
 
 use std::borrow::Cow;
 
@@ -30,7 +31,9 @@ use tracing::debug;
 use super::hooks::{HookSite, Hooks, Occurrence, Verdict};
 use super::rules::Call;
 use super::{Coordinator, Effect, Files, Input, Replay, Tool, builtin};
-use crate::protocol::{AgentSpec, Cause, Record, Refusal, Report, Request, Rule, SkillTerms};
+use crate::protocol::{
+    AgentSpec, Cause, Record, Refusal, Report, Request, Rule, Scope, SkillTerms, ToolCall,
+};
 use crate::workspace::{Access, Shell, Worktree};
 use authorize::authorize;
 pub use call::{STOPPED_BY_HOOK, fail_call, run_call};
@@ -38,6 +41,7 @@ pub use check::run_check;
 pub use command::{CommandTask, run_command};
 pub use inline::{ask_hooks_about_inline, run_inline};
 pub use merge::{MergeBatch, MergeSource, merge_agents};
+use step::take_step;
 
 /// Where an action runs, and whom it asks and tells.
 #[derive(Clone, Copy)]
@@ -46,6 +50,8 @@ pub struct ActionContext<'a> {
     /// What the action leaves running goes on until this shell's owner ends it.
     pub shell: &'a Shell,
     pub access: &'a Access,
+    /// The key of the tool call that the action belongs to, or the id of its command's task.
+    pub call: Option<&'a str>,
 }
 
 /// How far an action has been judged before it enters the path.
@@ -131,6 +137,20 @@ impl<'a> Intent<'a> {
             .await
     }
 
+    /// The files that the action may change as one step. A merge has its own step, which leaves out
+    /// the time of its check.
+    fn scope(&self, access: &Access) -> Option<Scope> {
+        if self.tool.name() == builtin::MERGE.name() {
+            return None;
+        }
+        step::scope_of(&self.effect.writes, access)
+    }
+
+    /// The action in one line for people, such as `Edit src/main.rs`.
+    fn describe(&self) -> String {
+        format!("{} {}", self.tool.name(), ToolCall::subject_of(&self.input))
+    }
+
     fn read_input(&self) -> Input<'_> {
         Input::new(self.tool, &self.input)
     }
@@ -181,17 +201,24 @@ async fn perform<A: Action>(
         let prepared = Box::pin(prepare(&worktree, &intent.effect, context.access)).await;
         prepared.map_err(ActionError::NotPrepared)?;
     }
+
+    debug!(tool, writes = ?intent.effect.writes, "an action runs");
+    let may_make_repository =
+        intent.effect.writes == Files::Any && !context.access.is_in_repository();
+    let mut step = None;
+    if let Some(scope) = intent.scope(context.access) {
+        // The future is boxed, so that an agent does not carry its state while the action runs.
+        let begun = Box::pin(step::begin(intent.describe(), scope, context)).await;
+        step = begun.map_err(ActionError::NotPrepared)?;
+    }
     if intent.effect.replay == Replay::Never {
         let recorded = action.record_start(context).await;
         recorded.map_err(ActionError::NotRecorded)?;
     }
-
-    // Whatever must happen around every change of files belongs on either side of this run. It
-    // can tell from `intent.effect` what the action may write.
-    debug!(tool, writes = ?intent.effect.writes, "an action runs");
-    let may_make_repository =
-        intent.effect.writes == Files::Any && !context.access.is_in_repository();
     let outcome = action.run(context).await;
+    if let Some(step) = step {
+        step.end().await;
+    }
     if may_make_repository && context.access.is_in_repository() {
         context
             .coordinator

@@ -20,8 +20,9 @@ use tracing::debug;
 pub use occurrence::Occurrence;
 pub use verdict::{Decision, Verdict};
 
-use super::Coordinator;
-use crate::protocol::{AgentSpec, Hook, HookEvent, Name, Permission, Report, Role};
+use super::action::step;
+use super::{ActionContext, Coordinator};
+use crate::protocol::{AgentSpec, Hook, HookEvent, Name, Permission, Report, Role, Scope};
 use crate::workspace::{Access, Exchange, Shell, Worktree};
 use background::Background;
 
@@ -174,15 +175,40 @@ async fn run(hook: Hook, input: String, site: HookSite<'_>) -> Verdict {
     };
 
     debug!(event = %hook.event, source = %hook.source.display(), "running a hook");
+    let step = begin_step(&hook, site).await;
     let output = site
         .shell
         .exchange(exchange_for(&hook, input, &access), &access)
         .await;
+    if let Some(step) = step {
+        step.end().await;
+    }
     let verdict = Verdict::of(&hook, &output);
     for warning in &verdict.warnings {
         warn(warning.clone());
     }
     verdict
+}
+
+/// The team's own hooks belong to no prompt, so no undo takes back what they change. A hook runs
+/// even if its step is refused, since it may be a guard.
+async fn begin_step<'a>(hook: &Hook, site: HookSite<'a>) -> Option<step::OpenStep<'a>> {
+    if hook.event.is_of_team() {
+        return None;
+    }
+    let context = ActionContext {
+        coordinator: site.coordinator,
+        shell: site.shell,
+        access: site.access,
+        call: None,
+    };
+    let what = format!("{} hook: {}", hook.event, hook.command);
+    let begun = step::begin(what, Scope::Everything, context).await;
+    begun.unwrap_or_else(|error| {
+        let warning = format!("what a hook changes cannot be undone: {error:#}");
+        site.coordinator.report(Report::Warning(warning));
+        None
+    })
 }
 
 fn exchange_for(hook: &Hook, input: String, access: &Access) -> Exchange {

@@ -5,7 +5,8 @@ use serde_json::{Map, Value};
 use super::{MAX_SENDER_CHARS, section};
 use crate::coordinator::State;
 use crate::protocol::{
-    Entry, Event, Exit, MergeResult, MergeVerdict, Name, TaskId, ToolOutcome, text,
+    Entry, Event, Exit, FileChanges, MergeResult, MergeVerdict, Name, RewindKind, TaskId,
+    ToolOutcome, text,
 };
 use crate::ui::figures;
 
@@ -33,6 +34,23 @@ fn describe(event: &Event, state: &State) -> String {
         Event::TeamStopped => "the team stops".into(),
         Event::SettingsChanged { settings } => settings_change(settings, state),
         Event::BudgetRenewed => "the budgets are renewed".into(),
+        Event::PointMarked { point } => {
+            format!("point {}, {}: {}", point.number, point.agent, point.what)
+        }
+        Event::FilesChanged { changes } => changed_files(changes),
+        Event::StepEnded { point, gap: None } => format!("the step of point {point} has ended"),
+        Event::StepEnded {
+            point,
+            gap: Some(gap),
+        } => {
+            format!("the step of point {point} has ended, and {gap}")
+        }
+        Event::PointsDropped { .. } => "the oldest points are dropped".into(),
+        Event::Rewound { rewind } => match rewind.kind {
+            RewindKind::Undo => format!("the team goes back to before point {}", rewind.point),
+            RewindKind::FilesOnly => format!("the files go back to before point {}", rewind.point),
+            RewindKind::Redo => format!("the undo to point {} is taken back", rewind.point),
+        },
         Event::AgentCreated { agent } => {
             format!("{} is made, of the type {}", agent.name, agent.agent_type)
         }
@@ -146,6 +164,17 @@ fn settings_change(settings: &Map<String, Value>, state: &State) -> String {
         return "the settings stay as they are".into();
     }
     format!("the settings become: {}", changes.join(", "))
+}
+
+fn changed_files(changes: &FileChanges) -> String {
+    let points = text::list(&changes.points);
+    if changes.files.is_empty() {
+        return format!("after point {points}, only folders or ignored files have changed");
+    }
+    format!(
+        "after point {points}, these have changed: {}",
+        changes.files.join(", ")
+    )
 }
 
 fn setting(key: &str, value: &Value) -> String {

@@ -1,13 +1,15 @@
-//! What a team's files hold, as the text that `ps`, `events`, `mailbox` and `logs` print.
+//! What a team's files hold, as the text that `ps`, `events`, `history`, `mailbox` and `logs` print.
 //!
 //! Each function returns text that is safe for a terminal, and does no I/O.
 
 mod agents;
 mod events;
+mod points;
 mod transcript;
 
 pub use agents::agents;
 pub use events::entry;
+pub use points::{PointRow, points};
 pub use transcript::record;
 
 use super::figures;

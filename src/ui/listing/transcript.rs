@@ -35,7 +35,7 @@ pub fn record(record: &Record) -> Option<String> {
         Record::Compacted { text } => section("in place of the earlier turns", text),
         Record::ImagesRefused { error } => section("the images so far are refused", error),
         Record::Output { text } => section("output", text),
-        Record::ToolStarted { .. } | Record::Cursor { .. } => return None,
+        Record::ToolStarted { .. } | Record::Cursor { .. } | Record::Rewound { .. } => return None,
     };
     Some(shown)
 }

@@ -63,9 +63,10 @@ fn dot_files_in(folder: &Path) -> std::io::Result<Vec<OsString>> {
     Ok(names)
 }
 
-/// The team's own files that may hold the address of a NATS server, with its password.
-pub fn of_team(team: &TeamDir) -> [PathBuf; 3] {
+/// The team's own files that may hold the address of a NATS server, with its password, and its
+/// snapshots, which have copies of the files that deny rules hide.
+pub fn of_team(team: &TeamDir) -> [PathBuf; 4] {
     let team = TeamDir::new(team.name().clone(), real(team.root()));
     let config = resolve(team.home(), "config.toml");
-    [team.team_file(), team.remote(), config]
+    [team.team_file(), team.remote(), team.undo(), config]
 }

@@ -24,6 +24,7 @@ use tracing::debug;
 
 use super::change::{changes_between, obstacle_to};
 use super::rollback::put_back;
+use super::take_back::current_branch;
 use crate::os::git::Git;
 use crate::store::{self, IoContext, TeamDir, if_present};
 use crate::workspace::lock::lock_folder;
@@ -263,8 +264,7 @@ impl<'a> Landing<'a> {
     /// Removes the locks that git leaves if it is killed while it moves `HEAD` or writes the draft.
     async fn remove_stale_locks(&self) -> Result<()> {
         let began_writing = self.team.landing().metadata()?.modified()?;
-        let branch = ["rev-parse", "--symbolic-full-name", "HEAD"];
-        let branch = self.git.run(&branch).await?;
+        let branch = current_branch(&self.git).await?;
         for name in ["HEAD", "ORIG_HEAD", &branch] {
             let lock = format!("{name}.lock");
             let find_lock = ["rev-parse", "--git-path", &lock];

@@ -7,6 +7,7 @@
 mod change;
 mod landing;
 mod rollback;
+mod take_back;
 mod target;
 
 use anyhow::Result;
@@ -18,11 +19,12 @@ use super::worktree::{NewCheckout, branch_ref};
 use super::{Access, Shell, Worktree};
 use crate::os::git::{Git, entries_of};
 use crate::protocol::{
-    Answer, CheckResult, Isolation, MergeVerdict, Name, Request, Response, SpawnRequest, Status,
-    TaskOptions, WorktreeSetup, text,
+    Answer, CheckResult, Isolation, MergeVerdict, Name, Request, Response, Scope, SpawnRequest,
+    Status, TaskOptions, WorktreeSetup, text,
 };
 use change::changes_between;
 pub use landing::{is_recorded as is_merge_cut_off, settle as settle_merge};
+pub use take_back::{move_branch, obstacle_to_move, reverse_merges};
 pub use target::MergeTarget;
 
 /// How much a report repeats of the summary of an agent that could not settle a conflict.
@@ -35,6 +37,14 @@ pub trait MergeServices {
 
     /// Runs a check with these rights. The error means that it was not run.
     async fn run_check(&self, command: &str, access: &Access) -> Result<CheckResult>;
+
+    /// Does `work` as a step that the user can take back. After an error, it has not begun.
+    async fn take_step<T>(
+        &self,
+        what: String,
+        scope: Scope,
+        work: impl Future<Output = T>,
+    ) -> Result<T>;
 }
 
 /// Merges branches into one checkout: the user's, or the worktree of the agent that asks.
@@ -178,7 +188,12 @@ impl<H: MergeServices> Merger<'_, H> {
 
         let note = note_on_signatures(&git, head, tip).await?;
         let moving = target.move_to(head, &merge, &changes, &message, self.shell);
-        if let Err(error) = moving.await {
+        let scope = target.scope_of_move(head, &merge).await?;
+        if let Err(error) = self
+            .services
+            .take_step(message.clone(), scope, moving)
+            .await?
+        {
             return Ok(refused(format!("{error:#}")));
         }
         debug!(merge, "the checkout has moved to the merge");
@@ -266,6 +281,15 @@ mod tests {
     struct NoHost;
 
     impl MergeServices for NoHost {
+        async fn take_step<T>(
+            &self,
+            _: String,
+            _: Scope,
+            work: impl Future<Output = T>,
+        ) -> Result<T> {
+            Ok(work.await)
+        }
+
         async fn ask(&self, request: Request) -> Answer {
             panic!("the merge has asked for {request:?}");
         }

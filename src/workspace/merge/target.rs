@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 
 use super::change::{Change, obstacle_to};
 use super::landing;
+use super::take_back::current_branch;
 use crate::os::git::Git;
-use crate::protocol::Permission;
+use crate::protocol::{BranchMove, Permission, Scope};
 use crate::workspace::repository::{head_of, top_of};
 use crate::workspace::worktree::hide_from_worktrees;
 use crate::workspace::{Access, Failure, Shell, Worktree};
@@ -51,6 +52,18 @@ impl<'a> MergeTarget<'a> {
             return Ok(None);
         }
         obstacle_to(changes, &Git::at(&top), &top).await
+    }
+
+    /// The files that a move from the commit `old` to `new` may change.
+    pub(super) async fn scope_of_move(&self, old: &str, new: &str) -> Result<Scope> {
+        if self.worktree.is_some() {
+            return Ok(Scope::Everything);
+        }
+        Ok(Scope::Merge(BranchMove {
+            branch: current_branch(&self.repository).await?,
+            old: old.to_owned(),
+            new: new.to_owned(),
+        }))
     }
 
     /// Moves the checkout from the commit `old` to `new`, which makes these changes.

@@ -122,6 +122,13 @@ impl Worktree {
         Ok(paths)
     }
 
+    /// Makes a new checkout count as ready without its set-up, so that the user may edit it.
+    pub(super) async fn adopt(&self, new: NewCheckout) -> Result<()> {
+        self.fill_submodules(&new.checkout).await?;
+        let ready = Some(new.checkout);
+        Ok(self.write_claim(&Claim { ready, ..new.claim })?)
+    }
+
     /// Makes the branch at `base` unless it is there, and returns the commit that it is at.
     pub(super) async fn ensure_branch(&self, base: &str) -> Result<String> {
         self.remove_stale_lock_on_branch().await?;

@@ -14,7 +14,8 @@
 //! 6. [`take_back`] ends the loan. [`wrap_up`] then commits the agent's work, or removes a worktree
 //!    that holds none. [`loose_ends`] and [`leftovers`] find for it the work that no commit holds.
 //!
-//! For an agent on another machine, [`remote`] takes the place of the second to the fifth.
+//! For an agent on another machine, [`remote`] takes the place of the second to the fifth. An
+//! undo goes back through [`rewind`].
 //!
 //! Every step can be killed and taken again. Work is deleted only on a definite answer that there
 //! is none, and never after git or the disk has failed.
@@ -30,6 +31,7 @@ mod mask;
 mod redirect;
 mod registry;
 mod remote;
+mod rewind;
 mod setup;
 mod stand_in;
 mod submodules;
@@ -113,6 +115,11 @@ impl Worktree {
             path: resolve(Path::new("/"), team.worktrees()).join(name),
             name: name.to_owned(),
         }
+    }
+
+    /// The real path of the root of the checkout.
+    pub fn folder(&self) -> &Path {
+        &self.path
     }
 
     /// The worktree's branch, if it has one. An agent that has ended without changes has none.

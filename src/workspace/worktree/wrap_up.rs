@@ -5,7 +5,7 @@ use tracing::{debug, warn};
 
 use super::claim::ReadyCheckout;
 use super::take_back::keep_on_side_branch;
-use super::{Worktree, branch_ref, leftovers, with_retries};
+use super::{Worktree, leftovers, with_retries};
 use crate::os::git::Git;
 use crate::protocol::Changes;
 use crate::store;
@@ -102,12 +102,7 @@ impl Worktree {
         }
 
         debug!(branch, "removing a worktree that holds no work");
-        self.remove_checkout().await?;
-        self.remove_stale_lock_on_branch().await?;
-        let delete_branch = ["update-ref", "-d", &branch_ref(branch)];
-        self.repository.run(&delete_branch).await?;
-        // The claim goes last, so that a kill leaves no branch that is not known to be ours.
-        self.remove_claim()?;
+        self.remove_with_branch().await?;
         Ok(None)
     }
 

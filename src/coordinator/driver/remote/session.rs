@@ -88,7 +88,8 @@ impl Session<'_> {
         let node = self.shared.tickets.find_node(self.id).await?;
         debug!(agent = %self.agent, %node, "a node has the task");
 
-        TranscriptReader::new(team, &self.agent).read(|record| welcome.transcript.push(record))?;
+        TranscriptReader::whole(team, &self.agent)
+            .read(|record| welcome.transcript.push(record))?;
         let commit = welcome.origin.latest.clone();
 
         let (wire, mut outgoing) = unbounded_channel();

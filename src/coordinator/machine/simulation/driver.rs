@@ -123,6 +123,8 @@ impl World {
             Action::Cancel { agent } => self.cut_attempt(&agent),
 
             Action::Operate { .. }
+            | Action::BeginStep { .. }
+            | Action::EndStep { .. }
             | Action::ReleaseConversation { .. }
             | Action::MarkRead { .. }
             | Action::Serve { .. }

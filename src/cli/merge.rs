@@ -1,41 +1,12 @@
-//! `swarm diff` and `swarm merge`.
-
-use std::io::{self, IsTerminal, Write};
+//! `swarm merge`.
 
 use anyhow::Result;
 
+use super::Code;
 use super::args::MergeArgs;
-use super::{Code, listing, runtime};
-use crate::client::{self, Merges, Team};
-use crate::protocol::{Address, MergeVerdict, text};
+use crate::client::{Merges, Team};
+use crate::protocol::{MergeVerdict, text};
 use crate::ui;
-
-/// Prints what an agent has changed in its worktree.
-pub fn diff(team: &Team, agent: &Address) -> Result<Code> {
-    let diff = runtime()?.block_on(client::diff(team, agent))?;
-
-    if let Some(owner) = &diff.still_working {
-        ui::note(&format!(
-            "{owner} is still at work; its new files show once it has ended."
-        ));
-    }
-    if diff.patch.is_empty() {
-        ui::note(&format!("{} has changed nothing.", diff.agent));
-        return Ok(Code::Done);
-    }
-    listing(print_patch(&diff.patch))
-}
-
-fn print_patch(patch: &[u8]) -> Result<()> {
-    let mut stdout = io::stdout();
-    if stdout.is_terminal() {
-        ui::print(&String::from_utf8_lossy(patch))?;
-    } else {
-        // A pipe gets the very bytes, so that the patch applies.
-        stdout.write_all(patch)?;
-    }
-    Ok(())
-}
 
 /// Merges the agents' branches in turn, and prints a line for each.
 pub fn merge(team: &Team, args: MergeArgs) -> Result<Code> {

@@ -1,0 +1,63 @@
+//! Working out what an undo does to the agents' worktrees and branches.
+
+use anyhow::Result;
+
+use super::proposal::WorktreeMove;
+use super::{History, MarkedPoint};
+use crate::protocol::Name;
+use crate::workspace::Worktree;
+
+#[derive(Default)]
+pub struct WorktreeReversal {
+    pub moves: Vec<WorktreeMove>,
+    /// The folders of those that would go although the user has edited them.
+    pub edited_by_hand: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl WorktreeReversal {
+    /// `later` are the points that are taken back, and `forgotten` the agents that go.
+    pub async fn of(history: &History, later: &[&MarkedPoint], forgotten: &[Name]) -> Result<Self> {
+        let mut reversal = Self::default();
+        for (owner, agent) in &history.state.agents {
+            if agent.spec.checkout.as_ref() != Some(owner) {
+                continue;
+            }
+            let worktree = Worktree::of(&history.team.dir, &history.workspace, owner);
+            let mut steps = later
+                .iter()
+                .filter_map(|it| it.point.step.as_ref()?.worktree.as_ref());
+            let then = steps.find(|position| position.owner == *owner);
+            let is_forgotten = forgotten.contains(owner);
+
+            let Some(now) = worktree.position().await? else {
+                if then.is_some() && !is_forgotten {
+                    reversal.notes.push(format!(
+                        "The worktree of {owner} was removed when it held no work, so {owner} \
+                         gets a fresh one."
+                    ));
+                }
+                continue;
+            };
+            if is_forgotten && worktree.has_edits_by_hand().await? {
+                let folder = worktree.folder().display().to_string();
+                reversal.edited_by_hand.push(folder);
+            }
+            if is_forgotten || then.is_some() {
+                reversal.moves.push(WorktreeMove {
+                    owner: owner.clone(),
+                    old: Some(now),
+                    new: then.filter(|_| !is_forgotten).cloned(),
+                });
+            }
+        }
+        Ok(reversal)
+    }
+
+    /// Whether a worktree stays, so that the changes in it are taken back file by file.
+    pub fn keeps(&self, owner: &Name) -> bool {
+        self.moves
+            .iter()
+            .any(|it| it.owner == *owner && it.new.is_some())
+    }
+}

@@ -1,0 +1,107 @@
+//! The steps that are under way, and what stays of the entries that an undo has taken back.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{State, Tally};
+use crate::protocol::{Entry, Event, FileChanges, Name, Point, PointNumber, Spend, Step};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Points {
+    pub last_number: PointNumber,
+    /// The steps whose changes have not all been found. They outlast their coordinator's death.
+    pub running: BTreeMap<PointNumber, RunningStep>,
+    /// No change is kept of the journal's entries up to this one.
+    pub dropped_until_seq: u64,
+    /// What the agents have spent that an undo has removed.
+    pub spent_by_forgotten: Tally,
+    /// What each forgotten model call in flight counts for if its usage is never reported.
+    forgotten_calls: HashMap<Name, Spend>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunningStep {
+    /// The agent that takes it, or the user.
+    pub agent: Name,
+    pub step: Step,
+}
+
+impl Points {
+    pub fn has_step_of(&self, agent: &Name) -> bool {
+        self.running.values().any(|step| step.agent == *agent)
+    }
+}
+
+impl State {
+    /// Moves the state past an entry that an undo has taken back. Money stays spent, and what is
+    /// true of the world outside the team stays known.
+    pub fn apply_forgotten(&mut self, entry: &Entry) {
+        self.seq = entry.seq;
+        match &entry.event {
+            Event::CallStarted {
+                agent,
+                if_cut,
+                priced,
+                ..
+            } => {
+                self.charge_cut_call(agent);
+                if let Some(cut) = self.points.forgotten_calls.insert(agent.clone(), *if_cut) {
+                    self.charge_forgotten(agent, cut);
+                }
+                self.tally_of(agent).unpriced |= !priced;
+            }
+            Event::CallAnswered { agent, spent, .. } | Event::CallFailed { agent, spent, .. } => {
+                self.points.forgotten_calls.remove(agent);
+                self.charge_forgotten(agent, *spent);
+            }
+            Event::PointMarked { point } => self.points.last_number = point.number,
+            Event::PointsDropped { until_seq } => self.points.dropped_until_seq = *until_seq,
+            Event::SettingsChanged { settings } => self.change_settings(settings),
+            Event::LimitsLearned { .. } => self.record_models(&entry.event, entry.at),
+            _ => {}
+        }
+    }
+
+    /// A rewind is made while the team is down, and leaves it as a crash at the earlier moment would.
+    pub(super) fn end_rewind(&mut self) {
+        for (agent, cut) in std::mem::take(&mut self.points.forgotten_calls) {
+            self.charge_forgotten(&agent, cut);
+        }
+        self.interrupt();
+        self.coordinator = None;
+        self.points.running.clear();
+    }
+
+    pub(super) fn mark_point(&mut self, point: &Point) {
+        self.points.last_number = point.number;
+        if let Some(step) = point.step.clone() {
+            let agent = point.agent.clone();
+            self.points
+                .running
+                .insert(point.number, RunningStep { agent, step });
+        }
+    }
+
+    pub(super) fn note_changes(&mut self, changes: &FileChanges) {
+        for point in &changes.points {
+            if let Some(agent) = self.points.running.get(point).map(|it| it.agent.clone())
+                && let Some(task) = self.unfinished_task_mut(&agent)
+            {
+                task.changed_files.add_all(&changes.files);
+            }
+        }
+    }
+
+    fn charge_forgotten(&mut self, agent: &Name, spent: Spend) {
+        if !self.agents.contains_key(agent) {
+            self.points.spent_by_forgotten.spent += spent;
+        }
+        self.charge_call(agent, spent);
+    }
+
+    fn tally_of(&mut self, agent: &Name) -> &mut Tally {
+        match self.agents.get_mut(agent) {
+            Some(agent) => &mut agent.tally,
+            None => &mut self.points.spent_by_forgotten,
+        }
+    }
+}

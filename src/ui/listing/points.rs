@@ -1,0 +1,42 @@
+//! The points of a team, as `swarm history` shows them.
+
+use crate::protocol::{Millis, Point, text};
+use crate::ui::{columns, figures};
+
+/// How many characters are shown of a prompt or a call.
+const MAX_WHAT_CHARS: usize = 80;
+/// How many of a step's files are named.
+const MAX_FILES: usize = 5;
+
+pub struct PointRow<'a> {
+    pub point: &'a Point,
+    pub at: Millis,
+    /// The files that have changed in the point's step.
+    pub files: Vec<String>,
+}
+
+/// A line for each point, and under it the files. A prompt is marked as one.
+pub fn points(rows: &[PointRow]) -> String {
+    let name_lengths = rows.iter().map(|row| row.point.agent.as_str().len());
+    let name_columns = name_lengths.max().unwrap_or(0);
+
+    let mut lines = Vec::new();
+    for PointRow { point, at, files } in rows {
+        let agent = columns::pad(point.agent.as_str(), name_columns);
+        let start = format!("{:>4}  {}  {agent}  ", point.number, figures::time(*at));
+        let mark = if point.step.is_none() { "> " } else { "" };
+        lines.push(format!(
+            "{start}{mark}{}",
+            text::preview(&point.what, MAX_WHAT_CHARS)
+        ));
+
+        let indent = " ".repeat(start.len() + 2);
+        for file in files.iter().take(MAX_FILES) {
+            lines.push(format!("{indent}{}", text::preview(file, usize::MAX)));
+        }
+        if files.len() > MAX_FILES {
+            lines.push(format!("{indent}and {} more", files.len() - MAX_FILES));
+        }
+    }
+    text::printable(&lines.join("\n"))
+}

@@ -1,0 +1,119 @@
+//! Taking merges out of the user's branch. The files are not touched here.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::os::git::Git;
+use crate::protocol::BranchMove;
+use crate::workspace::repository::is_ancestor;
+
+/// How far the user's branch can go back.
+#[derive(Default)]
+pub struct BranchReversal {
+    pub branch_move: Option<BranchMove>,
+    /// Tells the user of a merge that stays in the branch's history.
+    pub note: Option<String>,
+}
+
+/// The full name of the branch that is checked out, or `HEAD` if none is.
+pub async fn current_branch(git: &Git) -> Result<String> {
+    let name_branch = ["rev-parse", "--symbolic-full-name", "HEAD"];
+    Ok(git.run(&name_branch).await?)
+}
+
+/// Finds the move that takes back as many of these merges as may be. The newest comes last.
+pub async fn reverse_merges(top: &Path, merges: &[&BranchMove]) -> Result<BranchReversal> {
+    let mut reversal = BranchReversal::default();
+    if merges.is_empty() {
+        return Ok(reversal);
+    }
+    let git = Git::at(top);
+    let Some(head) = git.resolve("HEAD").await? else {
+        return Ok(reversal);
+    };
+
+    let mut tip = &head;
+    for merge in merges.iter().rev() {
+        // The merge has failed, or the user has taken it out.
+        if git.resolve(&merge.new).await?.is_none() || !is_ancestor(&git, &merge.new, tip).await? {
+            continue;
+        }
+        let back = BranchMove {
+            branch: merge.branch.clone(),
+            old: head.clone(),
+            new: merge.old.clone(),
+        };
+        let obstacle = if *tip != merge.new {
+            Some("something has been committed on top of it")
+        } else if is_pushed(&git, &merge.new).await? {
+            Some("it has been pushed")
+        } else {
+            obstacle_to_move(top, &back).await?
+        };
+        if let Some(obstacle) = obstacle {
+            reversal.note = Some(format!(
+                "The merge {:.8} stays in your branch, since {obstacle}. Only the files go back, \
+                 and that change is yours to commit.",
+                merge.new
+            ));
+            break;
+        }
+        tip = &merge.old;
+        reversal.branch_move = Some(back);
+    }
+    Ok(reversal)
+}
+
+/// Says why the branch cannot make a move, if it cannot.
+pub async fn obstacle_to_move(top: &Path, wanted: &BranchMove) -> Result<Option<&'static str>> {
+    let git = Git::at(top);
+    if current_branch(&git).await? != wanted.branch {
+        return Ok(Some("another branch is checked out"));
+    }
+    if git.resolve("HEAD").await?.as_ref() != Some(&wanted.old) {
+        return Ok(Some("the branch has moved"));
+    }
+    if git.resolve(&wanted.new).await?.is_none() {
+        return Ok(Some("`git gc` has removed its commit"));
+    }
+
+    let list_staged = ["diff-index", "--cached", "--name-only", "-z", "HEAD"];
+    let staged = git.paths(&list_staged).await?;
+    let list_moved = [
+        "diff-tree",
+        "-r",
+        "--name-only",
+        "-z",
+        &wanted.old,
+        &wanted.new,
+    ];
+    let moved = git.paths(&list_moved).await?;
+    let is_in_the_way = staged.iter().any(|file| moved.contains(file));
+    Ok(is_in_the_way.then_some("you have staged changes to its files"))
+}
+
+/// Moves the branch and the index, unless the branch is no longer where the move starts.
+pub async fn move_branch(top: &Path, wanted: &BranchMove) -> Result<()> {
+    let BranchMove { branch, old, new } = wanted;
+    let git = Git::at(top).with_identity().await;
+    if current_branch(&git).await? != *branch || git.resolve("HEAD").await?.as_ref() != Some(old) {
+        return Ok(());
+    }
+    git.run(&["read-tree", "-m", "-i", old, new]).await?;
+    let reason = "swarm undo or redo";
+    git.run(&["update-ref", "-m", reason, "HEAD", new, old])
+        .await?;
+    Ok(())
+}
+
+async fn is_pushed(git: &Git, commit: &str) -> Result<bool> {
+    let find = [
+        "for-each-ref",
+        "--count=1",
+        "--contains",
+        commit,
+        "refs/remotes",
+    ];
+    Ok(!git.run(&find).await?.is_empty())
+}

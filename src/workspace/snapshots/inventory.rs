@@ -1,0 +1,192 @@
+//! The version of each path in one checkout, as of the last look at it.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use tracing::debug;
+
+use super::store::{BlobId, Store};
+use super::survey::{Sighting, Survey, TooLarge};
+use super::version::{Change, MAX_FILE_BYTES, Unkept, Version};
+use crate::os::folder::{Kind, Stamp};
+
+/// How much one look copies at most, of what no repository holds.
+const MAX_COPIED_FILES: usize = 20_000;
+const MAX_COPIED_BYTES: u64 = 256 << 20;
+
+/// To copy fewer files than this is quicker than to ask the repositories which ones they hold.
+const FILES_WORTH_BORROWING: usize = 200;
+
+pub type Versions = HashMap<PathBuf, Version>;
+
+pub struct Inventory {
+    survey: Survey,
+    pub versions: Versions,
+}
+
+/// What a look is for, which decides what it does when there is too much to copy.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// The first look at the whole checkout, which then fails.
+    FirstSnapshot,
+    /// Any other look, which then leaves out some of the new files.
+    Update,
+}
+
+/// How much more a look may copy.
+struct Allowance {
+    files: usize,
+    bytes: u64,
+}
+
+impl Inventory {
+    /// Knows nothing yet of what is below `root`. The folder `left_out` is never looked at.
+    pub fn new(root: PathBuf, left_out: PathBuf) -> Self {
+        Self {
+            survey: Survey::new(root, left_out),
+            versions: Versions::new(),
+        }
+    }
+
+    /// Returns how these paths, and all below them, differ from the last look at each. What is seen
+    /// for the first time counts as new. After an error, the inventory is of no further use.
+    pub fn look(
+        &mut self,
+        targets: &[&Path],
+        occasion: Occasion,
+        store: &mut Store,
+    ) -> Result<Vec<Change>> {
+        let mut sightings = Vec::new();
+        for target in targets {
+            sightings.extend(self.survey.look(target)?);
+        }
+        let mut borrowed = HashMap::new();
+        if occasion == Occasion::FirstSnapshot || sightings.len() >= FILES_WORTH_BORROWING {
+            borrowed = self.borrow(&sightings, store)?;
+        }
+        let too_many = self.past_allowance(&sightings, &borrowed);
+        if occasion == Occasion::FirstSnapshot && !too_many.is_empty() {
+            bail!(TooLarge(format!(
+                "{MAX_COPIED_FILES} files or {} MiB that git neither has nor ignores",
+                MAX_COPIED_BYTES >> 20
+            )));
+        }
+
+        let mut changes = Vec::new();
+        for (index, sighting) in sightings.into_iter().enumerate() {
+            let new = match (&sighting.stamp, borrowed.get(&index)) {
+                (None, _) => None,
+                (Some(stamp), _) if sighting.is_ignored => {
+                    Some(Version::unkept(Unkept::Ignored, stamp))
+                }
+                (Some(stamp), Some(blob)) => Some(Version::with_content(*blob, stamp)),
+                (Some(stamp), None) if too_many.contains(&index) => {
+                    Some(Version::unkept(Unkept::TooMany, stamp))
+                }
+                (Some(stamp), None) => Version::read(&sighting.path, stamp, store)?,
+            };
+            changes.extend(self.set(sighting.path, new));
+        }
+        mark_formerly_ignored(&mut changes);
+        Ok(changes)
+    }
+
+    fn set(&mut self, path: PathBuf, new: Option<Version>) -> Option<Change> {
+        let old = match new {
+            Some(version) => self.versions.insert(path.clone(), version),
+            None => self.versions.remove(&path),
+        };
+        (old != new).then_some(Change { path, old, new })
+    }
+
+    /// The blobs that repositories hold of the sighted files, by the index of each sighting.
+    fn borrow(&self, sightings: &[Sighting], store: &mut Store) -> Result<HashMap<usize, BlobId>> {
+        let mut held = HashMap::new();
+        for repository in &self.survey.repositories {
+            match repository.lend(store) {
+                Ok(files) => held.extend(files),
+                Err(error) => debug!(%error, "the files of a repository must be copied"),
+            }
+        }
+        if held.is_empty() {
+            return Ok(HashMap::new());
+        }
+
+        let wanted = sightings.iter().filter_map(|it| held.get(&it.path));
+        let sizes = store.sizes(wanted.copied())?;
+        let mut borrowed = HashMap::new();
+        for (index, sighting) in sightings.iter().enumerate() {
+            if let Some(stamp) = content_stamp(sighting)
+                && let Some(blob) = held.get(&sighting.path)
+                && sizes.get(blob) == Some(&stamp.size)
+            {
+                borrowed.insert(index, *blob);
+            }
+        }
+        Ok(borrowed)
+    }
+
+    /// The indices of the sightings that there is no room to copy. Known files get room first.
+    fn past_allowance(
+        &self,
+        sightings: &[Sighting],
+        borrowed: &HashMap<usize, BlobId>,
+    ) -> HashSet<usize> {
+        let mut to_copy = Vec::new();
+        for (index, sighting) in sightings.iter().enumerate() {
+            if let Some(stamp) = content_stamp(sighting)
+                && !borrowed.contains_key(&index)
+            {
+                let is_new = !self.versions.contains_key(&sighting.path);
+                to_copy.push((is_new, stamp.size, index));
+            }
+        }
+        to_copy.sort_unstable();
+
+        let mut allowance = Allowance {
+            files: MAX_COPIED_FILES,
+            bytes: MAX_COPIED_BYTES,
+        };
+        to_copy.retain(|(_, size, _)| !allowance.take(*size));
+        to_copy.into_iter().map(|(_, _, index)| index).collect()
+    }
+}
+
+impl Allowance {
+    fn take(&mut self, bytes: u64) -> bool {
+        if self.files == 0 || bytes > self.bytes {
+            return false;
+        }
+        self.files -= 1;
+        self.bytes -= bytes;
+        true
+    }
+}
+
+/// The stamp of a sighted path, if that has content to keep.
+fn content_stamp(sighting: &Sighting) -> Option<&Stamp> {
+    let stamp = sighting.stamp.as_ref()?;
+    let is_kept = !sighting.is_ignored && stamp.size <= MAX_FILE_BYTES;
+    (is_kept && stamp.kind != Kind::Folder).then_some(stamp)
+}
+
+/// What is in a folder that is no longer ignored only looks new, and an undo must not delete it.
+pub fn mark_formerly_ignored(changes: &mut [Change]) {
+    let mut uncovered = HashMap::new();
+    for change in changes.iter() {
+        if let Some(old) = change.old
+            && old.why_unkept() == Some(Unkept::Ignored)
+            && change.new.is_some_and(|new| new.is_folder())
+        {
+            uncovered.insert(change.path.clone(), old);
+        }
+    }
+    if uncovered.is_empty() {
+        return;
+    }
+    for change in changes.iter_mut().filter(|change| change.old.is_none()) {
+        let mut above = change.path.ancestors();
+        change.old = above.find_map(|folder| uncovered.get(folder)).copied();
+    }
+}

@@ -1,0 +1,365 @@
+//! Finding the paths that have changed since the last look, by their stamps alone.
+//!
+//! A look costs one system call for each entry. A folder is listed again only if it has changed.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use ignore::gitignore::Gitignore;
+use tracing::debug;
+
+use super::repository::{Repository, read_patterns};
+use crate::os::folder::{self, Kind, OpenFolder, Stamp};
+use crate::os::{git, placeholder};
+
+/// A look at more files and folders than this is given up.
+const MAX_ENTRIES: usize = 250_000;
+
+const PATTERNS_FILE: &str = ".gitignore";
+
+/// There is more than a snapshot takes. The text completes "it has more than …".
+#[derive(Debug, thiserror::Error)]
+#[error("it has more than {0}")]
+pub struct TooLarge(pub String);
+
+/// A path that may have changed.
+pub struct Sighting {
+    pub path: PathBuf,
+    /// This is `None` if the path is gone.
+    pub stamp: Option<Stamp>,
+    pub is_ignored: bool,
+}
+
+/// The stamps of all that has been looked at below one folder.
+pub struct Survey {
+    root: PathBuf,
+    /// A folder that is passed over, if it lies below the root.
+    left_out: PathBuf,
+    top: Folder,
+    /// Every repository that has been met.
+    pub repositories: Vec<Rc<Repository>>,
+}
+
+#[derive(Default)]
+struct Folder {
+    /// The folder's stamp when it was listed, if that was settled.
+    listed: Option<Stamp>,
+    entries: BTreeMap<OsString, Entry>,
+    /// The folder's `.gitignore`, after its stamp if that was settled.
+    patterns: Option<(Option<Stamp>, Rc<Gitignore>)>,
+    /// The repository whose top this is.
+    repository: Option<Rc<Repository>>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// The stamp at the last look, if that was settled.
+    stamp: Option<Stamp>,
+    standing: Standing,
+    folder: Option<Box<Folder>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Standing {
+    #[default]
+    Unseen,
+    Ignored,
+    /// It stays so while it exists, so that a new pattern does not hide what happens to it.
+    Covered,
+}
+
+/// The patterns that hold in one folder.
+#[derive(Clone, Default)]
+struct Rules {
+    /// The later ones go before the earlier ones.
+    patterns: Vec<Rc<Gitignore>>,
+    repository: Option<Rc<Repository>>,
+    /// Whether the folder is ignored, and only looked at for the files in it that git tracks.
+    ignores_all: bool,
+}
+
+/// One look, as it goes through the folders.
+struct Walk<'a> {
+    left_out: &'a Path,
+    repositories: &'a mut Vec<Rc<Repository>>,
+    now: i64,
+    entries_seen: usize,
+    sightings: Vec<Sighting>,
+}
+
+/// A folder that a walk is in.
+struct Visit<'a> {
+    path: &'a Path,
+    open: &'a OpenFolder,
+    rules: Rules,
+}
+
+impl Survey {
+    pub fn new(root: PathBuf, left_out: PathBuf) -> Self {
+        Self {
+            root,
+            left_out,
+            top: Folder::default(),
+            repositories: Vec::new(),
+        }
+    }
+
+    /// Looks at a path, at all below it, and at the folders on the way to it. A folder is sighted
+    /// before what is in it. After an error, the survey is of no further use.
+    pub fn look(&mut self, target: &Path) -> Result<Vec<Sighting>> {
+        let Ok(way) = target.strip_prefix(&self.root) else {
+            return Ok(Vec::new());
+        };
+        let way: Vec<&OsStr> = way.iter().collect();
+        let cannot_open = || format!("cannot open {}", self.root.display());
+        let open = OpenFolder::at(&self.root).with_context(cannot_open)?;
+        let stamp = open.stamp(".".as_ref()).with_context(cannot_open)?;
+
+        let mut walk = Walk {
+            left_out: &self.left_out,
+            repositories: &mut self.repositories,
+            now: folder::now(),
+            entries_seen: 0,
+            sightings: Vec::new(),
+        };
+        let visit = Visit {
+            path: &self.root,
+            open: &open,
+            rules: Rules::default(),
+        };
+        walk.look_into(&mut self.top, stamp, visit, &way)?;
+        Ok(walk.sightings)
+    }
+}
+
+impl Walk<'_> {
+    /// Looks at the first entry of `way`, or with no way left at every entry.
+    fn look_into(
+        &mut self,
+        folder: &mut Folder,
+        stamp: Option<Stamp>,
+        mut visit: Visit,
+        way: &[&OsStr],
+    ) -> Result<(), TooLarge> {
+        let has_changed = folder.listed != stamp;
+        if has_changed {
+            self.find_repository(folder, visit.path);
+        }
+        self.read_patterns(folder, &visit);
+        visit.rules.enter(folder);
+
+        if let Some((name, rest)) = way.split_first() {
+            let entry = folder.entries.entry(name.into()).or_default();
+            if !self.look_at(name, entry, &visit, rest)? {
+                folder.entries.remove(*name);
+            }
+            return Ok(());
+        }
+
+        if has_changed {
+            match add_names(folder, visit.path) {
+                Ok(()) => folder.listed = self.if_settled(stamp),
+                Err(error) => pass_over(visit.path, &error),
+            }
+        }
+        let mut gone = Vec::new();
+        for (name, entry) in &mut folder.entries {
+            if !self.look_at(name, entry, &visit, &[])? {
+                gone.push(name.clone());
+            }
+        }
+        for name in gone {
+            folder.entries.remove(&name);
+        }
+        Ok(())
+    }
+
+    /// Returns false if there is no such entry.
+    fn look_at(
+        &mut self,
+        name: &OsStr,
+        entry: &mut Entry,
+        visit: &Visit,
+        way: &[&OsStr],
+    ) -> Result<bool, TooLarge> {
+        self.entries_seen += 1;
+        if self.entries_seen > MAX_ENTRIES {
+            return Err(TooLarge(format!("{MAX_ENTRIES} files")));
+        }
+        let stamp = match visit.open.stamp(name) {
+            Ok(stamp) => stamp,
+            Err(error) => {
+                pass_over(visit.path, &error);
+                return Ok(true);
+            }
+        };
+        // This is by far the most common case, so it does not even make the path.
+        let is_unchanged = stamp.is_some() && stamp == entry.stamp;
+        if is_unchanged && entry.standing == Standing::Covered && entry.folder.is_none() {
+            return Ok(true);
+        }
+
+        let path = visit.path.join(name);
+        let stamp = stamp.filter(|stamp| is_unchanged || !self.is_left_out(&path, stamp));
+        if stamp.is_none_or(|stamp| stamp.kind != Kind::Folder)
+            && let Some(folder) = entry.folder.take()
+        {
+            self.sight_all_gone(&folder, &path);
+        }
+        let Some(stamp) = stamp else {
+            self.sight_gone(path);
+            return Ok(false);
+        };
+
+        let was_ignored = entry.standing == Standing::Ignored;
+        let is_ignored =
+            entry.standing != Standing::Covered && visit.rules.ignores(&path, stamp.kind);
+        entry.stamp = self.if_settled(Some(stamp));
+        entry.standing = if is_ignored {
+            Standing::Ignored
+        } else {
+            Standing::Covered
+        };
+        if !is_unchanged || was_ignored != is_ignored {
+            self.sightings.push(Sighting {
+                path: path.clone(),
+                stamp: Some(stamp),
+                is_ignored,
+            });
+        }
+
+        if stamp.kind == Kind::Folder && !is_ignored {
+            let folder = entry.folder.get_or_insert_default();
+            match visit.open.subfolder(name) {
+                Ok(open) => {
+                    let inner = Visit {
+                        path: &path,
+                        open: &open,
+                        rules: visit.rules.below(&path),
+                    };
+                    self.look_into(folder, Some(stamp), inner, way)?;
+                }
+                Err(error) => pass_over(&path, &error),
+            }
+        }
+        Ok(true)
+    }
+
+    fn is_left_out(&self, path: &Path, stamp: &Stamp) -> bool {
+        path == self.left_out
+            || path.ends_with(".git")
+            || stamp.kind == Kind::Folder && placeholder::is_at(path)
+    }
+
+    fn find_repository(&mut self, folder: &mut Folder, path: &Path) {
+        if folder.repository.is_some() || !git::is_top(path) {
+            return;
+        }
+        match Repository::at(path) {
+            Ok(repository) => {
+                let repository = folder.repository.insert(Rc::new(repository));
+                self.repositories.push(Rc::clone(repository));
+            }
+            // Its files are then copied, like those of any other folder.
+            Err(error) => debug!(path = %path.display(), %error, "a repository cannot be read"),
+        }
+    }
+
+    fn read_patterns(&self, folder: &mut Folder, visit: &Visit) {
+        let stamp = match visit.open.stamp(PATTERNS_FILE.as_ref()) {
+            Ok(stamp) => stamp,
+            Err(error) => return pass_over(visit.path, &error),
+        };
+        if stamp.is_none_or(|stamp| stamp.kind != Kind::File) {
+            folder.patterns = None;
+        } else if folder
+            .patterns
+            .as_ref()
+            .is_none_or(|(read, _)| *read != stamp)
+        {
+            let patterns = read_patterns(visit.path, [visit.path.join(PATTERNS_FILE)]);
+            folder.patterns = Some((self.if_settled(stamp), Rc::new(patterns)));
+        }
+    }
+
+    fn if_settled(&self, stamp: Option<Stamp>) -> Option<Stamp> {
+        stamp.filter(|stamp| stamp.is_settled(self.now))
+    }
+
+    fn sight_all_gone(&mut self, folder: &Folder, path: &Path) {
+        for (name, entry) in &folder.entries {
+            let path = path.join(name);
+            if let Some(inner) = &entry.folder {
+                self.sight_all_gone(inner, &path);
+            }
+            self.sight_gone(path);
+        }
+    }
+
+    fn sight_gone(&mut self, path: PathBuf) {
+        self.sightings.push(Sighting {
+            path,
+            stamp: None,
+            is_ignored: false,
+        });
+    }
+}
+
+impl Rules {
+    /// Adds a folder's own patterns. Those from above do not reach into another repository.
+    fn enter(&mut self, folder: &Folder) {
+        if let Some(repository) = &folder.repository {
+            *self = Self {
+                repository: Some(Rc::clone(repository)),
+                ..Self::default()
+            };
+        }
+        if let Some((_, patterns)) = &folder.patterns {
+            self.patterns.push(Rc::clone(patterns));
+        }
+    }
+
+    /// The rules for a subfolder that is looked into.
+    fn below(&self, subfolder: &Path) -> Self {
+        Self {
+            ignores_all: self.forces(subfolder) && self.has_match(subfolder, Kind::Folder),
+            ..self.clone()
+        }
+    }
+
+    fn ignores(&self, path: &Path, kind: Kind) -> bool {
+        self.has_match(path, kind) && !self.forces(path)
+    }
+
+    fn forces(&self, path: &Path) -> bool {
+        self.repository.as_ref().is_some_and(|it| it.forces(path))
+    }
+
+    fn has_match(&self, path: &Path, kind: Kind) -> bool {
+        let own = self.patterns.iter().rev().map(Rc::as_ref);
+        let excludes = self.repository.iter().map(|it| &it.excludes);
+        let mut matches = own
+            .chain(excludes)
+            .map(|patterns| patterns.matched(path, kind == Kind::Folder));
+        self.ignores_all
+            || matches
+                .find(|it| !it.is_none())
+                .is_some_and(|it| it.is_ignore())
+    }
+}
+
+fn add_names(folder: &mut Folder, path: &Path) -> io::Result<()> {
+    for entry in path.read_dir()? {
+        folder.entries.entry(entry?.file_name()).or_default();
+    }
+    Ok(())
+}
+
+/// What cannot be looked at counts as unchanged, and never as gone.
+fn pass_over(folder: &Path, error: &io::Error) {
+    debug!(folder = %folder.display(), %error, "passing over what cannot be looked at");
+}
