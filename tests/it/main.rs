@@ -32,6 +32,7 @@ mod support;
 mod task_types;
 mod tools;
 mod trouble;
+mod undo;
 mod work;
 mod workflows;
 mod worktrees;

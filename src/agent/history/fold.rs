@@ -21,10 +21,10 @@ impl History {
     pub fn read(mut transcript: TranscriptReader) -> store::Result<(Self, Vec<Damage>)> {
         let mut history = Self::default();
         let damage = transcript.read_with_positions(|position, record| {
-            history.position = position;
+            history.move_to(position);
             history.apply(record);
         })?;
-        history.position = transcript.position();
+        history.move_to(transcript.position());
         history.damaged_lines = damage.len();
         Ok((history, damage))
     }
@@ -54,6 +54,11 @@ impl History {
     /// Whether the transcript has no line that counts, not even a damaged one.
     pub fn is_empty(&self) -> bool {
         self.task.is_none() && !self.is_fork && self.damaged_lines == 0
+    }
+
+    /// Passes over the lines that are damaged or forgotten, up to this position.
+    pub fn move_to(&mut self, position: u64) {
+        self.position = position;
     }
 
     /// Adds the transcript's next record.

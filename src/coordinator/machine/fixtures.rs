@@ -5,7 +5,7 @@ use crate::config::{Catalog, Definitions, Settings};
 use crate::coordinator::State;
 use crate::gateway::Routes;
 use crate::protocol::{Entry, Name};
-use crate::store::TeamDir;
+use crate::store::{Jump, TeamDir, Timeline};
 
 pub fn name(word: &str) -> Name {
     word.parse().unwrap()
@@ -26,10 +26,20 @@ pub fn settings() -> Settings {
 
 pub fn replay(journal: &[Entry]) -> State {
     let mut state = State::default();
+    let timeline = timeline(journal);
     for entry in journal {
-        assert!(state.apply(entry), "{entry:?} does not fit in a replay");
+        if timeline.has_forgotten(entry.seq) {
+            state.apply_forgotten(entry);
+        } else {
+            assert!(state.apply(entry), "{entry:?} does not fit in a replay");
+        }
     }
     state
+}
+
+pub fn timeline(journal: &[Entry]) -> Timeline {
+    let jumps: Vec<Jump> = journal.iter().filter_map(Jump::of).collect();
+    Timeline::new(&jumps)
 }
 
 /// A machine that has not started, for the team `t` with this journal. No folder of it exists.

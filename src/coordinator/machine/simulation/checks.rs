@@ -33,6 +33,7 @@ impl World {
     pub fn check_at_the_end(&self) {
         let state = &self.machine.state;
         assert_eq!(self.machine.slots.in_use(), 0, "a slot has leaked");
+        assert!(state.points.running.is_empty(), "a step has not ended");
         assert_eq!(state.account.reserved.tokens, 0, "a reservation has leaked");
 
         let billed: u64 = self.charges.iter().map(|charge| charge.tokens).sum();
@@ -158,7 +159,8 @@ impl World {
         let mut ended_tools = HashSet::new();
         for (expected_seq, entry) in (1..).zip(&self.journal) {
             assert_eq!(entry.seq, expected_seq, "sequence numbers rise by one");
-
+        }
+        for entry in self.remembered_entries() {
             match &entry.event {
                 Event::TaskCreated {
                     task,
@@ -180,7 +182,7 @@ impl World {
 
         let mut ends = 0;
         let mut announcements = 0;
-        for entry in &self.journal {
+        for entry in self.remembered_entries() {
             match &entry.event {
                 Event::TaskEnded { notification } if notification.task_id == id => ends += 1,
                 Event::TaskAnnounced { task } if *task == id => announcements += 1,
@@ -229,8 +231,11 @@ impl World {
     }
 
     fn check_transcripts(&self) {
-        for (agent, transcript) in &self.transcripts {
-            let transcript = transcript.borrow();
+        for agent in self.transcripts.keys() {
+            let records = self.remembered_records(agent).into_iter();
+            let transcript: Vec<Record> = records.map(|(_, record)| record).collect();
+
+            self.check_memory(agent, &transcript);
 
             let mut taken = HashSet::new();
             for record in transcript.iter() {
@@ -257,6 +262,28 @@ impl World {
                     "{agent} completed with something unanswered"
                 );
             }
+        }
+    }
+
+    /// An agent remembers no task that an undo has taken back, and each one that it has completed.
+    fn check_memory(&self, agent: &Name, transcript: &[Record]) {
+        let tasks = &self.machine.state.tasks;
+        let mut remembered = HashSet::new();
+        for record in transcript {
+            if let Record::Task { id, .. } = record {
+                assert!(
+                    tasks.contains_key(id),
+                    "{agent} remembers {id}, which is undone"
+                );
+                remembered.insert(*id);
+            }
+        }
+        for (id, task) in tasks.iter().filter(|(_, task)| task.spec.agent == *agent) {
+            let is_completed = task.status() == Status::Completed;
+            assert!(
+                !is_completed || remembered.contains(id),
+                "{agent} has forgotten {id}"
+            );
         }
     }
 

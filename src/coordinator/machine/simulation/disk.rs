@@ -64,8 +64,8 @@ impl World {
     pub fn finish_wrap_up(&mut self, index: usize) {
         let PendingWrapUp { agent, task, .. } = self.wrap_ups.swap_remove(index);
         let mut work = PartialWork::of(task);
-        for record in self.transcripts.entry(agent).or_default().borrow().iter() {
-            work.add(record);
+        for (_, record) in self.remembered_records(&agent) {
+            work.add(&record);
         }
 
         self.feed(Input::WrappedUp {
@@ -89,21 +89,23 @@ impl World {
         let mut mail = Vec::new();
         for (owner, messages) in &self.mailboxes {
             let mut unread = messages.clone();
-            unread.retain(|message| !self.has_taken(owner, &message.id));
+            let read_mail = self.read_mail(owner);
+            unread.retain(|message| !read_mail.has(&message.id));
             mail.push((owner.clone(), unread));
         }
         mail
     }
 
     pub fn has_taken(&self, agent: &Name, id: &str) -> bool {
-        let Some(transcript) = self.transcripts.get(agent) else {
-            return false;
-        };
+        self.read_mail(agent).has(id)
+    }
+
+    fn read_mail(&self, agent: &Name) -> ReadMail {
         let mut read_mail = ReadMail::default();
-        for record in transcript.borrow().iter() {
-            read_mail.add(record);
+        for (_, record) in self.remembered_records(agent) {
+            read_mail.add(&record);
         }
-        read_mail.has(id)
+        read_mail
     }
 
     pub fn is_stored(&self, mailbox: &Name, id: &str) -> bool {

@@ -111,6 +111,8 @@ impl World {
                 message,
                 purpose,
             } => return self.begin_post(to, message, purpose),
+            Action::BeginStep { requester, .. } => return vec![Input::StepBegun { requester }],
+            Action::EndStep { point, .. } => return vec![Input::StepEnded { point, gap: None }],
             Action::WrapUp { agent, task, .. } => self.begin_wrap_up(agent, task),
 
             Action::Answer { to, answer } => self.answer(to, answer),
@@ -123,8 +125,6 @@ impl World {
             Action::Cancel { agent } => self.cut_attempt(&agent),
 
             Action::Operate { .. }
-            | Action::BeginStep { .. }
-            | Action::EndStep { .. }
             | Action::ReleaseConversation { .. }
             | Action::MarkRead { .. }
             | Action::Serve { .. }

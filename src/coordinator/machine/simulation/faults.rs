@@ -24,7 +24,7 @@ impl World {
         let process = self.random_process();
 
         // The width of a range is the weight of its case.
-        match self.rng.u8(..38) {
+        match self.rng.u8(..39) {
             0..5 => process.borrow_mut().kill("SIGKILL"),
             5..11 => process.borrow_mut().writes_until_killed = Some(self.rng.u32(..6)),
             11 => process.borrow_mut().kill("SIGTERM"),
@@ -50,6 +50,7 @@ impl World {
                 name: Some(fixtures::name("w")),
                 ..SpawnRequest::default()
             }))),
+            30 => self.rewind(),
             _ => self.send_message(agent),
         }
     }

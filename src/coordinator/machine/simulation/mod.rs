@@ -1,8 +1,8 @@
 //! The real machine and the real agent loop, in a world of seeded faults.
 //!
 //! Any process may die between any two of its writes. Frames, posts and wrap-ups are delayed, and
-//! inputs are repeated. The model service refuses calls and breaks off. Then the faults stop, and
-//! the job must finish.
+//! inputs are repeated. The model service refuses calls and breaks off. The user takes the team
+//! back to earlier moments. Then the faults stop, and the job must finish.
 //!
 //! A second test has only ordinary [`trouble`], and requires that every task completes.
 //!
@@ -13,6 +13,7 @@ mod checks;
 mod disk;
 mod driver;
 mod faults;
+mod rewind;
 mod service;
 mod trouble;
 mod worker;

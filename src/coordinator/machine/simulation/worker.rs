@@ -8,10 +8,11 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::future::LocalBoxFuture;
 
+use super::rewind;
 use crate::agent::{Agent, History, Host};
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Conversation, Delivery, Exit, Frame, HeldConversation, Millis,
-    Order, Record, Report, Request, TaskId, WorkerSetup,
+    Order, Record, Report, Request, Scope, Step, TaskId, WorkerSetup,
 };
 use crate::tools::Coordinator;
 use crate::workspace::{Access, Shell};
@@ -101,9 +102,11 @@ impl Worker {
         transcript: Transcript,
     ) -> Self {
         let mut history = History::default();
-        for record in transcript.borrow().iter() {
-            history.apply(record.clone());
+        for (position, record) in rewind::remembered(&transcript.borrow()) {
+            history.move_to(position);
+            history.apply(record);
         }
+        history.move_to(transcript.borrow().len() as u64);
 
         let process = Rc::<RefCell<Process>>::default();
         let host = SimulatedHost {
@@ -168,9 +171,30 @@ impl Coordinator for SimulatedHost {
 
     fn ask(&self, request: Request) -> LocalBoxFuture<'_, Answer> {
         Box::pin(async move {
-            let id = self.process.borrow_mut().send_request(request);
-            until(|| self.process.borrow_mut().answers.remove(&id)).await
+            // No file changes here, so the sending of a message stands in for a step.
+            if !matches!(request, Request::Send { .. }) {
+                return self.exchange(request).await;
+            }
+            let serial = self.process.borrow().next_request_id;
+            let step = Box::new(Step {
+                serial,
+                call: None,
+                scope: Scope::Everything,
+                worktree: None,
+            });
+            let what = String::new();
+            self.exchange(Request::BeginStep { what, step }).await?;
+            let answer = self.exchange(request).await;
+            self.exchange(Request::EndStep { serial }).await?;
+            answer
         })
+    }
+}
+
+impl SimulatedHost {
+    async fn exchange(&self, request: Request) -> Answer {
+        let id = self.process.borrow_mut().send_request(request);
+        until(|| self.process.borrow_mut().answers.remove(&id)).await
     }
 }
 
