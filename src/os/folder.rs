@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, CWD, FileType, Mode, OFlags};
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
@@ -22,7 +22,7 @@ pub struct Stamp {
     /// When it last changed, in nanoseconds since the Unix epoch. No program can set this time.
     pub changed_at: i64,
     modified_at: i64,
-    inode: u64,
+    pub inode: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,6 +97,11 @@ pub fn stamp_at(path: &Path) -> io::Result<Option<Stamp>> {
         folder = folder.subfolder(part)?;
     }
     folder.stamp(name)
+}
+
+/// Whether this process may add to a folder, and remove from it.
+pub fn is_writable(folder: &Path) -> bool {
+    rustix::fs::access(folder, Access::WRITE_OK | Access::EXEC_OK).is_ok()
 }
 
 /// The time now, as a [`Stamp`] has it.

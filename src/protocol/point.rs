@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use super::{Entry, Name};
 
 /// Points are numbered from 1. The number of one that was undone is not used again.
 pub type PointNumber = u64;
@@ -75,6 +75,8 @@ pub struct WorktreePosition {
 pub struct FileChanges {
     /// The points of the steps that may have made them. There are several where commands overlap.
     pub points: Vec<PointNumber>,
+    /// They were made by the time of the journal's entry with this number, and found after it.
+    pub by_seq: u64,
     /// The owner of the worktree that they are in. This is `None` for the user's checkout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Name>,
@@ -103,6 +105,9 @@ pub struct Rewind {
     pub list: String,
     /// The id under which they have all else that it has done, by which it can be redone.
     pub record: String,
+    /// Copies of the entries that are taken back although what they say of the files stays true.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outlasting: Vec<Entry>,
     /// How many lines each transcript has that the rewind has added to.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub positions: BTreeMap<Name, u64>,

@@ -3,19 +3,20 @@
 //! The plan is stored first, and the journal's entry comes last. Whoever finds a stored plan and can
 //! take the team's lock follows it again from its start.
 
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use tracing::debug;
 
 use super::History;
-use super::proposal::{Plan, Proposal, TranscriptEnd, some_of};
+use super::proposal::{Plan, Proposal, TranscriptEnd, some_of, word_id};
 use crate::client::Team;
 use crate::coordinator::Snapshot;
 use crate::os::git::Git;
 use crate::os::{self, output};
 use crate::protocol::{Entry, Event, Message, Name, Rewind, RewindKind};
-use crate::store::{self, Log, Mailbox, TeamDir, TranscriptReader};
+use crate::store::{self, IoContext, Log, Mailbox, TeamDir, TranscriptReader};
 use crate::workspace::snapshots::{Change, Places, Store, restore};
 use crate::workspace::{Worktree, move_branch};
 
@@ -41,6 +42,7 @@ impl Proposal {
             to_seq: plan.to_seq,
             point: plan.point,
             list: store.put_json(&self.changes)?,
+            outlasting: self.outlasting.clone(),
             record: store.put_json(plan)?,
             positions: ends
                 .map(|end| (end.agent.clone(), length_after(end)))
@@ -55,11 +57,22 @@ impl Proposal {
         let repository = Git::at(&history.workspace);
         for change in &mut self.plan.worktrees {
             let worktree = Worktree::of(&history.team.dir, &history.workspace, &change.owner);
+            let must_set_aside = change.new.is_none() && worktree.has_edits_by_hand().await?;
             match change.new {
                 Some(_) => worktree.end_loan().await?,
                 None => worktree.commit("Keep work that is undone").await?,
             }
             change.old = worktree.position().await?;
+            // No commit holds the ignored files among the user's.
+            if must_set_aside {
+                let name = format!("worktree-{}-{}", change.owner, self.plan.seq);
+                let aside = history.team.dir.undo().join(name);
+                fs::rename(worktree.folder(), &aside).io_context("move", worktree.folder())?;
+                let aside = aside.display();
+                self.notes.push(format!(
+                    "The worktree that you had edited is now in {aside}."
+                ));
+            }
 
             if let Some(wanted) = &change.new
                 && repository.resolve(&wanted.tip).await?.is_none()
@@ -171,7 +184,7 @@ fn change_memory(plan: &Plan, team: &TeamDir) -> Result<()> {
     if let Some(word) = &plan.word_to_lead {
         let mut mailbox = Mailbox::new(team, &Name::lead());
         mailbox.refresh()?;
-        mailbox.append(&from_user(plan.word_id(), word.clone()))?;
+        mailbox.append(&from_user(word_id(plan.seq), word.clone()))?;
     }
     Ok(())
 }

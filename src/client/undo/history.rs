@@ -44,6 +44,8 @@ struct PointLog {
     /// These are in the order of their numbers.
     points: Vec<MarkedPoint>,
     changes: Vec<Logged>,
+    /// The entries of the undos that took back only files.
+    files_only: Vec<Entry>,
     /// The latest undo after the number of its entry, unless there has been new work since.
     last_undo: Option<(u64, Rewind)>,
 }
@@ -110,7 +112,10 @@ impl History {
                     self.team.name()
                 )
             }
-            (None, None) => bail!("team {} has no prompt to go back to", self.team.name()),
+            (None, None) => bail!(
+                "team {} has no prompt to go back to; `{list}` shows any other points",
+                self.team.name()
+            ),
         }
     }
 
@@ -121,7 +126,7 @@ impl History {
     /// The changes that came after the entry numbered `seq`, oldest first.
     pub fn logged_after(&self, seq: u64) -> impl Iterator<Item = &Logged> {
         let changes = self.log.changes.iter();
-        changes.filter(move |it| it.seq > seq && self.is_kept(it.seq - 1))
+        changes.filter(move |it| it.changes.by_seq > seq && self.is_kept(it.seq - 1))
     }
 
     /// Whether the user's checkout has changed at this time or later.
@@ -174,6 +179,30 @@ impl History {
         Ok(files)
     }
 
+    /// The entries after the one numbered `seq` that are about what came before it: changes that
+    /// were found late, and undos of earlier files.
+    pub(super) fn outlasting(&self, seq: u64) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for logged in self
+            .log
+            .changes
+            .iter()
+            .filter(|it| it.changes.by_seq <= seq)
+        {
+            let changes = logged.changes.clone();
+            entries.push(Entry {
+                at: logged.at,
+                seq: logged.seq,
+                event: Event::FilesChanged { changes },
+            });
+        }
+        let reaches_further = |entry: &&Entry| matches!(&entry.event, Event::Rewound { rewind } if rewind.to_seq < seq);
+        entries.extend(self.log.files_only.iter().filter(reaches_further).cloned());
+        entries.retain(|entry| entry.seq > seq);
+        entries.sort_by_key(|entry| entry.seq);
+        entries
+    }
+
     /// The undo that a redo would take back, after the number of its entry.
     pub(super) fn last_undo(&self) -> Option<&(u64, Rewind)> {
         self.log
@@ -211,11 +240,17 @@ impl PointLog {
                     self.points[index].gap.clone_from(gap);
                 }
             }
-            Event::Rewound { rewind } if rewind.kind != RewindKind::Redo => {
+            Event::Rewound { rewind } => {
+                for outlasting in &rewind.outlasting {
+                    self.add(outlasting);
+                }
                 if rewind.kind == RewindKind::FilesOnly {
                     self.take_back_files(rewind.to_seq);
+                    self.files_only.push(entry.clone());
                 }
-                self.last_undo = Some((entry.seq, Rewind::clone(rewind)));
+                if rewind.kind != RewindKind::Redo {
+                    self.last_undo = Some((entry.seq, Rewind::clone(rewind)));
+                }
             }
             _ => {}
         }
@@ -223,7 +258,7 @@ impl PointLog {
 
     fn take_back_files(&mut self, to_seq: u64) {
         self.changes
-            .retain(|it| it.seq <= to_seq || it.changes.worktree.is_some());
+            .retain(|it| it.changes.by_seq <= to_seq || it.changes.worktree.is_some());
         for marked in &mut self.points {
             marked.has_files_taken_back |= marked.point.after_seq >= to_seq;
         }

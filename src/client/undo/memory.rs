@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::proposal::Proposal;
+use super::proposal::{Proposal, word_id};
 use super::{History, MarkedPoint};
 use crate::coordinator::{Moment, Replay};
 use crate::protocol::Record;
@@ -24,7 +24,8 @@ pub fn plan_undo(history: &History, target: &MarkedPoint, proposal: &mut Proposa
         let cut = moment.cut(&owner, &records);
 
         let messages = Mailbox::new(team, &owner).refresh()?.messages;
-        let mail = moment.mail(&owner, &messages, &records, &cut);
+        let mut mail = moment.mail(&owner, &messages, &records, &cut);
+        keep_words_on_files(&mut mail, proposal);
         if mail != MailRewind::default() {
             proposal.plan.mailboxes.insert(owner.clone(), mail);
         }
@@ -37,4 +38,10 @@ pub fn plan_undo(history: &History, target: &MarkedPoint, proposal: &mut Proposa
         }
     }
     Ok(())
+}
+
+/// The lead must hear again of the files that an earlier undo took back, and that stay so.
+fn keep_words_on_files(mail: &mut MailRewind, proposal: &Proposal) {
+    let is_word = |id: &mut String| proposal.outlasting.iter().any(|it| word_id(it.seq) == *id);
+    mail.unreads.extend(mail.forgets.extract_if(.., is_word));
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::History;
-use crate::protocol::{BranchMove, Name, PointNumber, Record, RewindKind, WorktreePosition, text};
+use crate::protocol::{
+    BranchMove, Entry, Name, PointNumber, Record, RewindKind, WorktreePosition, text,
+};
 use crate::store::MailRewind;
 use crate::workspace::snapshots::{Change, Reversal, Unkept};
 
@@ -16,6 +18,7 @@ const MAX_NAMES: usize = 10;
 pub struct Proposal {
     pub plan: Plan,
     pub(super) changes: Vec<Change>,
+    pub(super) outlasting: Vec<Entry>,
     /// The records that transcripts would get.
     pub(super) records: BTreeMap<Name, Vec<Record>>,
     /// The names of the files that would change in the user's checkout.
@@ -78,11 +81,21 @@ impl Proposal {
                 .push(places.name_of(path));
         }
         let note = |(why, names): (Unkept, Vec<String>)| {
-            format!(
-                "Left as they are, as files that {why}: {}.",
-                some_of(&names)
-            )
+            format!("Not taken back, as files that {why}: {}.", some_of(&names))
         };
+
+        let mut notes: Vec<String> = by_reason.into_iter().map(note).collect();
+        let overgrown = reversal
+            .changes
+            .iter()
+            .filter(|it| it.why_unkept().is_some());
+        let overgrown: Vec<String> = overgrown.map(|it| places.name_of(&it.path)).collect();
+        if !overgrown.is_empty() {
+            let names = some_of(&overgrown);
+            notes.push(format!(
+                "What the team wrote to these is too large for a redo: {names}."
+            ));
+        }
 
         let of_files = reversal.changes.iter().filter(|it| it.is_of_file());
         let in_checkout = of_files.filter(|it| !places.is_in_worktree(&it.path));
@@ -95,11 +108,12 @@ impl Proposal {
         Self {
             plan,
             files: in_checkout.map(|it| places.name_of(&it.path)).collect(),
+            outlasting: Vec::new(),
             records: BTreeMap::new(),
             agents: Vec::new(),
             overlaps: overlaps.collect(),
             gaps: Vec::new(),
-            notes: by_reason.into_iter().map(note).collect(),
+            notes,
             changes: reversal.changes,
         }
     }
@@ -137,11 +151,11 @@ impl Plan {
     pub(super) fn mail_id(&self) -> String {
         format!("rewind-{}", self.seq)
     }
+}
 
-    /// The id of the message for the lead.
-    pub(super) fn word_id(&self) -> String {
-        format!("taken-back-{}", self.seq)
-    }
+/// The id of the message for the lead from the rewind whose entry has this number.
+pub(super) fn word_id(seq: u64) -> String {
+    format!("taken-back-{seq}")
 }
 
 /// The first few names, and how many more there are.

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::History;
-use super::proposal::{Plan, Proposal, WorktreeMove};
+use super::proposal::{Plan, Proposal, WorktreeMove, word_id};
 use crate::coordinator::Replay;
 use crate::os::git::Git;
 use crate::protocol::{BranchMove, Name, Record, RewindKind};
@@ -48,7 +48,7 @@ fn restore_memory(undo: &Plan, proposal: &mut Proposal) {
     }
     if undo.word_to_lead.is_some() {
         let of_lead = plan.mailboxes.entry(Name::lead()).or_default();
-        of_lead.forgets.push(undo.word_id());
+        of_lead.forgets.push(word_id(undo.seq));
     }
 }
 

@@ -12,8 +12,8 @@ use crate::protocol::{Name, PointNumber, RewindKind, Scope, Step};
 use crate::workspace::reverse_merges;
 use crate::workspace::snapshots::Reversal;
 
-const BEYOND_UNDO: &str = "Commands ran. What they did to files that git ignores, outside the \
-    workspace or on other systems is not taken back.";
+const BEYOND_UNDO: &str = "Commands ran. What they did to files that git ignores, to your commits, \
+    outside the workspace or on other systems is not taken back.";
 
 pub async fn propose(
     history: &History,
@@ -86,6 +86,7 @@ pub async fn propose(
     if files_only {
         proposal.plan.word_to_lead = Some(word_to_lead(target, &proposal.files));
     } else {
+        proposal.outlasting = history.outlasting(to_seq);
         memory::plan_undo(history, target, &mut proposal)?;
     }
     Ok(proposal)
@@ -118,7 +119,7 @@ fn beyond_undo(points: &[&MarkedPoint], history: &History) -> Vec<String> {
     if !outside.is_empty() {
         let names = some_of(&Vec::from_iter(outside));
         notes.push(format!(
-            "Left as they are, as files outside the workspace: {names}."
+            "Not taken back, as files outside the workspace: {names}."
         ));
     }
     if has_commands {

@@ -10,7 +10,7 @@ use crate::workspace::Worktree;
 #[derive(Default)]
 pub struct WorktreeReversal {
     pub moves: Vec<WorktreeMove>,
-    /// The folders of those that would go although the user has edited them.
+    /// The folders of those in which a commit or an edit of the user's would go too.
     pub edited_by_hand: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -39,9 +39,15 @@ impl WorktreeReversal {
                 }
                 continue;
             };
-            if is_forgotten && worktree.has_edits_by_hand().await? {
-                let folder = worktree.folder().display().to_string();
-                reversal.edited_by_hand.push(folder);
+            let would_lose_work = if is_forgotten {
+                worktree.has_commits_by_hand().await? || worktree.has_edits_by_hand().await?
+            } else {
+                then.is_some() && worktree.has_commits_by_hand().await?
+            };
+            if would_lose_work {
+                reversal
+                    .edited_by_hand
+                    .push(worktree.folder().display().to_string());
             }
             if is_forgotten || then.is_some() {
                 reversal.moves.push(WorktreeMove {

@@ -45,12 +45,7 @@ impl Driver<'_> {
                 salvage,
                 commit,
             })?,
-            Action::BeginStep {
-                point,
-                step,
-                requester,
-            } => self.order_step(StepOrder::Begin(point, step, requester))?,
-            Action::EndStep { point, step } => self.order_step(StepOrder::End(point, step))?,
+            Action::Look { occasion, seq } => self.order_step(StepOrder::Look(occasion, seq))?,
             Action::Serve { requester, service } => self.serve(requester, service),
             Action::Operate {
                 requester,

@@ -11,14 +11,14 @@ use anyhow::Result;
 use tracing::{debug, error};
 
 use super::{Notice, Notifier};
-use crate::coordinator::machine::{Input, Requester};
-use crate::protocol::{Event, Name, PointNumber, Step};
+use crate::coordinator::machine::{Input, LookOccasion};
+use crate::protocol::{Event, Name};
 use crate::store::{JournalReader, TeamDir};
-use crate::workspace::snapshots::{Findings, HEARTBEAT, Listed, Recorder};
+use crate::workspace::snapshots::{Findings, HEARTBEAT, Listed, Recorder, Round};
 
 pub enum StepOrder {
-    Begin(PointNumber, Step, Requester),
-    End(PointNumber, Step),
+    /// The fields are those of `Action::Look`.
+    Look(LookOccasion, u64),
     /// No task is left in the worktree of this owner.
     Release(Name),
 }
@@ -81,24 +81,30 @@ impl Setup {
     fn obey(&self, orders: &Receiver<StepOrder>) {
         let mut recorder = Recorder::open(&self.team, &self.workspace);
         while let Some(first) = next_order(orders, recorder.as_ref().ok()) {
-            let mut beginning = Vec::new();
-            let mut ending = Vec::new();
+            let mut round = Round::default();
             let mut waiting = Vec::new();
             for order in std::iter::once(first).chain(orders.try_iter()) {
-                match (order, &mut recorder) {
-                    (StepOrder::Begin(point, step, requester), _) => {
-                        beginning.push((point, step));
+                let (occasion, seq) = match order {
+                    StepOrder::Look(occasion, seq) => (occasion, seq),
+                    StepOrder::Release(owner) => {
+                        round.idle_worktrees.push(owner);
+                        continue;
+                    }
+                };
+                round.seq.get_or_insert(seq);
+                match occasion {
+                    LookOccasion::Begin(point, step, requester) => {
+                        round.beginning.push((point, step));
                         waiting.push(requester);
                     }
-                    (StepOrder::End(point, step), _) => ending.push((point, step)),
-                    (StepOrder::Release(owner), Ok(recorder)) => recorder.release(owner),
-                    (StepOrder::Release(_), Err(_)) => {}
+                    LookOccasion::End(point, step) => round.ending.push((point, step)),
+                    LookOccasion::Prompt => round.is_for_all_steps = true,
                 }
             }
 
             match &mut recorder {
-                Ok(recorder) => recorder.advance(&beginning, &ending, |it| self.commit(it)),
-                Err(error) => self.commit(Findings::without_store(&ending, error)),
+                Ok(recorder) => recorder.advance(&round, |it| self.commit(it)),
+                Err(error) => self.commit(Findings::without_store(&round, error)),
             }
             for requester in waiting {
                 self.notifier.input(Input::StepBegun { requester });

@@ -97,11 +97,11 @@ pub enum Input {
         /// What the worktree's branch holds, or why the commit failed.
         changes: Result<Option<Changes>, String>,
     },
-    /// The step of an [`Action::BeginStep`] may begin.
+    /// The step of a [`LookOccasion::Begin`] may begin.
     StepBegun { requester: Requester },
     /// Running steps have changed files.
     FilesChanged(FileChanges),
-    /// An [`Action::EndStep`] is over. This follows the step's last `FilesChanged`.
+    /// The look after a step is over. This follows the step's last `FilesChanged`.
     StepEnded {
         point: PointNumber,
         /// Why its changes are not known, if they are not.
@@ -169,15 +169,12 @@ pub enum Action {
         salvage: bool,
         commit: Option<Commit>,
     },
-    /// Looks at the files that a step may change. [`Input::StepBegun`] follows.
-    BeginStep {
-        point: PointNumber,
-        step: Step,
-        requester: Requester,
+    /// Looks at the files, and reports the changes of running steps in [`Input::FilesChanged`].
+    Look {
+        occasion: LookOccasion,
+        /// What is found counts as made by the time of the entry with this number.
+        seq: u64,
     },
-    /// Finds what a step has changed, also one of an earlier coordinator. [`Input::StepEnded`]
-    /// follows.
-    EndStep { point: PointNumber, step: Step },
     /// Fetches something from outside the team. The driver answers the request.
     Serve {
         requester: Requester,
@@ -194,6 +191,16 @@ pub enum Action {
     ReleaseConversation { agent: Name },
     /// Writes the settings to the team's file, for the next coordinator.
     StoreSettings(Settings),
+}
+
+/// Why the driver is to look at the files.
+pub enum LookOccasion {
+    /// A step waits to begin. [`Input::StepBegun`] follows.
+    Begin(PointNumber, Step, Requester),
+    /// A step has ended, perhaps one of an earlier coordinator. [`Input::StepEnded`] follows.
+    End(PointNumber, Step),
+    /// A prompt has come, and what running steps have changed so far is not to be undone with it.
+    Prompt,
 }
 
 /// A commit of all that has changed in a worktree.

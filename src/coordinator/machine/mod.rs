@@ -53,7 +53,7 @@ mod waiting;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-pub use io::{Action, Commit, Effects, Input, Now, Purpose, Requester};
+pub use io::{Action, Commit, Effects, Input, LookOccasion, Now, Purpose, Requester};
 
 use super::State;
 use crate::config::{Catalog, Conventions, Definitions, Settings};

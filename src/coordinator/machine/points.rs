@@ -6,7 +6,7 @@
 use tracing::debug;
 
 use super::requests::Served;
-use super::{Action, Machine, Requester};
+use super::{Action, LookOccasion, Machine, Requester};
 use crate::protocol::{Event, Name, Point, PointNumber, Refusal, Response, Step, text};
 
 /// How many characters of a prompt or a call describe its point.
@@ -31,8 +31,12 @@ impl Machine {
     }
 
     pub(super) fn mark_prompt(&mut self, agent: Name, what: &str, after_seq: u64) {
-        if self.settings.undo {
-            self.mark_point(agent, what, after_seq, None);
+        if !self.settings.undo {
+            return;
+        }
+        self.mark_point(agent, what, after_seq, None);
+        if !self.state.points.running.is_empty() {
+            self.look(LookOccasion::Prompt, after_seq);
         }
     }
 
@@ -52,12 +56,9 @@ impl Machine {
         if !self.settings.undo || is_remote {
             return Served::DONE;
         }
-        let point = self.mark_point(by.clone(), what, self.state.seq, Some(step.clone()));
-        self.act(Action::BeginStep {
-            point,
-            step,
-            requester,
-        });
+        let after_seq = self.state.seq;
+        let point = self.mark_point(by.clone(), what, after_seq, Some(step.clone()));
+        self.look(LookOccasion::Begin(point, step, requester), after_seq);
         Served::Later
     }
 
@@ -128,6 +129,10 @@ impl Machine {
     fn look_after_step(&mut self, point: PointNumber, waiter: Option<Requester>) {
         self.ending_steps.insert(point, waiter);
         let step = self.state.points.running[&point].step.clone();
-        self.act(Action::EndStep { point, step });
+        self.look(LookOccasion::End(point, step), self.state.seq);
+    }
+
+    fn look(&mut self, occasion: LookOccasion, seq: u64) {
+        self.act(Action::Look { occasion, seq });
     }
 }

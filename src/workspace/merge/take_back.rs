@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::os::git::Git;
 use crate::protocol::BranchMove;
-use crate::workspace::repository::is_ancestor;
+use crate::workspace::repository::{git_dir_of, is_ancestor};
 
 /// How far the user's branch can go back.
 #[derive(Default)]
@@ -35,8 +35,12 @@ pub async fn reverse_merges(top: &Path, merges: &[&BranchMove]) -> Result<Branch
 
     let mut tip = &head;
     for merge in merges.iter().rev() {
-        // The merge has failed, or the user has taken it out.
-        if git.resolve(&merge.new).await?.is_none() || !is_ancestor(&git, &merge.new, tip).await? {
+        if git.resolve(&merge.new).await?.is_none() {
+            continue;
+        }
+        // If the checkout lacks the merge, it has failed, or the user has taken it out or left it.
+        if !is_ancestor(&git, &merge.new, tip).await? {
+            ensure_not_left_behind(&git, merge).await?;
             continue;
         }
         let back = BranchMove {
@@ -78,6 +82,14 @@ pub async fn obstacle_to_move(top: &Path, wanted: &BranchMove) -> Result<Option<
         return Ok(Some("`git gc` has removed its commit"));
     }
 
+    let lock = git_dir_of(&git).await?.join("index.lock");
+    if lock.try_exists()? {
+        bail!(
+            "another git is at work in the checkout; if none is, remove {}",
+            lock.display()
+        );
+    }
+
     let list_staged = ["diff-index", "--cached", "--name-only", "-z", "HEAD"];
     let staged = git.paths(&list_staged).await?;
     let list_moved = [
@@ -104,6 +116,17 @@ pub async fn move_branch(top: &Path, wanted: &BranchMove) -> Result<()> {
     let reason = "swarm undo or redo";
     git.run(&["update-ref", "-m", reason, "HEAD", new, old])
         .await?;
+    Ok(())
+}
+
+async fn ensure_not_left_behind(git: &Git, merge: &BranchMove) -> Result<()> {
+    if merge.branch != current_branch(git).await?
+        && let Some(tip) = git.resolve(&merge.branch).await?
+        && is_ancestor(git, &merge.new, &tip).await?
+    {
+        let branch = merge.branch.trim_start_matches("refs/heads/");
+        bail!("nothing has changed, since a merge went into {branch}; check that branch out first");
+    }
     Ok(())
 }
 

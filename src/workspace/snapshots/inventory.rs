@@ -1,15 +1,17 @@
 //! The version of each path in one checkout, as of the last look at it.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use tracing::debug;
 
+use super::newcomers::mark_what_only_looks_new;
+use super::running::Look;
 use super::store::{BlobId, Store};
 use super::survey::{Sighting, Survey, TooLarge};
 use super::version::{Change, MAX_FILE_BYTES, Unkept, Version};
-use crate::os::folder::{Kind, Stamp};
+use crate::os::folder::{Kind, Stamp, stamp_at};
 
 /// How much one look copies at most, of what no repository holds.
 const MAX_COPIED_FILES: usize = 20_000;
@@ -23,15 +25,8 @@ pub type Versions = HashMap<PathBuf, Version>;
 pub struct Inventory {
     survey: Survey,
     pub versions: Versions,
-}
-
-/// What a look is for, which decides what it does when there is too much to copy.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Occasion {
-    /// The first look at the whole checkout, which then fails.
-    FirstSnapshot,
-    /// Any other look, which then leaves out some of the new files.
-    Update,
+    /// Whether the whole checkout has been looked at.
+    has_snapshot: bool,
 }
 
 /// How much more a look may copy.
@@ -46,27 +41,63 @@ impl Inventory {
         Self {
             survey: Survey::new(root, left_out),
             versions: Versions::new(),
+            has_snapshot: false,
         }
     }
 
-    /// Returns how these paths, and all below them, differ from the last look at each. What is seen
+    /// Returns how the targets, and all below them, differ from the last look at each. What is seen
     /// for the first time counts as new. After an error, the inventory is of no further use.
-    pub fn look(
+    ///
+    /// If there is too much to copy, the first snapshot fails, and a later look leaves out files.
+    pub fn look(&mut self, look: &Look, store: &mut Store) -> Result<Vec<Change>> {
+        let (mut changes, former_inodes) = self.update(look, store)?;
+        mark_what_only_looks_new(&mut changes, look, &former_inodes);
+        Ok(changes)
+    }
+
+    /// As [`Self::look`] for an empty inventory, which takes `before` for the last look.
+    pub fn compare_with(
         &mut self,
-        targets: &[&Path],
-        occasion: Occasion,
+        mut before: Versions,
+        look: &Look,
         store: &mut Store,
     ) -> Result<Vec<Change>> {
+        let (mut changes, _) = self.update(look, store)?;
+        for change in &mut changes {
+            change.old = before.remove(&change.path);
+        }
+        changes.retain(|change| change.old != change.new);
+        for (path, old) in before {
+            // A path that is still there is ignored by now.
+            let is_in_reach = path.ancestors().any(|it| look.targets.contains(it));
+            if is_in_reach && stamp_at(&path)?.is_none() {
+                changes.push(Change {
+                    path,
+                    old: Some(old),
+                    new: None,
+                });
+            }
+        }
+        mark_what_only_looks_new(&mut changes, look, &HashSet::new());
+        Ok(changes)
+    }
+
+    /// Returns the changes, and the inodes that the changed paths had.
+    fn update(&mut self, look: &Look, store: &mut Store) -> Result<(Vec<Change>, HashSet<u64>)> {
+        let is_first_snapshot = look.is_wide && !self.has_snapshot;
+        self.has_snapshot |= look.is_wide;
         let mut sightings = Vec::new();
-        for target in targets {
+        for target in &look.targets {
             sightings.extend(self.survey.look(target)?);
         }
+        let former_inodes = sightings.iter().filter_map(|it| it.former_inode).collect();
+
         let mut borrowed = HashMap::new();
-        if occasion == Occasion::FirstSnapshot || sightings.len() >= FILES_WORTH_BORROWING {
+        if is_first_snapshot || sightings.len() >= FILES_WORTH_BORROWING {
             borrowed = self.borrow(&sightings, store)?;
         }
         let too_many = self.past_allowance(&sightings, &borrowed);
-        if occasion == Occasion::FirstSnapshot && !too_many.is_empty() {
+        if is_first_snapshot && !too_many.is_empty() {
             bail!(TooLarge(format!(
                 "{MAX_COPIED_FILES} files or {} MiB that git neither has nor ignores",
                 MAX_COPIED_BYTES >> 20
@@ -88,8 +119,7 @@ impl Inventory {
             };
             changes.extend(self.set(sighting.path, new));
         }
-        mark_formerly_ignored(&mut changes);
-        Ok(changes)
+        Ok((changes, former_inodes))
     }
 
     fn set(&mut self, path: PathBuf, new: Option<Version>) -> Option<Change> {
@@ -169,24 +199,4 @@ fn content_stamp(sighting: &Sighting) -> Option<&Stamp> {
     let stamp = sighting.stamp.as_ref()?;
     let is_kept = !sighting.is_ignored && stamp.size <= MAX_FILE_BYTES;
     (is_kept && stamp.kind != Kind::Folder).then_some(stamp)
-}
-
-/// What is in a folder that is no longer ignored only looks new, and an undo must not delete it.
-pub fn mark_formerly_ignored(changes: &mut [Change]) {
-    let mut uncovered = HashMap::new();
-    for change in changes.iter() {
-        if let Some(old) = change.old
-            && old.why_unkept() == Some(Unkept::Ignored)
-            && change.new.is_some_and(|new| new.is_folder())
-        {
-            uncovered.insert(change.path.clone(), old);
-        }
-    }
-    if uncovered.is_empty() {
-        return;
-    }
-    for change in changes.iter_mut().filter(|change| change.old.is_none()) {
-        let mut above = change.path.ancestors();
-        change.old = above.find_map(|folder| uncovered.get(folder)).copied();
-    }
 }

@@ -5,10 +5,12 @@
 //!
 //! While the team works:
 //!
-//! - A [`survey`] finds the paths whose stamps have changed since the last look.
+//! - A [`survey`] finds the paths whose stamps have changed since the last look, and [`ignoring`]
+//!   says which of them git ignores.
 //! - An [`inventory`] turns those into changes. It need not copy what a [`repository`] holds.
-//! - The [`recorder`] looks before and after each step, and decides whose each change is.
-//!   [`recovery`] does that for the steps which a crash has cut off.
+//!   [`newcomers`] keeps an old file from being taken for a new one.
+//! - The [`recorder`] looks before and after each step, in one [`round`] for all that wait.
+//!   [`running`] decides whose each change is, and [`recovery`] finds the changes of the steps which a crash has cut off.
 //!
 //! When the user asks:
 //!
@@ -17,7 +19,9 @@
 //!
 //! All of this blocks, so none of it runs on the coordinator's thread.
 
+mod ignoring;
 mod inventory;
+mod newcomers;
 mod patch;
 mod places;
 mod recorder;
@@ -26,6 +30,8 @@ mod repository;
 mod restore;
 mod retention;
 mod reversal;
+mod round;
+mod running;
 mod store;
 mod survey;
 #[cfg(test)]
@@ -34,9 +40,10 @@ mod version;
 
 pub use patch::Patch;
 pub use places::Places;
-pub use recorder::{Findings, HEARTBEAT, Recorder};
+pub use recorder::{HEARTBEAT, Recorder};
 pub use restore::restore;
 pub use retention::Listed;
 pub use reversal::Reversal;
+pub use round::{Findings, Round};
 pub use store::Store;
 pub use version::{Change, Unkept};

@@ -3,22 +3,22 @@
 //! Each inventory is also written to a log, and the time is noted while steps run. The next
 //! coordinator compares the log with the files, and leaves out what has changed since that time.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::inventory::{Occasion, Versions, mark_formerly_ignored};
+use super::inventory::Versions;
 use super::places::Places;
-use super::recorder::Look;
+use super::running::{Look, RunningStep, RunningSteps, attribute};
 use super::store::Store;
 use super::version::{Change, Version};
 use crate::os::folder::stamp_at;
-use crate::protocol::{Name, PointNumber};
+use crate::protocol::{Name, PointNumber, Step};
 use crate::store::{self, Log, Reader, TeamDir};
 
 /// How long after the last noted time a command may still have been at work.
@@ -37,14 +37,15 @@ enum SavedLine {
         #[serde(with = "crate::protocol::any_path")] PathBuf,
         Option<Version>,
     ),
-    /// The step of this point may begin, since all that it may change is in the lines before.
-    Begun(PointNumber),
+    /// The step of this point began at this time, and all that it may change is in earlier lines.
+    Begun(PointNumber, i64),
 }
 
 /// An inventory as a coordinator that is gone has left it.
-pub struct Saved {
+#[derive(Default)]
+struct Saved {
     versions: Versions,
-    pub begun: HashSet<PointNumber>,
+    began_at: HashMap<PointNumber, i64>,
 }
 
 impl SavedVersions {
@@ -59,13 +60,13 @@ impl SavedVersions {
     }
 
     /// Adds to the next flush what a look has found, and the steps that begin after it.
-    pub fn stage(&mut self, changes: &[Change], beginning: &[PointNumber]) -> Result<()> {
+    pub fn stage(&mut self, changes: &[Change], beginning: &RunningSteps) -> Result<()> {
         for change in changes {
             self.log
                 .stage(&SavedLine::Path(change.path.clone(), change.new))?;
         }
-        for point in beginning {
-            self.log.stage(&SavedLine::Begun(*point))?;
+        for (point, step) in beginning {
+            self.log.stage(&SavedLine::Begun(*point, step.began_at))?;
         }
         Ok(())
     }
@@ -95,38 +96,31 @@ pub fn note_time(team: &TeamDir) {
     }
 }
 
-/// How the targets of a look differ from the saved inventory, by changes from before the crash.
+/// The changes that steps which were cut off have made in one checkout, grouped by their points.
 pub fn changes(
-    saved: Saved,
     team: &TeamDir,
     places: &Places,
-    look: &Look,
+    worktree: Option<&Name>,
+    steps: &[(PointNumber, &Step)],
     store: &mut Store,
-) -> Result<Vec<Change>> {
-    let mut before = saved.versions;
-    let targets: Vec<&Path> = look.targets.iter().map(PathBuf::as_path).collect();
-    let mut inventory = places.empty_inventory(look.place.as_ref());
-    let occasion = if look.is_wide {
-        Occasion::FirstSnapshot
-    } else {
-        Occasion::Update
-    };
-    let mut changes = inventory.look(&targets, occasion, store)?;
-    for change in &mut changes {
-        change.old = before.remove(&change.path);
-    }
-    changes.retain(|change| change.old != change.new);
-    for (path, old) in before {
-        // A path that is still there is out of this look's reach, or is ignored by now.
-        if stamp_at(&path)?.is_none() && targets.iter().any(|it| path.starts_with(it)) {
-            changes.push(Change {
-                path,
-                old: Some(old),
-                new: None,
-            });
+) -> Result<BTreeMap<Vec<PointNumber>, Vec<Change>>> {
+    let saved = read_saved(team, worktree)?;
+    let mut running = RunningSteps::new();
+    for (point, step) in steps {
+        // Any other step was still waiting for its first look.
+        if let Some(began_at) = saved.began_at.get(point) {
+            let mut step = RunningStep::new(step, places)?;
+            step.began_at = *began_at;
+            running.insert(*point, step);
         }
     }
-    mark_formerly_ignored(&mut changes);
+    if running.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+
+    let look = Look::new(running.values(), &running);
+    let mut inventory = places.empty_inventory(worktree);
+    let changes = inventory.compare_with(saved.versions, &look, store)?;
 
     let noted = time_path(team).metadata().and_then(|it| it.modified());
     let crash = noted.context("the time of the crash is not known")? + DYING_TIME;
@@ -138,26 +132,25 @@ pub fn changes(
             of_the_team.push(change);
         }
     }
-    Ok(of_the_team)
+    Ok(attribute(of_the_team, &running))
 }
 
-pub fn read_saved(team: &TeamDir, worktree: Option<&Name>) -> Result<Saved> {
-    let mut versions = Versions::new();
-    let mut begun = HashSet::new();
+fn read_saved(team: &TeamDir, worktree: Option<&Name>) -> Result<Saved> {
+    let mut saved = Saved::default();
     let damage = Reader::new(log_path(team, worktree)).read(|line| match line {
         SavedLine::Path(path, Some(version)) => {
-            versions.insert(path, version);
+            saved.versions.insert(path, version);
         }
         SavedLine::Path(path, None) => {
-            versions.remove(&path);
+            saved.versions.remove(&path);
         }
-        SavedLine::Begun(point) => {
-            begun.insert(point);
+        SavedLine::Begun(point, time) => {
+            saved.began_at.insert(point, time);
         }
     })?;
     match damage.into_iter().next() {
         Some(damage) => Err(damage.into()),
-        None => Ok(Saved { versions, begun }),
+        None => Ok(saved),
     }
 }
 

@@ -5,11 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::store::{BlobId, Store};
 use super::version::{Change, Unkept, Version};
-use crate::os::folder::{Kind, stamp_at};
+use crate::os::folder::{Kind, is_writable, stamp_at};
 use crate::store::IoContext;
 
 /// What it takes to reverse some changes. To work it out changes no file of the user's.
@@ -36,14 +36,19 @@ impl Reversal {
         let mut reversal = Self::default();
         let mut planned = BTreeMap::new();
         for (path, mut changes) in by_path(changes) {
+            let overgrown = take_overgrown(&mut changes, store)?;
             if let Some(why) = drop_unkept(&mut changes) {
                 reversal.unkept.insert(path.clone(), why);
             }
+            let is_overgrown = overgrown.is_some();
+            changes.extend(overgrown);
             if changes.is_empty() {
                 continue;
             }
             let old = Version::at(&path, store)?;
-            if let Some(why) = old.as_ref().and_then(Version::why_unkept) {
+            if let Some(why) = old.as_ref().and_then(Version::why_unkept)
+                && !is_overgrown
+            {
                 reversal.unkept.insert(path, why);
                 continue;
             }
@@ -60,6 +65,7 @@ impl Reversal {
 
         reversal.spare_folders_in_use(&mut planned)?;
         reversal.drop_blocked(&mut planned)?;
+        ensure_writable(&planned)?;
         reversal.changes = planned.into_values().collect();
         Ok(reversal)
     }
@@ -115,6 +121,18 @@ pub(super) fn by_path(changes: Vec<Change>) -> BTreeMap<PathBuf, Vec<Change>> {
         }
     }
     paths
+}
+
+/// Takes out the last change, if it has made a kept file too large and nothing has touched the file
+/// since. The old version can then come back, although the new one cannot be kept.
+fn take_overgrown(changes: &mut Vec<Change>, store: &mut Store) -> Result<Option<Change>> {
+    let Some(last) = changes.last() else {
+        return Ok(None);
+    };
+    let is_overgrown = last.old.is_some_and(|old| old.blob().is_some())
+        && last.why_unkept() == Some(Unkept::TooLarge)
+        && Version::at(&last.path, store)? == last.new;
+    Ok(changes.pop_if(|_| is_overgrown))
 }
 
 /// Drops the last change that cannot be reversed and all before it, and says why it cannot.
@@ -209,6 +227,20 @@ fn merge(old: BlobId, new: BlobId, now: BlobId, store: &mut Store) -> Result<(Bl
     let merged = merge_preferring("--theirs")?;
     let has_overlap = merged != merge_preferring("--ours")?;
     Ok((store.put(&merged)?, has_overlap))
+}
+
+/// Finds a folder that cannot be written now, and not halfway through the changes.
+fn ensure_writable(planned: &BTreeMap<PathBuf, Change>) -> Result<()> {
+    let folders: BTreeSet<&Path> = planned.keys().filter_map(|path| path.parent()).collect();
+    for folder in folders {
+        if !planned.contains_key(folder) && folder.is_dir() && !is_writable(folder) {
+            bail!(
+                "nothing has changed, since {} is read-only",
+                folder.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The nearest path above this one that will be there and will be no folder, if there is one.

@@ -79,6 +79,12 @@ impl Store {
         content.with_context(|| format!("{} has lost the blob {blob}", self.folder.display()))
     }
 
+    /// Ends the git processes, so that an idle team has none.
+    pub(super) fn rest(&mut self) {
+        self.writer = None;
+        self.reader = None;
+    }
+
     /// Stores a value as JSON, and returns its id.
     pub fn put_json(&mut self, value: &impl Serialize) -> Result<String> {
         Ok(self.put(&serde_json::to_vec(value)?)?.to_string())

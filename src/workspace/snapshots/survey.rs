@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use ignore::gitignore::Gitignore;
 use tracing::debug;
 
+use super::ignoring::Rules;
 use super::repository::{Repository, read_patterns};
 use crate::os::folder::{self, Kind, OpenFolder, Stamp};
 use crate::os::{git, placeholder};
@@ -32,6 +33,8 @@ pub struct Sighting {
     /// This is `None` if the path is gone.
     pub stamp: Option<Stamp>,
     pub is_ignored: bool,
+    /// The inode that the path had at the last look, unless it was ignored.
+    pub former_inode: Option<u64>,
 }
 
 /// The stamps of all that has been looked at below one folder.
@@ -69,17 +72,9 @@ enum Standing {
     Unseen,
     Ignored,
     /// It stays so while it exists, so that a new pattern does not hide what happens to it.
-    Covered,
-}
-
-/// The patterns that hold in one folder.
-#[derive(Clone, Default)]
-struct Rules {
-    /// The later ones go before the earlier ones.
-    patterns: Vec<Rc<Gitignore>>,
-    repository: Option<Rc<Repository>>,
-    /// Whether the folder is ignored, and only looked at for the files in it that git tracks.
-    ignores_all: bool,
+    Covered {
+        inode: u64,
+    },
 }
 
 /// One look, as it goes through the folders.
@@ -150,7 +145,8 @@ impl Walk<'_> {
             self.find_repository(folder, visit.path);
         }
         self.read_patterns(folder, &visit);
-        visit.rules.enter(folder);
+        let patterns = folder.patterns.as_ref().map(|(_, patterns)| patterns);
+        visit.rules.enter(folder.repository.as_ref(), patterns);
 
         if let Some((name, rest)) = way.split_first() {
             let entry = folder.entries.entry(name.into()).or_default();
@@ -199,7 +195,7 @@ impl Walk<'_> {
         };
         // This is by far the most common case, so it does not even make the path.
         let is_unchanged = stamp.is_some() && stamp == entry.stamp;
-        if is_unchanged && entry.standing == Standing::Covered && entry.folder.is_none() {
+        if is_unchanged && entry.standing.inode().is_some() && entry.folder.is_none() {
             return Ok(true);
         }
 
@@ -211,28 +207,31 @@ impl Walk<'_> {
             self.sight_all_gone(&folder, &path);
         }
         let Some(stamp) = stamp else {
-            self.sight_gone(path);
+            self.sight_gone(path, entry);
             return Ok(false);
         };
 
+        let former_inode = entry.standing.inode();
         let was_ignored = entry.standing == Standing::Ignored;
-        let is_ignored =
-            entry.standing != Standing::Covered && visit.rules.ignores(&path, stamp.kind);
+        let is_ignored = former_inode.is_none() && visit.rules.ignores(&path, stamp.kind);
         entry.stamp = self.if_settled(Some(stamp));
         entry.standing = if is_ignored {
             Standing::Ignored
         } else {
-            Standing::Covered
+            Standing::Covered { inode: stamp.inode }
         };
         if !is_unchanged || was_ignored != is_ignored {
             self.sightings.push(Sighting {
                 path: path.clone(),
                 stamp: Some(stamp),
                 is_ignored,
+                former_inode,
             });
         }
 
         if stamp.kind == Kind::Folder && !is_ignored {
+            // All that is in it must be sighted along with it, or would later be taken for new.
+            let way = if was_ignored { &[] } else { way };
             let folder = entry.folder.get_or_insert_default();
             match visit.open.subfolder(name) {
                 Ok(open) => {
@@ -296,59 +295,26 @@ impl Walk<'_> {
             if let Some(inner) = &entry.folder {
                 self.sight_all_gone(inner, &path);
             }
-            self.sight_gone(path);
+            self.sight_gone(path, entry);
         }
     }
 
-    fn sight_gone(&mut self, path: PathBuf) {
+    fn sight_gone(&mut self, path: PathBuf, entry: &Entry) {
         self.sightings.push(Sighting {
             path,
             stamp: None,
             is_ignored: false,
+            former_inode: entry.standing.inode(),
         });
     }
 }
 
-impl Rules {
-    /// Adds a folder's own patterns. Those from above do not reach into another repository.
-    fn enter(&mut self, folder: &Folder) {
-        if let Some(repository) = &folder.repository {
-            *self = Self {
-                repository: Some(Rc::clone(repository)),
-                ..Self::default()
-            };
+impl Standing {
+    fn inode(self) -> Option<u64> {
+        match self {
+            Self::Covered { inode } => Some(inode),
+            Self::Unseen | Self::Ignored => None,
         }
-        if let Some((_, patterns)) = &folder.patterns {
-            self.patterns.push(Rc::clone(patterns));
-        }
-    }
-
-    /// The rules for a subfolder that is looked into.
-    fn below(&self, subfolder: &Path) -> Self {
-        Self {
-            ignores_all: self.forces(subfolder) && self.has_match(subfolder, Kind::Folder),
-            ..self.clone()
-        }
-    }
-
-    fn ignores(&self, path: &Path, kind: Kind) -> bool {
-        self.has_match(path, kind) && !self.forces(path)
-    }
-
-    fn forces(&self, path: &Path) -> bool {
-        self.repository.as_ref().is_some_and(|it| it.forces(path))
-    }
-
-    fn has_match(&self, path: &Path, kind: Kind) -> bool {
-        let own = self.patterns.iter().rev().map(Rc::as_ref);
-        let excludes = self.repository.iter().map(|it| &it.excludes);
-        let mut matches = own
-            .chain(excludes)
-            .map(|patterns| patterns.matched(path, kind == Kind::Folder));
-        self.ignores_all
-            || matches
-                .find(|it| !it.is_none())
-                .is_some_and(|it| it.is_ignore())
     }
 }
 

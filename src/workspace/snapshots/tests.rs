@@ -67,14 +67,21 @@ impl Bench {
             worktree: None,
         };
         let begun = (self.last_point, step);
-        let log = |found: Findings| self.logged.extend(found.changes);
+        let round = Round {
+            beginning: vec![begun.clone()],
+            ..Round::default()
+        };
         self.recorder
-            .advance(std::slice::from_ref(&begun), &[], log);
+            .advance(&round, |found| self.logged.extend(found.changes));
         begun
     }
 
     fn end(&mut self, step: (PointNumber, Step)) {
-        self.recorder.advance(&[], &[step], |found| {
+        let round = Round {
+            ending: vec![step],
+            ..Round::default()
+        };
+        self.recorder.advance(&round, |found| {
             assert!(matches!(found.ended[..], [(_, None)]), "{:?}", found.ended);
             self.logged.extend(found.changes);
         });
@@ -310,6 +317,50 @@ fn ignored_files_stay_even_when_a_step_stops_ignoring_them() {
         assert_eq!(bench.read(file), "1\n", "{file}");
     }
     assert_eq!(undo.unkept[&bench.work.join(".env")], Unkept::Ignored);
+}
+
+#[test]
+fn a_folder_that_an_edit_is_the_first_to_find_uncovered_stays() {
+    let mut bench = Bench::after(|work| shell(work, "mkdir data; echo data > .gitignore"));
+    let command = bench.begin(Scope::Everything);
+    shell(&bench.work, "echo 1 > data/db; : > .gitignore");
+    let edit = bench.begin(Scope::File(bench.work.join("data/README")));
+    bench.end(edit);
+    bench.end(command);
+
+    bench.undo();
+
+    assert_eq!(bench.read("data/db"), "1\n");
+}
+
+#[test]
+fn a_file_that_was_moved_in_stays_and_one_that_was_renamed_goes_back() {
+    // The pause makes the files older than the step by more than a tick of the clock.
+    let files = "echo 1 | tee .env ../outside > a; echo .env > .gitignore; sleep 0.05";
+    let mut bench = Bench::after(|work| shell(work, files));
+    if bench.work.metadata().unwrap().created().is_err() {
+        return eprintln!("skipped: this file system does not know when a file was made");
+    }
+
+    bench.command("mv .env local; mv ../outside inside; mv a b; echo 2 >> b");
+    let undo = bench.undo();
+
+    for file in ["local", "inside"] {
+        assert_eq!(bench.read(file), "1\n");
+        assert_eq!(undo.unkept[&bench.work.join(file)], Unkept::MovedIn);
+    }
+    assert_eq!(bench.read("a"), "1\n");
+    assert!(!bench.work.join("b").exists());
+}
+
+#[test]
+fn a_file_that_has_grown_too_large_comes_back() {
+    let mut bench = Bench::after(|work| shell(work, "echo 1 > data"));
+
+    bench.command(&format!("truncate -s {} data", MAX_FILE_BYTES + 1));
+    bench.undo();
+
+    assert_eq!(bench.read("data"), "1\n");
 }
 
 #[test]

@@ -42,6 +42,8 @@ pub enum Version {
 #[serde(rename_all = "snake_case")]
 pub enum Unkept {
     Ignored,
+    /// It was moved here from a place that no snapshot covers.
+    MovedIn,
     TooLarge,
     TooMany,
     Unreadable,
@@ -150,6 +152,7 @@ impl fmt::Display for Unkept {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ignored => f.write_str("git ignores"),
+            Self::MovedIn => f.write_str("were moved here from an ignored or outside place"),
             Self::TooLarge => write!(f, "are larger than {} MiB", MAX_FILE_BYTES >> 20),
             Self::TooMany => f.write_str("came in too great a number"),
             Self::Unreadable => f.write_str("could not be read"),

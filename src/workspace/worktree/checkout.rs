@@ -57,6 +57,7 @@ impl Worktree {
         with_retries(|| async {
             if let Some(ready) = self.ready_checkout()? {
                 debug!(path = %self.path.display(), "the worktree is there already");
+                self.end_rest()?;
                 return self.lend(&ready, access).await;
             }
 

@@ -25,10 +25,19 @@ pub(super) async fn untracked_paths(git: &Git) -> Result<Vec<PathBuf>, GitError>
 impl Worktree {
     /// The first leftover at or below any of `places`, which are relative to the checkout's root.
     pub(super) async fn find_leftover(&self, places: Vec<PathBuf>) -> Result<Option<PathBuf>> {
+        self.find_file_newer_than(self.ready_at()?, places).await
+    }
+
+    /// The same for any other time than the end of the set-up.
+    pub(super) async fn find_file_newer_than(
+        &self,
+        time: SystemTime,
+        places: Vec<PathBuf>,
+    ) -> Result<Option<PathBuf>> {
         let search = Search {
             root: self.path.clone(),
             users_top: top_of(&self.repository).await?,
-            ready_at: self.ready_at()?,
+            since: time,
         };
 
         let search_all = move || {
@@ -47,7 +56,7 @@ impl Worktree {
 struct Search {
     root: PathBuf,
     users_top: PathBuf,
-    ready_at: SystemTime,
+    since: SystemTime,
 }
 
 impl Search {
@@ -64,7 +73,7 @@ impl Search {
             .build();
 
         for entry in walk {
-            match entry.and_then(|entry| path_if_newer_file(entry, self.ready_at)) {
+            match entry.and_then(|entry| path_if_newer_file(entry, self.since)) {
                 Ok(Some(file)) => return Ok(Some(file)),
                 Ok(None) => {}
                 // What is gone holds no work.

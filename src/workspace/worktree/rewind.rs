@@ -4,10 +4,14 @@ use anyhow::Result;
 use tracing::debug;
 
 use super::claim::Claim;
-use super::{Worktree, branch_ref};
+use super::{Worktree, branch_ref, leftovers};
 use crate::os::git::Git;
 use crate::protocol::WorktreePosition;
-use crate::workspace::repository::{Status, new_files};
+use crate::store::{self, if_present};
+use crate::workspace::repository::Status;
+
+/// The file that has the branch's tip while no task is under way. Its time is that of the last's end.
+const AT_REST: &str = "at-rest.json";
 
 impl Worktree {
     /// Where the branch stands, with the commits that its agent has made so far. The scratch
@@ -41,19 +45,39 @@ impl Worktree {
         }))
     }
 
-    /// Whether somebody has edited the checkout since its last task was committed.
+    /// Notes where the runtime has left the branch, so that later commits are known as the user's.
+    pub(super) async fn note_rest(&self) -> Result<()> {
+        if self.ready_checkout()?.is_some() {
+            store::create_private(&self.state_folder())?;
+            store::write_json(&self.state(AT_REST), &self.tip().await?)?;
+        }
+        Ok(())
+    }
+
+    /// Whether somebody has moved the branch since its last task ended.
+    pub async fn has_commits_by_hand(&self) -> Result<bool> {
+        let at_rest: Option<Option<String>> = store::read_json(&self.state(AT_REST))?;
+        let tip = self.tip().await?;
+        Ok(at_rest.is_some_and(|at_rest| at_rest != tip))
+    }
+
+    /// Whether somebody has changed any file, ignored or not, since its last task ended.
     pub async fn has_edits_by_hand(&self) -> Result<bool> {
-        let Some(checkout) = self.ready_checkout()? else {
+        let at_rest = if_present(self.state(AT_REST).metadata())?;
+        let (Some(at_rest), Some(checkout)) = (at_rest, self.ready_checkout()?) else {
             return Ok(false);
         };
-        if self.read_loan()?.is_some() {
-            return Ok(false);
-        }
         let git = self.git_in(&checkout);
-        let mut new_files = new_files(&git).await?;
-        let left_out = self.left_out(&checkout).await?;
-        new_files.retain(|file| !file.ancestors().any(|it| left_out.paths.contains(it)));
-        Ok(!new_files.is_empty() || !Status::of(&git).await?.edited.is_empty())
+        let untracked = leftovers::untracked_paths(&git).await?;
+        let new_file = self
+            .find_file_newer_than(at_rest.modified()?, untracked)
+            .await?;
+        Ok(new_file.is_some() || !Status::of(&git).await?.edited.is_empty())
+    }
+
+    /// An agent is about to work here, so what changes is no longer known to be the user's.
+    pub(super) fn end_rest(&self) -> store::Result<()> {
+        store::remove_file(&self.state(AT_REST))
     }
 
     /// Brings the agent's own commits to the branch, and leaves its other work uncommitted.
@@ -74,7 +98,7 @@ impl Worktree {
             let git = self.git_in(&checkout).with_identity().await;
             git.run(&["update-ref", &branch_ref(branch), tip]).await?;
             git.run(&["reset", "--quiet"]).await?;
-            return Ok(());
+            return Ok(self.end_rest()?);
         }
 
         self.write_claim(&Claim {
@@ -84,7 +108,8 @@ impl Worktree {
         })?;
         self.ensure_branch(tip).await?;
         let checkout = self.create(None, |_| {}).await?;
-        self.adopt(checkout).await
+        self.adopt(checkout).await?;
+        self.note_rest().await
     }
 
     /// Removes the checkout and the branch, whatever they hold.

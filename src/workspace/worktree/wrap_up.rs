@@ -98,6 +98,7 @@ impl Worktree {
         let changes = self.changes_on(branch).await?;
         if !changes.notes.is_empty() || self.holds_work().await? {
             debug!(branch, "keeping a branch that holds work");
+            self.note_rest().await?;
             return Ok(Some(changes));
         }
 

@@ -52,6 +52,44 @@ fn a_worktree_that_the_user_has_edited_takes_force() {
 }
 
 #[test]
+fn so_does_one_with_a_commit_or_an_ignored_file_of_the_users() {
+    let scene = team_with_work(&[("w", "echo .env > .gitignore")]);
+    let folder = scene.team_path("worktrees/w");
+    let in_worktree =
+        |args: &[&str]| scene.git(&[&["-C", folder.to_str().unwrap()], args].concat());
+
+    in_worktree(&["commit", "--allow-empty", "--message", "Mine"]);
+    scene.run(&["undo"], EXIT_FAILED);
+    in_worktree(&["reset", "HEAD~"]);
+    scene.run_ok(&["undo", "--dry-run"]);
+    scene.write_file(folder.join(".env"), "mine");
+    scene.run(&["undo"], EXIT_FAILED);
+
+    let forced = scene.run(&["undo", "--force"], EXIT_OK).stderr;
+    let aside = forced
+        .split_once("is now in ")
+        .unwrap()
+        .1
+        .split_once(".\n")
+        .unwrap()
+        .0;
+    assert_eq!(scene.read_file(format!("{aside}/.env")), "mine");
+}
+
+#[test]
+fn a_merge_into_a_branch_that_is_not_checked_out_is_not_passed_over() {
+    let scene = team_with_work(&[("w", "touch made")]);
+    scene.git(&["branch", "other"]);
+    scene.run_ok(&["merge", "w"]);
+    scene.git(&["checkout", "other"]);
+
+    assert_contains(
+        &scene.run(&["undo"], EXIT_FAILED).stderr,
+        &["check that branch out"],
+    );
+}
+
+#[test]
 fn an_agent_goes_on_from_a_step_in_its_worktree() {
     let commit = "git add .; git -c user.name=n -c user.email=e commit -qm";
     let script = |last: &str| {

@@ -61,15 +61,24 @@ fn later_agents_and_mail_are_forgotten_while_logs_and_spending_stay() {
     scene.run_ok(&["stop"]);
     let logs = ["journal.jsonl", "agents/w.jsonl", "mailbox/mate.jsonl"];
     let before = logs.map(|log| scene.read_file(scene.team_path(log)));
-    let spent = || scene.run_ok(&["teams", "--json"]);
+    let spent = || {
+        scene
+            .run_ok(&["ps"])
+            .lines()
+            .last()
+            .unwrap()
+            .split_once(", ")
+            .unwrap()
+            .1
+            .to_owned()
+    };
     let spent_before = spent();
 
     scene.run_ok(&["undo"]);
 
     assert_eq!(scene.ps_row("w"), Value::Null);
     assert_lacks(&scene.run_ok(&["mailbox", "mate"]), &["a later word"]);
-    let tokens = |teams: &str| parse_json(teams)[0]["total_tokens"].as_u64().unwrap();
-    assert_eq!(tokens(&spent()), tokens(&spent_before));
+    assert_eq!(spent(), spent_before);
     for (log, before) in logs.iter().zip(before) {
         assert!(
             scene.read_file(scene.team_path(log)).starts_with(&before),
@@ -126,4 +135,20 @@ fn after_files_only_the_lead_remembers_and_is_told() {
     let heard = scene.service.last_call().body.to_string();
     assert_contains(&heard, &["touch pear", "as they were before it: pear"]);
     assert_eq!(occurrences(&heard, "I have taken back"), 1);
+}
+
+#[test]
+fn files_that_were_taken_back_stay_so_when_a_later_prompt_is_forgotten() {
+    let scene = scene_that_runs_prompts();
+    prompt(&scene, "touch apple");
+    prompt(&scene, "touch pear");
+    scene.run_ok(&["undo", "--files-only"]);
+    scene.run_ok(&["undo", "--files-only"]);
+
+    scene.run_ok(&["undo"]);
+
+    assert_eq!(scene.run_ok(&["diff"]), "");
+    let mail = scene.run_ok(&["mailbox", "lead"]);
+    assert_contains(&mail, &["before it: apple"]);
+    assert_lacks(&mail, &["before it: pear"]);
 }

@@ -10,7 +10,7 @@ fn team_in_a_command() -> Scene {
     let scene = scene_that_runs_prompts();
     scene.start_detached(&[]);
     scene.run_ok(&["spawn", "run: rm notes.txt; touch made; sleep 617"]);
-    wait_for("the command", || scene.is_running("sleep 617"));
+    wait_for("the command", || scene.exists("made"));
     scene
 }
 
@@ -36,6 +36,25 @@ fn a_command_whose_coordinator_was_killed_is_taken_back() {
 }
 
 #[test]
+fn what_a_command_changed_before_a_prompt_goes_only_with_its_own_prompt() {
+    for is_killed in [false, true] {
+        let scene = team_in_a_command();
+        if is_killed {
+            scene.kill_all_processes();
+            prompt(&scene, "touch later");
+        } else {
+            scene.run_ok(&["spawn", "--name", "later", "run: touch later"]);
+            scene.run_ok(&["wait", "later"]);
+        }
+
+        scene.run_ok(&["undo"]);
+        assert!(scene.exists("made") && !scene.exists("later"));
+        scene.run_ok(&["undo"]);
+        assert!(scene.exists("notes.txt") && !scene.exists("made"));
+    }
+}
+
+#[test]
 fn an_undo_that_is_killed_halfway_is_finished_by_the_next_command() {
     let scene = scene_that_runs_prompts();
     prompt(&scene, "touch made");
@@ -44,7 +63,9 @@ fn an_undo_that_is_killed_halfway_is_finished_by_the_next_command() {
     mailbox.lock().unwrap();
     let undo = scene.launch(&["undo"]);
     wait_for("half an undo", || {
-        scene.file_holds(scene.team_path("agents/lead.jsonl"), "rewound")
+        scene
+            .read_file(scene.team_path("agents/lead.jsonl"))
+            .contains("rewound")
     });
 
     signal(undo.pid(), Signal::SIGKILL);

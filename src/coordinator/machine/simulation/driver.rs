@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::worker::Worker;
 use super::world::World;
-use crate::coordinator::machine::{Action, Effects, Input, Now, Requester, fixtures};
+use crate::coordinator::machine::{Action, Effects, Input, LookOccasion, Now, Requester, fixtures};
 use crate::protocol::{AgentSpec, Answer, Order, Request, TeammateRequest, WorkerSetup};
 
 /// The connection of the user's commands. Workers have higher numbers.
@@ -111,8 +111,13 @@ impl World {
                 message,
                 purpose,
             } => return self.begin_post(to, message, purpose),
-            Action::BeginStep { requester, .. } => return vec![Input::StepBegun { requester }],
-            Action::EndStep { point, .. } => return vec![Input::StepEnded { point, gap: None }],
+            Action::Look { occasion, .. } => match occasion {
+                LookOccasion::Begin(_, _, requester) => {
+                    return vec![Input::StepBegun { requester }];
+                }
+                LookOccasion::End(point, _) => return vec![Input::StepEnded { point, gap: None }],
+                LookOccasion::Prompt => {}
+            },
             Action::WrapUp { agent, task, .. } => self.begin_wrap_up(agent, task),
 
             Action::Answer { to, answer } => self.answer(to, answer),

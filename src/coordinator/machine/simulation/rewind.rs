@@ -16,7 +16,10 @@ impl World {
         let remembered = self.remembered_entries();
         let is_prompt = |entry: &&Entry| matches!(entry.event, Event::TaskCreated { .. });
         let after_prompt = remembered.iter().skip_while(|entry| !is_prompt(entry));
-        let moments: Vec<&&Entry> = after_prompt.skip(1).collect();
+        let moments: Vec<&&Entry> = after_prompt
+            .skip(1)
+            .filter(|entry| Jump::of(entry).is_none())
+            .collect();
         let Some(first_forgotten) = rng.choice(moments) else {
             return self.restart();
         };
@@ -114,6 +117,7 @@ impl World {
             point: 0,
             list: String::new(),
             record: String::new(),
+            outlasting: Vec::new(),
             positions,
         });
         self.journal.push(Entry {
