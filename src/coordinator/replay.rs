@@ -15,7 +15,8 @@ use crate::store::{self, Damage, IoContext, JournalReader, Jump, TeamDir, Timeli
 pub struct Replay {
     team: TeamDir,
     journal: JournalReader,
-    /// Goes ahead, to find the entries that an undo has taken back. This is `None` if they are wanted.
+    /// Goes ahead, to find the entries that an undo has taken back. This is `None` if they are
+    /// wanted.
     scout: Option<JournalReader>,
     jumps: Vec<Jump>,
     pub state: State,

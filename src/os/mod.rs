@@ -22,6 +22,7 @@ pub mod output;
 pub mod overlay;
 pub mod placeholder;
 pub mod process;
+pub mod quiet_folders;
 pub mod sandbox;
 pub mod socket;
 mod system;

@@ -1,7 +1,7 @@
 //! The lines of the journal. Applied in order, they give the whole state of a team.
 //!
-//! The coordinator's machine makes all events but `Rewound`. A field that is added needs `#[serde(default)]`,
-//! and none may change its name or type: `swarm events --json` prints them.
+//! The coordinator's machine makes all events but `Rewound`. A field that is added needs
+//! `#[serde(default)]`, and none may change its name or type: `swarm events --json` prints them.
 
 use std::fmt;
 use std::sync::Arc;

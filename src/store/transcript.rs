@@ -9,7 +9,8 @@ use crate::protocol::{Name, Record};
 /// calls, tool calls and forks are keyed by position, so a transcript is never rewritten.
 pub struct TranscriptReader {
     lines: Reader,
-    /// Goes ahead, to find the records that an undo has taken back. This is `None` if they are wanted.
+    /// Goes ahead, to find the records that an undo has taken back. This is `None` if they are
+    /// wanted.
     scout: Option<Reader>,
 }
 

@@ -1,7 +1,7 @@
 //! Making an undo or a redo, so that it happens whole.
 //!
-//! The plan is stored first, and the journal's entry comes last. Whoever finds a stored plan and can
-//! take the team's lock follows it again from its start.
+//! The plan is stored first, and the journal's entry comes last. Whoever finds a stored plan and
+//! can take the team's lock follows it again from its start.
 
 use std::fs;
 use std::path::Path;

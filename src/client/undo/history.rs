@@ -196,7 +196,10 @@ impl History {
                 event: Event::FilesChanged { changes },
             });
         }
-        let reaches_further = |entry: &&Entry| matches!(&entry.event, Event::Rewound { rewind } if rewind.to_seq < seq);
+        let reaches_further = |entry: &&Entry| match &entry.event {
+            Event::Rewound { rewind } => rewind.to_seq < seq,
+            _ => false,
+        };
         entries.extend(self.log.files_only.iter().filter(reaches_further).cloned());
         entries.retain(|entry| entry.seq > seq);
         entries.sort_by_key(|entry| entry.seq);

@@ -14,7 +14,7 @@ mod worktrees;
 
 use anyhow::Result;
 
-use super::{Hosted, LockedTeam, Team};
+use super::{AlreadyRunning, Hosted, LockedTeam, Team};
 use crate::protocol::PointNumber;
 pub use carry_out::{finish_rewind, is_rewind_cut_off};
 pub use history::{History, MarkedPoint};
@@ -44,10 +44,14 @@ pub async fn propose(history: &History, direction: Direction) -> Result<Proposal
 /// Reads a team's history, with the changes of any steps that a crash has cut off.
 pub fn read_history(team: &Team) -> Result<History> {
     let history = History::read(team)?;
-    if history.state.points.running.is_empty() || team.coordinator_pid()?.is_some() {
+    if history.state.points.running.is_empty() {
         return Ok(history);
     }
     // Any coordinator looks for those as it starts, and does not stop before it has.
-    Hosted::start_without_agents(LockedTeam::open_as_stored(team.clone())?)?.stop()?;
+    match LockedTeam::open_as_stored(team.clone()) {
+        Ok(locked) => Hosted::start_without_agents(locked)?.stop()?,
+        Err(error) if error.is::<AlreadyRunning>() => return Ok(history),
+        Err(error) => return Err(error),
+    };
     History::read(team)
 }

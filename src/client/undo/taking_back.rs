@@ -8,7 +8,7 @@ use super::proposal::{Plan, Proposal, some_of};
 use super::worktrees::WorktreeReversal;
 use super::{History, MarkedPoint, memory};
 use crate::coordinator::Replay;
-use crate::protocol::{Name, PointNumber, RewindKind, Scope, Step};
+use crate::protocol::{Name, Point, PointNumber, RewindKind, Scope, Step};
 use crate::workspace::reverse_merges;
 use crate::workspace::snapshots::Reversal;
 
@@ -21,74 +21,77 @@ pub async fn propose(
     files_only: bool,
 ) -> Result<Proposal> {
     let target = history.find_among(to, |prompt| !files_only || !prompt.has_files_taken_back)?;
-    let to_seq = target.point.after_seq;
-    let kind = if files_only {
-        RewindKind::FilesOnly
-    } else {
-        RewindKind::Undo
-    };
-    let mut plan = Plan::new(
-        kind,
-        target.point.number,
-        &target.point.what,
-        to_seq,
-        history,
-    );
-    let later: Vec<&MarkedPoint> = history
+    let Point {
+        number,
+        what,
+        after_seq,
+        ..
+    } = &target.point;
+    let later = history
         .points()
-        .filter(|it| it.point.after_seq >= to_seq)
-        .collect();
+        .filter(|it| it.point.after_seq >= *after_seq);
+    let later: Vec<&MarkedPoint> = later.collect();
 
-    let mut worktrees = WorktreeReversal::default();
-    let mut agents = Vec::new();
-    if !files_only {
-        let then = Replay::state_at(&history.team.dir, to_seq)?;
-        agents.extend(history.state.agents.keys().cloned());
-        agents.retain(|name| !then.agents.contains_key(name));
-        worktrees = WorktreeReversal::of(history, &later, &agents).await?;
+    if files_only {
+        let plan = Plan::new(RewindKind::FilesOnly, *number, what, *after_seq, history);
+        let mut proposal =
+            reverse_files(plan, &later, WorktreeReversal::default(), history).await?;
+        proposal.plan.word_to_lead = Some(word_to_lead(target, &proposal.files));
+        return Ok(proposal);
     }
 
-    let in_checkout: Vec<&MarkedPoint> = later
-        .iter()
-        .copied()
-        .filter(|it| !it.has_files_taken_back && worktree_of(it).is_none())
-        .collect();
-    let merges: Vec<_> = steps_of(&in_checkout)
-        .filter_map(|step| match &step.scope {
-            Scope::Merge(merge) => Some(merge),
-            Scope::Everything | Scope::File(_) => None,
-        })
-        .collect();
-    let branch = reverse_merges(&history.places.root(None), &merges).await?;
-    plan.branch = branch.branch_move;
+    let then = Replay::state_at(&history.team.dir, *after_seq)?;
+    let mut later_agents: Vec<Name> = history.state.agents.keys().cloned().collect();
+    later_agents.retain(|name| !then.agents.contains_key(name));
+    let worktrees = WorktreeReversal::of(history, &later, &later_agents).await?;
 
-    let is_taken_back = |worktree: Option<&Name>| worktree.is_none_or(|it| worktrees.keeps(it));
+    let plan = Plan::new(RewindKind::Undo, *number, what, *after_seq, history);
+    let mut proposal = reverse_files(plan, &later, worktrees, history).await?;
+    proposal.agents = later_agents;
+    proposal.outlasting = history.outlasting(*after_seq);
+    memory::plan_undo(history, target, &mut proposal)?;
+    Ok(proposal)
+}
+
+/// Takes back the steps of the `later` points, in the user's checkout and in the worktrees that
+/// stay.
+async fn reverse_files(
+    plan: Plan,
+    later: &[&MarkedPoint],
+    worktrees: WorktreeReversal,
+    history: &History,
+) -> Result<Proposal> {
     let mut store = history.store()?;
-    let logged = history.logged_after(to_seq);
-    let logged = logged.filter(|it| is_taken_back(it.changes.worktree.as_ref()));
+    let logged = history.logged_after(plan.to_seq);
+    let logged = logged.filter(|it| {
+        it.changes
+            .worktree
+            .as_ref()
+            .is_none_or(|owner| worktrees.keeps(owner))
+    });
     let changes = History::read_changes(logged, &mut store)?;
     let mut proposal = Proposal::new(plan, Reversal::of(changes, &mut store)?, history);
 
-    let in_kept_worktrees = later
-        .iter()
-        .filter(|it| worktree_of(it).is_some_and(|it| worktrees.keeps(it)));
-    let gaps = in_checkout
-        .iter()
-        .chain(in_kept_worktrees)
-        .filter_map(|it| it.gap.clone());
-    proposal.gaps = gaps.collect::<BTreeSet<_>>().into_iter().collect();
+    let mut reversed = later.to_vec();
+    reversed.retain(|marked| match worktree_of(marked) {
+        Some(owner) => worktrees.keeps(owner),
+        None => !marked.has_files_taken_back,
+    });
+    let gaps: BTreeSet<&String> = reversed.iter().filter_map(|it| it.gap.as_ref()).collect();
+    proposal.gaps = gaps.into_iter().cloned().collect();
+
+    let merges = steps_of(&reversed).filter_map(|step| match &step.scope {
+        Scope::Merge(merge) => Some(merge),
+        Scope::Everything | Scope::File(_) => None,
+    });
+    let branch = reverse_merges(&history.places.root(None), &Vec::from_iter(merges)).await?;
+    proposal.plan.branch = branch.branch_move;
     proposal.notes.extend(branch.note);
-    proposal.notes.extend(worktrees.notes);
-    proposal.notes.extend(beyond_undo(&later, history));
-    proposal.overlaps.extend(worktrees.edited_by_hand);
+
     proposal.plan.worktrees = worktrees.moves;
-    proposal.agents = agents;
-    if files_only {
-        proposal.plan.word_to_lead = Some(word_to_lead(target, &proposal.files));
-    } else {
-        proposal.outlasting = history.outlasting(to_seq);
-        memory::plan_undo(history, target, &mut proposal)?;
-    }
+    proposal.overlaps.extend(worktrees.edited_by_hand);
+    proposal.notes.extend(worktrees.notes);
+    proposal.notes.extend(beyond_undo(later, history));
     Ok(proposal)
 }
 

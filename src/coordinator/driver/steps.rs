@@ -94,10 +94,10 @@ impl Setup {
                 round.seq.get_or_insert(seq);
                 match occasion {
                     LookOccasion::Begin(point, step, requester) => {
-                        round.beginning.push((point, step));
+                        round.beginning.push((point, *step));
                         waiting.push(requester);
                     }
-                    LookOccasion::End(point, step) => round.ending.push((point, step)),
+                    LookOccasion::End(point, step) => round.ending.push((point, *step)),
                     LookOccasion::Prompt => round.is_for_all_steps = true,
                 }
             }

@@ -190,15 +190,15 @@ pub enum Action {
     /// Lets go of an agent's conversation, since its task has ended.
     ReleaseConversation { agent: Name },
     /// Writes the settings to the team's file, for the next coordinator.
-    StoreSettings(Settings),
+    StoreSettings(Box<Settings>),
 }
 
 /// Why the driver is to look at the files.
 pub enum LookOccasion {
     /// A step waits to begin. [`Input::StepBegun`] follows.
-    Begin(PointNumber, Step, Requester),
+    Begin(PointNumber, Box<Step>, Requester),
     /// A step has ended, perhaps one of an earlier coordinator. [`Input::StepEnded`] follows.
-    End(PointNumber, Step),
+    End(PointNumber, Box<Step>),
     /// A prompt has come, and what running steps have changed so far is not to be undone with it.
     Prompt,
 }

@@ -1,7 +1,8 @@
 //! Marking the points that the user can go back to, and keeping track of the steps between them.
 //!
 //! The driver looks at the files before a step begins and after it has ended, and its requester
-//! waits for both. A task does not end, and the team does not stop, while a step is unaccounted for.
+//! waits for both. A task does not end, and the team does not stop, while a step is unaccounted
+//! for.
 
 use tracing::debug;
 
@@ -58,7 +59,10 @@ impl Machine {
         }
         let after_seq = self.state.seq;
         let point = self.mark_point(by.clone(), what, after_seq, Some(step.clone()));
-        self.look(LookOccasion::Begin(point, step, requester), after_seq);
+        self.look(
+            LookOccasion::Begin(point, Box::new(step), requester),
+            after_seq,
+        );
         Served::Later
     }
 
@@ -129,7 +133,7 @@ impl Machine {
     fn look_after_step(&mut self, point: PointNumber, waiter: Option<Requester>) {
         self.ending_steps.insert(point, waiter);
         let step = self.state.points.running[&point].step.clone();
-        self.look(LookOccasion::End(point, step), self.state.seq);
+        self.look(LookOccasion::End(point, Box::new(step)), self.state.seq);
     }
 
     fn look(&mut self, occasion: LookOccasion, seq: u64) {

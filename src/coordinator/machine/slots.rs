@@ -87,6 +87,9 @@ impl Machine {
     pub(super) fn release_slot(&mut self, id: TaskId) {
         if self.slots.holds(id) {
             debug!(task = %id, "the task gives up its slot");
+        } else {
+            // After a pause it may have queued, and would get a slot that it never gives up.
+            self.slots.queue.retain(|(_, queued)| *queued != id);
         }
         self.slots.counted.remove(&id);
         self.slots.exempt.remove(&id);

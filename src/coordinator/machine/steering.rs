@@ -138,7 +138,7 @@ impl Machine {
         }
         self.settings = settings.clone();
         self.record_settings();
-        self.act(Action::StoreSettings(settings));
+        self.act(Action::StoreSettings(Box::new(settings)));
     }
 
     /// Stops any task. The lead and the standing teammates can be killed while they are idle too.

@@ -61,7 +61,8 @@ impl State {
         }
     }
 
-    /// A rewind is made while the team is down, and leaves it as a crash at the earlier moment would.
+    /// A rewind is made while the team is down, and leaves it as a crash at the earlier moment
+    /// would.
     pub(super) fn end_rewind(&mut self) {
         for (agent, cut) in std::mem::take(&mut self.points.forgotten_calls) {
             self.charge_forgotten(&agent, cut);

@@ -1,8 +1,10 @@
 //! A git process that answers one line after another, which spares the start of a process for each.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 
+use tokio::process::Command;
 use tracing::debug;
 
 use super::{Git, GitError};
@@ -17,7 +19,9 @@ pub struct Batch {
 impl Git {
     /// Starts git with `--batch`, `--stdin-paths` or the like among its arguments.
     pub fn batch(&self, args: &[&str]) -> Result<Batch, GitError> {
-        let mut command = self.command(args).into_std();
+        // This git ends with its input, so it can be started in the quicker way that has no hook.
+        let mut command = self.complete(Command::new("git"), args).into_std();
+        command.process_group(0);
         command.stdin(Stdio::piped());
         command.stdout(Stdio::piped());
         command.stderr(Stdio::piped());

@@ -258,7 +258,10 @@ impl Git {
     }
 
     fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
-        let mut command = process::helper("git");
+        self.complete(process::helper("git"), args)
+    }
+
+    fn complete(&self, mut command: Command, args: &[impl AsRef<OsStr>]) -> Command {
         for setting in SAFE_SETTINGS {
             command.args(["-c", setting]);
         }

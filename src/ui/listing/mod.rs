@@ -1,4 +1,5 @@
-//! What a team's files hold, as the text that `ps`, `events`, `history`, `mailbox` and `logs` print.
+//! What a team's files hold, as the text that `ps`, `events`, `history`, `mailbox` and `logs`
+//! print.
 //!
 //! Each function returns text that is safe for a terminal, and does no I/O.
 

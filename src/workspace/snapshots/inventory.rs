@@ -36,10 +36,10 @@ struct Allowance {
 }
 
 impl Inventory {
-    /// Knows nothing yet of what is below `root`. The folder `left_out` is never looked at.
-    pub fn new(root: PathBuf, left_out: PathBuf) -> Self {
+    /// Knows nothing yet of what the survey covers.
+    pub fn new(survey: Survey) -> Self {
         Self {
-            survey: Survey::new(root, left_out),
+            survey,
             versions: Versions::new(),
             has_snapshot: false,
         }

@@ -10,7 +10,8 @@
 //! - An [`inventory`] turns those into changes. It need not copy what a [`repository`] holds.
 //!   [`newcomers`] keeps an old file from being taken for a new one.
 //! - The [`recorder`] looks before and after each step, in one [`round`] for all that wait.
-//!   [`running`] decides whose each change is, and [`recovery`] finds the changes of the steps which a crash has cut off.
+//!   [`running`] decides whose each change is, and [`recovery`] finds the changes of the steps
+//!   which a crash has cut off.
 //!
 //! When the user asks:
 //!

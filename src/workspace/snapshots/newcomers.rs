@@ -1,4 +1,5 @@
-//! Finding the paths that only look new. An undo must not delete one, since it may be the only copy.
+//! Finding the paths that only look new. An undo must not delete one, since it may be the only
+//! copy.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;

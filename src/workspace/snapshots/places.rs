@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::inventory::Inventory;
+use super::survey::Survey;
 use crate::os::git::{Git, entries_of, path_from, top_above};
+use crate::os::quiet_folders;
 use crate::protocol::{BranchMove, Name, Scope, Step};
 use crate::store::TeamDir;
 use crate::workspace::path::real;
@@ -55,7 +57,12 @@ impl Places {
     }
 
     pub(super) fn empty_inventory(&self, worktree: Option<&Name>) -> Inventory {
-        Inventory::new(self.root(worktree), self.swarm_home.clone())
+        let may_watch = worktree.is_none() || quiet_folders::works_under_overlays();
+        Inventory::new(Survey::new(
+            self.root(worktree),
+            self.swarm_home.clone(),
+            may_watch,
+        ))
     }
 
     /// The paths at or below which a step may change something.

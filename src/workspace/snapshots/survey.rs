@@ -1,6 +1,8 @@
 //! Finding the paths that have changed since the last look, by their stamps alone.
 //!
-//! A look costs one system call for each entry. A folder is listed again only if it has changed.
+//! A look costs one system call for each entry, and a folder is listed again only if it has
+//! changed. In a large checkout the folders are watched too, and the files of a quiet one are
+//! passed over.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -15,10 +17,14 @@ use tracing::debug;
 use super::ignoring::Rules;
 use super::repository::{Repository, read_patterns};
 use crate::os::folder::{self, Kind, OpenFolder, Stamp};
+use crate::os::quiet_folders::{QuietFolders, Watch};
 use crate::os::{git, placeholder};
 
 /// A look at more files and folders than this is given up.
 const MAX_ENTRIES: usize = 250_000;
+
+/// Folders are watched once a look has had this many entries.
+const ENTRIES_WORTH_WATCHING: usize = 2_000;
 
 const PATTERNS_FILE: &str = ".gitignore";
 
@@ -43,6 +49,8 @@ pub struct Survey {
     /// A folder that is passed over, if it lies below the root.
     left_out: PathBuf,
     top: Folder,
+    may_watch: bool,
+    watched: Option<QuietFolders>,
     /// Every repository that has been met.
     pub repositories: Vec<Rc<Repository>>,
 }
@@ -52,6 +60,7 @@ struct Folder {
     /// The folder's stamp when it was listed, if that was settled.
     listed: Option<Stamp>,
     entries: BTreeMap<OsString, Entry>,
+    watch: Option<Watch>,
     /// The folder's `.gitignore`, after its stamp if that was settled.
     patterns: Option<(Option<Stamp>, Rc<Gitignore>)>,
     /// The repository whose top this is.
@@ -81,6 +90,7 @@ enum Standing {
 struct Walk<'a> {
     left_out: &'a Path,
     repositories: &'a mut Vec<Rc<Repository>>,
+    watched: Option<&'a mut QuietFolders>,
     now: i64,
     entries_seen: usize,
     sightings: Vec<Sighting>,
@@ -91,14 +101,18 @@ struct Visit<'a> {
     path: &'a Path,
     open: &'a OpenFolder,
     rules: Rules,
+    /// Whether no file in it has changed since the last look at all of them.
+    is_quiet: bool,
 }
 
 impl Survey {
-    pub fn new(root: PathBuf, left_out: PathBuf) -> Self {
+    pub fn new(root: PathBuf, left_out: PathBuf, may_watch: bool) -> Self {
         Self {
             root,
             left_out,
             top: Folder::default(),
+            may_watch,
+            watched: None,
             repositories: Vec::new(),
         }
     }
@@ -114,9 +128,13 @@ impl Survey {
         let open = OpenFolder::at(&self.root).with_context(cannot_open)?;
         let stamp = open.stamp(".".as_ref()).with_context(cannot_open)?;
 
+        if let Some(watched) = &mut self.watched {
+            watched.catch_up();
+        }
         let mut walk = Walk {
             left_out: &self.left_out,
             repositories: &mut self.repositories,
+            watched: self.watched.as_mut(),
             now: folder::now(),
             entries_seen: 0,
             sightings: Vec::new(),
@@ -125,9 +143,19 @@ impl Survey {
             path: &self.root,
             open: &open,
             rules: Rules::default(),
+            is_quiet: false,
         };
         walk.look_into(&mut self.top, stamp, visit, &way)?;
-        Ok(walk.sightings)
+
+        let Walk {
+            sightings,
+            entries_seen,
+            ..
+        } = walk;
+        if self.may_watch && self.watched.is_none() && entries_seen >= ENTRIES_WORTH_WATCHING {
+            self.watched = QuietFolders::start();
+        }
+        Ok(sightings)
     }
 }
 
@@ -144,7 +172,17 @@ impl Walk<'_> {
         if has_changed {
             self.find_repository(folder, visit.path);
         }
-        self.read_patterns(folder, &visit);
+        if let Some(watched) = &mut self.watched
+            && way.is_empty()
+        {
+            visit.is_quiet = !has_changed && folder.watch.is_some_and(|it| watched.is_quiet(it));
+            if !visit.is_quiet {
+                folder.watch = watched.watch(visit.path);
+            }
+        }
+        if !visit.is_quiet {
+            self.read_patterns(folder, &visit);
+        }
         let patterns = folder.patterns.as_ref().map(|(_, patterns)| patterns);
         visit.rules.enter(folder.repository.as_ref(), patterns);
 
@@ -186,6 +224,11 @@ impl Walk<'_> {
         if self.entries_seen > MAX_ENTRIES {
             return Err(TooLarge(format!("{MAX_ENTRIES} files")));
         }
+        let is_known_file =
+            entry.stamp.is_some() && entry.standing.inode().is_some() && entry.folder.is_none();
+        if is_known_file && visit.is_quiet {
+            return Ok(true);
+        }
         let stamp = match visit.open.stamp(name) {
             Ok(stamp) => stamp,
             Err(error) => {
@@ -195,7 +238,7 @@ impl Walk<'_> {
         };
         // This is by far the most common case, so it does not even make the path.
         let is_unchanged = stamp.is_some() && stamp == entry.stamp;
-        if is_unchanged && entry.standing.inode().is_some() && entry.folder.is_none() {
+        if is_known_file && is_unchanged {
             return Ok(true);
         }
 
@@ -239,6 +282,7 @@ impl Walk<'_> {
                         path: &path,
                         open: &open,
                         rules: visit.rules.below(&path),
+                        is_quiet: false,
                     };
                     self.look_into(folder, Some(stamp), inner, way)?;
                 }

@@ -246,7 +246,8 @@ fn undo_spares_the_users_edits_and_redo_restores_everything() {
         assert!(redo.overlaps.is_empty(), "seed {seed}");
         assert_eq!(bench.tree(), before_undo, "seed {seed}");
     }
-    // This guards the test itself, which must meet edits of the user's that overlap and that do not.
+    // This guards the test itself, which must meet edits of the user's that overlap and that do
+    // not.
     assert!(
         outcomes[&(true, false)] > 5 && outcomes[&(false, false)] > 5,
         "{outcomes:?}"

@@ -10,7 +10,8 @@ use crate::protocol::WorktreePosition;
 use crate::store::{self, if_present};
 use crate::workspace::repository::Status;
 
-/// The file that has the branch's tip while no task is under way. Its time is that of the last's end.
+/// The file that has the branch's tip while no task is under way. Its time is that of the last's
+/// end.
 const AT_REST: &str = "at-rest.json";
 
 impl Worktree {

@@ -154,3 +154,26 @@ fn a_merge_that_is_built_on_or_pushed_stays_and_only_its_files_go() {
         assert!(!scene.exists("made"));
     }
 }
+
+#[test]
+fn an_edit_in_place_is_found_in_a_checkout_that_is_large_enough_to_be_watched() {
+    for isolation in ["in_process", "worktree"] {
+        // The pause lets the stamps of the new worktree's files settle.
+        let commands = ["sleep 0.1", "true", "echo more >> d/7", "chmod +x d/8"];
+        let mut replies = Vec::from(commands.map(|command| use_tools([bash(command)])));
+        replies.push(say("done"));
+        let scene = Scene::scripted([("w", replies)]);
+        for number in 0..2100 {
+            scene.write_file(format!("d/{number}"), "x");
+        }
+        scene.commit_all();
+        scene.start_detached(&[]);
+
+        scene.run_ok(&["spawn", "--name", "w", "--isolation", isolation, "[[w]]"]);
+
+        assert_eq!(
+            elements(&scene.run_ok(&["wait", "w"]), "files"),
+            ["d/7\nd/8"]
+        );
+    }
+}
