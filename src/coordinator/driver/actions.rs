@@ -25,7 +25,10 @@ impl Driver<'_> {
             Action::EndWorker { agent, sweep } => self.workers.end(&agent, sweep),
             Action::Send(attempt) => self.send(attempt),
             Action::Cancel { agent } => self.calls.cancel(&agent),
-            Action::ReleaseConversation { agent } => self.calls.release_conversation(&agent),
+            Action::ReleaseConversation { agent } => {
+                self.calls.release_conversation(&agent);
+                self.order_step(StepOrder::TaskEnded)?;
+            }
             Action::Post {
                 to,
                 message,

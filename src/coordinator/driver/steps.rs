@@ -19,6 +19,7 @@ use crate::workspace::snapshots::{Findings, HEARTBEAT, Listed, Recorder, Round};
 pub enum StepOrder {
     /// The fields are those of `Action::Look`.
     Look(LookOccasion, u64),
+    TaskEnded,
     /// No task is left in the worktree of this owner.
     Release(Name),
 }
@@ -52,7 +53,7 @@ impl Steps {
     }
 
     pub fn order(&mut self, order: StepOrder) -> io::Result<()> {
-        if self.thread.is_none() && !matches!(order, StepOrder::Release(_)) {
+        if self.thread.is_none() && matches!(order, StepOrder::Look(..)) {
             let (orders, received) = mpsc::channel();
             let setup = self.setup.clone();
             let builder = thread::Builder::new().name("steps".into());
@@ -86,6 +87,10 @@ impl Setup {
             for order in std::iter::once(first).chain(orders.try_iter()) {
                 let (occasion, seq) = match order {
                     StepOrder::Look(occasion, seq) => (occasion, seq),
+                    StepOrder::TaskEnded => {
+                        round.has_task_ended = true;
+                        continue;
+                    }
                     StepOrder::Release(owner) => {
                         round.idle_worktrees.push(owner);
                         continue;

@@ -97,7 +97,12 @@ impl Recorder {
             }
             findings.ended.push((*point, self.gaps.remove(point)));
         }
-        if !self.has_running_steps() {
+        // To start git again costs little beside a command, but more than a whole edit.
+        let has_command_ended = round
+            .ending
+            .iter()
+            .any(|it| it.1.scope == Scope::Everything);
+        if (has_command_ended || round.has_task_ended) && !self.has_running_steps() {
             self.store.rest();
         }
         // After a crash between these two, a change is recorded twice, which does no harm.

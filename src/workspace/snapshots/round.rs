@@ -11,6 +11,7 @@ pub struct Round {
     pub is_for_all_steps: bool,
     /// What is found counts as made by the time of the journal's entry with this number.
     pub seq: Option<u64>,
+    pub has_task_ended: bool,
     /// The owners of the worktrees in which no task is left.
     pub idle_worktrees: Vec<Name>,
 }

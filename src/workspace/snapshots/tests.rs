@@ -278,8 +278,13 @@ fn files_come_back_byte_for_byte_whatever_their_names_and_attributes() {
 
 #[test]
 fn what_git_has_is_not_copied_and_what_has_changed_outlives_the_repository() {
-    let mut bench =
-        Bench::after(|work| shell(work, &format!("seq 9 > a; seq 8 > b; seq 7 > c; {COMMIT}")));
+    // The pause lets the stamps settle. A file that has only just changed is read again.
+    let mut bench = Bench::after(|work| {
+        shell(
+            work,
+            &format!("seq 9 > a; seq 8 > b; seq 7 > c; {COMMIT}; sleep 0.05"),
+        )
+    });
 
     bench.command("true");
     assert_eq!(bench.store.blobs().unwrap(), []);

@@ -152,6 +152,16 @@ fn a_job_that_only_reads_takes_no_snapshot() {
 }
 
 #[test]
+fn no_git_is_left_running_once_a_task_has_ended() {
+    let scene = Scene::unscripted();
+    scene.run_tools(&[], [write("made", "x")]);
+
+    wait_for("only the coordinator and the lead", || {
+        scene.processes().len() == 2
+    });
+}
+
+#[test]
 fn a_setting_turns_it_off() {
     let mut scene = scene_that_runs_prompts();
     scene.set_env("SWARM_UNDO", "false");
