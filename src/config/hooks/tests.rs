@@ -54,11 +54,11 @@ fn a_hook_that_cannot_be_used_is_named_and_spoils_no_other() {
 fn a_script_is_found_and_a_file_that_is_only_read_is_not() {
     let folder = tempfile::tempdir().unwrap();
     let project = folder.path().canonicalize().unwrap();
-    for name in ["guard.py", "tidy.sh", "TODO.md"] {
+    for name in ["guard.py", "tidy.sh", "PLAN.md"] {
         std::fs::write(project.join(name), "").unwrap();
     }
     let command =
-        r#"cat TODO.md; A=1 python3.12 -u "$CLAUDE_PROJECT_DIR"/guard.py && ./tidy.sh TODO.md"#;
+        r#"cat PLAN.md; A=1 python3.12 -u "$CLAUDE_PROJECT_DIR"/guard.py && ./tidy.sh PLAN.md"#;
     let parsed = parse(json!({"Stop": {"command": command}}));
 
     let scripts = scripts_of(&parsed.hooks[0], &project);

@@ -113,12 +113,12 @@ fn a_link_gets_past_neither_a_rule_nor_the_need_for_trust() {
         ("CLAUDE.md", "@.env"),
         ("values", "denied"),
         ("../notes.txt", "outside"),
-        ("../shared.md", "shared"),
+        ("../common.md", "shared"),
     ]);
     for (target, link) in [
         ("values", ".env"),
         ("../notes.txt", "AGENTS.md"),
-        ("../shared.md", "CLAUDE.local.md"),
+        ("../common.md", "CLAUDE.local.md"),
     ] {
         std::os::unix::fs::symlink(target, repository.top.join(link)).unwrap();
     }

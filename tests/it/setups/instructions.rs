@@ -35,8 +35,8 @@ fn files_are_joined_from_the_users_own_down_to_the_workspace() {
 #[test]
 fn an_import_that_leaves_the_repository_needs_trust_and_none_passes_a_deny_rule() {
     let scene = lead_calling([]);
-    scene.write_file("CLAUDE.md", "See @../shared.md and @.env");
-    scene.write_file("../shared.md", "from-outside");
+    scene.write_file("CLAUDE.md", "See @../common.md and @.env");
+    scene.write_file("../common.md", "from-outside");
     scene.write_file(".env", "WORD=hidden-word");
     let run = |flags: &[&str]| {
         let stderr = run_lead(&scene, &[flags, &["--deny", "Read(.env)"]].concat()).stderr;
@@ -46,7 +46,7 @@ fn an_import_that_leaves_the_repository_needs_trust_and_none_passes_a_deny_rule(
     let (stderr, prompt) = run(&[]);
     assert_contains(
         &stderr,
-        &["CLAUDE.md: ignoring its import of", "shared.md", "--trust"],
+        &["CLAUDE.md: ignoring its import of", "common.md", "--trust"],
     );
     assert_lacks(&prompt, &["from-outside", "hidden-word"]);
 
