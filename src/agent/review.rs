@@ -117,7 +117,10 @@ impl<H: Host> TaskRun<'_, H> {
                 times_sent_back > 0,
             ))
             .await;
-        let Some(objection) = verdict.objection().filter(|_| verdict.halt.is_none()) else {
+        if verdict.halt.is_some() {
+            return Ok(Review::Accepted);
+        }
+        let Some(objection) = verdict.objection() else {
             return Ok(Review::Accepted);
         };
         if times_sent_back < MAX_TIMES_SENT_BACK_BY_HOOKS {

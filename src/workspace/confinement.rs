@@ -38,8 +38,10 @@ impl Confinement {
 
     /// The address of the private network, if commands with these rights are on one.
     pub async fn loopback(&self, access: &Access) -> io::Result<Option<Loopback>> {
-        let namespaces = access.policy.namespaces.as_ref();
-        let Some(namespaces) = namespaces.filter(|_| !access.may_use_network()) else {
+        if access.may_use_network() {
+            return Ok(None);
+        }
+        let Some(namespaces) = &access.policy.namespaces else {
             return Ok(None);
         };
         let create = || Network::create(namespaces);

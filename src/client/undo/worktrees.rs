@@ -53,7 +53,7 @@ impl WorktreeReversal {
                 reversal.moves.push(WorktreeMove {
                     owner: owner.clone(),
                     old: Some(now),
-                    new: then.filter(|_| !is_forgotten).cloned(),
+                    new: if is_forgotten { None } else { then.cloned() },
                 });
             }
         }

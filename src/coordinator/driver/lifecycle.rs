@@ -176,8 +176,8 @@ impl<'a> Driver<'a> {
         let machine = Machine::new(launch.state, settings, launch.context, launch.routes, seed);
         let link = OperationLink::new(notifier.clone(), connections.ids().clone(), None);
         let mut session = None;
-        if let Some(setup) =
-            session_setup(&machine, link).filter(|_| launch.until != Until::Answered)
+        if launch.until != Until::Answered
+            && let Some(setup) = session_setup(&machine, link)
         {
             session = Some(Session::start(setup, session_context)?);
         }

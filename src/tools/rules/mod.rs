@@ -35,7 +35,9 @@ pub struct Call<'a> {
 pub fn path_rules(deny: &[Rule]) -> Vec<PathRule> {
     let mut path_rules = Vec::new();
     for rule in deny {
-        if let Some(tool_use) = path_use_of(rule).filter(|_| rule.pattern.is_some()) {
+        if rule.pattern.is_some()
+            && let Some(tool_use) = path_use_of(rule)
+        {
             let rule = rule.clone();
             path_rules.push(PathRule { rule, tool_use });
         }

@@ -23,11 +23,10 @@ pub fn redirected_variables(
     paths: &CheckoutPaths,
     variable: impl Fn(&str) -> Option<PathBuf>,
 ) -> Vec<(String, String)> {
-    let Some(worktree) = paths
-        .worktree
-        .as_ref()
-        .filter(|_| paths.stand_in().is_none())
-    else {
+    if paths.stand_in().is_some() {
+        return Vec::new();
+    }
+    let Some(worktree) = &paths.worktree else {
         return Vec::new();
     };
     let redirect = |folder: PathBuf| match folder.strip_prefix(&worktree.users_root) {
