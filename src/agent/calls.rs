@@ -76,7 +76,7 @@ impl<H: Host> TaskRun<'_, H> {
         }
 
         if self.history().halt.is_some() {
-            return tools::fail_call(call, tools::STOPPED_BY_HOOK.into(), &context, self.agent);
+            return tools::fail_call(call, tools::HALTED.into(), &context, self.agent);
         }
 
         let toolset = self.tools();

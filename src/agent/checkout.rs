@@ -42,7 +42,7 @@ pub async fn enter_checkout(
             host.report(Report::Note(note.clone()));
         }
     }
-    if spec.profile.options.check.is_some()
+    if setup.check.is_some()
         && let Some(doubt) = paths.doubt_about_checks()
     {
         host.report(Report::Note(doubt.to_owned()));
@@ -52,7 +52,7 @@ pub async fn enter_checkout(
 }
 
 /// The rights that every agent starts with, before it enters any worktree: the team's policy,
-/// narrowed by the deny rules of the agent's type.
+/// narrowed by the deny rules of the agent's type and by its own protected paths.
 fn initial_access(setup: &WorkerSetup, spec: &AgentSpec) -> Access {
     let mut policy = setup.policy.clone();
     rules::extend_to_all_editing(&mut policy.deny);
@@ -60,6 +60,9 @@ fn initial_access(setup: &WorkerSetup, spec: &AgentSpec) -> Access {
     policy
         .deny
         .extend_from_slice(&spec.profile.disallowed_tools);
+    if let Some(protected) = &spec.profile.options.protect {
+        policy.protected.extend_from_slice(&protected.0);
+    }
     let path_rules = rules::path_rules(&policy.deny);
 
     let team = TeamDir::new(setup.team.clone(), setup.team_dir.clone());

@@ -5,6 +5,7 @@
 
 use super::{Host, TaskRun, prompts};
 use crate::protocol::{Cause, MCP_PREFIX, Role, markup};
+use crate::tools::TEAM_CREATE;
 use crate::tools::hooks::Occurrence;
 
 impl<H: Host> TaskRun<'_, H> {
@@ -21,6 +22,11 @@ impl<H: Host> TaskRun<'_, H> {
             .any(|call| tools.resolve(call).name.starts_with(MCP_PREFIX))
         {
             self.follow_servers().await?;
+        }
+        if calls.iter().any(|call| TEAM_CREATE.answers_to(&call.name))
+            && tools.find(TEAM_CREATE.name()).is_some()
+        {
+            self.join_teammates().await?;
         }
         self.tell_instructions_for(&calls)?;
 

@@ -153,6 +153,19 @@ impl<H: Host> TaskRun<'_, H> {
         format!("The {owner} instructions, from {}:", path.display())
     }
 
+    /// The memory, for an agent with a long life whose conversation lacks it as it is now.
+    pub(super) fn memory_not_yet_told(&self) -> Option<String> {
+        if !self.agent.spec.is_resident() {
+            return None;
+        }
+        let memory = self.read_memory()?;
+        let told = markup::inert(&memory);
+        if self.history().has_been_told(&memory) || self.history().has_been_told(&told) {
+            return None;
+        }
+        Some(told)
+    }
+
     fn read_memory(&self) -> Option<String> {
         let file = self.access.team.memory();
         let memory = store::read_text(&file, MAX_MEMORY_FILE_BYTES).unwrap_or_else(|error| {

@@ -4,9 +4,9 @@
 //! transcript alone. So a new process takes up a task by running the same loop.
 //!
 //! This file has the loop. [`history`] chooses its steps, and [`start`], [`mail`], [`calls`],
-//! [`overflow`], [`compaction`] and [`review`] take them. [`admission`] judges the user's prompts,
-//! [`context`] adds what a model should know before a call, and [`prompts`] has what the runtime
-//! says to a model.
+//! [`overflow`], [`compaction`] and [`objections`] take them. [`admission`] judges the user's
+//! prompts, [`context`] adds what a model should know before a call, and [`prompts`] has what the
+//! runtime says to a model. [`policy`] has other agents try a task or review it.
 
 mod admission;
 mod calls;
@@ -16,11 +16,13 @@ mod context;
 mod history;
 mod instructions;
 mod mail;
+mod objections;
 mod overflow;
 mod partial;
+mod policy;
 mod prompts;
+mod protection;
 mod reminders;
-mod review;
 mod skills;
 mod start;
 mod written_calls;
@@ -33,25 +35,29 @@ use tracing::debug;
 
 use crate::config::InstructionReader;
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Millis, Record, Refusal, Request,
-    Response, TaskId, WorkerSetup,
+    AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Millis, Name, Permission, Record,
+    Refusal, Report, Request, Response, TaskId, Tries, WorkerSetup,
 };
+use crate::store::TeamDir;
 use crate::tools::hooks::{HookSite, Hooks, Occurrence, Verdict};
 use crate::tools::{ActionContext, Baseline, Caller, Coordinator, FilesSeen, Toolset, Transcript};
 use crate::workspace::{Access, Shell};
 pub use checkout::enter_checkout;
 pub use history::History;
-use history::Step;
+use history::{Standing, Step};
 use mail::Occasion;
+pub use objections::MAX_MEMORY_BYTES;
+use objections::Ruling;
 pub use partial::PartialWork;
-pub use review::MAX_MEMORY_BYTES;
-use review::Review;
 
 /// All that the loop needs of the world outside it. A worker implements this with its socket and
 /// its files, and the simulation with memory.
 pub trait Host: Coordinator {
     /// Appends to the agent's transcript.
     fn record(&self, record: &Record) -> Result<(), String>;
+
+    /// Reads the transcript of another agent, which has ended.
+    fn history_of(&self, team: &TeamDir, agent: &Name) -> Result<History, String>;
 
     /// The mail that has come since the last look.
     fn mail(&self) -> Vec<Delivery>;
@@ -116,16 +122,10 @@ impl<H: Host> Agent<H> {
         // A worker before this one may have died between a result and its report.
         self.repeat_tool_reports(assignment.task);
         loop {
-            let ending = match self.run(assignment).await {
-                Ok(result) => {
-                    debug!(task = %assignment.task, "the task is complete");
-                    Request::Complete(result)
-                }
-                Err(cause) => {
-                    debug!(task = %assignment.task, %cause, "the task cannot go on");
-                    Request::Fail(cause)
-                }
-            };
+            let ending = self.pursue(assignment).await.unwrap_or_else(|cause| {
+                debug!(task = %assignment.task, %cause, "the task cannot go on");
+                Request::Fail(cause)
+            });
             self.shell.end_all().await;
 
             match self.host.ask(ending).await {
@@ -143,8 +143,22 @@ impl<H: Host> Agent<H> {
         self.inbox.get_mut().retain(|mail| !mail::is_reminder(mail));
     }
 
+    /// Works on a task until there is an end to offer, and returns the request that offers it.
+    async fn pursue(&self, assignment: &Assignment) -> Result<Request, Cause> {
+        // These futures are boxed, so that an agent with no tries does not carry their state.
+        if assignment.tries != Tries::Closed {
+            return Box::pin(self.run_tries(assignment)).await;
+        }
+        if self.spec.takeover.is_some() {
+            Box::pin(self.complete_takeover(assignment)).await?;
+        }
+        Ok(Request::Complete(self.run(assignment).await?))
+    }
+
+    /// Has the agent's own model work on a task.
     async fn run(&self, assignment: &Assignment) -> Result<String, Cause> {
         let run = TaskRun::prepare(self, assignment).await?;
+        run.note_protected_files().await?;
         run.record_start()?;
 
         let conventions = &self.setup.conventions;
@@ -153,6 +167,10 @@ impl<H: Host> Agent<H> {
         }
         // The future is boxed, so that an agent without hooks does not carry its state.
         Box::pin(self.hooks.alongside(run.take_steps(), run.hook_site())).await
+    }
+
+    fn may_write(&self) -> bool {
+        self.setup.policy.permission > Permission::Readonly
     }
 
     /// Asks the coordinator for something without which the task cannot go on.
@@ -187,6 +205,8 @@ struct TaskRun<'a, H> {
     tools: RefCell<Rc<Toolset>>,
     /// The edition of the servers' tools from which those were picked.
     mcp_edition: Cell<u64>,
+    /// The lead may start its first teammates in the middle of the task.
+    has_teammates: Cell<bool>,
     /// What hooks have said that the model is yet to be told.
     hook_context: RefCell<Vec<String>>,
     /// Knows which instructions have been due since the conversation was last compacted.
@@ -215,18 +235,45 @@ impl<H: Host> TaskRun<'_, H> {
                 }
                 Step::MakeRoom => self.make_room(prompts::CONTEXT_FULL.into())?,
                 Step::Rest => {
-                    if self.review_calls()? == Review::SentBack || self.wait_for_more_work().await?
-                    {
-                        continue;
-                    }
-                    // The review is boxed, so that a waiting agent does not carry its state.
-                    if Box::pin(self.review()).await? == Review::Accepted {
-                        return self.deliver_result();
+                    if let Some(result) = self.try_to_finish().await? {
+                        return Ok(result);
                     }
                 }
-                Step::GiveUp(cause) => return Err(cause),
+                Step::Fail(cause) => return Err(cause),
             }
         }
+    }
+
+    /// Takes the next step after the model has said that it is done. `None` means that the task
+    /// goes on.
+    async fn try_to_finish(&self) -> Result<Option<String>, Cause> {
+        let standing = self.history().standing.clone();
+        // The futures here are boxed, so that a waiting agent does not carry their state.
+        match &standing {
+            Standing::Passed { position } if self.is_to_be_reviewed() => {
+                Box::pin(self.get_review(*position)).await?;
+                return Ok(None);
+            }
+            Standing::Reviewed(findings) if self.send_back_findings(findings)? => return Ok(None),
+            Standing::Unjudged if self.judge_calls()? == Ruling::SentBack => return Ok(None),
+            _ => {}
+        }
+        if self.wait_for_more_work().await? {
+            return Ok(None);
+        }
+
+        match standing {
+            Standing::Unjudged if Box::pin(self.judge()).await? == Ruling::SentBack => {
+                return Ok(None);
+            }
+            Standing::Unjudged if self.is_to_be_reviewed() => {
+                self.record(Record::Passed)?;
+                return Ok(None);
+            }
+            Standing::Reviewed(findings) => self.agent.host.report(Report::Reviewed(findings)),
+            Standing::Unjudged | Standing::Passed { .. } => {}
+        }
+        self.deliver_result().map(Some)
     }
 
     /// Calls the model with the conversation and any new mail, unless a compaction must come first.
@@ -306,6 +353,7 @@ impl<H: Host> TaskRun<'_, H> {
             setup: &self.agent.setup,
             assignment: self.assignment,
             access: &self.access,
+            has_teammates: self.has_teammates.get(),
         }
     }
 

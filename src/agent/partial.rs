@@ -16,7 +16,7 @@ pub struct PartialWork {
     is_within_task: bool,
     /// Whether the next reply is a summary, and so no part of the work.
     is_summarising: bool,
-    /// What a task without a model has recorded as its result.
+    /// What the task has recorded as its result.
     output: Option<String>,
     /// The text of each reply that had any.
     texts: Vec<String>,
@@ -45,6 +45,10 @@ impl PartialWork {
             Record::Summarising { .. } => self.is_summarising = true,
             Record::Compacted { .. } => self.is_summarising = false,
             Record::Output { text } if self.is_within_task => self.output = Some(text.clone()),
+            Record::TakenOver(taken) if self.is_within_task => {
+                self.texts = vec![taken.result.clone()];
+                self.calls.clear();
+            }
             Record::Assistant(reply) if self.is_within_task && !self.is_summarising => {
                 self.add_reply(reply);
             }

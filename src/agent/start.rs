@@ -11,7 +11,7 @@ use crate::protocol::{
     Assignment, Cause, HookEvent, MCP_PREFIX, McpOffer, Record, Request, Response, Role, Service,
     TaskKind, text,
 };
-use crate::tools::{self, Caller, Tool, Toolset};
+use crate::tools::{self, Caller, Tool, Toolset, Transcript};
 
 impl<'a, H: Host> TaskRun<'a, H> {
     /// Makes the agent's checkout and picks its tools. This records nothing.
@@ -26,15 +26,11 @@ impl<'a, H: Host> TaskRun<'a, H> {
             setup: &agent.setup,
             assignment,
             access: &access,
+            has_teammates: !assignment.teammates.is_empty(),
         };
 
         let session_context = agent.wait_for_session().await?;
-        let mut offer = McpOffer::default();
-        if caller.does_work() && agent.setup.has_mcp {
-            offer = ask_for_mcp_tools(agent, None)
-                .await?
-                .ok_or_else(unexpected_response)?;
-        }
+        let offer = current_offer(agent, &caller).await?;
         let mcp_edition = offer.edition.into();
         let tools = Toolset::new(&caller, offer);
 
@@ -43,6 +39,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
             surroundings = agent.surroundings(&caller).await;
         }
         let run = Self {
+            has_teammates: caller.has_teammates.into(),
             surroundings,
             agent,
             assignment,
@@ -84,6 +81,19 @@ impl<'a, H: Host> TaskRun<'a, H> {
         Ok(())
     }
 
+    /// Adds the tools of the board, for a lead that has just started teammates.
+    pub(super) async fn join_teammates(&self) -> Result<(), Cause> {
+        if !self.has_teammates.replace(true) {
+            let offer = current_offer(self.agent, &self.caller()).await?;
+            self.tools
+                .replace(Rc::new(Toolset::new(&self.caller(), offer)));
+        }
+        if self.has_outdated_tools() {
+            self.record_system_prompt()?;
+        }
+        Ok(())
+    }
+
     /// Records the system prompt and the task's start, as far as the transcript lacks them.
     pub(super) fn record_start(&self) -> Result<(), Cause> {
         if self.needs_system_prompt() {
@@ -95,12 +105,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
             debug!(%task, "taking up a task where its transcript ends");
             return Ok(());
         }
-        debug!(%task, "beginning a task");
-        self.record(Record::Task {
-            id: task,
-            began_at: Some(self.agent.host.now()),
-            takes_up_work: self.assignment.takes_up_work,
-        })?;
+        self.agent.record_task_start(self.assignment)?;
 
         // If the task's prompt is there already, the line that began the task was damaged. The
         // prompt will not be shown again, so something else must set the model going.
@@ -123,10 +128,11 @@ impl<'a, H: Host> TaskRun<'a, H> {
                 }
             }
         }
+        changes.extend(self.memory_not_yet_told());
         prompts::briefing(&caller, surroundings, changes)
     }
 
-    fn is_new_task(&self) -> bool {
+    pub(super) fn is_new_task(&self) -> bool {
         self.history().task != Some(self.assignment.task)
     }
 
@@ -176,6 +182,19 @@ impl<'a, H: Host> TaskRun<'a, H> {
 }
 
 impl<H: Host> Agent<H> {
+    /// Records that a task begins, unless it has.
+    pub(super) fn record_task_start(&self, assignment: &Assignment) -> Result<(), Cause> {
+        if self.history.borrow().task == Some(assignment.task) {
+            return Ok(());
+        }
+        debug!(task = %assignment.task, "beginning a task");
+        self.append(Record::Task {
+            id: assignment.task,
+            began_at: Some(self.host.now()),
+            takes_up_work: assignment.takes_up_work,
+        })
+    }
+
     /// Waits for the team's `SessionStart` hooks, which may install what the task needs. The lead
     /// gets what they have to say.
     async fn wait_for_session(&self) -> Result<Option<String>, Cause> {
@@ -207,6 +226,16 @@ impl<H: Host> Agent<H> {
         // The future is boxed, so that a waiting agent does not carry its state.
         Box::pin(self.host.surroundings(caller.access, request)).await
     }
+}
+
+/// The tools that the team's MCP servers have for this agent now.
+async fn current_offer(agent: &Agent<impl Host>, caller: &Caller<'_>) -> Result<McpOffer, Cause> {
+    if !caller.does_work() || !agent.setup.has_mcp {
+        return Ok(McpOffer::default());
+    }
+    ask_for_mcp_tools(agent, None)
+        .await?
+        .ok_or_else(unexpected_response)
 }
 
 /// Returns `None` if the tools are still those of the `known` edition.

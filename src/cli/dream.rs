@@ -1,4 +1,4 @@
-//! `swarm dream`.
+//! `swarm dream` and `swarm memory`.
 
 use anyhow::Result;
 
@@ -6,14 +6,19 @@ use super::args::TeamFlags;
 use super::{Code, plans};
 use crate::client::Team;
 use crate::protocol::Operation;
-use crate::ui;
+use crate::{store, ui};
+
+/// The user may have edited the memory, so it may be larger than a dream would make it.
+const MAX_MEMORY_FILE_BYTES: u64 = 4 << 20;
 
 /// Has the team's memory updated, and prints the notification of the task that did it.
 pub fn dream(team: &Team, team_flags: &TeamFlags) -> Result<Code> {
     // A team that was never started has nothing to dream of.
-    team.file()?;
+    let stored = team.file()?.settings;
+    let mut team_flags = team_flags.clone();
+    team_flags.options.model = team_flags.options.model.or(stored.model);
 
-    let target = plans::find_team(team, team_flags)?;
+    let target = plans::find_team(team, &team_flags)?;
     let operation = Operation::Dream(target.options());
     let Some(run) = plans::start(team, target, operation)? else {
         return Ok(Code::Interrupted);
@@ -21,4 +26,16 @@ pub fn dream(team: &Team, team_flags: &TeamFlags) -> Result<Code> {
 
     let end = plans::narrate(team, run)?;
     plans::conclude(end, |ended, _| Ok(ui::print(&ended.to_string())?))
+}
+
+pub fn memory(team: &Team) -> Result<()> {
+    team.file()?;
+    match store::read_text(&team.dir.memory(), MAX_MEMORY_FILE_BYTES)? {
+        Some(memory) => ui::print(memory.trim_end())?,
+        None => {
+            let dream = team.command("dream", "");
+            ui::note(&format!("The team has no memory yet; `{dream}` writes it."));
+        }
+    }
+    Ok(())
 }

@@ -8,10 +8,12 @@ mod agents;
 mod approvals;
 mod args;
 mod attach;
+mod board;
 mod demo;
 mod diff;
 mod doctor;
 mod dream;
+mod escalations;
 mod inspect;
 mod map;
 mod merge;
@@ -143,7 +145,7 @@ fn dispatch(cli: Cli, team: Team) -> Result<Code> {
         Command::Stop => steer::stop(&team),
         Command::Rm { .. } => steer::remove(&team),
 
-        Command::Spawn(args) => steer::spawn(&team, args),
+        Command::Spawn(args) => steer::spawn(&team, *args),
         Command::Wait { target } => steer::wait(&team, target),
         Command::Send { to, text } => steer::send(team, to, text_or_stdin(text)?),
         Command::Kill { target } => steer::kill(&team, target),
@@ -155,6 +157,7 @@ fn dispatch(cli: Cli, team: Team) -> Result<Code> {
         Command::Run(args) => workflow::run(&team, *args),
         Command::Graph { file } => listing(workflow::graph(&file)),
         Command::Dream(team_flags) => dream::dream(&team, &team_flags),
+        Command::Memory => listing(dream::memory(&team)),
         Command::Merge(args) => merge::merge(&team, args),
 
         Command::Diff(args) => diff::diff(&team, args),
@@ -167,6 +170,7 @@ fn dispatch(cli: Cli, team: Team) -> Result<Code> {
         Command::Redo(flags) => undo::rewind(&team, Direction::Forward, flags),
 
         Command::Ps { json } => listing(inspect::ps(&team, json)),
+        Command::Board { json } => listing(board::list(&team, json)),
         Command::Mailbox { agent, view } => listing(inspect::mailbox(&team, &agent, view)),
         Command::Logs { agent, view } => listing(inspect::logs(&team, &agent, view)),
         Command::Events(view) => listing(inspect::events(&team, view)),

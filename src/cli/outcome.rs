@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{Code, approvals};
+use super::{Code, approvals, board, escalations};
 pub use crate::client::Subject;
 use crate::client::{LockedTeam, Team, Work, WorkEnd, WorkObserver, WorkOutcome};
 use crate::coordinator::{Observer, State, Task};
@@ -91,9 +91,10 @@ impl Outcome<'_> {
         })
     }
 
+    /// Whether a check has failed after the lead had completed.
     fn has_failed_check(&self) -> bool {
         let check = self.outcome.check.as_ref();
-        check.is_some_and(|check| check.failure.is_some())
+        self.outcome.has_closing_check && check.is_some_and(|check| check.failure.is_some())
     }
 
     /// The tasks of this run that the team's budget has ended, and whose agents did not go on.
@@ -120,6 +121,7 @@ impl Outcome<'_> {
 
     fn note_how_it_went(&self) {
         self.note_subject();
+        board::note_open_items(&self.outcome.state);
 
         // The subject may have completed with what there was, and the exit status needs a reason.
         let is_explained = self
@@ -133,19 +135,24 @@ impl Outcome<'_> {
     }
 
     fn note_subject(&self) {
-        // Where there was a check, the summary came before it and no task had failed.
-        if let Some(check) = &self.outcome.check {
-            if let Some(how) = &check.failure {
-                let output = check.output.trim_end();
-                let command = &check.command;
-                ui::note(&format!("{output}\nswarm: the check `{command}` {how}"));
-            }
-            return;
+        // A closing check has had the summary before it.
+        if !self.outcome.has_closing_check {
+            ui::note(&summary(&self.outcome.state));
         }
-
-        ui::note(&summary(&self.outcome.state));
+        let mut has_shown_check = false;
+        if let Some(check) = &self.outcome.check
+            && let Some(how) = &check.failure
+        {
+            let output = check.output.trim_end();
+            let command = &check.command;
+            ui::note(&format!("{output}\nswarm: the check `{command}` {how}"));
+            has_shown_check = true;
+        }
         for (task, ended) in self.endings() {
-            explain_failure(self.team, task, ended);
+            let repeats_check = has_shown_check && ended.reason == Some(Reason::CheckFailed);
+            if !repeats_check {
+                explain_failure(self.team, task, ended);
+            }
         }
     }
 
@@ -173,8 +180,9 @@ impl Outcome<'_> {
         let is_leads_answer = task.spec.agent.is_lead() && !self.is_resumed_agent;
         let is_plan = ended.task_id.is(TaskKind::LocalWorkflow);
         let is_completed = ended.status == Status::Completed;
+        let has_answered = is_completed || matches!(ended.cause, Some(Cause::CheckFailed { .. }));
 
-        if is_completed && (is_leads_answer || is_plan) {
+        if has_answered && is_leads_answer || is_completed && is_plan {
             ended.result.clone()
         } else if is_leads_answer {
             results_so_far(&self.outcome.state)
@@ -291,7 +299,8 @@ fn summary(state: &State) -> String {
             summary += &format!("{count} {status}, ");
         }
     }
-    summary + &figures::spend(state.account.spent.tokens, team_cost(state))
+    summary += &figures::spend(state.account.spent.tokens, team_cost(state));
+    summary + &escalations::summary(tasks_since_prompt(state), state)
 }
 
 /// Says that a team has stopped, and how to finish the work that it has left.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::args::WorkflowArgs;
-use super::{Code, plans};
+use super::{Code, escalations, plans};
 use crate::client::Team;
 use crate::coordinator::State;
 use crate::protocol::{Notification, Operation, WorkflowRequest};
@@ -48,7 +48,8 @@ pub fn run(team: &Team, mut args: WorkflowArgs) -> Result<Code> {
 fn report(ended: &Notification, state: &State) -> Result<()> {
     let spent = state.tasks[&ended.task_id].account.spent;
     let spend = figures::spend(spent.tokens, Some(spent.usd));
-    ui::note(&format!("Workflow {}: {spend}", ended.status));
+    let escalations = escalations::summary_of_plan(ended.task_id, state);
+    ui::note(&format!("Workflow {}: {spend}{escalations}", ended.status));
 
     if !ended.result.is_empty() {
         ui::print(&ended.result)?;

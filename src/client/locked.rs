@@ -19,6 +19,7 @@ use crate::coordinator::{
     self, Finished, Launch, Observer, Snapshot, State, TeamContext, Until, Unwatched,
 };
 use crate::gateway::Routes;
+use crate::os::git::top_above;
 use crate::os::lock::Lock;
 use crate::os::{self, output, tree};
 use crate::protocol::{ModelName, Refusal, Request, Response, TeammateRequest};
@@ -45,6 +46,8 @@ pub struct LockedTeam {
     pub conventions: Conventions,
     /// Whether no agent starts until a client sends `Request::Activate`.
     pub(super) starts_paused: bool,
+    /// Whether the lead is held to the check in the settings.
+    pub(super) checks_lead: bool,
     /// The requests that the coordinator serves before any agent can start.
     preface: Vec<Request>,
     runtime: Runtime,
@@ -141,6 +144,7 @@ impl LockedTeam {
             definitions: config.definitions.clone(),
             conventions: config.conventions.clone(),
             starts_paused: false,
+            checks_lead: false,
             preface: Vec::new(),
             runtime,
             lock,
@@ -186,18 +190,26 @@ impl LockedTeam {
         }
     }
 
-    /// Moves the team's files to the archive, if it has any.
+    /// Moves the team's files to the archive, if it has any. Its memory stays, unless it was about
+    /// another workspace.
     pub fn set_history_aside(&mut self) -> Result<()> {
         let dir = &self.team.dir;
         if !dir.team_file().exists() && !dir.journal().exists() {
             return Ok(());
         }
 
+        let earlier = TeamFile::<Settings>::read(dir)?;
+        let keeps_memory = earlier.is_some_and(|earlier| earlier.workspace == self.workspace);
+        let memory = store::if_present(std::fs::read(dir.memory()))?;
+
         tree::sweep(&[tree::mark(dir.root(), None)]);
         self.runtime.block_on(self.team.retire())?;
         let archive = self.team.home.archive(dir, os::wall_clock())?;
         // The lock's file has moved with the rest.
         self.lock = self.team.lock()?;
+        if keeps_memory && let Some(memory) = memory {
+            store::replace(&dir.memory(), &memory)?;
+        }
 
         let archive = archive.display();
         output::note(&format!("The team's history is now in {archive}"));
@@ -285,6 +297,8 @@ impl LockedTeam {
 
         let launch = Launch {
             context: TeamContext {
+                has_repository: top_above(&self.workspace).is_some(),
+                checks_lead: self.checks_lead,
                 team: self.team.dir,
                 workspace: self.workspace,
                 definitions: self.definitions,

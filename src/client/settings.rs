@@ -58,6 +58,7 @@ impl PastRun<'_> {
                 settings.apply(&Options {
                     ask: configured.ask,
                     deny: configured.deny,
+                    protect: configured.protect,
                     ..Options::default()
                 });
                 settings

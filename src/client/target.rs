@@ -59,8 +59,8 @@ impl TargetTeam {
             team: team.clone(),
             locked: None,
             options: RunOptions {
-                model: None,
                 has_own_budget: flags.max_tokens.is_some() || flags.max_cost.is_some(),
+                ..RunOptions::default()
             },
         };
 

@@ -10,8 +10,8 @@ use super::{Choices, Inherit, LockedTeam, Team};
 use crate::coordinator::{Observer, State, Task, Until};
 use crate::os::output;
 use crate::protocol::{
-    Address, CheckResult, Entry, Event, Name, Operation, Reason, Refusal, Request, Response,
-    Status, TaskId, TaskKind,
+    Address, CheckResult, Entry, Errand, Event, Name, Operation, Reason, Refusal, Request,
+    Response, Status, TaskId, TaskKind,
 };
 use crate::store::TeamDir;
 
@@ -57,8 +57,10 @@ pub struct WorkOutcome {
     pub tasks: Vec<TaskId>,
     /// Every task that this run has started or taken up.
     pub all_tasks: Vec<TaskId>,
-    /// The team's check, if it has one and the lead's work was fit to be checked.
+    /// The last run of the team's check, if there was one.
     pub check: Option<CheckResult>,
+    /// Whether that run came after all tasks had ended, and so is in none of their notifications.
+    pub has_closing_check: bool,
 }
 
 impl LockedTeam {
@@ -120,15 +122,20 @@ impl LockedTeam {
         })
     }
 
-    /// Runs the team until no task is left, and then runs its check if that is due.
+    /// Runs the team until no task is left, and holds the lead to the team's check.
+    ///
+    /// The lead's task runs the check, so that a failure goes back to the lead. It is run once more
+    /// at the end only if others have worked since, or if the lead had nothing to do.
     ///
     /// The observer has been dropped, or told of the check, by the time that this returns.
     pub fn finish(mut self, work: Work, observer: impl WorkObserver) -> Result<WorkEnd> {
         self.check_models_of_unfinished_tasks()?;
+        self.checks_lead = true;
         let mut closer = Closer {
             observer: Some(observer),
             selector: TaskSelector::new(work.subject, &self.team.dir, &self.state),
             check: self.settings.check.clone(),
+            leads_check: None,
             checked_state: None,
         };
         let finished = self.run(work.opening, Until::Idle, &mut closer, pending())?;
@@ -141,7 +148,9 @@ impl LockedTeam {
             if finished.state.models.lost.is_some() {
                 return Ok(WorkEnd::ServiceLost(finished.state));
             }
-            return Ok(closer.selector.outcome(finished.state, None));
+            let mut outcome = closer.selector.outcome(finished.state);
+            outcome.check = closer.leads_check;
+            return Ok(WorkEnd::Done(outcome));
         };
         if is_interrupted {
             return Ok(WorkEnd::CheckInterrupted);
@@ -149,7 +158,11 @@ impl LockedTeam {
         let Some(Response::Checked(check)) = finished.closing.transpose()? else {
             return Err(Refusal::unexpected().into());
         };
-        Ok(closer.selector.outcome(checked_state, Some(check)))
+        Ok(WorkEnd::Done(WorkOutcome {
+            check: Some(check),
+            has_closing_check: true,
+            ..closer.selector.outcome(checked_state)
+        }))
     }
 
     /// A task whose model cannot be called would stay pending, and the team would never be idle.
@@ -170,12 +183,36 @@ struct Closer<O> {
     observer: Option<O>,
     selector: TaskSelector,
     check: Option<String>,
+    /// The lead's last run of the check, unless it passed and others have worked since.
+    leads_check: Option<CheckResult>,
     /// The state when the check began. What clients ask for after that is no part of the work.
     checked_state: Option<State>,
 }
 
+impl<O> Closer<O> {
+    fn follow_leads_check(&mut self, entry: &Entry, state: &State) {
+        let is_passed = |check: &mut CheckResult| check.failure.is_none();
+        match &entry.event {
+            Event::CheckEnded { by, check } if by.is_lead() && !is_merging(state) => {
+                self.leads_check = Some(check.clone());
+            }
+            Event::ToolEnded { agent, .. } if !agent.is_lead() => {
+                self.leads_check.take_if(is_passed);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether the lead is in a tool call, so that a check of its own is that of a merge.
+fn is_merging(state: &State) -> bool {
+    let lead = state.agents.get(&Name::lead());
+    lead.is_some_and(|lead| !lead.open_tools.is_empty())
+}
+
 impl<O: WorkObserver> Observer for Closer<O> {
     fn entry(&mut self, entry: &Entry, state: &State) {
+        self.follow_leads_check(entry, state);
         if let Some(observer) = &mut self.observer {
             observer.entry(entry, state);
         } else if let Event::Warning { text } = &entry.event {
@@ -185,8 +222,8 @@ impl<O: WorkObserver> Observer for Closer<O> {
 
     fn closing_request(&mut self, state: &State) -> Option<Request> {
         let command = self.check.take()?;
-        if !self.selector.is_fit_for_check(state) {
-            debug!("skipping the check, since the work failed or was not the lead's");
+        if self.leads_check.is_some() || !self.selector.is_fit_for_check(state) {
+            debug!("skipping the check: it has run, or the work failed or was not the lead's");
             return None;
         }
 
@@ -226,19 +263,20 @@ impl TaskSelector {
         }
     }
 
-    fn outcome(&self, state: State, check: Option<CheckResult>) -> WorkEnd {
+    fn outcome(&self, state: State) -> WorkOutcome {
         let tasks = self.select(&state);
         let tasks = tasks.iter().map(|task| task.spec.id).collect();
         let all_tasks = self
             .tasks_of_this_run(&state)
             .map(|task| task.spec.id)
             .collect();
-        WorkEnd::Done(WorkOutcome {
+        WorkOutcome {
             state,
             tasks,
             all_tasks,
-            check,
-        })
+            check: None,
+            has_closing_check: false,
+        }
     }
 
     /// The check is for work that completed, and not for one other agent that was resumed.
@@ -289,6 +327,8 @@ impl TaskSelector {
     fn tasks_of_this_run<'a>(&self, state: &'a State) -> impl Iterator<Item = &'a Task> {
         let earlier = state.tasks.values().take(self.earlier_tasks);
         let taken_up = earlier.filter(|task| self.was_open.contains(&task.spec.id));
-        taken_up.chain(state.tasks.values().skip(self.earlier_tasks))
+        let all = taken_up.chain(state.tasks.values().skip(self.earlier_tasks));
+        // A dream that came due is no part of what the user asked for.
+        all.filter(|task| task.spec.errand != Some(Errand::Memory))
     }
 }

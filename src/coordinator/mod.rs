@@ -3,6 +3,7 @@
 //! [`State`] is what the journal adds up to. The machine decides, from that state, an input and the
 //! time, what to record and what to do. The driver does it.
 
+mod board;
 mod directory;
 mod driver;
 mod machine;

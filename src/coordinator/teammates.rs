@@ -51,6 +51,12 @@ fn definition_for<'a>(
             definition.name
         )));
     }
+    if definition.profile.options.has_tries() {
+        return Err(Refusal::Mistake(format!(
+            "{} has attempts or an escalation, which a standing teammate cannot have",
+            definition.name
+        )));
+    }
     Ok(definition)
 }
 

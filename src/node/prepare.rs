@@ -101,6 +101,7 @@ fn policy_within(node: &Settings, team: &Policy) -> Policy {
     policy.allow_network &= team_allows_network;
     policy.deny.extend_from_slice(&team.deny);
     policy.ask.extend_from_slice(&team.ask);
+    policy.protected.extend_from_slice(&team.protected);
     policy.unhidden.extend(
         team.unhidden
             .iter()

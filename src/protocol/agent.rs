@@ -6,11 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Isolation, Loopback, Millis, ModelName, Name, Permission, Rule, TaskKind, TaskOptions,
-    is_default,
+    Isolation, Loopback, Millis, ModelName, Name, Permission, Protected, Rule, Takeover, TaskKind,
+    TaskOptions, is_default,
 };
 
 /// What is fixed about an agent when it is made. The journal and the agent's meta file hold it.
+///
+/// Only a [`Takeover`] changes it, once at most.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentSpec {
     pub name: Name,
@@ -30,12 +32,15 @@ pub struct AgentSpec {
     pub fork: Option<ForkPoint>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub profile: AgentProfile,
-    /// The agent in whose worktree this one works: itself, or one above it.
+    /// The agent in whose worktree this one works, which may be itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkout: Option<Name>,
     /// What the agent does in place of talking to a model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<Box<Job>>,
+    /// The try whose work has become this agent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Box<Takeover>>,
 }
 
 /// What an agent's type, and whoever started the agent, have laid down for it.
@@ -85,6 +90,9 @@ pub struct AgentProfile {
     /// The skills that its parent had in use, whose terms hold for this agent too.
     #[serde(skip_serializing_if = "is_default")]
     pub parents_skills: Vec<String>,
+    /// How the tries before this agent's have failed, if it is an escalation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_failures: Option<String>,
 }
 
 /// The work of a task that has no model. It is supervised like an agent, and named by its task id.
@@ -178,11 +186,12 @@ impl AgentSpec {
             profile: AgentProfile::default(),
             checkout: None,
             job: None,
+            takeover: None,
         }
     }
 
-    /// Describes an agent that this one starts. It inherits the model, the worktree and the
-    /// ceiling on permissions.
+    /// Describes an agent that this one starts. It inherits the model, the worktree, the
+    /// ceiling on permissions and the protected paths.
     pub fn child(&self, name: Name, agent_type: &str) -> Self {
         let mut child = Self::top_level(name, agent_type, Role::Worker);
         child.parent = Some(self.name.clone());
@@ -191,6 +200,7 @@ impl AgentSpec {
         child.depth = self.depth + 1;
         child.model = self.model.clone();
         child.profile.permission = self.profile.permission;
+        child.profile.options.protect = self.profile.options.protect.clone();
         child.checkout = self.checkout.clone();
         child
     }
@@ -201,6 +211,8 @@ impl AgentSpec {
             let wanted = profile.permission.unwrap_or(ceiling);
             profile.permission = Some(wanted.min(ceiling));
         }
+        let inherited = self.profile.options.protect.take();
+        profile.options.protect = Protected::join(inherited, profile.options.protect);
         if profile.options.isolation.is_some_and(Isolation::has_branch) {
             self.checkout = Some(self.name.clone());
         }
@@ -220,6 +232,15 @@ impl AgentSpec {
             Some(Isolation::InProcess) => TaskKind::InProcessTeammate,
             Some(Isolation::Remote) => TaskKind::RemoteAgent,
             Some(Isolation::Worktree) | None => TaskKind::LocalAgent,
+        }
+    }
+
+    /// The agent after whom the worktree is named that holds this one's work. One that works in the
+    /// worktree of an agent above it has no work of its own there.
+    pub fn own_worktree(&self) -> &Name {
+        match &self.checkout {
+            Some(owner) if !self.ancestors.contains(owner) => owner,
+            _ => &self.name,
         }
     }
 

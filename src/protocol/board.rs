@@ -1,7 +1,7 @@
 //! The board: the team's shared list of things to do.
 //!
 //! Agents reach it through the tools `TaskCreate`, `TaskList`, `TaskClaim` and `TaskUpdate`. An
-//! item is only a note. It is not a task, and starts no agent.
+//! item is not a task, but one that is free wakes an idle teammate.
 
 use std::fmt;
 
@@ -48,6 +48,12 @@ pub enum BoardRequest {
     Claim(Option<usize>),
     /// Sets the status of the item with this id.
     Update(usize, ItemStatus),
+}
+
+impl BoardItem {
+    pub fn is_open(&self) -> bool {
+        self.status != ItemStatus::Completed
+    }
 }
 
 /// A status is shown as it is stored.

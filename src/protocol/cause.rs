@@ -70,6 +70,12 @@ pub enum Cause {
     CheckFailed { objection: String },
     /// The check was not allowed to run.
     CheckNotRun { command: String, error: String },
+    /// The model has said that it cannot do the task honestly.
+    GaveUp { reason: String },
+    /// The reviewer has given no findings, not even an empty list.
+    ReviewFailed { cause: Box<Cause> },
+    /// No attempt and no escalation has passed. `cause` is the failure that matters most.
+    TriesFailed { cause: Box<Cause> },
 
     /// The task's command failed. `how` completes "the command …".
     CommandFailed { how: String, stderr: String },
@@ -86,6 +92,8 @@ pub enum Cause {
     StoppedBy { name: Name },
     /// The task above it ended early.
     ParentStopped { agent: Name },
+    /// The task is a try, and another was chosen as its parent's work.
+    Superseded { by: Name },
     /// Someone sent the worker SIGTERM or SIGINT.
     Signalled { exit: Exit },
     /// A hook has said that the agent must not go on.
@@ -169,6 +177,9 @@ impl Cause {
             | Self::RuntimeError { .. }
             | Self::RecordDamaged => Reason::Crashed,
             Self::Stuck { .. } => Reason::Stuck,
+            Self::GaveUp { .. } => Reason::GaveUp,
+            Self::ReviewFailed { cause } if cause.spent_team_budget().is_some() => cause.reason(),
+            Self::ReviewFailed { .. } => Reason::ReviewFailed,
             Self::MemoryLimit { .. } => Reason::OutOfMemory,
             Self::CheckFailed { .. } | Self::CheckNotRun { .. } => Reason::CheckFailed,
             Self::CommandFailed { .. }
@@ -181,15 +192,26 @@ impl Cause {
             | Self::SubtaskStopped { .. } => Reason::ExitStatus,
             Self::StoppedBy { .. }
             | Self::ParentStopped { .. }
+            | Self::Superseded { .. }
             | Self::Signalled { .. }
             | Self::StoppedByHook { .. } => Reason::Stopped,
             Self::StepsFailed { failures } => match failures.first() {
                 Some(first) => first.cause.reason(),
                 None => Reason::ExitStatus,
             },
-            Self::ItemsFailed { cause, .. } | Self::ReduceFailed { cause, .. } => cause.reason(),
+            Self::ItemsFailed { cause, .. }
+            | Self::ReduceFailed { cause, .. }
+            | Self::TriesFailed { cause } => cause.reason(),
             Self::Described { reason, .. } => *reason,
         }
+    }
+
+    /// Whether the model had its chance and did not manage the task, as opposed to being cut short.
+    pub fn is_defeat(&self) -> bool {
+        matches!(
+            self,
+            Self::CheckFailed { .. } | Self::GaveUp { .. } | Self::Stuck { .. }
+        )
     }
 
     /// The team's budget whose end is behind this, in the task itself or in one that it started.
@@ -198,9 +220,10 @@ impl Cause {
             Self::TeamTokens { .. } => Some(TeamBudget::Tokens),
             Self::TeamCost { .. } => Some(TeamBudget::Cost),
             Self::ReplyOverBudget { team_budget } => *team_budget,
-            Self::ItemsFailed { cause, .. } | Self::ReduceFailed { cause, .. } => {
-                cause.spent_team_budget()
-            }
+            Self::ItemsFailed { cause, .. }
+            | Self::ReduceFailed { cause, .. }
+            | Self::ReviewFailed { cause }
+            | Self::TriesFailed { cause } => cause.spent_team_budget(),
             Self::StepsFailed { failures } if self.reason() == Reason::BudgetExceeded => failures
                 .iter()
                 .find_map(|failure| failure.cause.spent_team_budget()),
@@ -302,6 +325,14 @@ impl fmt::Display for Cause {
             Self::CheckNotRun { command, error } => {
                 write!(f, "the check `{command}` was not run: {error}")
             }
+            Self::GaveUp { reason } => write!(f, "it gave up: {reason}"),
+            Self::ReviewFailed { cause } => {
+                write!(
+                    f,
+                    "its work is done but not reviewed, since the reviewer failed: {cause}"
+                )
+            }
+            Self::TriesFailed { cause } => write!(f, "no try has passed: {cause}"),
 
             Self::CommandFailed { how, stderr } if stderr.is_empty() => {
                 write!(f, "the command {how}")
@@ -311,6 +342,7 @@ impl fmt::Display for Cause {
 
             Self::StoppedBy { name } => write!(f, "stopped by {name}"),
             Self::ParentStopped { agent } => write!(f, "stopped along with {agent}"),
+            Self::Superseded { by } => write!(f, "the work of {by} was chosen"),
             Self::Signalled { exit } => write!(f, "its process {exit}"),
             Self::StoppedByHook { reason } => write!(f, "stopped by a hook: {reason}"),
 

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::{
     AgentSpec, BoardItem, Cause, CheckResult, Content, FileChanges, MergeResult, Millis,
     ModelLimits, ModelName, Name, Notification, Point, PointNumber, Question, Reply, Rewind, Spend,
-    TaskId, TaskSpec, ToolOutcome, ToolUse, Usage,
+    Takeover, TaskId, TaskSpec, ToolOutcome, ToolUse, Usage,
 };
 
 /// One line of the journal.
@@ -48,6 +48,15 @@ pub enum Event {
     BudgetRenewed,
     AgentCreated {
         agent: Box<AgentSpec>,
+    },
+    /// A standing teammate is an ordinary agent from here on.
+    TeammateDismissed {
+        agent: Name,
+    },
+    /// The work of one try is the agent's own from here on.
+    TakenOver {
+        agent: Name,
+        takeover: Box<Takeover>,
     },
     TaskCreated {
         task: TaskSpec,
@@ -166,8 +175,8 @@ pub enum Event {
         id: String,
         outcome: ToolOutcome,
     },
-    /// A check has begun. `by` is the agent that runs it, or `user` for `start --check` and for
-    /// the checks of `swarm merge`.
+    /// A check has begun. `by` is the agent that runs it, or `user` for a check that closes a run
+    /// and for those of `swarm merge`.
     CheckStarted {
         by: Name,
         command: String,
@@ -209,6 +218,14 @@ pub enum Event {
         item: BoardItem,
         /// The key of the tool call that made it so.
         call: String,
+        /// The agent that made the call. Format 1 lacks this.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Name>,
+    },
+    /// The board is done or cannot move, and this task of the lead's is told so.
+    BoardSettled {
+        task: TaskId,
+        prompt: Content,
     },
     /// The user can go back to this point. If it is a step's, that step begins.
     PointMarked {

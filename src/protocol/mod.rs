@@ -21,6 +21,7 @@ mod content;
 mod conventions;
 mod conversation;
 mod delta;
+mod errand;
 mod event;
 mod hook;
 pub mod markup;
@@ -31,6 +32,7 @@ mod model_profile;
 mod name;
 mod notification;
 mod operation;
+mod option_values;
 mod permission;
 mod point;
 mod prompt_id;
@@ -59,6 +61,7 @@ pub use conversation::{
     ToolSpec, Turn,
 };
 pub use delta::{ConversationDelta, ConversationHandle, DeltaEncoder, HeldConversation};
+pub use errand::{Errand, ErrandRequest, Takeover, Tries, TriesFailure};
 pub use event::{Entry, Event, Exit};
 pub use hook::{Hook, HookEvent, Matcher};
 pub use mcp_name::{MCP_PREFIX, hashed_mcp_name, mcp_name, plain_mcp_name};
@@ -70,8 +73,10 @@ pub use model_profile::{ModelClass, ModelProfile};
 pub use name::Name;
 pub use notification::{Changes, Notification};
 pub use operation::{
-    CheckEnvironment, MapItems, MapRequest, MergeRequest, Operation, RunOptions, WorkflowRequest,
+    CheckEnvironment, MapCall, MapItems, MapRequest, MergeRequest, Operation, RunOptions,
+    WorkflowRequest,
 };
+pub use option_values::{Count, PathGlob, Protected, Reviewer};
 pub use permission::{
     Grounds, Isolation, Loopback, Permission, Policy, Question, TeamNamespaces, WorktreeSetup,
 };
@@ -80,7 +85,7 @@ pub use point::{
     WorktreePosition,
 };
 pub use prompt_id::PromptId;
-pub use record::{FileUse, Record};
+pub use record::{FileUse, Record, TakenOver};
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
 pub use request::{Budgets, Request, Service, SpawnRequest, TeammateRequest};
 pub use response::{Answer, McpOffer, McpOutput, McpTool, Receipt, Refusal, Response};

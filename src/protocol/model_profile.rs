@@ -65,7 +65,13 @@ const STANDARD: ModelProfile = ModelProfile {
 const SMALL: ModelProfile = ModelProfile {
     has_short_prompts: true,
     // A small model uses every tool and fills in every field that it is shown, so it is shown few.
-    withheld_tools: &["Merge", "subscribe_pr_activity"],
+    withheld_tools: &[
+        "Map",
+        "Merge",
+        "TeamCreate",
+        "TeamDelete",
+        "subscribe_pr_activity",
+    ],
     simplified_tools: &["Read", "Glob", "Grep", "Agent"],
     knows_of_leaving_sandbox: false,
     lists_agent_types: false,

@@ -36,6 +36,9 @@ pub struct Notification {
     /// What came of the task's check, as `passed: COMMAND` or `failed: COMMAND`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    /// The findings that remain, if the work was reviewed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub findings: Option<Vec<String>>,
     /// What the result must be read with, such as what the agent's worktree lacked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -74,6 +77,7 @@ impl Notification {
             changes: None,
             files: ChangedFiles::default(),
             check: None,
+            findings: None,
             notes: Vec::new(),
             cause: Some(cause),
         }
@@ -88,6 +92,14 @@ impl Notification {
             ..self.clone()
         };
         shortened.to_xml(markup::element_content)
+    }
+
+    /// Says in a few words what came of the review, if there was one.
+    pub fn describe_review(&self) -> Option<String> {
+        Some(match self.findings.as_ref()?.len() {
+            0 => "no findings".to_owned(),
+            count => format!("{} left open", text::count(count as u64, "finding")),
+        })
     }
 
     /// `escape` makes the content of an element, which must not be able to close its tag.
@@ -124,6 +136,12 @@ impl Notification {
         }
         if let Some(check) = &self.check {
             add("check", check);
+        }
+        if let Some(review) = self.describe_review() {
+            add("review", &review);
+        }
+        for finding in self.findings.iter().flatten() {
+            add("finding", finding);
         }
         let notes_on_changes = self.changes.iter().flat_map(|changes| &changes.notes);
         for note in self.notes.iter().chain(notes_on_changes) {
@@ -168,6 +186,7 @@ mod tests {
             changes: None,
             files: ChangedFiles::default(),
             check: None,
+            findings: None,
             notes: Vec::new(),
             cause: None,
         }

@@ -16,7 +16,7 @@ use super::{Address, ModelName, TaskOptions};
 pub enum Operation {
     /// Starts a task that runs an agent for each item, or finds that task under way.
     /// The answer is `Response::PlanStarted`.
-    Map(MapRequest),
+    Map(Box<MapRequest>),
     /// Starts a task that runs a workflow, or finds that task under way.
     /// The answer is `Response::PlanStarted`.
     Workflow(WorkflowRequest),
@@ -38,6 +38,8 @@ pub struct RunOptions {
     /// Whether the user set the team's budget for this run. If the team was started paused for a
     /// new job, what earlier jobs have spent then does not count against it.
     pub has_own_budget: bool,
+    /// Whether this is a dream that has come due, for which the user has not asked.
+    pub is_due_dream: bool,
 }
 
 /// An agent for each of many items.
@@ -59,6 +61,18 @@ pub struct MapRequest {
     pub fresh: bool,
     #[serde(flatten)]
     pub run: RunOptions,
+    /// The tool call that asks, if a model does.
+    #[serde(default)]
+    pub call: Option<MapCall>,
+}
+
+/// A model's call for a map.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MapCall {
+    /// The call's key, under which one map is started however often it is made.
+    pub key: String,
+    /// The skills whose terms hold for the map's agents.
+    pub skills_in_use: Vec<String>,
 }
 
 /// The items of a map. A path among them is relative to the team's workspace.

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Rule};
+use super::{Name, PathGlob, Rule};
 
 /// A permission mode. The modes are ordered, from the one that allows least to the most.
 #[derive(
@@ -61,6 +61,9 @@ pub struct Policy {
     pub allow: Vec<Rule>,
     /// The files that name programs to run outside the sandbox, and so need protection from writes.
     pub guarded: Vec<PathBuf>,
+    /// The paths that cannot be changed, moved or added to, whatever the mode.
+    #[serde(default)]
+    pub protected: Vec<PathGlob>,
     /// The variables that the settings add for commands and hooks.
     #[serde(default)]
     pub environment: Vec<(String, String)>,

@@ -83,6 +83,9 @@ pub struct FileChanges {
     /// The id under which the snapshots have the whole list.
     pub list: String,
     pub files: ChangedFiles,
+    /// Those of all the changed files that look like tests.
+    #[serde(default, skip_serializing_if = "ChangedFiles::is_empty")]
+    pub tests: ChangedFiles,
 }
 
 /// The names of the first few files that have changed.

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Content, Conversation, Millis, Mode, Reply, TaskId, ToolSpec, is_default};
+use super::{
+    Cause, Content, Conversation, Millis, Mode, Name, Reply, TaskId, ToolSpec, is_default,
+};
 
 /// A message of up to this size fits any context in which an agent can work at all.
 const SMALL_MESSAGE_BYTES: usize = 4096;
@@ -35,6 +37,8 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         files: BTreeMap<String, String>,
     },
+    /// The conversation of a try takes the place of all before it.
+    TakenOver(Box<TakenOver>),
     /// A task begins.
     Task {
         id: TaskId,
@@ -88,6 +92,10 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         mail: Vec<String>,
     },
+    /// The work as it stands has passed its check, and is to be reviewed.
+    Passed,
+    /// A reviewer has found this in the work as it stands.
+    Reviewed { findings: Vec<String> },
     /// A skill is in use from here on. Its text is restated after each compaction.
     Skill { name: String, text: String },
     /// The next reply is a summary of all but the last `keep` turns, shortened to `room` bytes.
@@ -98,10 +106,30 @@ pub enum Record {
     ImagesRefused { error: String },
     /// A monitor has reported all that happened up to this point of its source.
     Cursor { at: String },
-    /// A task that has no model has failed, and has this much to show.
+    /// A task has failed with no words of its own model's, and has this much to show.
     Output { text: String },
     /// An undo or a redo has taken back the records from this position on, up to this one.
     Rewound { from: u64 },
+}
+
+/// All that an agent needs in order to go on from where one of its tries has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TakenOver {
+    /// The agent that made the try.
+    pub from: Name,
+    pub conversation: Conversation,
+    pub mode: Mode,
+    /// The version of each file that the conversation shows, by its path.
+    pub files: BTreeMap<String, String>,
+    /// The name and the text of each skill in use, the oldest first.
+    pub skills: Vec<(String, String)>,
+    /// What the try was asked.
+    pub prompts: Vec<String>,
+    /// The ids that those prompts have for this agent.
+    pub mail: Vec<String>,
+    /// The try's result or, with a `failure`, how each try has failed.
+    pub result: String,
+    pub failure: Option<Cause>,
 }
 
 /// What a call has done with one file.
@@ -138,6 +166,7 @@ impl Record {
     pub fn mail(&self) -> &[String] {
         match self {
             Self::User { mail, .. } | Self::Dropped { mail } | Self::Halted { mail, .. } => mail,
+            Self::TakenOver(taken) => &taken.mail,
             Self::ToolResult { mail, .. } => mail.as_slice(),
             _ => &[],
         }

@@ -35,6 +35,8 @@ pub enum Report {
     },
     /// Whoever reads the notification of the sender's task should know this.
     Note(String),
+    /// The sender's work has been reviewed, and these findings remain.
+    Reviewed(Vec<String>),
     /// The user should know this, and is told once however many agents report it.
     Warning(String),
 }

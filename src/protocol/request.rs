@@ -2,13 +2,15 @@
 //!
 //! Whatever changes a team is a request, so that a command, an editor and a tool can all reach it.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, BoardRequest, Cause, Content, ConversationHandle, Grounds, Invoker, Job, ModelName,
-    MonitorSource, Name, Operation, Step, TaskOptions,
+    Address, AgentSpec, BoardRequest, Cause, Content, ConversationHandle, ErrandRequest, Grounds,
+    Invoker, Job, ModelName, MonitorSource, Name, Operation, Step, TaskId, TaskOptions,
+    TriesFailure,
 };
 
 /// A question to the coordinator. Each gets one answer, though some only after a long time.
@@ -23,8 +25,20 @@ pub enum Request {
     Activate,
     /// Adds standing teammates. One that is a teammate already stays as it is.
     AddTeammates(Vec<TeammateRequest>),
+    /// Dismisses these standing teammates or, if none is named, all.
+    DismissTeammates(Vec<Name>),
     /// Starts a task on a new agent.
     Spawn(Box<SpawnRequest>),
+    /// Starts an attempt, an escalation or a review for the task of the agent that asks.
+    Errand(ErrandRequest),
+    /// Makes a try that has ended the agent's own work. A new worker then goes on in place of the
+    /// one that asks, which gets no answer.
+    TakeOver {
+        task: TaskId,
+        failure: Option<Box<TriesFailure>>,
+    },
+    /// Asks what an agent that is to be reviewed has changed in the user's checkout.
+    Changes,
     /// Runs slow work beside the coordinator, and is answered with its result.
     Operation(Box<Operation>),
     /// Asks for a task's notification, and is answered once the task has ended.
@@ -147,6 +161,12 @@ pub struct SpawnRequest {
     /// The skills that the requester has in use, as far as they have terms.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skills_in_use: Vec<String>,
+    /// The new agent works in the worktree of the first of these agents that has one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joins: Vec<Name>,
+    /// Whether this is a dream that has come due, for which the user has not asked.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub is_due_dream: bool,
 }
 
 /// What the coordinator fetches from outside, since it has the connections and the keys.
@@ -174,6 +194,26 @@ pub struct Budgets {
     pub max_tokens: Option<u64>,
     pub max_cost: Option<f64>,
     pub max_tasks: Option<u32>,
+}
+
+/// Reads `NAME` or `NAME:TYPE`.
+impl FromStr for TeammateRequest {
+    type Err = String;
+
+    fn from_str(written: &str) -> Result<Self, String> {
+        let (name, agent_type) = written
+            .split_once(':')
+            .unwrap_or((written, AgentSpec::GENERAL));
+        let name = name
+            .trim()
+            .parse::<Name>()
+            .map_err(|error| error.to_string())?;
+        if name.is_reserved() {
+            return Err(format!("the name {name} is reserved; choose another"));
+        }
+        let agent_type = agent_type.trim().to_owned();
+        Ok(Self { name, agent_type })
+    }
 }
 
 impl Request {

@@ -49,6 +49,8 @@ pub enum Response {
     /// The user's decision was about this question.
     Decided(Question),
     Text(String),
+    /// The ids under which the snapshots have lists of changes, oldest first.
+    Changes(Vec<String>),
     Skill(Box<Skill>),
     McpTools(McpOffer),
     News {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use super::{Errand, Name};
 
 const ID_LENGTH: usize = 9;
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
@@ -152,12 +152,20 @@ pub struct TaskSpec {
     /// Whether the task's first prompt is the runtime's own word to go on.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub is_resumption: bool,
+    /// Why the runtime has started the task, if nobody asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub errand: Option<Errand>,
 }
 
 impl TaskSpec {
     /// Whether the user wrote the prompt with which the task is made.
     pub fn has_users_prompt(&self) -> bool {
         self.parent.is_none() && !self.by_agent && !self.is_resumption
+    }
+
+    /// Whether the task is an attempt at its parent's work, or an escalation of it.
+    pub fn is_try(&self) -> bool {
+        self.errand.is_some_and(Errand::is_try)
     }
 }
 
@@ -187,6 +195,8 @@ pub enum Reason {
     ExitStatus,
     Stopped,
     Stuck,
+    GaveUp,
+    ReviewFailed,
 }
 
 impl Status {

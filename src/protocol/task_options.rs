@@ -6,10 +6,10 @@
 
 use std::fmt;
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{Isolation, text};
+use super::option_values::OptionValue;
+use super::{Count, Isolation, ModelName, Protected, Reviewer};
 
 /// Defines [`TaskOptions`] and what must list all of its fields. A doc comment is the flag's help.
 macro_rules! task_options {
@@ -18,7 +18,7 @@ macro_rules! task_options {
         $name:ident: $type:ty {
             syntax: $syntax:ident,
             in_agent_files: $in_agent_files:literal,
-            for_models: $for_models:literal,
+            for_models: $for_models:expr,
         }
     )*) => {
         /// How a task is run and judged, whoever asks for it. `None` leaves the default.
@@ -39,6 +39,7 @@ macro_rules! task_options {
                 OptionField {
                     name: stringify!($name),
                     json_type: <$type as OptionValue>::JSON_TYPE,
+                    is_list: <$type as OptionValue>::IS_LIST,
                     syntax: OptionSyntax::$syntax,
                     in_agent_files: $in_agent_files,
                     for_models: $for_models,
@@ -65,7 +66,7 @@ task_options! {
     isolation: Isolation {
         syntax: Word,
         in_agent_files: true,
-        for_models: "worktree, to edit on a git branch of its own, or to look at another's with base",
+        for_models: Some("worktree, to edit on a git branch of its own, or to look at another's with base"),
     }
 
     /// The git ref or the agent that its worktree starts from [default: HEAD]
@@ -73,7 +74,7 @@ task_options! {
     base: String {
         syntax: Text,
         in_agent_files: false,
-        for_models: "The ref or agent that its worktree starts from",
+        for_models: Some("The ref or agent that its worktree starts from"),
     }
 
     /// A command that must pass for its work to count as done
@@ -81,20 +82,109 @@ task_options! {
     check: String {
         syntax: Command,
         in_agent_files: true,
-        for_models: "A shell command, such as the tests, that must pass after its edits. Not with resume",
+        for_models: Some("A shell command, such as the tests, that must pass after its edits"),
+    }
+
+    // A team has the next two as settings, whose flags `map` shares. Only `spawn` adds its own.
+    #[arg(skip)]
+    check_rounds: Count {
+        syntax: Word,
+        in_agent_files: true,
+        for_models: None,
+    }
+
+    #[arg(skip)]
+    protect: Protected {
+        syntax: Word,
+        in_agent_files: true,
+        for_models: Some("Globs of paths that it cannot change, such as the tests of its check"),
+    }
+
+    /// Have N agents try side by side, each in a worktree; the first to pass the check wins
+    #[arg(long, value_name = "N")]
+    attempts: Count {
+        syntax: Word,
+        in_agent_files: true,
+        for_models: Some("So many agents try at once, and the first to pass the check wins"),
+    }
+
+    /// Try once more on this model if it fails its check, gives up or gets stuck
+    #[arg(long, value_name = "MODEL")]
+    escalate: ModelName {
+        syntax: Word,
+        in_agent_files: true,
+        for_models: Some("A stronger model, for one more try if it fails"),
+    }
+
+    /// Have a fresh read-only agent review the diff, and send its findings back
+    #[arg(long, value_name = "TYPE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = Reviewer::DEFAULT_TYPE)]
+    review: Reviewer {
+        syntax: Word,
+        in_agent_files: true,
+        for_models: Some("true, or a type of agent, to have its diff reviewed and mended"),
+    }
+}
+
+impl TaskOptions {
+    /// How many agents try the task side by side, if several do.
+    pub fn parallel_attempts(&self) -> Option<u32> {
+        self.attempts.map(Count::get).filter(|count| *count > 1)
+    }
+
+    /// Whether other agents may try the task in place of its own.
+    pub fn has_tries(&self) -> bool {
+        self.parallel_attempts().is_some() || self.escalate.is_some()
+    }
+
+    /// The type of the agent that reviews the work, if one does.
+    pub fn reviewer(&self) -> Option<&str> {
+        match self.review.as_ref()? {
+            Reviewer::Type(agent_type) => Some(agent_type),
+            Reviewer::Nobody => None,
+        }
+    }
+
+    /// Where the task runs. A try needs a clean checkout, so it gets a worktree without asking.
+    ///
+    /// `may_change_repository` is false for a read-only agent, and outside a git repository.
+    pub fn implied_isolation(&self, may_change_repository: bool) -> Option<Isolation> {
+        let needs_worktree =
+            self.parallel_attempts().is_some() || self.has_tries() && may_change_repository;
+        if self.isolation.is_none() && needs_worktree {
+            return Some(Isolation::Worktree);
+        }
+        self.isolation
+    }
+
+    /// Says which of the options do not go together, if any.
+    pub fn check_combination(&self) -> Result<(), &'static str> {
+        if self.parallel_attempts().is_some() && self.check.is_none() {
+            return Err("attempts need a check, which tells the one that has succeeded");
+        }
+        match self.isolation {
+            Some(Isolation::InProcess) if self.parallel_attempts().is_some() => {
+                Err("each attempt needs a worktree; leave out isolation")
+            }
+            Some(Isolation::Remote) if self.has_tries() || self.reviewer().is_some() => {
+                Err("a remote agent can have no attempts, escalation or review; use a worktree")
+            }
+            _ => Ok(()),
+        }
     }
 }
 
 /// One option, for code that reads or offers all of them without knowing any.
 pub struct OptionField {
     pub name: &'static str,
-    /// The option's type in a JSON Schema.
+    /// The option's type in a JSON Schema or, for a list, that of its items.
     pub json_type: &'static str,
+    pub is_list: bool,
     pub syntax: OptionSyntax,
     /// Whether a type of agent can set the option for all of its agents.
     pub in_agent_files: bool,
-    /// What a model is told of the option.
-    pub for_models: &'static str,
+    /// What a model is told of the option. With `None`, a model cannot give it.
+    pub for_models: Option<&'static str>,
     /// Parses a value into the options. The error lists what is valid.
     store: fn(&mut TaskOptions, &str) -> Result<(), String>,
 }
@@ -137,32 +227,6 @@ impl fmt::Display for InvalidOption {
             expected,
         } = self;
         write!(f, "{name} cannot be {written:?}; use {expected}")
-    }
-}
-
-/// A type that an option can have.
-trait OptionValue: Sized {
-    const JSON_TYPE: &'static str;
-
-    /// The error completes "use …".
-    fn parse(written: &str) -> Result<Self, String>;
-}
-
-impl OptionValue for String {
-    const JSON_TYPE: &'static str = "string";
-
-    fn parse(written: &str) -> Result<Self, String> {
-        Ok(written.to_owned())
-    }
-}
-
-impl OptionValue for Isolation {
-    const JSON_TYPE: &'static str = "string";
-
-    fn parse(written: &str) -> Result<Self, String> {
-        let ignore_case = true;
-        Self::from_str(written, ignore_case)
-            .map_err(|_| format!("one of {}", text::list(Self::value_variants())))
     }
 }
 

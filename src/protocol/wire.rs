@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Answer, ConventionSetup, ConversationDelta, Delivery, Entry, Mode, ModelClass, Name, Policy,
-    Report, Request, TaskId, WorktreeSetup,
+    Report, Request, TaskId, Tries, WorktreeSetup,
 };
 
 /// The limit on one line, on a socket or in a log.
@@ -73,6 +73,12 @@ pub struct WorkerSetup {
     pub max_depth: u32,
     #[serde(default)]
     pub max_repeats: u32,
+    /// The command that must pass for the agent's work to count as done.
+    #[serde(default)]
+    pub check: Option<String>,
+    /// How often that may fail before the task does.
+    #[serde(default)]
+    pub check_rounds: u32,
     pub policy: Policy,
     pub worktree_setup: WorktreeSetup,
     /// The body of the file that defines the agent's type.
@@ -96,6 +102,8 @@ pub struct Assignment {
     /// Whether the agent's work before this task was cut short.
     #[serde(default)]
     pub takes_up_work: bool,
+    #[serde(default)]
+    pub tries: Tries,
     pub budget_tokens: Option<u64>,
     pub context_window: u64,
     pub model_class: ModelClass,

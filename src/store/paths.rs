@@ -135,6 +135,11 @@ impl TeamDir {
         self.root.join(format!("agents/{agent}.meta.json"))
     }
 
+    /// What an agent's protected files held when its work began.
+    pub fn protected_files(&self, agent: &Name) -> PathBuf {
+        self.log(&format!("{agent}.protected.json"))
+    }
+
     /// A file among the logs, which are for people and are never read back as state.
     pub fn log(&self, file_name: &str) -> PathBuf {
         self.root.join("logs").join(file_name)

@@ -4,18 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::context::unexpected_response;
-use super::{Approval, CallContext, Effect, Files, Output, Replay};
+use super::{CallContext, Output};
 use crate::protocol::{BoardRequest, Request, Response};
-
-/// The effect of any request to the board. The coordinator makes a change once for each key, so a
-/// replay does no harm.
-pub const EFFECT: Effect = Effect {
-    replay: Replay::Safe,
-    approval: Approval::NotNeeded,
-    reads: Files::None,
-    writes: Files::None,
-    subjects: Vec::new(),
-};
 
 /// The number of an item on the board, which models write as `3`, `"3"` or `"#3"`.
 #[derive(Deserialize)]

@@ -28,6 +28,8 @@ pub struct Caller<'a> {
     pub setup: &'a WorkerSetup,
     pub assignment: &'a Assignment,
     pub access: &'a Arc<Access>,
+    /// Whether the agent shares a board with standing teammates.
+    pub has_teammates: bool,
 }
 
 impl<'a> Caller<'a> {
@@ -40,11 +42,6 @@ impl<'a> Caller<'a> {
     pub fn directs_agents(&self) -> bool {
         let may_delegate = self.setup.mode == Mode::Recursive || self.spec.role == Role::Lead;
         may_delegate && !self.spec.is_remote()
-    }
-
-    /// Whether the agent shares a board with standing teammates.
-    pub fn has_teammates(&self) -> bool {
-        !self.assignment.teammates.is_empty()
     }
 
     /// The terms of those of the skills that have any.

@@ -68,6 +68,18 @@ pub enum Subject {
     Name(String),
 }
 
+impl Effect {
+    /// The effect of a call that touches no file and needs no approval. If it asks the coordinator
+    /// for a change, that is made once however often the call is replayed.
+    pub const HARMLESS: Self = Self {
+        replay: Replay::Safe,
+        approval: Approval::NotNeeded,
+        reads: Files::None,
+        writes: Files::None,
+        subjects: Vec::new(),
+    };
+}
+
 impl Approval {
     /// The words in which the user is asked about a call.
     pub fn question(&self, tool: &str, input: &Value) -> String {

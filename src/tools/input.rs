@@ -66,6 +66,16 @@ impl Field {
         self
     }
 
+    /// Leaves the field to be known by its name, as where another tool has described it.
+    pub const fn without_description(mut self) -> Self {
+        self.description = None;
+        self
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
     pub(super) fn is_required(&self) -> bool {
         self.is_required
     }

@@ -24,21 +24,22 @@ mod input;
 mod mcp;
 pub mod rules;
 mod skills;
+pub mod task_options;
 #[cfg(test)]
 mod testing;
 mod tool;
 mod toolset;
 
 pub use action::{
-    ActionContext, Authorization, CommandTask, MergeBatch, MergeSource, STOPPED_BY_HOOK,
-    Transcript, fail_call, merge_agents, run_call, run_check, run_command,
+    ActionContext, Authorization, CommandTask, HALTED, MergeBatch, MergeSource, Transcript,
+    fail_call, merge_agents, run_call, run_check, run_command,
 };
-pub use builtin::{DELEGATION, SKILL};
+pub use builtin::{CLAIM, DELEGATION, SKILL, TEAM_CREATE};
 pub use capture::{Capture, MAX_OUTPUT, OutputLimits};
 pub use command_log::CommandLog;
 pub use context::{CallContext, Caller, Coordinator};
 pub use effect::{Approval, Effect, Files, Replay, Subject};
-pub use files::{Baseline, FilesSeen};
+pub use files::{Baseline, FilesSeen, MAX_HASHED_BYTES, version_of};
 pub use input::{Field, Input, schema_of};
 pub use rules::parse_rule;
 pub use skills::{SkillRequest, UsedSkill};

@@ -51,6 +51,8 @@ impl TestAgent {
             mode: Mode::Coordinator,
             max_depth: 3,
             max_repeats: 15,
+            check: None,
+            check_rounds: 3,
             policy: policy.clone(),
             worktree_setup: Default::default(),
             prompt: None,
@@ -63,6 +65,7 @@ impl TestAgent {
             task: "a00000000".parse().unwrap(),
             root_task: None,
             takes_up_work: false,
+            tries: Default::default(),
             budget_tokens: None,
             context_window: 100_000,
             model_class: Default::default(),
@@ -85,6 +88,7 @@ impl TestAgent {
 
     pub fn caller(&self) -> Caller<'_> {
         Caller {
+            has_teammates: !self.assignment.teammates.is_empty(),
             spec: &self.spec,
             setup: &self.setup,
             assignment: &self.assignment,

@@ -3,7 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::{CallContext, Caller, Effect, Field, Input, Toolset, UsedSkill, input};
-use crate::protocol::{AgentProfile, Content, FileUse, Rule, ToolSpec};
+use crate::protocol::{AgentProfile, Cause, Content, FileUse, Rule, ToolSpec};
 use crate::workspace::PathUse;
 
 /// Something that a model can call.
@@ -154,6 +154,8 @@ pub struct Output {
     pub file: Option<FileUse>,
     /// The skill that the call has put in use.
     pub skill: Option<UsedSkill>,
+    /// Why the caller's task must end with this call.
+    pub halt: Option<Cause>,
 }
 
 impl Output {
@@ -179,6 +181,7 @@ impl From<Content> for Output {
             mail: None,
             file: None,
             skill: None,
+            halt: None,
         }
     }
 }

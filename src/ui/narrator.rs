@@ -71,7 +71,11 @@ impl Narrator {
     /// The lines for an entry, unless it only says that all goes to plan.
     pub fn trouble(&mut self, entry: &Entry, state: &State) -> Vec<String> {
         let goes_to_plan = match &entry.event {
-            Event::TaskEnded { notification } => notification.reason.is_none(),
+            Event::TaskEnded { notification } => {
+                let task = state.tasks.get(&notification.task_id);
+                notification.reason.is_none() || task.is_some_and(|task| task.spec.is_try())
+            }
+            Event::TakenOver { .. } | Event::CheckEnded { .. } => true,
             Event::WorkerStarted { agent, .. } => !is_restarted(agent, state),
             Event::TaskStarted { .. } | Event::CallAnswered { .. } | Event::MailArrived { .. } => {
                 true
@@ -152,6 +156,16 @@ impl Narrator {
             }
             Event::Asked { question } => Some(self.question(question)),
             Event::BoardChanged { item, .. } => Some(board_change(item)),
+            Event::TeammateDismissed { agent } => Some(Remark::new(agent, "dismissed".into())),
+            Event::TakenOver { agent, takeover } => Some(Remark::new(
+                agent,
+                format!("takes over the work of {}", takeover.from),
+            )),
+            Event::CheckEnded { by, check } if !by.is_user() => {
+                let command = text::preview(&check.command, 80);
+                let outcome = check.failure.as_deref().unwrap_or("passed");
+                Some(Remark::new(by, format!("the check `{command}` {outcome}")))
+            }
             _ => None,
         }
     }
@@ -252,7 +266,13 @@ fn task_end(notification: &Notification, state: &State) -> Option<Remark> {
     if notification.reason.is_some() {
         line += &format!(": {}", notification.summary);
     }
-    if let Some(changes) = &notification.changes {
+    if let Some(review) = notification.describe_review() {
+        line += &format!("; review: {review}");
+    }
+    // The branch of a try is removed, unless it becomes that of the agent above it.
+    if let Some(changes) = &notification.changes
+        && !task.spec.is_try()
+    {
         line += &format!("; its changes are on {}", changes.branch);
     }
     Some(Remark::new(&task.spec.agent, line))

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 
 use super::link::Link;
-use crate::agent::Host;
+use crate::agent::{History, Host};
 use crate::os;
 use crate::protocol::{
-    Answer, Cause, Conversation, Delivery, Frame, Millis, Record, Report, Request, TaskId,
+    Answer, Cause, Conversation, Delivery, Frame, Millis, Name, Record, Report, Request, TaskId,
 };
-use crate::store::Log;
+use crate::store::{Log, TeamDir, TranscriptReader};
 use crate::tools::{Coordinator, Transcript};
 use crate::workspace::{Access, surroundings};
 
@@ -45,6 +45,15 @@ impl Host for WorkerHost {
     fn record(&self, record: &Record) -> Result<(), String> {
         let appended = self.transcript.borrow_mut().append(record);
         appended.map_err(|error| error.to_string())
+    }
+
+    fn history_of(&self, team: &TeamDir, agent: &Name) -> Result<History, String> {
+        let read = History::read(TranscriptReader::new(team, agent));
+        let (history, damage) = read.map_err(|error| error.to_string())?;
+        for line in damage {
+            self.warn(line.to_string());
+        }
+        Ok(history)
     }
 
     fn mail(&self) -> Vec<Delivery> {

@@ -135,12 +135,12 @@ pub fn prepare(team: &TeamDir, spec: &AgentSpec) -> Result<(UnixListener, UnixSt
     Ok((listener, connection))
 }
 
-/// The journal has the agent's spec too, so a damaged meta file is simply written again.
+/// The journal has the agent's spec too, so a meta file that is damaged or out of date is written again.
 fn ensure_meta_file(team: &TeamDir, spec: &AgentSpec) -> store::Result<()> {
     let path = team.meta(&spec.name);
     match store::read_json::<AgentSpec>(&path) {
-        Ok(Some(_)) => return Ok(()),
-        Ok(None) => {}
+        Ok(Some(stored)) if stored == *spec => return Ok(()),
+        Ok(_) => {}
         Err(error) => warn!(%error, "replacing a meta file that cannot be read"),
     }
     store::write_json(&path, spec)

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use tracing::debug;
 
-use crate::protocol::{Cause, Notification, Reason, Refusal, Request, Response, SpawnRequest};
+use crate::protocol::{
+    Cause, Name, Notification, Reason, Refusal, Request, Response, SpawnRequest,
+};
 use crate::tools::Coordinator;
 
 /// What a plan runs with. The worker that runs the plan provides it.
@@ -23,6 +25,33 @@ pub(super) struct Completed {
     pub result: String,
     /// The branch that has its changes, if it worked in a worktree and made any.
     pub branch: Option<String>,
+    /// The agent that did it.
+    pub agent: Name,
+}
+
+/// A task that has ended in any way.
+pub(super) struct Ended {
+    pub agent: Name,
+    pub notification: Arc<Notification>,
+}
+
+impl Ended {
+    /// The error is why the task did not complete.
+    pub fn into_completed(self) -> Result<Completed, Cause> {
+        let ended = &self.notification;
+        match ended.cause.clone() {
+            None => Ok(Completed {
+                result: ended.result.clone(),
+                branch: ended.changes.as_ref().map(|changes| changes.branch.clone()),
+                agent: self.agent,
+            }),
+            // Nobody has stopped the plan itself, so it fails and does not count as killed.
+            Some(cause) if cause.reason() == Reason::Stopped => Err(Cause::SubtaskStopped {
+                cause: Box::new(cause),
+            }),
+            Some(cause) => Err(cause),
+        }
+    }
 }
 
 impl<T: Coordinator> Stage<'_, T> {
@@ -33,43 +62,39 @@ impl<T: Coordinator> Stage<'_, T> {
         key: &str,
         spawn: SpawnRequest,
     ) -> Result<Completed, Cause> {
+        self.run_to_end(key, spawn).await?.into_completed()
+    }
+
+    /// The same, however the task ends. The error is why it was not started.
+    pub(super) async fn run_to_end(&self, key: &str, spawn: SpawnRequest) -> Result<Ended, Cause> {
         let ended = self.spawn_and_wait(key, spawn).await.map_err(|refusal| {
             debug!(key, %refusal, "a plan's task was refused");
             Cause::SubtaskRefused {
                 error: refusal.to_string(),
             }
         })?;
-        debug!(key, task = %ended.task_id, status = %ended.status, "a plan's task has ended");
-
-        match ended.cause.clone() {
-            None => Ok(Completed {
-                result: ended.result.clone(),
-                branch: ended.changes.as_ref().map(|changes| changes.branch.clone()),
-            }),
-            // Nobody has stopped the plan itself, so it fails and does not count as killed.
-            Some(cause) if cause.reason() == Reason::Stopped => Err(Cause::SubtaskStopped {
-                cause: Box::new(cause),
-            }),
-            Some(cause) => Err(cause),
-        }
+        let Notification {
+            task_id, status, ..
+        } = &*ended.notification;
+        debug!(key, task = %task_id, %status, "a plan's task has ended");
+        Ok(ended)
     }
 
-    async fn spawn_and_wait(
-        &self,
-        key: &str,
-        mut spawn: SpawnRequest,
-    ) -> Result<Arc<Notification>, Refusal> {
+    async fn spawn_and_wait(&self, key: &str, mut spawn: SpawnRequest) -> Result<Ended, Refusal> {
         // A plan has no conversation in which a call could have a position.
         let position = 0;
         spawn.call = Some((key.to_owned(), position));
 
         let started = self.team.ask(Request::Spawn(spawn.into())).await?;
-        let Response::Started { task, .. } = started else {
+        let Response::Started { task, agent, .. } = started else {
             return Err(Refusal::unexpected());
         };
 
         match self.team.ask(Request::Wait(task.into())).await? {
-            Response::Ended(ended) => Ok(ended),
+            Response::Ended(notification) => Ok(Ended {
+                agent,
+                notification,
+            }),
             _ => Err(Refusal::unexpected()),
         }
     }

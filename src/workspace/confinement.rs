@@ -108,6 +108,9 @@ impl Confinement {
             overlays.extend(copy.overlays().rev().map(|overlay| overlay.mount_point()));
         }
 
+        if access.protects_paths() {
+            other_places.extend(access.protected_places().await.map_err(io::Error::other)?);
+        }
         if access.denies_reading() {
             other_places.extend(access.denied_places().await.map_err(io::Error::other)?);
         }

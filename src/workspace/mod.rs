@@ -25,7 +25,7 @@ mod test_repository;
 mod tidy;
 mod worktree;
 
-pub use access::{Access, CheckoutPaths};
+pub use access::{Access, CheckoutPaths, ProtectedFiles};
 #[cfg(test)]
 pub use command_error::CommandError;
 pub use command_error::Failure;

@@ -32,6 +32,9 @@ const PLACEHOLDER_ADVICE: &str = "where the project has no .swarm or .mcp.json, 
                                   empty folder of that name, which cannot be removed. A program \
                                   that wants an empty folder can run in /tmp";
 
+const PROTECTION_ADVICE: &str = "a protected path, and each folder around it, cannot be moved, \
+                                 replaced or removed";
+
 const RENAMING_ADVICE: &str = "a folder that holds ignored files of the user's cannot be renamed \
                                in one step. Use mv, which copies it, and then git add -A";
 
@@ -48,7 +51,9 @@ pub fn append_to(output: &mut String, access: &Access) {
     if !access.may_use_network() && contains_any(&lowercase, &SIGNS_OF_NETWORK) {
         append_line(output, NETWORK_ADVICE);
     }
-    if access.is_secluded() && contains_any(&lowercase, &SIGNS_OF_PLACEHOLDERS) {
+    if access.is_secluded() && access.protects_paths() && lowercase.contains("resource busy") {
+        append_line(output, PROTECTION_ADVICE);
+    } else if access.is_secluded() && contains_any(&lowercase, &SIGNS_OF_PLACEHOLDERS) {
         append_line(output, PLACEHOLDER_ADVICE);
     }
     if access.paths.stand_in().is_some() && lowercase.contains("cross-device link") {

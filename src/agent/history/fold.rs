@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    CompactionPlan, History, OpenToolCall, Repeats, SystemPromptBasis, UnansweredMessage, bytes_of,
-    is_reply, total_bytes,
+    CompactionPlan, History, OpenToolCall, Repeats, Standing, SystemPromptBasis, UnansweredMessage,
+    bytes_of, is_reply, total_bytes,
 };
-use crate::agent::{prompts, review};
+use crate::agent::{objections, prompts};
 use crate::protocol::{
     Block, Content, Conversation, ForkPoint, MAX_REPLY_BYTES, Mode, Record, Reply, StopReason,
     TaskId, ToolOutcome, ToolResult, ToolSpec, Turn,
@@ -97,8 +97,10 @@ impl History {
                 files,
             } => {
                 self.inherit(conversation, mode);
+                self.is_fork = true;
                 self.files.versions = files;
             }
+            Record::TakenOver(taken) => self.take_over(*taken),
             Record::Task {
                 id,
                 began_at,
@@ -120,6 +122,11 @@ impl History {
             // Its ids are taken, and that is all that it says.
             Record::Dropped { .. } => {}
             Record::Halted { cause, .. } => self.halt = Some(cause),
+            Record::Passed => {
+                let position = self.position;
+                self.standing = Standing::Passed { position };
+            }
+            Record::Reviewed { findings } => self.standing = Standing::Reviewed(findings),
             Record::Skill { name, text } => self.skills.note(name, text),
             Record::Assistant(reply) if self.compaction.is_some() => self.summary = Some(reply),
             Record::Assistant(reply) => self.add_reply(reply),
@@ -146,7 +153,7 @@ impl History {
             }),
             Record::Compacted { text } => self.replace_older_turns(text),
             Record::ImagesRefused { error } => self.drop_refused_images(&error),
-            // Only tasks without a model write these.
+            // These are no part of any conversation.
             Record::Cursor { .. } | Record::Rewound { .. } | Record::Output { .. } => {}
         }
     }
@@ -164,7 +171,7 @@ impl History {
         self.system_prompt_basis = Some(basis);
     }
 
-    fn inherit(&mut self, mut conversation: Conversation, mode: Mode) {
+    pub(super) fn inherit(&mut self, mut conversation: Conversation, mode: Mode) {
         for turn in &conversation.turns {
             if let Turn::Assistant { blocks, .. } = turn {
                 let ids = Block::calls_of(blocks).map(|call| call.id.clone());
@@ -174,7 +181,6 @@ impl History {
 
         conversation.edition = 1;
         self.conversation = Arc::new(conversation);
-        self.is_fork = true;
         self.system_prompt_basis = Some(SystemPromptBasis {
             mode,
             damaged_lines: 0,
@@ -189,6 +195,7 @@ impl History {
         self.last_words = String::new();
         self.stop = None;
         self.halt = None;
+        self.standing = Standing::Unjudged;
         self.has_replied = false;
         self.unfinished_replies = 0;
         self.is_mid_reply = false;
@@ -217,7 +224,7 @@ impl History {
         let was_no_report = message
             .mail
             .iter()
-            .any(|id| review::is_about_written_calls(id));
+            .any(|id| objections::is_about_written_calls(id));
         if has_prompt || was_no_report {
             self.report = String::new();
         }
@@ -227,6 +234,7 @@ impl History {
 
         self.is_briefed = true;
         self.stop = None;
+        self.standing = Standing::Unjudged;
         self.unanswered.push(message);
         self.push(Turn::User(content));
     }
@@ -327,7 +335,7 @@ impl History {
     ///
     /// Every call must have a result before the conversation can go on, so one that has none gets
     /// this text and this outcome.
-    fn close_calls(&mut self, text_if_missing: &str, outcome_if_missing: ToolOutcome) {
+    pub(super) fn close_calls(&mut self, text_if_missing: &str, outcome_if_missing: ToolOutcome) {
         if self.calls.is_empty() {
             return;
         }

@@ -4,6 +4,7 @@
 
 mod files;
 mod fold;
+mod hand_over;
 mod images;
 mod repeats;
 mod skills;
@@ -46,6 +47,8 @@ pub struct History {
     pub(super) damaged_lines: usize,
     /// Whether the conversation began as a copy of another agent's.
     pub(super) is_fork: bool,
+    /// Whether the conversation is that of a chosen try.
+    pub(super) has_taken_over: bool,
     system_prompt_basis: Option<SystemPromptBasis>,
 
     /// The latest task that has begun.
@@ -61,8 +64,10 @@ pub struct History {
     pub(super) prompts: Vec<String>,
     /// How the latest reply stopped, if nothing has followed it.
     stop: Option<StopReason>,
-    /// Why the task must end, once its prompt has been refused or a hook has stopped it.
+    /// Why the task must end, once its prompt has been refused or it has been ended by a hook or by
+    /// its model.
     pub(super) halt: Option<Cause>,
+    pub(super) standing: Standing,
     /// Whether the model has replied in this task.
     pub(super) has_replied: bool,
     /// How many replies in a row were cut off or broke off.
@@ -110,6 +115,17 @@ struct SystemPromptBasis {
     damaged_lines: usize,
 }
 
+/// How far the work has been judged since the model was last told anything.
+#[derive(Clone, Default)]
+pub enum Standing {
+    #[default]
+    Unjudged,
+    /// It had passed its check at this position of the transcript.
+    Passed { position: u64 },
+    /// It has been reviewed as well, with these findings.
+    Reviewed(Vec<String>),
+}
+
 /// A call of the latest reply.
 #[derive(Clone)]
 pub struct OpenToolCall {
@@ -147,13 +163,13 @@ pub enum Step {
     MakeRoom,
     /// The model has nothing to answer.
     Rest,
-    GiveUp(Cause),
+    Fail(Cause),
 }
 
 impl History {
     pub(super) fn next_step(&self) -> Step {
         if let Some(cause) = &self.halt {
-            return Step::GiveUp(cause.clone());
+            return Step::Fail(cause.clone());
         }
         if let Some(plan) = self.compaction {
             return match &self.summary {
@@ -171,14 +187,14 @@ impl History {
             None | Some(StopReason::Paused | StopReason::Done) => Step::Rest,
             Some(StopReason::ContextFull) => Step::MakeRoom,
             Some(StopReason::Truncated) if has_chances_left => Step::AskToGoOn,
-            Some(StopReason::Truncated) => Step::GiveUp(Cause::ReplyTruncated),
+            Some(StopReason::Truncated) => Step::Fail(Cause::ReplyTruncated),
             Some(StopReason::Unknown(_)) if has_chances_left => Step::AskModel,
-            Some(StopReason::Unknown(word)) => Step::GiveUp(Cause::RepliesUnfinished {
+            Some(StopReason::Unknown(word)) => Step::Fail(Cause::RepliesUnfinished {
                 finish_reason: word.clone(),
             }),
             Some(StopReason::OutOfBudget) => over_budget(),
-            Some(StopReason::TooLarge) => Step::GiveUp(Cause::ReplyTooLarge),
-            Some(StopReason::Refused(explanation)) => Step::GiveUp(Cause::ReplyRefused {
+            Some(StopReason::TooLarge) => Step::Fail(Cause::ReplyTooLarge),
+            Some(StopReason::Refused(explanation)) => Step::Fail(Cause::ReplyRefused {
                 explanation: explanation.clone(),
             }),
         }
@@ -279,7 +295,7 @@ impl Step {
             Self::AskToGoOn => "ask_to_go_on",
             Self::MakeRoom => "make_room",
             Self::Rest => "rest",
-            Self::GiveUp(_) => "give_up",
+            Self::Fail(_) => "fail",
         }
     }
 }
@@ -296,7 +312,7 @@ fn step_after_summary(plan: CompactionPlan, summary: &Reply) -> Step {
 }
 
 fn over_budget() -> Step {
-    Step::GiveUp(Cause::ReplyOverBudget { team_budget: None })
+    Step::Fail(Cause::ReplyOverBudget { team_budget: None })
 }
 
 fn is_prompt_of(task: TaskId, mail_id: &str) -> bool {

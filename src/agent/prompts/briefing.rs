@@ -7,9 +7,9 @@ use crate::workspace::Access;
 
 /// The paragraphs that an agent is told at the start of a task. There may be none.
 ///
-/// `surroundings` is empty for an agent that is not to be told of them. `tool_changes` says what
-/// has changed since its tools were described to it.
-pub fn briefing(caller: &Caller, surroundings: &str, tool_changes: Vec<String>) -> Vec<String> {
+/// `surroundings` is empty for an agent that is not to be told of them. `news` says what has
+/// changed since its system prompt was set.
+pub fn briefing(caller: &Caller, surroundings: &str, news: Vec<String>) -> Vec<String> {
     let mut paragraphs = Vec::new();
     if caller.spec.fork.is_some() {
         paragraphs.push(include_str!("fork.md").trim().to_owned());
@@ -21,7 +21,7 @@ pub fn briefing(caller: &Caller, surroundings: &str, tool_changes: Vec<String>) 
         facts.push(facts_about_sandbox(caller));
     }
     facts.extend(facts_about_team(caller));
-    facts.extend(tool_changes);
+    facts.extend(news);
     facts.extend(facts_about_checkout(caller));
     facts.extend(facts_about_task(caller));
     if !facts.is_empty() {
@@ -185,10 +185,31 @@ fn facts_about_folder(caller: &Caller) -> String {
 fn facts_about_task(caller: &Caller) -> Vec<String> {
     let profile = &caller.spec.profile;
     let mut facts = Vec::new();
-    if let Some(check) = &profile.options.check {
+    if let Some(check) = &caller.setup.check {
         let check = markup::inert(check);
         facts.push(format!(
             "When you say that you are done, this must pass: {check}"
+        ));
+        facts.push(
+            "If it cannot pass honestly, call GiveUp with the reason. That is far better than \
+             cheating, such as weakening a test or hard-coding its answer."
+                .into(),
+        );
+    }
+    if caller.access.protects_paths() {
+        let globs = markup::inert(&text::list(&caller.access.policy.protected));
+        facts.push(format!(
+            "These paths are protected, and must not be changed, moved or added to: {globs}"
+        ));
+    }
+    if let Some(failures) = &profile.earlier_failures {
+        let files = match caller.spec.checkout {
+            Some(_) => "Your worktree has none of those changes.",
+            None => "Any changes from that are still in your folder.",
+        };
+        facts.push(format!(
+            "This task has been tried before, without success. {files}\n{}",
+            markup::inert(failures)
         ));
     }
     if let Some(schema) = &profile.schema {

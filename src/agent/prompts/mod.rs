@@ -82,6 +82,32 @@ pub fn objection(reason: &str) -> String {
     )
 }
 
+/// A reviewer's prompt.
+pub fn ask_for_review(task: &str, check: Option<&str>, diff: &str) -> String {
+    let mut parts = vec![include_str!("review.md").trim().to_owned()];
+    parts.push(format!("<task>\n{}\n</task>", markup::inert(task.trim())));
+    if let Some(check) = check {
+        parts.push(format!("This check has passed: {}", markup::inert(check)));
+    }
+    parts.push(match diff.trim_end() {
+        "" => "The agent has changed no file.".to_owned(),
+        diff => format!("<diff>\n{}\n</diff>", markup::inert(diff)),
+    });
+    parts.join("\n\n")
+}
+
+/// What a model is told of a reviewer's findings.
+pub fn findings(findings: &[String]) -> String {
+    let lines = findings
+        .iter()
+        .map(|finding| format!("- {}\n", markup::inert(finding)));
+    format!(
+        "A reviewer has read your task and your diff, and has found:\n{}Mend what it is right \
+         about. Where it is wrong, leave the code, and say why. Then give your whole report again.",
+        String::from_iter(lines)
+    )
+}
+
 /// What a model is told of the things that hooks have said.
 pub fn from_hooks(context: &[String]) -> String {
     format!("From a hook: {}", markup::inert(&context.join("\n")))

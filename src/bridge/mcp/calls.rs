@@ -20,7 +20,7 @@ const DEFAULT_WAIT_SECONDS: u64 = 50;
 #[derive(Deserialize)]
 #[serde(tag = "tool", content = "input", rename_all = "snake_case")]
 pub enum McpCall {
-    SpawnAgent(SpawnInput),
+    SpawnAgent(Box<SpawnInput>),
     WaitAgent {
         task_id: Address,
         timeout_seconds: Option<u64>,
@@ -55,7 +55,7 @@ impl McpCall {
     /// Blocks until the team has answered, and returns the text for the model.
     pub fn run(self, team: &Team) -> Result<String> {
         match self {
-            Self::SpawnAgent(input) => spawn_agent(team, input),
+            Self::SpawnAgent(input) => spawn_agent(team, *input),
             Self::WaitAgent {
                 task_id,
                 timeout_seconds,
@@ -68,7 +68,8 @@ impl McpCall {
 }
 
 fn spawn_agent(team: &Team, input: SpawnInput) -> Result<String> {
-    if input.model.as_ref().is_some_and(ModelName::is_script) {
+    let mut models = input.model.iter().chain(&input.options.escalate);
+    if models.any(ModelName::is_script) {
         bail!("only the user can choose a script as a model");
     }
 

@@ -2,8 +2,7 @@
 
 use rmcp::model::{Tool, ToolAnnotations, object};
 
-use crate::protocol::{OptionField, TaskOptions};
-use crate::tools::{Field, schema_of};
+use crate::tools::{Field, schema_of, task_options};
 
 const TASK_ID: Field = Field::string("task_id").describe("A task id or an agent's name");
 
@@ -80,20 +79,18 @@ fn spawn_fields() -> Vec<Field> {
             .describe("general-purpose, Explore, Plan, or one of the project's"),
         Field::string("model").optional(),
     ];
-    for option in TaskOptions::FIELDS {
-        let field = Field::new(option.name, option.json_type);
-        fields.push(field.optional().describe(description_of(option)));
-    }
+    fields.extend(task_options::fields().map(with_own_description));
     fields
 }
 
-fn description_of(option: &OptionField) -> &'static str {
-    for (name, description) in OPTION_DESCRIPTIONS {
-        if *name == option.name {
-            return description;
-        }
+fn with_own_description(field: Field) -> Field {
+    match OPTION_DESCRIPTIONS
+        .iter()
+        .find(|(name, _)| *name == field.name())
+    {
+        Some((_, description)) => field.describe(description),
+        None => field,
     }
-    option.for_models
 }
 
 #[cfg(test)]
@@ -101,6 +98,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::protocol::TaskOptions;
 
     #[test]
     fn spawn_agent_offers_every_task_option_and_requires_none() {

@@ -4,15 +4,15 @@
 //! [`TaskOptions`]. Both are only flattened in here.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use crate::client::Choices;
 use crate::config::Options;
 use crate::protocol::{
-    Address, AgentSpec, ModelName, Name, Permission, PointNumber, Rule, SpawnRequest, TaskOptions,
-    TeammateRequest,
+    Address, Count, ModelName, Name, PathGlob, Permission, PointNumber, Protected, Rule,
+    TaskOptions, TeammateRequest,
 };
 
 /// How a command shows a log.
@@ -31,7 +31,7 @@ pub struct StartArgs {
     /// What the lead should do, or - for standard input
     pub prompt: Option<String>,
     /// Add a standing teammate, kept across starts; repeatable
-    #[arg(long = "agent", value_name = "NAME[:TYPE]", value_parser = parse_teammate)]
+    #[arg(long = "agent", value_name = "NAME[:TYPE]")]
     pub agents: Vec<TeammateRequest>,
     /// Serve in the background
     #[arg(long)]
@@ -54,7 +54,8 @@ pub struct ResumeArgs {
 /// The arguments that `start` and `resume` share.
 #[derive(Args, Default)]
 pub struct RunFlags {
-    /// A command that must pass, once the work is done, for exit status 0
+    /// A command that must pass, once the work is done, for exit status 0; a failure goes back
+    /// to the lead
     #[arg(long, value_name = "CMD")]
     pub check: Option<String>,
     /// Print the answer as JSON, with every task's status and cost
@@ -103,18 +104,21 @@ pub struct AgentFlags {
     pub options: TaskOptions,
 }
 
-impl From<AgentFlags> for SpawnRequest {
-    fn from(
-        AgentFlags {
-            agent_type,
-            options,
-        }: AgentFlags,
-    ) -> Self {
-        Self {
-            agent_type,
-            options,
-            ..Self::default()
+impl AgentFlags {
+    /// The task's options, with those whose flags are also a team's. Paths start at `folder`.
+    pub fn task_options(
+        &self,
+        check_rounds: Option<Count>,
+        protect: Vec<PathGlob>,
+        folder: &Path,
+    ) -> TaskOptions {
+        let mut options = self.options.clone();
+        options.escalate = options.escalate.map(|model| model.anchored(folder));
+        options.check_rounds = check_rounds;
+        if !protect.is_empty() {
+            options.protect = Some(Protected(protect));
         }
+        options
     }
 }
 
@@ -209,24 +213,16 @@ pub struct SpawnArgs {
     pub model: Option<ModelName>,
     /// Run PROMPT as a shell command, with no model
     #[arg(long, conflicts_with_all = ["name", "model", "agent_type", "check"])]
+    #[arg(conflicts_with_all = ["check_rounds", "attempts", "escalate", "review"])]
     pub bash: bool,
     #[command(flatten)]
     pub agent: AgentFlags,
-}
-
-/// Reads `NAME` or `NAME:TYPE`.
-fn parse_teammate(written: &str) -> Result<TeammateRequest, String> {
-    let (name, agent_type) = written
-        .split_once(':')
-        .unwrap_or((written, AgentSpec::GENERAL));
-    let name = name.parse::<Name>().map_err(|error| error.to_string())?;
-    if name.is_reserved() {
-        return Err(format!("the name {name} is reserved; choose another"));
-    }
-    Ok(TeammateRequest {
-        name,
-        agent_type: agent_type.to_owned(),
-    })
+    /// How often its check runs before it fails [default: the team's]
+    #[arg(long, value_name = "N")]
+    pub check_rounds: Option<Count>,
+    /// Let it not change, move or add to these paths, such as 'tests/**'; repeatable
+    #[arg(long, value_name = "GLOB")]
+    pub protect: Vec<PathGlob>,
 }
 
 /// Reads `KEY=VALUE`.

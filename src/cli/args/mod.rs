@@ -46,9 +46,10 @@ pub enum Command {
     #[command(after_help = "Examples:\n  swarm resume\n  swarm resume researcher --max-tokens 2M")]
     Resume(Box<ResumeArgs>),
     /// Start an agent in a running team, and print its task id
-    #[command(after_help = "Example:\n  \
-        swarm wait $(swarm spawn --name researcher \"Find where tokens are checked\")")]
-    Spawn(SpawnArgs),
+    #[command(after_help = "Examples:\n  \
+        swarm wait $(swarm spawn --name researcher \"Find where tokens are checked\")\n  \
+        swarm spawn --check 'cargo test' --protect 'tests/**' --attempts 3 --review \"Fix the parser\"")]
+    Spawn(Box<SpawnArgs>),
     /// Print a task's notification once it has ended
     #[command(after_help = "Example:\n  swarm wait researcher")]
     Wait {
@@ -104,6 +105,13 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// List the items of the team's board
+    #[command(after_help = "Example:\n  swarm board --json | jq '.[].status'")]
+    Board {
+        /// A JSON array
+        #[arg(long)]
+        json: bool,
+    },
     /// End a task for good, with everything below it
     #[command(after_help = "Example:\n  swarm kill researcher")]
     Kill {
@@ -136,6 +144,9 @@ pub enum Command {
     /// Distil finished transcripts into the MEMORY.md that later agents are given
     #[command(after_help = "Example:\n  swarm dream")]
     Dream(Box<TeamFlags>),
+    /// Print the team's memory
+    #[command(after_help = "Example:\n  swarm memory")]
+    Memory,
     /// Show what the team has changed since the last prompt, or what one agent has changed
     #[command(after_help = "Examples:\n  swarm diff --stat\n  swarm diff coder")]
     Diff(DiffArgs),

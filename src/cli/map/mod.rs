@@ -7,7 +7,7 @@ mod results;
 use anyhow::Result;
 
 use super::{Code, args, plans};
-use crate::client::{MapRun, Team};
+use crate::client::{MapRun, Team, workspace};
 use crate::coordinator::{StagedItems, State};
 use crate::protocol::{MapRequest, Operation, check_text};
 use crate::ui::{self, figures};
@@ -15,7 +15,7 @@ use progress::ProgressView;
 use results::Format;
 
 /// Runs an agent for each item, and prints their results in the items' order.
-pub fn map(team: &Team, args: args::MapArgs) -> Result<Code> {
+pub fn map(team: &Team, mut args: args::MapArgs) -> Result<Code> {
     check_text("prompt", &args.prompt)?;
     if let Some(reduce) = &args.reduce {
         check_text("prompt", reduce)?;
@@ -30,18 +30,26 @@ pub fn map(team: &Team, args: args::MapArgs) -> Result<Code> {
     }
     let schema = args.schema.as_deref().map(input::read_schema).transpose()?;
 
+    // These hold for the map's own agents, so a team that is up need not have them.
+    let settings = &mut args.team_flags.options;
+    let protect = std::mem::take(&mut settings.protect);
+    let options = args
+        .each
+        .task_options(settings.check_rounds.take(), protect, &workspace()?);
+
     let target = plans::find_team(team, &args.team_flags)?;
     let staged = StagedItems::write(&team.dir, items)?;
-    let operation = Operation::Map(MapRequest {
+    let operation = Operation::Map(Box::new(MapRequest {
         prompt: args.prompt,
         items: staged.reference(),
         agent_type: args.each.agent_type,
-        options: args.each.options,
+        options,
         schema,
         reduce: args.reduce,
         fresh: args.fresh,
         run: target.options(),
-    });
+        call: None,
+    }));
     let Some(run) = plans::start(team, target, operation)? else {
         return Ok(Code::Interrupted);
     };

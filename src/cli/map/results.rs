@@ -5,6 +5,7 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::spend;
+use crate::cli::escalations;
 use crate::client::MapRun;
 use crate::coordinator::{State, Task};
 use crate::protocol::{Notification, Status, text};
@@ -66,6 +67,12 @@ fn row(map: &MapRun, item: &Item, ended: Option<&Notification>) -> Value {
     if let Some(changes) = &ended.changes {
         row["branch"] = json!(changes.branch);
     }
+    if let Some(findings) = &ended.findings {
+        row["findings"] = json!(findings);
+    }
+    if !ended.notes.is_empty() {
+        row["notes"] = json!(ended.notes);
+    }
     row
 }
 
@@ -82,7 +89,11 @@ fn section(item: &Item, ended: Option<&Notification>) -> String {
     } else if let Some(changes) = &ended.changes {
         heading += &format!(" (branch {})", changes.branch);
     }
-    format!("{heading}\n{}", ended.result)
+    let mut section = format!("{heading}\n{}", ended.result);
+    for finding in ended.findings.iter().flatten() {
+        section += &format!("\nOpen finding of its review: {finding}");
+    }
+    section
 }
 
 fn summary(map: &MapRun, state: &State) -> String {
@@ -101,5 +112,6 @@ fn summary(map: &MapRun, state: &State) -> String {
 
     let total = text::count(map.plan.items.len() as u64, "item");
     let spend = spend(map, state);
-    format!("{completed} of {total} completed, {reused} reused; {spend}")
+    let escalations = escalations::summary_of_plan(map.task, state);
+    format!("{completed} of {total} completed, {reused} reused; {spend}{escalations}")
 }

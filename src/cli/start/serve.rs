@@ -5,7 +5,7 @@ use std::future::pending;
 use anyhow::Result;
 
 use super::welcome::{Interface, Welcome};
-use crate::cli::{Code, outcome};
+use crate::cli::{Code, board, outcome};
 use crate::client::{Feed, Hosted, LockedTeam, Team, log_file};
 use crate::coordinator::{Observer, Snapshot, State, Until};
 use crate::os::process::{Starting, StopSignal};
@@ -51,6 +51,7 @@ pub fn with_progress(
 
 fn take_leave(team: &Team, signal: Option<StopSignal>) -> Result<Code> {
     let state = Snapshot::read(&team.dir)?.state;
+    board::note_open_items(&state);
     ui::note(&outcome::farewell(team, &state));
 
     match signal {
@@ -76,6 +77,7 @@ impl Observer for ServingProgress {
         if let Event::TaskEnded { notification } = &entry.event
             && notification.status == Status::Completed
             && state.result_recipient(notification.task_id).is_user()
+            && state.tasks[&notification.task_id].spec.errand.is_none()
         {
             let agent = &state.tasks[&notification.task_id].spec.agent;
             let result = format!("{agent}: {}", notification.result);

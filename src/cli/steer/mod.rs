@@ -53,7 +53,11 @@ pub fn spawn(team: &Team, args: args::SpawnArgs) -> Result<Code> {
         prompt,
         name: args.name,
         model: args.model.map(|model| model.anchored(&current_folder)),
-        ..SpawnRequest::from(args.agent)
+        options: args
+            .agent
+            .task_options(args.check_rounds, args.protect, &current_folder),
+        agent_type: args.agent.agent_type,
+        ..SpawnRequest::default()
     };
     if args.bash {
         request.job = Some(Job::Bash {

@@ -23,7 +23,7 @@ use super::declare::{ApplyTo, Given, settings};
 use super::trust_class::TrustClass::{AfterTrust, Always, IfNarrowing, Never, PartAfterTrust};
 use super::trust_class::{TrustClass, UserConfig};
 use super::values;
-use crate::protocol::{Millis, Mode, ModelName, Permission, Rule, WorktreeSetup};
+use crate::protocol::{Count, Millis, Mode, ModelName, PathGlob, Permission, Rule, WorktreeSetup};
 
 settings! {
     /// PROVIDER/ID, such as anthropic/claude-sonnet-5-6 or ollama/qwen3; or sonnet, opus, haiku
@@ -98,6 +98,30 @@ settings! {
         given_as: Vec<Rule>,
         default: Vec::new(),
         trust: Always,
+    }
+
+    /// Let no agent change, move or add to these paths, such as 'tests/**'; repeatable
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<PathGlob> {
+        given_as: Vec<PathGlob>,
+        default: Vec::new(),
+        trust: Always,
+    }
+
+    /// How often a check runs before its task fails [default: 3]
+    #[arg(long, value_name = "N")]
+    check_rounds: Count {
+        given_as: Option<Count>,
+        default: Count::new(3),
+        trust: Always,
+    }
+
+    /// Update the team's memory after a prompt, once so many tasks have completed since
+    #[arg(long, value_name = "TASKS", value_parser = values::positive)]
+    dream_after: Option<u32> {
+        given_as: Option<u32>,
+        default: None,
+        trust: AfterTrust,
     }
 
     /// A JSON file of MCP servers; repeatable

@@ -68,6 +68,7 @@ impl Settings {
             ask: self.ask.clone(),
             allow: self.allow.clone(),
             guarded: self.mcp_config.clone(),
+            protected: self.protect.clone(),
             namespaces,
             ..Policy::default()
         }

@@ -87,6 +87,10 @@ impl Options {
             path_rules::add_readings_from_above(rules, levels_up);
         }
 
+        for glob in &mut self.protect {
+            *glob = glob.seen_from_below(levels_up);
+        }
+
         let folder = PathBuf::from("../".repeat(levels_up));
         let copied = self
             .worktree

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::mpsc::UnboundedSender;
-use tracing::{debug, trace};
+use tracing::{debug, trace, warn};
 
 use crate::coordinator::machine::Requester;
 use crate::protocol::{Answer, Order};
@@ -80,6 +80,11 @@ impl Connections {
         match to {
             OPENING => self.host_answers.opening = Some(answer),
             CLOSING => self.host_answers.closing = Some(answer),
+            Requester::NOBODY => {
+                if let Err(refusal) = answer {
+                    warn!(%refusal, "something that the team began by itself was refused");
+                }
+            }
             PREFACE => {
                 if let Err(refusal) = answer {
                     debug!(%refusal, "a request of the preface was refused");

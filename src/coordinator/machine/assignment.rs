@@ -37,6 +37,7 @@ impl Machine {
         } else {
             String::new()
         };
+        let check_rounds = agent.profile.options.check_rounds;
 
         WorkerSetup {
             team: self.context.team.name().clone(),
@@ -46,6 +47,8 @@ impl Machine {
             mode: self.settings.mode,
             max_depth: self.settings.max_depth,
             max_repeats: self.settings.max_repeats,
+            check: self.check_of(agent).cloned(),
+            check_rounds: check_rounds.unwrap_or(self.settings.check_rounds).get(),
             policy: self.policy(agent.profile.permission),
             worktree_setup: self.worktree_setup(),
             prompt: self
@@ -70,6 +73,7 @@ impl Machine {
             task: task.spec.id,
             root_task: root.map(|root| root.spec.id),
             takes_up_work: task.takes_up_work,
+            tries: self.state_of_tries(name),
             budget_tokens: task.spec.budget_tokens,
             model_class: ModelClass::default(),
             context_window: FALLBACK_CONTEXT_WINDOW,
@@ -94,13 +98,12 @@ impl Machine {
         self.tell(name, Order::Assign(assignment));
     }
 
-    /// The name and the type of each standing teammate.
-    fn standing_teammates(&self) -> Vec<(Name, String)> {
-        let agents = self.state.agents.values();
-        agents
-            .filter(|agent| agent.spec.role == Role::Teammate)
-            .map(|agent| (agent.spec.name.clone(), agent.spec.agent_type.clone()))
-            .collect()
+    /// The command that must pass for an agent's work to count as done.
+    pub(super) fn check_of<'a>(&'a self, agent: &'a AgentSpec) -> Option<&'a String> {
+        if agent.role == Role::Lead && self.context.checks_lead {
+            return self.settings.check.as_ref();
+        }
+        agent.profile.options.check.as_ref()
     }
 
     /// The processes of those of a task's background commands that hold its private network.

@@ -1,18 +1,19 @@
 //! The shared task board. Requests come one at a time, so a claim has exactly one winner.
+//!
+//! The board also works by itself. A free item wakes one idle teammate, and no teammate twice. The
+//! lead is spared their results until all is done or nothing can move, and then gets them together.
 
 use tracing::debug;
 
 use super::Machine;
 use super::requests::Served;
 use crate::protocol::{
-    BoardItem, BoardRequest, Event, ItemStatus, Name, Refusal, Response, markup, text,
+    BoardItem, BoardRequest, Errand, Event, Name, Refusal, Response, TaskId, markup, text,
 };
+use crate::tools::CLAIM;
 
-const MAX_ITEMS: usize = 10_000;
-/// The limit on an item's subject and description together.
-const MAX_TEXT_BYTES: usize = 20_000;
-/// How many characters of its subject an item's line shows.
-const SUBJECT_CHARS: usize = 300;
+/// How much the lead is shown of the board's items, and how much of the teammates' results.
+const MAX_REPORT_PART_BYTES: usize = 15_000;
 
 impl Machine {
     /// Reads or changes the board. `call` is the key of the tool call, which makes one change
@@ -23,9 +24,7 @@ impl Machine {
         call: String,
         request: BoardRequest,
     ) -> Result<Served, Refusal> {
-        let board = Board {
-            items: &self.state.board,
-        };
+        let board = self.state.board();
         let reply_with = |text| Ok(Served::Now(Response::Text(text)));
 
         let item = match (request, self.state.board_calls.get(&call)) {
@@ -49,138 +48,139 @@ impl Machine {
 
         let details = board.details(&item);
         debug!(%agent, item = item.id, status = %item.status, "changing the board");
-        self.record(Event::BoardChanged { item, call });
+        let by = Some(agent.clone());
+        self.record(Event::BoardChanged { item, call, by });
+        self.work_board();
         reply_with(details)
     }
-}
 
-/// A view of the board. A change returns the item as it would be, for the machine to record.
-struct Board<'a> {
-    /// The items, in the order of their ids.
-    items: &'a [BoardItem],
-}
+    /// Wakes teammates for the free items, or tells the lead that the board has come to rest. It is
+    /// safe to call at any time, and any number of times.
+    pub(super) fn work_board(&mut self) {
+        // To stop the lead is to stop the work that it has laid out.
+        let is_lead_halted = self.state.halted(&Name::lead()).is_some();
+        if self.state.board.is_empty() || !self.is_active() || is_lead_halted {
+            return;
+        }
 
-impl Board<'_> {
-    fn find(&self, id: usize) -> Option<&BoardItem> {
-        match self.items.binary_search_by_key(&id, |item| item.id) {
-            Ok(index) => Some(&self.items[index]),
-            Err(_) => None,
+        while let Some((teammate, item)) = self.next_offer() {
+            self.offer(&teammate, item);
+        }
+        let is_at_work = |name: &Name| self.state.unfinished_task(name).is_some();
+        if self.state.board_work.has_news && !self.state.teammates().any(is_at_work) {
+            self.tell_lead_of_board();
         }
     }
 
-    fn get(&self, id: usize) -> Result<&BoardItem, Refusal> {
-        self.find(id)
-            .ok_or_else(|| Refusal::Failed(format!("There is no item {id}; TaskList shows them.")))
-    }
+    /// The oldest free item that nobody has been woken for, with an idle teammate to wake.
+    fn next_offer(&self) -> Option<(Name, usize)> {
+        if self.is_out_of_tasks() {
+            return None;
+        }
+        let mut idle = Vec::new();
+        let mut on_offer = Vec::new();
+        for name in self.state.teammates() {
+            match self.state.unfinished_task(name) {
+                Some(task) => on_offer.extend(task.spec.errand),
+                None if self.may_take_items(name) => idle.push(name),
+                None => {}
+            }
+        }
+        if idle.is_empty() {
+            return None;
+        }
 
-    /// The ids of the items that this one waits for and that are not completed.
-    fn blockers(&self, item: &BoardItem) -> Vec<usize> {
-        let is_unfinished = |id: &usize| {
-            self.find(*id)
-                .is_some_and(|other| other.status != ItemStatus::Completed)
+        let board = self.state.board();
+        let is_waiting = |item: &&BoardItem| {
+            board.is_free(item) && !on_offer.contains(&Errand::BoardItem(item.id))
         };
-        let ids = item.blocked_by.iter().copied();
-        ids.filter(is_unfinished).collect()
-    }
-
-    fn is_free(&self, item: &BoardItem) -> bool {
-        item.status == ItemStatus::Pending && self.blockers(item).is_empty()
-    }
-
-    fn listing(&self) -> String {
-        let lines = self.items.iter().map(|item| self.line(item) + "\n");
-        lines.collect()
-    }
-
-    fn details(&self, item: &BoardItem) -> String {
-        format!("{}\n{}", self.line(item), markup::inert(&item.description))
-    }
-
-    fn line(&self, item: &BoardItem) -> String {
-        let mut facts = item.status.to_string();
-        if let Some(owner) = &item.owner {
-            facts.push_str(&format!(", {owner}"));
-        }
-        let blockers = self.blockers(item);
-        if !blockers.is_empty() {
-            facts.push_str(&format!(", blocked by {}", text::list(blockers)));
-        }
-
-        let subject = markup::inert(&text::preview(&item.subject, SUBJECT_CHARS));
-        format!("Item {} ({facts}): {subject}", item.id)
-    }
-
-    /// Makes an item. It can wait only for older items, so there are no cycles.
-    fn create(
-        &self,
-        subject: String,
-        description: String,
-        blocked_by: Vec<usize>,
-    ) -> Result<BoardItem, Refusal> {
-        if subject.trim().is_empty()
-            || subject.len() + description.len() > MAX_TEXT_BYTES
-            || self.items.len() >= MAX_ITEMS
-        {
-            return Err(Refusal::Failed(format!(
-                "An item needs a subject and holds {MAX_TEXT_BYTES} bytes; \
-                 the board holds {MAX_ITEMS} items."
-            )));
-        }
-        for id in &blocked_by {
-            self.get(*id)?;
-        }
-
-        Ok(BoardItem {
-            id: self.items.last().map_or(1, |last| last.id + 1),
-            subject,
-            description,
-            blocked_by,
-            status: ItemStatus::Pending,
-            owner: None,
+        self.state.board.iter().filter(is_waiting).find_map(|item| {
+            let is_new_to = |name: &&&Name| !self.state.board_work.was_offered(item.id, name);
+            let teammate = idle.iter().find(is_new_to)?;
+            Some((Name::clone(teammate), item.id))
         })
     }
 
-    /// Claims an item that is free, or that the agent has claimed already.
-    fn claim(&self, agent: &Name, id: usize) -> Result<BoardItem, Refusal> {
-        let item = self.get(id)?;
-        let is_own = item.status == ItemStatus::InProgress && item.owner.as_ref() == Some(agent);
-        if !is_own && !self.is_free(item) {
-            let line = self.line(item);
-            return Err(Refusal::Failed(format!("It cannot be claimed. {line}")));
-        }
-
-        let mut claimed = item.clone();
-        claimed.status = ItemStatus::InProgress;
-        claimed.owner = Some(agent.clone());
-        Ok(claimed)
+    /// Mail is about to wake a teammate that has any, and it must not look like the board's errand.
+    fn may_take_items(&self, name: &Name) -> bool {
+        let profile = &self.state.agents[name].spec.profile;
+        let mut deny = self.settings.deny.iter().chain(&profile.disallowed_tools);
+        let has_tool = CLAIM.is_granted_by(profile) && !deny.any(|rule| CLAIM.is_denied_by(rule));
+        has_tool && self.state.halted(name).is_none() && !self.has_mail(name)
     }
 
-    /// Claims the oldest item that is free.
-    fn claim_any(&self, agent: &Name) -> Result<BoardItem, Refusal> {
-        match self.items.iter().find(|item| self.is_free(item)) {
-            Some(item) => self.claim(agent, item.id),
-            None => Err(Refusal::failed("No item is free to be claimed.")),
-        }
+    fn offer(&mut self, teammate: &Name, id: usize) {
+        let board = self.state.board();
+        let Ok(item) = board.get(id) else {
+            return;
+        };
+        let prompt = format!(
+            "This item of the team's board is free. Claim it with TaskClaim, do it, and set it to \
+             completed with TaskUpdate. If another has claimed it, or you cannot do it, say so and \
+             stop. You are woken again for the next.\n\n{}",
+            board.details(item)
+        );
+        let description = format!("item {id}: {}", item.subject);
+
+        debug!(agent = %teammate, item = id, "the board wakes a teammate");
+        let mut spec = self.next_task_spec(teammate, &description);
+        spec.parent = self.task_of_lead_at_work();
+        spec.by_agent = true;
+        spec.errand = Some(Errand::BoardItem(id));
+        self.create_task(spec, Some(prompt.into()));
     }
 
-    /// Sets an item's status. Only the lead may change an item that is another agent's.
-    fn update(&self, agent: &Name, id: usize, status: ItemStatus) -> Result<BoardItem, Refusal> {
-        if status == ItemStatus::InProgress {
-            return self.claim(agent, id);
+    fn task_of_lead_at_work(&self) -> Option<TaskId> {
+        let lead = Name::lead();
+        let task = self.state.unfinished_task(&lead)?.spec.id;
+        if self.has_result(&lead) {
+            return None;
+        }
+        Some(task)
+    }
+
+    fn tell_lead_of_board(&mut self) {
+        let lead = Name::lead();
+        let task = match self.task_of_lead_at_work() {
+            Some(task) => task,
+            // The lead is told once the task that it is ending is over.
+            None if self.state.unfinished_task(&lead).is_some() => return,
+            None if self.is_out_of_tasks() => return,
+            None => {
+                let mut spec = self.next_task_spec(&lead, "the board has come to rest");
+                spec.by_agent = true;
+                self.create_task(spec, None)
+            }
+        };
+
+        debug!(%task, "telling the lead that the board has come to rest");
+        let prompt = markup::reminder(&self.describe_board_at_rest()).into();
+        self.record(Event::BoardSettled { task, prompt });
+        self.deliver_latest_prompt(&lead);
+        self.settle(&lead);
+    }
+
+    fn describe_board_at_rest(&self) -> String {
+        let board = self.state.board();
+        let open = self.state.board.iter().filter(|item| item.is_open());
+        let open = String::from_iter(open.map(|item| board.line(item) + "\n"));
+
+        let mut report = if open.is_empty() {
+            "Every item of the board is completed.\n".to_owned()
+        } else {
+            let open = text::keep_ends(&open, MAX_REPORT_PART_BYTES, "TaskList shows all");
+            format!("No teammate is at work, so these items of the board cannot move:\n{open}")
+        };
+        if self.is_out_of_tasks() {
+            report += "The team has started all the tasks that --max-tasks allows.\n";
         }
 
-        let item = self.get(id)?;
-        let is_anothers = item.owner.as_ref().is_some_and(|owner| owner != agent);
-        if is_anothers && !agent.is_lead() {
-            let line = self.line(item);
-            return Err(Refusal::Failed(format!("It is not yours. {line}")));
-        }
-
-        let mut updated = item.clone();
-        updated.status = status;
-        if status == ItemStatus::Pending {
-            updated.owner = None;
-        }
-        Ok(updated)
+        let tasks = &self.state.board_work.unreported;
+        let room = MAX_REPORT_PART_BYTES / tasks.len().max(1);
+        let endings = tasks
+            .iter()
+            .filter_map(|id| self.state.tasks[id].notification());
+        let results = Vec::from_iter(endings.map(|ended| ended.shortened(room))).join("\n");
+        report + &text::keep_ends(&results, 2 * MAX_REPORT_PART_BYTES, "there were many")
     }
 }

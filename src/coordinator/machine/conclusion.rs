@@ -11,12 +11,11 @@ use std::sync::Arc;
 
 use tracing::debug;
 
-use super::live::LiveTask;
 use super::supervision::Process;
 use super::{Action, Commit, Machine, Purpose};
 use crate::coordinator::Task;
 use crate::coordinator::state::Phase;
-use crate::protocol::{Cause, Changes, Event, Message, Name, Notification, Reason, Status, TaskId};
+use crate::protocol::{Cause, Changes, Event, Message, Name, TaskId};
 
 /// How far the driver has got with gathering what a task leaves behind.
 #[derive(Default)]
@@ -167,51 +166,8 @@ impl Machine {
         });
         self.announce(id);
         self.settle(&name);
-    }
-
-    fn notification(&self, id: TaskId, live: LiveTask) -> Notification {
-        let task = &self.state.tasks[&id];
-        let agent = &self.state.agents[&task.spec.agent].spec;
-        let cause = stop_cause(task);
-        let reason = cause.map(Cause::reason);
-
-        let agent_id = if agent.takes_mail() {
-            Some(agent.name.at(self.context.team.name()))
-        } else {
-            None
-        };
-        let summary = match cause {
-            Some(cause) => cause.to_string(),
-            None => task.spec.description.clone(),
-        };
-        let changes = match live.wrap_up {
-            WrapUp::Committed(changes) => changes,
-            WrapUp::NotBegun | WrapUp::UnderWay { .. } | WrapUp::Salvaged => None,
-        };
-        let check = match (&agent.profile.options.check, reason) {
-            (Some(check), None) => Some(format!("passed: {check}")),
-            (Some(check), Some(Reason::CheckFailed)) => Some(format!("failed: {check}")),
-            _ => None,
-        };
-
-        Notification {
-            task_id: id,
-            agent_id,
-            status: Status::after(reason),
-            reason,
-            summary,
-            // The state takes the cause from the `TaskStopping` event.
-            cause: None,
-            // A task that was stopped before it did anything has an empty result.
-            result: live.result.unwrap_or_default(),
-            total_tokens: task.tally.spent.tokens,
-            tool_uses: task.tally.tool_uses,
-            duration_ms: task.duration(self.now.wall),
-            restarts: task.tally.restarts,
-            changes,
-            files: task.changed_files.clone(),
-            check,
-            notes: live.notes,
+        if self.state.agents[&name].spec.is_resident() {
+            self.work_board();
         }
     }
 
@@ -243,11 +199,12 @@ impl Machine {
         self.answer_task_waiters(id);
         self.settle(&self.agent_of(id));
         self.settle(&self.state.result_recipient(id));
+        self.dream_if_due(id);
     }
 }
 
 /// Why an unfinished task is being stopped, if it is.
-fn stop_cause(task: &Task) -> Option<&Cause> {
+pub(super) fn stop_cause(task: &Task) -> Option<&Cause> {
     match &task.phase {
         Phase::Stopping(cause) => Some(cause),
         Phase::Pending | Phase::Running | Phase::Ended(_) => None,

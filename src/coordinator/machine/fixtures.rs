@@ -50,6 +50,8 @@ pub fn machine(journal: &[Entry], settings: Settings, catalog: Catalog, seed: u6
         definitions: Definitions::default(),
         conventions: Default::default(),
         session_id: String::new(),
+        has_repository: true,
+        checks_lead: false,
         has_mcp: false,
         is_attended: false,
         namespaces: None,

@@ -30,6 +30,14 @@ pub struct Requester {
     pub id: u64,
 }
 
+impl Requester {
+    /// Stands for the machine itself, which waits for no answer.
+    pub const NOBODY: Self = Self {
+        connection: u64::MAX,
+        id: 0,
+    };
+}
+
 /// Something that has happened, about which the machine must decide.
 #[derive(Clone)]
 pub enum Input {

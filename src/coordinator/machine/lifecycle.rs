@@ -108,6 +108,7 @@ impl Machine {
             self.queue_unfinished(task);
         }
         self.settle_all();
+        self.work_board();
     }
 
     /// Ends every worker, and starts none until the team is activated again.
@@ -164,7 +165,7 @@ impl Machine {
         match task.phase {
             // The line that stopped it is missing, and it must not complete for want of work.
             Phase::Pending if task.spec.is_placeholder => self.stop_task(id, Cause::RecordDamaged),
-            Phase::Pending | Phase::Running => {}
+            Phase::Pending | Phase::Running => self.stop_superseded_tries(&self.agent_of(id)),
             Phase::Stopping(_) => self.stop_children(id),
             Phase::Ended(_) => self.announce(id),
         }

@@ -51,6 +51,8 @@ pub(super) struct LiveTask {
     pub result: Option<String>,
     /// What its worker has reported for the notification. A new worker reports it again.
     pub notes: Vec<String>,
+    /// What remains of its last review, which is reported in the same way.
+    pub findings: Option<Vec<String>>,
     pub wrap_up: WrapUp,
 }
 

@@ -57,14 +57,14 @@ impl Machine {
             return;
         }
 
-        // A job reads no mail. A workflow has its steps' results by asking for them.
-        let agent = self.state.agents.get(to);
-        if agent.is_some_and(|agent| agent.spec.job.is_some()) {
+        let (for_runtime, messages): (Vec<_>, Vec<_>) = messages
+            .into_iter()
+            .partition(|message| self.is_for_runtime(to, message));
+        if !for_runtime.is_empty() {
             self.act(Action::MarkRead {
                 agent: to.clone(),
-                ids: messages.into_iter().map(|message| message.id).collect(),
+                ids: for_runtime.into_iter().map(|message| message.id).collect(),
             });
-            return;
         }
 
         for message in messages {
@@ -78,6 +78,15 @@ impl Machine {
             let id = message.id;
             self.deliver(to, Delivery { id, payload });
         }
+    }
+
+    /// Whether no model is to be shown a message. A job reads no mail, and the runtime has the
+    /// result of an errand by asking for it.
+    fn is_for_runtime(&self, mailbox: &Name, message: &Message) -> bool {
+        let agent = self.state.agents.get(mailbox);
+        let ended = self.notification_in(mailbox, message);
+        agent.is_some_and(|agent| agent.spec.job.is_some())
+            || ended.is_some_and(|ended| self.state.tasks[&ended.task_id].spec.errand.is_some())
     }
 
     /// Hands an agent the prompt that has just been recorded for it.

@@ -6,7 +6,7 @@
 //! All files here add methods to the one [`Machine`]. In the order of a task's life:
 //!
 //! - `requests` takes what users and agents ask for, and hands it on to `steering`, `spawn`,
-//!   `waiting`, `questions` or `board`.
+//!   `teammates`, `waiting`, `questions` or `board`.
 //! - `tasks` makes and stops tasks, and `slots` decides which of them are at work.
 //! - `supervision` and `heartbeats` keep the workers, and `assignment` says what they are told.
 //!   `conventions` adds their hooks and skills.
@@ -14,7 +14,7 @@
 //!   fails, and `oversize` with those that it finds too large.
 //! - `posts` stores messages, and `mail` delivers them and wakes their recipients.
 //! - `points` marks where the user can go back to, and follows the steps that may change files.
-//! - `conclusion` ends a task and announces it.
+//! - `conclusion` ends a task and announces its `notification`. `memory` may then have a dream due.
 //! - `lifecycle` starts, pauses and stops the team as a whole.
 
 mod assignment;
@@ -31,6 +31,8 @@ mod io;
 mod lifecycle;
 mod live;
 mod mail;
+mod memory;
+mod notification;
 mod outages;
 mod oversize;
 mod points;
@@ -45,6 +47,7 @@ mod spawn;
 mod steering;
 mod supervision;
 mod tasks;
+mod teammates;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -76,6 +79,10 @@ pub struct TeamContext {
     pub conventions: Conventions,
     /// The id by which hooks and skills know the team's conversation. It is empty if it has none.
     pub session_id: String,
+    /// Whether the workspace is in a git repository.
+    pub has_repository: bool,
+    /// Whether the lead is held to the check in the settings. That is so for one run to its end.
+    pub checks_lead: bool,
     /// Whether the team has MCP servers.
     pub has_mcp: bool,
     /// Whether there may be someone to answer a question.

@@ -29,6 +29,12 @@ impl Machine {
                 return;
             }
             Report::Note(note) => return self.add_note(&by, note),
+            Report::Reviewed(findings) => {
+                if self.state.unfinished_task(&by).is_some() {
+                    self.live(&by).task.findings = Some(findings);
+                }
+                return;
+            }
             Report::Warning(text) => {
                 if !self.reported_warnings.insert(text.clone()) {
                     return;

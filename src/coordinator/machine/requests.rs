@@ -106,8 +106,11 @@ impl Machine {
             }
             Request::Resume { agent, budgets } => self.resume(&agent, budgets),
             Request::AddTeammates(teammates) => self.add_teammates(&teammates),
-            // The agent that settles a conflict is part of a merge, which has its point already.
-            Request::Spawn(request) if request.merging.is_some() => self.spawn(None, *request),
+            // The agent that settles a conflict is part of a merge, which has its point already. A
+            // dream that has come due is part of the prompt before it.
+            Request::Spawn(request) if request.merging.is_some() || request.is_due_dream => {
+                self.spawn(None, *request)
+            }
             Request::Spawn(request) => {
                 let what = request
                     .description
@@ -127,6 +130,10 @@ impl Machine {
             | Request::Sync
             | Request::Permit { .. }
             | Request::Children
+            | Request::Errand(_)
+            | Request::TakeOver { .. }
+            | Request::Changes
+            | Request::DismissTeammates(_)
             | Request::Skill { .. }
             | Request::Board { .. }
             | Request::Rest
@@ -166,7 +173,19 @@ impl Machine {
             }
 
             Request::Spawn(request) => self.spawn(Some(task), *request),
-            Request::AddTeammates(teammates) if name.is_lead() => self.add_teammates(&teammates),
+            Request::AddTeammates(teammates) if name.is_lead() => {
+                self.add_teammates_for_lead(&teammates)
+            }
+            Request::DismissTeammates(names) if name.is_lead() => self.dismiss_teammates(&names),
+            Request::Errand(request) => self.start_errand(task, request),
+            Request::TakeOver {
+                task: chosen,
+                failure,
+            } => self.take_over(task, chosen, failure.map(|failure| *failure)),
+            Request::Changes => {
+                let lists = self.state.agents[name].change_lists.clone();
+                Ok(Served::Now(Response::Changes(lists)))
+            }
             Request::Skill { name, invoker } => self.serve_skill(&name, invoker),
             Request::Children => Ok(Served::Now(Response::Text(self.list_children(task)))),
             Request::Output(address) => self.output(&address),
@@ -193,6 +212,7 @@ impl Machine {
             Request::Prompt(_)
             | Request::Activate
             | Request::AddTeammates(_)
+            | Request::DismissTeammates(_)
             | Request::RenewBudget
             | Request::Resume { .. }
             | Request::Decide { .. }

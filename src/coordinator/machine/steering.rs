@@ -1,4 +1,4 @@
-//! The requests that steer a team's agents: prompting, adding, resuming and killing them.
+//! The requests that steer a team's agents: prompting, resuming and killing them.
 
 use tracing::debug;
 
@@ -6,11 +6,9 @@ use super::requests::Served;
 use super::{Action, Machine, Requester};
 use crate::config::Settings;
 use crate::coordinator::directory::Found;
-use crate::coordinator::new_teammates;
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    Address, Budgets, Cause, Content, Event, Name, Refusal, Response, TaskId, TeammateRequest,
-    check_text,
+    Address, Budgets, Cause, Content, Event, Name, Refusal, Response, TaskId, check_text,
 };
 
 impl Machine {
@@ -39,37 +37,15 @@ impl Machine {
                 self.create_task(spec, Some(prompt))
             }
         };
-        // Mail that `--max-tasks` held back may wake its recipients now.
+        // Mail and items that `--max-tasks` held back may wake agents now.
         self.settle_all();
+        self.work_board();
 
         Ok(Served::Now(Response::Started {
             task,
             agent: lead,
             background: false,
         }))
-    }
-
-    pub(super) fn add_teammates(
-        &mut self,
-        requests: &[TeammateRequest],
-    ) -> Result<Served, Refusal> {
-        let teammates = new_teammates(
-            requests,
-            &self.state,
-            &self.context.definitions,
-            self.routes.catalog(),
-            &self.settings,
-        )?;
-
-        for agent in teammates {
-            let name = agent.name.clone();
-            debug!(agent = %name, agent_type = agent.agent_type, "adding a standing teammate");
-            self.record(Event::AgentCreated {
-                agent: Box::new(agent),
-            });
-            self.settle(&name);
-        }
-        Ok(Served::DONE)
     }
 
     /// Lets an agent that failed or was killed go on. The new budgets count only if it can.
@@ -96,6 +72,7 @@ impl Machine {
         debug!(agent = %name, %task, "resuming the agent");
         self.change_settings(settings);
         self.settle_all();
+        self.work_board();
 
         Ok(Served::Now(Response::Started {
             task,

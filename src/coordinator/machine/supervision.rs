@@ -105,7 +105,7 @@ impl Machine {
         });
     }
 
-    fn end_worker(&mut self, name: &Name) {
+    pub(super) fn end_worker(&mut self, name: &Name) {
         let live = self.live(name);
         live.process = Process::Ending { hung: false };
 

@@ -38,6 +38,7 @@ impl Machine {
             budget_tokens: last.and_then(|last| last.budget_tokens),
             is_placeholder: false,
             is_resumption: false,
+            errand: None,
         }
     }
 

@@ -19,15 +19,16 @@ pub async fn merge(request: MergeRequest, context: &OperationContext) -> Answer 
         .map_err(Refusal::failed)?
         .state;
     let agent = state.find_agent(&request.agent, &context.team)?;
-    // An agent that it has started shares its worktree, and can be resumed without it.
+    // Others may share its worktree, and can be resumed without it.
+    let owner = state.agents[&agent].spec.own_worktree().clone();
     let is_at_work_there = |(name, other): (&Name, &Agent)| {
-        let is_there = *name == agent || other.spec.checkout.as_ref() == Some(&agent);
+        let is_there = *name == agent || other.spec.checkout.as_ref() == Some(&owner);
         is_there && state.unfinished_task(name).is_some()
     };
     let source = if state.agents.iter().any(is_at_work_there) {
         MergeSource::Unfinished(agent)
     } else {
-        MergeSource::Worktree(agent)
+        MergeSource::Worktree { agent, owner }
     };
     // The check may take an hour, and the state of a large team is large.
     drop(state);

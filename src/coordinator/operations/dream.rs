@@ -49,6 +49,7 @@ pub async fn start(options: RunOptions, context: &OperationContext) -> Answer {
         agent_type: Some(AgentSpec::DREAM.into()),
         description: Some("update the team's memory".into()),
         model: options.model,
+        is_due_dream: options.is_due_dream,
         ..SpawnRequest::default()
     };
     context.link.ask(Request::Spawn(spawn.into())).await

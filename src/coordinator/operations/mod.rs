@@ -48,7 +48,7 @@ pub struct OperationContext {
 /// Runs an operation to its end. The future is dropped if the team stops or the requester leaves.
 pub async fn run(operation: Operation, context: &OperationContext) -> Answer {
     match operation {
-        Operation::Map(request) => map::start(request, context).await,
+        Operation::Map(request) => map::start(*request, context).await,
         Operation::Workflow(request) => workflow::start(request, context).await,
         Operation::Dream(options) => dream::start(options, context).await,
         Operation::Merge(request) => actions::merge(request, context).await,

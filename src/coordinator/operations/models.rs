@@ -3,7 +3,7 @@
 use super::OperationContext;
 use crate::config::{Catalog, Definitions, NO_MODEL, Settings};
 use crate::gateway::Routes;
-use crate::protocol::{Isolation, ModelName, Refusal};
+use crate::protocol::{Isolation, ModelName, Refusal, TaskOptions};
 
 /// Tells, before an agent is started, which model it would get.
 pub struct ModelChooser<'a> {
@@ -38,6 +38,27 @@ impl<'a> ModelChooser<'a> {
             routes: Routes::new(context.catalog.clone()),
             requires_access: false,
         }
+    }
+
+    /// Finds the mistakes in the options of an agent of type `agent_type`.
+    pub fn check_options(
+        &mut self,
+        agent_type: Option<&str>,
+        given: &TaskOptions,
+    ) -> Result<(), Refusal> {
+        let mut options = given.clone();
+        if let Some(agent_type) = agent_type {
+            options = options.or(self.definitions.get(agent_type)?.profile.options.clone());
+        }
+
+        options.check_combination().map_err(Refusal::mistake)?;
+        if let Some(model) = &options.escalate {
+            self.choose(None, Some(model), None)?;
+        }
+        if let Some(reviewer) = options.reviewer() {
+            self.choose(Some(reviewer), None, None)?;
+        }
+        Ok(())
     }
 
     /// Returns the full name of the model for an agent of type `agent_type`: the one that is `wanted`,

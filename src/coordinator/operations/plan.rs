@@ -37,19 +37,13 @@ pub struct RunHistory {
 
 impl PlanRun {
     /// Stores the plan, and starts its task or finds it under way.
-    ///
-    /// `history` saves reading the journal, where the caller has done that already.
-    pub async fn start(self, history: Option<RunHistory>, context: &OperationContext) -> Answer {
+    pub async fn start(self, history: RunHistory, context: &OperationContext) -> Answer {
         let title = text::preview(&self.title, TITLE_CHARS);
         let plan_name = store_plan(&context.team, &self.plan).map_err(Refusal::failed)?;
         // A map's plan may take hundreds of megabytes, and its worker is about to load it again.
         drop(self.plan);
 
         if context.is_paused {
-            let history = match history {
-                Some(history) => history,
-                None => RunHistory::read(&context.team)?,
-            };
             for task in history.outdated_runs(&title, &self.key) {
                 info!(%task, "ending an interrupted run, since its job has changed");
                 context.link.ask(Request::Kill(task.into())).await?;

@@ -47,7 +47,7 @@ pub async fn start(mut request: WorkflowRequest, context: &OperationContext) -> 
         is_continued,
         has_own_budget: request.run.has_own_budget,
     };
-    run.start(Some(history), context).await
+    run.start(history, context).await
 }
 
 /// Parses the workflow, and finds the mistakes in its inputs and in its steps' types and models.
@@ -71,8 +71,9 @@ pub fn parse_and_check(
             Some(model) => Some(ModelName::from(model.value.as_str())),
             None => request.run.model.clone(),
         };
-        let isolation = step.options.as_written().isolation;
-        if let Err(refusal) = models.choose(agent_type, model.as_ref(), isolation) {
+        let options = step.options.as_written();
+        let chosen = models.choose(agent_type, model.as_ref(), options.isolation);
+        if let Err(refusal) = chosen.and_then(|_| models.check_options(agent_type, options)) {
             return Err(workflow.mistake(node.line, format!("{}: {refusal}", node.name)));
         }
     }

@@ -4,7 +4,7 @@
 //! show it. An [`Account`] includes everything below its owner, and budgets are held against it.
 
 use super::State;
-use crate::protocol::{Name, Spend};
+use crate::protocol::{ModelName, Name, Spend};
 
 /// What counts against the budget of a task or of the team.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,13 +29,31 @@ pub struct Tally {
     billed_tokens: u64,
 }
 
+/// What has been spent on one model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelSpend {
+    pub model: ModelName,
+    pub spent: Spend,
+}
+
 /// What is set aside for a model call while it is in flight.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Reservation {
+    pub model: ModelName,
     /// The most that the call can cost.
     pub reserved: Spend,
     /// What the call counts for if its usage is never reported.
     pub if_cut: Spend,
+}
+
+impl ModelSpend {
+    /// Adds this to the entry for its model in a list, which gets one if it has none.
+    pub fn add_to(self, list: &mut Vec<Self>) {
+        match list.iter_mut().find(|entry| entry.model == self.model) {
+            Some(entry) => entry.spent += self.spent,
+            None => list.push(self),
+        }
+    }
 }
 
 impl Tally {
@@ -69,17 +87,24 @@ impl State {
         // An agent makes one call at a time, so a call that is still in flight was cut off.
         self.charge_cut_call(name);
 
+        self.update_accounts(name, |account| account.reserved += reservation.reserved);
         if let Some(agent) = self.agents.get_mut(name) {
             agent.reservation = Some(reservation);
         }
-        self.update_accounts(name, |account| account.reserved += reservation.reserved);
     }
 
     /// Replaces the reservation of an agent's model call with what the call has cost.
     pub(super) fn charge_call(&mut self, name: &Name, spent: Spend) {
         let agent = self.agents.get_mut(name);
         let reserved = match agent.and_then(|agent| agent.reservation.take()) {
-            Some(reservation) => reservation.reserved,
+            Some(Reservation {
+                model, reserved, ..
+            }) => {
+                if let Some(task) = self.unfinished_task_mut(name) {
+                    ModelSpend { model, spent }.add_to(&mut task.spent_by_model);
+                }
+                reserved
+            }
             // The line that began the call is damaged.
             None => Spend::default(),
         };
@@ -94,7 +119,7 @@ impl State {
     /// Charges an agent's model call in flight, if it has one, as a call that will never end.
     pub(super) fn charge_cut_call(&mut self, name: &Name) {
         if let Some(agent) = self.agents.get(name)
-            && let Some(reservation) = agent.reservation
+            && let Some(reservation) = &agent.reservation
         {
             self.charge_call(name, reservation.if_cut);
         }

@@ -20,6 +20,11 @@ pub struct Agent {
     pub node: Option<Name>,
     /// What the agent has used over all of its tasks.
     pub tally: Tally,
+    /// Whether any task of the agent's has completed.
+    pub has_completed: bool,
+    /// For an agent that is to be reviewed, the ids of the lists of the changes that it and those
+    /// below it have made in the user's checkout since it last completed a task.
+    pub change_lists: Vec<String>,
     /// The prompts that the agent was given since it last completed a task. Its transcript knows
     /// which of them it has taken.
     pub prompts: Vec<Delivery>,
@@ -43,6 +48,8 @@ impl Agent {
             is_restarted: false,
             node: None,
             tally: Tally::default(),
+            has_completed: false,
+            change_lists: Vec::new(),
             prompts: Vec::new(),
             kept_answer: None,
             open_tools: Vec::new(),

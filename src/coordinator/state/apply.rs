@@ -12,7 +12,8 @@ use super::accounts::Reservation;
 use super::{Agent, Phase, State, Task};
 use crate::protocol::{
     AgentSpec, BoardItem, Cause, Content, Delivery, Entry, Event, ItemStatus, Millis, Name,
-    Notification, Payload, PromptId, Question, Reply, Spend, Status, TaskId, TaskSpec, ToolUse,
+    Notification, Payload, PromptId, Question, Reply, Role, Spend, Status, Takeover, TaskId,
+    TaskKind, TaskSpec, ToolUse,
 };
 
 /// Why an event does not fit the state.
@@ -85,6 +86,8 @@ impl State {
             Event::SettingsChanged { settings } => self.change_settings(settings),
             Event::BudgetRenewed => self.renew_budgets(),
             Event::AgentCreated { agent } => self.create_agent(agent)?,
+            Event::TeammateDismissed { agent } => self.dismiss(agent)?,
+            Event::TakenOver { agent, takeover } => self.take_over(agent, takeover)?,
 
             Event::TaskCreated { task, prompt } => self.create_task(task, prompt.as_ref())?,
             Event::PromptAdded { task, prompt } => {
@@ -100,12 +103,14 @@ impl State {
 
             Event::CallStarted {
                 agent,
+                model,
                 priced,
                 reserved,
                 if_cut,
                 ..
             } => {
                 let reservation = Reservation {
+                    model: model.clone(),
                     reserved: *reserved,
                     if_cut: *if_cut,
                 };
@@ -134,7 +139,11 @@ impl State {
 
             Event::Asked { question } => self.add_question(question)?,
             Event::Decided { id, .. } => self.remove_question(id)?,
-            Event::BoardChanged { item, call } => self.change_board(item, call),
+            Event::BoardChanged { item, call, by } => self.change_board(item, call, by.as_ref()),
+            Event::BoardSettled { task, prompt } => {
+                self.add_prompt(*task, Payload::Prompt(prompt.clone()))?;
+                self.board_work.note_report();
+            }
             Event::Bridged { id, .. } => {
                 self.bridged.insert(id.clone());
             }
@@ -192,6 +201,20 @@ impl State {
         Ok(())
     }
 
+    fn dismiss(&mut self, name: &Name) -> Applied {
+        self.agent_mut(name)?.spec.role = Role::Worker;
+        self.release_board_items(name);
+        Ok(())
+    }
+
+    fn take_over(&mut self, name: &Name, takeover: &Takeover) -> Applied {
+        self.check_agent(name)?;
+        self.check_agent(&takeover.from)?;
+        self.task_mut(takeover.task)?;
+        self.adopt_try(name, takeover);
+        Ok(())
+    }
+
     fn create_task(&mut self, spec: &TaskSpec, prompt: Option<&Content>) -> Applied {
         let id = spec.id;
         if self.tasks.contains_key(&id) {
@@ -210,6 +233,7 @@ impl State {
         }
         self.tasks.insert(id, task);
         self.open.insert(id);
+        self.note_errand(spec);
 
         if let Some(call) = &spec.call {
             self.by_call.insert(call.clone(), id);
@@ -218,7 +242,7 @@ impl State {
             self.tasks_by_agents += 1;
         }
         if let Some(prompt) = prompt {
-            let payload = if self.tasks[&id].spec.has_users_prompt() {
+            let payload = if self.has_users_prompt(id) {
                 Payload::UsersPrompt(prompt.clone())
             } else {
                 Payload::Prompt(prompt.clone())
@@ -226,6 +250,12 @@ impl State {
             self.add_prompt(id, payload)?;
         }
         Ok(())
+    }
+
+    /// Whether the user wrote a task's first prompt. A try is given that of its parent.
+    fn has_users_prompt(&self, id: TaskId) -> bool {
+        let asked = self.lineage(id).find(|task| !task.spec.is_try());
+        asked.is_some_and(|task| task.spec.has_users_prompt())
     }
 
     /// Ends the unfinished task of an agent that gets a new one. An agent has one task at a time,
@@ -284,6 +314,11 @@ impl State {
         agent.last_ended_tool = None;
         if notification.status == Status::Completed {
             agent.prompts = Vec::new();
+            agent.change_lists = Vec::new();
+            agent.has_completed = true;
+            if agent.spec.job.is_none() && !notification.task_id.is(TaskKind::Dream) {
+                self.completed_since_dream += 1;
+            }
         } else {
             self.release_board_items(&name);
         }
@@ -381,7 +416,8 @@ impl State {
         }
     }
 
-    fn change_board(&mut self, item: &BoardItem, call: &str) {
+    fn change_board(&mut self, item: &BoardItem, call: &str, by: Option<&Name>) {
+        self.board_work.has_news |= by.is_some_and(|by| !by.is_lead());
         match self.board.binary_search_by_key(&item.id, |known| known.id) {
             Ok(index) => self.board[index] = item.clone(),
             Err(index) => self.board.insert(index, item.clone()),

@@ -7,6 +7,7 @@ mod accounts;
 mod activity;
 mod agent;
 mod apply;
+mod errands;
 mod models;
 mod points;
 mod task;
@@ -20,9 +21,10 @@ use serde_json::{Map, Value};
 
 use crate::protocol::{BoardItem, Millis, Name, Question, Status, TaskId, TaskKind};
 
-pub use accounts::{Account, Tally};
+pub use accounts::{Account, ModelSpend, Tally};
 pub use activity::{Activity, CurrentActivity};
 pub use agent::Agent;
+pub use errands::BoardWork;
 pub use models::Models;
 pub use points::Points;
 pub use task::{Phase, Task};
@@ -66,6 +68,9 @@ pub struct State {
     pub board: Vec<BoardItem>,
     /// The id of the item that each tool call has changed, by the call's key.
     pub board_calls: HashMap<String, usize>,
+    pub board_work: BoardWork,
+    /// How many tasks models have completed since a dream was last started.
+    pub completed_since_dream: u32,
     /// The ids of the messages to `bridge:` addresses.
     pub bridged: HashSet<String>,
     pub models: Models,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{State, Tally};
-use crate::protocol::{Entry, Event, FileChanges, Name, Point, PointNumber, Spend, Step};
+use crate::protocol::{Entry, Event, FileChanges, Name, Point, PointNumber, Spend, Step, TaskId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Points {
@@ -88,6 +88,23 @@ impl State {
                 && let Some(task) = self.unfinished_task_mut(&agent)
             {
                 task.changed_files.add_all(&changes.files);
+                task.changed_tests.add_all(&changes.tests);
+                let task = task.spec.id;
+                if changes.worktree.is_none() {
+                    self.keep_for_review(task, &changes.list);
+                }
+            }
+        }
+    }
+
+    /// Notes a list of changes for each agent at or above a task that is to be reviewed.
+    fn keep_for_review(&mut self, task: TaskId, list: &String) {
+        let above = Vec::from_iter(self.lineage(task).map(|task| task.spec.agent.clone()));
+        for name in above {
+            let agent = &mut self.agents[&name];
+            let is_reviewed = agent.spec.profile.options.reviewer().is_some();
+            if is_reviewed && agent.change_lists.last() != Some(list) {
+                agent.change_lists.push(list.clone());
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::activity::RecordedActivity;
 use super::models::Hold;
-use super::{Account, Tally};
+use super::{Account, ModelSpend, Tally};
 use crate::protocol::{Cause, ChangedFiles, Millis, Notification, Status, TaskId, TaskSpec};
 
 /// One run of an agent.
@@ -21,7 +21,13 @@ pub struct Task {
     pub tally: Tally,
     /// What this task and all the tasks below it have spent and reserved.
     pub account: Account,
+    /// What this task has spent by itself on each model.
+    pub spent_by_model: Vec<ModelSpend>,
+    /// Its attempts, its escalation and its reviews.
+    pub helpers: Vec<TaskId>,
     pub changed_files: ChangedFiles,
+    /// Those of the files that it has changed which look like tests.
+    pub changed_tests: ChangedFiles,
     /// How long the task's clock had run when it last stopped.
     worked: Millis,
     /// When the task's clock started, if it is running.
@@ -56,7 +62,10 @@ impl Task {
             children: BTreeSet::new(),
             tally: Tally::default(),
             account: Account::default(),
+            spent_by_model: Vec::new(),
+            helpers: Vec::new(),
             changed_files: ChangedFiles::default(),
+            changed_tests: ChangedFiles::default(),
             worked: 0,
             working_since: None,
             activity: None,

@@ -14,8 +14,8 @@ use crate::tools::hooks::{Decision, Occurrence, Verdict};
 use crate::tools::{CallContext, Input, Output, Subject, Tool};
 use crate::workspace::Secrets;
 
-/// The result of a call that is not run since a hook has ended the task.
-pub const STOPPED_BY_HOOK: &str = "Not run: a hook has stopped you.";
+/// The result of a call that is not run since the task has been ended, by a hook or by its model.
+pub const HALTED: &str = "Not run: your task was ended before this call.";
 
 /// Judges and runs a call, and puts its result in the transcript.
 ///
@@ -32,8 +32,8 @@ pub async fn run_call(
         verdict = Box::pin(ask_hooks_before(tool, call, context)).await;
     }
     if let Some(reason) = verdict.halt.clone() {
-        halt(reason, transcript)?;
-        return fail_call(call, STOPPED_BY_HOOK.into(), context, transcript);
+        halt(Cause::StoppedByHook { reason }, transcript)?;
+        return fail_call(call, HALTED.into(), context, transcript);
     }
     if let Some(objection) = verdict.objection() {
         let refusal = format!("A hook blocks this call: {objection}");
@@ -98,9 +98,9 @@ async fn ask_hooks_before(tool: &dyn Tool, call: &ToolCall, context: &CallContex
     verdict
 }
 
-fn halt(reason: String, transcript: &dyn Transcript) -> Result<(), Cause> {
+fn halt(cause: Cause, transcript: &dyn Transcript) -> Result<(), Cause> {
     transcript.append(Record::Halted {
-        cause: Cause::StoppedByHook { reason },
+        cause,
         mail: Vec::new(),
     })
 }
@@ -126,8 +126,8 @@ fn with_notes(result: Result<Output, String>, notes: &[String]) -> Result<Output
 /// What came of a call that has run.
 struct CallOutcome {
     result: Result<Output, String>,
-    /// Why a `PostToolUse` hook wants the task to end, if one does.
-    halt: Option<String>,
+    /// Why the task must end, if the tool or a `PostToolUse` hook says so.
+    halt: Option<Cause>,
 }
 
 struct CallAction<'a> {
@@ -173,15 +173,19 @@ impl Action for CallAction<'_> {
         let mut notes = self.verdict.context.clone();
         notes.extend(after.objection());
         notes.extend(after.context);
+        let halt = match &mut result {
+            Ok(output) if output.halt.is_some() => output.halt.take(),
+            _ => after.halt.map(|reason| Cause::StoppedByHook { reason }),
+        };
         CallOutcome {
             result: with_notes(result, &notes),
-            halt: after.halt,
+            halt,
         }
     }
 
     fn report(&self, outcome: &CallOutcome, _context: ActionContext<'_>) -> Result<(), Cause> {
-        if let Some(reason) = &outcome.halt {
-            halt(reason.clone(), self.transcript)?;
+        if let Some(cause) = &outcome.halt {
+            halt(cause.clone(), self.transcript)?;
         }
         end_call(self.call, &outcome.result, self.context, self.transcript)
     }

@@ -34,7 +34,11 @@ pub enum MergeSource {
     Task(Address),
     /// The worktree of an agent that has no unfinished task, with whatever the user has mended
     /// there by hand. A failure of git is an error, which ends the whole request.
-    Worktree(Name),
+    Worktree {
+        agent: Name,
+        /// The agent after whom the worktree is named.
+        owner: Name,
+    },
     /// An agent that the user has named although it is still at work. It is left out.
     Unfinished(Name),
 }
@@ -94,8 +98,8 @@ impl Action for MergeAction<'_> {
                 Ok(verdict) => verdict,
                 Err(error) => refused(format!("{error:#}")),
             },
-            MergeSource::Worktree(agent) => {
-                let verdict = merge_worktree(agent, &mut merger).await;
+            MergeSource::Worktree { owner, .. } => {
+                let verdict = merge_worktree(owner, &mut merger).await;
                 // The user's shell belongs to no task, whose end would stop what a check has left.
                 context.shell.end_all().await;
                 verdict?
@@ -189,7 +193,7 @@ impl fmt::Display for MergeSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Task(task) => task.fmt(f),
-            Self::Worktree(agent) | Self::Unfinished(agent) => agent.fmt(f),
+            Self::Worktree { agent, .. } | Self::Unfinished(agent) => agent.fmt(f),
         }
     }
 }

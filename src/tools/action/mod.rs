@@ -36,7 +36,7 @@ use crate::protocol::{
 };
 use crate::workspace::{Access, Shell, Worktree};
 use authorize::authorize;
-pub use call::{STOPPED_BY_HOOK, fail_call, run_call};
+pub use call::{HALTED, fail_call, run_call};
 pub use check::run_check;
 pub use command::{CommandTask, run_command};
 pub use inline::{ask_hooks_about_inline, run_inline};

@@ -4,17 +4,15 @@
 //! them again from its state.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::read::Read;
 use crate::protocol::{
-    Address, AgentSpec, InvalidOption, Name, OptionField, OptionSyntax, Request, Response,
-    SpawnRequest, TaskOptions, ToolSpec,
+    Address, AgentSpec, Name, Request, Response, SpawnRequest, TaskOptions, ToolSpec,
 };
 use crate::tools::context::unexpected_response;
 use crate::tools::{
     Approval, CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Replay,
-    Subject, Tool, ToolFuture, Toolset,
+    Subject, Tool, ToolFuture, Toolset, task_options,
 };
 
 pub struct Agent;
@@ -107,10 +105,7 @@ impl Tool for Agent {
                 .optional()
                 .describe("Return at once; the result comes later"),
         ];
-        for option in TaskOptions::FIELDS {
-            let field = Field::new(option.name, option.json_type);
-            fields.push(field.optional().describe(option.for_models));
-        }
+        fields.extend(task_options::fields());
         let budget = Field::integer("budget_tokens").optional();
         fields.push(budget.describe("Leave out, unless the user set a budget"));
         fields
@@ -121,14 +116,7 @@ impl Tool for Agent {
     }
 
     fn effect(&self, input: &Input) -> Effect {
-        let mut subjects = Vec::new();
-        for option in TaskOptions::FIELDS {
-            if option.syntax == OptionSyntax::Command
-                && let Some(command) = input.non_blank(option.name)
-            {
-                subjects.push(Subject::Check(command.to_owned()));
-            }
-        }
+        let mut subjects = task_options::commands(input);
         let agent_type = input
             .non_blank("subagent_type")
             .unwrap_or(AgentSpec::GENERAL);
@@ -156,7 +144,7 @@ async fn delegate(input: &Input<'_>, context: &CallContext<'_>) -> Result<Output
         return Err("A fork cannot fork. Do the work yourself.".into());
     }
 
-    let request = spawn_request(args, task_options(input)?)?;
+    let request = spawn_request(args, task_options::read(input)?)?;
     let started = context.spawn(request).await?;
     let task = started.task;
     if started.background {
@@ -194,42 +182,6 @@ fn spawn_request(args: Args, options: TaskOptions) -> Result<SpawnRequest, Strin
         options,
         ..SpawnRequest::default()
     })
-}
-
-fn task_options(input: &Input) -> Result<TaskOptions, String> {
-    let mut options = TaskOptions::default();
-    for option in TaskOptions::FIELDS {
-        if let Some(written) = written_option(option, input)? {
-            option
-                .set(&mut options, &written)
-                .map_err(explain_invalid)?;
-        }
-    }
-    Ok(options)
-}
-
-/// An option's value as it would stand after its flag, unless the model meant to leave it out.
-fn written_option(option: &OptionField, input: &Input) -> Result<Option<String>, String> {
-    if option.json_type != "string" {
-        let value: Option<Value> = input.parse_field(option.name)?;
-        return Ok(value.map(|value| value.to_string()));
-    }
-    let written = non_blank(input.parse_field(option.name)?);
-    if option.syntax == OptionSyntax::Word && written.as_deref() == Some("none") {
-        return Ok(None);
-    }
-    Ok(written)
-}
-
-fn explain_invalid(invalid: InvalidOption) -> String {
-    match invalid.name {
-        // A model is not tempted with the other kinds, which are for the user to choose.
-        "isolation" => format!(
-            "There is no isolation {:?}. Use worktree, or leave it out.",
-            invalid.written
-        ),
-        _ => invalid.to_string(),
-    }
 }
 
 /// Models write an empty string for a field that they mean to leave out.

@@ -69,11 +69,29 @@ impl Tool for Glob {
     }
 }
 
+/// What a pattern has matched.
+pub(super) struct Matches {
+    /// The paths as a model should write them.
+    pub files: Vec<String>,
+    /// Says what the search has passed over, if anything.
+    note: String,
+}
+
 fn list(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, String> {
+    let matches = find(&args.pattern, &args.path, access)?;
+    let mut shown = Capture::new(limits);
+    for file in &matches.files {
+        shown.push_line(file);
+    }
+    Ok(shown.finish("No files match. The pattern **/* lists them all.") + &matches.note)
+}
+
+/// Finds the files below `folder` that match a pattern.
+pub(super) fn find(pattern: &str, folder: &str, access: &Access) -> Result<Matches, String> {
     // Starting below the pattern's fixed folders is quicker, and lets the pattern be absolute or
     // name an ignored folder.
-    let (fixed_folders, rest) = split_fixed_folders(&args.pattern);
-    let base = access.readable(&args.path)?;
+    let (fixed_folders, rest) = split_fixed_folders(pattern);
+    let base = access.readable(folder)?;
     let root = access.readable(&resolve(&base, fixed_folders).to_string_lossy())?;
     let glob = if rest.is_empty() {
         files::compile_glob("*")?
@@ -85,24 +103,24 @@ fn list(args: &Args, access: &Access, limits: &OutputLimits) -> Result<String, S
     };
 
     let listing = Listing::of(&root, access)?;
-    let mut found = Capture::new(limits);
+    let mut files = Vec::new();
 
     // A pattern that is a file's very path finds the file, even where a listing would not.
-    let named = base.join(&args.pattern);
+    let named = base.join(pattern);
     let is_readable_file = access
         .readable(&named.to_string_lossy())
         .is_ok_and(|path| path.is_file());
     if is_readable_file && !listing.files.contains(&root.join(rest)) {
-        found.push_line(&access.display(&named));
+        files.push(access.display(&named));
     }
 
     for path in &listing.files {
         if glob.is_match(path.strip_prefix(&root).unwrap_or(path)) {
-            found.push_line(&access.display(path));
+            files.push(access.display(path));
         }
     }
-    let found = found.finish("No files match. The pattern **/* lists them all.");
-    Ok(found + &listing.note(access))
+    let note = listing.note(access);
+    Ok(Matches { files, note })
 }
 
 /// Splits `src/ui/*.rs` into `src/ui/`, which has no wildcard, and `*.rs`.

@@ -3,9 +3,7 @@
 use super::bash;
 use super::task_stop::{self, Args};
 use crate::protocol::AgentProfile;
-use crate::tools::{
-    Approval, CallContext, Caller, Effect, Field, Files, Input, Replay, Tool, ToolFuture,
-};
+use crate::tools::{CallContext, Caller, Effect, Field, Input, Tool, ToolFuture};
 
 pub struct KillShell;
 
@@ -31,13 +29,7 @@ impl Tool for KillShell {
     }
 
     fn effect(&self, _input: &Input) -> Effect {
-        Effect {
-            replay: Replay::Safe,
-            approval: Approval::NotNeeded,
-            reads: Files::None,
-            writes: Files::None,
-            subjects: Vec::new(),
-        }
+        Effect::HARMLESS
     }
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {

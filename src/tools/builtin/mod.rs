@@ -7,9 +7,11 @@
 mod agent;
 mod bash;
 mod edit;
+mod give_up;
 mod glob;
 mod grep;
 mod kill_shell;
+mod map;
 mod merge;
 mod read;
 mod send_message;
@@ -21,6 +23,8 @@ mod task_list;
 mod task_output;
 mod task_stop;
 mod task_update;
+mod team_create;
+mod team_delete;
 mod web_fetch;
 mod write;
 
@@ -38,15 +42,19 @@ pub const ALL: &[&dyn Tool] = &[
     &web_fetch::WebFetch,
     &skill::Skill,
     &agent::Agent,
+    &map::Map,
     &send_message::SendMessage,
     &task_stop::TaskStop,
     &task_output::TaskOutput,
     &merge::Merge,
     &subscribe_pr::SubscribePr,
+    &team_create::TeamCreate,
+    &team_delete::TeamDelete,
     &task_create::TaskCreate,
     &task_list::TaskList,
     &task_claim::TaskClaim,
     &task_update::TaskUpdate,
+    &give_up::GiveUp,
 ];
 
 /// The tool that a check or a command with no model behind it counts as, for rules and questions.
@@ -60,6 +68,12 @@ pub const MERGE: &dyn Tool = &merge::Merge;
 
 /// The tool that starts an agent. A view that lists the agents' tasks leaves out its calls.
 pub const DELEGATION: &dyn Tool = &agent::Agent;
+
+/// The tool after a call of which its caller has teammates, and with them a board.
+pub const TEAM_CREATE: &dyn Tool = &team_create::TeamCreate;
+
+/// The tool without which a teammate can take nothing from the board.
+pub const CLAIM: &dyn Tool = &task_claim::TaskClaim;
 
 /// The tool whose rules hold for every use of a skill or a command.
 pub const SKILL: &dyn Tool = &skill::Skill;

@@ -19,7 +19,7 @@ impl Tool for TaskClaim {
     }
 
     fn is_offered_to(&self, caller: &Caller) -> bool {
-        caller.has_teammates()
+        caller.has_teammates
     }
 
     fn description(&self, _caller: &Caller) -> String {
@@ -35,7 +35,7 @@ impl Tool for TaskClaim {
     }
 
     fn effect(&self, _input: &Input) -> Effect {
-        board::EFFECT
+        Effect::HARMLESS
     }
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {

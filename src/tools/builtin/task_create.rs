@@ -23,11 +23,13 @@ impl Tool for TaskCreate {
     }
 
     fn is_offered_to(&self, caller: &Caller) -> bool {
-        caller.has_teammates()
+        caller.has_teammates
     }
 
     fn description(&self, _caller: &Caller) -> String {
-        "Put an item on the team's board. Then tell a teammate that it is there.".into()
+        "Put an item on the team's board. An idle teammate takes it as soon as nothing blocks it, \
+         and knows only what the item says. The lead hears when all is done or nothing can move."
+            .into()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -42,7 +44,7 @@ impl Tool for TaskCreate {
     }
 
     fn effect(&self, _input: &Input) -> Effect {
-        board::EFFECT
+        Effect::HARMLESS
     }
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {

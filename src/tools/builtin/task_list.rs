@@ -12,7 +12,7 @@ impl Tool for TaskList {
     }
 
     fn is_offered_to(&self, caller: &Caller) -> bool {
-        caller.has_teammates()
+        caller.has_teammates
     }
 
     fn description(&self, _caller: &Caller) -> String {
@@ -24,7 +24,7 @@ impl Tool for TaskList {
     }
 
     fn effect(&self, _input: &Input) -> Effect {
-        board::EFFECT
+        Effect::HARMLESS
     }
 
     fn run<'a>(&'a self, _input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {

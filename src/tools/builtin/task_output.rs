@@ -6,8 +6,7 @@ use super::bash;
 use crate::protocol::{Address, AgentProfile, Notification, Request, Response, TaskId, markup};
 use crate::tools::context::unexpected_response;
 use crate::tools::{
-    Approval, CallContext, Caller, CommandLog, Effect, Field, Files, Input, Output, Replay, Tool,
-    ToolFuture,
+    CallContext, Caller, CommandLog, Effect, Field, Input, Output, Tool, ToolFuture,
 };
 
 pub struct TaskOutput;
@@ -49,13 +48,7 @@ impl Tool for TaskOutput {
     }
 
     fn effect(&self, _input: &Input) -> Effect {
-        Effect {
-            replay: Replay::Safe,
-            approval: Approval::NotNeeded,
-            reads: Files::None,
-            writes: Files::None,
-            subjects: Vec::new(),
-        }
+        Effect::HARMLESS
     }
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {

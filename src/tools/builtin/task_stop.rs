@@ -4,9 +4,7 @@ use serde::Deserialize;
 
 use crate::protocol::{Address, Request, Response};
 use crate::tools::context::unexpected_response;
-use crate::tools::{
-    Approval, CallContext, Caller, Effect, Field, Files, Input, Output, Replay, Tool, ToolFuture,
-};
+use crate::tools::{CallContext, Caller, Effect, Field, Input, Output, Tool, ToolFuture};
 
 pub struct TaskStop;
 
@@ -34,13 +32,7 @@ impl Tool for TaskStop {
     }
 
     fn effect(&self, _input: &Input) -> Effect {
-        Effect {
-            replay: Replay::Safe,
-            approval: Approval::NotNeeded,
-            reads: Files::None,
-            writes: Files::None,
-            subjects: Vec::new(),
-        }
+        Effect::HARMLESS
     }
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {

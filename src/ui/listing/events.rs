@@ -132,6 +132,11 @@ fn describe(event: &Event, state: &State) -> String {
                 item.status, item.subject
             )
         }
+        Event::BoardSettled { .. } => "the lead is told that the board has come to rest".into(),
+        Event::TeammateDismissed { agent } => format!("{agent} is dismissed"),
+        Event::TakenOver { agent, takeover } => {
+            format!("{agent} takes over the work of {}", takeover.from)
+        }
         Event::Warning { text } => format!("warning: {text}"),
     }
 }

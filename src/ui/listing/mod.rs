@@ -4,11 +4,13 @@
 //! Each function returns text that is safe for a terminal, and does no I/O.
 
 mod agents;
+mod board;
 mod events;
 mod points;
 mod transcript;
 
 pub use agents::agents;
+pub use board::board;
 pub use events::entry;
 pub use points::{PointRow, points};
 pub use transcript::record;

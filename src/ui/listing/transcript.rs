@@ -14,6 +14,15 @@ pub fn record(record: &Record) -> Option<String> {
             let turns = text::count(conversation.turns.len() as u64, "turn");
             format!("forked after {turns}")
         }
+        Record::TakenOver(taken) => section(
+            &format!("in place of all that, the work of {}", taken.from),
+            &taken.result,
+        ),
+        Record::Passed => "== the work is to be reviewed ==".into(),
+        Record::Reviewed { findings } if findings.is_empty() => {
+            "== the review finds nothing ==".into()
+        }
+        Record::Reviewed { findings } => section("review", &findings.join("\n")),
         Record::Task { id, .. } => format!("== task {id} =="),
         Record::User { content, .. } => section("user", &content.text()),
         Record::Assistant(reply) => model_reply(reply),

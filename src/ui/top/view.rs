@@ -84,13 +84,16 @@ impl View {
     pub fn draw(&mut self, frame: &mut Frame, state: &State, now: Millis, memory: fn(u32) -> u64) {
         let list = self.list(state);
         let details = self.details(state, &list, frame.area());
+        let board = self.board(state, frame.area());
         let layout = Layout::vertical([
             Constraint::Length(1),
             Constraint::Fill(1),
+            Constraint::Length(board.len() as u16),
             Constraint::Length(details.len() as u16),
             Constraint::Length(1),
         ]);
-        let [title_area, body_area, details_area, footer_area] = layout.areas(frame.area());
+        let [title_area, body_area, board_area, details_area, footer_area] =
+            layout.areas(frame.area());
 
         frame.render_widget(self.title(state), title_area);
         if let Mode::Transcript(pane) = &mut self.mode {
@@ -108,6 +111,7 @@ impl View {
             };
             table.draw(frame, body_area);
         }
+        frame.render_widget(Paragraph::new(board), board_area);
         frame.render_widget(Paragraph::new(details), details_area);
         self.draw_footer(frame, footer_area);
     }
@@ -144,6 +148,24 @@ impl View {
         }
         spans.push(Span::raw(figures::headline(state)));
         Line::from(spans)
+    }
+
+    /// How far the board has come, and as many of its open items as a third of the screen holds.
+    fn board(&self, state: &State, screen: Rect) -> Vec<Line<'static>> {
+        if state.board.is_empty() || matches!(self.mode, Mode::Transcript(_)) {
+            return Vec::new();
+        }
+        let open = state.board.iter().filter(|item| item.is_open());
+        let total = state.board.len();
+        let completed = total - open.clone().count();
+
+        let mut lines = vec![Line::from(
+            format!("Board: {completed} of {total} completed").bold(),
+        )];
+        for item in open.take(usize::from(screen.height / 3)) {
+            lines.push(Line::from(text::printable(&state.board().line(item))));
+        }
+        lines
     }
 
     /// A line of facts about the selected agent, and under it the agent's question, if it has one.

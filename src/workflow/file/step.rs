@@ -88,7 +88,9 @@ impl StepSpec {
         self.check_chat()?;
 
         let options = self.options.as_written();
-        if options.base.is_some() && !options.isolation.is_some_and(Isolation::has_branch) {
+        let may_change_repository = true;
+        let isolation = options.implied_isolation(may_change_repository);
+        if options.base.is_some() && !isolation.is_some_and(Isolation::has_branch) {
             return Err("`base` needs `isolation: worktree`".into());
         }
         if let Some(list) = &self.for_each
@@ -120,6 +122,10 @@ impl StepSpec {
         if self.run.is_some() && has_keys_of_agents {
             return Err("`chat`, `agent`, `model` and `check` go with a `prompt`, not a `run`");
         }
+        let options = self.options.as_written();
+        if self.run.is_some() && (options.has_tries() || options.reviewer().is_some()) {
+            return Err("`attempts`, `escalate` and `review` go with a `prompt`, not a `run`");
+        }
         if work.value.trim().is_empty() {
             return Err("it is empty");
         }
@@ -132,6 +138,9 @@ impl StepSpec {
                 Err("`until` and `max_rounds` go with `chat`; a loop has them under `repeat`")
             }
             Some(speakers) if speakers.is_empty() => Err("`chat` lists who takes part"),
+            Some(_) if self.options.as_written().has_tries() => {
+                Err("a `chat` can have no `attempts` and no `escalate`")
+            }
             _ => Ok(()),
         }
     }

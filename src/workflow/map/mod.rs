@@ -1,16 +1,19 @@
 //! Running a map: an agent for each item, and then, with `--reduce`, agents that combine the
 //! results.
 
+mod listing;
 mod reduce;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
+use super::stage::Ended;
 use super::{Item, Outcome, Stage};
-use crate::protocol::{Cause, MapProgress, ModelName, Name, SpawnRequest};
+use crate::protocol::{Cause, MapProgress, ModelName, Name, Notification, SpawnRequest};
 use crate::tools::Coordinator;
 use reduce::{Reducer, Section};
 
@@ -30,12 +33,17 @@ pub struct Map {
     pub reduce: Option<String>,
     /// The model that the items' agents get. It is part of the keys of the agents that combine.
     pub model: ModelName,
+    /// Whether the map's own result lists those of its items, as a model needs it to.
+    #[serde(default)]
+    pub lists_results: bool,
 }
 
 /// How the task of one item ended.
 struct ItemResult {
     index: usize,
     result: Result<String, Cause>,
+    /// The task's end, for a map that lists its results. A task that was refused has none.
+    ended: Option<Arc<Notification>>,
 }
 
 impl Map {
@@ -56,19 +64,27 @@ impl Map {
             progress,
         });
 
+        let mut output = match (&self.reduce, self.lists_results) {
+            (_, true) => listing::by_item(self, &results, progress),
+            (None, false) => format!("{progress}."),
+            (Some(_), false) => String::new(),
+        };
         let Some(prompt) = &self.reduce else {
-            return (format!("{progress}."), failure);
+            return (output, failure);
         };
         if completed == 0 || is_out_of_budget {
             debug!(is_out_of_budget, "a map's results are not combined");
-            return (String::new(), failure);
+            return (output, failure);
         }
 
         match self.combine(prompt, results, stage).await {
-            Ok(combined) => (combined, failure),
+            Ok(combined) => {
+                output += &combined;
+                (output, failure)
+            }
             Err(cause) => {
                 let cause = Box::new(cause);
-                (String::new(), Some(Cause::ReduceFailed { cause, progress }))
+                (output, Some(Cause::ReduceFailed { cause, progress }))
             }
         }
     }
@@ -104,14 +120,23 @@ impl Map {
             ..self.each.clone()
         };
 
-        let result = match stage.run_task(key, spawn).await {
+        let ended = stage.run_to_end(key, spawn).await;
+        let notification = match &ended {
+            Ok(ended) if self.lists_results => Some(Arc::clone(&ended.notification)),
+            _ => None,
+        };
+        let result = match ended.and_then(Ended::into_completed) {
             Ok(completed) if self.reduce.is_some() => Ok(completed.result),
             // A result is held in memory only if it is needed again. The command that prints it
             // reads it from the journal.
             Ok(_) => Ok(String::new()),
             Err(cause) => Err(cause),
         };
-        ItemResult { index, result }
+        ItemResult {
+            index,
+            result,
+            ended: notification,
+        }
     }
 
     async fn combine(
@@ -121,7 +146,7 @@ impl Map {
         stage: &Stage<'_, impl Coordinator>,
     ) -> Result<String, Cause> {
         let mut sections = Vec::new();
-        for ItemResult { index, result } in results {
+        for ItemResult { index, result, .. } in results {
             let (_, item) = &self.items[index];
             sections.push(Section {
                 label: item.label(),

@@ -1,12 +1,14 @@
 //! A step in which several participants speak in turn.
 //!
-//! Each message comes from a new agent, which is shown the messages before it. A chat is thus a row
-//! of ordinary tasks, and is taken up after a crash like any other.
+//! Each participant is one agent, and each of its messages is a task in which it is shown what the
+//! others have said since. A chat is thus a row of ordinary tasks, and is taken up after a crash
+//! like any other. With a worktree, all participants work in the same one.
 
+use indexmap::IndexMap;
 use tracing::debug;
 
 use super::step_run::StepRun;
-use crate::protocol::{Cause, Name, SpawnRequest, markup, text};
+use crate::protocol::{Cause, Isolation, Name, SpawnRequest, markup, text};
 use crate::tools::Coordinator;
 use crate::workflow::stage::Completed;
 
@@ -25,42 +27,43 @@ pub async fn run(
     let until = node.step.until.as_deref();
     let rounds = node.step.max_rounds.unwrap_or(DEFAULT_ROUNDS) as usize;
 
-    let mut last = Completed {
-        result: String::new(),
-        branch: topic.options.base.clone(),
-    };
     let mut chat = Chat {
         topic,
         speakers,
         until,
         agent_types: step_run.settings.agent_types,
-        history: String::new(),
+        messages: Vec::new(),
+        participants: IndexMap::new(),
+        branch: None,
         // A byte for each token leaves most of the context free.
         max_history_bytes: stage.context_window as usize,
     };
 
-    for turn in 0..rounds * speakers.len() {
+    let mut turn = 0;
+    loop {
         let speaker = &speakers[turn % speakers.len()];
-        let mut spawn = chat.spawn_request(speaker);
-        // Each speaker's worktree starts from the files as the one before has left them.
-        spawn.options.base = last.branch;
-
         let turn_key = format!("{key}/{turn}");
-        last = step_run.run_with_retries(&turn_key, spawn).await?;
-        if until.is_some_and(|word| says(&last.result, word)) {
-            debug!(key, turn, speaker, "a chat is settled");
-            return Ok(last);
-        }
-        chat.add_message(speaker, &last.result);
-    }
+        let mut said = step_run
+            .run_with_retries(&turn_key, chat.request_for(speaker))
+            .await?;
+        said.branch = said.branch.or(chat.branch.clone());
+        turn += 1;
 
-    if let Some(word) = until {
-        (stage.warn)(format!(
-            "{} has had all its rounds, and nobody said {word}",
-            node.name
-        ));
+        if until.is_some_and(|word| says(&said.result, word)) {
+            debug!(key, turn, speaker, "a chat is settled");
+            return Ok(said);
+        }
+        if turn == rounds * speakers.len() {
+            if let Some(word) = until {
+                let name = &node.name;
+                (stage.warn)(format!(
+                    "{name} has had all its rounds, and nobody said {word}"
+                ));
+            }
+            return Ok(said);
+        }
+        chat.add_message(speaker, said);
     }
-    Ok(last)
 }
 
 /// What a chat is about, and what has been said in it.
@@ -71,34 +74,70 @@ struct Chat<'a> {
     until: Option<&'a str>,
     agent_types: &'a [String],
     /// The messages so far, as XML elements.
-    history: String,
+    messages: Vec<String>,
+    /// Those who have spoken, by their names in the step.
+    participants: IndexMap<&'a str, Participant>,
+    /// The branch that has the files as the last speaker has left them.
+    branch: Option<String>,
     max_history_bytes: usize,
 }
 
-impl Chat<'_> {
-    /// Returns the request for the agent that writes `speaker`'s next message.
-    fn spawn_request(&self, speaker: &str) -> SpawnRequest {
-        SpawnRequest {
-            prompt: self.prompt(speaker),
+struct Participant {
+    agent: Name,
+    /// How many of the messages it knows.
+    messages_known: usize,
+}
+
+impl<'a> Chat<'a> {
+    /// Returns the request for the task that writes `speaker`'s next message.
+    fn request_for(&self, speaker: &str) -> SpawnRequest {
+        if let Some(participant) = self.participants.get(speaker) {
+            return SpawnRequest {
+                prompt: self.prompt(speaker, participant.messages_known),
+                description: Some(self.topic.prompt.clone()),
+                resume: Some(participant.agent.clone().into()),
+                reuse: self.topic.reuse,
+                ..SpawnRequest::default()
+            };
+        }
+
+        let mut request = SpawnRequest {
+            prompt: format!("{}\n\n{}", self.topic.prompt, self.prompt(speaker, 0)),
             name: agent_name(speaker),
             agent_type: self.agent_type(speaker),
+            joins: self
+                .participants
+                .values()
+                .map(|it| it.agent.clone())
+                .collect(),
             ..self.topic.clone()
+        };
+        if self.is_remote() && self.branch.is_some() {
+            request.options.base = self.branch.clone();
         }
+        request
     }
 
-    fn prompt(&self, speaker: &str) -> String {
-        let topic = &self.topic.prompt;
-        let history = text::keep_ends(&self.history, self.max_history_bytes, "older messages");
+    /// The messages after the first `known`, and the request for the next.
+    fn prompt(&self, speaker: &str, known: usize) -> String {
+        let news = self.messages[known..].concat();
+        let news = text::keep_ends(&news, self.max_history_bytes, "older messages");
         let speakers = self.speakers.join(", ");
 
         let mut prompt = format!(
-            "{topic}\n\n{history}You are {speaker}, in a conversation between {speakers}. Reply \
-             with your next message."
+            "{news}You are {speaker}, in a conversation between {speakers}. Reply with your next \
+             message."
         );
         if let Some(word) = self.until {
             prompt += &format!(" When the matter is settled, and only then, say {word}.");
         }
         prompt
+    }
+
+    /// Agents on nodes cannot share a checkout. So there each message comes from a new agent, which
+    /// starts from the branch of the one before.
+    fn is_remote(&self) -> bool {
+        self.topic.options.isolation == Some(Isolation::Remote)
     }
 
     /// The step's `agent` is for all. Without one, a speaker named after a type gets that type.
@@ -111,10 +150,21 @@ impl Chat<'_> {
         named_after.cloned()
     }
 
-    fn add_message(&mut self, speaker: &str, message: &str) {
-        let speaker = text::xml(speaker);
-        let message = markup::inert(message);
-        self.history += &format!("<message from=\"{speaker}\">\n{message}\n</message>\n\n");
+    fn add_message(&mut self, speaker: &'a str, said: Completed) {
+        let from = text::xml(speaker);
+        let message = markup::inert(&said.result);
+        self.messages.push(format!(
+            "<message from=\"{from}\">\n{message}\n</message>\n\n"
+        ));
+        self.branch = said.branch;
+
+        if !self.is_remote() {
+            let participant = Participant {
+                agent: said.agent,
+                messages_known: self.messages.len(),
+            };
+            self.participants.insert(speaker, participant);
+        }
     }
 }
 

@@ -173,9 +173,9 @@ impl<T: Coordinator> StepRun<'_, T> {
         loop {
             spawn.attempt = failures + interruptions;
             let cause = match self.stage.run_task(key, spawn.clone()).await {
-                Ok(Completed { result, branch }) => {
-                    let branch = branch.or(spawn.options.base);
-                    return Ok(Completed { result, branch });
+                Ok(mut completed) => {
+                    completed.branch = completed.branch.or(spawn.options.base);
+                    return Ok(completed);
                 }
                 Err(cause) => cause,
             };

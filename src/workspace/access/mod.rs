@@ -12,6 +12,7 @@ mod denied;
 mod locations;
 mod paths;
 mod places;
+mod protected;
 
 use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
@@ -25,10 +26,12 @@ use super::rules::{Anchors, PathPattern, PathRule, PathUse, Reach};
 use crate::os::fs::is_process_entry;
 use crate::os::git::top_above;
 use crate::os::view::Zone;
-use crate::protocol::{Name, Permission, Policy, Rule};
+use crate::protocol::{Name, Permission, Policy, Rule, text};
 use crate::store::TeamDir;
 pub use paths::{CheckoutPaths, StandIn, WorktreePaths};
 pub use places::GUARDED;
+pub use protected::ProtectedFiles;
+use protected::ProtectedPattern;
 
 /// The folder that the sandbox replaces with a private one.
 const SHARED_TMP: &str = "/tmp";
@@ -48,6 +51,8 @@ pub struct Access {
     /// The pattern of each path rule, in the same order. Compiling waits for the first use, so
     /// that a worker starts quickly.
     path_patterns: OnceLock<Vec<PathPattern>>,
+    /// The compiled globs of the protected paths.
+    protected_patterns: OnceLock<Vec<ProtectedPattern>>,
     /// The paths that hold credentials, which are looked for at the first use.
     hidden: OnceLock<Vec<PathBuf>>,
     /// The user's caches and stores, as they were when they were last looked for.
@@ -71,6 +76,7 @@ impl Access {
             agent: agent.clone(),
             path_rules: Vec::new(),
             path_patterns: OnceLock::new(),
+            protected_patterns: OnceLock::new(),
             hidden: OnceLock::new(),
             copies: Arc::default(),
         }
@@ -80,10 +86,9 @@ impl Access {
     ///
     /// These run what agents wrote, so they are sandboxed like the team's commands. They are free
     /// to build, even in a team that may only read.
-    pub fn for_user(team: TeamDir, workspace: &Path, mut policy: Policy) -> Self {
-        policy.permission = policy.permission.max(Permission::Workspace);
+    pub fn for_user(team: TeamDir, workspace: &Path, policy: Policy) -> Self {
         let paths = CheckoutPaths::shared(workspace);
-        Self::new(team, workspace, &Name::user(), paths, policy)
+        Self::new(team, workspace, &Name::user(), paths, policy).free_to_build()
     }
 
     /// Adds deny rules that are about paths, such as those of the policy. The caller picks them
@@ -107,6 +112,13 @@ impl Access {
         if policy.permission == Permission::Ask {
             policy.permission = Permission::Workspace;
         }
+        self.moved(self.paths.clone(), policy)
+    }
+
+    /// The same rights, raised to those of the mode `workspace` if they are less.
+    pub fn free_to_build(&self) -> Self {
+        let mut policy = self.policy.clone();
+        policy.permission = policy.permission.max(Permission::Workspace);
         self.moved(self.paths.clone(), policy)
     }
 
@@ -190,6 +202,8 @@ impl Access {
         let refusal = self
             .refusal_by_rule(&path, PathUse::Write)
             .or_else(|| self.refusal_as_written(given, PathUse::Write))
+            .or_else(|| self.refusal_by_protection(&path))
+            .or_else(|| self.refusal_by_protection(&self.absolute(given)))
             .or_else(|| self.refusal_by_zone(&path));
         if let Some(reason) = refusal {
             debug!(path = given, reason, "a path may not be written");
@@ -234,6 +248,12 @@ impl Access {
         if spares_guarded {
             checkout += &format!(", except for {}", GUARDED.join(", "));
         }
+        if self.protects_paths() {
+            checkout += &format!(
+                " (never in the protected {})",
+                text::list(&self.policy.protected)
+            );
+        }
         format!(
             "you can write only in {checkout}, and in {tmp}; the user can add a place with \
              --allow-write PATH"
@@ -277,6 +297,11 @@ impl Access {
             hidden.retain(|path| !self.policy.allow_write.contains(path));
             hidden
         })
+    }
+
+    fn refusal_by_protection(&self, path: &Path) -> Option<String> {
+        let glob = self.protector_of(path)?;
+        Some(format!("{glob} is protected, and must stay as it is"))
     }
 
     /// Why the permission mode does not let a real path be written, if it does not.

@@ -1,6 +1,6 @@
 //! The paths with rights of their own, from which an agent's sandbox is built.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{Access, SHARED_TMP};
@@ -116,16 +116,15 @@ impl Access {
     ///
     /// Each must be a place of its own, which cannot be moved. A command could otherwise move the
     /// folder away, and make another with a file of its own.
-    fn folders_around(&self, guarded: &[PathBuf]) -> BTreeSet<PathBuf> {
+    pub(super) fn folders_around(&self, guarded: &[PathBuf]) -> BTreeSet<PathBuf> {
         let is_between = |folder: &&Path| {
             folder.starts_with(&self.paths.root) && !self.paths.folder.starts_with(folder)
         };
+        let all_guarded = HashSet::<&Path>::from_iter(guarded.iter().map(PathBuf::as_path));
         let mut folders = BTreeSet::new();
         for path in guarded {
             let around = Vec::from_iter(path.ancestors().skip(1).take_while(is_between));
-            let is_in_guarded = around
-                .iter()
-                .any(|folder| guarded.iter().any(|it| it == folder));
+            let is_in_guarded = around.iter().any(|folder| all_guarded.contains(folder));
             if !around.is_empty() && !is_in_guarded && self.locate(path).exists() {
                 folders.extend(around.into_iter().map(Path::to_owned));
             }

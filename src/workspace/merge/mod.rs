@@ -10,6 +10,8 @@ mod rollback;
 mod take_back;
 mod target;
 
+use std::path::Path;
+
 use anyhow::Result;
 use tracing::{debug, warn};
 
@@ -17,6 +19,7 @@ use super::lock::lock_folder;
 use super::repository::is_ancestor;
 use super::worktree::{NewCheckout, branch_ref};
 use super::{Access, Shell, Worktree};
+use crate::os::git::top_above;
 use crate::os::git::{Git, entries_of};
 use crate::protocol::{
     Answer, CheckResult, Isolation, MergeVerdict, Name, Request, Response, Scope, SpawnRequest,
@@ -121,6 +124,7 @@ impl<H: MergeServices> Merger<'_, H> {
                 isolation: Some(Isolation::Worktree),
                 base: Some(head),
                 check: Some(check),
+                ..TaskOptions::default()
             },
             ..SpawnRequest::default()
         }
@@ -153,6 +157,16 @@ impl<H: MergeServices> Merger<'_, H> {
         verdict
     }
 
+    /// Whether whoever merges may not change the file at this path of the repository.
+    fn is_protected(&self, path: &Path) -> bool {
+        let access = self.access;
+        let top = match access.paths.worktree {
+            Some(_) => &access.paths.root,
+            None => top_above(access.workspace()).unwrap_or(access.workspace()),
+        };
+        !access.is_users() && access.protector_of(&top.join(path)).is_some()
+    }
+
     /// Merges `tip` into `head` in the scratch worktree. If all goes well, the target follows.
     async fn merge_through(
         &mut self,
@@ -180,6 +194,13 @@ impl<H: MergeServices> Merger<'_, H> {
         let changes = changes_between(&git, head, &merge).await?;
         if let Some(obstacle) = target.obstacle_to(&changes).await? {
             return Ok(refused(obstacle));
+        }
+        if let Some(change) = changes
+            .iter()
+            .find(|change| self.is_protected(&change.path))
+        {
+            let path = change.path.display();
+            return Ok(refused(format!("it changes {path}, which is protected")));
         }
         if let Some(verdict) = self.run_check(scratch, checkout).await? {
             debug!(branch, "the merge did not pass its check");

@@ -35,6 +35,7 @@ mod round;
 mod running;
 mod store;
 mod survey;
+mod test_files;
 #[cfg(test)]
 mod tests;
 mod version;

@@ -15,6 +15,7 @@ use super::round::{Findings, Round};
 use super::running::{Look, RunningStep, RunningSteps, attribute};
 use super::store::Store;
 use super::survey::TooLarge;
+use super::test_files::looks_like_test;
 use super::version::{Change, Unkept, Version};
 use crate::protocol::{ChangedFiles, FileChanges, Name, PointNumber, Scope, Step};
 use crate::store::TeamDir;
@@ -255,11 +256,18 @@ impl Recorder {
     ) -> Result<()> {
         for (points, mut changes) in groups {
             let mut files = ChangedFiles::default();
+            let mut tests = ChangedFiles::default();
             for change in &mut changes {
                 self.keep(&mut change.old)?;
                 self.keep(&mut change.new)?;
-                if change.is_of_file() && !files.has_more {
-                    files.add(&self.places.name_of(&change.path));
+                if !change.is_of_file() {
+                    continue;
+                }
+                let name = self.places.name_of(&change.path);
+                files.add(&name);
+                // A run of the tests may leave compiled copies of them that git does not ignore.
+                if looks_like_test(&name) && !name.contains("__pycache__") {
+                    tests.add(&name);
                 }
             }
             findings.changes.push(FileChanges {
@@ -268,6 +276,7 @@ impl Recorder {
                 worktree: place.clone(),
                 list: self.store.put_json(&changes)?,
                 files,
+                tests,
             });
         }
         Ok(())

@@ -204,13 +204,10 @@ impl Worktree {
     }
 }
 
-/// The base that an agent was given, or else the other agent in whose checkout it worked.
+/// The other agent in whose checkout an agent worked, or else the base that it was given.
 fn starting_point_of(agent: &AgentSpec) -> Option<String> {
-    if let Some(base) = &agent.profile.options.base {
-        return Some(base.clone());
-    }
     match &agent.checkout {
         Some(owner) if *owner != agent.name => Some(owner.to_string()),
-        _ => None,
+        _ => agent.profile.options.base.clone(),
     }
 }

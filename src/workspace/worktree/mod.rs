@@ -10,7 +10,7 @@
 //!    that at the path of the user's checkout, through a [`mask`]. Where it cannot, [`redirect`]
 //!    leads programs to the worktree's own path.
 //! 4. [`setup`] copies in files and runs the setup command, the first time only.
-//! 5. [`upkeep`] comes before each tool call and each check.
+//! 5. [`upkeep`] comes before each tool call and each check. [`diff`] shows a reviewer the work.
 //! 6. [`take_back`] ends the loan. [`wrap_up`] then commits the agent's work, or removes a worktree
 //!    that holds none. [`loose_ends`] and [`leftovers`] find for it the work that no commit holds.
 //!
@@ -23,6 +23,7 @@
 mod agent_git;
 mod checkout;
 mod claim;
+mod diff;
 mod ignored;
 mod leftovers;
 mod loan;

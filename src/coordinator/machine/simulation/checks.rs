@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::world::World;
 use crate::coordinator::Task;
 use crate::coordinator::machine::{Purpose, fixtures};
-use crate::protocol::{Address, Answer, Event, Name, Record, Request, Response, Status};
+use crate::protocol::{Address, Answer, Event, Name, Record, Request, Response, Status, TaskId};
 
 impl World {
     /// Checks what holds after every step, whatever goes wrong.
@@ -47,6 +47,7 @@ impl World {
             self.check_task_ends_once(task);
             self.check_task_limits(task);
         }
+        self.check_policies();
         self.check_transcripts();
         self.check_mailboxes();
         self.check_commands_are_answered();
@@ -165,7 +166,7 @@ impl World {
                 Event::TaskCreated {
                     task,
                     prompt: Some(prompt),
-                } if task.call.is_some() => {
+                } if task.call.is_some() && task.errand.is_none() => {
                     let is_first = prompts.insert(prompt.text());
                     assert!(is_first, "one Agent call started two tasks");
                 }
@@ -254,11 +255,18 @@ impl World {
             let latest = self.machine.state.latest_task(agent);
             if latest.is_some_and(|task| task.status() == Status::Completed) {
                 let is_turn = |record: &&Record| {
-                    !matches!(record, Record::Task { .. } | Record::System { .. })
+                    use Record::{Passed, Reviewed, System, Task};
+                    !matches!(
+                        record,
+                        Task { .. } | System { .. } | Passed | Reviewed { .. }
+                    )
                 };
                 let last_turn = transcript.iter().rfind(is_turn);
                 assert!(
-                    matches!(last_turn, None | Some(Record::Assistant(_))),
+                    matches!(
+                        last_turn,
+                        None | Some(Record::Assistant(_) | Record::TakenOver(_))
+                    ),
                     "{agent} completed with something unanswered"
                 );
             }
@@ -302,6 +310,18 @@ impl World {
             for message in messages {
                 let id = &message.id;
                 assert!(texts.insert(&message.text), "{id} was sent twice");
+
+                let task = id
+                    .parse::<TaskId>()
+                    .ok()
+                    .and_then(|id| state.tasks.get(&id));
+                if task.is_some_and(|task| task.spec.errand.is_some()) {
+                    assert!(
+                        !self.has_taken(owner, id),
+                        "{owner} was shown the errand {id}"
+                    );
+                    continue;
+                }
 
                 let is_held_back = message.from != "user" && self.machine.is_out_of_tasks();
                 assert!(

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::policies;
 use super::worker::Worker;
 use super::world::World;
 use crate::coordinator::machine::{Action, Effects, Input, LookOccasion, Now, Requester, fixtures};
@@ -151,10 +152,12 @@ impl World {
         }
     }
 
-    fn launch(&mut self, spec: AgentSpec, setup: WorkerSetup) {
+    fn launch(&mut self, mut spec: AgentSpec, mut setup: WorkerSetup) {
+        policies::do_without_files(&mut spec, &mut setup);
         let agent = spec.name.clone();
         let transcript = self.transcripts.entry(agent.clone()).or_default().clone();
-        let worker = Worker::start(self.next_serial(), setup, spec, transcript);
+        let others = self.transcripts.clone();
+        let worker = Worker::start(self.next_serial(), setup, spec, transcript, others);
 
         let earlier = self.workers.insert(agent, worker);
         assert!(earlier.is_none(), "an agent has two processes");

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::policies::random_options;
 use super::service;
 use super::worker::Process;
 use super::world::{WORKER_PID, World, one_in};
@@ -45,11 +46,15 @@ impl World {
                 agent: agent.into(),
                 budgets: Budgets::default(),
             }),
-            28..30 => self.command(Request::Spawn(Box::new(SpawnRequest {
-                prompt: "extra".into(),
-                name: Some(fixtures::name("w")),
-                ..SpawnRequest::default()
-            }))),
+            28..30 => {
+                let options = random_options(&mut self.rng);
+                self.command(Request::Spawn(Box::new(SpawnRequest {
+                    prompt: "extra".into(),
+                    name: Some(fixtures::name("w")),
+                    options,
+                    ..SpawnRequest::default()
+                })));
+            }
             30 => self.rewind(),
             _ => self.send_message(agent),
         }

@@ -13,6 +13,7 @@ mod checks;
 mod disk;
 mod driver;
 mod faults;
+mod policies;
 mod rewind;
 mod service;
 mod trouble;
@@ -30,8 +31,8 @@ use world::World;
 const DEFAULT_SEEDS: u64 = 2000;
 /// So many seeds are enough to reach each of the outcomes.
 const SEEDS_FOR_ALL_OUTCOMES: usize = 500;
-/// A task completes, or ends for any reason but a failed check or command, which it never runs.
-const OUTCOMES: usize = 6;
+/// A task completes, or ends for any reason but giving up and being stuck.
+const OUTCOMES: usize = 9;
 const FAULTY_STEPS: usize = 480;
 const MAX_CALM_STEPS: usize = 20_000;
 
@@ -71,11 +72,13 @@ fn every_guarantee_holds_under_faults() {
     let catalog = fixtures::catalog();
 
     let mut outcomes = BTreeSet::new();
+    let mut errands = BTreeSet::new();
     for seed in seeds() {
         let Ok(world) = catch_unwind(AssertUnwindSafe(|| run(World::new(seed, catalog.clone()))))
         else {
             panic!("failed with SIM_SEED={seed}");
         };
+        errands.extend(world.errands_that_outlived_a_death());
         for task in world.machine.state.tasks.values() {
             outcomes.insert(format!("{:?}", task.notification().unwrap().reason));
         }
@@ -84,6 +87,7 @@ fn every_guarantee_holds_under_faults() {
     // This guards the simulation itself, which must reach every way in which a task can end.
     if seeds().count() >= SEEDS_FOR_ALL_OUTCOMES {
         assert_eq!(outcomes.len(), OUTCOMES, "{outcomes:?}");
+        assert_eq!(errands, ["attempt", "board", "escalation", "review"].into());
     }
 }
 

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use serde_json::json;
 
+use super::policies::{random_options, random_words};
 use super::trouble::harmless_tool_call;
 use super::world::{World, one_in};
 use crate::coordinator::machine::{Input, fixtures};
@@ -136,8 +137,11 @@ impl World {
         let serial = self.next_serial();
         let task = self.machine.state.latest_task(&attempt.call.agent).unwrap();
 
-        let mut blocks = vec![Block::Text(format!("reply {serial}"))];
-        if task.tally.turns < TURNS_WITH_TOOLS {
+        let agent = &self.machine.state.agents[&attempt.call.agent].spec;
+        let mut blocks = vec![Block::Text(random_words(agent, serial, &mut self.rng))];
+        let is_judged = agent.profile.options.check.is_some() || agent.profile.schema.is_some();
+        // An agent that is judged mostly just answers, or it would run out of turns first.
+        if task.tally.turns < TURNS_WITH_TOOLS && (!is_judged || one_in(4, &mut self.rng)) {
             for index in 0..self.rng.usize(..4) {
                 let text = format!("{serial}.{index}");
                 blocks.push(Block::Call(match self.trouble {
@@ -177,15 +181,21 @@ fn input_tokens(attempt: &Attempt) -> u64 {
 
 fn random_tool_call(text: &str, rng: &mut Rng) -> ToolCall {
     let name = random_name(rng);
-    match rng.u8(..10) {
+    match rng.u8(..14) {
         0..6 => {
-            let mut input = json!({"name": "w", "prompt": text, "run_in_background": rng.bool()});
+            let mut input = json!(random_options(rng));
+            input["name"] = json!("w");
+            input["prompt"] = json!(text);
+            input["run_in_background"] = json!(rng.bool());
             if rng.bool() {
                 input["budget_tokens"] = json!(rng.u64(2000..20_000));
             }
             ToolCall::new("", "Agent", input)
         }
         6..9 => ToolCall::new("", "SendMessage", json!({"to": name, "message": text})),
+        9..11 => ToolCall::new("", "TaskCreate", json!({"subject": text})),
+        11 => ToolCall::new("", "TaskClaim", json!({})),
+        12 => ToolCall::new("", "TaskUpdate", json!({"id": 1, "status": "completed"})),
         _ => ToolCall::new("", "TaskStop", json!({"task_id": name})),
     }
 }

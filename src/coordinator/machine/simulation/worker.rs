@@ -1,7 +1,7 @@
 //! A worker process: the real agent loop, with its socket and its transcript in memory.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -12,8 +12,9 @@ use super::rewind;
 use crate::agent::{Agent, History, Host};
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Conversation, Delivery, Exit, Frame, HeldConversation, Millis,
-    Order, Record, Report, Request, Scope, Step, TaskId, WorkerSetup,
+    Name, Order, Record, Report, Request, Scope, Step, TaskId, WorkerSetup,
 };
+use crate::store::TeamDir;
 use crate::tools::Coordinator;
 use crate::workspace::{Access, Shell};
 
@@ -100,18 +101,15 @@ impl Worker {
         setup: WorkerSetup,
         spec: AgentSpec,
         transcript: Transcript,
+        others: BTreeMap<Name, Transcript>,
     ) -> Self {
-        let mut history = History::default();
-        for (position, record) in rewind::remembered(&transcript.borrow()) {
-            history.move_to(position);
-            history.apply(record);
-        }
-        history.move_to(transcript.borrow().len() as u64);
+        let history = history_in(&transcript);
 
         let process = Rc::<RefCell<Process>>::default();
         let host = SimulatedHost {
             process: process.clone(),
             transcript,
+            others,
         };
         let agent = Agent::new(host, setup, spec, Shell::new(Default::default()), history);
 
@@ -138,6 +136,16 @@ impl Worker {
     }
 }
 
+fn history_in(transcript: &Transcript) -> History {
+    let mut history = History::default();
+    for (position, record) in rewind::remembered(&transcript.borrow()) {
+        history.move_to(position);
+        history.apply(record);
+    }
+    history.move_to(transcript.borrow().len() as u64);
+    history
+}
+
 async fn work_for_ever(mut agent: Agent<SimulatedHost>, process: Rc<RefCell<Process>>) {
     loop {
         let assignment = until(|| process.borrow_mut().assignments.pop_front()).await;
@@ -162,6 +170,8 @@ async fn until<T>(mut ready: impl FnMut() -> Option<T>) -> T {
 struct SimulatedHost {
     process: Rc<RefCell<Process>>,
     transcript: Transcript,
+    /// The transcripts that there were when the worker started.
+    others: BTreeMap<Name, Transcript>,
 }
 
 impl Coordinator for SimulatedHost {
@@ -209,6 +219,10 @@ impl Host for SimulatedHost {
             self.transcript.borrow_mut().push(record.clone());
         }
         Ok(())
+    }
+
+    fn history_of(&self, _team: &TeamDir, agent: &Name) -> Result<History, String> {
+        Ok(history_in(&self.others[agent]))
     }
 
     fn mail(&self) -> Vec<Delivery> {

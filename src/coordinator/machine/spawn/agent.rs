@@ -3,8 +3,8 @@
 use super::{Machine, Parent, Spawner, has_own_branch};
 use crate::config::Definition;
 use crate::protocol::{
-    AgentProfile, AgentSpec, ForkPoint, Isolation, Mode, ModelName, Name, Refusal, Role,
-    SpawnRequest, TaskOptions,
+    AgentProfile, AgentSpec, ForkPoint, Isolation, Mode, ModelName, Name, Permission, Protected,
+    Refusal, Role, SpawnRequest, TaskOptions,
 };
 use crate::tools::DELEGATION;
 use crate::tools::rules::{rule_against, vet_command};
@@ -34,7 +34,12 @@ impl Machine {
             return Err(Refusal::mistake("a fork cannot be remote"));
         }
 
-        let profile = self.profile(spawner, definition.profile, request)?;
+        let mut profile = self.profile(spawner, definition.profile, request)?;
+        if is_fork && profile.options.has_tries() {
+            return Err(Refusal::mistake(
+                "a fork can have no attempts and no escalation",
+            ));
+        }
         // A fork is worth having only on its parent's model, whose cache it shares.
         let wanted_model = if is_fork {
             None
@@ -42,17 +47,59 @@ impl Machine {
             request.model.as_ref().or(definition.model.as_ref())
         };
         let model = self.choose_model(spawner, wanted_model)?;
+        if let Some(wanted) = &profile.options.escalate {
+            profile.options.escalate = Some(self.escalation_model(spawner, wanted)?);
+        }
         let name = self.unused_name(request.name.clone(), &definition.name)?;
 
         let mut agent = spawner.new_agent(name, &definition.name).with(profile);
         agent.model = model;
+        if let Some(owner) = self.worktree_among(&request.joins) {
+            agent.checkout = Some(owner);
+        }
         if is_fork && let Some((_, position)) = request.call {
             agent.fork = Some(ForkPoint { position });
         }
 
         // A model that cannot be used is refused now, rather than failing the task later.
         self.routes.for_agent(&agent, &self.settings)?;
+        self.check_review(&agent)?;
         Ok(agent)
+    }
+
+    /// The worktree of the first of these agents that has one on this machine.
+    fn worktree_among(&self, names: &[Name]) -> Option<Name> {
+        let agents = names.iter().filter_map(|name| self.state.agents.get(name));
+        let mut local = agents.filter(|agent| !agent.spec.is_remote());
+        local.find_map(|agent| agent.spec.checkout.clone())
+    }
+
+    /// The full name of the model for an escalation, which is refused now if it cannot be used.
+    fn escalation_model(
+        &mut self,
+        spawner: &Spawner,
+        wanted: &ModelName,
+    ) -> Result<ModelName, Refusal> {
+        let chosen = self.choose_model(spawner, Some(wanted))?;
+        let route = self.routes.local(chosen.as_ref(), &self.settings);
+        route.map_err(|refusal| Refusal::Mistake(format!("escalate: {refusal}")))?;
+        chosen
+            .or(self.settings.model.clone())
+            .ok_or_else(Refusal::unexpected)
+    }
+
+    /// Checks that an agent's work can be reviewed, if it is to be.
+    fn check_review(&self, agent: &AgentSpec) -> Result<(), Refusal> {
+        let Some(agent_type) = agent.profile.options.reviewer() else {
+            return Ok(());
+        };
+        self.check_type_is_allowed(&self.context.definitions.get(agent_type)?.name)?;
+        if agent.checkout.is_none() && !self.settings.undo {
+            return Err(Refusal::mistake(
+                "with undo off, a review needs isolation: worktree, or there is no diff to show",
+            ));
+        }
+        Ok(())
     }
 
     /// Finds a type of agent that may be started from here. A fork and a dream are in no file.
@@ -60,7 +107,7 @@ impl Machine {
         let may_fork = self.settings.mode == Mode::Recursive;
         let definition = match (agent_type, spawner.delegator()) {
             (AgentSpec::FORK, Some(parent)) if may_fork => fork_definition(&parent.agent.profile),
-            (AgentSpec::DREAM, None) => dream_definition(),
+            (AgentSpec::DREAM, None) if !spawner.by_agent => dream_definition(),
             _ => self.context.definitions.get(agent_type)?.clone(),
         };
 
@@ -68,7 +115,10 @@ impl Machine {
         Ok(definition)
     }
 
-    pub(super) fn check_type_is_allowed(&self, agent_type: &str) -> Result<(), Refusal> {
+    pub(in crate::coordinator::machine) fn check_type_is_allowed(
+        &self,
+        agent_type: &str,
+    ) -> Result<(), Refusal> {
         match rule_against(DELEGATION, agent_type, &self.settings.deny) {
             Some(rule) => Err(Refusal::Mistake(format!(
                 "the rule {rule} forbids that type of agent"
@@ -85,8 +135,15 @@ impl Machine {
         request: &SpawnRequest,
     ) -> Result<(), Refusal> {
         let agent = &delegator.agent;
-        let max_depth = self.settings.max_depth;
+        self.check_may_delegate(agent)?;
+        if agent.fork.is_some() && definition.name == AgentSpec::FORK {
+            return Err(Refusal::failed("a fork cannot fork; do the work yourself"));
+        }
+        self.check_background(delegator, request)
+    }
 
+    pub(super) fn check_may_delegate(&self, agent: &AgentSpec) -> Result<(), Refusal> {
+        let max_depth = self.settings.max_depth;
         if agent.depth >= max_depth {
             return Err(Refusal::Failed(format!(
                 "agents nest at most {max_depth} deep (--max-depth); do the work yourself"
@@ -97,10 +154,7 @@ impl Machine {
                 "only the lead starts agents in this team; do the work yourself",
             ));
         }
-        if agent.fork.is_some() && definition.name == AgentSpec::FORK {
-            return Err(Refusal::failed("a fork cannot fork; do the work yourself"));
-        }
-        self.check_background(delegator, request)
+        Ok(())
     }
 
     pub(super) fn check_background(
@@ -128,6 +182,13 @@ impl Machine {
         request: &SpawnRequest,
     ) -> Result<AgentProfile, Refusal> {
         let mut options = combine_options(&of_type.options, &request.options, spawner);
+        let ceilings = [
+            of_type.permission,
+            spawner.parent_agent().and_then(|it| it.profile.permission),
+        ];
+        let may_write = self.settings.permission_mode > Permission::Readonly
+            && !ceilings.contains(&Some(Permission::Readonly));
+        options.isolation = options.implied_isolation(may_write && self.context.has_repository);
         self.check_options(&options, spawner)?;
 
         // A worktree that is started from another begins with what is there.
@@ -153,6 +214,7 @@ impl Machine {
 
     fn check_options(&self, options: &TaskOptions, spawner: &Spawner) -> Result<(), Refusal> {
         self.check_isolation(options)?;
+        options.check_combination().map_err(Refusal::mistake)?;
         if let Some(check) = &options.check {
             vet_command(check, &self.settings.deny).map_err(Refusal::Mistake)?;
         }
@@ -168,7 +230,7 @@ impl Machine {
 
     /// The model of a new agent: the one that is wanted, or else its parent's. `None` follows the
     /// team's model.
-    fn choose_model(
+    pub(super) fn choose_model(
         &self,
         spawner: &Spawner,
         wanted: Option<&ModelName>,
@@ -192,7 +254,11 @@ impl Machine {
     }
 
     /// The name for a new agent. One that is taken gets a number, from 2 upwards.
-    fn unused_name(&mut self, wanted: Option<Name>, agent_type: &str) -> Result<Name, Refusal> {
+    pub(super) fn unused_name(
+        &mut self,
+        wanted: Option<Name>,
+        agent_type: &str,
+    ) -> Result<Name, Refusal> {
         let base = wanted.unwrap_or_else(|| default_name(agent_type));
         if base.is_reserved() {
             return Err(Refusal::Mistake(format!(
@@ -255,6 +321,7 @@ fn combine_options(of_type: &TaskOptions, given: &TaskOptions, spawner: &Spawner
     if spawner.by_agent && has_own_branch(of_type) {
         options.isolation = of_type.isolation;
     }
+    options.protect = Protected::join(of_type.protect.clone(), given.protect.clone());
     // A requester's check adds to the type's, and cannot lift it.
     if let (Some(own), Some(more)) = (&of_type.check, &given.check) {
         options.check = Some(format!("(\n{own}\n) && (\n{more}\n)"));

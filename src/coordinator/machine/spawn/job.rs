@@ -26,6 +26,7 @@ impl Machine {
         let options = TaskOptions {
             isolation,
             base: request.options.base.clone(),
+            protect: request.options.protect.clone(),
             ..TaskOptions::default()
         };
         self.check_isolation(&options)?;
@@ -39,8 +40,11 @@ impl Machine {
             .new_agent(name, &job.kind().to_string())
             .with(profile);
         if matches!(job, Job::Workflow(_)) {
-            // A workflow's steps stand where the lead's agents do.
-            agent.depth = 0;
+            // Its agents stand where those of whoever asked do, and the user counts as the lead.
+            agent.depth -= 1;
+            if let Some(delegator) = spawner.delegator() {
+                self.check_may_delegate(&delegator.agent)?;
+            }
         }
         agent.job = Some(Box::new(job));
         Ok((id, agent))

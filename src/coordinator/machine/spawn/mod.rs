@@ -4,6 +4,7 @@
 //! however often it is made.
 
 mod agent;
+mod errand;
 mod job;
 mod resume;
 
@@ -13,15 +14,15 @@ use super::Machine;
 use super::requests::Served;
 use super::tasks::describe;
 use crate::protocol::{
-    AgentSpec, Content, Event, Isolation, Job, Name, Refusal, Response, Role, SpawnRequest, Status,
-    TaskId, TaskOptions, TaskSpec, check_text,
+    AgentSpec, Content, Errand, Event, Isolation, Job, Name, Refusal, Response, Role, SpawnRequest,
+    Status, TaskId, TaskOptions, TaskSpec, check_text,
 };
 
 /// Who asks for a new task, and where in the team it goes.
 struct Spawner {
     /// The task that gets the result. `None` is the user.
     parent: Option<Parent>,
-    /// Whether a model asks, rather than the user or a workflow. The guards are for models.
+    /// Whether a model is behind the request, be it through a map. The guards are for models.
     by_agent: bool,
 }
 
@@ -44,7 +45,9 @@ impl Spawner {
         if !self.by_agent {
             return None;
         }
-        self.parent.as_ref()
+        self.parent
+            .as_ref()
+            .filter(|parent| parent.agent.job.is_none())
     }
 
     fn new_task(&self, id: TaskId, agent: &Name, request: &SpawnRequest) -> TaskSpec {
@@ -60,6 +63,7 @@ impl Spawner {
             budget_tokens: request.budget_tokens,
             is_placeholder: false,
             is_resumption: false,
+            errand: request.is_due_dream.then_some(Errand::Memory),
         }
     }
 
@@ -132,7 +136,7 @@ impl Machine {
 
         let agent = self.state.agents[&self.agent_of(task)].spec.clone();
         Spawner {
-            by_agent: agent.job.is_none(),
+            by_agent: agent.job.is_none() || self.state.tasks[&task].spec.by_agent,
             parent: Some(Parent { task, agent }),
         }
     }

@@ -60,7 +60,7 @@ impl Machine {
         let wanted = request.options.clone().or(own.clone());
         if wanted != *own || request.model.is_some() && request.model != agent.model {
             return Err(Refusal::Mistake(format!(
-                "{name} cannot be given another model, worktree or check; leave those out, \
+                "{name} cannot be given another model, worktree, check or other option; leave those out, \
                  or start a new agent (with base: {name} if it has a worktree)"
             )));
         }

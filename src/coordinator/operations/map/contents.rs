@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 use tokio::task::coop::consume_budget;
 use tracing::{debug, info};
 
 use crate::os::git::{Git, GitError};
-use crate::store::fingerprint_of_hash;
+use crate::store::{fingerprint, fingerprint_of_hash};
+use crate::tools::{MAX_HASHED_BYTES, version_of};
 
 /// The workspace's files as a map's agents will see them.
 ///
@@ -67,6 +70,58 @@ impl<'a> FileContents<'a> {
             None => hash_files(self.workspace, Path::new(word)).await,
         }
     }
+
+    /// The version that `Read` would record of a file now, or `None` if it could not read it.
+    pub async fn version_as_read(&self, path: &str) -> Option<String> {
+        consume_budget().await;
+        let file = self.workspace.join(path);
+        // What git does not have, a worktree shows as it is in the user's checkout.
+        let version = match self
+            .committed
+            .as_ref()
+            .and_then(|objects| objects.get(&file))
+        {
+            Some(entry) => self
+                .version_in_git(entry, path)
+                .await
+                .map_err(io::Error::other),
+            None => version_on_disk(&file),
+        };
+        version
+            .inspect_err(|error| debug!(path, %error, "a file can no longer be read"))
+            .ok()
+    }
+
+    /// `entry` is the mode, the type and the id that `git ls-tree` gives.
+    async fn version_in_git(&self, entry: &str, path: &str) -> Result<String, GitError> {
+        let object = entry.rsplit(' ').next().unwrap_or(entry);
+        let as_checked_out = ["cat-file", "--filters", &format!("--path={path}"), object];
+        Ok(fingerprint(
+            &Git::at(self.workspace).bytes(&as_checked_out).await?,
+        ))
+    }
+
+    /// Whether a file of the user's checkout has been left alone since this time, or is gone.
+    pub fn is_unchanged_since(&self, path: &str, time: SystemTime) -> bool {
+        let Ok(metadata) = self.workspace.join(path).metadata() else {
+            return true;
+        };
+        let since_epoch = Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32);
+        SystemTime::UNIX_EPOCH + since_epoch <= time
+    }
+}
+
+fn version_on_disk(path: &Path) -> io::Result<String> {
+    let metadata = path.metadata()?;
+    // To open a pipe could block for ever.
+    if !metadata.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let mut start = Vec::new();
+    File::open(path)?
+        .take(MAX_HASHED_BYTES as u64 + 1)
+        .read_to_end(&mut start)?;
+    Ok(version_of(&start, &metadata))
 }
 
 /// Hashes the names and the bytes of the files that a path stands for, if there are any.

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::contents::FileContents;
 use crate::config::Definition;
-use crate::protocol::{ModelName, SpawnRequest};
+use crate::coordinator::State;
+use crate::protocol::{ModelName, SpawnRequest, TaskId};
 use crate::store::fingerprint;
 use crate::workflow::Item;
 
@@ -59,6 +60,22 @@ pub async fn item_key(item: &Item, shared_part: &str, files: &FileContents<'_>) 
 
     let dependencies = format!("{shared_part}\0{}\0{contents}", item.prompt);
     format!("item-{}", fingerprint(dependencies.as_bytes()))
+}
+
+/// Returns the key that takes the place of a task's, once a file that it read has changed.
+pub fn next_in_line(outdated: TaskId) -> String {
+    format!("item-after-{outdated}")
+}
+
+/// Returns the key under which an item was last run, of those that have taken the place of `key`.
+pub fn latest_in_line(mut key: String, state: &State) -> String {
+    while let Some(task) = state.by_call.get(&key)
+        && let next = next_in_line(*task)
+        && state.by_call.contains_key(&next)
+    {
+        key = next;
+    }
+    key
 }
 
 /// Returns the key of the task that runs the whole map.

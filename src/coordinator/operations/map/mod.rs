@@ -2,6 +2,7 @@
 
 mod contents;
 mod keys;
+mod reads;
 mod staged;
 
 use std::fmt::Display;
@@ -12,9 +13,12 @@ use tracing::debug;
 
 use super::OperationContext;
 use super::models::ModelChooser;
-use super::plan::PlanRun;
+use super::plan::{PlanRun, RunHistory};
+use crate::coordinator::State;
+use crate::os::git::top_above;
 use crate::protocol::{
-    Answer, Isolation, MapItems, MapRequest, ModelName, Refusal, SpawnRequest, check_text,
+    Answer, Isolation, MapItems, MapRequest, ModelName, Permission, Refusal, SpawnRequest,
+    check_text,
 };
 use crate::workflow::{self, Item, Map, Plan};
 use contents::FileContents;
@@ -32,25 +36,27 @@ pub async fn start(request: MapRequest, context: &OperationContext) -> Answer {
     };
     let model = choose_model(&request, &mut ModelChooser::for_running_team(context))?;
 
+    let skills_in_use = request.call.as_ref().map(|call| call.skills_in_use.clone());
     let each = SpawnRequest {
         agent_type: request.agent_type,
         model: request.run.model,
         options: request.options,
         schema,
         reuse: !request.fresh,
+        skills_in_use: skills_in_use.unwrap_or_default(),
         ..SpawnRequest::default()
     };
     let items = match request.items {
         MapItems::Words(words) => workflow::from_words(&request.prompt, words)?,
         MapItems::Staged(id) => staged::take(&context.team, id)?,
     };
-    let items = with_keys(items, &each, &model, context).await?;
+    let history = RunHistory::read(&context.team)?;
+    let items = with_keys(items, &each, &model, &history.state, context).await?;
 
-    let mut key = keys::map_key(&items, request.reduce.as_deref());
-    if request.fresh {
-        // With the key of a run that is under way, the request would only find that run.
-        key = format!("{key}-{}", fastrand::u64(..));
-    }
+    let key = match &request.call {
+        Some(call) => call.key.clone(),
+        None => key_of_run(&items, request.reduce.as_deref(), request.fresh),
+    };
     debug!(items = items.len(), %model, key, "starting a map");
 
     let map = Map {
@@ -58,6 +64,7 @@ pub async fn start(request: MapRequest, context: &OperationContext) -> Answer {
         each,
         reduce: request.reduce,
         model,
+        lists_results: request.call.is_some(),
     };
     let run = PlanRun {
         plan: Plan::Map(Box::new(map)),
@@ -66,11 +73,21 @@ pub async fn start(request: MapRequest, context: &OperationContext) -> Answer {
         is_continued: false,
         has_own_budget: request.run.has_own_budget,
     };
-    run.start(None, context).await
+    run.start(history, context).await
+}
+
+fn key_of_run(items: &[(String, Item)], reduce: Option<&str>, is_fresh: bool) -> String {
+    let key = keys::map_key(items, reduce);
+    if is_fresh {
+        // With the key of a run that is under way, the request would only find that run.
+        return format!("{key}-{}", fastrand::u64(..));
+    }
+    key
 }
 
 /// Returns the full name of the model that each item's agent gets.
 pub fn choose_model(request: &MapRequest, models: &mut ModelChooser) -> Result<ModelName, Refusal> {
+    models.check_options(request.agent_type.as_deref(), &request.options)?;
     models.choose(
         request.agent_type.as_deref(),
         request.run.model.as_ref(),
@@ -97,14 +114,20 @@ async fn with_keys(
     items: Vec<Item>,
     each: &SpawnRequest,
     model: &ModelName,
+    state: &State,
     context: &OperationContext,
 ) -> Result<Vec<(String, Item)>, Refusal> {
     let agent_type = each.agent_type.as_deref();
     let definition = agent_type.and_then(|agent_type| context.definitions.named(agent_type));
     let shared_part = keys::shared_part(model, each, definition);
 
-    let isolation_of_type = definition.and_then(|known| known.profile.options.isolation);
-    let isolation = each.options.isolation.or(isolation_of_type);
+    let of_type = definition
+        .map(|known| known.profile.clone())
+        .unwrap_or_default();
+    let may_write = context.policy.permission > Permission::Readonly
+        && of_type.permission != Some(Permission::Readonly);
+    let options = each.options.clone().or(of_type.options);
+    let isolation = options.implied_isolation(may_write && top_above(&context.workspace).is_some());
     let files = if isolation.is_some_and(Isolation::has_branch) {
         let committed = FileContents::committed(&context.workspace, each.options.base.as_deref());
         committed.await.map_err(Refusal::failed)?
@@ -115,7 +138,13 @@ async fn with_keys(
     let mut keyed = Vec::with_capacity(items.len());
     for item in items {
         let key = keys::item_key(&item, &shared_part, &files).await;
-        keyed.push((key, item));
+        keyed.push((keys::latest_in_line(key, state), item));
+    }
+    if each.reuse {
+        let outdated = reads::find_outdated(&keyed, state, &context.team, &files).await;
+        for (index, task) in outdated.map_err(Refusal::failed)? {
+            keyed[index].0 = keys::next_in_line(task);
+        }
     }
     Ok(keyed)
 }

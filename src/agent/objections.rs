@@ -7,15 +7,15 @@ use serde_json::Value;
 use tracing::debug;
 
 use super::{Host, TaskRun, prompts, written_calls};
-use crate::protocol::{Cause, Report, TaskKind, text};
+use crate::protocol::{Cause, CheckResult, Record, Report, Role, TaskKind, text};
 use crate::store;
 use crate::tools::hooks::Occurrence;
-use crate::tools::{self, Authorization};
+use crate::tools::{self, ActionContext, Authorization};
 
 /// The limit on the team's memory, which is part of every system prompt.
 pub const MAX_MEMORY_BYTES: usize = 8000;
 
-/// How often a reply is sent back for the same kind of flaw.
+/// How often a reply is sent back for the same kind of flaw, other than a failed check.
 const CHANCES: u32 = 2;
 const MAX_TIMES_SENT_BACK_BY_HOOKS: u32 = 8;
 /// How much of the last objection the task's cause of failure repeats.
@@ -23,9 +23,9 @@ const OBJECTION_BYTES_SHOWN: usize = 1000;
 const SCHEMA_ERRORS_SHOWN: usize = 10;
 const SCHEMA_ERROR_CHARS_SHOWN: usize = 300;
 
-/// What came of the review of a reply.
+/// What came of judging a reply.
 #[derive(PartialEq)]
-pub(super) enum Review {
+pub(super) enum Ruling {
     /// The task may end.
     Accepted,
     /// The conversation has a new message, which the model must answer.
@@ -34,11 +34,15 @@ pub(super) enum Review {
 
 /// A kind of flaw for which a reply is sent back.
 #[derive(Clone, Copy)]
-enum Flaw {
+pub(super) enum Flaw {
     EmptyReply,
     WrittenCalls,
-    /// The result has the wrong form, or the task's check has failed.
-    Objection,
+    /// The result has the wrong form.
+    Form,
+    /// The task's check has failed, or a protected file has changed.
+    Check,
+    /// A reviewer has found something.
+    Findings,
 }
 
 impl Flaw {
@@ -47,7 +51,9 @@ impl Flaw {
         match self {
             Self::EmptyReply => "empty",
             Self::WrittenCalls => "calls",
-            Self::Objection => "check",
+            Self::Form => "form",
+            Self::Check => "check",
+            Self::Findings => "review",
         }
     }
 }
@@ -60,28 +66,28 @@ pub(super) fn is_about_written_calls(id: &str) -> bool {
 impl<H: Host> TaskRun<'_, H> {
     /// Sends back a reply whose calls are only text. This comes before any wait for mail or for
     /// children, since the model believes that it has acted.
-    pub(super) fn review_calls(&self) -> Result<Review, Cause> {
+    pub(super) fn judge_calls(&self) -> Result<Ruling, Cause> {
         // A result in JSON may well have the fields of a call.
         if self.agent.spec.profile.schema.is_some() {
-            return Ok(Review::Accepted);
+            return Ok(Ruling::Accepted);
         }
         let model = self.caller().model();
         let has_stray_call = self.has_written_call(written_calls::outside_code);
         let has_fenced_call = model.may_fence_calls && self.has_written_call(str::to_owned);
         if !has_stray_call && !has_fenced_call {
-            return Ok(Review::Accepted);
+            return Ok(Ruling::Accepted);
         }
 
         match self.next_chance(Flaw::WrittenCalls) {
             Some(id) => self.send_back(id, model.written_calls_reminder),
             None if has_stray_call => Err(Cause::CallsWrittenAsText),
             // An answer may rightly quote a call, so one that keeps doing so is let through.
-            None => Ok(Review::Accepted),
+            None => Ok(Ruling::Accepted),
         }
     }
 
     /// Judges the model's last words and its work. It is an error if it has had all its chances.
-    pub(super) async fn review(&self) -> Result<Review, Cause> {
+    pub(super) async fn judge(&self) -> Result<Ruling, Cause> {
         if self.has_said_nothing() {
             let Some(id) = self.next_chance(Flaw::EmptyReply) else {
                 return Err(Cause::EmptyReplies);
@@ -89,12 +95,17 @@ impl<H: Host> TaskRun<'_, H> {
             return self.send_back(id, self.caller().model().empty_reply_reminder);
         }
 
-        let Some(objection) = self.find_objection().await? else {
+        let Some((flaw, objection)) = self.find_objection().await? else {
             return self.ask_hooks_about_stop().await;
         };
-        if let Some(id) = self.next_chance(Flaw::Objection) {
+        if let Some(id) = self.next_chance(flaw) {
             let objection = text::keep_ends(&objection, self.max_turn_bytes(), "shortened");
             return self.send_back(id, &prompts::objection(&objection));
+        }
+        if self.agent.spec.role == Role::Lead {
+            // The user is owed the lead's answer beside the failure.
+            let text = self.history().whole_report();
+            self.record(Record::Output { text })?;
         }
         let objection = text::keep_ends(&objection, OBJECTION_BYTES_SHOWN, "see its transcript");
         Err(Cause::CheckFailed {
@@ -103,7 +114,7 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     /// Lets the `Stop` hooks send the model back, but not for ever.
-    async fn ask_hooks_about_stop(&self) -> Result<Review, Cause> {
+    async fn ask_hooks_about_stop(&self) -> Result<Ruling, Cause> {
         let id_of = |number: u32| format!("{}-stop-{number}", self.assignment.task);
         let times_sent_back = (0..MAX_TIMES_SENT_BACK_BY_HOOKS)
             .take_while(|&number| self.history().has_taken(&id_of(number)))
@@ -118,10 +129,10 @@ impl<H: Host> TaskRun<'_, H> {
             ))
             .await;
         if verdict.halt.is_some() {
-            return Ok(Review::Accepted);
+            return Ok(Ruling::Accepted);
         }
         let Some(objection) = verdict.objection() else {
-            return Ok(Review::Accepted);
+            return Ok(Ruling::Accepted);
         };
         if times_sent_back < MAX_TIMES_SENT_BACK_BY_HOOKS {
             return self.send_back(
@@ -137,10 +148,10 @@ impl<H: Host> TaskRun<'_, H> {
         );
         self.agent.host.report(Report::Warning(note.clone()));
         self.agent.host.report(Report::Note(note));
-        Ok(Review::Accepted)
+        Ok(Ruling::Accepted)
     }
 
-    /// Returns the result of a task that has passed its review. A dream's is also the new memory.
+    /// Returns the result of a task that has been accepted. A dream's is also the new memory.
     pub(super) fn deliver_result(&self) -> Result<String, Cause> {
         let history = self.history();
         let result = &history.last_words;
@@ -161,24 +172,28 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     /// The id for the next message about a flaw, unless the model has had all its chances.
-    fn next_chance(&self, flaw: Flaw) -> Option<String> {
+    pub(super) fn next_chance(&self, flaw: Flaw) -> Option<String> {
         let task = self.assignment.task;
         let word = flaw.word();
         let series = match flaw {
-            Flaw::Objection => format!("{task}-{word}"),
+            Flaw::Form | Flaw::Check | Flaw::Findings => format!("{task}-{word}"),
             // A model that has made a call since has recovered, and gets its chances anew.
             Flaw::EmptyReply | Flaw::WrittenCalls => {
                 format!("{task}-{word}-{}", self.history().progress_position)
             }
         };
-        (1..=CHANCES)
+        let chances = match flaw {
+            Flaw::Check => self.agent.setup.check_rounds.saturating_sub(1),
+            _ => CHANCES,
+        };
+        (1..=chances)
             .map(|number| format!("{series}-{number}"))
             .find(|id| !self.history().has_taken(id))
     }
 
-    fn send_back(&self, id: String, words: &str) -> Result<Review, Cause> {
+    fn send_back(&self, id: String, words: &str) -> Result<Ruling, Cause> {
         self.tell_once(id, words)?;
-        Ok(Review::SentBack)
+        Ok(Ruling::SentBack)
     }
 
     fn has_said_nothing(&self) -> bool {
@@ -193,14 +208,45 @@ impl<H: Host> TaskRun<'_, H> {
     }
 
     /// Says why the work does not count as done, if it does not.
-    async fn find_objection(&self) -> Result<Option<String>, Cause> {
+    async fn find_objection(&self) -> Result<Option<(Flaw, String)>, Cause> {
         if let Some(objection) = self.objection_to_form() {
-            return Ok(Some(objection));
+            return Ok(Some((Flaw::Form, objection)));
         }
-        match &self.agent.spec.profile.options.check {
-            Some(check) => self.objection_of_check(check).await,
-            None => Ok(None),
-        }
+
+        let differences = self.describe_changes_to_protected().await?;
+        let result = match (&self.agent.setup.check, differences) {
+            (Some(check), Some(differences)) => self.fail_check_unrun(check, &differences),
+            (Some(check), None) => self.run_check(check).await?,
+            (None, Some(differences)) => {
+                let note = format!("Protected files have changed during this task: {differences}.");
+                self.agent.host.report(Report::Note(note));
+                return Ok(None);
+            }
+            (None, None) => return Ok(None),
+        };
+
+        let CheckResult {
+            command,
+            failure,
+            output,
+        } = result;
+        Ok(failure.map(|how| {
+            (
+                Flaw::Check,
+                format!("the check `{command}` {how}:\n{output}"),
+            )
+        }))
+    }
+
+    /// A check proves nothing once the files that it rests on have changed.
+    fn fail_check_unrun(&self, command: &str, differences: &str) -> CheckResult {
+        let result = CheckResult {
+            command: command.to_owned(),
+            failure: Some("was not run, since protected files have changed".into()),
+            output: format!("These must be as they were when the work began: {differences}"),
+        };
+        self.agent.host.report(Report::CheckEnded(result.clone()));
+        result
     }
 
     fn objection_to_form(&self) -> Option<String> {
@@ -215,24 +261,27 @@ impl<H: Host> TaskRun<'_, H> {
         objection_of_schema(schema, text::unfenced(result))
     }
 
-    async fn objection_of_check(&self, command: &str) -> Result<Option<String>, Cause> {
+    async fn run_check(&self, command: &str) -> Result<CheckResult, Cause> {
         let key = format!("{}-{}", self.assignment.task, self.history().position);
-        let authorization = if self.agent.spec.profile.check_is_users {
+        let is_lead = self.agent.spec.role == Role::Lead;
+        let authorization = if is_lead || self.agent.spec.profile.check_is_users {
             Authorization::User
         } else {
             Authorization::Vetted { key: &key }
         };
 
-        let result = tools::run_check(command, authorization, self.action_context()).await;
-        let result = result.map_err(|error| Cause::CheckNotRun {
+        // The lead's check is the user's own, which may build even in a team that only reads.
+        let users_access = self.access.free_to_build();
+        let context = ActionContext {
+            access: if is_lead { &users_access } else { &self.access },
+            ..self.action_context()
+        };
+
+        let result = tools::run_check(command, authorization, context).await;
+        result.map_err(|error| Cause::CheckNotRun {
             command: command.to_owned(),
             error: error.to_string(),
-        })?;
-        let Some(how) = result.failure else {
-            return Ok(None);
-        };
-        let output = result.output;
-        Ok(Some(format!("the check `{command}` {how}:\n{output}")))
+        })
     }
 }
 

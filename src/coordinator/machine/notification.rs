@@ -1,0 +1,88 @@
+//! What the notification of a task says.
+
+use super::Machine;
+use super::conclusion::{WrapUp, stop_cause};
+use super::live::LiveTask;
+use crate::coordinator::Task;
+use crate::protocol::{AgentSpec, Cause, Errand, Notification, Reason, Status, TaskId};
+
+impl Machine {
+    /// The usage includes that of the task's tries and reviews, since they stand in for it.
+    pub(super) fn notification(&self, id: TaskId, live: LiveTask) -> Notification {
+        let task = &self.state.tasks[&id];
+        let agent = &self.state.agents[&task.spec.agent].spec;
+        let cause = stop_cause(task);
+        let reason = cause.map(Cause::reason);
+
+        let agent_id = if agent.takes_mail() {
+            Some(agent.name.at(self.context.team.name()))
+        } else {
+            None
+        };
+        let summary = match cause {
+            Some(cause) => cause.to_string(),
+            None => task.spec.description.clone(),
+        };
+        let changes = match live.wrap_up {
+            WrapUp::Committed(changes) => changes,
+            WrapUp::NotBegun | WrapUp::UnderWay { .. } | WrapUp::Salvaged => None,
+        };
+        let check = match (self.check_of(agent), reason) {
+            (Some(check), None) => Some(format!("passed: {check}")),
+            (Some(check), Some(Reason::CheckFailed)) => Some(format!("failed: {check}")),
+            _ => None,
+        };
+        let helpers = task.helpers.iter().map(|helper| &self.state.tasks[helper]);
+        let tallies = helpers.chain([task]).map(|task| task.tally);
+        let mut notes = live.notes;
+        notes.extend(self.note_on_tries(task, agent));
+        if !task.changed_tests.is_empty() {
+            let tests = task.changed_tests.join(", ");
+            notes.push(format!(
+                "It has changed files that look like tests: {tests}"
+            ));
+        }
+
+        Notification {
+            task_id: id,
+            agent_id,
+            status: Status::after(reason),
+            reason,
+            summary,
+            // The state takes the cause from the `TaskStopping` event.
+            cause: None,
+            // A task that was stopped before it did anything has an empty result.
+            result: live.result.unwrap_or_default(),
+            total_tokens: tallies.clone().map(|tally| tally.spent.tokens).sum(),
+            tool_uses: tallies.map(|tally| tally.tool_uses).sum(),
+            duration_ms: task.duration(self.now.wall),
+            restarts: task.tally.restarts,
+            changes,
+            files: task.changed_files.clone(),
+            check,
+            findings: live.findings,
+            notes,
+        }
+    }
+
+    /// Says which try has passed, if the task's work is that of a try.
+    fn note_on_tries(&self, task: &Task, agent: &AgentSpec) -> Option<String> {
+        let takeover = agent.takeover.as_ref()?;
+        if takeover.during != task.spec.id || takeover.failure.is_some() {
+            return None;
+        }
+        let options = &agent.profile.options;
+        match self.state.tasks[&takeover.task].spec.errand? {
+            Errand::Attempt(number) => {
+                let count = options.parallel_attempts()?;
+                Some(format!(
+                    "Attempt {number} of {count} was the first to pass."
+                ))
+            }
+            _ => Some(format!(
+                "It failed at first, and passed on {}.",
+                options.escalate.as_ref()?
+            )),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! What the journal says of the tasks that the runtime starts by itself.
+
+use std::collections::HashSet;
+
+use super::State;
+use crate::protocol::{Errand, Name, Role, Takeover, TaskId, TaskKind, TaskSpec};
+
+/// What the board has had teammates do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BoardWork {
+    /// Each item's id, with each teammate that was woken for it.
+    offers: HashSet<(usize, Name)>,
+    /// The tasks of those teammates whose results the lead has not been given.
+    pub unreported: Vec<TaskId>,
+    /// Whether anything has happened on the board that the lead has neither done nor been told.
+    pub has_news: bool,
+}
+
+impl BoardWork {
+    pub fn was_offered(&self, item: usize, teammate: &Name) -> bool {
+        self.offers.contains(&(item, teammate.clone()))
+    }
+
+    pub(super) fn note_report(&mut self) {
+        self.unreported.clear();
+        self.has_news = false;
+    }
+}
+
+impl State {
+    /// The names of the standing teammates.
+    pub fn teammates(&self) -> impl Iterator<Item = &Name> {
+        let specs = self.agents.values().map(|agent| &agent.spec);
+        specs
+            .filter(|spec| spec.role == Role::Teammate)
+            .map(|spec| &spec.name)
+    }
+
+    /// Takes note of a task that has just been made.
+    pub(super) fn note_errand(&mut self, task: &TaskSpec) {
+        if task.id.is(TaskKind::Dream) {
+            self.completed_since_dream = 0;
+        }
+        match (
+            task.errand,
+            task.parent.and_then(|id| self.tasks.get_mut(&id)),
+        ) {
+            (Some(Errand::BoardItem(item)), _) => {
+                self.board_work.offers.insert((item, task.agent.clone()));
+                self.board_work.unreported.push(task.id);
+                self.board_work.has_news = true;
+            }
+            (Some(Errand::Attempt(_) | Errand::Escalation | Errand::Review), Some(parent)) => {
+                parent.helpers.push(task.id);
+            }
+            _ => {}
+        }
+    }
+
+    /// Gives an agent the model, the worktree and the changes of one of its tries.
+    pub(super) fn adopt_try(&mut self, name: &Name, takeover: &Takeover) {
+        let chosen = self.agents[&takeover.from].spec.clone();
+        let agent = &mut self.agents[name];
+        agent.kept_answer = None;
+        agent.spec.model = chosen.model;
+        agent.spec.checkout = chosen.checkout;
+        agent.spec.takeover = Some(Box::new(takeover.clone()));
+        let is_in_worktree = agent.spec.checkout.is_some();
+
+        let chosen = &self.tasks[&takeover.task];
+        let tests = chosen.changed_tests.clone();
+        let files = chosen.notification().map(|ended| ended.files.clone());
+        if let Some(task) = self.unfinished_task_mut(name) {
+            // What the agent had changed in a worktree of its own is thrown away.
+            if is_in_worktree {
+                task.changed_files = Default::default();
+                task.changed_tests = Default::default();
+            }
+            task.changed_files.add_all(&files.unwrap_or_default());
+            task.changed_tests.add_all(&tests);
+        }
+    }
+}
