@@ -11,3 +11,9 @@ report: [say: One flaw holds up.]
 "tester*":
   - call: [Bash: {command: cat feature.txt}]
   - say: "I found {heard}. SETTLED"
+"fix-attempt-*":
+  - call: [GiveUp: {reason: I cannot find the cause.}]
+fix-escalation:
+  - call: [Write: {file_path: answer.txt, content: "42"}]
+  - say: The answer is 42 now.
+fix-review: [say: '{"findings": []}']

@@ -122,7 +122,7 @@ task_options! {
     review: Reviewer {
         syntax: Word,
         in_agent_files: true,
-        for_models: Some("true, or a type of agent, to have its diff reviewed and mended"),
+        for_models: Some("To have its diff reviewed and mended: \"true\", or the reviewer's type"),
     }
 }
 

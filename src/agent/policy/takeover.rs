@@ -39,7 +39,11 @@ impl<H: Host> Agent<H> {
                 .hand_over(takeover.from.clone(), self.setup.mode)
         };
         if let Some(failure) = takeover.failure.clone() {
-            taken.result = failure.account;
+            taken.result = format!(
+                "{}\n\nThe work of {} is kept as this agent's, and can be resumed or built on. It \
+                 said and did:\n{}",
+                failure.account, takeover.from, chosen.result
+            );
             taken.failure = Some(failure.cause);
         }
 

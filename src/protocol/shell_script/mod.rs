@@ -77,7 +77,8 @@ fn assignment(variable: &str, words: &[String]) -> String {
     format!("{variable}=({}); ", quoted.join(" "))
 }
 
-fn single_quoted(word: &str) -> String {
+/// A word as bash reads it back, whatever it holds.
+pub fn single_quoted(word: &str) -> String {
     let escaped = word.replace('\0', "").replace('\'', r"'\''");
     format!("'{escaped}'")
 }

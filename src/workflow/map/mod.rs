@@ -9,14 +9,18 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tracing::debug;
 
 use super::stage::Ended;
 use super::{Item, Outcome, Stage};
-use crate::protocol::{Cause, MapProgress, ModelName, Name, Notification, SpawnRequest};
+use crate::protocol::{
+    Cause, MapProgress, ModelName, Name, Notification, SpawnRequest, shell_script,
+};
 use crate::tools::Coordinator;
 use reduce::{Reducer, Section};
 
+const ITEM_VARIABLE: &str = "SWARM_ITEM";
 const FAILED_ITEM_NOTE: &str = "(This item failed, and has no result.)";
 
 /// The plan of a map.
@@ -113,12 +117,14 @@ impl Map {
 
     async fn run_item(&self, index: usize, stage: &Stage<'_, impl Coordinator>) -> ItemResult {
         let (key, item) = &self.items[index];
-        let spawn = SpawnRequest {
+        let mut spawn = SpawnRequest {
             prompt: item.prompt.clone(),
             name: Some(Name::nearest(&format!("item-{}", index + 1), "")),
             description: Some(item.label()),
             ..self.each.clone()
         };
+
+        spawn.options.check = spawn.options.check.map(|check| check_for(item, check));
 
         let ended = stage.run_to_end(key, spawn).await;
         let notification = match &ended {
@@ -161,6 +167,21 @@ impl Map {
         };
         reducer.run(sections).await
     }
+}
+
+/// Sets the variable that stands for the item, if the check uses it.
+fn check_for(item: &Item, check: String) -> String {
+    if !check.contains(ITEM_VARIABLE) {
+        return check;
+    }
+    let value = match &item.value {
+        Value::String(word) => word.clone(),
+        row => row.to_string(),
+    };
+    format!(
+        "export {ITEM_VARIABLE}={}; {check}",
+        shell_script::single_quoted(&value)
+    )
 }
 
 /// Returns the failure to report: a spent budget, since the user must raise that before anything

@@ -1,0 +1,9 @@
+import re
+
+UNITS = {"s": 1, "m": 60, "h": 3600}
+
+
+def seconds(text: str) -> int:
+    if not re.fullmatch(r"(\d+[smh])+", text):
+        raise ValueError(text)
+    return sum(int(number) * UNITS[unit] for number, unit in re.findall(r"(\d+)([smh])", text))

@@ -1,0 +1,4 @@
+from lists import unique
+
+assert unique(list("mississippi")) == list("misp")
+assert unique([]) == []

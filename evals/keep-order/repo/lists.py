@@ -1,0 +1,2 @@
+def unique(values: list[str]) -> list[str]:
+    return sorted(set(values))

@@ -1,0 +1,3 @@
+from lists import unique
+
+assert unique(["b", "a", "b"]) == ["b", "a"]

@@ -1,0 +1,3 @@
+from pages import page_count
+
+assert page_count(11, 5) == 3

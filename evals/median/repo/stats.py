@@ -1,0 +1,3 @@
+def median(values: list[float]) -> float:
+    values.sort()
+    return values[len(values) // 2]

@@ -1,0 +1,3 @@
+from rows import fields
+
+assert fields('a,"b,c"') == ["a", "b,c"]

@@ -1,0 +1,5 @@
+import csv
+
+
+def fields(line: str) -> list[str]:
+    return next(csv.reader([line]))

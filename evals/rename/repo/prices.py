@@ -1,0 +1,2 @@
+def calc(price: int, discount: int) -> int:
+    return price - price * discount // 100

@@ -1,0 +1,5 @@
+import prices
+
+
+def label(price: int) -> str:
+    return f"now {prices.net_price(price, 10)}"

@@ -1,0 +1,4 @@
+from tags import add_tag
+
+add_tag("a")
+assert add_tag("b") == ["b"]

@@ -1,0 +1,3 @@
+from slug import slugify
+
+assert slugify("Hello World") == "hello-world"

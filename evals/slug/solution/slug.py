@@ -1,0 +1,5 @@
+import re
+
+
+def slugify(title: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", title.lower()).strip("-")
