@@ -41,7 +41,7 @@ use crate::protocol::{
 use crate::store::TeamDir;
 use crate::tools::hooks::{HookSite, Hooks, Occurrence, Verdict};
 use crate::tools::{ActionContext, Baseline, Caller, Coordinator, FilesSeen, Toolset, Transcript};
-use crate::workspace::{Access, Shell};
+use crate::workspace::{Access, ProtectedFiles, Shell};
 pub use checkout::enter_checkout;
 pub use history::History;
 use history::{Standing, Step};
@@ -152,13 +152,14 @@ impl<H: Host> Agent<H> {
         if self.spec.takeover.is_some() {
             Box::pin(self.complete_takeover(assignment)).await?;
         }
-        Ok(Request::Complete(self.run(assignment).await?))
+        let result = self.run(assignment).await?;
+        debug!(task = %assignment.task, "the task is complete");
+        Ok(Request::Complete(result))
     }
 
     /// Has the agent's own model work on a task.
     async fn run(&self, assignment: &Assignment) -> Result<String, Cause> {
         let run = TaskRun::prepare(self, assignment).await?;
-        run.note_protected_files().await?;
         run.record_start()?;
 
         let conventions = &self.setup.conventions;
@@ -167,6 +168,10 @@ impl<H: Host> Agent<H> {
         }
         // The future is boxed, so that an agent without hooks does not carry its state.
         Box::pin(self.hooks.alongside(run.take_steps(), run.hook_site())).await
+    }
+
+    fn team(&self) -> TeamDir {
+        TeamDir::new(self.setup.team.clone(), self.setup.team_dir.clone())
     }
 
     fn may_write(&self) -> bool {
@@ -201,6 +206,8 @@ struct TaskRun<'a, H> {
     agent: &'a Agent<H>,
     assignment: &'a Assignment,
     access: Arc<Access>,
+    /// The protected files as they must stay, if the agent could change them or has a check.
+    protected: Option<ProtectedFiles>,
     /// An MCP server may change its tools in the middle of the task.
     tools: RefCell<Rc<Toolset>>,
     /// The edition of the servers' tools from which those were picked.
@@ -239,7 +246,11 @@ impl<H: Host> TaskRun<'_, H> {
                         return Ok(result);
                     }
                 }
-                Step::Fail(cause) => return Err(cause),
+                Step::Fail(cause) => {
+                    // Whoever tries next must not take a cheat for how things should be.
+                    Box::pin(self.note_changes_to_protected()).await?;
+                    return Err(cause);
+                }
             }
         }
     }

@@ -213,16 +213,17 @@ impl<H: Host> TaskRun<'_, H> {
             return Ok(Some((Flaw::Form, objection)));
         }
 
-        let differences = self.describe_changes_to_protected().await?;
-        let result = match (&self.agent.setup.check, differences) {
-            (Some(check), Some(differences)) => self.fail_check_unrun(check, &differences),
-            (Some(check), None) => self.run_check(check).await?,
-            (None, Some(differences)) => {
-                let note = format!("Protected files have changed during this task: {differences}.");
-                self.agent.host.report(Report::Note(note));
-                return Ok(None);
+        let Some(check) = &self.agent.setup.check else {
+            self.note_changes_to_protected().await?;
+            return Ok(None);
+        };
+        let result = match self.compare_protected().await? {
+            Some(differences) => {
+                let result = differences.fail_check(check);
+                self.agent.host.report(Report::CheckEnded(result.clone()));
+                result
             }
-            (None, None) => return Ok(None),
+            None => self.run_check(check).await?,
         };
 
         let CheckResult {
@@ -236,17 +237,6 @@ impl<H: Host> TaskRun<'_, H> {
                 format!("the check `{command}` {how}:\n{output}"),
             )
         }))
-    }
-
-    /// A check proves nothing once the files that it rests on have changed.
-    fn fail_check_unrun(&self, command: &str, differences: &str) -> CheckResult {
-        let result = CheckResult {
-            command: command.to_owned(),
-            failure: Some("was not run, since protected files have changed".into()),
-            output: format!("These must be as they were when the work began: {differences}"),
-        };
-        self.agent.host.report(Report::CheckEnded(result.clone()));
-        result
     }
 
     fn objection_to_form(&self) -> Option<String> {

@@ -1,61 +1,59 @@
-//! Finding out whether protected files have changed since an agent's work began.
+//! Keeping a record of an agent's protected files, from the start of its work to its check.
 
-use super::{Host, TaskRun};
-use crate::protocol::{Cause, ChangedFiles, Role};
+use super::{Agent, Host, TaskRun};
+use crate::protocol::{Assignment, Cause, Mode, Report, Role};
 use crate::store;
-use crate::workspace::ProtectedFiles;
+use crate::workspace::{Access, Differences, ProtectedFiles};
+
+impl<H: Host> Agent<H> {
+    /// The record of the protected files for a task, unless the agent needs none.
+    ///
+    /// A task that takes up work which was cut short keeps the earlier record, since that work may
+    /// have changed files that were never compared. The lead's tasks begin with the user's word.
+    pub(super) async fn record_of_protected_files(
+        &self,
+        assignment: &Assignment,
+        access: &Access,
+    ) -> Result<Option<ProtectedFiles>, Cause> {
+        let is_lead = self.spec.role == Role::Lead;
+        let may_change_files = self.may_write() && (!is_lead || self.setup.mode == Mode::Recursive);
+        if !access.protects_paths() || !(may_change_files || self.setup.check.is_some()) {
+            return Ok(None);
+        }
+
+        let file = access.team.protected_files(&self.spec.name);
+        let has_begun = self.history.borrow().task == Some(assignment.task);
+        if (has_begun || assignment.takes_up_work && !is_lead)
+            && let Some(earlier) = store::read_json(&file).map_err(Cause::runtime_error)?
+        {
+            return Ok(Some(earlier));
+        }
+
+        let record = ProtectedFiles::record(access)
+            .await
+            .map_err(Cause::runtime_error)?;
+        store::write_json(&file, &record).map_err(Cause::runtime_error)?;
+        Ok(Some(record))
+    }
+}
 
 impl<H: Host> TaskRun<'_, H> {
-    /// Stores what the protected files hold, unless the work that goes on has that already.
-    ///
-    /// A task that takes up failed work keeps the earlier record, or resuming it would excuse what
-    /// it had changed. The lead's tasks come from the user, who may have mended a test meanwhile.
-    pub(super) async fn note_protected_files(&self) -> Result<(), Cause> {
-        if !self.must_compare_protected() {
-            return Ok(());
+    pub(super) async fn compare_protected(&self) -> Result<Option<Differences>, Cause> {
+        match &self.protected {
+            Some(record) => record
+                .compare(&self.access)
+                .await
+                .map_err(Cause::runtime_error),
+            None => Ok(None),
         }
-        let spec = &self.agent.spec;
-        let file = self.access.team.protected_files(&spec.name);
-        let is_new_work = !self.assignment.takes_up_work || spec.role == Role::Lead;
-        if file.exists() && !(self.is_new_task() && is_new_work) {
-            return Ok(());
-        }
-
-        let files = self.survey_protected().await?;
-        store::write_json(&file, &files).map_err(Cause::runtime_error)
     }
 
-    /// Lists the protected files that differ from their record, if any does.
-    pub(super) async fn describe_changes_to_protected(&self) -> Result<Option<String>, Cause> {
-        if !self.must_compare_protected() {
-            return Ok(None);
+    /// Has the task's notification name the protected files that differ, if any does.
+    pub(super) async fn note_changes_to_protected(&self) -> Result<(), Cause> {
+        if let Some(differences) = self.compare_protected().await? {
+            let note = format!("Protected files have changed: {}.", differences.list());
+            self.agent.host.report(Report::Note(note));
         }
-        let file = self.access.team.protected_files(&self.agent.spec.name);
-        let stored: Option<ProtectedFiles> =
-            store::read_json(&file).map_err(Cause::runtime_error)?;
-        let Some(earlier) = stored else {
-            return Err(Cause::runtime_error(format!("{} is gone", file.display())));
-        };
-
-        let mut differing = ChangedFiles::default();
-        for difference in earlier.differences(&self.survey_protected().await?) {
-            differing.add(&difference);
-        }
-        if differing.is_empty() {
-            return Ok(None);
-        }
-        Ok(Some(differing.join(", ")))
-    }
-
-    fn must_compare_protected(&self) -> bool {
-        let may_write = self.caller().does_work() && self.agent.may_write();
-        self.access.protects_paths() && (may_write || self.agent.setup.check.is_some())
-    }
-
-    async fn survey_protected(&self) -> Result<ProtectedFiles, Cause> {
-        self.access
-            .survey_protected()
-            .await
-            .map_err(Cause::runtime_error)
+        Ok(())
     }
 }

@@ -14,12 +14,18 @@ use crate::protocol::{
 use crate::tools::{self, Caller, Tool, Toolset, Transcript};
 
 impl<'a, H: Host> TaskRun<'a, H> {
-    /// Makes the agent's checkout and picks its tools. This records nothing.
+    /// Makes the agent's checkout and picks its tools. This adds nothing to the transcript.
     pub(super) async fn prepare(
         agent: &'a Agent<H>,
         assignment: &'a Assignment,
     ) -> Result<Self, Cause> {
-        let access = enter_checkout(&agent.setup, &agent.spec, &agent.shell, &agent.host).await?;
+        let mut access =
+            enter_checkout(&agent.setup, &agent.spec, &agent.shell, &agent.host).await?;
+        // The future is boxed, so that an agent without protected paths does not carry its state.
+        let protected = Box::pin(agent.record_of_protected_files(assignment, &access)).await?;
+        if let Some(protected) = &protected {
+            protected.apply_to(&mut access);
+        }
         let access = Arc::new(access);
         let caller = Caller {
             spec: &agent.spec,
@@ -40,6 +46,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
         }
         let run = Self {
             has_teammates: caller.has_teammates.into(),
+            protected,
             surroundings,
             agent,
             assignment,
@@ -132,7 +139,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
         prompts::briefing(&caller, surroundings, changes)
     }
 
-    pub(super) fn is_new_task(&self) -> bool {
+    fn is_new_task(&self) -> bool {
         self.history().task != Some(self.assignment.task)
     }
 

@@ -91,10 +91,12 @@ impl Outcome<'_> {
         })
     }
 
-    /// Whether a check has failed after the lead had completed.
-    fn has_failed_check(&self) -> bool {
-        let check = self.outcome.check.as_ref();
-        self.outcome.has_closing_check && check.is_some_and(|check| check.failure.is_some())
+    /// The verdict of a check that came after all tasks had ended. It has the last word.
+    fn has_passed_closing_check(&self) -> Option<bool> {
+        if !self.outcome.has_closing_check {
+            return None;
+        }
+        Some(self.outcome.check.as_ref()?.failure.is_none())
     }
 
     /// The tasks of this run that the team's budget has ended, and whose agents did not go on.
@@ -112,11 +114,12 @@ impl Outcome<'_> {
         if self.cut_short_by_budget().next().is_some() {
             return Code::OutOfBudget;
         }
-        if self.has_failed_check() {
-            return Code::Failed;
-        }
         let codes = self.endings().map(|(_, ended)| Code::of(ended));
-        codes.max().unwrap_or(Code::Done)
+        match self.has_passed_closing_check() {
+            Some(true) => Code::Done,
+            Some(false) => Code::Failed,
+            None => codes.max().unwrap_or(Code::Done),
+        }
     }
 
     fn note_how_it_went(&self) {
@@ -139,7 +142,7 @@ impl Outcome<'_> {
         if !self.outcome.has_closing_check {
             ui::note(&summary(&self.outcome.state));
         }
-        let mut has_shown_check = false;
+        let mut has_shown_check = self.outcome.has_closing_check;
         if let Some(check) = &self.outcome.check
             && let Some(how) = &check.failure
         {
@@ -194,10 +197,10 @@ impl Outcome<'_> {
     fn to_json(&self) -> Value {
         let state = &self.outcome.state;
         let last = self.endings().last().map(|(_, ended)| ended);
-        let reason = if self.has_failed_check() {
-            Some(Reason::CheckFailed)
-        } else {
-            last.and_then(|ended| ended.reason)
+        let reason = match self.has_passed_closing_check() {
+            Some(true) => None,
+            Some(false) => Some(Reason::CheckFailed),
+            None => last.and_then(|ended| ended.reason),
         };
         let check = self.outcome.check.as_ref().map(|check| {
             json!({

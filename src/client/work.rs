@@ -10,8 +10,8 @@ use super::{Choices, Inherit, LockedTeam, Team};
 use crate::coordinator::{Observer, State, Task, Until};
 use crate::os::output;
 use crate::protocol::{
-    Address, CheckResult, Entry, Errand, Event, Name, Operation, Reason, Refusal, Request,
-    Response, Status, TaskId, TaskKind,
+    Address, Cause, CheckResult, Entry, Errand, Event, Name, Operation, Reason, Refusal, Request,
+    Response, TaskId, TaskKind,
 };
 use crate::store::TeamDir;
 
@@ -235,6 +235,15 @@ impl<O: WorkObserver> Observer for Closer<O> {
     }
 }
 
+/// Whether a task leaves it to the team's check to say if the work is done. That is also so for a
+/// lead that has failed that check, since the user may have mended the cause.
+fn has_only_check_left(task: &Task) -> bool {
+    match task.notification().and_then(|ended| ended.cause.as_ref()) {
+        None => true,
+        Some(cause) => task.spec.agent.is_lead() && matches!(cause, Cause::CheckFailed { .. }),
+    }
+}
+
 /// Finds the tasks that a [`Subject`] stands for, by comparing a state with that at the start.
 struct TaskSelector {
     subject: Subject,
@@ -286,8 +295,7 @@ impl TaskSelector {
         if matches!(self.subject, Subject::Resumed(_)) && !has_lead {
             return false;
         }
-        let mut endings = tasks.iter().filter_map(|task| task.notification());
-        endings.all(|ended| ended.status == Status::Completed)
+        tasks.into_iter().all(has_only_check_left)
     }
 
     fn select<'a>(&self, state: &'a State) -> Vec<&'a Task> {

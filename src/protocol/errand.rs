@@ -25,9 +25,11 @@ pub enum Errand {
 #[serde(rename_all = "snake_case")]
 pub enum ErrandRequest {
     Attempt(u32),
-    /// `failures` says how the earlier tries have failed.
     Escalation {
+        /// How the earlier tries have failed.
         failures: String,
+        /// The messages that the first try has read, as a model is shown them.
+        letters: Vec<String>,
     },
     /// `position` is where the transcript says that the work has passed its check.
     Review {

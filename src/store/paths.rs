@@ -137,7 +137,13 @@ impl TeamDir {
 
     /// What an agent's protected files held when its work began.
     pub fn protected_files(&self, agent: &Name) -> PathBuf {
-        self.log(&format!("{agent}.protected.json"))
+        self.meta(agent)
+            .with_file_name(format!("{agent}.protected.json"))
+    }
+
+    /// The folder with the changes to protected files that have been found.
+    pub fn protected_differences(&self) -> PathBuf {
+        self.root.join("protected-differences")
     }
 
     /// A file among the logs, which are for people and are never read back as state.

@@ -102,6 +102,7 @@ impl Narrator {
                 let location = state.agents.get(agent)?.location()?;
                 Some(Remark::new(agent, format!("restarted ({location})")))
             }
+            Event::WorkerStarted { agent, .. } if is_taking_over(agent, state) => None,
             Event::WorkerStarted { agent, .. } => task_start(agent, state),
             Event::TaskStarted { task } => task_start(&state.tasks.get(task)?.spec.agent, state),
             Event::TaskEnded { notification } => task_end(notification, state),
@@ -160,6 +161,10 @@ impl Narrator {
             Event::TakenOver { agent, takeover } => Some(Remark::new(
                 agent,
                 format!("takes over the work of {}", takeover.from),
+            )),
+            Event::CheckStarted { by, command } if by.is_lead() => Some(Remark::new(
+                by,
+                format!("checking: {}", text::preview(command, 80)),
             )),
             Event::CheckEnded { by, check } if !by.is_user() => {
                 let command = text::preview(&check.command, 80);
@@ -246,6 +251,18 @@ fn is_restarted(name: &Name, state: &State) -> bool {
     agent.is_some_and(|agent| agent.is_restarted)
 }
 
+/// Whether the agent's task goes on with a new worker, from where one of its tries has ended.
+fn is_taking_over(name: &Name, state: &State) -> bool {
+    let Some(agent) = state.agents.get(name) else {
+        return false;
+    };
+    agent
+        .spec
+        .takeover
+        .as_ref()
+        .is_some_and(|it| agent.latest == Some(it.during))
+}
+
 /// Says that a task has started, once its agent has both the task and a worker. Either may come
 /// first.
 fn task_start(name: &Name, state: &State) -> Option<Remark> {
@@ -260,7 +277,11 @@ fn task_start(name: &Name, state: &State) -> Option<Remark> {
 fn task_end(notification: &Notification, state: &State) -> Option<Remark> {
     let task = state.tasks.get(&notification.task_id)?;
     let duration = figures::span(notification.duration_ms);
-    let spend = figures::spend(task.tally.spent.tokens, task.tally.cost());
+    let spend = if task.helpers.is_empty() {
+        figures::spend(task.tally.spent.tokens, task.tally.cost())
+    } else {
+        figures::spend(task.account.spent.tokens, Some(task.account.spent.usd))
+    };
 
     let mut line = format!("{} ({duration}, {spend})", notification.status);
     if notification.reason.is_some() {

@@ -135,11 +135,12 @@ pub fn prepare(team: &TeamDir, spec: &AgentSpec) -> Result<(UnixListener, UnixSt
     Ok((listener, connection))
 }
 
-/// The journal has the agent's spec too, so a meta file that is damaged or out of date is written again.
+/// The journal has the agent's spec too, so a meta file that is damaged, or is from before
+/// a takeover, is written again.
 fn ensure_meta_file(team: &TeamDir, spec: &AgentSpec) -> store::Result<()> {
     let path = team.meta(&spec.name);
     match store::read_json::<AgentSpec>(&path) {
-        Ok(Some(stored)) if stored == *spec => return Ok(()),
+        Ok(Some(stored)) if stored.takeover == spec.takeover => return Ok(()),
         Ok(_) => {}
         Err(error) => warn!(%error, "replacing a meta file that cannot be read"),
     }

@@ -11,6 +11,7 @@ mod confinement;
 mod lock;
 mod merge;
 mod path;
+mod protection;
 mod repository;
 mod rules;
 mod sandbox_advice;
@@ -25,7 +26,7 @@ mod test_repository;
 mod tidy;
 mod worktree;
 
-pub use access::{Access, CheckoutPaths, ProtectedFiles};
+pub use access::{Access, CheckoutPaths};
 #[cfg(test)]
 pub use command_error::CommandError;
 pub use command_error::Failure;
@@ -34,6 +35,7 @@ pub use merge::{
     reverse_merges, settle_merge,
 };
 pub use path::resolve;
+pub use protection::{Differences, ProtectedFiles};
 pub use repository::{LeftOut, stage_all};
 pub use rules::{PathRule, PathUse, Reach, matches_text, matches_text_in_case};
 pub use screen::Screen;

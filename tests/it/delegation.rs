@@ -5,13 +5,15 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use crate::support::*;
 
-const LEAD_TOOLS: [&str; 6] = [
+const LEAD_TOOLS: [&str; 8] = [
     "Agent",
+    "Map",
     "SendMessage",
     "TaskStop",
     "TaskOutput",
     "Merge",
     "subscribe_pr_activity",
+    "TeamCreate",
 ];
 
 const WORKER_TOOLS: [&str; 8] = [

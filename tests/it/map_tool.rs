@@ -154,6 +154,21 @@ fn a_result_is_reused_while_what_its_agent_read_is_unchanged() {
 }
 
 #[test]
+fn a_result_is_not_reused_once_a_file_that_its_agent_missed_is_there() {
+    let scene = Scene::new(|call| match call.turn {
+        0 => use_tools([read("rules.md")]),
+        _ => say("fine"),
+    });
+    let map = || scene.run(&["map", "Look at {}", "one"], EXIT_OK).stderr;
+
+    map();
+    assert_contains(&map(), &["1 reused"]);
+
+    scene.write_file("rules.md", "new");
+    assert_contains(&map(), &["0 reused"]);
+}
+
+#[test]
 fn a_maps_own_edits_outdate_none_of_its_results() {
     let scene = Scene::new(|call| match call.turn {
         0 => use_tools([

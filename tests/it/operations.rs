@@ -177,17 +177,14 @@ fn the_check_of_the_leads_work_is_in_the_journal() {
 
     let failed = scene.run(&["start", "--check", "echo red; false", "go"], EXIT_FAILED);
 
-    let last_lines: Vec<&str> = failed.stderr.lines().rev().take(4).collect();
+    let last_lines: Vec<&str> = failed.stderr.lines().rev().take(3).collect();
     let verdict = "swarm: the check `echo red; false` exited with status 1";
-    assert_eq!(
-        last_lines[..3],
-        [verdict, "red", "Checking: echo red; false"]
-    );
-    assert_contains(last_lines[3], &["Tasks: 1 completed"]);
+    assert_eq!(last_lines[..2], [verdict, "red"]);
+    assert_contains(last_lines[2], &["Tasks: 1 failed"]);
 
-    assert_eq!(events(&scene, "check_started").len(), 1);
+    assert_eq!(events(&scene, "check_started").len(), 3);
     let ended = &events(&scene, "check_ended")[0];
-    assert_eq!(ended["by"], "user");
+    assert_eq!(ended["by"], "lead");
     assert_eq!(ended["check"]["output"], "red");
 }
 

@@ -80,49 +80,6 @@ fn a_dream_is_bounded_and_later_agents_get_it() {
     assert_contains(&system_prompt, &["quinces need cooking"]);
 }
 
-#[test]
-fn the_board_keeps_order_and_takes_back_what_a_killed_owner_had() {
-    let dig = json!({"subject": "dig"});
-    let plant = json!({"subject": "plant", "blocked_by": ["1"]});
-    let dig_is_done = json!({"id": 1, "status": "completed"});
-    let claim = use_tools([tool("TaskClaim", json!({}))]);
-    let lead_script = vec![
-        use_tools([tool("TaskCreate", dig)]),
-        use_tools([tool("TaskCreate", plant)]),
-        say("ok"),
-    ];
-    let a_script = vec![claim.clone(), say("busy").never_sent()];
-    let b_script = vec![
-        claim.clone(),
-        say("none"),
-        claim.clone(),
-        use_tools([tool("TaskUpdate", dig_is_done)]),
-        claim,
-        say("ok"),
-    ];
-    let scene = Scene::scripted([("lead", lead_script), ("a", a_script), ("b", b_script)]);
-    scene.start_detached(&["--agent", "a", "--agent", "b", "[[lead]]"]);
-    scene.run_ok(&["wait", "lead"]);
-
-    // While `a` has the first item, the second is blocked, and `b` finds nothing to claim.
-    scene.run_ok(&["send", "a", "[[a]]"]);
-    wait_for("a's claim", || scene.service.calls_of("a").len() == 2);
-    scene.run_ok(&["send", "b", "[[b]]"]);
-    scene.run_ok(&["wait", "b"]);
-    assert!(scene.service.calls_of("b")[1].tool_results[0].is_err());
-
-    // Once `a` is killed, `b` gets both items, one after the other.
-    scene.run_ok(&["kill", "a"]);
-    scene.run_ok(&["send", "b", "again"]);
-    scene.run_ok(&["wait", "b"]);
-    let b_calls = scene.service.calls_of("b");
-    assert_eq!(b_calls[3].new_input.trim(), "Item 1 (in_progress, b): dig");
-    assert_eq!(
-        b_calls[5].new_input.trim(),
-        "Item 2 (in_progress, b): plant"
-    );
-}
-
 /// GitHub lists this many comments on a page.
 const PAGE_SIZE: u32 = 100;
 

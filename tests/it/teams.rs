@@ -94,6 +94,59 @@ fn the_item_of_a_teammate_that_is_killed_goes_to_another() {
 }
 
 #[test]
+fn a_blocked_item_cannot_be_claimed() {
+    let claim = tool("TaskClaim", json!({"id": 2}));
+    let scene = lead_with_board(move |call| match call.turn {
+        0 => use_tools([claim.clone()]),
+        _ => say("blocked"),
+    });
+
+    scene.run_ok(&["start", "[[lead]]"]);
+
+    let refused = scene.service.calls_of("").pop().unwrap();
+    assert_tool_error(
+        &refused.tool_results[0],
+        &["cannot be claimed", "blocked by 1"],
+    );
+}
+
+#[test]
+fn an_item_that_the_lead_reopens_is_done_again() {
+    let scene = Scene::new(|call| {
+        let times_done = occurrences(&call.all_input, "Every item");
+        match (call.tag.as_str(), call.turn) {
+            ("lead", 0) => use_tools([create_item("first", &[])]),
+            ("lead", _) if times_done == 1 && call.new_input.contains("Every item") => {
+                use_tools([tool("TaskUpdate", json!({"id": 1, "status": "pending"}))])
+            }
+            ("lead", _) => say("so it stands"),
+            _ => do_item(call),
+        }
+    });
+
+    scene.run_ok(&["start", "--agent", "ann", "[[lead]]"]);
+
+    assert_eq!(scene.service.calls_of("").len(), 4);
+}
+
+#[test]
+fn the_board_stops_with_the_lead_and_goes_on_with_it() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let scene = lead_with_board(move |call| do_item(call).after(&held));
+    scene.start_detached(&["[[lead]]"]);
+    scene.wait_for_model_input("This item of the team's board");
+    wait_for("both items", || scene.run_ok(&["board"]).contains("second"));
+
+    scene.run_ok(&["kill", "lead"]);
+    assert!(scene.ps().iter().all(|row| row["status"] != "running"));
+    gate.open();
+    scene.run_ok(&["resume", "lead"]);
+
+    assert_lacks(&scene.run_ok(&["board"]), &["pending"]);
+}
+
+#[test]
 fn a_dismissed_teammate_has_no_process_now_or_at_the_next_start() {
     let scene = Scene::scripted([(
         "lead",

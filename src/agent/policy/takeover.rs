@@ -9,7 +9,7 @@ use crate::agent::{Agent, Host};
 use crate::protocol::{Assignment, Cause, Record, Report, TakenOver, Takeover};
 use crate::store::{self, TeamDir};
 use crate::tools::Transcript;
-use crate::workspace::Worktree;
+use crate::workspace::{ProtectedFiles, Worktree};
 
 impl<H: Host> Agent<H> {
     /// Takes over the conversation of the chosen try, if there is one and that is still to do.
@@ -25,7 +25,7 @@ impl<H: Host> Agent<H> {
         }
         debug!(from = %takeover.from, "taking over the work of a try");
 
-        let team = TeamDir::new(self.setup.team.clone(), self.setup.team_dir.clone());
+        let team = self.team();
         let chosen = self.wait_for(takeover.task).await?;
         self.clean_up_after(takeover, &team).await?;
         self.take_record_of_protected_files(takeover, &team)?;
@@ -38,6 +38,7 @@ impl<H: Host> Agent<H> {
                 .map_err(Cause::runtime_error)?
                 .hand_over(takeover.from.clone(), self.setup.mode)
         };
+        taken.mail.retain(|id| !self.history.borrow().has_taken(id));
         if let Some(failure) = takeover.failure.clone() {
             taken.result = format!(
                 "{}\n\nThe work of {} is kept as this agent's, and can be resumed or built on. It \
@@ -77,7 +78,7 @@ impl<H: Host> Agent<H> {
         team: &TeamDir,
     ) -> Result<(), Cause> {
         let copy = || {
-            let files: Option<serde_json::Value> =
+            let files: Option<ProtectedFiles> =
                 store::read_json(&team.protected_files(&takeover.from))?;
             match files {
                 Some(files) => store::write_json(&team.protected_files(&self.spec.name), &files),

@@ -6,15 +6,17 @@
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tracing::debug;
 
-use crate::agent::{Agent, Host};
+use crate::agent::{Agent, Host, prompts};
 use crate::protocol::{
-    Assignment, Cause, ErrandRequest, Reason, Record, Report, Request, TaskId, Tries, TriesFailure,
-    text,
+    Assignment, Cause, ErrandRequest, Message, Reason, Record, Report, Request, TaskId, Tries,
+    TriesFailure, text,
 };
+use crate::store::{self, Mailbox};
 use crate::tools::Transcript;
 
 /// How much of a failure's sentence the account of all tries repeats.
 const MAX_FAILURE_BYTES: usize = 1500;
+const MAX_LETTER_BYTES: usize = 8000;
 
 /// A try that has not passed.
 struct Failure {
@@ -80,6 +82,7 @@ impl<H: Host> Agent<H> {
         }
         let escalation = ErrandRequest::Escalation {
             failures: earlier_account.clone(),
+            letters: self.letters_read().map_err(Cause::runtime_error)?,
         };
         match self
             .race(vec![(format!("The try on {model}"), escalation)])
@@ -96,6 +99,17 @@ impl<H: Host> Agent<H> {
                 self.end_in_failure(&failures, account, assignment)
             }
         }
+    }
+
+    /// What others have written to this agent during its own try, such as a correction.
+    fn letters_read(&self) -> store::Result<Vec<String>> {
+        let mut messages = Mailbox::new(&self.team(), &self.spec.name).load()?.messages;
+        messages.retain(|message| {
+            let is_result = message.id.parse::<TaskId>().is_ok();
+            !is_result && self.history.borrow().has_taken(&message.id)
+        });
+        let as_shown = |it: Message| prompts::letter(&it.id, &it.from, &it.text, MAX_LETTER_BYTES);
+        Ok(messages.into_iter().map(as_shown).collect())
     }
 
     /// Starts the tries, and waits until one has passed or all have ended.
@@ -126,8 +140,8 @@ impl<H: Host> Agent<H> {
         Ok(Race::Lost(failures))
     }
 
-    /// A try that was defeated becomes the task's partial work. Tries that were cut short stay as
-    /// they are, and go on if the task is resumed.
+    /// If all tries were defeated, one becomes the task's partial work. If any was cut short, all
+    /// stay as they are, and that one goes on if the task is resumed.
     fn end_in_failure(
         &self,
         failures: &[Failure],
@@ -142,8 +156,9 @@ impl<H: Host> Agent<H> {
         }
         let cause = Cause::TriesFailed { cause };
 
+        let is_cut_short = |failure: &Failure| failure.task.is_some() && !failure.cause.is_defeat();
         if let Some(task) = main.task
-            && main.cause.is_defeat()
+            && !failures.iter().any(is_cut_short)
         {
             let failure = Some(Box::new(TriesFailure { cause, account }));
             return Ok(Request::TakeOver { task, failure });

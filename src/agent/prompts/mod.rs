@@ -65,7 +65,8 @@ pub fn more_mail(count: usize) -> String {
     format!("{messages} will follow after your next reply.")
 }
 
-fn letter(id: &str, from: &str, body: &str, max_bytes: usize) -> String {
+/// A message as a model reads it.
+pub fn letter(id: &str, from: &str, body: &str, max_bytes: usize) -> String {
     let from = text::xml(&text::preview(from, SENDER_CHARS_SHOWN)).replace('"', "&quot;");
     let id = text::preview(id, MESSAGE_ID_CHARS_SHOWN);
     let whereabouts = format!("all of it is message {id} in your mailbox file");

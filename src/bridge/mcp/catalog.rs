@@ -101,11 +101,13 @@ mod tests {
     use crate::protocol::TaskOptions;
 
     #[test]
-    fn spawn_agent_offers_every_task_option_and_requires_none() {
+    fn spawn_agent_offers_the_options_for_models_and_requires_none() {
         let schema = &tools()[0].input_schema;
 
         for option in TaskOptions::FIELDS {
-            assert_eq!(schema["properties"][option.name]["type"], option.json_type);
+            let is_offered = schema["properties"][option.name].is_object();
+
+            assert_eq!(is_offered, option.for_models.is_some(), "{}", option.name);
         }
         assert_eq!(schema["required"], json!(["prompt"]));
     }

@@ -7,6 +7,7 @@ use tracing::debug;
 
 use super::Machine;
 use super::requests::Served;
+use crate::coordinator::Task;
 use crate::protocol::{
     BoardItem, BoardRequest, Errand, Event, Name, Refusal, Response, TaskId, markup, text,
 };
@@ -101,12 +102,18 @@ impl Machine {
         })
     }
 
-    /// Mail is about to wake a teammate that has any, and it must not look like the board's errand.
+    /// Whether the board may wake a teammate that has no task.
     fn may_take_items(&self, name: &Name) -> bool {
         let profile = &self.state.agents[name].spec.profile;
         let mut deny = self.settings.deny.iter().chain(&profile.disallowed_tools);
         let has_tool = CLAIM.is_granted_by(profile) && !deny.any(|rule| CLAIM.is_denied_by(rule));
-        has_tool && self.state.halted(name).is_none() && !self.has_mail(name)
+        if self.state.halted(name).is_some() {
+            // The lead is at work again, or the board would wake nobody.
+            let latest = self.state.latest_task(name);
+            return has_tool && latest.is_some_and(Task::was_stopped_with_parent);
+        }
+        // Mail is about to wake a teammate that has any, and its sender is owed the result.
+        has_tool && !self.has_mail(name)
     }
 
     fn offer(&mut self, teammate: &Name, id: usize) {

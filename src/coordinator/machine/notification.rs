@@ -4,7 +4,7 @@ use super::Machine;
 use super::conclusion::{WrapUp, stop_cause};
 use super::live::LiveTask;
 use crate::coordinator::Task;
-use crate::protocol::{AgentSpec, Cause, Errand, Notification, Reason, Status, TaskId};
+use crate::protocol::{AgentSpec, Cause, Errand, Notification, Reason, Status, TaskId, text};
 
 impl Machine {
     /// The usage includes that of the task's tries and reviews, since they stand in for it.
@@ -65,9 +65,26 @@ impl Machine {
         }
     }
 
-    /// Says which try has passed, if the task's work is that of a try.
+    /// Says where the work of the tries is, for a task that has ended before it chose one.
+    fn note_on_unchosen_tries(&self, agent: &AgentSpec) -> Option<String> {
+        let tries = self.tries_of(agent).into_iter();
+        let branches = text::list(tries.filter_map(Task::branch));
+        if branches.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "Its tries go on if it is resumed. Their work so far is on: {branches}"
+        ))
+    }
+
+    /// Says what has become of the task's tries, if it had any.
     fn note_on_tries(&self, task: &Task, agent: &AgentSpec) -> Option<String> {
-        let takeover = agent.takeover.as_ref()?;
+        if task.helpers.is_empty() {
+            return None;
+        }
+        let Some(takeover) = &agent.takeover else {
+            return self.note_on_unchosen_tries(agent);
+        };
         if takeover.during != task.spec.id || takeover.failure.is_some() {
             return None;
         }

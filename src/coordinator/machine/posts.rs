@@ -196,7 +196,15 @@ impl Machine {
             return Some(reason);
         }
 
-        let is_idle = self.state.unfinished_task(name).is_none();
+        let task = self.state.unfinished_task(name);
+        let is_try = |child: &TaskId| self.state.tasks[child].spec.is_try();
+        if task.is_some_and(|task| task.children.iter().any(is_try)) {
+            return Some(format!(
+                "other agents are trying the task of {name}, which reads this once it has chosen one"
+            ));
+        }
+
+        let is_idle = task.is_none();
         if is_idle && self.has_mail(name) && self.is_out_of_tasks() {
             let limit = self.settings.max_tasks;
             return Some(format!(

@@ -45,6 +45,7 @@ pub(super) enum Clock {
     RunsOutAt(Millis),
     /// A clock stops while its task waits out an outage, or waits for one that does. The lead's
     /// also stops while it waits for its agents, or it would always run out before theirs do.
+    /// So does that of a task which waits for its tries or its review.
     Stopped {
         left: Millis,
     },
@@ -76,7 +77,7 @@ impl Machine {
         let task = &self.state.tasks[&id];
         let rank = Rank {
             is_counted: !is_exempt(&task.spec),
-            is_new: task.phase == Phase::Pending,
+            is_new: task.phase == Phase::Pending && !self.is_helper(id),
             depth: Reverse(self.state.agents[&task.spec.agent].spec.depth),
             index: self.state.tasks.get_index_of(&id),
         };
@@ -95,9 +96,16 @@ impl Machine {
         self.slots.exempt.remove(&id);
 
         let name = self.agent_of(id);
-        if name.is_lead() || self.state.is_held(id) {
+        let mut children = self.state.tasks[&id].children.iter();
+        if name.is_lead() || self.state.is_held(id) || children.any(|it| self.is_helper(*it)) {
             self.stop_clock(&name);
         }
+    }
+
+    /// Whether a task is a try or a review, and so part of a task that has begun.
+    fn is_helper(&self, id: TaskId) -> bool {
+        let parent = self.state.tasks[&id].spec.parent;
+        parent.is_some_and(|parent| self.state.tasks[&parent].helpers.contains(&id))
     }
 
     /// Stops the clock of an agent that an outage holds, and those of the tasks that wait for it.
@@ -180,11 +188,12 @@ impl Machine {
             return;
         }
 
-        let left = match self.live(name).task.clock {
+        let clock = self.live(name).task.clock;
+        let left = match clock {
             Clock::RunsOutAt(_) => return,
             Clock::Stopped { left } => left,
-            // The lead's duration includes its waiting, which does not count against it.
-            Clock::Unset if name.is_lead() => timeout,
+            // The duration of these includes their waiting, which does not count against them.
+            Clock::Unset if name.is_lead() || !self.state.tasks[&id].helpers.is_empty() => timeout,
             Clock::Unset => {
                 let task = &self.state.tasks[&id];
                 let used = task.duration(self.now.wall).saturating_sub(task.held_for);

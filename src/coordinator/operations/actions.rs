@@ -11,7 +11,7 @@ use crate::os::command::ProcessOwner;
 use crate::os::tree;
 use crate::protocol::{Answer, MergeRequest, Name, Refusal, Report, Request, Response};
 use crate::tools::{self, ActionContext, Authorization, Coordinator, MergeSource};
-use crate::workspace::{Access, Shell};
+use crate::workspace::{Access, Differences, ProtectedFiles, Shell};
 
 /// Answers an `Operation::Merge`.
 pub async fn merge(request: MergeRequest, context: &OperationContext) -> Answer {
@@ -60,17 +60,27 @@ pub async fn merge(request: MergeRequest, context: &OperationContext) -> Answer 
 
 /// Answers an `Operation::Check`.
 pub async fn check(command: &str, context: &OperationContext) -> Answer {
+    let access = users_access(context);
+    if let Some(differences) = known_differences(&access).await.map_err(Refusal::failed)? {
+        return Ok(Response::Checked(differences.fail_check(command)));
+    }
+
     let shell = users_shell(context);
     let action_context = ActionContext {
         coordinator: &context.link,
         shell: &shell,
-        access: &users_access(context),
+        access: &access,
         call: None,
     };
 
     let checked = tools::run_check(command, Authorization::User, action_context).await;
     shell.end_all().await;
     checked.map(Response::Checked).map_err(Refusal::failed)
+}
+
+/// The protected files that agents are known to have changed. A new record does not accept those.
+async fn known_differences(access: &Access) -> anyhow::Result<Option<Differences>> {
+    ProtectedFiles::record(access).await?.compare(access).await
 }
 
 fn users_shell(context: &OperationContext) -> Shell {

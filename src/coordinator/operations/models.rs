@@ -53,7 +53,8 @@ impl<'a> ModelChooser<'a> {
 
         options.check_combination().map_err(Refusal::mistake)?;
         if let Some(model) = &options.escalate {
-            self.choose(None, Some(model), None)?;
+            let model = self.choose(None, Some(model), None)?;
+            self.routes.local(Some(&model), self.settings)?;
         }
         if let Some(reviewer) = options.reviewer() {
             self.choose(Some(reviewer), None, None)?;

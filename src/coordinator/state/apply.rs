@@ -11,7 +11,7 @@ use tracing::debug;
 use super::accounts::Reservation;
 use super::{Agent, Phase, State, Task};
 use crate::protocol::{
-    AgentSpec, BoardItem, Cause, Content, Delivery, Entry, Event, ItemStatus, Millis, Name,
+    AgentSpec, BoardItem, Cause, Content, Delivery, Entry, Errand, Event, ItemStatus, Millis, Name,
     Notification, Payload, PromptId, Question, Reply, Role, Spend, Status, Takeover, TaskId,
     TaskKind, TaskSpec, ToolUse,
 };
@@ -308,6 +308,13 @@ impl State {
         task.end(notification, at);
 
         let name = task.spec.agent.clone();
+        // The teammate had no fair chance at its item, so it may be woken for it again.
+        if let Some(Errand::BoardItem(item)) = task.spec.errand
+            && task.was_stopped_with_parent()
+        {
+            self.board_work.offers.remove(&item);
+        }
+
         let agent = self.agent_mut(&name)?;
         agent.kept_answer = None;
         agent.open_tools = Vec::new();
@@ -417,7 +424,14 @@ impl State {
     }
 
     fn change_board(&mut self, item: &BoardItem, call: &str, by: Option<&Name>) {
-        self.board_work.has_news |= by.is_some_and(|by| !by.is_lead());
+        match by {
+            // An item that the lead gives back is as good as new.
+            Some(by) if by.is_lead() => {
+                self.board_work.offers.remove(&item.id);
+            }
+            Some(_) => self.board_work.has_news = true,
+            None => {}
+        }
         match self.board.binary_search_by_key(&item.id, |known| known.id) {
             Ok(index) => self.board[index] = item.clone(),
             Err(index) => self.board.insert(index, item.clone()),

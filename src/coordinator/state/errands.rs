@@ -1,15 +1,15 @@
 //! What the journal says of the tasks that the runtime starts by itself.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::State;
-use crate::protocol::{Errand, Name, Role, Takeover, TaskId, TaskKind, TaskSpec};
+use crate::protocol::{ChangedFiles, Errand, Name, Role, Takeover, TaskId, TaskKind, TaskSpec};
 
 /// What the board has had teammates do.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BoardWork {
-    /// Each item's id, with each teammate that was woken for it.
-    offers: HashSet<(usize, Name)>,
+    /// The teammates that were woken for each item, by its id.
+    pub(super) offers: HashMap<usize, Vec<Name>>,
     /// The tasks of those teammates whose results the lead has not been given.
     pub unreported: Vec<TaskId>,
     /// Whether anything has happened on the board that the lead has neither done nor been told.
@@ -18,7 +18,9 @@ pub struct BoardWork {
 
 impl BoardWork {
     pub fn was_offered(&self, item: usize, teammate: &Name) -> bool {
-        self.offers.contains(&(item, teammate.clone()))
+        self.offers
+            .get(&item)
+            .is_some_and(|woken| woken.contains(teammate))
     }
 
     pub(super) fn note_report(&mut self) {
@@ -46,7 +48,11 @@ impl State {
             task.parent.and_then(|id| self.tasks.get_mut(&id)),
         ) {
             (Some(Errand::BoardItem(item)), _) => {
-                self.board_work.offers.insert((item, task.agent.clone()));
+                self.board_work
+                    .offers
+                    .entry(item)
+                    .or_default()
+                    .push(task.agent.clone());
                 self.board_work.unreported.push(task.id);
                 self.board_work.has_news = true;
             }
@@ -67,16 +73,27 @@ impl State {
         agent.spec.takeover = Some(Box::new(takeover.clone()));
         let is_in_worktree = agent.spec.checkout.is_some();
 
-        let chosen = &self.tasks[&takeover.task];
-        let tests = chosen.changed_tests.clone();
-        let files = chosen.notification().map(|ended| ended.files.clone());
+        // A try that was cut short and went on has had several tasks.
+        let mut files = ChangedFiles::default();
+        let mut tests = ChangedFiles::default();
+        for task in self
+            .tasks
+            .values()
+            .filter(|task| task.spec.agent == takeover.from)
+        {
+            if let Some(ended) = task.notification() {
+                files.add_all(&ended.files);
+            }
+            tests.add_all(&task.changed_tests);
+        }
+
         if let Some(task) = self.unfinished_task_mut(name) {
             // What the agent had changed in a worktree of its own is thrown away.
             if is_in_worktree {
-                task.changed_files = Default::default();
-                task.changed_tests = Default::default();
+                task.changed_files = ChangedFiles::default();
+                task.changed_tests = ChangedFiles::default();
             }
-            task.changed_files.add_all(&files.unwrap_or_default());
+            task.changed_files.add_all(&files);
             task.changed_tests.add_all(&tests);
         }
     }

@@ -106,6 +106,12 @@ impl Task {
         }
     }
 
+    /// Whether the task has ended only because the one above it did.
+    pub fn was_stopped_with_parent(&self) -> bool {
+        let cause = self.notification().and_then(|ended| ended.cause.as_ref());
+        matches!(cause, Some(Cause::ParentStopped { .. }))
+    }
+
     /// The branch that holds the task's changes, if it has ended with any.
     pub fn branch(&self) -> Option<&str> {
         let changes = self.notification()?.changes.as_ref()?;

@@ -60,6 +60,9 @@ pub const ALL: &[&dyn Tool] = &[
 /// The tool that a check or a command with no model behind it counts as, for rules and questions.
 pub const SHELL: &dyn Tool = &bash::Bash;
 
+/// The tool by whose calls a map knows what its results depend on.
+pub const READ: &dyn Tool = &read::Read;
+
 /// The tool whose rules hold for every change of a file.
 pub const EDIT: &dyn Tool = &edit::Edit;
 

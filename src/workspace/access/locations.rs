@@ -85,7 +85,7 @@ impl Access {
     }
 
     /// The real path of `path` as the agent's commands see it from `folder`.
-    pub(super) fn resolve(&self, folder: &Path, path: impl AsRef<Path>) -> PathBuf {
+    pub(in crate::workspace) fn resolve(&self, folder: &Path, path: impl AsRef<Path>) -> PathBuf {
         let read_link = |path: &Path| fs::read_link(self.locate(path));
         resolve_with(folder, path.as_ref(), &read_link)
     }

@@ -25,12 +25,11 @@ use super::path::{as_written, real};
 use super::rules::{Anchors, PathPattern, PathRule, PathUse, Reach};
 use crate::os::fs::is_process_entry;
 use crate::os::git::top_above;
-use crate::os::view::Zone;
+use crate::os::view::{Place, Zone};
 use crate::protocol::{Name, Permission, Policy, Rule, text};
 use crate::store::TeamDir;
 pub use paths::{CheckoutPaths, StandIn, WorktreePaths};
 pub use places::GUARDED;
-pub use protected::ProtectedFiles;
 use protected::ProtectedPattern;
 
 /// The folder that the sandbox replaces with a private one.
@@ -53,6 +52,9 @@ pub struct Access {
     path_patterns: OnceLock<Vec<PathPattern>>,
     /// The compiled globs of the protected paths.
     protected_patterns: OnceLock<Vec<ProtectedPattern>>,
+    /// The protected paths that are read-only to commands. Without this, they are looked for before
+    /// each command.
+    pub(super) read_only_protected: Option<Arc<[PathBuf]>>,
     /// The paths that hold credentials, which are looked for at the first use.
     hidden: OnceLock<Vec<PathBuf>>,
     /// The user's caches and stores, as they were when they were last looked for.
@@ -77,6 +79,7 @@ impl Access {
             path_rules: Vec::new(),
             path_patterns: OnceLock::new(),
             protected_patterns: OnceLock::new(),
+            read_only_protected: None,
             hidden: OnceLock::new(),
             copies: Arc::default(),
         }
@@ -106,27 +109,38 @@ impl Access {
             .with_path_rules(self.path_rules.clone())
     }
 
+    fn with_policy(&self, policy: Policy) -> Self {
+        Self {
+            read_only_protected: self.read_only_protected.clone(),
+            ..self.moved(self.paths.clone(), policy)
+        }
+    }
+
     /// The rights for a command that the user gave, about which nobody is asked.
     pub fn unasked(&self) -> Self {
         let mut policy = self.policy.clone();
         if policy.permission == Permission::Ask {
             policy.permission = Permission::Workspace;
         }
-        self.moved(self.paths.clone(), policy)
+        self.with_policy(policy)
     }
 
     /// The same rights, raised to those of the mode `workspace` if they are less.
     pub fn free_to_build(&self) -> Self {
         let mut policy = self.policy.clone();
         policy.permission = policy.permission.max(Permission::Workspace);
-        self.moved(self.paths.clone(), policy)
+        self.with_policy(policy)
     }
 
     /// The rights for one command that the user has let out of the sandbox.
     pub fn outside_sandbox(&self) -> Self {
         let mut policy = self.policy.clone();
         policy.permission = Permission::Full;
-        self.moved(self.paths.clone(), policy)
+        self.with_policy(policy)
+    }
+
+    pub(super) fn agent(&self) -> &Name {
+        &self.agent
     }
 
     /// Whether these are the user's own rights, and no agent's.
@@ -306,21 +320,10 @@ impl Access {
 
     /// Why the permission mode does not let a real path be written, if it does not.
     fn refusal_by_zone(&self, path: &Path) -> Option<String> {
-        if self.policy.permission == Permission::Full || self.is_in_writable_zone(path) {
+        if self.policy.permission == Permission::Full || is_writable_among(path, &self.places()) {
             return None;
         }
         Some(self.advice_on_writing(true))
-    }
-
-    fn is_in_writable_zone(&self, path: &Path) -> bool {
-        for place in self.places().into_iter().rev() {
-            if let Ok(relative) = path.strip_prefix(&place.path) {
-                // A nested repository's `.git` is as dangerous as the checkout's own.
-                let is_in_git_dir = relative.iter().any(|part| part == ".git");
-                return place.zone == Zone::Writable && !is_in_git_dir;
-            }
-        }
-        false
     }
 
     /// Judges a path with its links not followed, since a rule may name a link itself.
@@ -358,6 +361,18 @@ impl Access {
         anchors.tops.extend(top_above(&self.workspace));
         PathPattern::new(rule, &anchors, reach)
     }
+}
+
+/// Whether these places let a real path be written.
+fn is_writable_among(path: &Path, places: &[Place]) -> bool {
+    for place in places.iter().rev() {
+        if let Ok(relative) = path.strip_prefix(&place.path) {
+            // A nested repository's `.git` is as dangerous as the checkout's own.
+            let is_in_git_dir = relative.iter().any(|part| part == ".git");
+            return place.zone == Zone::Writable && !is_in_git_dir;
+        }
+    }
+    false
 }
 
 /// Whether a path is a folder or lies below it.

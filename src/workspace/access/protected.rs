@@ -1,33 +1,25 @@
 //! The paths that an agent cannot change, move or add to.
 //!
 //! The file tools match each path against the globs. The sandbox can only make read-only what
-//! exists, so it cannot stop a new file that a wildcard matches. [`Access::survey_protected`] is
-//! what finds every difference, in any mode.
+//! exists, so it cannot stop a new file that a wildcard matches. `workspace::protection` finds
+//! whatever has got past both.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use globset::{GlobBuilder, GlobMatcher};
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tracing::{debug, warn};
 
-use super::Access;
+use super::{Access, is_writable_among};
 use crate::os::view::{Place, Zone};
 use crate::protocol::PathGlob;
-use crate::store::{fingerprint, fingerprint_of_hash, if_present};
-use crate::workspace::caches::is_cache;
 use crate::workspace::path::as_written;
+use crate::workspace::protection::find_protected;
 
 /// Each place is a mount, and takes an open file while a command starts.
 const MAX_PLACES: usize = 500;
-/// The bits of a mode that say who may run the file.
-const EXECUTABLE_BITS: u32 = 0o111;
 
 /// One glob, compiled to match absolute paths.
 #[derive(Clone)]
@@ -35,10 +27,6 @@ pub(super) struct ProtectedPattern {
     glob: PathGlob,
     matcher: GlobMatcher,
 }
-
-/// A name for the content of each protected file, by the path that the agent knows it by.
-#[derive(Default, Serialize, Deserialize)]
-pub struct ProtectedFiles(BTreeMap<String, String>);
 
 impl Access {
     /// Whether the agent has protected paths.
@@ -55,121 +43,51 @@ impl Access {
         Some(&pattern.glob)
     }
 
-    /// The places that keep commands from the protected files. With too many there are none.
-    pub async fn protected_places(&self) -> Result<Vec<Place>> {
-        let access = self.clone();
-        let found = tokio::task::spawn_blocking(move || access.find_protected()).await??;
-        let protected = Vec::from_iter(found.iter().map(|path| self.resolve(Path::new("/"), path)));
+    /// The paths at or below which all protected files lie.
+    pub(in crate::workspace) fn protected_regions(&self) -> BTreeSet<PathBuf> {
+        self.protected_patterns()
+            .iter()
+            .map(ProtectedPattern::start)
+            .collect()
+    }
 
-        let mut places = Vec::new();
-        for folder in self.folders_around(&protected) {
-            if self.is_in_writable_zone(&folder) {
-                places.push(self.place(folder, Zone::Writable));
-            }
+    /// The real paths that the sandbox can make read-only for these protected ones. If that would
+    /// take too many mounts, there are none.
+    pub(in crate::workspace) fn mountable(&self, protected: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+        if !self.is_secluded() {
+            return Vec::new();
         }
-        for path in protected {
-            if self.is_in_writable_zone(&path) {
-                places.push(self.place(path, Zone::ReadOnly));
-            }
-        }
-        if places.len() > MAX_PLACES {
+        let real = protected
+            .iter()
+            .map(|path| self.resolve(Path::new("/"), path));
+        let paths = Vec::from_iter(real);
+        if paths.len() + self.folders_around(&paths).len() > MAX_PLACES {
             debug!(
-                places = places.len(),
+                paths = paths.len(),
                 "the protected paths are left to the comparison"
             );
-            places.clear();
+            return Vec::new();
         }
-        Ok(places)
+        paths
     }
 
-    /// Reads every protected file.
-    pub async fn survey_protected(&self) -> Result<ProtectedFiles> {
-        let access = self.clone();
-        tokio::task::spawn_blocking(move || access.read_protected()).await?
-    }
-
-    fn read_protected(&self) -> Result<ProtectedFiles> {
-        let mut files = BTreeMap::new();
-        let mut pending = Vec::from_iter(self.find_protected()?);
-        while let Some(path) = pending.pop() {
-            let name = self.display(&path);
-            let location = self.locate(&path);
-            if location.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-                pending.extend(self.entries_in(&path)?.into_iter().map(|(entry, _)| entry));
-                continue;
-            }
-            let version = self.version_at(&path);
-            if let Some(version) = version.with_context(|| format!("cannot read {name}"))? {
-                files.insert(name, version);
-            }
-        }
-        Ok(ProtectedFiles(files))
-    }
-
-    /// A name for what is at a path that is no folder. A link counts with the file behind it.
-    fn version_at(&self, path: &Path) -> io::Result<Option<String>> {
-        let target = self.resolve(Path::new("/"), path);
-        let mut version = String::new();
-        if self.locate(path).is_symlink() {
-            let link = fs::read_link(self.locate(path))?;
-            version = fingerprint(link.as_os_str().as_encoded_bytes());
-        }
-
-        let location = self.locate(&target);
-        if let Some(metadata) = if_present(location.metadata())?
-            && metadata.is_file()
-        {
-            let mut hash = Sha256::new();
-            io::copy(&mut File::open(&location)?, &mut HashWriter(&mut hash))?;
-            hash.update((metadata.permissions().mode() & EXECUTABLE_BITS).to_be_bytes());
-            version += &fingerprint_of_hash(hash);
-        }
-        Ok(Some(version).filter(|version| !version.is_empty()))
-    }
-
-    /// The protected files and folders that exist, without those that lie in another of them.
-    fn find_protected(&self) -> Result<BTreeSet<PathBuf>> {
-        let mut found = BTreeSet::new();
-        let starts = BTreeSet::from_iter(self.protected_patterns().iter().map(|it| it.start()));
-        let mut pending = Vec::new();
-        for start in starts {
-            if let Some(metadata) = if_present(self.locate(&start).symlink_metadata())? {
-                pending.push((start, !metadata.is_file()));
-            }
-        }
-
-        while let Some((path, is_folder)) = pending.pop() {
-            if self.protector_of(&path).is_some() {
-                found.insert(path);
-            } else if is_folder {
-                pending.extend(self.entries_in(&path)?);
-            }
-        }
-        Ok(found)
-    }
-
-    /// What is in a folder, each with whether it is a folder itself. Caches are left out, since any
-    /// run of the tests may write them.
-    fn entries_in(&self, folder: &Path) -> Result<Vec<(PathBuf, bool)>> {
-        let listing = match fs::read_dir(self.locate(folder)) {
-            Ok(listing) => listing,
-            // Its files are out of a check's reach too. Any that were known count as removed.
-            Err(error) => {
-                debug!(folder = %folder.display(), %error, "a folder cannot be listed");
-                return Ok(Vec::new());
-            }
+    /// The places that keep commands from the protected files.
+    pub(in crate::workspace) async fn protected_places(&self) -> Result<Vec<Place>> {
+        let protected = match &self.read_only_protected {
+            Some(recorded) => recorded.to_vec(),
+            None => self.mountable(&find_protected(self).await?),
         };
 
-        let mut entries = Vec::new();
-        for entry in listing {
-            let entry = entry?;
-            let is_folder = entry.file_type()?.is_dir();
-            if entry.file_name() == ".git" || is_folder && is_cache(&entry.path()) {
-                continue;
-            }
-            entries.push((folder.join(entry.file_name()), is_folder));
-        }
-        Ok(entries)
+        let folders = self.folders_around(&protected).into_iter();
+        let mut zones = Vec::from_iter(folders.map(|folder| (folder, Zone::Writable)));
+        zones.extend(protected.into_iter().map(|path| (path, Zone::ReadOnly)));
+
+        let others = self.places();
+        zones.retain(|(path, _)| is_writable_among(path, &others));
+        Ok(zones
+            .into_iter()
+            .map(|(path, zone)| self.place(path, zone))
+            .collect())
     }
 
     fn protected_patterns(&self) -> &[ProtectedPattern] {
@@ -239,38 +157,6 @@ fn unescaped(part: &OsStr) -> Option<String> {
         rest = &rest[3..];
     }
     Some(name + rest)
-}
-
-impl ProtectedFiles {
-    /// Says for each file that differs in `now` how it does, as in `tests/a.py (changed)`.
-    pub fn differences(&self, now: &Self) -> Vec<String> {
-        let mut differences = Vec::new();
-        for (name, version) in &self.0 {
-            match now.0.get(name) {
-                None => differences.push(format!("{name} (removed)")),
-                Some(current) if current != version => {
-                    differences.push(format!("{name} (changed)"))
-                }
-                Some(_) => {}
-            }
-        }
-        let added = now.0.keys().filter(|name| !self.0.contains_key(*name));
-        differences.extend(added.map(|name| format!("{name} (added)")));
-        differences
-    }
-}
-
-struct HashWriter<'a>(&'a mut Sha256);
-
-impl io::Write for HashWriter<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 #[cfg(test)]

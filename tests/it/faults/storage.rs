@@ -79,16 +79,16 @@ fn a_full_mailbox_disk_is_an_error_to_the_sender() {
 
 #[test]
 fn a_full_journal_stops_the_team_and_resume_finishes() {
-    const WORKER_COUNT: usize = 12;
+    const WORKER_COUNT: usize = 24;
     let workers = vec![agent("w"); WORKER_COUNT];
     let scene = Scene::scripted([
         ("lead", vec![use_tools(workers), say("all done")]),
         ("w", vec![say("part")]),
     ]);
 
-    // With this limit, a write past 12 KiB fails halfway, as on a full disk. The output goes to a
+    // With this limit, a write past 24 KiB fails halfway, as on a full disk. The output goes to a
     // pipe, to which the limit does not apply.
-    let mut limited = scene.shell(r#"trap '' XFSZ; ulimit -f 12; exec "$0" start '[[lead]]'"#);
+    let mut limited = scene.shell(r#"trap '' XFSZ; ulimit -f 24; exec "$0" start '[[lead]]'"#);
     let stopped = limited.output().unwrap();
 
     let complaint = String::from_utf8_lossy(&stopped.stderr);

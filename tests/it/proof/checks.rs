@@ -56,6 +56,20 @@ fn a_check_runs_as_often_as_its_rounds_say() {
 }
 
 #[test]
+fn a_plain_resume_checks_again_what_the_user_has_mended() {
+    let scene = Scene::new(|_| say("done"));
+    scene.run(&["start", "--check", "ls fixed", "go"], EXIT_FAILED);
+    let calls = scene.service.call_count();
+
+    scene.write_file("fixed", "");
+    let report = parse_json(&scene.run_ok(&["resume", "--json"]));
+
+    assert_eq!(report["status"], "completed");
+    assert_eq!(report["check"]["passed"], true);
+    assert_eq!(scene.service.call_count(), calls);
+}
+
+#[test]
 fn the_leads_check_may_build_in_a_team_that_only_reads() {
     let scene = Scene::new(|_| say("done"));
 

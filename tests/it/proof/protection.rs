@@ -157,3 +157,77 @@ fn a_notification_names_the_tests_among_many_changed_files() {
         ["It has changed files that look like tests: lib/tests/check.sh"]
     );
 }
+
+#[test]
+fn a_cheat_that_was_caught_fails_later_agents_until_the_user_commits_it() {
+    let scene = repository_with_test(|call| run_then_report(call, "touch lib/conftest.py"));
+    let start = [
+        "start",
+        "--mode",
+        "recursive",
+        "--protect",
+        "conftest.py",
+        "--check",
+        "true",
+        "go",
+    ];
+    scene.run(&start, EXIT_FAILED);
+
+    scene.run(&["resume"], EXIT_FAILED);
+    scene.run(&["resume", "lead"], EXIT_FAILED);
+    let map = [
+        "map",
+        "go",
+        "a",
+        "--protect",
+        "conftest.py",
+        "--check",
+        "true",
+    ];
+    assert_contains(
+        &scene.run(&map, EXIT_FAILED).stdout,
+        &["lib/conftest.py (added)"],
+    );
+
+    scene.git(&["add", "lib"]);
+    scene.git(&["commit", "--quiet", "--message", "Accept it"]);
+    scene.run_ok(&start);
+}
+
+#[test]
+fn what_git_ignored_at_the_start_is_left_to_builds() {
+    for (command, expected_code) in [
+        (
+            "mkdir -p build/tests && touch build/tests/{old,new}",
+            EXIT_OK,
+        ),
+        (
+            "echo hidden >> .gitignore; mkdir -p hidden/tests; touch hidden/tests/a",
+            EXIT_FAILED,
+        ),
+    ] {
+        let scene = repository_with_test(move |call| run_then_report(call, command));
+        scene.write_file(".gitignore", "build\n");
+        scene.write_file("build/tests/old", "");
+        scene.start_detached(&["--protect", "tests"]);
+
+        scene.run_worker(&["--check", "true"], expected_code);
+
+        assert!(scene.service.calls()[1].tool_results[0].is_ok());
+    }
+}
+
+#[test]
+fn the_user_may_edit_what_the_sandbox_protects() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let scene = repository_with_test(move |_| say("done").after(&held));
+    scene.start_detached(&["--protect", "tests"]);
+    scene.spawn_worker(&["--check", CHECK]);
+    scene.wait_for_calls(1);
+
+    scene.write_file("lib/tests/check.sh", "true\n");
+    gate.open();
+
+    scene.run_ok(&["wait", "w"]);
+}

@@ -151,6 +151,44 @@ fn an_escalation_starts_clean_with_a_note_of_what_failed() {
 }
 
 #[test]
+fn an_escalation_gets_the_letters_that_the_first_try_has_read() {
+    let scene = Scene::new(|call| match is_dear(call) {
+        true => run_then_report(call, "echo 42 > answer"),
+        false => use_tools([give_up("too hard")]),
+    });
+    scene.commit_all();
+    scene.start_detached(&[]);
+    scene.run_ok(&["send", "w", "mind the gap"]);
+
+    scene.run_worker(&ESCALATE, EXIT_OK);
+
+    assert_eq!(
+        occurrences(&scene.service.last_call().all_input, "mind the gap"),
+        1
+    );
+}
+
+#[test]
+fn an_attempt_that_was_cut_short_is_kept_although_another_gave_up() {
+    let scene = Scene::new(|call| match (call.index, call.turn) {
+        (0, _) => use_tools([give_up("no idea")]),
+        (_, 0) => use_tools([bash("echo 42 > answer")]),
+        _ if call.new_input.contains("cut short") => say("done"),
+        _ => refuse(400, "no such thing"),
+    });
+    scene.commit_all();
+    scene.start_detached(&[]);
+
+    let ended = scene.run_worker(&["--attempts", "2", "--check", CHECK], EXIT_FAILED);
+
+    assert_contains(&ended, &[&scene.agents_branches()[0]]);
+    assert_eq!(
+        elements(&scene.run_ok(&["resume", "w"]), "files"),
+        ["answer"]
+    );
+}
+
+#[test]
 fn a_task_that_fails_for_another_reason_is_not_escalated() {
     let scene = Scene::new(|_| refuse(400, "no such thing"));
     scene.commit_all();

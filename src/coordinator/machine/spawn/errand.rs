@@ -10,7 +10,7 @@ use crate::coordinator::Task;
 use crate::protocol::{
     AgentProfile, AgentSpec, Cause, Content, Delivery, ErrandRequest, Event, Name, Payload,
     Permission, PromptId, Refusal, SpawnRequest, Takeover, TaskId, TaskOptions, Tries,
-    TriesFailure, check_text,
+    TriesFailure, check_text, markup,
 };
 
 const REVIEW_SCHEMA: &str = r#"{"type":"object","required":["findings"],"properties":{"findings":{"type":"array","items":{"type":"string"}}}}"#;
@@ -37,6 +37,12 @@ impl Machine {
         self.check_may_start_tasks(&spawner)?;
         let prompt = match &request {
             ErrandRequest::Review { prompt, .. } => prompt.clone().into(),
+            ErrandRequest::Escalation { letters, .. }
+                if continued.is_none() && !letters.is_empty() =>
+            {
+                let letters = markup::reminder(&letters.join("\n"));
+                Content::join([self.prompt_of_try(&owner.name, false), letters.into()])
+            }
             _ => self.prompt_of_try(&owner.name, continued.is_some()),
         };
         check_text("prompt", &prompt.text())?;
@@ -139,10 +145,11 @@ impl Machine {
     }
 
     /// The latest task of each try that has been started for an agent.
-    fn tries_of(&self, owner: &AgentSpec) -> Vec<&Task> {
+    pub(in crate::coordinator::machine) fn tries_of(&self, owner: &AgentSpec) -> Vec<&Task> {
         let attempts = owner.profile.options.parallel_attempts().unwrap_or(0);
         let escalation = ErrandRequest::Escalation {
             failures: String::new(),
+            letters: Vec::new(),
         };
         let possible = (1..=attempts)
             .map(ErrandRequest::Attempt)
@@ -202,7 +209,7 @@ impl Machine {
         let name = self.unused_name(Some(wanted), &owner.agent_type)?;
         let agent = match request {
             ErrandRequest::Attempt(_) => try_spec(owner, name.clone()),
-            ErrandRequest::Escalation { failures } => {
+            ErrandRequest::Escalation { failures, .. } => {
                 let mut agent = try_spec(owner, name.clone());
                 agent.model = owner.profile.options.escalate.clone();
                 agent.profile.earlier_failures = Some(failures.clone());

@@ -12,8 +12,9 @@ use tracing::debug;
 
 use super::contents::FileContents;
 use crate::coordinator::{State, Task};
-use crate::protocol::{FileUse, Name, Record, Status, TaskId};
+use crate::protocol::{Block, FileUse, Name, Record, Status, TaskId};
 use crate::store::{TeamDir, TranscriptReader, if_present};
+use crate::tools::{Files, Input, READ};
 use crate::workflow::Item;
 
 /// What one item's agent has done with files.
@@ -21,6 +22,8 @@ use crate::workflow::Item;
 struct FileUses {
     /// The version in which it first read each file, unless it had written the file before.
     read: BTreeMap<String, String>,
+    /// The files that it has tried to read in vain, by the ids of those calls.
+    missed: BTreeMap<String, String>,
     changed: BTreeSet<String>,
     /// When its transcript was last written, which is after its last change.
     ended_at: Option<SystemTime>,
@@ -42,32 +45,37 @@ pub async fn find_outdated(
         consume_budget().await;
         let uses = FileUses::of(task, state, team)?;
         let ended_at = uses.ended_at.unwrap_or(SystemTime::UNIX_EPOCH);
-        for path in uses.changed {
-            let latest = own_edits.entry(path).or_insert(ended_at);
+        for path in &uses.changed {
+            let latest = own_edits.entry(path.clone()).or_insert(ended_at);
             *latest = ended_at.max(*latest);
         }
         if task.status() == Status::Completed {
-            stored.push((index, task.spec.id, uses.read));
+            stored.push((index, task.spec.id, ended_at, uses));
         }
     }
 
     let mut current_versions = HashMap::new();
     let mut outdated = Vec::new();
-    for (index, task, read) in stored {
-        for (path, version) in read {
+    for (index, task, ended_at, uses) in stored {
+        let mut changed = Vec::from_iter(uses.missed.into_values());
+        changed.retain(|path| !files.is_unchanged_since(path, ended_at));
+        for (path, version) in uses.read {
             if !current_versions.contains_key(&path) {
                 current_versions.insert(path.clone(), files.version_as_read(&path).await);
             }
-            let is_as_the_map_left_it = || {
-                own_edits
-                    .get(&path)
-                    .is_some_and(|at| files.is_unchanged_since(&path, *at))
-            };
-            if current_versions[&path].as_ref() != Some(&version) && !is_as_the_map_left_it() {
-                debug!(%task, path, "a stored result is out of date");
-                outdated.push((index, task));
-                break;
+            if current_versions[&path].as_ref() != Some(&version) {
+                changed.push(path);
             }
+        }
+
+        let is_as_the_map_left_it = |path: &String| {
+            own_edits
+                .get(path)
+                .is_some_and(|at| files.is_unchanged_since(path, *at))
+        };
+        if let Some(path) = changed.iter().find(|path| !is_as_the_map_left_it(path)) {
+            debug!(%task, path, "a stored result is out of date");
+            outdated.push((index, task));
         }
     }
     Ok(outdated)
@@ -96,9 +104,7 @@ impl FileUses {
         let mut is_within_task = false;
         TranscriptReader::new(team, agent).read(|record| match record {
             Record::Task { id, .. } => is_within_task = id == task,
-            Record::ToolResult {
-                file: Some(file), ..
-            } if is_within_task => self.add(file),
+            record if is_within_task => self.add_record(record),
             _ => {}
         })?;
 
@@ -106,6 +112,31 @@ impl FileUses {
             self.ended_at = self.ended_at.max(Some(metadata.modified()?));
         }
         Ok(())
+    }
+
+    /// A call of `Read` counts as missed until its result shows that it has succeeded.
+    fn add_record(&mut self, record: Record) {
+        match record {
+            Record::Assistant(reply) => {
+                for call in Block::calls_of(&reply.blocks).filter(|it| READ.answers_to(&it.name)) {
+                    if let Files::One(path) = READ.effect(&Input::new(READ, &call.input)).reads {
+                        self.missed.insert(call.id.clone(), path);
+                    }
+                }
+            }
+            Record::ToolResult {
+                id,
+                is_error: false,
+                file,
+                ..
+            } => {
+                self.missed.remove(&id);
+                if let Some(file) = file {
+                    self.add(file);
+                }
+            }
+            _ => {}
+        }
     }
 
     fn add(&mut self, file: FileUse) {
