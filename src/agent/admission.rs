@@ -6,7 +6,9 @@
 use tracing::debug;
 
 use super::{Host, TaskRun, prompts};
-use crate::protocol::{Cause, Content, Invoker, Payload, Record, split_command};
+use crate::protocol::{
+    Cause, Content, Invoker, Payload, Record, Role, Upkeep, markup, split_command,
+};
 use crate::tools::hooks::Occurrence;
 
 impl<H: Host> TaskRun<'_, H> {
@@ -14,7 +16,14 @@ impl<H: Host> TaskRun<'_, H> {
     pub(super) async fn fetch_mail(&self) -> Result<(), Cause> {
         self.agent.inbox.borrow_mut().extend(self.agent.host.mail());
         while let Some((id, prompt)) = self.next_users_prompt() {
-            // The future is boxed, so that a waiting agent does not carry its state.
+            // The futures are boxed, so that a waiting agent does not carry their state.
+            if self.agent.spec.role == Role::Lead
+                && let Some((upkeep, arguments)) =
+                    Upkeep::of(markup::before_reminders(&prompt.text()))
+            {
+                Box::pin(self.keep_up(upkeep, arguments, id)).await?;
+                continue;
+            }
             match Box::pin(self.admit(&id, prompt)).await? {
                 Ok(admitted) => self.replace_prompt(&id, admitted),
                 Err(cause) => self.refuse(id, cause)?,
@@ -35,7 +44,7 @@ impl<H: Host> TaskRun<'_, H> {
 
     /// Returns what the model is to be given. The inner error says why the prompt is refused.
     async fn admit(&self, id: &str, prompt: Content) -> Result<Result<Content, Cause>, Cause> {
-        let typed = prompt.text().into_owned();
+        let typed = markup::before_reminders(&prompt.text()).to_owned();
         let verdict = self.fire(Occurrence::prompt(&typed)).await;
         if let Some(reason) = verdict.halt {
             return Ok(Err(Cause::StoppedByHook { reason }));
@@ -50,7 +59,7 @@ impl<H: Host> TaskRun<'_, H> {
             match self.load_skill(name, arguments, Invoker::User, id).await {
                 Ok(Some(used)) => {
                     self.record(used.record())?;
-                    admitted = used.text.into();
+                    admitted.replace_start(typed.len(), &used.text);
                 }
                 Ok(None) => debug!("a prompt begins with a slash, and names no command"),
                 Err(error) => return Ok(Err(Cause::PromptRefused { error })),

@@ -39,6 +39,10 @@ impl<H: Host> Agent<H> {
 impl<H: Host> TaskRun<'_, H> {
     /// Gives a result to each call of the latest reply that has none.
     pub(super) async fn run_tools(&self) -> Result<(), Cause> {
+        // A new coordinator delivers old prompts again, and must not take them for the user's news.
+        self.agent.inbox.borrow_mut().extend(self.agent.host.mail());
+        self.report_answered_mail();
+
         let mut calls = self.history().calls.clone();
         let share = (self.max_turn_bytes() / calls.len()).max(MIN_OUTPUT_BYTES);
         calls.retain(|open| open.result.is_none());

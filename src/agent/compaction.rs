@@ -27,6 +27,7 @@ enum Trigger {
     NearTheLimit,
     /// The conversation, or the last request for a summary, has proved to be too long.
     Overflow,
+    User,
 }
 
 impl<H: Host> TaskRun<'_, H> {
@@ -35,18 +36,24 @@ impl<H: Host> TaskRun<'_, H> {
         if !is_due(&self.history(), self.context_window.get()) {
             return Ok(false);
         }
-        self.begin_compaction(Trigger::NearTheLimit)
+        self.begin_compaction(Trigger::NearTheLimit, None)
     }
 
     /// Begins a compaction, or fails the task with `error` if none can help.
     pub(super) fn compact_after_overflow(&self, error: String) -> Result<(), Cause> {
-        if self.begin_compaction(Trigger::Overflow)? {
+        if self.begin_compaction(Trigger::Overflow, None)? {
             return Ok(());
         }
         Err(Cause::ContextOverflow { error })
     }
 
-    fn begin_compaction(&self, trigger: Trigger) -> Result<bool, Cause> {
+    /// Begins the compaction that the user has asked for, unless there is nothing to summarise.
+    pub(super) fn compact_on_request(&self, focus: &str) -> Result<(), Cause> {
+        self.begin_compaction(Trigger::User, Some(focus.to_owned()))?;
+        Ok(())
+    }
+
+    fn begin_compaction(&self, trigger: Trigger, focus: Option<String>) -> Result<bool, Cause> {
         let plan = plan(&self.history(), self.context_window.get(), trigger);
         debug!(?trigger, ?plan, "planned a compaction");
         let Some(plan) = plan else {
@@ -55,6 +62,7 @@ impl<H: Host> TaskRun<'_, H> {
         self.record(Record::Summarising {
             keep: plan.kept_turns,
             room: plan.source_bytes,
+            focus,
         })?;
         Ok(true)
     }
@@ -62,10 +70,12 @@ impl<H: Host> TaskRun<'_, H> {
     pub(super) async fn ask_for_summary(&self, plan: CompactionPlan) -> Result<(), Cause> {
         let is_first_attempt = self.history().compaction_attempts == 1;
         let has_open_call = self.assignment.open_call == Some(self.history().position);
+        let focus = self.history().compaction_focus.clone();
         if is_first_attempt && !has_open_call {
-            self.fire(Occurrence::before_compaction()).await;
+            self.fire(Occurrence::before_compaction(focus.as_deref()))
+                .await;
         }
-        let request = summary_request(&self.history().conversation.turns, plan);
+        let request = summary_request(&self.history().conversation.turns, plan, focus.as_deref());
         self.ask_model(Arc::new(request)).await
     }
 
@@ -116,7 +126,10 @@ impl<H: Host> TaskRun<'_, H> {
         }
         let summary = shorten(summary, max_summary_bytes);
         let changed_files = text::list(history.files.changed());
-        parts.push(prompts::summary(&summary, &changed_files, children_listing));
+        parts.push(match history.compaction_focus {
+            Some(_) => prompts::summary_between_tasks(&summary),
+            None => prompts::summary(&summary, &changed_files, children_listing),
+        });
         parts.join("\n\n")
     }
 }
@@ -167,10 +180,13 @@ fn plan(history: &History, context_window: u64, trigger: Trigger) -> Option<Comp
         (None, Trigger::Overflow) => bytes_that_should_fit
             .min(conversation_bytes / 2)
             .max(MIN_SOURCE_BYTES),
-        (None, Trigger::NearTheLimit) => bytes_that_should_fit,
+        (None, Trigger::NearTheLimit | Trigger::User) => bytes_that_should_fit,
     };
 
-    let max_kept_bytes = source_bytes.min(conversation_bytes) / 2;
+    let max_kept_bytes = match trigger {
+        Trigger::User => 0,
+        Trigger::NearTheLimit | Trigger::Overflow => source_bytes.min(conversation_bytes) / 2,
+    };
     let mut kept_turns = count_turns_to_keep(turns, max_kept_bytes);
     // A message that the model has not answered should reach it whole. Large ones can be taken
     // again if they do not fit, so only small ones are summarised, and only as a last resort.
@@ -202,9 +218,9 @@ fn count_turns_to_keep(turns: &[Turn], max_bytes: usize) -> usize {
 
 /// Asks for a summary of the older turns. They are given as plain text, so that the model
 /// summarises them and does not carry them on.
-fn summary_request(turns: &[Turn], plan: CompactionPlan) -> Conversation {
+fn summary_request(turns: &[Turn], plan: CompactionPlan, focus: Option<&str>) -> Conversation {
     let older = &turns[..turns.len().saturating_sub(plan.kept_turns)];
-    let prompt = prompts::ask_for_summary(&turns_as_text(older, plan.source_bytes));
+    let prompt = prompts::ask_for_summary(&turns_as_text(older, plan.source_bytes), focus);
     Conversation {
         system: prompts::SUMMARISER.into(),
         tools: Vec::new(),

@@ -39,6 +39,10 @@ impl<H: Host> TaskRun<'_, H> {
     /// Takes a portion of the mail into the conversation, and says whether there was any.
     pub(super) async fn take_mail(&self, occasion: Occasion) -> Result<bool, Cause> {
         self.fetch_mail().await?;
+        // A message that came now would be among the turns that the compaction has counted.
+        if self.history().compaction.is_some() {
+            return Ok(false);
+        }
 
         let portion = self.next_portion(occasion);
         let has_new_mail = !portion.ids.is_empty();

@@ -5,7 +5,7 @@
 //!
 //! This file has the loop. [`history`] chooses its steps, and [`start`], [`mail`], [`calls`],
 //! [`overflow`], [`compaction`] and [`objections`] take them. [`admission`] judges the user's
-//! prompts, [`context`] adds what a model should know before a call, and [`prompts`] has what the
+//! prompts and [`upkeep`] carries out those that are for the runtime, [`context`] adds what a model should know before a call, and [`prompts`] has what the
 //! runtime says to a model. [`policy`] has other agents try a task or review it.
 
 mod admission;
@@ -25,6 +25,7 @@ mod protection;
 mod reminders;
 mod skills;
 mod start;
+mod upkeep;
 mod written_calls;
 
 use std::cell::{Cell, Ref, RefCell};
@@ -36,7 +37,7 @@ use tracing::debug;
 use crate::config::InstructionReader;
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Millis, Name, Permission, Record,
-    Refusal, Report, Request, Response, TaskId, Tries, WorkerSetup,
+    Refusal, Report, Request, Response, Role, TaskId, Tries, WorkerSetup,
 };
 use crate::store::TeamDir;
 use crate::tools::hooks::{HookSite, Hooks, Occurrence, Verdict};
@@ -274,6 +275,8 @@ impl<H: Host> TaskRun<'_, H> {
         }
 
         match standing {
+            // The task was only upkeep, so there is no work to judge.
+            _ if self.agent.spec.role == Role::Lead && !self.history().is_briefed => {}
             Standing::Unjudged if Box::pin(self.judge()).await? == Ruling::SentBack => {
                 return Ok(None);
             }
@@ -294,7 +297,7 @@ impl<H: Host> TaskRun<'_, H> {
         if !has_open_call {
             self.check_for_repeats()?;
             self.take_mail(Occasion::BeforeCall).await?;
-            if self.history().halt.is_some() {
+            if self.history().is_diverted() {
                 return Ok(());
             }
             // The future is boxed, so that an agent does not carry its state while it waits.
@@ -334,7 +337,7 @@ impl<H: Host> TaskRun<'_, H> {
 
     /// Waits while mail or a child's result may still come, and says whether there is more to do.
     async fn wait_for_more_work(&self) -> Result<bool, Cause> {
-        if self.take_mail(Occasion::AtRest).await? || self.history().halt.is_some() {
+        if self.take_mail(Occasion::AtRest).await? || self.history().is_diverted() {
             return Ok(true);
         }
         match self.agent.ask_or_fail(Request::Rest).await? {

@@ -68,7 +68,7 @@ impl<H: Host> TaskRun<'_, H> {
     /// children, since the model believes that it has acted.
     pub(super) fn judge_calls(&self) -> Result<Ruling, Cause> {
         // A result in JSON may well have the fields of a call.
-        if self.agent.spec.profile.schema.is_some() {
+        if self.assignment.schema.is_some() {
             return Ok(Ruling::Accepted);
         }
         let model = self.caller().model();
@@ -161,7 +161,7 @@ impl<H: Host> TaskRun<'_, H> {
                 .map_err(Cause::runtime_error)?;
             return Ok(result.clone());
         }
-        if self.agent.spec.profile.schema.is_some() {
+        if self.assignment.schema.is_some() {
             return Ok(text::unfenced(result).to_owned());
         }
         Ok(history.whole_report())
@@ -247,7 +247,7 @@ impl<H: Host> TaskRun<'_, H> {
                 "the memory has {size} bytes, and must have from 1 to {MAX_MEMORY_BYTES}."
             ));
         }
-        let schema = self.agent.spec.profile.schema.as_ref()?;
+        let schema = self.assignment.schema.as_ref()?;
         objection_of_schema(schema, text::unfenced(result))
     }
 

@@ -173,7 +173,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
         self.tools().iter().any(is_outdated)
     }
 
-    fn record_system_prompt(&self) -> Result<(), Cause> {
+    pub(super) fn record_system_prompt(&self) -> Result<(), Cause> {
         debug!("setting the system prompt and the tools");
         let caller = self.caller();
         let background = self.read_background();

@@ -9,28 +9,44 @@ use tracing::debug;
 
 use super::Code;
 use crate::client::Team;
+use crate::config::Options;
 use crate::os::terminal;
-use crate::protocol::{Address, Entry, Event, Refusal, Request, Response};
-use crate::ui;
+use crate::protocol::{Address, Decision, Entry, Event, Permission, Refusal, Request, Response};
+use crate::ui::{self, listing};
 
 /// Answers the question that `about` names, or the only one that is waiting.
-pub fn decide(team: &Team, about: Option<Address>, approved: bool) -> Result<Code> {
+pub fn decide(team: &Team, about: Option<Address>, decision: Decision) -> Result<Code> {
     team.file()?;
-    let Response::Decided(question) = team.ask_running(Request::Decide { about, approved })? else {
+    let verdict = if decision.is_approval() {
+        "approved"
+    } else {
+        "denied"
+    };
+    let adds_rules = decision == Decision::Always;
+    let Response::Decided(question) = team.ask_running(Request::Decide { about, decision })? else {
         return Err(Refusal::unexpected().into());
     };
 
-    let verdict = if approved { "approved" } else { "denied" };
     ui::print(&format!(
         "{verdict} for {}: {}",
         question.agent, question.what
     ))?;
+    if adds_rules {
+        ui::note(&listing::added_rules(&question, &team.dir));
+    }
     Ok(Code::Done)
 }
 
 /// Whether there may be a person who can see a question and type an answer.
 pub fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Whether a run's questions wait for an answer. A program that reads `--stream` can give one, but
+/// is counted on only if its flags ask for questions, so that a job in CI never hangs.
+pub fn is_attended(is_streamed: bool, options: &Options) -> bool {
+    let asks = options.permission_mode == Some(Permission::Ask) || !options.ask.is_empty();
+    has_terminal() || is_streamed && asks
 }
 
 /// If the entry is a question that can be answered on this terminal, listens for the answer and
@@ -84,7 +100,5 @@ fn answer_oldest(team: &Team, approved: bool) -> Result<()> {
         return Ok(());
     };
 
-    let about = Some(oldest.parse()?);
-    team.ask_running(Request::Decide { about, approved })?;
-    Ok(())
+    team.decide(oldest, Decision::of(approved))
 }

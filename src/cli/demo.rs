@@ -122,7 +122,13 @@ fn run_prompt(team: &Team, workspace: &Path, flags: &RunFlags) -> Result<Code> {
         has_killed: false,
     };
     let opening = Request::Prompt(PROMPT.into());
-    outcome::finish_work(locked, Some(opening), Subject::Lead, flags.json, observer)
+    outcome::finish_work(
+        locked,
+        Some(opening),
+        Subject::Lead,
+        flags.format(),
+        observer,
+    )
 }
 
 /// Shows the team's progress, and kills the worker of [`VICTIM`] during its second model call.

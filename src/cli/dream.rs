@@ -18,13 +18,13 @@ pub fn dream(team: &Team, team_flags: &TeamFlags) -> Result<Code> {
     let mut team_flags = team_flags.clone();
     team_flags.options.model = team_flags.options.model.or(stored.model);
 
-    let target = plans::find_team(team, &team_flags)?;
+    let target = plans::find_team(team, &team_flags, false)?;
     let operation = Operation::Dream(target.options());
     let Some(run) = plans::start(team, target, operation)? else {
         return Ok(Code::Interrupted);
     };
 
-    let end = plans::narrate(team, run)?;
+    let end = plans::narrate(team, run, false)?;
     plans::conclude(end, |ended, _| Ok(ui::print(&ended.to_string())?))
 }
 

@@ -14,6 +14,7 @@ mod diff;
 mod doctor;
 mod dream;
 mod escalations;
+mod input;
 mod inspect;
 mod map;
 mod merge;
@@ -21,14 +22,16 @@ mod models;
 mod node;
 mod outcome;
 mod plans;
+mod run_result;
 mod skills;
 mod start;
 mod steer;
+mod stream;
 mod undo;
 mod workflow;
 
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind, IsTerminal, Read};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -37,13 +40,10 @@ use clap::{CommandFactory, FromArgMatches};
 use crate::bridge::{self, TeamHost};
 use crate::client::undo::{Direction, is_rewind_cut_off};
 use crate::client::{Team, workspace};
-use crate::protocol::{MAX_TEXT_BYTES, Name, Notification, Reason, Refusal, check_text};
+use crate::protocol::{Decision, Name, Notification, Reason, Refusal};
 use crate::workspace::{is_merge_cut_off, settle_merge};
 use crate::{config, os, tools, ui, worker};
 use args::{Cli, Command};
-
-/// Some editors put this at the start of a text file.
-const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The exit status of a command. Of several, the greatest is the one to report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -146,12 +146,16 @@ fn dispatch(cli: Cli, team: Team) -> Result<Code> {
         Command::Rm { .. } => steer::remove(&team),
 
         Command::Spawn(args) => steer::spawn(&team, *args),
-        Command::Wait { target } => steer::wait(&team, target),
-        Command::Send { to, text } => steer::send(team, to, text_or_stdin(text)?),
+        Command::Wait { target, json } => steer::wait(&team, target, json),
+        Command::Send { to, text } => steer::send(team, to, input::text_or_stdin(text)?),
         Command::Kill { target } => steer::kill(&team, target),
         Command::Monitor { server, uri, to } => steer::monitor(&team, server, uri, to),
-        Command::Approve { about } => approvals::decide(&team, about, true),
-        Command::Deny { about } => approvals::decide(&team, about, false),
+        Command::Approve {
+            about,
+            always: true,
+        } => approvals::decide(&team, about, Decision::Always),
+        Command::Approve { about, .. } => approvals::decide(&team, about, Decision::Yes),
+        Command::Deny { about, reason } => approvals::decide(&team, about, Decision::No(reason)),
 
         Command::Map(args) => map::map(&team, *args),
         Command::Run(args) => workflow::run(&team, *args),
@@ -231,22 +235,6 @@ fn listing(printed: Result<()>) -> Result<Code> {
         Some(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(Code::Done),
         _ => Err(error),
     }
-}
-
-/// Returns a text that is fit for an agent: the argument, or for `-` standard input.
-fn text_or_stdin(argument: String) -> Result<String> {
-    let mut text = argument;
-    if text == "-" {
-        // One byte more than the limit is enough for the text to be refused.
-        let mut input = io::stdin().take(MAX_TEXT_BYTES as u64 + 1);
-        let mut bytes = Vec::new();
-        input.read_to_end(&mut bytes)?;
-
-        let read = String::from_utf8_lossy(&bytes);
-        text = read.trim_start_matches(BYTE_ORDER_MARK).to_owned();
-    }
-    check_text("text", &text)?;
-    Ok(text)
 }
 
 /// Makes a runtime for a command that has something to await.

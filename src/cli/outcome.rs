@@ -1,41 +1,64 @@
 //! Reporting how a team's work went: the answer, the summary and the exit status.
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
 
-use super::{Code, approvals, board, escalations};
+use super::run_result::{CheckRow, RunResult};
+use super::stream::{self, Stream};
+use super::{Code, board, escalations};
 pub use crate::client::Subject;
 use crate::client::{LockedTeam, Team, Work, WorkEnd, WorkObserver, WorkOutcome};
 use crate::coordinator::{Observer, State, Task};
 use crate::protocol::{Cause, Entry, Notification, Reason, Request, Status, TaskKind, text};
 use crate::ui::{self, figures};
 
+/// How a command prints what has come of its work.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AnswerFormat {
+    Text,
+    Json,
+    Stream,
+}
+
+impl AnswerFormat {
+    pub fn of(json: bool, stream: bool) -> Self {
+        match (json, stream) {
+            (_, true) => Self::Stream,
+            (true, false) => Self::Json,
+            (false, false) => Self::Text,
+        }
+    }
+}
+
 /// Runs a team until its work is done and checked, and prints the result of the `subject`.
 pub fn finish_work(
-    mut locked: LockedTeam,
+    locked: LockedTeam,
     opening: Option<Request>,
     subject: Subject,
-    json: bool,
+    format: AnswerFormat,
     observer: impl Observer,
 ) -> Result<Code> {
     let team = locked.team.clone();
     ui::note(&format!("Team {}: {}", team.name(), locked.terms()));
-    locked.is_attended = approvals::has_terminal();
 
     let is_resumed_agent = matches!(subject, Subject::Resumed(_));
-    let outcome = match locked.finish(Work { opening, subject }, CheckAnnouncer(observer))? {
+    let observer = RunObserver {
+        progress: observer,
+        stream: (format == AnswerFormat::Stream).then(|| Stream::of_team(&team)),
+    };
+    let outcome = match locked.finish(Work { opening, subject }, observer)? {
         WorkEnd::Done(outcome) => outcome,
         WorkEnd::Interrupted(state) => {
-            ui::note(&summary(&state));
-            ui::note(&farewell(&team, &state));
+            report_stop(&team, &state, format)?;
             return Ok(Code::Interrupted);
         }
         WorkEnd::ServiceLost(state) => {
-            ui::note(&summary(&state));
-            ui::note(&farewell(&team, &state));
+            report_stop(&team, &state, format)?;
             return Ok(Code::Failed);
         }
-        WorkEnd::CheckInterrupted => return Ok(Code::Interrupted),
+        WorkEnd::CheckInterrupted(state) => {
+            end_stream_early(&team, &state, format)?;
+            return Ok(Code::Interrupted);
+        }
     };
 
     let report = Outcome {
@@ -44,10 +67,10 @@ pub fn finish_work(
         is_resumed_agent,
     };
     report.note_how_it_went();
-    let printed = if json {
-        ui::print_json(&report.to_json())
-    } else {
-        report.print_answer()
+    let printed = match format {
+        AnswerFormat::Text => report.print_answer(),
+        AnswerFormat::Json => ui::print_json(&report.result()),
+        AnswerFormat::Stream => stream::print_result(report.result()),
     };
     printed.with_context(|| {
         let wait = team.command("wait", "lead");
@@ -56,19 +79,38 @@ pub fn finish_work(
     Ok(report.code())
 }
 
-/// Shows the team's progress through the observer that it wraps, and then says that it is checked.
-struct CheckAnnouncer<O>(O);
+fn report_stop(team: &Team, state: &State, format: AnswerFormat) -> Result<()> {
+    ui::note(&summary(state));
+    ui::note(&farewell(team, state));
+    end_stream_early(team, state, format)
+}
 
-impl<O: Observer> Observer for CheckAnnouncer<O> {
+fn end_stream_early(team: &Team, state: &State, format: AnswerFormat) -> Result<()> {
+    if format == AnswerFormat::Stream {
+        stream::print_result(RunResult::so_far(team, state))?;
+    }
+    Ok(())
+}
+
+/// Shows the team's progress to people and to programs, and then says that it is checked.
+struct RunObserver<O> {
+    progress: O,
+    stream: Option<Stream>,
+}
+
+impl<O: Observer> Observer for RunObserver<O> {
     fn entry(&mut self, entry: &Entry, state: &State) {
-        self.0.entry(entry, state);
+        self.progress.entry(entry, state);
+        if let Some(stream) = &mut self.stream {
+            stream.show(entry, state);
+        }
     }
 }
 
-impl<O: Observer> WorkObserver for CheckAnnouncer<O> {
+impl<O: Observer> WorkObserver for RunObserver<O> {
     fn checking(self, command: &str, state: &State) {
         // Dropping the observer writes its last lines, which must come before the summary.
-        drop(self.0);
+        drop(self);
         ui::note(&summary(state));
         ui::note(&format!("Checking: {command}"));
     }
@@ -194,49 +236,27 @@ impl Outcome<'_> {
         }
     }
 
-    fn to_json(&self) -> Value {
-        let state = &self.outcome.state;
+    fn result(&self) -> RunResult {
         let last = self.endings().last().map(|(_, ended)| ended);
         let reason = match self.has_passed_closing_check() {
             Some(true) => None,
             Some(false) => Some(Reason::CheckFailed),
             None => last.and_then(|ended| ended.reason),
         };
-        let check = self.outcome.check.as_ref().map(|check| {
-            json!({
-                "command": check.command,
-                "passed": check.failure.is_none(),
-                "output": check.output,
-            })
-        });
-        let tasks: Vec<Value> = tasks_since_prompt(state).map(task_to_json).collect();
-
-        json!({
-            "team": self.team.name(),
-            "status": last.map(|_| Status::after(reason)),
-            "reason": reason,
-            "answer": self.answer(),
-            "check": check,
-            "total_tokens": state.account.spent.tokens,
-            "cost_usd": team_cost(state),
-            "tasks": tasks,
-        })
+        let answer = match last {
+            Some(ended) if ended.fits_schema && self.outcome.tasks.len() == 1 => {
+                ended.result_as_json()
+            }
+            _ => self.answer().into(),
+        };
+        RunResult {
+            status: last.map(|_| Status::after(reason)),
+            reason,
+            answer,
+            check: self.outcome.check.as_ref().map(CheckRow::from),
+            ..RunResult::so_far(self.team, &self.outcome.state)
+        }
     }
-}
-
-fn task_to_json(task: &Task) -> Value {
-    let ended = task.notification();
-    let changes = ended.and_then(|ended| ended.changes.as_ref());
-    json!({
-        "task_id": task.spec.id,
-        "name": task.spec.agent,
-        "description": task.spec.description,
-        "status": task.status(),
-        "reason": ended.and_then(|ended| ended.reason),
-        "branch": changes.map(|changes| &changes.branch),
-        "total_tokens": task.tally.spent.tokens,
-        "cost_usd": task.tally.cost(),
-    })
 }
 
 /// Says why an agent did not complete its task, if it did not, and how to let it go on.

@@ -1,20 +1,20 @@
 //! What `map`, `run` and `dream` share: starting one task in a team, and watching it to its end.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::args::TeamFlags;
+use super::run_result::RunResult;
+use super::stream::{self, Stream};
 use super::{Code, approvals, outcome};
 use crate::client::{Run, RunEnd, TargetTeam, Team};
 use crate::coordinator::State;
-use crate::protocol::{Entry, Notification, Operation, Refusal};
-use crate::store;
+use crate::protocol::{Entry, Notification, Operation};
 use crate::ui::{self, Progress};
 
 /// Finds the team up, or makes it ready to be started.
-pub fn find_team(team: &Team, team_flags: &TeamFlags) -> Result<TargetTeam> {
-    TargetTeam::find(team, &team_flags.choices(), approvals::has_terminal())
+pub fn find_team(team: &Team, team_flags: &TeamFlags, is_streamed: bool) -> Result<TargetTeam> {
+    let is_attended = approvals::is_attended(is_streamed, &team_flags.options);
+    TargetTeam::find(team, &team_flags.choices(), is_attended)
 }
 
 /// Starts an operation, and tells the user where it runs. `None` means that a signal came first.
@@ -41,27 +41,47 @@ pub fn start(team: &Team, target: TargetTeam, operation: Operation) -> Result<Op
 }
 
 /// Shows a run to `show` until it is over, and lets the user answer its agents' questions.
-pub fn follow(team: &Team, run: Run, mut show: impl FnMut(&Entry, &State)) -> Result<RunEnd> {
+///
+/// If it `is_streamed`, all lines but the result of a run that has ended are written here.
+pub fn follow(
+    team: &Team,
+    run: Run,
+    is_streamed: bool,
+    mut show: impl FnMut(&Entry, &State),
+) -> Result<RunEnd> {
+    let task = run.task;
+    let mut stream = is_streamed.then(|| Stream::of_task(team, task));
     let end = run.follow(|entry, state| {
         show(entry, state);
+        if let Some(stream) = &mut stream {
+            stream.show(entry, state);
+        }
         if let Some(hint) = approvals::offer(team, entry) {
             ui::note(&hint);
         }
     })?;
 
+    drop(stream);
+
     if !matches!(end, RunEnd::Ended { .. }) {
-        if let Some(why) = outcome::lost_service(&team.snapshot()?.state) {
+        let state = team.snapshot()?.state;
+        if let Some(why) = outcome::lost_service(&state) {
             ui::note(&why);
         }
         note_stop(team);
+        if is_streamed {
+            stream::print_result(RunResult::of_task(team, task, &state))?;
+        }
     }
     Ok(end)
 }
 
 /// Follows a run with a line for each thing that happens. All are written when this returns.
-pub fn narrate(team: &Team, run: Run) -> Result<RunEnd> {
+pub fn narrate(team: &Team, run: Run, is_streamed: bool) -> Result<RunEnd> {
     let mut progress = Progress::start(team.name())?;
-    follow(team, run, |entry, state| progress.show(entry, state))
+    follow(team, run, is_streamed, |entry, state| {
+        progress.show(entry, state)
+    })
 }
 
 /// Has `report` print the result of a run that has ended, and returns the exit status.
@@ -102,10 +122,4 @@ pub fn explain_failure(ended: &Notification) {
         "swarm: {}\n{remedy}, the same command does only what is left.",
         ended.summary
     ));
-}
-
-/// Reads a text file that the user has named. Any failure is the user's mistake.
-pub fn read_file(path: &Path, max_bytes: u64) -> Result<String, Refusal> {
-    let text = store::read_text(path, max_bytes).map_err(Refusal::mistake)?;
-    text.ok_or_else(|| Refusal::Mistake(format!("there is no file {}", path.display())))
 }

@@ -6,14 +6,14 @@ use tracing::warn;
 use super::Team;
 use super::socket::{Connection, SocketError};
 use crate::coordinator::{Replay, State};
-use crate::protocol::{Entry, Frame, ONLY_REQUEST_ID, Order, Refusal, Request, Response};
+use crate::protocol::{Entry, Frame, Name, ONLY_REQUEST_ID, Order, Refusal, Request, Response};
 
 /// Something that has happened in the team.
 pub enum Update {
     /// The journal has a new entry, which the receiver applies to its state.
     Entry(Box<Entry>),
-    /// The lead has been given more of the model's reply.
-    Text(String),
+    /// A lead has been given more of its model's reply.
+    Text { lead: Name, text: String },
 }
 
 /// All that happens in a team from one state on, in order and without a gap.
@@ -52,7 +52,7 @@ impl Feed {
     pub fn receive(&mut self) -> Result<Option<Update>> {
         match self.connection.receive() {
             Ok(Order::Entry(entry)) => Ok(Some(Update::Entry(entry))),
-            Ok(Order::Text(text)) => Ok(Some(Update::Text(text))),
+            Ok(Order::Text { lead, text }) => Ok(Some(Update::Text { lead, text })),
             Ok(_) => Err(Refusal::unexpected().into()),
             Err(SocketError::Closed) => Ok(None),
             Err(error) => Err(error.into()),

@@ -22,8 +22,9 @@ use crate::gateway::Routes;
 use crate::os::git::top_above;
 use crate::os::lock::Lock;
 use crate::os::{self, output, tree};
-use crate::protocol::{ModelName, Refusal, Request, Response, TeammateRequest};
+use crate::protocol::{ModelName, Refusal, Request, Response, Rule, TeammateRequest};
 use crate::store::{self, TeamDir, TeamFile};
+use crate::tools;
 
 /// A team that is down, whose lock this process holds, and whose coordinator is ready to run.
 ///
@@ -86,6 +87,11 @@ impl LockedTeam {
         }
 
         locked.settings = locked.choose_settings(config.settings.clone(), choices, inherit);
+        if !choices.fresh {
+            locked
+                .settings
+                .add_allow_rules(kept_rules(&locked.team.dir)?);
+        }
         choices.check_paths(&locked.workspace)?;
         config.check_mode(locked.settings.permission_mode)?;
         // A rule that swarm is given itself always hides its files.
@@ -122,6 +128,20 @@ impl LockedTeam {
         locked.settings = stored.settings.clone();
         locked.stored = Some(stored);
         locked.state = Snapshot::read(&locked.team.dir)?.state;
+        Ok(locked)
+    }
+
+    /// Locks a team again that this process has had up with these servers and conventions. If it
+    /// has unfinished work, no agent starts until a client sends `Request::Activate`.
+    pub fn reopen(
+        team: Team,
+        servers: BTreeMap<String, Server>,
+        conventions: Conventions,
+    ) -> Result<Self> {
+        let mut locked = Self::open_as_stored(team)?;
+        locked.servers = servers;
+        locked.conventions = conventions;
+        locked.starts_paused = locked.state.has_work();
         Ok(locked)
     }
 
@@ -337,6 +357,22 @@ fn check_workspace(team: &Team, stored: &TeamFile<Settings>, workspace: &Path) -
         )));
     }
     Ok(())
+}
+
+/// The rules that the user has added by answering "always".
+fn kept_rules(team: &TeamDir) -> Result<Vec<Rule>, Refusal> {
+    let mut rules = Vec::new();
+    for line in store::kept_rules::read(team).map_err(Refusal::mistake)? {
+        let rule = tools::parse_rule(&line).map_err(|error| {
+            let file = team.kept_rules();
+            Refusal::Mistake(format!(
+                "{}: {error}; mend or delete that line",
+                file.display()
+            ))
+        })?;
+        rules.push(rule);
+    }
+    Ok(rules)
 }
 
 /// The id of the team's conversation, which stays the same for as long as its history does.

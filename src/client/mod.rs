@@ -10,9 +10,12 @@
 //!   calling thread until its [`Work`] is done, or on a thread of its own as [`Hosted`].
 //! - [`TargetTeam`] starts a map, a workflow or a dream, and [`Merges`] asks for merges. Both host
 //!   the coordinator if there is none.
+//! - [`doings`] reads what agents say and do, and [`attachments`] makes what goes with a prompt.
 //! - [`undo`] reads what a team has changed, and takes it back.
 
+pub mod attachments;
 mod diff;
+pub mod doings;
 mod feed;
 mod hosted;
 mod locked;

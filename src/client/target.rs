@@ -96,7 +96,7 @@ impl TargetTeam {
     /// `None` means that a signal came before the operation had its task.
     pub fn start(self, operation: Operation) -> Result<Option<Run>> {
         let Some(mut locked) = self.locked else {
-            return Run::request(self.team, operation).map(Some);
+            return Run::request(self.team, Request::Operation(Box::new(operation))).map(Some);
         };
         let catalog = locked.routes.catalog();
         coordinator::check_operation(&operation, &locked.settings, &locked.definitions, catalog)?;
@@ -104,10 +104,11 @@ impl TargetTeam {
         // An interrupted run that this one replaces must not get to work meanwhile.
         locked.starts_paused = true;
         let mut hosted = Hosted::start(locked)?;
-        let started = Run::request(self.team, operation).and_then(|run| {
-            run.team.ask_running(Request::Activate)?;
-            Ok(run)
-        });
+        let started =
+            Run::request(self.team, Request::Operation(Box::new(operation))).and_then(|run| {
+                run.team.ask_running(Request::Activate)?;
+                Ok(run)
+            });
 
         match started {
             Ok(mut run) => {
@@ -124,10 +125,11 @@ impl TargetTeam {
 }
 
 impl Run {
-    fn request(team: Team, operation: Operation) -> Result<Self> {
+    /// Asks a team that is up for something that starts a task.
+    pub fn request(team: Team, request: Request) -> Result<Self> {
         // The feed is opened first, so that it has the task's start.
         let (state, feed) = Feed::open(&team)?;
-        let response = team.ask_running(Request::Operation(Box::new(operation)))?;
+        let response = team.ask_running(request)?;
         let run_of = |task| Self {
             task,
             plan: None,

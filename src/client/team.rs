@@ -13,7 +13,8 @@ use crate::config::{self, Config, Locations, Options, Settings};
 use crate::coordinator::Snapshot;
 use crate::os::{lock, output};
 use crate::protocol::{
-    Frame, Name, ONLY_REQUEST_ID, Order, Refusal, Request, Response, SpawnRequest, TaskId, text,
+    Decision, Frame, ModelName, Name, ONLY_REQUEST_ID, Order, Permission, Refusal, Request,
+    Response, SpawnRequest, TaskId, Terms, text,
 };
 use crate::store::{Home, TeamDir, TeamFile};
 use crate::workspace::{Worktree, resolve, tidy_up};
@@ -183,6 +184,29 @@ impl Team {
     /// Asks for what only a running team can answer, and waits for as long as that takes.
     pub fn ask_running(&self, request: Request) -> Result<Response> {
         self.ask(request, None)?.ok_or_else(|| self.down_error())
+    }
+
+    /// Answers the question with this id.
+    pub fn decide(&self, question: &str, decision: Decision) -> Result<()> {
+        let about = Some(question.parse()?);
+        self.ask_running(Request::Decide { about, decision })?;
+        Ok(())
+    }
+
+    /// Changes what is given of a running team's terms, and returns them as they then are.
+    pub fn configure(
+        &self,
+        model: Option<ModelName>,
+        permission: Option<Permission>,
+    ) -> Result<Terms> {
+        if let Some(permission) = permission {
+            self.config(&self.file()?.workspace)?
+                .check_mode(permission)?;
+        }
+        match self.ask_running(Request::Configure { model, permission })? {
+            Response::Terms(terms) => Ok(terms),
+            _ => Err(Refusal::unexpected().into()),
+        }
     }
 
     /// Starts a task, and returns it and its agent.

@@ -47,7 +47,7 @@ pub enum WorkEnd {
     /// The team has given up on a model service, and was then in this state.
     ServiceLost(State),
     /// A signal came after the work was done, while the check ran.
-    CheckInterrupted,
+    CheckInterrupted(State),
 }
 
 /// The work of a team that has none left.
@@ -153,7 +153,7 @@ impl LockedTeam {
             return Ok(WorkEnd::Done(outcome));
         };
         if is_interrupted {
-            return Ok(WorkEnd::CheckInterrupted);
+            return Ok(WorkEnd::CheckInterrupted(checked_state));
         }
         let Some(Response::Checked(check)) = finished.closing.transpose()? else {
             return Err(Refusal::unexpected().into());

@@ -212,6 +212,7 @@ impl Moment {
             is_error: true,
             mail: None,
             file: None,
+            edit: None,
         });
         Cut {
             from,

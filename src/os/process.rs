@@ -43,16 +43,21 @@ pub fn own_program(secrets: &BTreeSet<String>) -> Command {
 /// If this thread dies the program gets SIGTERM, at which git removes its lock files. It has a
 /// session of its own, so Ctrl-C does not reach it and it cannot wait for a password at the
 /// terminal.
-#[allow(unsafe_code)]
 pub fn helper(program: &str) -> tokio::process::Command {
+    let mut command = Command::new(program);
+    set_apart(&mut command);
+    command.into()
+}
+
+/// Makes a command run as a [`helper`] does. Its pid is then also that of its process group.
+#[allow(unsafe_code)]
+pub fn set_apart(command: &mut Command) {
     let detach = || {
         unistd::setsid()?;
         Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
     };
-    let mut command = tokio::process::Command::new(program);
     // SAFETY: The closure makes two system calls, and neither allocates nor locks.
     unsafe { command.pre_exec(detach) };
-    command
 }
 
 /// Lets the program of `command` inherit `file`, and with it any lock on the file.

@@ -20,3 +20,8 @@ pub fn discard_typed_input() {
         debug!(%error, "cannot discard typed input");
     }
 }
+
+/// Whether standard input has something to be read now. A device such as `/dev/null` never has.
+pub fn has_waiting_input() -> bool {
+    rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0)
+}

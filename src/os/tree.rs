@@ -72,6 +72,12 @@ pub fn kill(pid: u32) {
     send(pid, Signal::SIGKILL);
 }
 
+/// Ends the process group of a child of this process that has not been waited for.
+pub fn kill_group(leader: u32) {
+    // The group may have ended by itself.
+    let _ = signal::killpg(Pid::from_raw(leader as i32), Signal::SIGKILL);
+}
+
 /// Asks a process to end. One that is frozen hears of it only after [`resume`].
 pub fn terminate(pid: u32) {
     send(pid, Signal::SIGTERM);

@@ -132,7 +132,7 @@ pub enum MonitorSource {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// The agent that the user talks to.
+    /// An agent that the user talks to.
     Lead,
     /// A standing member of the team, which has a process even when it is idle.
     Teammate,
@@ -165,10 +165,15 @@ impl AgentSpec {
     /// The type of the agent that writes the team's memory.
     pub const DREAM: &str = "dream";
 
+    /// The lead that every team has.
     pub fn lead() -> Self {
+        Self::lead_named(Name::lead())
+    }
+
+    pub fn lead_named(name: Name) -> Self {
         Self {
             depth: 0,
-            ..Self::top_level(Name::lead(), "lead", Role::Lead)
+            ..Self::top_level(name, "lead", Role::Lead)
         }
     }
 
@@ -255,7 +260,7 @@ impl AgentSpec {
 
     /// Whether the agent keeps its process between tasks.
     pub fn is_resident(&self) -> bool {
-        self.role != Role::Worker
+        self.role == Role::Teammate || self.name.is_lead()
     }
 }
 

@@ -110,6 +110,9 @@ pub enum Cause {
     /// Items of a map failed. `cause` is the one that matters most.
     ItemsFailed {
         cause: Box<Cause>,
+        /// The item that has failed for that cause, unless the cause is about the whole team.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        item: Option<String>,
         progress: MapProgress,
     },
     /// A map's reducer failed.
@@ -352,7 +355,14 @@ impl fmt::Display for Cause {
                 let sentences: Vec<String> = failures.iter().map(ToString::to_string).collect();
                 f.write_str(&sentences.join("; "))
             }
-            Self::ItemsFailed { cause, progress } => write!(f, "{cause}; {progress}"),
+            Self::ItemsFailed {
+                cause,
+                item,
+                progress,
+            } => match item {
+                Some(item) => write!(f, "{item}: {cause}; {progress}"),
+                None => write!(f, "{cause}; {progress}"),
+            },
             Self::ReduceFailed { cause, progress } => {
                 write!(f, "{cause}; that was in --reduce, after {progress}")
             }
@@ -390,6 +400,7 @@ mod tests {
     fn a_map_that_ran_out_of_money_says_which_budget_to_raise() {
         let cause = Cause::ItemsFailed {
             cause: Box::new(Cause::TeamCost { limit: 2.5 }),
+            item: None,
             progress: MapProgress {
                 completed: 1,
                 total: 3,

@@ -80,6 +80,13 @@ impl Content {
         }
     }
 
+    /// Puts `replacement` in place of the first so many bytes of the text.
+    pub fn replace_start(&mut self, bytes: usize, replacement: &str) {
+        if let Some(Part::Text(first)) = self.0.first_mut() {
+            first.replace_range(..first.floor_char_boundary(bytes), replacement);
+        }
+    }
+
     pub fn images(&self) -> impl Iterator<Item = &Image> {
         self.0.iter().filter_map(|part| match part {
             Part::Image(image) => Some(image),

@@ -179,22 +179,32 @@ impl Conversation {
         }
     }
 
-    /// The images, in order. Only the results of tools have any.
+    /// The images of prompts and of results, in order.
     pub fn images(&self) -> impl Iterator<Item = &Image> {
-        let results = self.turns.iter().flat_map(|turn| match turn {
-            Turn::Results(results) => results.as_slice(),
-            Turn::User(_) | Turn::Assistant { .. } => &[],
+        let contents = self.turns.iter().flat_map(|turn| {
+            let (message, results) = match turn {
+                Turn::User(message) => (Some(message), [].as_slice()),
+                Turn::Results(results) => (None, results.as_slice()),
+                Turn::Assistant { .. } => (None, [].as_slice()),
+            };
+            message
+                .into_iter()
+                .chain(results.iter().map(|result| &result.content))
         });
-        results.flat_map(|result| result.content.images())
+        contents.flat_map(Content::images)
     }
 
     /// Lets `change` alter each image in turn. The text of an error takes the image's place.
     pub fn change_images(&mut self, mut change: impl FnMut(&mut Image) -> Result<(), String>) {
         for turn in &mut self.turns {
-            if let Turn::Results(results) = turn {
-                for result in results {
-                    result.content.change_images(&mut change);
+            match turn {
+                Turn::User(message) => message.change_images(&mut change),
+                Turn::Results(results) => {
+                    for result in results {
+                        result.content.change_images(&mut change);
+                    }
                 }
+                Turn::Assistant { .. } => {}
             }
         }
     }
@@ -212,7 +222,7 @@ impl Turn {
     pub fn request_bytes(&self) -> u64 {
         let mut bytes = json_bytes(self) + ITEM_OVERHEAD_BYTES;
         match self {
-            Self::User(_) => {}
+            Self::User(message) => bytes += message.image_weight() as u64,
             Self::Results(results) => {
                 for result in results {
                     bytes += ITEM_OVERHEAD_BYTES + result.content.image_weight() as u64;

@@ -24,6 +24,25 @@ pub fn reminder(content: &str) -> String {
     format!("<system-reminder>\n{content}\n</system-reminder>")
 }
 
+/// The part of a prompt that comes before its attachments.
+pub fn before_reminders(prompt: &str) -> &str {
+    match prompt.split_once("\n\n<system-reminder>\n") {
+        Some((typed, _attachments)) => typed,
+        None => prompt,
+    }
+}
+
+/// The part of a message that comes after the mail and the reminders at its start.
+pub fn after_reminder(message: &str) -> &str {
+    if !message.starts_with("<system-reminder>\n") {
+        return message;
+    }
+    match message.split_once("\n</system-reminder>") {
+        Some((_news, rest)) => rest.trim_start(),
+        None => message,
+    }
+}
+
 /// The text with every imitation of the runtime's tags escaped, and all else as it was.
 pub fn inert(text: &str) -> String {
     escape_tags(text, str::to_owned)

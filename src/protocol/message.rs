@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Millis, Notification, Refusal};
+use super::{Content, Millis, Name, Notification, Refusal};
 
 /// The most bytes in one message or prompt.
 pub const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -102,4 +102,14 @@ pub enum Payload {
     Result(Arc<Notification>),
     /// A word from the runtime that is worth no model call of its own.
     Reminder(String),
+}
+
+impl Payload {
+    pub fn is_from_user(&self) -> bool {
+        match self {
+            Self::UsersPrompt(_) => true,
+            Self::Letter { from, .. } => from == Name::user().as_str(),
+            Self::Prompt(_) | Self::Result(_) | Self::Reminder(_) => false,
+        }
+    }
 }

@@ -23,6 +23,7 @@ mod conversation;
 mod delta;
 mod errand;
 mod event;
+mod file_edit;
 mod hook;
 pub mod markup;
 mod mcp_name;
@@ -35,11 +36,13 @@ mod operation;
 mod option_values;
 mod permission;
 mod point;
+mod prompt;
 mod prompt_id;
 mod record;
 mod report;
 mod request;
 mod response;
+mod result_schema;
 mod rule;
 pub mod shell_script;
 mod skill;
@@ -63,6 +66,7 @@ pub use conversation::{
 pub use delta::{ConversationDelta, ConversationHandle, DeltaEncoder, HeldConversation};
 pub use errand::{Errand, ErrandRequest, Takeover, Tries, TriesFailure};
 pub use event::{Entry, Event, Exit};
+pub use file_edit::{FileEdit, Hunk};
 pub use hook::{Hook, HookEvent, Matcher};
 pub use mcp_name::{MCP_PREFIX, hashed_mcp_name, mcp_name, plain_mcp_name};
 pub use message::{
@@ -78,17 +82,20 @@ pub use operation::{
 };
 pub use option_values::{Count, PathGlob, Protected, Reviewer};
 pub use permission::{
-    Grounds, Isolation, Loopback, Permission, Policy, Question, TeamNamespaces, WorktreeSetup,
+    Decision, Grounds, Isolation, Loopback, Permission, Policy, Question, TeamNamespaces,
+    WorktreeSetup,
 };
 pub use point::{
     BranchMove, ChangedFiles, FileChanges, Point, PointNumber, Rewind, RewindKind, Scope, Step,
     WorktreePosition,
 };
+pub use prompt::{Prompt, Upkeep, attachment};
 pub use prompt_id::PromptId;
 pub use record::{FileUse, Record, TakenOver};
 pub use report::{CheckResult, MergeResult, MergeVerdict, Report, ToolOutcome, ToolUse};
 pub use request::{Budgets, Request, Service, SpawnRequest, TeammateRequest};
-pub use response::{Answer, McpOffer, McpOutput, McpTool, Receipt, Refusal, Response};
+pub use response::{Answer, McpOffer, McpOutput, McpTool, Receipt, Refusal, Response, Terms};
+pub use result_schema::parse_schema;
 pub use rule::{Rule, matches_wildcards, matches_wildcards_in_case};
 pub use skill::{Invoker, Skill, SkillKind, SkillListings, SkillTerms, split_command};
 pub use task::{Reason, Status, TaskId, TaskKind, TaskSpec};

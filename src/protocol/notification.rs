@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{Cause, ChangedFiles, Millis, Reason, Status, TaskId, markup, text};
 
@@ -23,6 +24,9 @@ pub struct Notification {
     pub summary: String,
     /// The agent's answer, or as much as it had to show when it failed.
     pub result: String,
+    /// Whether the result is JSON that has been found to fit a schema.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub fits_schema: bool,
     pub total_tokens: u64,
     pub tool_uses: u64,
     pub duration_ms: Millis,
@@ -70,6 +74,7 @@ impl Notification {
             reason: Some(cause.reason()),
             summary: cause.to_string(),
             result: String::new(),
+            fits_schema: false,
             total_tokens: 0,
             tool_uses: 0,
             duration_ms: 0,
@@ -92,6 +97,45 @@ impl Notification {
             ..self.clone()
         };
         shortened.to_xml(markup::element_content)
+    }
+
+    /// The result for a program: the value itself if it fits a schema, and else its text.
+    pub fn result_as_json(&self) -> Value {
+        if self.fits_schema
+            && let Ok(value) = serde_json::from_str(&self.result)
+        {
+            return value;
+        }
+        self.result.as_str().into()
+    }
+
+    /// The notification as `wait --json` prints it. Fields may be added, and none may change.
+    pub fn to_json(&self) -> Value {
+        let changes = self.changes.as_ref();
+        let worktree = changes.and_then(|changes| changes.worktree.as_ref());
+        json!({
+            "task_id": self.task_id,
+            "agent_id": self.agent_id,
+            "status": self.status,
+            "reason": self.reason,
+            "summary": self.summary,
+            "result": self.result_as_json(),
+            "branch": changes.map(|changes| &changes.branch),
+            "worktree": worktree.map(|path| path.to_string_lossy()),
+            "files": self.files.names,
+            "check": self.check,
+            "findings": self.findings,
+            "notes": Vec::from_iter(self.all_notes()),
+            "restarts": self.restarts,
+            "total_tokens": self.total_tokens,
+            "tool_uses": self.tool_uses,
+            "duration_ms": self.duration_ms,
+        })
+    }
+
+    fn all_notes(&self) -> impl Iterator<Item = &String> {
+        let notes_on_changes = self.changes.iter().flat_map(|changes| &changes.notes);
+        self.notes.iter().chain(notes_on_changes)
     }
 
     /// Says in a few words what came of the review, if there was one.
@@ -143,8 +187,7 @@ impl Notification {
         for finding in self.findings.iter().flatten() {
             add("finding", finding);
         }
-        let notes_on_changes = self.changes.iter().flat_map(|changes| &changes.notes);
-        for note in self.notes.iter().chain(notes_on_changes) {
+        for note in self.all_notes() {
             add("note", note);
         }
 
@@ -173,6 +216,7 @@ mod tests {
 
     fn holding(result: &str) -> Notification {
         Notification {
+            fits_schema: false,
             task_id: "a3x7k2m9p".parse().unwrap(),
             agent_id: Some("researcher@review".into()),
             status: Status::Completed,

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Content, Conversation, Millis, Mode, Name, Reply, TaskId, ToolSpec, is_default,
+    Cause, Content, Conversation, FileEdit, Millis, Mode, Name, Reply, TaskId, ToolSpec, is_default,
 };
 
 /// A message of up to this size fits any context in which an agent can work at all.
@@ -61,6 +61,14 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "is_default")]
         briefing_bytes: usize,
     },
+    /// The conversation gets a message that asks for no answer.
+    Noted {
+        #[serde(rename = "text")]
+        content: Content,
+        mail: Vec<String>,
+    },
+    /// The user has had the conversation start anew. The mail with these ids goes with it.
+    Cleared { mail: Vec<String> },
     /// The model has replied.
     Assistant(Reply),
     /// A call with side effects is about to run. Without a result after it, it is never run again.
@@ -76,6 +84,8 @@ pub enum Record {
         mail: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         file: Option<FileUse>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        edit: Option<Box<FileEdit>>,
     },
     /// The message with these ids, which the model has not answered, leaves the conversation
     /// because it does not fit the context. Its mail counts as not taken, unless it is refused.
@@ -99,7 +109,13 @@ pub enum Record {
     /// A skill is in use from here on. Its text is restated after each compaction.
     Skill { name: String, text: String },
     /// The next reply is a summary of all but the last `keep` turns, shortened to `room` bytes.
-    Summarising { keep: usize, room: usize },
+    Summarising {
+        keep: usize,
+        room: usize,
+        /// If the user has asked for the summary, this is what they want it to dwell on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        focus: Option<String>,
+    },
     /// From here on, this text stands in for those turns.
     Compacted { text: String },
     /// The service refused the conversation's images. From here on, its words stand in for them.
@@ -165,7 +181,11 @@ impl Record {
     /// The ids of the messages that this record deals with for good.
     pub fn mail(&self) -> &[String] {
         match self {
-            Self::User { mail, .. } | Self::Dropped { mail } | Self::Halted { mail, .. } => mail,
+            Self::User { mail, .. }
+            | Self::Dropped { mail }
+            | Self::Halted { mail, .. }
+            | Self::Noted { mail, .. }
+            | Self::Cleared { mail } => mail,
             Self::TakenOver(taken) => &taken.mail,
             Self::ToolResult { mail, .. } => mail.as_slice(),
             _ => &[],

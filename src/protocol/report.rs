@@ -120,6 +120,11 @@ impl ToolUse {
     pub fn key(task: TaskId, position: u64, index: usize) -> String {
         format!("{task}-{position}-{index}")
     }
+
+    /// The position that a [key](Self::key) has, or `None` for any other text.
+    pub fn position_in(key: &str) -> Option<u64> {
+        key.split('-').nth(1)?.parse().ok()
+    }
 }
 
 impl MergeVerdict {

@@ -8,17 +8,25 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AgentSpec, BoardRequest, Cause, Content, ConversationHandle, ErrandRequest, Grounds,
-    Invoker, Job, ModelName, MonitorSource, Name, Operation, Step, TaskId, TaskOptions,
-    TriesFailure,
+    Address, AgentSpec, BoardRequest, Cause, ConversationHandle, Decision, ErrandRequest, FileEdit,
+    Grounds, Invoker, Job, ModelName, MonitorSource, Name, Operation, Permission, Prompt, Rule,
+    Step, TaskId, TaskOptions, TriesFailure,
 };
 
 /// A question to the coordinator. Each gets one answer, though some only after a long time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    /// The user speaks to the lead, which also renews the team's budgets.
-    Prompt(Content),
+    /// The user speaks to a lead, which also renews the team's budgets.
+    Prompt(Prompt),
+    /// Adds a lead with a conversation of its own, and is answered with its name.
+    AddLead,
+    /// Changes the team's model or its permission mode, or neither. The answer has the terms that
+    /// then hold.
+    Configure {
+        model: Option<ModelName>,
+        permission: Option<Permission>,
+    },
     /// The team's budgets count from now, because the user has given a new job its own.
     RenewBudget,
     /// A coordinator that was started paused may now start agents.
@@ -43,6 +51,9 @@ pub enum Request {
     Operation(Box<Operation>),
     /// Asks for a task's notification, and is answered once the task has ended.
     Wait(Address),
+    /// Waits for a task that the agent has started, but no longer than until the user writes to
+    /// the agent.
+    Await(TaskId),
     /// Asks how a task stands, and is answered at once.
     Output(Address),
     /// Stops a task, and is answered once it and all below it are gone.
@@ -75,11 +86,15 @@ pub enum Request {
         what: String,
         #[serde(default)]
         grounds: Grounds,
+        #[serde(default)]
+        edit: Option<Box<FileEdit>>,
+        #[serde(default)]
+        always: Vec<Rule>,
     },
     /// The user decides a question, named by its id or its agent. `None` is the only one waiting.
     Decide {
         about: Option<Address>,
-        approved: bool,
+        decision: Decision,
     },
     /// Lists the tasks that the agent has started and that have not ended.
     Children,

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CheckResult, MergeResult, Name, Notification, Question, Reply, Skill, TaskId, ToolSpec,
+    CheckResult, MergeResult, ModelName, Name, Notification, Permission, Question, Reply, Skill,
+    TaskId, ToolSpec,
 };
 
 pub type Answer = Result<Response, Refusal>;
@@ -37,6 +38,10 @@ pub enum Response {
     Ended(Arc<Notification>),
     /// The task has not ended. The text says what it is doing.
     Unfinished(String),
+    /// The task has not ended, and the user has written to the agent that waits for it.
+    UserHasWritten,
+    LeadAdded(Name),
+    Terms(Terms),
     Sent(Receipt),
     Reply(Arc<Reply>),
     /// The conversation is too long for the model.
@@ -71,6 +76,17 @@ pub enum Response {
     /// The agent has mail or children, so its task goes on.
     MoreToDo,
     Done,
+}
+
+/// The settings of a running team that a person keeps an eye on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Terms {
+    pub model: Option<ModelName>,
+    /// How many tokens that model takes, if it can be used.
+    pub context_window: Option<u64>,
+    pub permission: Permission,
+    pub max_cost: Option<f64>,
+    pub max_tokens: Option<u64>,
 }
 
 /// What the team's MCP servers have for agents.

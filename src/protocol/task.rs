@@ -4,6 +4,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -155,6 +156,9 @@ pub struct TaskSpec {
     /// Why the runtime has started the task, if nobody asked for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub errand: Option<Errand>,
+    /// A JSON Schema that the result must fit, in place of any that the agent has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<str>>,
 }
 
 impl TaskSpec {

@@ -4,6 +4,7 @@
 //! receive [`Order`]s. Both ends are the same version of swarm, so none of this is stored.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -57,8 +58,11 @@ pub enum Order {
     Ping,
     /// Gives a watcher a new line of the journal.
     Entry(Box<Entry>),
-    /// Gives a watcher more of the reply that the lead is receiving.
-    Text(String),
+    /// Gives a watcher more of the reply that a lead is receiving.
+    Text {
+        lead: Name,
+        text: String,
+    },
 }
 
 /// What a worker must know for as long as it lives.
@@ -105,6 +109,9 @@ pub struct Assignment {
     #[serde(default)]
     pub tries: Tries,
     pub budget_tokens: Option<u64>,
+    /// A JSON Schema that the result must fit.
+    #[serde(default)]
+    pub schema: Option<Arc<str>>,
     pub context_window: u64,
     pub model_class: ModelClass,
     /// The standing teammates, with their types.

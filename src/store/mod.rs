@@ -10,6 +10,7 @@ mod fingerprint;
 pub mod images;
 mod journal;
 mod jsonl;
+pub mod kept_rules;
 mod mailbox;
 mod paths;
 mod syncer;

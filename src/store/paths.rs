@@ -225,6 +225,10 @@ impl TeamDir {
         self.root.join("images")
     }
 
+    pub fn kept_rules(&self) -> PathBuf {
+        self.root().join("allow.txt")
+    }
+
     pub fn memory(&self) -> PathBuf {
         self.root.join("MEMORY.md")
     }

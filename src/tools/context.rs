@@ -7,8 +7,8 @@ use futures_util::future::LocalBoxFuture;
 use super::hooks::{HookSite, Hooks};
 use super::{ActionContext, Capture, FilesSeen, Output, OutputLimits, rules};
 use crate::protocol::{
-    AgentSpec, Answer, Assignment, Mode, ModelProfile, Name, Refusal, Report, Request, Response,
-    Role, SkillTerms, SpawnRequest, TaskId, WorkerSetup,
+    AgentSpec, Answer, Assignment, Mode, ModelProfile, Name, Notification, Refusal, Report,
+    Request, Response, Role, SkillTerms, SpawnRequest, TaskId, WorkerSetup,
 };
 use crate::workspace::{Access, Reach, Secrets, Shell};
 
@@ -138,6 +138,29 @@ impl CallContext<'_> {
                 agent,
                 background,
             }),
+            _ => Err(unexpected_response()),
+        }
+    }
+
+    /// Waits for a task that the call has started, and gives the model what `show` makes of its
+    /// end. If the user writes first, the model is told that the task goes on.
+    pub async fn await_result(
+        &self,
+        task: TaskId,
+        who: &str,
+        show: impl FnOnce(&Notification) -> String,
+    ) -> Result<Output, String> {
+        match self.ask(Request::Await(task)).await? {
+            Response::Ended(notification) => Ok(Output {
+                mail: Some(task.into()),
+                ..show(&notification).into()
+            }),
+            Response::UserHasWritten => Ok(Output::from(format!(
+                "The user has written to you, so this call returns early: {who} (task {task}) is \
+                 still at work, and has not seen their words. Redirect it with SendMessage, or end \
+                 it with TaskStop, if they want that. Its result will come by itself; \
+                 end your reply to wait for it."
+            ))),
             _ => Err(unexpected_response()),
         }
     }

@@ -19,7 +19,7 @@ mod context;
 mod effect;
 mod files;
 pub mod hooks;
-mod image;
+pub mod image;
 mod input;
 mod mcp;
 pub mod rules;
@@ -34,7 +34,7 @@ pub use action::{
     ActionContext, Authorization, CommandTask, HALTED, MergeBatch, MergeSource, Transcript,
     fail_call, merge_agents, run_call, run_check, run_command,
 };
-pub use builtin::{CLAIM, DELEGATION, READ, SKILL, TEAM_CREATE};
+pub use builtin::{CLAIM, DELEGATION, READ, SHELL, SKILL, TEAM_CREATE};
 pub use capture::{Capture, MAX_OUTPUT, OutputLimits};
 pub use command_log::CommandLog;
 pub use context::{CallContext, Caller, Coordinator};

@@ -1,7 +1,11 @@
 //! The [`TaskOptions`] as fields of a tool.
 
+use std::sync::Arc;
+
+use serde_json::Value;
+
 use super::{Field, Input, Subject};
-use crate::protocol::{InvalidOption, OptionField, OptionSyntax, TaskOptions};
+use crate::protocol::{InvalidOption, OptionField, OptionSyntax, TaskOptions, parse_schema};
 
 /// A field for each option that a model can give.
 pub fn fields() -> impl Iterator<Item = Field> {
@@ -12,6 +16,23 @@ pub fn fields() -> impl Iterator<Item = Field> {
         }
         Some(field.optional().describe(option.for_models?))
     })
+}
+
+pub fn schema_field() -> Field {
+    let field = Field::string("schema").optional();
+    field.describe("The text of a JSON Schema that a result must fit")
+}
+
+/// The schema that a call gives, be it as text or as an object.
+pub fn schema(input: &Input) -> Result<Option<Arc<str>>, String> {
+    let written = match input.parse_field("schema")? {
+        None | Some(Value::Null) => return Ok(None),
+        Some(Value::String(text)) if text.trim().is_empty() => return Ok(None),
+        Some(Value::String(text)) => text,
+        Some(object) => object.to_string(),
+    };
+    let schema = parse_schema(&written, "schema").map_err(|refusal| refusal.to_string())?;
+    Ok(Some(schema))
 }
 
 /// The commands among the options of a call, which the rules must judge.

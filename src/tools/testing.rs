@@ -67,6 +67,7 @@ impl TestAgent {
             takes_up_work: false,
             tries: Default::default(),
             budget_tokens: None,
+            schema: None,
             context_window: 100_000,
             model_class: Default::default(),
             teammates: Vec::new(),

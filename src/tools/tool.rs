@@ -3,8 +3,8 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::{CallContext, Caller, Effect, Field, Input, Toolset, UsedSkill, input};
-use crate::protocol::{AgentProfile, Cause, Content, FileUse, Rule, ToolSpec};
-use crate::workspace::PathUse;
+use crate::protocol::{AgentProfile, Cause, Content, FileEdit, FileUse, Rule, ToolSpec};
+use crate::workspace::{Access, PathUse};
 
 /// Something that a model can call.
 ///
@@ -31,6 +31,11 @@ pub trait Tool {
 
     /// Makes the call.
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a>;
+
+    /// What a call would change in a file, for people to see. With `None` they see its input.
+    fn preview(&self, _input: &Input, _access: &Access) -> Option<FileEdit> {
+        None
+    }
 
     /// The older names that models and agent files still use.
     fn aliases(&self) -> &[&str] {
@@ -152,6 +157,7 @@ pub struct Output {
     /// The id of a message in the mailbox that says the same, and so must not be shown again.
     pub mail: Option<String>,
     pub file: Option<FileUse>,
+    pub edit: Option<Box<FileEdit>>,
     /// The skill that the call has put in use.
     pub skill: Option<UsedSkill>,
     /// Why the caller's task must end with this call.
@@ -180,6 +186,7 @@ impl From<Content> for Output {
             content,
             mail: None,
             file: None,
+            edit: None,
             skill: None,
             halt: None,
         }

@@ -14,13 +14,14 @@ pub mod listing;
 mod narrator;
 mod progress;
 pub mod report;
+mod rich;
 #[cfg(test)]
 mod tests;
 pub mod top;
 
 pub use crate::os::output::{note, print, print_json, warn};
 pub use bar::Bar;
-pub use narrator::Narrator;
+pub use narrator::{Heading, Narrator};
 pub use progress::Progress;
 
 /// Whether a view may use colour and other styles. The user turns them off with `NO_COLOR`.

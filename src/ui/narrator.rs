@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::{columns, figures};
-use crate::coordinator::State;
+use crate::coordinator::{State, Task};
 use crate::protocol::{
-    BoardItem, Entry, Event, Millis, ModelLimits, ModelName, Name, Notification, Question, text,
+    BoardItem, Entry, Event, Millis, ModelLimits, ModelName, Name, Notification, Question,
+    TaskKind, text,
 };
 
 /// The least time between two lines about retries. A rate limit meets every agent at once, and is
@@ -25,11 +26,23 @@ const NAME_COLUMNS: usize = 12;
 /// remembers only what it needs in order not to repeat itself.
 pub struct Narrator {
     team: Name,
+    heading: Heading,
     /// The time of the first entry that was narrated, from which the lines count.
     began: Option<Millis>,
     warnings_shown: HashSet<String>,
     last_retry_line_at: Millis,
     holds_shown: usize,
+}
+
+/// What stands at the start of each line.
+#[derive(Clone, Copy)]
+pub enum Heading {
+    /// The time, and the agent.
+    Agent,
+    /// The time, the agent, and the item of a map that it works on.
+    Item,
+    /// Only the agent.
+    Untimed,
 }
 
 /// What there is to say of one entry, and the name under which it is said.
@@ -39,9 +52,10 @@ struct Remark {
 }
 
 impl Narrator {
-    pub fn new(team: &Name) -> Self {
+    pub fn new(team: &Name, heading: Heading) -> Self {
         Self {
             team: team.clone(),
+            heading,
             began: None,
             warnings_shown: HashSet::new(),
             last_retry_line_at: 0,
@@ -61,11 +75,16 @@ impl Narrator {
 
         let elapsed = figures::span(entry.at.saturating_sub(began));
         let subject = columns::pad(remark.subject.as_str(), NAME_COLUMNS);
-        let mut lines = Vec::new();
-        for line in remark.lines {
-            lines.push(format!("{elapsed:>6}  {subject}  {line}"));
-        }
-        lines
+        let heading = match (self.heading, item_of(&remark.subject, state)) {
+            (Heading::Untimed, _) => format!("{}: ", remark.subject),
+            (Heading::Item, Some(item)) => format!("{elapsed:>6}  {subject}  {item}: "),
+            (Heading::Agent | Heading::Item, _) => format!("{elapsed:>6}  {subject}  "),
+        };
+        remark
+            .lines
+            .iter()
+            .map(|line| format!("{heading}{line}"))
+            .collect()
     }
 
     /// The lines for an entry, unless it only says that all goes to plan.
@@ -244,6 +263,17 @@ fn learned_limits(model: &ModelName, listed: ModelLimits, learned: ModelLimits) 
     Remark::about_models(format!(
         "{model} takes less than was thought, so the team goes on with {facts}"
     ))
+}
+
+/// The description of the task that a map has started, and that an agent's work is part of.
+fn item_of<'a>(agent: &Name, state: &'a State) -> Option<&'a str> {
+    let mut above = state.lineage(state.latest_task(agent)?.spec.id);
+    let is_item = |task: &&Task| {
+        task.spec
+            .parent
+            .is_some_and(|it| it.is(TaskKind::LocalWorkflow))
+    };
+    Some(&above.find(is_item)?.spec.description)
 }
 
 fn is_restarted(name: &Name, state: &State) -> bool {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tracing::debug;
 
-use super::Narrator;
+use super::{Heading, Narrator};
 use crate::coordinator::State;
 use crate::protocol::{Entry, Name};
 
@@ -45,7 +45,7 @@ impl Progress {
             .spawn(move || write_until_closed(&unwritten))?;
 
         Ok(Self {
-            narrator: Narrator::new(team),
+            narrator: Narrator::new(team, Heading::Agent),
             writer: Some(Writer { lines, thread }),
         })
     }

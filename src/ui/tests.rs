@@ -4,17 +4,15 @@ use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use serde_json::{Value, json};
 
-use super::Narrator;
-use super::chat::scene::Scene;
 use super::top::view::{Mode, TranscriptPane, View};
-use crate::client::Update;
+use super::{Heading, Narrator};
 use crate::coordinator::State;
 use crate::protocol::{Entry, Name};
 
-const NOW: u64 = 75_000;
+pub const NOW: u64 = 75_000;
 
 /// A lead and its workers: the first has failed, the second asks, and the others are at work.
-fn story(workers: usize) -> Vec<Entry> {
+pub fn story(workers: usize) -> Vec<Entry> {
     let mut events = vec![json!({"event": "team_started", "pid": 1})];
     for index in 0..=workers {
         events.extend(agent_at_work(index));
@@ -42,7 +40,7 @@ fn story(workers: usize) -> Vec<Entry> {
 }
 
 /// The events from an agent's creation to its first tool call. The agent at index 0 is the lead.
-fn agent_at_work(index: usize) -> [Value; 5] {
+pub fn agent_at_work(index: usize) -> [Value; 5] {
     let name = match ["lead", "读者", "coder"].get(index) {
         Some(name) => name.to_string(),
         None => format!("worker-{index}"),
@@ -87,7 +85,7 @@ fn agent_at_work(index: usize) -> [Value; 5] {
 }
 
 /// Dates the events ten milliseconds apart.
-fn entries(events: Vec<Value>) -> Vec<Entry> {
+pub fn entries(events: Vec<Value>) -> Vec<Entry> {
     let mut entries = Vec::new();
     for (index, mut event) in events.into_iter().enumerate() {
         event["at"] = json!(index * 10);
@@ -137,33 +135,10 @@ fn top_showing_a_transcript() {
 }
 
 #[test]
-fn chat_with_a_reply_under_way() {
-    const COLUMNS: usize = 60;
-    let reply = [
-        "Two files ",
-        "are\u{1b}]0;x\u{7} sound.\n\
-         The third is not, and here at some length is why it is not sound at all.",
-    ];
-
-    let mut scene = Scene::new(&Name::lead(), State::default());
-    let mut lines = Vec::new();
-    for entry in story(6) {
-        lines.extend(scene.apply(Update::Entry(entry.into()), COLUMNS));
-    }
-    for text in reply {
-        lines.extend(scene.apply(Update::Text(text.into()), COLUMNS));
-    }
-    lines.extend(scene.live_lines(COLUMNS, 3, NOW));
-
-    let screen: String = lines.iter().map(|line| format!("{line:?}\n")).collect();
-    insta::assert_snapshot!(screen + &scene.prompt());
-}
-
-#[test]
 fn progress_lines_tell_a_restart_from_a_start_and_skip_what_is_only_for_the_record() {
     let mut events = Vec::from(agent_at_work(0));
     events.extend([
-        json!({"event": "check_started", "by": "lead", "command": "make"}),
+        json!({"event": "budget_renewed"}),
         json!({"event": "worker_exited", "agent": "lead", "death": "hung", "restart": true}),
         json!({"event": "worker_started", "agent": "lead", "pid": 7}),
         json!({"event": "worker_exited", "agent": "lead", "restart": false}),
@@ -171,7 +146,7 @@ fn progress_lines_tell_a_restart_from_a_start_and_skip_what_is_only_for_the_reco
     ]);
 
     let mut state = State::default();
-    let mut narrator = Narrator::new(&Name::lead());
+    let mut narrator = Narrator::new(&Name::lead(), Heading::Agent);
     let mut lines = Vec::new();
     for entry in entries(events) {
         assert!(state.apply(&entry));

@@ -58,7 +58,7 @@ impl Link {
                 Order::Assign(assignment) => self.assign(assignment),
                 Order::Mail(delivery) => self.mail.borrow_mut().push(delivery),
                 Order::Ping => self.tell(Frame::Pong),
-                Order::Setup(_) | Order::Entry(_) | Order::Text(_) => {
+                Order::Setup(_) | Order::Entry(_) | Order::Text { .. } => {
                     debug!("ignoring an order that is not for a running worker");
                 }
             }

@@ -118,6 +118,8 @@ impl History {
                 mail,
                 briefing_bytes,
             } => self.add_message(content, mail, briefing_bytes),
+            Record::Noted { content, .. } => self.add_note(content),
+            Record::Cleared { .. } => self.clear(),
             Record::Withdrawn { mail, refusal } => self.withdraw(&mail, refusal),
             // Its ids are taken, and that is all that it says.
             Record::Dropped { .. } => {}
@@ -147,10 +149,13 @@ impl History {
                     is_error,
                 });
             }
-            Record::Summarising { keep, room } => self.begin_compaction(CompactionPlan {
-                kept_turns: keep,
-                source_bytes: room,
-            }),
+            Record::Summarising { keep, room, focus } => {
+                self.compaction_focus = focus;
+                self.begin_compaction(CompactionPlan {
+                    kept_turns: keep,
+                    source_bytes: room,
+                });
+            }
             Record::Compacted { text } => self.replace_older_turns(text),
             Record::ImagesRefused { error } => self.drop_refused_images(&error),
             // These are no part of any conversation.
@@ -236,7 +241,33 @@ impl History {
         self.stop = None;
         self.standing = Standing::Unjudged;
         self.unanswered.push(message);
+
+        let adds_images = content.has_images();
         self.push(Turn::User(content));
+        if adds_images {
+            self.limit_images();
+        }
+    }
+
+    fn add_note(&mut self, content: Content) {
+        self.unanswered.push(UnansweredMessage {
+            mail: Vec::new(),
+            bytes: content.text().len(),
+            first_of: None,
+        });
+        self.push(Turn::User(content));
+    }
+
+    fn clear(&mut self) {
+        let earlier = std::mem::take(self);
+        *self = Self {
+            position: earlier.position,
+            damaged_lines: earlier.damaged_lines,
+            task: earlier.task,
+            taken_mail: earlier.taken_mail,
+            ..Self::default()
+        };
+        Arc::make_mut(&mut self.conversation).edition = earlier.conversation.edition + 1;
     }
 
     fn add_reply(&mut self, reply: Reply) {

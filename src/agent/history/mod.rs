@@ -92,6 +92,8 @@ pub struct History {
 
     /// The compaction that is under way.
     pub(super) compaction: Option<CompactionPlan>,
+    /// If the user has asked for that compaction, this is what its summary is to dwell on.
+    pub(super) compaction_focus: Option<String>,
     /// The model's answer to that compaction's request for a summary.
     summary: Option<Reply>,
     /// How many compactions have begun since the conversation last got a reply.
@@ -198,6 +200,11 @@ impl History {
                 explanation: explanation.clone(),
             }),
         }
+    }
+
+    /// Whether the mail has brought something that comes before any call of the model.
+    pub(super) fn is_diverted(&self) -> bool {
+        self.halt.is_some() || self.compaction.is_some()
     }
 
     /// The model's last words, after the report to which they are only an afterthought.
@@ -339,7 +346,7 @@ pub fn is_reply(turn: &Turn) -> bool {
 /// How many bytes of text a turn has, or would have if its images were text.
 pub fn bytes_of(turn: &Turn) -> usize {
     match turn {
-        Turn::User(content) => content.text().len(),
+        Turn::User(content) => content.text().len() + content.image_weight(),
         Turn::Results(results) => results
             .iter()
             .map(|result| result.content.text().len() + result.content.image_weight())

@@ -212,7 +212,7 @@ fn facts_about_task(caller: &Caller) -> Vec<String> {
             markup::inert(failures)
         ));
     }
-    if let Some(schema) = &profile.schema {
+    if let Some(schema) = &caller.assignment.schema {
         facts.push(format!(
             "Your last reply must be only JSON that fits this schema: {schema}"
         ));

@@ -159,9 +159,21 @@ pub fn image_refused(error: &str) -> String {
 }
 
 /// Asks for a summary of the older turns, which are given as text.
-pub fn ask_for_summary(older_turns: &str) -> String {
+pub fn ask_for_summary(older_turns: &str, focus: Option<&str>) -> String {
     let request = include_str!("summary.md").trim();
-    format!("<transcript>\n{older_turns}\n</transcript>\n\n{request}")
+    let mut prompt = format!("<transcript>\n{older_turns}\n</transcript>\n\n{request}");
+    if let Some(focus) = focus.filter(|focus| !focus.is_empty()) {
+        prompt += &format!("\n\nThe user asks this of the notes: {focus}");
+    }
+    prompt
+}
+
+/// What replaces the turns of a lead that is not at work.
+pub fn summary_between_tasks(notes: &str) -> String {
+    let notes = markup::inert(notes);
+    reminder(&format!(
+        "Your earlier turns are replaced by these notes:\n{notes}"
+    ))
 }
 
 /// What ends the text that replaces older turns.

@@ -5,12 +5,19 @@ use std::fmt::Display;
 
 use agent_client_protocol::Error;
 use agent_client_protocol::v1::schema::{
-    ContentBlock, EmbeddedResourceResource, McpServer, StopReason,
+    ContentBlock, EmbeddedResourceResource, McpServer, SessionMode, SessionModeState, StopReason,
 };
+use anyhow::{Context, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::ValueEnum;
 use tracing::debug;
 
+use crate::client::{Team, attachments};
 use crate::config::{Server, Transport};
-use crate::protocol::{Cause, Notification, Reason};
+use crate::protocol::{Cause, Content, Name, Notification, Permission, Prompt, Reason};
+
+/// The text of a prompt that has none of its own.
+const ONLY_ATTACHMENTS: &str = "See what is attached.";
 
 /// An error as the editor shows it to the user, with all of its causes.
 pub fn error(error: impl Display) -> Error {
@@ -46,30 +53,61 @@ pub fn servers(offered: Vec<McpServer>) -> BTreeMap<String, Server> {
     servers
 }
 
-/// A prompt's text, links and embedded text files, as one text.
-pub fn prompt_text(blocks: Vec<ContentBlock>) -> String {
-    let mut parts = Vec::new();
+/// A prompt for `lead`. Its text has the links where they stood, and all else is attached.
+pub fn prompt(blocks: Vec<ContentBlock>, lead: &Name, team: &Team) -> anyhow::Result<Prompt> {
+    let mut words = Vec::new();
+    let mut attached = Vec::new();
     for block in blocks {
-        match block_text(block) {
-            Some(text) => parts.push(text),
-            None => debug!("skipping a part of a prompt that is not text"),
+        match block {
+            ContentBlock::Text(text) => words.push(text.text),
+            ContentBlock::ResourceLink(link) => words.push(link.uri),
+            ContentBlock::Image(image) => attached.push(of_base64(team, "an image", &image.data)?),
+            ContentBlock::Resource(embedded) => match embedded.resource {
+                EmbeddedResourceResource::TextResourceContents(file) => {
+                    attached.push(attachments::of_text(&file.uri, &file.text));
+                    words.push(file.uri);
+                }
+                EmbeddedResourceResource::BlobResourceContents(file) => {
+                    attached.push(of_base64(team, &file.uri, &file.blob)?);
+                    words.push(file.uri);
+                }
+                _ => bail!("the prompt has a kind of file that swarm does not know"),
+            },
+            _ => bail!("a prompt can hold only text, files and images"),
         }
     }
-    parts.join("\n")
+
+    let mut text = words.join("\n");
+    if text.trim().is_empty() && !attached.is_empty() {
+        text = ONLY_ATTACHMENTS.to_owned();
+    }
+    Ok(Prompt {
+        lead: lead.clone(),
+        text,
+        attachments: attached,
+        schema: None,
+    })
 }
 
-fn block_text(block: ContentBlock) -> Option<String> {
-    match block {
-        ContentBlock::Text(text) => Some(text.text),
-        ContentBlock::ResourceLink(link) => Some(link.uri),
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            EmbeddedResourceResource::TextResourceContents(file) => {
-                Some(format!("{}:\n{}", file.uri, file.text))
-            }
-            _ => None,
-        },
-        _ => None,
-    }
+fn of_base64(team: &Team, name: &str, encoded: &str) -> anyhow::Result<Content> {
+    let bytes = BASE64_STANDARD.decode(encoded);
+    attachments::of_bytes(
+        team,
+        name,
+        &bytes.with_context(|| format!("{name} is not in base64"))?,
+    )
+}
+
+/// The permission modes, as the editor offers them.
+pub fn modes(current: Permission) -> SessionModeState {
+    let values = Permission::value_variants()
+        .iter()
+        .filter_map(ValueEnum::to_possible_value);
+    let modes = values.map(|value| {
+        let name = value.get_name().to_owned();
+        SessionMode::new(name.clone(), name).description(value.get_help().map(ToString::to_string))
+    });
+    SessionModeState::new(current.to_string(), modes.collect())
 }
 
 /// Why the lead's task ended. A failure that the protocol has no word for is an error.

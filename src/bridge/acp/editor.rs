@@ -3,20 +3,22 @@
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
     AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentChunk,
-    PermissionOption, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
-    RequestPermissionResponse, SessionId, SessionNotification, SessionUpdate, ToolCall,
-    ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, UnstructuredCommandInput,
+    CurrentModeUpdate, PermissionOption, PermissionOptionKind, RequestPermissionOutcome,
+    RequestPermissionRequest, RequestPermissionResponse, SessionId, SessionNotification,
+    SessionUpdate, ToolCall, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
+    UnstructuredCommandInput,
 };
 use agent_client_protocol::{Client, Error};
-use anyhow::Result;
 use tracing::debug;
 
+use super::calls;
 use crate::client::Team;
 use crate::config::Skills;
-use crate::protocol::{Question, Request, text};
+use crate::protocol::{Decision, Question, Upkeep, text};
 
-/// The ids of the two choices that the user has about a question.
+/// The ids of the choices that the user has about a question.
 const ALLOW: &str = "allow";
+const ALWAYS: &str = "always";
 const DENY: &str = "deny";
 /// How many characters of a call stand in the title of its question. The content has all of it.
 const MAX_TITLE_CHARS: usize = 200;
@@ -38,10 +40,6 @@ impl Editor {
         }
     }
 
-    pub fn session_id(&self) -> &SessionId {
-        &self.session_id
-    }
-
     pub fn team(&self) -> &Team {
         &self.team
     }
@@ -50,6 +48,18 @@ impl Editor {
     pub fn say(&self, text: &str) {
         let chunk = ContentChunk::new(text.to_owned().into());
         self.send(SessionUpdate::AgentMessageChunk(chunk));
+    }
+
+    /// Shows a prompt of the conversation so far.
+    pub fn recall_prompt(&self, text: &str) {
+        let chunk = ContentChunk::new(text.to_owned().into());
+        self.send(SessionUpdate::UserMessageChunk(chunk));
+    }
+
+    pub fn set_mode(&self, mode: &str) {
+        self.send(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(
+            mode.to_owned(),
+        )));
     }
 
     /// Names the commands that the user can type after a slash.
@@ -63,11 +73,15 @@ impl Editor {
             let command = AvailableCommand::new(&skill.name, &skill.description);
             commands.push(command.input(hint.map(AvailableCommandInput::Unstructured)));
         }
-        if !commands.is_empty() {
-            self.send(SessionUpdate::AvailableCommandsUpdate(
-                AvailableCommandsUpdate::new(commands),
+        for upkeep in Upkeep::ALL {
+            commands.push(AvailableCommand::new(
+                upkeep.to_string(),
+                upkeep.description(),
             ));
         }
+        self.send(SessionUpdate::AvailableCommandsUpdate(
+            AvailableCommandsUpdate::new(commands),
+        ));
     }
 
     /// Shows a new tool call.
@@ -85,26 +99,42 @@ impl Editor {
         self.update_call(id, ToolCallUpdateFields::new().status(status));
     }
 
-    /// Shows a question as a tool call that needs permission, and gives the team the answer.
+    /// Asks for permission for the call that has the question's id, and gives the team the answer.
     pub fn ask(&self, question: &Question) {
         let id = question.id.clone();
-        let preview = text::preview(&question.what, MAX_TITLE_CHARS);
-        let title = format!("{} asks to run: {preview}", question.agent);
-        self.add_call(ToolCall::new(id.clone(), &title));
-
-        let content = vec![question.what.clone().into()];
-        let fields = ToolCallUpdateFields::new().title(title).content(content);
+        let fields = ToolCallUpdateFields::new().status(ToolCallStatus::Pending);
+        let fields = match &question.edit {
+            Some(edit) => calls::with_edit(fields, edit),
+            None => fields
+                .title(title_of(question))
+                .content(vec![calls::fenced(&question.what)]),
+        };
         let call = ToolCallUpdate::new(id.clone(), fields);
-        let options = vec![
-            PermissionOption::new(ALLOW, "Allow", PermissionOptionKind::AllowOnce),
-            PermissionOption::new(DENY, "Deny", PermissionOptionKind::RejectOnce),
-        ];
+
+        let mut options = vec![PermissionOption::new(
+            ALLOW,
+            "Allow",
+            PermissionOptionKind::AllowOnce,
+        )];
+        if !question.always.is_empty() {
+            let label = format!("Always allow {}", text::list(&question.always));
+            options.push(PermissionOption::new(
+                ALWAYS,
+                label,
+                PermissionOptionKind::AllowAlways,
+            ));
+        }
+        options.push(PermissionOption::new(
+            DENY,
+            "Deny",
+            PermissionOptionKind::RejectOnce,
+        ));
         let request = RequestPermissionRequest::new(self.session_id.clone(), call, options);
 
         let team = self.team.clone();
         let sent = self.connection.send_request(request);
         log_if_unsent(sent.on_receiving_result(async move |answer| {
-            if let Err(error) = decide(&team, &id, is_approval(answer)) {
+            if let Err(error) = team.decide(&id, decision(answer)) {
                 // This is usual where the question was answered elsewhere first.
                 debug!(question = id, %error, "the editor's answer is not taken");
             }
@@ -126,20 +156,23 @@ pub fn log_if_unsent(sent: Result<(), Error>) {
     }
 }
 
-/// Whether the user chose to allow a call. Any other end of the request denies it.
-fn is_approval(answer: Result<RequestPermissionResponse, Error>) -> bool {
-    match answer.map(|response| response.outcome) {
-        Ok(RequestPermissionOutcome::Selected(choice)) => &*choice.option_id.0 == ALLOW,
-        Ok(_) => false,
-        Err(error) => {
-            debug!(%error, "the editor has failed to answer a question");
-            false
-        }
-    }
+pub fn title_of(question: &Question) -> String {
+    let preview = text::preview(&question.what, MAX_TITLE_CHARS);
+    format!("{} asks to run: {preview}", question.agent)
 }
 
-fn decide(team: &Team, question: &str, approved: bool) -> Result<()> {
-    let about = Some(question.parse()?);
-    team.ask_running(Request::Decide { about, approved })?;
-    Ok(())
+/// What the user has chosen. Any other end of the request denies the call.
+fn decision(answer: Result<RequestPermissionResponse, Error>) -> Decision {
+    match answer.map(|response| response.outcome) {
+        Ok(RequestPermissionOutcome::Selected(choice)) => match &*choice.option_id.0 {
+            ALLOW => Decision::Yes,
+            ALWAYS => Decision::Always,
+            _ => Decision::No(None),
+        },
+        Ok(_) => Decision::No(None),
+        Err(error) => {
+            debug!(%error, "the editor has failed to answer a question");
+            Decision::No(None)
+        }
+    }
 }

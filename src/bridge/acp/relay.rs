@@ -1,143 +1,236 @@
 //! What the editor is told as the team works.
 
-use agent_client_protocol::v1::schema::{ToolCall, ToolCallStatus, ToolCallUpdateFields};
+use std::collections::HashMap;
+use std::path::Path;
 
-use super::editor::Editor;
+use agent_client_protocol::v1::schema::{ToolCall, ToolCallStatus, ToolCallUpdateFields, ToolKind};
+
+use super::calls;
+use super::editor::{Editor, title_of};
+use crate::client::doings::{Call, CallResult, Doing, DoingKind};
 use crate::coordinator::State;
-use crate::protocol::{Event, Name, Notification, TaskId, text};
+use crate::protocol::{Event, Name, Notification, Question, TaskId, text};
 use crate::tools;
 
 const MAX_SENDER_CHARS: usize = 64;
 
 /// Turns a team's feed into the updates of one session.
 ///
-/// The editor sees three kinds of tool call: the lead's own calls, the tasks of the other agents,
-/// and questions. The relay remembers only what it has told the editor of the lead.
+/// The session's lead speaks. The editor sees as tool calls the tasks below that lead, the calls of
+/// all those agents, and any question that is not about such a call.
 pub struct Relay<'a> {
     editor: &'a Editor,
+    lead: &'a Name,
+    workspace: &'a Path,
     /// Whether the lead has said something that its next reply must be set apart from.
-    is_mid_reply: bool,
-    /// The ids of the lead's own calls that the editor shows as running.
-    running_calls: Vec<String>,
+    is_mid_turn: bool,
+    /// Whether the lead's latest reply has been passed on as it came.
+    has_streamed: bool,
+    /// What the editor shows as running, by id, apart from tasks.
+    running: HashMap<String, Running>,
+}
+
+struct Running {
+    agent: Name,
+    /// Whether it stands only for a question, as that about a check, and so gets no result.
+    is_only_question: bool,
 }
 
 impl<'a> Relay<'a> {
-    pub fn new(editor: &'a Editor) -> Self {
+    pub fn new(editor: &'a Editor, lead: &'a Name, workspace: &'a Path) -> Self {
         Self {
             editor,
-            is_mid_reply: false,
-            running_calls: Vec::new(),
+            lead,
+            workspace,
+            is_mid_turn: false,
+            has_streamed: false,
+            running: HashMap::new(),
         }
     }
 
-    /// Passes on more of the lead's reply.
-    pub fn reply_text(&mut self, text: &str) {
-        self.is_mid_reply = true;
+    /// Shows the conversation so far, for a session that is loaded.
+    pub fn recall(mut self, doings: &[Doing]) {
+        for doing in doings {
+            match &doing.kind {
+                DoingKind::Prompted(prompt) => {
+                    self.is_mid_turn = false;
+                    self.editor.recall_prompt(prompt);
+                }
+                // No task is shown in place of such a call, as it is while the work goes on.
+                DoingKind::Called(made) => self.show_call(doing, made),
+                _ => self.show_doing(doing),
+            }
+            self.has_streamed = false;
+        }
+        self.fail_calls_of(self.lead);
+    }
+
+    /// Passes on more of a lead's reply.
+    pub fn reply_text(&mut self, lead: &Name, text: &str) {
+        if lead != self.lead {
+            return;
+        }
+        if self.is_mid_turn && !self.has_streamed {
+            self.editor.say("\n\n");
+        }
+        self.is_mid_turn = true;
+        self.has_streamed = true;
         self.editor.say(text);
+    }
+
+    pub fn doing(&mut self, doing: &Doing, state: &State) {
+        if self.is_in_session(&doing.agent, state) {
+            self.show_doing(doing);
+        }
     }
 
     /// Passes on an event. `state` is the state that the event has led to.
     pub fn event(&mut self, event: &Event, state: &State) {
         let editor = self.editor;
         match event {
-            Event::CallStarted { agent, .. } if agent.is_lead() => self.begin_reply(),
-            Event::CallFailed {
-                agent,
-                retry_in_ms: Some(_),
-                ..
-            } if agent.is_lead() && self.is_mid_reply => editor.say("\n\n(That reply broke off.)"),
-            Event::CallAnswered { agent, .. } if agent.is_lead() => self.show_lead_calls(state),
-            Event::CallAnswered { agent, .. } => self.show_activity(agent, state),
-
-            Event::TaskCreated { task, .. } if is_shown_as_call(task.id, state) => {
-                let title = format!("{}: {}", task.agent, task.description);
-                editor.add_call(ToolCall::new(task.id.to_string(), title));
+            Event::CallStarted { agent, .. } if agent == self.lead => self.has_streamed = false,
+            Event::CallFailed { agent, .. } if agent == self.lead && self.has_streamed => {
+                editor.say("\n\n(That reply broke off.)");
             }
-            Event::TaskStarted { task } if is_shown_as_call(*task, state) => {
+
+            Event::TaskCreated { task, .. } if self.is_shown_as_call(task.id, state) => {
+                let title = format!("{}: {}", task.agent, task.description);
+                editor.add_call(ToolCall::new(task.id.to_string(), title).kind(ToolKind::Think));
+            }
+            Event::TaskStarted { task } if self.is_shown_as_call(*task, state) => {
                 editor.set_status(task.as_str(), ToolCallStatus::InProgress);
             }
-            Event::TaskEnded { notification } if is_shown_as_call(notification.task_id, state) => {
-                self.show_result(notification);
-            }
-            Event::TaskEnded { .. } => {
-                self.complete_lead_calls();
-                self.is_mid_reply = false;
-            }
+            Event::TaskEnded { notification } => self.end_task(notification, state),
 
-            Event::Bridged { from, text, .. } => {
+            Event::Asked { question } => self.question(question, state),
+            Event::Decided { id, approved } => self.decided(id, *approved),
+            Event::Bridged { from, text, .. } if self.lead.is_lead() => {
                 let from = text::preview(from, MAX_SENDER_CHARS);
                 editor.say(&format!("\n\n{from}: {text}\n\n"));
             }
-            Event::Asked { question } => editor.ask(question),
-            Event::Decided { id, approved: true } => {
-                editor.set_status(id, ToolCallStatus::Completed);
+            Event::SettingsChanged { settings } => {
+                let mode = settings.get("permission_mode");
+                if let Some(name) = mode.and_then(|mode| mode.as_str())
+                    && mode != state.earlier_settings.get("permission_mode")
+                {
+                    editor.set_mode(name);
+                }
             }
-            Event::Decided { id, .. } => editor.set_status(id, ToolCallStatus::Failed),
             _ => {}
         }
     }
 
-    fn begin_reply(&mut self) {
-        self.complete_lead_calls();
-        if self.is_mid_reply {
-            self.editor.say("\n\n");
-            self.is_mid_reply = false;
+    pub fn question(&mut self, question: &Question, state: &State) {
+        if !self.is_in_session(&question.agent, state) {
+            return;
         }
+        if !self.running.contains_key(&question.id) {
+            self.editor
+                .add_call(ToolCall::new(question.id.clone(), title_of(question)));
+            let running = Running {
+                agent: question.agent.clone(),
+                is_only_question: true,
+            };
+            self.running.insert(question.id.clone(), running);
+        }
+        self.editor.ask(question);
     }
 
-    fn show_lead_calls(&mut self, state: &State) {
-        let Some(lead) = state.agents.get(&Name::lead()) else {
+    fn decided(&mut self, id: &str, is_approved: bool) {
+        let Some(running) = self.running.get(id) else {
             return;
         };
-        for (index, call) in lead.open_tools.iter().enumerate() {
-            // The task that such a call starts is shown in its place.
-            if call.name == tools::DELEGATION.name() {
-                continue;
-            }
-            let id = format!("lead-{}-{index}", lead.tally.turns);
-            let shown = ToolCall::new(id.clone(), call.to_string());
-            self.editor
-                .add_call(shown.status(ToolCallStatus::InProgress));
-            self.running_calls.push(id);
-        }
-    }
-
-    fn complete_lead_calls(&mut self) {
-        for id in self.running_calls.drain(..) {
-            self.editor.set_status(&id, ToolCallStatus::Completed);
-        }
-    }
-
-    /// Shows the tools that an agent is running, as the content of its task.
-    fn show_activity(&self, agent: &Name, state: &State) {
-        let lines = state.running_tools(agent);
-        if let Some(task) = state.latest_task(agent)
-            && !lines.is_empty()
-        {
-            let fields = with_content(lines.join("\n"));
-            self.editor.update_call(task.spec.id.as_str(), fields);
-        }
-    }
-
-    fn show_result(&self, notification: &Notification) {
-        let result = &notification.result;
-        let fields = if notification.reason.is_none() {
-            with_content(result.clone()).status(ToolCallStatus::Completed)
-        } else {
-            let content = format!("{}\n\n{result}", notification.summary);
-            with_content(content).status(ToolCallStatus::Failed)
+        let status = match (is_approved, running.is_only_question) {
+            (false, _) => ToolCallStatus::Failed,
+            (true, true) => ToolCallStatus::Completed,
+            (true, false) => ToolCallStatus::InProgress,
         };
-        let id = notification.task_id;
-        self.editor.update_call(id.as_str(), fields);
+        self.editor.set_status(id, status);
+        if running.is_only_question {
+            self.running.remove(id);
+        }
     }
-}
 
-/// Whether the editor sees a task as a tool call, as it does all but the lead's.
-fn is_shown_as_call(id: TaskId, state: &State) -> bool {
-    let task = state.tasks.get(&id);
-    task.is_some_and(|task| !task.spec.agent.is_lead())
-}
+    fn show_doing(&mut self, doing: &Doing) {
+        match &doing.kind {
+            DoingKind::Said(words) if doing.agent == *self.lead && !self.has_streamed => {
+                self.reply_text(self.lead, words);
+            }
+            // The task that such a call starts is shown in its place.
+            DoingKind::Called(made) if tools::DELEGATION.answers_to(&made.call.name) => {}
+            DoingKind::Called(made) => self.show_call(doing, made),
+            DoingKind::Returned(result) => self.show_result(doing, result),
+            _ => {}
+        }
+    }
 
-fn with_content(text: String) -> ToolCallUpdateFields {
-    ToolCallUpdateFields::new().content(vec![text.into()])
+    fn show_call(&mut self, doing: &Doing, made: &Call) {
+        let mut title = made.call.headline();
+        if doing.agent != *self.lead {
+            title = format!("{}: {title}", doing.agent);
+        }
+        self.editor
+            .add_call(calls::started(made, title, self.workspace));
+
+        let running = Running {
+            agent: doing.agent.clone(),
+            is_only_question: false,
+        };
+        self.running.insert(made.key.clone(), running);
+    }
+
+    fn show_result(&mut self, doing: &Doing, result: &CallResult) {
+        let key = &result.of.key;
+        if result.is_error && !self.running.contains_key(key) {
+            self.show_call(doing, &result.of);
+        }
+        if self.running.remove(key).is_some() {
+            self.editor.update_call(key, calls::ended(result));
+        }
+    }
+
+    fn end_task(&mut self, notification: &Notification, state: &State) {
+        let id = notification.task_id;
+        let Some(task) = state.tasks.get(&id) else {
+            return;
+        };
+        self.fail_calls_of(&task.spec.agent);
+        if task.spec.agent == *self.lead {
+            self.is_mid_turn = false;
+        }
+        if !self.is_shown_as_call(id, state) {
+            return;
+        }
+
+        let result = &notification.result;
+        let (status, content) = match notification.reason {
+            None => (ToolCallStatus::Completed, result.clone()),
+            Some(_) => (
+                ToolCallStatus::Failed,
+                format!("{}\n\n{result}", notification.summary),
+            ),
+        };
+        let fields = ToolCallUpdateFields::new().status(status);
+        self.editor
+            .update_call(id.as_str(), fields.content(vec![content.into()]));
+    }
+
+    /// Ends the calls of an agent that will have no result.
+    fn fail_calls_of(&mut self, agent: &Name) {
+        for (id, _) in self
+            .running
+            .extract_if(|_, running| running.agent == *agent)
+        {
+            self.editor.set_status(&id, ToolCallStatus::Failed);
+        }
+    }
+
+    fn is_in_session(&self, agent: &Name, state: &State) -> bool {
+        state.lead_over(agent) == *self.lead
+    }
+
+    fn is_shown_as_call(&self, id: TaskId, state: &State) -> bool {
+        let agent = state.tasks.get(&id).map(|task| &task.spec.agent);
+        agent.is_some_and(|agent| agent != self.lead && self.is_in_session(agent, state))
+    }
 }

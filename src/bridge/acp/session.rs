@@ -1,13 +1,13 @@
 //! One of the editor's conversations, and the prompts in it that await their answers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use agent_client_protocol::Error;
 use agent_client_protocol::v1::Responder;
-use agent_client_protocol::v1::schema::{PromptResponse, SessionId};
+use agent_client_protocol::v1::schema::PromptResponse;
 use anyhow::Result;
 use tracing::{debug, warn};
 
@@ -15,25 +15,24 @@ use super::convert;
 use super::editor::{Editor, log_if_unsent};
 use super::relay::Relay;
 use crate::bridge::{TeamHost, lock};
-use crate::client::{Feed, Team, Update};
+use crate::client::doings::{Detail, DetailedFeed, Recollection};
+use crate::client::{Feed, Team};
 use crate::config::Server;
 use crate::coordinator::{State, Task};
-use crate::protocol::{Event, Name, Notification, Request, Response, TaskId};
+use crate::protocol::{Event, Name, Notification, Prompt, Request, Response, TaskId};
 
-/// The session of each team that was given a prompt last. Only that one is told what its team does.
-pub type ActiveSessions = Mutex<HashMap<Name, SessionId>>;
-
-/// A conversation with a team's lead. All the sessions of one workspace have the same lead.
+/// A conversation with one of a team's leads.
 ///
-/// A thread follows the team's feed, and answers each prompt when the lead's task ends. If the team
-/// stops, that thread fails the prompts that are left and ends. The next prompt starts another.
+/// From the first prompt on, a thread follows the team's feed, and answers each prompt when the
+/// lead's task ends. If the team stops, that thread fails the prompts that are left and ends. The
+/// next prompt starts another.
 pub struct Session {
     editor: Editor,
+    pub lead: Name,
     /// Where the team is started again, if a prompt finds it down.
     workspace: PathBuf,
     /// The editor's MCP servers, for that same start.
     servers: BTreeMap<String, Server>,
-    active: Arc<ActiveSessions>,
     prompts: Mutex<Prompts>,
 }
 
@@ -43,6 +42,8 @@ struct Prompts {
     pending: Vec<PendingPrompt>,
     /// Whether a thread follows the team's feed.
     has_follower: bool,
+    /// Whether another session has been given this one's lead, so that this one is told nothing.
+    is_replaced: bool,
 }
 
 struct PendingPrompt {
@@ -52,22 +53,35 @@ struct PendingPrompt {
 }
 
 impl Session {
-    /// Begins to follow the editor's team, which must be running.
-    pub fn open(
+    pub fn new(
         editor: Editor,
+        lead: Name,
         workspace: PathBuf,
         servers: BTreeMap<String, Server>,
-        active: Arc<ActiveSessions>,
-    ) -> Result<Arc<Self>> {
-        let session = Arc::new(Self {
+    ) -> Arc<Self> {
+        Arc::new(Self {
             editor,
+            lead,
             workspace,
             servers,
-            active,
             prompts: Mutex::default(),
-        });
-        session.start_follower(&mut lock(&session.prompts))?;
-        Ok(session)
+        })
+    }
+
+    /// Shows the editor the conversation so far.
+    pub fn recall(&self) -> Result<()> {
+        let recollection = Recollection::read(self.team(), &self.lead)?;
+        Relay::new(&self.editor, &self.lead, &self.workspace).recall(&recollection.doings);
+        Ok(())
+    }
+
+    pub fn shares_lead_with(&self, other: &Self) -> bool {
+        self.lead == other.lead && self.team().name() == other.team().name()
+    }
+
+    /// Leaves the lead's updates to another session, until this one is given a prompt again.
+    pub fn make_way(&self) {
+        lock(&self.prompts).is_replaced = true;
     }
 
     pub fn team(&self) -> &Team {
@@ -91,21 +105,16 @@ impl Session {
     /// Gives the lead a prompt. `responder` gets the outcome, now or when the lead's task ends.
     pub fn prompt(
         self: &Arc<Self>,
-        prompt: String,
+        prompt: Prompt,
         responder: Responder<PromptResponse>,
     ) -> Result<(), Error> {
-        let was_active = self.is_active();
-        let team = self.team().name().clone();
-        lock(&self.active).insert(team, self.editor.session_id().clone());
-
         // The lock is held from here on, so that the task cannot end before it is listed.
         let mut prompts = lock(&self.prompts);
-        let had_follower = prompts.has_follower;
-        if !had_follower && let Err(error) = self.start_follower(&mut prompts) {
+        prompts.is_replaced = false;
+        if !prompts.has_follower
+            && let Err(error) = self.start_follower(&mut prompts)
+        {
             return responder.respond_with_error(convert::error(error));
-        }
-        if !was_active || !had_follower {
-            self.ask_waiting_questions();
         }
 
         match self.start_task(prompt) {
@@ -134,27 +143,10 @@ impl Session {
         }
     }
 
-    fn is_active(&self) -> bool {
-        lock(&self.active).get(self.team().name()) == Some(self.editor.session_id())
-    }
-
-    fn start_task(&self, prompt: String) -> Result<TaskId> {
-        match self.team().ask_running(Request::Prompt(prompt.into()))? {
+    fn start_task(&self, prompt: Prompt) -> Result<TaskId> {
+        match self.team().ask_running(Request::Prompt(prompt))? {
             Response::Started { task, .. } => Ok(task),
             _ => Err(self.team().down_error()),
-        }
-    }
-
-    /// Puts to the editor the questions that were asked while this session was not listening.
-    fn ask_waiting_questions(&self) {
-        match self.team().snapshot() {
-            Ok(snapshot) => {
-                for question in snapshot.state.questions.values() {
-                    self.editor.ask(question);
-                }
-            }
-            // The prompt is still worth giving, and `swarm approve` can answer the questions.
-            Err(error) => warn!(%error, "cannot read the questions that are waiting"),
         }
     }
 
@@ -173,23 +165,30 @@ impl Session {
     /// Passes on what the team does, until it stops. Returns the error of a model service, if that
     /// is why it stopped.
     fn follow(&self, mut state: State, feed: Feed) -> Option<String> {
-        let mut relay = Relay::new(&self.editor);
-        for update in feed {
-            match update {
-                Update::Text(text) if self.is_active() => relay.reply_text(&text),
-                Update::Text(_) => {}
-                Update::Entry(entry) => {
-                    // An entry that does not fit follows a damaged line, and does no harm.
-                    state.apply(&entry);
-                    if self.is_active() {
-                        relay.event(&entry.event, &state);
-                    }
-                    if let Event::TaskEnded { notification } = &entry.event {
-                        // The state's copy has the task's cause, which the entry may lack.
-                        let task = state.tasks.get(&notification.task_id);
-                        self.answer(task.and_then(Task::notification).unwrap_or(notification));
-                    }
-                }
+        let mut relay = Relay::new(&self.editor, &self.lead, &self.workspace);
+        for question in state.questions.values() {
+            relay.question(question, &state);
+        }
+
+        for detail in DetailedFeed::of(&self.team().dir, feed) {
+            if let Detail::Entry(entry) = &detail {
+                // An entry that does not fit follows a damaged line, and does no harm.
+                state.apply(entry);
+            }
+            let is_replaced = lock(&self.prompts).is_replaced;
+            match &detail {
+                _ if is_replaced => {}
+                Detail::Text { lead, text } => relay.reply_text(lead, text),
+                Detail::Doing(doing) => relay.doing(doing, &state),
+                Detail::Entry(entry) => relay.event(&entry.event, &state),
+            }
+
+            if let Detail::Entry(entry) = &detail
+                && let Event::TaskEnded { notification } = &entry.event
+            {
+                // The state's copy has the task's cause, which the entry may lack.
+                let task = state.tasks.get(&notification.task_id);
+                self.answer(task.and_then(Task::notification).unwrap_or(notification));
             }
         }
         state.models.lost

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use crate::cli::approvals;
+use crate::cli::outcome::AnswerFormat;
 use crate::client::Choices;
 use crate::config::Options;
 use crate::protocol::{
@@ -30,6 +32,12 @@ pub struct ViewFlags {
 pub struct StartArgs {
     /// What the lead should do, or - for standard input
     pub prompt: Option<String>,
+    /// Add standard input to the prompt
+    #[arg(value_name = "-", value_parser = ["-"], hide_possible_values = true)]
+    pub input: Option<String>,
+    /// A JSON Schema that the answer must fit
+    #[arg(long, value_name = "FILE", requires = "prompt")]
+    pub schema: Option<PathBuf>,
     /// Add a standing teammate, kept across starts; repeatable
     #[arg(long = "agent", value_name = "NAME[:TYPE]")]
     pub agents: Vec<TeammateRequest>,
@@ -61,6 +69,9 @@ pub struct RunFlags {
     /// Print the answer as JSON, with every task's status and cost
     #[arg(long)]
     pub json: bool,
+    /// Print a JSON object a line as things happen, and the result last
+    #[arg(long)]
+    pub stream: bool,
     #[command(flatten)]
     pub team_flags: TeamFlags,
 }
@@ -86,6 +97,14 @@ impl TeamFlags {
 }
 
 impl RunFlags {
+    pub fn is_attended(&self) -> bool {
+        approvals::is_attended(self.stream, &self.team_flags.options)
+    }
+
+    pub fn format(&self) -> AnswerFormat {
+        AnswerFormat::of(self.json, self.stream)
+    }
+
     pub fn choices(&self) -> Choices {
         let mut choices = self.team_flags.choices();
         choices.options.check = self.check.clone();
@@ -129,9 +148,18 @@ pub struct MapArgs {
     /// Files or any other words; - for the lines of standard input
     #[arg(required_unless_present = "csv")]
     pub items: Vec<String>,
-    /// Take the rows of this file, whose first row names the columns
+    /// Take the rows of this file, or with - of standard input; the first row names the columns
     #[arg(long, value_name = "FILE", conflicts_with = "items")]
     pub csv: Option<PathBuf>,
+    /// Pass over the first N lines of that file, such as a title
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 0,
+        requires = "csv",
+        hide_default_value = true
+    )]
+    pub skip_lines: usize,
     /// Have one more agent combine the results
     #[arg(long, value_name = "PROMPT")]
     pub reduce: Option<String>,
@@ -141,6 +169,9 @@ pub struct MapArgs {
     /// A JSON object for each item, in order
     #[arg(long)]
     pub json: bool,
+    /// Print a JSON object a line as things happen, and the result last
+    #[arg(long)]
+    pub stream: bool,
     /// Reuse no earlier result
     #[arg(long)]
     pub fresh: bool,
@@ -156,6 +187,9 @@ pub struct WorkflowArgs {
     /// A value for the workflow's `inputs`; repeatable
     #[arg(long = "input", value_name = "KEY=VALUE", value_parser = parse_input)]
     pub inputs: Vec<(String, String)>,
+    /// Print a JSON object a line as things happen, and the result last
+    #[arg(long)]
+    pub stream: bool,
     /// Start from the top, even if the last run did not finish
     #[arg(long)]
     pub fresh: bool,
@@ -205,6 +239,12 @@ pub struct MergeArgs {
 pub struct SpawnArgs {
     /// The task, or - for standard input
     pub prompt: String,
+    /// Add standard input to the prompt
+    #[arg(value_name = "-", value_parser = ["-"], hide_possible_values = true, conflicts_with = "bash")]
+    pub input: Option<String>,
+    /// A JSON Schema that its result must fit
+    #[arg(long, value_name = "FILE", conflicts_with = "bash")]
+    pub schema: Option<PathBuf>,
     /// The agent's name; a taken one is numbered
     #[arg(long)]
     pub name: Option<Name>,

@@ -39,6 +39,7 @@ pub enum Command {
     /// Give the lead a prompt and print its answer; or, with no prompt, keep the team up
     #[command(
         after_help = "Examples:\n  swarm start \"Summarise each file in src/\"\n  \
+        git diff | swarm start \"Review this\" -\n  \
         swarm start --detach --agent writer"
     )]
     Start(Box<StartArgs>),
@@ -55,6 +56,9 @@ pub enum Command {
     Wait {
         #[arg(value_name = "TASK|AGENT")]
         target: Address,
+        /// A JSON object, whose result is the value itself if the task has a schema
+        #[arg(long)]
+        json: bool,
     },
     /// Put a message in an agent's mailbox; works with the team down
     #[command(after_help = "Example:\n  swarm send researcher \"Look at auth first\"")]
@@ -181,6 +185,9 @@ pub enum Command {
         /// May be left out if only one is waiting
         #[arg(value_name = "ID|AGENT")]
         about: Option<Address>,
+        /// Also add an allow rule, so that such calls are not asked about again
+        #[arg(long)]
+        always: bool,
     },
     /// Refuse a call that is waiting for you
     #[command(after_help = "Example:\n  swarm deny coder")]
@@ -188,6 +195,9 @@ pub enum Command {
         /// May be left out if only one is waiting
         #[arg(value_name = "ID|AGENT")]
         about: Option<Address>,
+        /// Tell the agent why, or what to do instead
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
     },
     /// List the types of agent, and what is wrong with their files
     #[command(after_help = "Example:\n  swarm agents")]

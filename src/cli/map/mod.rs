@@ -1,18 +1,19 @@
 //! `swarm map`: reading the items, asking for the map, and showing its progress and results.
 
-mod input;
+mod items;
 mod progress;
 mod results;
 
 use anyhow::Result;
 
-use super::{Code, args, plans};
+use super::outcome::AnswerFormat;
+use super::run_result::RunResult;
+use super::{Code, args, input, plans, stream};
 use crate::client::{MapRun, Team, workspace};
 use crate::coordinator::{StagedItems, State};
 use crate::protocol::{MapRequest, Operation, check_text};
 use crate::ui::{self, figures};
 use progress::ProgressView;
-use results::Format;
 
 /// Runs an agent for each item, and prints their results in the items' order.
 pub fn map(team: &Team, mut args: args::MapArgs) -> Result<Code> {
@@ -21,14 +22,17 @@ pub fn map(team: &Team, mut args: args::MapArgs) -> Result<Code> {
         check_text("prompt", reduce)?;
     }
     let items = match &args.csv {
-        Some(path) => input::items_from_csv(&args.prompt, path)?,
-        None => input::items_from_words(&args.prompt, args.items)?,
+        Some(path) => items::items_from_csv(&args.prompt, path, args.skip_lines)?,
+        None => items::items_from_words(&args.prompt, args.items)?,
     };
     if items.is_empty() {
         ui::note("There are no items.");
+        if args.stream {
+            stream::print_result(RunResult::of_no_items(team))?;
+        }
         return Ok(Code::Done);
     }
-    let schema = args.schema.as_deref().map(input::read_schema).transpose()?;
+    let schema = input::read_schema(args.schema.as_deref())?;
 
     // These hold for the map's own agents, so a team that is up need not have them.
     let settings = &mut args.team_flags.options;
@@ -37,7 +41,7 @@ pub fn map(team: &Team, mut args: args::MapArgs) -> Result<Code> {
         .each
         .task_options(settings.check_rounds.take(), protect, &workspace()?);
 
-    let target = plans::find_team(team, &args.team_flags)?;
+    let target = plans::find_team(team, &args.team_flags, args.stream)?;
     let staged = StagedItems::write(&team.dir, items)?;
     let operation = Operation::Map(Box::new(MapRequest {
         prompt: args.prompt,
@@ -57,15 +61,13 @@ pub fn map(team: &Team, mut args: args::MapArgs) -> Result<Code> {
     let map = MapRun::load(&run)?;
     let mut progress = ProgressView::new(team.name(), &map);
     // The closure owns the bar, which therefore leaves the screen before the results come.
-    let end = plans::follow(team, run, move |entry, state| progress.show(entry, state))?;
+    let end = plans::follow(team, run, args.stream, move |entry, state| {
+        progress.show(entry, state)
+    })?;
 
-    let format = if args.json {
-        Format::Json
-    } else {
-        Format::Text
-    };
+    let format = AnswerFormat::of(args.json, args.stream);
     plans::conclude(end, |ended, state| {
-        results::print(&map, ended, state, format)?;
+        results::print(team, &map, ended, state, format)?;
         plans::explain_failure(ended);
         Ok(())
     })

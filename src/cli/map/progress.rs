@@ -6,7 +6,7 @@ use super::spend;
 use crate::client::MapRun;
 use crate::coordinator::{State, Task};
 use crate::protocol::{Entry, Event, Name};
-use crate::ui::{Bar, Narrator};
+use crate::ui::{Bar, Heading, Narrator};
 
 /// Shows how far a map has come. Dropping it takes the bar off the screen.
 pub struct ProgressView<'a> {
@@ -28,7 +28,7 @@ impl<'a> ProgressView<'a> {
     pub fn new(team: &Name, map: &'a MapRun) -> Self {
         Self {
             map,
-            narrator: Narrator::new(team),
+            narrator: Narrator::new(team, Heading::Item),
             counter: None,
         }
     }

@@ -5,48 +5,68 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::spend;
-use crate::cli::escalations;
-use crate::client::MapRun;
+use crate::cli::outcome::AnswerFormat;
+use crate::cli::run_result::RunResult;
+use crate::cli::{escalations, stream};
+use crate::client::{MapRun, Team};
 use crate::coordinator::{State, Task};
-use crate::protocol::{Notification, Status, text};
+use crate::protocol::{Cause, Notification, Status, text};
 use crate::ui;
 use crate::workflow::Item;
 
 const LABEL_CHARS: usize = 200;
 const SUMMARY_CHARS: usize = 300;
 
-#[derive(Clone, Copy)]
-pub enum Format {
-    /// A Markdown section for each item, or with `--reduce` only the combined result.
-    Text,
-    /// A JSON object for each item, and one more for the combined result.
-    Json,
-}
-
 /// Prints each item's result and the combined one, and then notes how many were completed.
-pub fn print(map: &MapRun, ended: &Notification, state: &State, format: Format) -> io::Result<()> {
-    let is_reduced = map.plan.reduce.is_some();
-    for (key, item) in &map.plan.items {
+pub fn print(
+    team: &Team,
+    map: &MapRun,
+    ended: &Notification,
+    state: &State,
+    format: AnswerFormat,
+) -> io::Result<()> {
+    let results = map.plan.items.iter().map(|(key, item)| {
         let result = map.task_of(key, state).and_then(Task::notification);
-        let result = result.map(AsRef::as_ref);
-        match format {
-            Format::Json => ui::print_json(&row(map, item, result))?,
-            Format::Text if is_reduced => {}
-            Format::Text => ui::print(&section(item, result))?,
-        }
-    }
+        (item, result.map(AsRef::as_ref))
+    });
+    let rows = results.clone().map(|(item, result)| row(map, item, result));
+    let is_reduced = map.plan.reduce.is_some();
 
-    if is_reduced && !ended.result.is_empty() {
-        match format {
-            Format::Json => {
-                let row = json!({"item": null, "status": ended.status, "result": ended.result});
+    match format {
+        AnswerFormat::Text if is_reduced && ended.result.is_empty() => {}
+        AnswerFormat::Text if is_reduced => ui::print(&ended.result)?,
+        AnswerFormat::Text => {
+            for (item, result) in results {
+                ui::print(&section(item, result))?;
+            }
+        }
+        AnswerFormat::Json => {
+            for row in rows.chain(reducers_row(map, ended)) {
                 ui::print_json(&row)?;
             }
-            Format::Text => ui::print(&ended.result)?,
         }
+        AnswerFormat::Stream => stream::print_result(RunResult {
+            items: Some(rows.collect()),
+            ..RunResult::of_task(team, map.task, state)
+        })?,
     }
     ui::note(&summary(map, state));
     Ok(())
+}
+
+/// The row for the combined result, if the results were to be combined and there were any.
+fn reducers_row(map: &MapRun, ended: &Notification) -> Option<Value> {
+    if let Some(Cause::ReduceFailed { cause, .. }) = &ended.cause {
+        return Some(json!({
+            "item": null,
+            "status": Status::after(Some(cause.reason())),
+            "result": "",
+            "reason": cause.reason(),
+            "error": cause.to_string(),
+        }));
+    }
+    let is_combined = map.plan.reduce.is_some() && !ended.result.is_empty();
+    is_combined.then(|| json!({"item": null, "status": Status::Completed, "result": ended.result}))
 }
 
 fn row(map: &MapRun, item: &Item, ended: Option<&Notification>) -> Value {

@@ -9,23 +9,28 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::args::{ResumeArgs, RunFlags, StartArgs};
-use super::{Code, approvals, outcome, steer, text_or_stdin};
-use crate::client::{Choices, Inherit, LockedTeam, Subject, Team};
+use super::outcome::AnswerFormat;
+use super::run_result::RunResult;
+use super::{Code, approvals, input, outcome, plans, steer, stream};
+use crate::client::{Choices, Inherit, LockedTeam, Run, Subject, Team};
 use crate::coordinator::{Observer, State};
 use crate::os::process::{self, Detached};
-use crate::protocol::{Address, Entry, Refusal, Request, Response};
+use crate::protocol::{Address, Entry, Prompt, Refusal, Request, Response};
 use crate::ui::{self, Progress};
 
 /// Starts a team. Given a prompt in the foreground, it prints the lead's answer and stops the team.
 /// Otherwise the team stays up, with a chat if there is a terminal for one.
 pub fn start(team: Team, workspace: PathBuf, mut args: StartArgs) -> Result<Code> {
-    let prompt = args.prompt.take().map(text_or_stdin).transpose()?;
+    let reads_input = args.input.is_some() || args.prompt.as_deref() == Some("-");
+    let prompt = read_prompt(&mut args)?;
+    let format = args.run.format();
     let stays_up = args.detach || prompt.is_none();
-    if stays_up && (args.run.json || args.run.check.is_some()) {
+    if stays_up && (format != AnswerFormat::Text || args.run.check.is_some()) {
         bail!(Refusal::mistake(
-            "--json and --check need a PROMPT, and no --detach"
+            "--json and --check need a PROMPT, and no --detach; so does --stream"
         ));
     }
+    let is_input_settled = prompt.is_none() || reads_input || input::warn_of_unread_input();
 
     let mut starting = None;
     if args.detach {
@@ -40,17 +45,35 @@ pub fn start(team: Team, workspace: PathBuf, mut args: StartArgs) -> Result<Code
         args.run.team_flags.trust = ask_for_trust(&team, &workspace)?;
     }
 
-    let json = args.run.json;
-    let opening = prompt.map(|prompt| Request::Prompt(prompt.into()));
-    let locked = open_team(team.clone(), workspace, args, opening.as_ref())?;
+    let is_attended = args.run.is_attended();
+    let opening = prompt.map(Request::Prompt);
+    let mut locked = open_team(team.clone(), workspace, args, opening.as_ref())?;
     if is_chat {
-        serve::with_chat(locked)
-    } else if stays_up {
-        serve::with_progress(locked, opening, starting)
-    } else {
-        let observer = WorkProgress::start(&team)?;
-        outcome::finish_work(locked, opening, Subject::Lead, json, observer)
+        return serve::with_chat(locked);
     }
+    if stays_up {
+        return serve::with_progress(locked, opening, starting);
+    }
+
+    locked.is_attended = is_attended;
+    let observer = WorkProgress::start(&team)?;
+    let code = outcome::finish_work(locked, opening, Subject::Lead, format, observer)?;
+    if !is_input_settled {
+        // The command before the pipe may have been slow to write.
+        input::warn_of_unread_input();
+    }
+    Ok(code)
+}
+
+fn read_prompt(args: &mut StartArgs) -> Result<Option<Prompt>> {
+    let Some(argument) = args.prompt.take() else {
+        return Ok(None);
+    };
+    let text = input::prompt(argument, args.input.is_some())?;
+    Ok(Some(Prompt {
+        schema: input::read_schema(args.schema.as_deref())?,
+        ..text.as_str().into()
+    }))
 }
 
 /// Locks the team, and finds every mistake before `--fresh` sets its history aside.
@@ -112,9 +135,17 @@ pub fn resume(team: Team, args: ResumeArgs) -> Result<Code> {
         return Ok(code);
     }
 
-    let (locked, work) = LockedTeam::open_to_resume(team.clone(), args.agent, &args.run.choices())?;
+    let (mut locked, work) =
+        LockedTeam::open_to_resume(team.clone(), args.agent, &args.run.choices())?;
+    locked.is_attended = args.run.is_attended();
     let observer = WorkProgress::start(&team)?;
-    outcome::finish_work(locked, work.opening, work.subject, args.run.json, observer)
+    outcome::finish_work(
+        locked,
+        work.opening,
+        work.subject,
+        args.run.format(),
+        observer,
+    )
 }
 
 /// Resumes an agent and prints its notification. `None` means that the team is down.
@@ -124,17 +155,31 @@ fn resume_in_running_team(team: &Team, agent: &Address, run: &RunFlags) -> Resul
         agent: agent.clone(),
         budgets: options.budgets(),
     };
-    let task = match team.ask(request, None)? {
-        Some(Response::Started { task, .. }) => task,
-        Some(_) => bail!(Refusal::unexpected()),
-        None => return Ok(None),
-    };
+    if team.coordinator_pid()?.is_none() {
+        return Ok(None);
+    }
     if !options.are_only_budgets() || run.check.is_some() || run.json {
         ui::warn(
             "the team is running, so only --max-tokens, --max-cost and --max-tasks have any effect",
         );
     }
 
+    if run.stream {
+        let end = plans::follow(team, Run::request(team.clone(), request)?, true, |_, _| {})?;
+        let code = plans::conclude(end, |ended, state| {
+            Ok(stream::print_result(RunResult::of_task(
+                team,
+                ended.task_id,
+                state,
+            ))?)
+        });
+        return code.map(Some);
+    }
+    let task = match team.ask(request, None)? {
+        Some(Response::Started { task, .. }) => task,
+        Some(_) => bail!(Refusal::unexpected()),
+        None => return Ok(None),
+    };
     let ended = steer::notification(team, task.into())?;
     ui::print(&ended.to_string())?;
     Ok(Some(Code::of(&ended)))

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::welcome::{Interface, Welcome};
 use crate::cli::{Code, board, outcome};
-use crate::client::{Feed, Hosted, LockedTeam, Team, log_file};
+use crate::client::{LockedTeam, Team, log_file};
 use crate::coordinator::{Observer, Snapshot, State, Until};
 use crate::os::process::{Starting, StopSignal};
 use crate::protocol::{Entry, Event, Request, Status};
@@ -16,14 +16,7 @@ use crate::ui::{self, Progress};
 pub fn with_chat(locked: LockedTeam) -> Result<Code> {
     let team = locked.team.clone();
     let welcome = Welcome::new(&locked, Interface::Chat);
-    let skills = locked.conventions.skills.clone();
-
-    let mut hosted = Hosted::start(locked)?;
-    let (state, feed) = Feed::open(&team)?;
-    ui::print(&welcome.text(&state))?;
-    ui::chat::converse(&team, &skills, state, feed)?;
-
-    let signal = hosted.stop()?;
+    let signal = ui::chat::converse(locked, |state| welcome.text(state))?;
     take_leave(&team, signal)
 }
 

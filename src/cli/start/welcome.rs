@@ -7,6 +7,7 @@ use crate::protocol::{Name, Role, text};
 const MAX_PROCESSES_SHOWN: usize = 10;
 
 /// How the user talks to the team.
+#[derive(PartialEq)]
 pub enum Interface {
     Chat,
     Commands,
@@ -51,7 +52,9 @@ impl Welcome {
             std::process::id(),
             self.terms
         )];
-        lines.extend(self.process_lines(&processes));
+        if self.interface == Interface::Commands {
+            lines.extend(self.process_lines(&processes));
+        }
         lines.extend(self.halted_teammate_lines(state));
         if state.has_work() {
             let tasks = text::count(state.work().count() as u64, "task");
@@ -60,9 +63,15 @@ impl Welcome {
 
         let mailboxes = self.team.dir.mailboxes();
         lines.push(format!("Mailboxes are in {}", mailboxes.display()));
-        lines.push(self.invitation().to_owned());
-        for command in self.commands_to_try(processes.first()) {
-            lines.push(format!("  {command}"));
+        match self.interface {
+            Interface::Chat => {
+                lines.push("Type to the lead; /help lists the keys and commands.".into())
+            }
+            Interface::Commands => {
+                lines.push("Try:".into());
+                let commands = self.commands_to_try(processes.first());
+                lines.extend(commands.iter().map(|command| format!("  {command}")));
+            }
         }
         lines.join("\n")
     }
@@ -88,15 +97,6 @@ impl Welcome {
             }
         }
         lines
-    }
-
-    fn invitation(&self) -> &'static str {
-        match self.interface {
-            Interface::Chat => {
-                "Type to the lead here (/help for more). From another terminal, try:"
-            }
-            Interface::Commands => "Try:",
-        }
     }
 
     fn commands_to_try(&self, process_to_kill: Option<&Process>) -> Vec<String> {

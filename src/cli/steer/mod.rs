@@ -10,7 +10,7 @@ use anyhow::Result;
 
 pub use tasks::notification;
 
-use super::{Code, args, outcome, runtime, text_or_stdin};
+use super::{Code, args, input, outcome, runtime};
 use crate::client::{self, LockedTeam, Team, workspace};
 use crate::protocol::{
     Address, Job, MonitorSource, Name, Refusal, Request, Response, SpawnRequest, Status,
@@ -46,7 +46,7 @@ pub fn monitor(team: &Team, server: String, uri: String, to: Name) -> Result<Cod
 
 pub fn spawn(team: &Team, args: args::SpawnArgs) -> Result<Code> {
     team.file()?;
-    let prompt = text_or_stdin(args.prompt)?;
+    let prompt = input::prompt(args.prompt, args.input.is_some())?;
     let current_folder = workspace()?;
 
     let mut request = SpawnRequest {
@@ -57,6 +57,7 @@ pub fn spawn(team: &Team, args: args::SpawnArgs) -> Result<Code> {
             .agent
             .task_options(args.check_rounds, args.protect, &current_folder),
         agent_type: args.agent.agent_type,
+        schema: input::read_schema(args.schema.as_deref())?,
         ..SpawnRequest::default()
     };
     if args.bash {
@@ -78,9 +79,13 @@ pub fn spawn(team: &Team, args: args::SpawnArgs) -> Result<Code> {
     Ok(Code::Done)
 }
 
-pub fn wait(team: &Team, target: Address) -> Result<Code> {
+pub fn wait(team: &Team, target: Address, json: bool) -> Result<Code> {
     let notification = notification(team, target)?;
-    ui::print(&notification.to_string())?;
+    if json {
+        ui::print_json(&notification.to_json())?;
+    } else {
+        ui::print(&notification.to_string())?;
+    }
 
     if notification.status == Status::Completed {
         Ok(Code::Done)

@@ -8,8 +8,9 @@ use super::{Driver, OperationLink, StepOrder, cannot_go_on};
 use crate::coordinator::machine::{Action, Input, Requester};
 use crate::coordinator::operations::OperationContext;
 use crate::gateway::Attempt;
+use crate::protocol::Role;
 use crate::protocol::{Name, Operation, Refusal, Service};
-use crate::store::TeamFile;
+use crate::store::{TeamFile, kept_rules};
 
 impl Driver<'_> {
     /// Takes or begins one action. An error means that the team cannot go on.
@@ -59,6 +60,12 @@ impl Driver<'_> {
                 let team_file = TeamFile::new(self.workspace.clone(), settings);
                 team_file.write(&self.team).map_err(cannot_go_on)?;
             }
+            Action::KeepRules(rules) => {
+                if let Err(error) = kept_rules::add(&self.team, &rules) {
+                    let warning = format!("the rule holds only until the team stops: {error}");
+                    self.inputs.push_back(Input::Warning(warning));
+                }
+            }
         }
         Ok(())
     }
@@ -71,7 +78,7 @@ impl Driver<'_> {
             return;
         }
 
-        let is_watched = spec.name.is_lead() && self.connections.has_watchers();
+        let is_watched = spec.role == Role::Lead && self.connections.has_watchers();
         let effort = spec.profile.effort.as_deref();
         self.calls.send(attempt, effort, is_watched);
     }

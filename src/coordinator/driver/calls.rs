@@ -178,7 +178,10 @@ impl Sending {
                 rate_limits: Box::new(rate_limits),
             }),
             ReplyProgress::Text(text) if self.shows_text => {
-                self.notifier.notify(Notice::LeadText(text.to_owned()));
+                self.notifier.notify(Notice::LeadText {
+                    lead: self.attempt.call.agent.clone(),
+                    text: text.to_owned(),
+                });
             }
             ReplyProgress::Text(_) => {}
         }

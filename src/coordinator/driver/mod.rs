@@ -103,7 +103,10 @@ impl Driver<'_> {
                     debug!("nobody waits for a receipt");
                 }
             }
-            Notice::LeadText(text) => self.connections.broadcast(|| Order::Text(text.clone())),
+            Notice::LeadText { lead, text } => self.connections.broadcast(|| Order::Text {
+                lead: lead.clone(),
+                text: text.clone(),
+            }),
         }
         self.drain_inputs()
     }

@@ -31,8 +31,11 @@ pub enum Notice {
     MailboxStepDone(Box<StepDone>),
     /// The sender is told once all its earlier notices have been dealt with.
     Receipt(std::sync::mpsc::Sender<()>),
-    /// More of the reply that the lead is receiving has arrived.
-    LeadText(String),
+    /// More of the reply that a lead is receiving has arrived.
+    LeadText {
+        lead: Name,
+        text: String,
+    },
 }
 
 /// Sends notices to the driver, from any thread. Those of one sender arrive in order.

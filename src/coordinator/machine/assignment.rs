@@ -75,6 +75,7 @@ impl Machine {
             takes_up_work: task.takes_up_work,
             tries: self.state_of_tries(name),
             budget_tokens: task.spec.budget_tokens,
+            schema: task.spec.schema.clone().or(agent.profile.schema.clone()),
             model_class: ModelClass::default(),
             context_window: FALLBACK_CONTEXT_WINDOW,
             teammates: Vec::new(),
@@ -100,7 +101,7 @@ impl Machine {
 
     /// The command that must pass for an agent's work to count as done.
     pub(super) fn check_of<'a>(&'a self, agent: &'a AgentSpec) -> Option<&'a String> {
-        if agent.role == Role::Lead && self.context.checks_lead {
+        if agent.name.is_lead() && self.context.checks_lead {
             return self.settings.check.as_ref();
         }
         agent.profile.options.check.as_ref()

@@ -9,7 +9,7 @@ use crate::gateway::Attempt;
 use crate::model::{ModelError, RateLimits};
 use crate::protocol::{
     AgentSpec, Answer, Changes, Entry, Exit, FileChanges, Frame, Message, Millis, Name, Operation,
-    Order, PointNumber, Reply, Report, Request, Service, Step, TaskId, WorkerSetup,
+    Order, PointNumber, Reply, Report, Request, Rule, Service, Step, TaskId, WorkerSetup,
 };
 
 /// The time at which an input is handled, by two clocks.
@@ -199,6 +199,8 @@ pub enum Action {
     ReleaseConversation { agent: Name },
     /// Writes the settings to the team's file, for the next coordinator.
     StoreSettings(Box<Settings>),
+    /// Adds to the allow rules that the team has at every start.
+    KeepRules(Vec<Rule>),
 }
 
 /// Why the driver is to look at the files.

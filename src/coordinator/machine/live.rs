@@ -17,6 +17,8 @@ pub(super) struct LiveAgent {
     /// Whether it gets a worker although its last task failed or was killed. That is so for the
     /// lead when the coordinator starts, and until a task of the lead is stopped.
     pub listens_although_halted: bool,
+    /// Whether its worker was launched with settings that have changed since.
+    pub has_outdated_worker: bool,
     /// The mail and the prompts that it has not reported taking.
     pub inbox: Vec<Delivery>,
     /// How many messages to it are being posted.
@@ -39,6 +41,8 @@ pub(super) struct LiveTask {
     pub is_assigned: bool,
     /// The worker's `Request::Rest` that has no answer yet.
     pub resting: Option<Requester>,
+    /// The worker's `Request::Await`s that may have no answer yet, each after its task.
+    pub awaited: Vec<(TaskId, Requester)>,
     /// When the resting agent is to be reminded of its background commands, in steady time.
     pub remind_at: Option<Millis>,
     /// The background commands of which it has been reminded.

@@ -97,8 +97,12 @@ impl Machine {
     }
 
     fn deliver(&mut self, to: &Name, delivery: Delivery) {
+        let is_from_user = delivery.payload.is_from_user();
         self.live(to).inbox.push(delivery.clone());
         self.tell(to, Order::Mail(delivery));
+        if is_from_user {
+            self.end_waits_if_user_has_written(to);
+        }
     }
 
     /// Sends an order for each delivery, so that no frame outgrows its limit however much mail has
@@ -193,7 +197,7 @@ impl Machine {
     /// other result goes to the user, so that notifications cannot bounce between agents for ever.
     fn parent_for_mail(&self, recipient: &Name, sender: &Name) -> Option<TaskId> {
         let own_parent = self.state.agents[recipient].spec.parent.as_ref();
-        if !sender.is_lead() && Some(sender) != own_parent {
+        if !self.state.is_lead(sender) && Some(sender) != own_parent {
             return None;
         }
         let task = self.state.unfinished_task(sender)?.spec.id;

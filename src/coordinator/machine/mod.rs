@@ -6,7 +6,7 @@
 //! All files here add methods to the one [`Machine`]. In the order of a task's life:
 //!
 //! - `requests` takes what users and agents ask for, and hands it on to `steering`, `spawn`,
-//!   `teammates`, `waiting`, `questions` or `board`.
+//!   `configuration`, `teammates`, `waiting`, `questions` or `board`.
 //! - `tasks` makes and stops tasks, and `slots` decides which of them are at work.
 //! - `supervision` and `heartbeats` keep the workers, and `assignment` says what they are told.
 //!   `conventions` adds their hooks and skills.
@@ -22,6 +22,7 @@ mod board;
 mod budgets;
 mod calls;
 mod conclusion;
+mod configuration;
 mod conventions;
 #[cfg(test)]
 mod fixtures;

@@ -34,7 +34,10 @@ impl Machine {
         };
         let helpers = task.helpers.iter().map(|helper| &self.state.tasks[helper]);
         let tallies = helpers.chain([task]).map(|task| task.tally);
+        let has_schema = task.spec.schema.is_some() || agent.profile.schema.is_some();
+
         let mut notes = live.notes;
+        notes.extend(self.note_on_interruption(task, agent));
         notes.extend(self.note_on_tries(task, agent));
         if !task.changed_tests.is_empty() {
             let tests = task.changed_tests.join(", ");
@@ -53,6 +56,7 @@ impl Machine {
             cause: None,
             // A task that was stopped before it did anything has an empty result.
             result: live.result.unwrap_or_default(),
+            fits_schema: reason.is_none() && has_schema,
             total_tokens: tallies.clone().map(|tally| tally.spent.tokens).sum(),
             tool_uses: tallies.map(|tally| tally.tool_uses).sum(),
             duration_ms: task.duration(self.now.wall),
@@ -63,6 +67,22 @@ impl Machine {
             findings: live.findings,
             notes,
         }
+    }
+
+    /// Tells a lead that the user has interrupted how this agent of its own can go on.
+    fn note_on_interruption(&self, task: &Task, agent: &AgentSpec) -> Option<String> {
+        let parent = &self.state.tasks[&task.spec.parent?];
+        let is_interrupted = self.state.is_lead(&parent.spec.agent)
+            && matches!(stop_cause(parent), Some(Cause::StoppedBy { .. }))
+            && matches!(stop_cause(task), Some(Cause::ParentStopped { .. }));
+        if !is_interrupted || agent.job.is_some() {
+            return None;
+        }
+        Some(format!(
+            "The user has interrupted it, and it keeps its conversation and its work. \
+             If they want it to carry on, call Agent with resume: {}.",
+            agent.name
+        ))
     }
 
     /// Says where the work of the tries is, for a task that has ended before it chose one.

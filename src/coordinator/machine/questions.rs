@@ -5,8 +5,10 @@
 use tracing::debug;
 
 use super::requests::Served;
-use super::{Machine, Requester};
-use crate::protocol::{Address, Event, Grounds, Question, Refusal, Response, TaskId, text};
+use super::{Action, Machine, Requester};
+use crate::protocol::{
+    Address, Decision, Event, Grounds, Question, Refusal, Response, TaskId, text,
+};
 
 /// How many characters of a question a sentence about it quotes.
 const PREVIEW_CHARS: usize = 200;
@@ -36,10 +38,14 @@ impl Machine {
         &mut self,
         task: TaskId,
         requester: Requester,
-        id: String,
-        what: String,
+        question: Question,
         grounds: &Grounds,
     ) -> Result<Served, Refusal> {
+        // A worker does not know the rules that the user has added since it was launched.
+        if self.is_allowed_already(&question) {
+            return Ok(Served::DONE);
+        }
+
         let advice = advice(grounds);
         if !self.context.is_attended {
             return Err(Refusal::Failed(format!(
@@ -52,12 +58,9 @@ impl Machine {
             )));
         }
 
-        let agent = self.agent_of(task);
-        debug!(%agent, question = id, "asking the user for approval");
-        self.approval_waiters.insert(id.clone(), requester);
-        self.record(Event::Asked {
-            question: Question { id, agent, what },
-        });
+        debug!(agent = %question.agent, question = question.id, "asking the user for approval");
+        self.approval_waiters.insert(question.id.clone(), requester);
+        self.record(Event::Asked { question });
         Ok(Served::Later)
     }
 
@@ -65,27 +68,62 @@ impl Machine {
     pub(super) fn decide(
         &mut self,
         about: Option<Address>,
-        approved: bool,
+        decision: Decision,
     ) -> Result<Served, Refusal> {
         let question = match about {
             Some(address) => self.find_question(&address)?.clone(),
             None => self.only_question()?.clone(),
         };
-        debug!(agent = %question.agent, question = question.id, approved, "the user has decided");
-        self.record(Event::Decided {
-            id: question.id.clone(),
-            approved,
-        });
+        debug!(agent = %question.agent, question = question.id, "the user has decided");
 
-        if let Some(requester) = self.approval_waiters.remove(&question.id) {
-            let answer = if approved {
-                Ok(Response::Done)
-            } else {
-                Err(Refusal::failed("the user denied it"))
-            };
-            self.answer(requester, answer);
+        if decision == Decision::Always {
+            self.allow_from_now_on(&question)?;
+        } else {
+            self.close_question(question.id.clone(), decision);
         }
         Ok(Served::Now(Response::Decided(question)))
+    }
+
+    /// Adds a question's rules, and approves every question that they answer.
+    fn allow_from_now_on(&mut self, question: &Question) -> Result<(), Refusal> {
+        if question.always.is_empty() {
+            return Err(Refusal::mistake(
+                "no allow rule can answer for this call; approve or deny it once",
+            ));
+        }
+        let mut settings = self.settings.clone();
+        settings.add_allow_rules(question.always.clone());
+        self.change_settings(settings);
+        self.act(Action::KeepRules(question.always.clone()));
+
+        let waiting = self.state.questions.values();
+        let answered = waiting.filter(|question| self.is_allowed_already(question));
+        for id in Vec::from_iter(answered.map(|question| question.id.clone())) {
+            self.close_question(id, Decision::Yes);
+        }
+        Ok(())
+    }
+
+    fn is_allowed_already(&self, question: &Question) -> bool {
+        let holds = |rule| self.settings.allow.contains(rule);
+        !question.always.is_empty() && question.always.iter().all(holds)
+    }
+
+    fn close_question(&mut self, id: String, decision: Decision) {
+        let requester = self.approval_waiters.remove(&id);
+        let approved = decision.is_approval();
+        self.record(Event::Decided { id, approved });
+
+        let answer = match decision {
+            Decision::Yes | Decision::Always => Ok(Response::Done),
+            Decision::No(None) => Err(Refusal::failed("the user denied it")),
+            Decision::No(Some(reason)) => Err(Refusal::Failed(format!(
+                "the user denied it, and said: {reason}"
+            ))),
+        };
+        if let Some(requester) = requester {
+            self.answer(requester, answer);
+        }
     }
 
     /// Finds a question by its id. An agent or a task stands for that agent's oldest question.

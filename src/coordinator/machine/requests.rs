@@ -7,7 +7,9 @@ use tracing::debug;
 use super::posts::Outgoing;
 use super::{Action, Machine, Requester};
 use crate::coordinator::state::Phase;
-use crate::protocol::{Frame, Name, Operation, Refusal, Request, Response, Service, TaskId};
+use crate::protocol::{
+    Frame, Name, Operation, Question, Refusal, Request, Response, Service, TaskId,
+};
 
 /// What has come of a request that was not refused.
 pub(super) enum Served {
@@ -101,9 +103,11 @@ impl Machine {
                 Ok(Served::DONE)
             }
             Request::Prompt(prompt) => {
-                let what = prompt.text().to_string();
+                let what = prompt.text.clone();
                 self.after_point(&what, |machine| machine.prompt(prompt))
             }
+            Request::AddLead => Ok(Served::Now(Response::LeadAdded(self.add_lead()))),
+            Request::Configure { model, permission } => self.configure(model, permission),
             Request::Resume { agent, budgets } => self.resume(&agent, budgets),
             Request::AddTeammates(teammates) => self.add_teammates(&teammates),
             // The agent that settles a conflict is part of a merge, which has its point already. A
@@ -121,7 +125,7 @@ impl Machine {
             Request::BeginStep { what, step } => {
                 Ok(self.begin_step(&Name::user(), requester, &what, *step))
             }
-            Request::Decide { about, approved } => self.decide(about, approved),
+            Request::Decide { about, decision } => self.decide(about, decision),
             Request::Operation(operation) => self.operate(requester, None, operation),
             Request::Service(service) => Ok(self.use_service(requester, service)),
 
@@ -130,6 +134,7 @@ impl Machine {
             | Request::Sync
             | Request::Permit { .. }
             | Request::Children
+            | Request::Await(_)
             | Request::Errand(_)
             | Request::TakeOver { .. }
             | Request::Changes
@@ -153,9 +158,27 @@ impl Machine {
         request: Request,
     ) -> Result<Served, Refusal> {
         match request {
+            Request::Call(_) if self.live(name).has_outdated_worker => {
+                self.end_worker(name);
+                Ok(Served::Later)
+            }
             Request::Call(conversation) => self.call_model(name, task, requester, conversation),
-            Request::Permit { id, what, grounds } => {
-                self.ask_approval(task, requester, id, what, &grounds)
+            Request::Permit {
+                id,
+                what,
+                grounds,
+                edit,
+                always,
+            } => {
+                let agent = name.clone();
+                let question = Question {
+                    id,
+                    agent,
+                    what,
+                    edit,
+                    always,
+                };
+                self.ask_approval(task, requester, question, &grounds)
             }
             Request::Board { call, request } => self.use_board(name, call, request),
             Request::Operation(operation) => self.operate(requester, Some(name), operation),
@@ -190,6 +213,7 @@ impl Machine {
             Request::Children => Ok(Served::Now(Response::Text(self.list_children(task)))),
             Request::Output(address) => self.output(&address),
             Request::Kill(address) => self.kill_for_agent(requester, task, &address),
+            Request::Await(child) => self.await_child(task, requester, child),
             Request::Wait(address) => {
                 let served = self.wait(requester, &address)?;
                 if matches!(served, Served::Later) {
@@ -210,6 +234,8 @@ impl Machine {
             }
 
             Request::Prompt(_)
+            | Request::AddLead
+            | Request::Configure { .. }
             | Request::Activate
             | Request::AddTeammates(_)
             | Request::DismissTeammates(_)

@@ -76,7 +76,7 @@ impl Machine {
     pub(super) fn queue_for_slot(&mut self, id: TaskId) {
         let task = &self.state.tasks[&id];
         let rank = Rank {
-            is_counted: !is_exempt(&task.spec),
+            is_counted: !is_exempt(&task.spec) && !self.state.is_lead(&task.spec.agent),
             is_new: task.phase == Phase::Pending && !self.is_helper(id),
             depth: Reverse(self.state.agents[&task.spec.agent].spec.depth),
             index: self.state.tasks.get_index_of(&id),
@@ -97,7 +97,10 @@ impl Machine {
 
         let name = self.agent_of(id);
         let mut children = self.state.tasks[&id].children.iter();
-        if name.is_lead() || self.state.is_held(id) || children.any(|it| self.is_helper(*it)) {
+        if self.state.is_lead(&name)
+            || self.state.is_held(id)
+            || children.any(|it| self.is_helper(*it))
+        {
             self.stop_clock(&name);
         }
     }
@@ -134,7 +137,7 @@ impl Machine {
         self.start_clock(name, task.spec.id);
         for (id, above) in self.waiting_above(name) {
             let is_stopped = matches!(self.live(&above).task.clock, Clock::Stopped { .. });
-            if is_stopped && !above.is_lead() && !self.state.is_held(id) {
+            if is_stopped && !self.state.is_lead(&above) && !self.state.is_held(id) {
                 self.start_clock(&above, id);
             }
         }
@@ -193,7 +196,11 @@ impl Machine {
             Clock::RunsOutAt(_) => return,
             Clock::Stopped { left } => left,
             // The duration of these includes their waiting, which does not count against them.
-            Clock::Unset if name.is_lead() || !self.state.tasks[&id].helpers.is_empty() => timeout,
+            Clock::Unset
+                if self.state.is_lead(name) || !self.state.tasks[&id].helpers.is_empty() =>
+            {
+                timeout
+            }
             Clock::Unset => {
                 let task = &self.state.tasks[&id];
                 let used = task.duration(self.now.wall).saturating_sub(task.held_for);
@@ -224,11 +231,11 @@ impl Machine {
     }
 }
 
-/// Whether a task may be at work however many others are.
+/// Whether a task may be at work however many others are, as that of a lead may too.
 fn is_exempt(task: &TaskSpec) -> bool {
     // An agent may be about to talk to its background command, and would wait for it for ever.
     let is_command_of_agent = task.id.is(TaskKind::LocalBash) && task.by_agent;
-    task.agent.is_lead() || only_waits(task.id) || is_command_of_agent
+    only_waits(task.id) || is_command_of_agent
 }
 
 /// Whether a task does no work of its own, so that neither the limit nor the timeout is for it.

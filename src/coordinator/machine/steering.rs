@@ -3,38 +3,34 @@
 use tracing::debug;
 
 use super::requests::Served;
-use super::{Action, Machine, Requester};
-use crate::config::Settings;
+use super::{Machine, Requester};
 use crate::coordinator::directory::Found;
 use crate::coordinator::state::Phase;
 use crate::protocol::{
-    Address, Budgets, Cause, Content, Event, Name, Refusal, Response, TaskId, check_text,
+    Address, AgentSpec, Budgets, Cause, Event, Name, Prompt, Refusal, Response, TaskId, Upkeep,
+    check_text,
 };
 
 impl Machine {
-    /// Gives the lead a prompt, which revives it and renews the team's budgets.
-    pub(super) fn prompt(&mut self, prompt: Content) -> Result<Served, Refusal> {
-        let lead = Name::lead();
-        check_text("prompt", &prompt.text())?;
-        // A model that cannot be used is refused now, rather than failing the task later.
-        self.routes.local(None, &self.settings)?;
-
+    /// Gives a lead a prompt, which revives it and renews the team's budgets.
+    pub(super) fn prompt(&mut self, prompt: Prompt) -> Result<Served, Refusal> {
+        let lead = prompt.lead.clone();
+        self.check_prompt(&prompt)?;
         let unfinished = self.state.unfinished_task(&lead).map(|task| task.spec.id);
-        if unfinished.is_some_and(|task| !self.may_go_on(task)) {
-            return Err(Refusal::failed("the lead is being stopped; try again"));
-        }
 
         self.renew_budgets();
         let task = match unfinished {
             Some(task) => {
                 debug!(%task, "adding a prompt to the lead's task");
+                let prompt = prompt.into_content();
                 self.record(Event::PromptAdded { task, prompt });
                 self.deliver_latest_prompt(&lead);
                 task
             }
             None => {
-                let spec = self.next_task_spec(&lead, &prompt.text());
-                self.create_task(spec, Some(prompt))
+                let mut spec = self.next_task_spec(&lead, &prompt.text);
+                spec.schema = prompt.schema.clone();
+                self.create_task(spec, Some(prompt.into_content()))
             }
         };
         // Mail and items that `--max-tasks` held back may wake agents now.
@@ -46,6 +42,54 @@ impl Machine {
             agent: lead,
             background: false,
         }))
+    }
+
+    fn check_prompt(&mut self, prompt: &Prompt) -> Result<(), Refusal> {
+        let lead = &prompt.lead;
+        if !self.state.is_lead(lead) {
+            return Err(Refusal::Failed(format!(
+                "the team has no lead named {lead}"
+            )));
+        }
+        check_text("prompt", &prompt.text)?;
+        check_text("prompt", &prompt.clone().into_content().text())?;
+        // A model that cannot be used is refused now, rather than failing the task later.
+        self.routes.local(None, &self.settings)?;
+
+        let Some(task) = self.state.unfinished_task(lead) else {
+            return Ok(());
+        };
+        if !self.may_go_on(task.spec.id) {
+            return Err(Refusal::failed("the lead is being stopped; try again"));
+        }
+        if let Some((upkeep, _)) = Upkeep::of(&prompt.text) {
+            return Err(Refusal::Failed(format!(
+                "the lead is at work; let it finish or interrupt it before /{upkeep}"
+            )));
+        }
+        if prompt.schema.is_some() && prompt.schema != task.spec.schema {
+            return Err(Refusal::mistake(
+                "the lead has unfinished work without this schema; \
+                 finish that with `swarm resume`, or set it aside with --fresh",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_lead(&mut self) -> Name {
+        let mut number = 2;
+        while self
+            .state
+            .agents
+            .contains_key(&Name::lead().numbered(number))
+        {
+            number += 1;
+        }
+        let name = Name::lead().numbered(number);
+        self.record(Event::AgentCreated {
+            agent: Box::new(AgentSpec::lead_named(name.clone())),
+        });
+        name
     }
 
     /// Lets an agent that failed or was killed go on. The new budgets count only if it can.
@@ -109,15 +153,6 @@ impl Machine {
         }
     }
 
-    fn change_settings(&mut self, settings: Settings) {
-        if settings == self.settings {
-            return;
-        }
-        self.settings = settings.clone();
-        self.record_settings();
-        self.act(Action::StoreSettings(Box::new(settings)));
-    }
-
     /// Stops any task. The lead and the standing teammates can be killed while they are idle too.
     pub(super) fn kill_for_user(
         &mut self,
@@ -150,10 +185,7 @@ impl Machine {
         let task = self.state.find_task(address, &self.context.team)?.spec.id;
         debug!(agent = %name, %task, "an agent asks for a kill");
 
-        let is_below = self
-            .state
-            .lineage(task)
-            .any(|above| above.spec.id == own_task);
+        let is_below = self.state.is_within(task, own_task);
         let may_stop = task != own_task && (is_below || name.is_lead());
         if !may_stop {
             return Err(Refusal::failed(

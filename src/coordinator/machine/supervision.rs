@@ -95,7 +95,9 @@ impl Machine {
 
     fn launch_worker(&mut self, name: &Name) {
         debug!(agent = %name, "launching a worker");
-        self.live(name).process = Process::Starting;
+        let live = self.live(name);
+        live.process = Process::Starting;
+        live.has_outdated_worker = false;
         self.outstanding.workers += 1;
 
         let spec = &self.state.agents[name].spec;

@@ -22,7 +22,7 @@ pub(super) fn describe(about: &str) -> String {
 }
 
 impl Machine {
-    /// Describes an agent's next task as the user's, with a fresh budget of the size of its last.
+    /// Describes an agent's next task as the user's, with the schema of its last and a fresh budget of that one's size.
     pub(super) fn next_task_spec(&mut self, name: &Name, about: &str) -> TaskSpec {
         let id = self.unused_task_id(self.state.agents[name].spec.task_kind());
         let last = self.state.latest_task(name).map(|task| &task.spec);
@@ -39,6 +39,7 @@ impl Machine {
             is_placeholder: false,
             is_resumption: false,
             errand: None,
+            schema: last.and_then(|last| last.schema.clone()),
         }
     }
 

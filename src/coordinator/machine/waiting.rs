@@ -10,7 +10,9 @@ use super::requests::Served;
 use super::{Machine, Requester};
 use crate::coordinator::Task;
 use crate::coordinator::directory::Found;
-use crate::protocol::{Address, Name, Notification, Refusal, Response, TaskId, markup, text};
+use crate::protocol::{
+    Address, Delivery, Name, Notification, Refusal, Response, TaskId, markup, text,
+};
 
 impl Machine {
     /// Waits for a task, or for an agent to have had a task and to have nothing left to do.
@@ -37,6 +39,44 @@ impl Machine {
         debug!(?requester, %task, "a request waits for a task");
         self.task_waiters.entry(task).or_default().push(requester);
         Served::Later
+    }
+
+    /// Lets a task wait for its child, for as long as the user has nothing to say to it.
+    pub(super) fn await_child(
+        &mut self,
+        task: TaskId,
+        requester: Requester,
+        child: TaskId,
+    ) -> Result<Served, Refusal> {
+        if !self.state.tasks.contains_key(&child) {
+            return Err(Refusal::Failed(format!("there is no task {child}")));
+        }
+        let served = self.wait_for_task(requester, child);
+        if matches!(served, Served::Later) {
+            let name = self.agent_of(task);
+            self.release_slot(task);
+            self.live(&name).task.awaited.push((child, requester));
+            self.end_waits_if_user_has_written(&name);
+        }
+        Ok(served)
+    }
+
+    /// Ends an agent's waits for its children, so that it can read what the user has written. The
+    /// children go on, and their results come as mail.
+    pub(super) fn end_waits_if_user_has_written(&mut self, name: &Name) {
+        let live = self.live(name);
+        let has_written = |mail: &Delivery| mail.payload.is_from_user();
+        if live.task.awaited.is_empty() || !live.inbox.iter().any(has_written) {
+            return;
+        }
+
+        for (child, requester) in std::mem::take(&mut live.task.awaited) {
+            // A child that has no waiters has ended, and the request has had its answer.
+            if let Some(waiters) = self.task_waiters.get_mut(&child) {
+                waiters.retain(|waiter| *waiter != requester);
+                self.answer(requester, Ok(Response::UserHasWritten));
+            }
+        }
     }
 
     /// Answers those who wait for a task, if it is announced.

@@ -26,7 +26,7 @@ pub use super::driver::OperationLink as Link;
 use crate::config::{Catalog, Definitions, Settings};
 use crate::protocol::{Answer, Operation, Policy, Refusal};
 use crate::store::TeamDir;
-pub use map::{StagedItems, parse_schema};
+pub use map::StagedItems;
 use models::ModelChooser;
 
 /// The team as it was when an operation began.

@@ -19,7 +19,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use crate::protocol::{BoardItem, Millis, Name, Question, Status, TaskId, TaskKind};
+use crate::protocol::{BoardItem, Millis, Name, Question, Role, Status, TaskId, TaskKind};
 
 pub use accounts::{Account, ModelSpend, Tally};
 pub use activity::{Activity, CurrentActivity};
@@ -125,9 +125,31 @@ impl State {
         Some(status)
     }
 
+    /// Whether the user talks to this agent: it is the team's lead, or that of an editor's session.
+    pub fn is_lead(&self, name: &Name) -> bool {
+        let agent = self.agents.get(name);
+        agent.is_some_and(|agent| agent.spec.role == Role::Lead)
+    }
+
+    /// The lead whose conversation an agent's latest task is part of. Work that no lead has asked
+    /// for belongs with the team's own.
+    pub fn lead_over(&self, name: &Name) -> Name {
+        let latest = self.latest_task(name);
+        let top = latest.and_then(|task| self.lineage(task.spec.id).last());
+        match top.map(|task| &task.spec.agent) {
+            Some(agent) if self.is_lead(agent) => agent.clone(),
+            _ => Name::lead(),
+        }
+    }
+
     /// The task, then the one that asked for it, and so on up.
     pub fn lineage(&self, task: TaskId) -> impl Iterator<Item = &Task> {
         std::iter::successors(self.tasks.get(&task), |task| self.parent_of(task))
+    }
+
+    /// Whether a task is `top`, or is below it.
+    pub fn is_within(&self, task: TaskId, top: TaskId) -> bool {
+        self.lineage(task).any(|above| above.spec.id == top)
     }
 
     /// Whose mailbox gets a task's result.

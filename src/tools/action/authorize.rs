@@ -53,10 +53,22 @@ pub(super) async fn authorize(
     {
         what += &format!("\nA hook wants you to decide: {}", verdict.reason());
     }
+    // A hook's reason is part of `what`, and must not be hidden behind a diff.
+    let edit = match grounds {
+        Grounds::Hook => None,
+        _ => intent.tool.preview(&input, context.access),
+    };
+    let always = if grounds == Grounds::Mode && is_confined(&intent.effect.approval) {
+        call.rules_to_approve(&advance.approved)
+    } else {
+        Vec::new()
+    };
     let question = Request::Permit {
         id: key.to_owned(),
         what,
         grounds,
+        edit: edit.map(Box::new),
+        always,
     };
     match context.coordinator.ask(question).await {
         Ok(_) => Ok(()),
@@ -111,12 +123,15 @@ fn grounds_to_ask(
     if !is_asked_by_mode {
         return Ok(None);
     }
-    // Nothing answers in advance for a command that would run without the sandbox.
-    let is_confined = !matches!(approval, Approval::OfCommand(_)) || Shell::has_sandbox();
     let is_approved =
         advance.by_hooks == Some(Decision::Allow) || call.is_approved_in_advance(&advance.approved);
-    if is_confined && is_approved {
+    if is_confined(approval) && is_approved {
         return Ok(None);
     }
     Ok(Some(Grounds::Mode))
+}
+
+/// Nothing answers in advance for a command that would run without the sandbox.
+fn is_confined(approval: &Approval) -> bool {
+    !matches!(approval, Approval::OfCommand(_)) || Shell::has_sandbox()
 }

@@ -17,6 +17,9 @@ use crate::workspace::Secrets;
 /// The result of a call that is not run since the task has been ended, by a hook or by its model.
 pub const HALTED: &str = "Not run: your task was ended before this call.";
 
+/// How much of a change the transcript keeps for people to see.
+const MAX_KEPT_EDIT_BYTES: usize = 32_000;
+
 /// Judges and runs a call, and puts its result in the transcript.
 ///
 /// A call that is refused or fails has a result too. The error means that the task cannot go on.
@@ -155,10 +158,11 @@ impl Action for CallAction<'_> {
 
     async fn run(&self, _context: ActionContext<'_>) -> CallOutcome {
         let started = Instant::now();
-        let mut result = self
-            .tool
-            .run(&Input::new(self.tool, self.input()), self.context)
-            .await;
+        let input = Input::new(self.tool, self.input());
+        let edit = self.tool.preview(&input, self.context.caller.access);
+        let edit = edit.map(|edit| Box::new(edit.shortened(MAX_KEPT_EDIT_BYTES)));
+        let result = self.tool.run(&input, self.context).await;
+        let mut result = result.map(|output| Output { edit, ..output });
 
         let mut after = Verdict::default();
         if let Ok(output) = &mut result
@@ -231,6 +235,7 @@ fn end_call(
             is_error: false,
             mail: output.mail.clone(),
             file: output.file.clone(),
+            edit: output.edit.clone(),
         },
         Err(error) => Record::ToolResult {
             id,
@@ -238,6 +243,7 @@ fn end_call(
             is_error: true,
             mail: None,
             file: None,
+            edit: None,
         },
     };
     transcript.append(record)?;

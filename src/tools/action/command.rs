@@ -115,6 +115,7 @@ impl Action for CommandTask<'_> {
             is_error: false,
             mail: None,
             file: None,
+            edit: None,
         })
     }
 }

@@ -7,9 +7,8 @@ use serde::Deserialize;
 
 use super::read::Read;
 use crate::protocol::{
-    Address, AgentSpec, Name, Request, Response, SpawnRequest, TaskOptions, ToolSpec,
+    Address, AgentSpec, Name, Notification, SpawnRequest, TaskOptions, ToolSpec,
 };
-use crate::tools::context::unexpected_response;
 use crate::tools::{
     Approval, CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Replay,
     Subject, Tool, ToolFuture, Toolset, task_options,
@@ -106,6 +105,7 @@ impl Tool for Agent {
                 .describe("Return at once; the result comes later"),
         ];
         fields.extend(task_options::fields());
+        fields.push(task_options::schema_field());
         let budget = Field::integer("budget_tokens").optional();
         fields.push(budget.describe("Leave out, unless the user set a budget"));
         fields
@@ -144,7 +144,8 @@ async fn delegate(input: &Input<'_>, context: &CallContext<'_>) -> Result<Output
         return Err("A fork cannot fork. Do the work yourself.".into());
     }
 
-    let request = spawn_request(args, task_options::read(input)?)?;
+    let mut request = spawn_request(args, task_options::read(input)?)?;
+    request.schema = task_options::schema(input)?;
     let started = context.spawn(request).await?;
     let task = started.task;
     if started.background {
@@ -155,13 +156,10 @@ async fn delegate(input: &Input<'_>, context: &CallContext<'_>) -> Result<Output
         )));
     }
 
-    let Response::Ended(notification) = context.ask(Request::Wait(task.into())).await? else {
-        return Err(unexpected_response());
-    };
-    Ok(Output {
-        mail: Some(task.into()),
-        ..notification.shortened(context.limits.max_bytes).into()
-    })
+    let show = |ended: &Notification| ended.shortened(context.limits.max_bytes);
+    context
+        .await_result(task, started.agent.as_str(), show)
+        .await
 }
 
 fn spawn_request(args: Args, options: TaskOptions) -> Result<SpawnRequest, String> {

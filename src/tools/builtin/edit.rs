@@ -10,14 +10,14 @@ use std::path::Path;
 use memchr::memmem;
 use serde::Deserialize;
 
-use crate::protocol::{FileUse, text};
+use crate::protocol::{FileEdit, FileUse, text};
 use crate::tools::files::encoding::{self, Damage, LineEnds};
 use crate::tools::files::{self, Baseline, LockedFile, count_line_ends, mismatch};
 use crate::tools::{
     Approval, CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Replay,
     Subject, Tool, ToolFuture,
 };
-use crate::workspace::PathUse;
+use crate::workspace::{Access, PathUse};
 
 /// How many of the changed places are shown, and how much of each.
 const MAX_PLACES_SHOWN: usize = 5;
@@ -84,6 +84,14 @@ impl Tool for Edit {
             writes: Files::One(path.clone()),
             subjects: vec![Subject::Path(path)],
         }
+    }
+
+    fn preview(&self, input: &Input, access: &Access) -> Option<FileEdit> {
+        let args: Args = input.parse().ok()?;
+        files::preview(&args.file_path, access, |old| {
+            let edited = apply(&args, old?.as_bytes()).ok()?;
+            String::from_utf8(edited.content).ok()
+        })
     }
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {

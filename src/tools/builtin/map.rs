@@ -1,7 +1,5 @@
 //! `Map`: runs an agent for each file or item, and gives the results by item.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,7 +22,6 @@ struct Args {
     prompt: String,
     #[serde(default)]
     items: Vec<Value>,
-    schema: Option<Value>,
     #[serde(default)]
     fresh: bool,
 }
@@ -49,7 +46,7 @@ impl Tool for Map {
             text("glob").describe("The items are the files that match, such as src/**/*.py"),
             text("items").list().describe("Paths or any other words"),
             text("reduce").describe("The prompt for an agent that combines the results"),
-            text("schema").describe("The text of a JSON Schema that each result must fit"),
+            task_options::schema_field(),
             text("subagent_type"),
             text("model"),
             Field::boolean("fresh")
@@ -91,13 +88,9 @@ async fn run_map(input: &Input<'_>, context: &CallContext<'_>) -> Result<Output,
     let Response::PlanStarted { task, .. } = context.ask(operation).await? else {
         return Err(unexpected_response());
     };
-    let Response::Ended(ended) = context.ask(Request::Wait(task.into())).await? else {
-        return Err(unexpected_response());
-    };
-    Ok(Output {
-        mail: Some(task.into()),
-        ..show(&ended, context).into()
-    })
+    context
+        .await_result(task, "the map", |ended| show(ended, context))
+        .await
 }
 
 async fn map_request(input: &Input<'_>, context: &CallContext<'_>) -> Result<MapRequest, String> {
@@ -112,13 +105,12 @@ async fn map_request(input: &Input<'_>, context: &CallContext<'_>) -> Result<Map
         None => {}
     }
 
-    let schema = args.schema.as_ref().map(as_text);
     Ok(MapRequest {
         prompt: args.prompt,
         items: MapItems::Words(words),
         agent_type: text_of("subagent_type"),
         options,
-        schema: schema.filter(|text| !text.trim().is_empty()).map(Arc::from),
+        schema: task_options::schema(input)?,
         reduce: text_of("reduce"),
         // Stored results are about the user's checkout, and not about the caller's worktree.
         fresh: args.fresh || context.caller.spec.checkout.is_some(),

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::protocol::{AgentSpec, Request, Response, Role, Rule, TeammateRequest};
+use crate::protocol::{AgentSpec, Request, Response, Rule, TeammateRequest};
 use crate::tools::context::unexpected_response;
 use crate::tools::{CallContext, Caller, Effect, Field, Input, Output, Tool, ToolFuture};
 
@@ -31,7 +31,7 @@ impl Tool for TeamCreate {
     }
 
     fn is_offered_to(&self, caller: &Caller) -> bool {
-        caller.spec.role == Role::Lead && caller.setup.max_depth > 0
+        caller.spec.name.is_lead() && caller.setup.max_depth > 0
     }
 
     fn description(&self, _caller: &Caller) -> String {

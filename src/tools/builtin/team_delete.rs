@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::protocol::{Name, Request, Response, Role};
+use crate::protocol::{Name, Request, Response};
 use crate::tools::context::unexpected_response;
 use crate::tools::{CallContext, Caller, Effect, Field, Input, Output, Tool, ToolFuture};
 
@@ -20,7 +20,7 @@ impl Tool for TeamDelete {
     }
 
     fn is_offered_to(&self, caller: &Caller) -> bool {
-        caller.spec.role == Role::Lead && caller.has_teammates
+        caller.spec.name.is_lead() && caller.has_teammates
     }
 
     fn description(&self, _caller: &Caller) -> String {

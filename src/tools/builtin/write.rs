@@ -5,14 +5,13 @@ use std::{fs, io};
 
 use serde::Deserialize;
 
-use crate::protocol::FileUse;
+use crate::protocol::{FileEdit, FileUse};
 use crate::tools::files::{self, Baseline, LockedFile, encoding};
 use crate::tools::{
     Approval, CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Replay,
     Subject, Tool, ToolFuture,
 };
-use crate::workspace::PathUse;
-use crate::workspace::Secrets;
+use crate::workspace::{Access, PathUse, Secrets};
 
 pub struct Write;
 
@@ -53,6 +52,11 @@ impl Tool for Write {
             writes: Files::One(path.clone()),
             subjects: vec![Subject::Path(path)],
         }
+    }
+
+    fn preview(&self, input: &Input, access: &Access) -> Option<FileEdit> {
+        let Args { file_path, content } = input.parse().ok()?;
+        files::preview(&file_path, access, |_old| Some(content))
     }
 
     fn run<'a>(&'a self, input: &'a Input, context: &'a CallContext) -> ToolFuture<'a> {

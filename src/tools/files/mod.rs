@@ -6,6 +6,7 @@ pub mod encoding;
 mod listing;
 mod locked;
 pub mod mismatch;
+mod preview;
 pub mod search;
 mod version;
 
@@ -20,6 +21,7 @@ use crate::protocol::text;
 use crate::store::if_present;
 pub use listing::Listing;
 pub use locked::LockedFile;
+pub use preview::preview;
 pub use version::{Baseline, FilesSeen, MAX_HASHED_BYTES, version_of};
 
 /// How much of one line an excerpt or a search shows.

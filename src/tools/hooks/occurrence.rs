@@ -93,12 +93,13 @@ impl<'a> Occurrence<'a> {
         Self::new(event, &agent.agent_type, fields)
     }
 
-    pub fn before_compaction() -> Self {
-        Self::new(
-            HookEvent::PreCompact,
-            "auto",
-            json!({"trigger": "auto", "custom_instructions": ""}),
-        )
+    pub fn before_compaction(users_focus: Option<&str>) -> Self {
+        let (trigger, instructions) = match users_focus {
+            Some(focus) => ("manual", focus),
+            None => ("auto", ""),
+        };
+        let fields = json!({"trigger": trigger, "custom_instructions": instructions});
+        Self::new(HookEvent::PreCompact, trigger, fields)
     }
 
     /// `kind` is `permission_prompt` or `idle_prompt`.

@@ -11,6 +11,7 @@ mod allowing;
 mod parsing;
 mod restricting;
 mod script;
+mod suggesting;
 #[cfg(test)]
 mod tests;
 

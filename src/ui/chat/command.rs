@@ -1,108 +1,312 @@
 //! What a line that is typed in the chat asks for.
 
-use crate::config::Skills;
-use crate::protocol::Question;
+use strum::{EnumIter, EnumMessage, EnumString, IntoEnumIterator, IntoStaticStr};
 
-pub const HELP: &str = "TEXT        a prompt for the lead; Alt-Enter starts a new line
-@name TEXT  mail for an agent
-y, n        approve or deny the call that is waiting
-/NAME ARGS  one of your commands or skills; `swarm skills` lists them
-/ps, /cost  the agents; what they have spent
-Ctrl-C      interrupt the lead and what it has started
-/exit       stop the team and leave";
+use crate::config::Skills;
+use crate::protocol::{Decision, Skill, split_command, text};
+use crate::ui::columns;
+
+const KEYS: [(&str, &str); 12] = [
+    ("TEXT", "a prompt for the lead, also while it works"),
+    ("@PATH", "in a prompt, attaches that file, folder or image"),
+    ("@AGENT TEXT", "mail for an agent"),
+    (
+        "!COMMAND",
+        "run it yourself; the lead sees it with your next prompt",
+    ),
+    ("Esc, Ctrl-C", "interrupt; \"carry on\" goes on from there"),
+    ("Tab", "complete a command, an agent or a path"),
+    ("Shift-Tab", "go to the next permission mode"),
+    ("Alt-Enter, \\ Enter", "start a new line"),
+    (
+        "Up, Ctrl-R",
+        "recall an earlier line; one that holds what you have typed",
+    ),
+    ("Ctrl-G", "write the prompt in $EDITOR"),
+    ("Ctrl-O", "switch between every step and one line an agent"),
+    ("Ctrl-L", "clear the screen"),
+];
+const HELP_COLUMNS: usize = 20;
+const MAX_DESCRIPTION_CHARS: usize = 58;
+const MAX_NAME_CHARS: usize = 60;
+/// How many letters may be wrong in a name for which a command is suggested.
+const MAX_SLIPS: usize = 2;
+const MAX_SUGGESTIONS: usize = 3;
+
+/// The chat's own commands. The doc comment of each is its line in the help, and its message names
+/// its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, EnumIter, EnumMessage, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Builtin {
+    /// show this
+    Help,
+    /// show or change the team's model
+    #[strum(message = "[NAME]")]
+    Model,
+    /// show or change the permission mode
+    #[strum(message = "[MODE]")]
+    Mode,
+    /// start the lead's conversation anew
+    Clear,
+    /// replace the conversation with a summary
+    #[strum(message = "[FOCUS]")]
+    Compact,
+    /// show what has changed in this chat, or by one agent
+    #[strum(message = "[AGENT]")]
+    Diff,
+    /// take back the last prompt and all that came of it
+    #[strum(message = "[--to POINT]")]
+    Undo,
+    /// take back the last undo
+    Redo,
+    /// list the points to go back to
+    History,
+    /// go on with the work that an undo has left unfinished
+    Resume,
+    /// merge the agents' branches
+    #[strum(message = "AGENT...")]
+    Merge,
+    /// end an agent's task
+    #[strum(message = "AGENT")]
+    Kill,
+    /// list the team's agents
+    Ps,
+    /// list the types of agent
+    Agents,
+    /// list the board
+    Board,
+    /// show what has been spent
+    Cost,
+    /// stop the team and leave (Ctrl-D)
+    #[strum(to_string = "exit", serialize = "quit")]
+    Exit,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Command<'a> {
-    Exit,
-    Help,
-    ListAgents,
-    ShowCost,
-    /// The user answers the question with this id.
-    Decide {
-        question: String,
-        approved: bool,
-    },
+    Builtin(Builtin, &'a str),
+    /// The user answers the question that is shown.
+    Decide(Decision),
+    Shell(&'a str),
     Mail {
         to: &'a str,
         text: &'a str,
     },
     /// The whole line is for the lead.
     Prompt,
+    /// The line is a mistake, as the text says.
+    Mistake(String),
+}
+
+/// What the meaning of a line depends on.
+pub struct Context<'a> {
+    /// Whether the line was begun with a question on the screen. That question may be gone by now.
+    pub is_after_question: bool,
+    pub is_question_waiting: bool,
+    pub skills: &'a Skills,
+    /// Whether a word names a file or a folder, and no agent.
+    pub is_path: &'a dyn Fn(&str) -> bool,
 }
 
 impl<'a> Command<'a> {
-    /// Reads a line. "Yes" and "no" are for the lead, unless a question is `waiting`.
-    pub fn parse(line: &'a str, waiting: Option<&Question>, skills: &Skills) -> Self {
-        let decide = |approved| match waiting {
-            Some(question) => Self::Decide {
-                question: question.id.clone(),
-                approved,
-            },
-            None => Self::Prompt,
-        };
-        match line.to_lowercase().as_str() {
-            "/exit" | "/quit" => return Self::Exit,
-            "/ps" => return Self::ListAgents,
-            "/cost" => return Self::ShowCost,
-            "y" | "yes" => return decide(true),
-            "n" | "no" => return decide(false),
-            _ => {}
+    pub fn parse(line: &'a str, context: &Context) -> Self {
+        if let Some(decision) = decision(line) {
+            let is_one_word = !line.contains(char::is_whitespace);
+            if context.is_after_question {
+                return Self::Decide(decision);
+            }
+            if context.is_question_waiting && is_one_word {
+                let mistake =
+                    "That was typed before the question, so it is no answer. Type it again.";
+                return Self::Mistake(mistake.into());
+            }
         }
 
-        // Any other word after a slash asks for help, but a path such as /etc/hosts is a prompt.
-        if let Some(word) = line.strip_prefix('/')
-            && !word.contains(|c: char| c == '/' || c.is_whitespace())
-            && !skills.has(word)
+        if let Some((name, arguments)) = split_command(line) {
+            return Self::after_slash(name, arguments, context);
+        }
+        if line == "/" {
+            return Self::Builtin(Builtin::Help, "");
+        }
+        if let Some(command) = line
+            .strip_prefix('!')
+            .filter(|rest| !rest.trim().is_empty())
         {
-            return Self::Help;
+            return Self::Shell(command.trim());
         }
         if let Some(mail) = line.strip_prefix('@') {
             let (to, text) = mail.split_once(char::is_whitespace).unwrap_or((mail, ""));
-            let text = text.trim();
-            return Self::Mail { to, text };
+            let looks_like_path = to.contains(['/', '.', '"']) || (context.is_path)(to);
+            if !looks_like_path {
+                let text = text.trim();
+                return Self::Mail { to, text };
+            }
         }
         Self::Prompt
     }
+
+    fn after_slash(name: &str, arguments: &'a str, context: &Context) -> Self {
+        if let Ok(builtin) = name.parse() {
+            return Self::Builtin(builtin, arguments);
+        }
+        if context.skills.has(name) || (context.is_path)(&format!("/{name}")) {
+            return Self::Prompt;
+        }
+
+        let mistake = format!("There is no command /{}.", text::preview(name, MAX_NAME_CHARS));
+        let suggestions = nearest_names(&text::preview(name, MAX_NAME_CHARS), context.skills);
+        if suggestions.is_empty() {
+            return Self::Mistake(format!("{mistake} /help lists them."));
+        }
+        Self::Mistake(format!("{mistake} Did you mean /{}?", suggestions.join(" or /")))
+    }
+}
+
+/// The commands that begin as `typed` does, or else those that are the fewest slips away from it.
+fn nearest_names<'a>(typed: &str, skills: &'a Skills) -> Vec<&'a str> {
+    let typed = typed.to_lowercase();
+    let slips = |known: &&str| match known.starts_with(&typed) {
+        true => 0,
+        false => strsim::damerau_levenshtein(known, &typed),
+    };
+    let fewest = names(skills).map(|known| slips(&known)).min();
+    let nearest = names(skills).filter(|known| Some(slips(known)) == fewest);
+    nearest.filter(|known| slips(known) <= MAX_SLIPS).take(MAX_SUGGESTIONS).collect()
+}
+
+/// The answer that a line is, if it has the form of one.
+fn decision(line: &str) -> Option<Decision> {
+    let is_separator = |character: char| character.is_whitespace() || ",.:;!".contains(character);
+    let (word, rest) = line.split_once(is_separator).unwrap_or((line, ""));
+    let rest = rest.trim_start_matches(is_separator);
+
+    match (word.to_lowercase().as_str(), rest) {
+        ("y" | "yes", "") => Some(Decision::Yes),
+        ("a" | "always", "") => Some(Decision::Always),
+        ("n" | "no", "") => Some(Decision::No(None)),
+        ("n", reason) => Some(Decision::No(Some(reason.to_owned()))),
+        // In "no need for that", the first word is part of the reason.
+        ("no", _) => Some(Decision::No(Some(line.to_owned()))),
+        _ => None,
+    }
+}
+
+/// The names of all that can follow a slash.
+pub fn names(skills: &Skills) -> impl Iterator<Item = &str> {
+    let builtins = Builtin::iter().map(|builtin| -> &str { builtin.into() });
+    builtins.chain(of_user(skills).map(|skill| skill.name.as_str()))
+}
+
+fn of_user(skills: &Skills) -> impl Iterator<Item = &Skill> {
+    skills.all().filter(|skill| skill.is_for_user)
+}
+
+pub fn help(skills: &Skills) -> String {
+    let row =
+        |usage: &str, meaning: &str| format!("{} {meaning}\n", columns::pad(usage, HELP_COLUMNS));
+
+    let mut help = String::from_iter(KEYS.map(|(usage, meaning)| row(usage, meaning)));
+    help.push('\n');
+    for builtin in Builtin::iter() {
+        let usage = format!(
+            "/{} {}",
+            <&str>::from(builtin),
+            builtin.get_message().unwrap_or("")
+        );
+        help += &row(&usage, builtin.get_documentation().unwrap_or(""));
+    }
+    for (index, skill) in of_user(skills).enumerate() {
+        if index == 0 {
+            help += "\nYour commands and skills:\n";
+        }
+        help += &row(
+            &format!("/{}", skill.name),
+            &text::preview(&skill.description, MAX_DESCRIPTION_CHARS),
+        );
+    }
+    help
+}
+
+/// The paths that a prompt names with `@`, each as it may be meant, with the longest first.
+pub fn mentions(prompt: &str) -> Vec<[&str; 2]> {
+    let mut mentions = Vec::new();
+    for (at, _) in prompt.match_indices('@') {
+        if prompt[..at].ends_with(|before: char| !before.is_whitespace() && before != '(') {
+            continue;
+        }
+        let rest = &prompt[at + 1..];
+        let written = match rest
+            .strip_prefix('"')
+            .and_then(|quoted| quoted.split_once('"'))
+        {
+            Some((quoted, _)) => quoted,
+            None => rest.split(char::is_whitespace).next().unwrap_or(rest),
+        };
+        let bare = written.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
+        if !bare.is_empty() {
+            mentions.push([written, bare]);
+        }
+    }
+    mentions
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::Name;
 
-    fn parse<'a>(line: &'a str, waiting: Option<&Question>) -> Command<'a> {
-        Command::parse(line, waiting, &Skills::default())
-    }
-
-    #[test]
-    fn yes_is_an_answer_only_while_a_question_waits() {
-        let question = Question {
-            id: "q".into(),
-            agent: Name::lead(),
-            what: "Bash ls".into(),
+    fn parse(line: &str, is_after_question: bool) -> Command<'_> {
+        let context = Context {
+            is_after_question,
+            is_question_waiting: true,
+            skills: &Skills::default(),
+            is_path: &|word| ["/tmp", "Makefile"].contains(&word),
         };
-        let approval = Command::Decide {
-            question: "q".into(),
-            approved: true,
-        };
-
-        assert_eq!(parse("Yes", Some(&question)), approval);
-        assert_eq!(parse("Yes", None), Command::Prompt);
+        Command::parse(line, &context)
     }
 
     #[test]
-    fn an_unknown_command_gets_help_and_a_path_is_a_prompt() {
-        assert_eq!(parse("/what", None), Command::Help);
-        assert_eq!(parse("/etc/hosts", None), Command::Prompt);
-    }
-
-    #[test]
-    fn mail_goes_to_the_first_word() {
+    fn a_line_is_a_command_mail_or_a_prompt() {
         let mail = Command::Mail {
-            to: "reader",
-            text: "look at auth",
+            to: "coder",
+            text: "stop",
         };
+        let typo = Command::Mistake("There is no command /modle. Did you mean /model or /mode?".into());
+        let cases = [
+            ("/QUIT", Command::Builtin(Builtin::Exit, "")),
+            ("/model opus", Command::Builtin(Builtin::Model, "opus")),
+            ("/modle opus", typo),
+            ("/etc/hosts is wrong", Command::Prompt),
+            ("/tmp is full", Command::Prompt),
+            ("! ls -l", Command::Shell("ls -l")),
+            ("@coder  stop", mail),
+            ("@src/a.rs explain", Command::Prompt),
+            ("@Makefile explain", Command::Prompt),
+        ];
+        for (line, expected) in cases {
+            assert_eq!(parse(line, false), expected, "{line}");
+        }
+    }
 
-        assert_eq!(parse("@reader  look at auth", None), mail);
+    #[test]
+    fn only_a_line_that_is_begun_after_a_question_answers_it() {
+        let no = |reason: &str| Command::Decide(Decision::No(Some(reason.into())));
+        assert_eq!(parse("Y", true), Command::Decide(Decision::Yes));
+        assert_eq!(parse("always", true), Command::Decide(Decision::Always));
+        assert_eq!(parse("n use make", true), no("use make"));
+        assert_eq!(parse("no need for that", true), no("no need for that"));
+        assert_eq!(parse("a test is missing", true), Command::Prompt);
+        assert_eq!(parse("yes, but only the docs", true), Command::Prompt);
+
+        assert!(matches!(parse("y", false), Command::Mistake(_)));
+        assert_eq!(parse("no, the other file", false), Command::Prompt);
+    }
+
+    #[test]
+    fn mentions_leave_out_addresses_and_punctuation() {
+        let found = mentions("see (@a.rs), @\"my notes.txt\" and me@example.com @");
+        assert_eq!(
+            found,
+            [["a.rs),", "a.rs"], ["my notes.txt", "my notes.txt"]]
+        );
     }
 }

@@ -1,240 +1,267 @@
 //! The chat of `swarm start`.
 //!
-//! Each line that is typed is a request to the team, like those of any other command. This module
-//! has the loop and carries out commands. `scene` decides what is shown, and `screen` draws it.
+//! The chat hosts its team, and is a client of it like any command. This file has the loop.
+//!
+//! - `keys` takes what is typed, `command` reads an entered line, and `actions` carries it out.
+//! - `completion` is for Tab, and `child` runs other programs.
+//! - `scene` decides what is shown, and `screen` draws it.
 
+mod actions;
+mod child;
 mod command;
-pub(super) mod scene;
+mod completion;
+mod inputs;
+mod keys;
+mod scene;
 mod screen;
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::collections::BTreeMap;
+use std::mem;
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{iter, mem, thread};
 
 use anyhow::Result;
-use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use tracing::debug;
 
+use super::Flow;
 use super::editor::Editor;
-use super::{Flow, figures, listing};
-use crate::client::{self, Feed, Team, Update};
-use crate::config::Skills;
+use super::rich::{self, Line};
+use crate::client::doings::{Detail, DetailedFeed, Recollection};
+use crate::client::{Feed, Hosted, LockedTeam, Team};
+use crate::config::{Conventions, Server};
 use crate::coordinator::State;
-use crate::os;
-use crate::protocol::{Name, Request};
+use crate::os::{self, process::StopSignal};
+use crate::protocol::{Content, Event, Name, PointNumber};
 use crate::store::{Log, Reader};
-use command::{Command, HELP};
-use scene::{ChatLine, Scene};
-use screen::Screen;
+use child::ChildCommand;
+use inputs::{Input, Inputs};
+use scene::Scene;
+use screen::{Frame, Screen};
 
 /// How often the live lines are drawn again, so that their clocks run.
-const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
-const MAX_LIVE_LINES: usize = 10;
-/// How many inputs may follow the first before the next drawing, so that a busy team cannot keep
-/// the screen from being drawn.
-const MAX_BATCH: usize = 1000;
+const REFRESH_INTERVAL: Duration = Duration::from_millis(200);
+const PROMPT: &str = "> ";
 
-/// What the loop waits for.
-enum Input {
-    Terminal(Event),
-    Team(Update),
-    /// The team has stopped, or the terminal is gone.
-    Closed,
-}
+struct Chat {
+    team: Team,
+    workspace: PathBuf,
+    hosted: Hosted,
+    /// With these the team is started again after an undo.
+    servers: BTreeMap<String, Server>,
+    conventions: Conventions,
+    /// The team's last point from before this chat.
+    earlier_point: PointNumber,
 
-struct Chat<'a> {
-    team: &'a Team,
-    skills: &'a Skills,
+    inputs: Inputs,
+    screen: Screen,
     scene: Scene,
+    /// The lasting lines that have not been drawn yet.
+    new_lines: Vec<Line>,
+    /// What is said under the editor until the next key, such as the choices for Tab.
+    hint: Vec<Line>,
+
     editor: Editor,
     /// The lines that were typed, for the editors of later chats.
     history: Log,
-    /// The lasting lines that have not been drawn yet.
-    new_lines: Vec<ChatLine>,
+    /// The id of the question that the last drawing showed.
+    shown_question: Option<String>,
+    /// The id of the question that was shown when the user began the line. It can answer no other.
+    answerable_question: Option<String>,
+    /// Whether the last key was a Ctrl-C with nothing to interrupt, so that another leaves.
+    is_about_to_leave: bool,
+
+    child: Option<ChildCommand>,
+    /// The outputs of the user's commands, which go with the next prompt.
+    outputs: Vec<Content>,
 }
 
-/// Runs a chat until the user leaves or the team stops. `feed` must go on from `state`.
-pub fn converse(team: &Team, skills: &Skills, state: State, feed: Feed) -> Result<()> {
-    let mut chat = Chat::new(team, skills, state)?;
-    let mut screen = Screen::open()?;
-
-    let (sender, inputs) = mpsc::channel();
-    let terminal_events = iter::from_fn(read_terminal);
-    forward(terminal_events.map(Input::Terminal), sender.clone());
-    forward(feed.map(Input::Team), sender);
+/// Runs a team, and a chat until the user leaves or the team stops. Returns the signal that has
+/// stopped the team, if one has.
+pub fn converse(
+    locked: LockedTeam,
+    welcome: impl FnOnce(&State) -> String,
+) -> Result<Option<StopSignal>> {
+    let mut chat = Chat::open(locked)?;
+    chat.show(rich::lines(&welcome(chat.scene.state()), rich::FAINT));
+    let recollection = Recollection::read(&chat.team, &Name::lead())?;
+    chat.new_lines
+        .extend(chat.scene.recap(&recollection, Screen::size().columns));
 
     let mut flow = Flow::Continue;
     loop {
-        let size = Screen::size();
-        let max_live_lines = MAX_LIVE_LINES.min(size.rows / 3);
-        let scene = &chat.scene;
-        let live_lines = scene.live_lines(size.columns, max_live_lines, os::wall_clock());
-        let editor_row = chat.editor.row(&scene.prompt(), size.columns);
-        screen.draw(&mem::take(&mut chat.new_lines), &live_lines, &editor_row)?;
-
         // The last lines are drawn before the chat ends.
+        chat.draw()?;
         if flow == Flow::Leave {
-            return Ok(());
+            break;
         }
-        let timeout = if live_lines.is_empty() {
-            Duration::MAX
-        } else {
-            REFRESH_INTERVAL
-        };
-        flow = chat.handle_batch(&inputs, timeout, size.columns);
+        flow = chat.handle_batch();
     }
+
+    drop(chat.child);
+    drop(chat.screen);
+    chat.hosted.stop()
 }
 
-fn read_terminal() -> Option<Event> {
-    match event::read() {
-        Ok(event) => Some(event),
-        Err(error) => {
-            debug!(%error, "the terminal cannot be read; ending the chat");
-            None
-        }
-    }
-}
+impl Chat {
+    fn open(locked: LockedTeam) -> Result<Self> {
+        let team = locked.team.clone();
+        let servers = locked.servers.clone();
+        let conventions = locked.conventions.clone();
+        let hosted = Hosted::start(locked)?;
 
-/// Sends all that a blocking source yields, and then [`Input::Closed`], from a thread of its own.
-fn forward(source: impl Iterator<Item = Input> + Send + 'static, sender: Sender<Input>) {
-    thread::spawn(move || {
-        for input in source.chain([Input::Closed]) {
-            // A send fails only when the chat is over.
-            if sender.send(input).is_err() {
-                return;
-            }
-        }
-    });
-}
-
-impl<'a> Chat<'a> {
-    fn new(team: &'a Team, skills: &'a Skills, state: State) -> Result<Self> {
         let history_path = team.dir.log("chat.jsonl");
         let mut typed_before = Vec::new();
-        let damage = Reader::new(history_path.clone()).read(|line| typed_before.push(line))?;
-        for line in damage {
+        for line in Reader::new(history_path.clone()).read(|line| typed_before.push(line))? {
             debug!(%line, "a line of the chat's history cannot be recalled");
         }
 
+        let screen = Screen::open()?;
+        let mut inputs = Inputs::with_terminal();
+        let scene = follow(&team, &mut inputs)?;
         Ok(Self {
+            workspace: team.file()?.workspace,
+            earlier_point: scene.state().points.last_number,
             team,
-            skills,
-            scene: Scene::new(team.name(), state),
+            hosted,
+            servers,
+            conventions,
+            inputs,
+            screen,
+            scene,
+            new_lines: Vec::new(),
+            hint: Vec::new(),
             editor: Editor::with_history(typed_before),
             history: Log::open(&history_path)?,
-            new_lines: Vec::new(),
+            shown_question: None,
+            answerable_question: None,
+            is_about_to_leave: false,
+            child: None,
+            outputs: Vec::new(),
         })
     }
 
-    /// Waits up to `timeout` for an input, and handles it and those that are queued behind it.
-    fn handle_batch(
-        &mut self,
-        inputs: &Receiver<Input>,
-        timeout: Duration,
-        columns: usize,
-    ) -> Flow {
-        let first = match inputs.recv_timeout(timeout) {
-            Ok(first) => first,
-            Err(RecvTimeoutError::Timeout) => return Flow::Continue,
-            Err(RecvTimeoutError::Disconnected) => return Flow::Leave,
+    fn draw(&mut self) -> Result<()> {
+        let size = Screen::size();
+        let editor = self
+            .editor
+            .view(PROMPT, size.columns, (size.rows / 3).max(1));
+
+        let mut below = self.hint.clone();
+        below.truncate(size.rows / 3);
+        below.push(self.scene.status_line(size.columns));
+
+        let room = size
+            .rows
+            .saturating_sub(editor.rows.len() + below.len() + 1);
+        let mut above =
+            self.scene
+                .live_lines(size.columns, room.saturating_sub(1), os::wall_clock());
+        if let Some(child) = &self.child {
+            above.push(child.live_line());
+        }
+        if self.scene.question().is_some()
+            && !self.editor.is_empty()
+            && self.bound_question().is_none()
+        {
+            above.push(rich::line(keys::NO_ANSWER, rich::FAINT));
+        }
+
+        self.shown_question = self.scene.question().map(|question| question.id.clone());
+        self.screen.draw(&Frame {
+            lasting: mem::take(&mut self.new_lines),
+            above,
+            editor,
+            below,
+            rings_bell: self.scene.take_bell(),
+        })?;
+        Ok(())
+    }
+
+    /// Waits for an input, and handles it and those that are queued behind it.
+    fn handle_batch(&mut self) -> Flow {
+        let is_busy = self.scene.state().has_work() || self.child.is_some();
+        let timeout = if is_busy {
+            REFRESH_INTERVAL
+        } else {
+            Duration::MAX
         };
 
-        for input in iter::once(first).chain(inputs.try_iter().take(MAX_BATCH)) {
-            match self.handle(input, columns) {
+        for input in self.inputs.next_batch(timeout) {
+            match self.handle(input) {
                 Ok(Flow::Continue) => {}
                 Ok(Flow::Leave) => return Flow::Leave,
-                Err(error) => self.show(ChatLine::Strong(format!("swarm: {error:#}"))),
+                Err(error) => self.show_error(&error),
             }
+        }
+        if let Err(error) = self.finish_child() {
+            self.show_error(&error);
         }
         Flow::Continue
     }
 
-    fn handle(&mut self, input: Input, columns: usize) -> Result<Flow> {
+    fn handle(&mut self, input: Input) -> Result<Flow> {
         match input {
-            Input::Terminal(event) => self.handle_terminal(&event),
-            Input::Team(update) => {
-                self.new_lines.extend(self.scene.apply(update, columns));
-                Ok(Flow::Continue)
-            }
-            Input::Closed => Ok(Flow::Leave),
-        }
-    }
-
-    fn handle_terminal(&mut self, event: &Event) -> Result<Flow> {
-        if is_control_key(event, 'c') {
-            self.interrupt()?;
-        } else if is_control_key(event, 'd') {
-            if self.editor.is_empty() {
-                return Ok(Flow::Leave);
-            }
-        } else if let Some(line) = self.editor.handle(event)
-            && !line.is_empty()
-        {
-            return self.enter(&line);
-        }
-        Ok(Flow::Continue)
-    }
-
-    /// Stops the lead's task if there is one, and otherwise clears what has been typed.
-    fn interrupt(&mut self) -> Result<()> {
-        if let Some(task) = self.scene.state().unfinished_task(&Name::lead()) {
-            debug!(task = %task.spec.id, "the user interrupts the lead");
-            self.team.ask_running(Request::Kill(task.spec.id.into()))?;
-        } else if self.editor.is_empty() {
-            self.show(ChatLine::Faint(
-                "Nothing to interrupt; /exit leaves.".into(),
-            ));
-        } else {
-            self.editor.clear();
-        }
-        Ok(())
-    }
-
-    /// Echoes, stores and carries out a line that the user has entered.
-    fn enter(&mut self, line: &str) -> Result<Flow> {
-        self.show(ChatLine::Strong(format!("{}{line}", self.scene.prompt())));
-        self.history.append(&line)?;
-
-        match Command::parse(line, self.scene.question(), self.skills) {
-            Command::Exit => return Ok(Flow::Leave),
-            Command::Help => self.show(ChatLine::Plain(HELP.into())),
-            Command::ListAgents => self.list_agents()?,
-            Command::ShowCost => self.show(ChatLine::Plain(figures::headline(self.scene.state()))),
-            Command::Decide { question, approved } => {
-                let about = Some(question.parse()?);
-                self.team.ask_running(Request::Decide { about, approved })?;
-            }
-            Command::Mail { to, text } => self.send_mail(to, text)?,
-            Command::Prompt => {
-                self.team.ask_running(Request::Prompt(line.into()))?;
+            Input::Terminal(event) => return self.handle_terminal(&event),
+            Input::TerminalGone => return Ok(Flow::Leave),
+            Input::Team { feed, .. } if !self.inputs.is_current(feed) => {}
+            Input::Team { detail: None, .. } => return Ok(Flow::Leave),
+            Input::Team {
+                detail: Some(detail),
+                ..
+            } => self.handle_detail(detail)?,
+            Input::Output { pid, line } => {
+                if let Some(child) = self.child.as_mut().filter(|child| child.pid() == pid) {
+                    self.new_lines.extend(child.take_output(line));
+                }
             }
         }
         Ok(Flow::Continue)
     }
 
-    fn list_agents(&mut self) -> Result<()> {
-        let mut snapshot = self.team.snapshot()?;
-        let rows = snapshot.rows(&self.team.dir)?;
-        self.show(ChatLine::Plain(listing::agents(&snapshot.state, &rows)));
-        Ok(())
-    }
-
-    fn send_mail(&mut self, to: &str, text: &str) -> Result<()> {
-        let receipt = client::post(self.team.clone(), to.parse()?, text.into())?;
-        if !receipt.notes.is_empty() {
-            self.show(ChatLine::Plain(receipt.notes.join("\n")));
+    fn handle_detail(&mut self, detail: Detail) -> Result<()> {
+        let changes_terms = matches!(
+            &detail,
+            Detail::Entry(entry)
+                if matches!(entry.event, Event::SettingsChanged { .. } | Event::LimitsLearned { .. })
+        );
+        self.new_lines
+            .extend(self.scene.apply(detail, Screen::size().columns));
+        if changes_terms {
+            self.scene.terms = self.team.configure(None, None)?;
         }
         Ok(())
     }
 
-    fn show(&mut self, line: ChatLine) {
-        self.new_lines.push(line);
+    /// Gives the terminal back as it was for as long as `work` takes.
+    fn outside_screen<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.draw()?;
+        self.screen.suspend()?;
+        let outcome = work(self);
+        self.screen.resume()?;
+        outcome
+    }
+
+    fn show(&mut self, lines: Vec<Line>) {
+        self.new_lines.extend(lines);
+    }
+
+    /// Says something in the chat's own voice.
+    fn note(&mut self, text: &str) {
+        self.show(rich::wrapped(text, rich::FAINT, Screen::size().columns));
+    }
+
+    fn show_error(&mut self, error: &anyhow::Error) {
+        self.show(rich::wrapped(
+            &format!("{error:#}"),
+            rich::BAD,
+            Screen::size().columns,
+        ));
     }
 }
 
-fn is_control_key(event: &Event, letter: char) -> bool {
-    let Event::Key(key) = event else {
-        return false;
-    };
-    key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char(letter)
+/// Has the updates of a team that has just come up sent to `inputs`, and makes their scene.
+fn follow(team: &Team, inputs: &mut Inputs) -> Result<Scene> {
+    let (state, feed) = Feed::open(team)?;
+    inputs.follow(DetailedFeed::of(&team.dir, feed));
+    Ok(Scene::new(team.name(), state, team.configure(None, None)?))
 }

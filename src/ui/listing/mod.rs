@@ -16,7 +16,8 @@ pub use points::{PointRow, points};
 pub use transcript::record;
 
 use super::figures;
-use crate::protocol::{Message, text};
+use crate::protocol::{Message, Question, text};
+use crate::store::TeamDir;
 
 /// How many characters of a sender's name are shown. Anyone can write any name in a mailbox.
 const MAX_SENDER_CHARS: usize = 80;
@@ -32,6 +33,16 @@ pub fn message(message: &Message) -> String {
         heading += "  (unread)";
     }
     section(&heading, &message.text)
+}
+
+/// Says what the answer "always" to a question has added, and where it can be taken back.
+pub fn added_rules(question: &Question, team: &TeamDir) -> String {
+    let rules = text::list(&question.always);
+    let file = team.kept_rules();
+    text::printable(&format!(
+        "Allowed from now on: {rules} (kept in {})",
+        file.display()
+    ))
 }
 
 /// A heading and its body. The body is indented, so that no text in it can pass for a heading.

@@ -25,6 +25,8 @@ pub fn record(record: &Record) -> Option<String> {
         Record::Reviewed { findings } => section("review", &findings.join("\n")),
         Record::Task { id, .. } => format!("== task {id} =="),
         Record::User { content, .. } => section("user", &content.text()),
+        Record::Noted { content, .. } => section("note", &content.text()),
+        Record::Cleared { .. } => "== the conversation starts anew ==".into(),
         Record::Assistant(reply) => model_reply(reply),
         Record::ToolResult {
             content,

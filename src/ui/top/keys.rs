@@ -7,6 +7,7 @@ use tracing::debug;
 use super::Dashboard;
 use super::view::{Mode, TranscriptPane};
 use crate::client::{self, LockedTeam};
+use crate::protocol::Decision;
 use crate::protocol::Request;
 use crate::store::TranscriptReader;
 use crate::ui::Flow;
@@ -90,9 +91,7 @@ impl Dashboard<'_> {
     fn decide(&mut self, approved: bool) -> Result<()> {
         let state = &self.replay.state;
         if let Some(shown) = state.questions_of(&self.view.selected).next() {
-            let about = Some(shown.id.parse()?);
-            self.team.ask_running(Request::Decide { about, approved })?;
-            return Ok(());
+            return self.team.decide(&shown.id, Decision::of(approved));
         }
 
         let Some(oldest) = state.questions.values().next() else {

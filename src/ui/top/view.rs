@@ -195,9 +195,9 @@ impl View {
             },
             Mode::Transcript(_) => format!("{agent}:  {TRANSCRIPT_KEYS}").dim(),
             Mode::Send(editor) => {
-                let row = editor.row(&format!("To {agent} > "), area.width.into());
-                frame.set_cursor_position((row.cursor_column as u16, area.y));
-                Span::raw(row.text)
+                let view = editor.view(&format!("To {agent} > "), area.width.into(), 1);
+                frame.set_cursor_position((view.cursor_column as u16, area.y));
+                Span::raw(view.rows.concat())
             }
             Mode::ConfirmKill => format!("Kill {agent} and all below it? y/n").bold(),
         };

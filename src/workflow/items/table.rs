@@ -11,9 +11,12 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// open, which the CSV parser would not report.
 const END_MARKER: &str = "\u{1}";
 
+/// The header is looked for among so many rows, since a title may stand above it.
+const MAX_HEADER_ROW: usize = 10;
+
 /// The rows of a file that are not blank.
 pub struct Table {
-    /// The first row, which names the columns.
+    /// The row that names the columns. It is the first, but for a title.
     pub header: Row,
     pub rows: Vec<Row>,
     separator: char,
@@ -45,7 +48,7 @@ impl Table {
         let text = format!("{body}\n{END_MARKER}");
         let separator = match declared {
             Some(separator) => separator,
-            None => guess_separator(&text, has_wanted_columns)?,
+            None => guess_separator(&text, &has_wanted_columns)?,
         };
 
         let mut rows = read_rows(&text, separator, usize::MAX)?;
@@ -61,6 +64,7 @@ impl Table {
             });
         }
 
+        rows.drain(..count_title_rows(&rows, &has_wanted_columns));
         Ok(Self {
             header: rows.remove(0),
             rows,
@@ -74,7 +78,8 @@ impl Table {
         let columns = &self.header.cells;
         if row.cells.len() < self.header.used_width() || row.used_width() > columns.len() {
             return Err(row.error(format!(
-                "this row has {}, and the first has {}; quote cells that hold {:?}",
+                "this row has {}, and the first has {}; quote cells that hold {:?}, \
+                 or pass over a title with --skip-lines",
                 text::count(row.cells.len() as u64, "cell"),
                 columns.len(),
                 self.separator
@@ -117,7 +122,26 @@ fn split_declared_separator(csv: &str) -> (Option<u8>, &str) {
     (None, csv)
 }
 
-/// How well a separator fits the first row. The fields are in the order in which they count.
+/// Counts the rows above the header, which is the first to have the wanted columns.
+///
+/// A spreadsheet pads a title with empty cells to the width of its table, which shows it for what
+/// it is even where any columns would do.
+fn count_title_rows(rows: &[Row], has_wanted_columns: impl Fn(&[String]) -> bool) -> usize {
+    let is_padded_title = |row: &Row| row.used_width() == 1 && row.cells.len() > 1;
+    let is_header = |row: &Row| !is_padded_title(row) && has_wanted_columns(&row.cells);
+
+    // The last row has nothing under it to be the header of.
+    let candidates = rows.len().saturating_sub(1).min(MAX_HEADER_ROW);
+    let Some(index) = rows[..candidates].iter().position(is_header) else {
+        return 0;
+    };
+    let is_below_wider_row = rows[..index]
+        .iter()
+        .any(|row| row.used_width() > rows[index].used_width());
+    if is_below_wider_row { 0 } else { index }
+}
+
+/// How well a separator fits the header. The fields are in the order in which they count.
 #[derive(Default, PartialEq, PartialOrd)]
 struct Fit {
     has_wanted_columns: bool,
@@ -132,7 +156,9 @@ fn guess_separator(
     let mut best_fit = Fit::default();
 
     for separator in SEPARATORS {
-        let Some(header) = read_rows(text, separator, 1)?.pop() else {
+        let first_rows = read_rows(text, separator, MAX_HEADER_ROW + 1)?;
+        let Some(header) = first_rows.get(count_title_rows(&first_rows, &has_wanted_columns))
+        else {
             continue;
         };
         let fit = Fit {

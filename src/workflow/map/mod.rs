@@ -15,12 +15,13 @@ use tracing::debug;
 use super::stage::Ended;
 use super::{Item, Outcome, Stage};
 use crate::protocol::{
-    Cause, MapProgress, ModelName, Name, Notification, SpawnRequest, shell_script,
+    Cause, MapProgress, ModelName, Name, Notification, SpawnRequest, shell_script, text,
 };
 use crate::tools::Coordinator;
 use reduce::{Reducer, Section};
 
 const ITEM_VARIABLE: &str = "SWARM_ITEM";
+const LABEL_CHARS: usize = 200;
 const FAILED_ITEM_NOTE: &str = "(This item failed, and has no result.)";
 
 /// The plan of a map.
@@ -62,10 +63,14 @@ impl Map {
         debug!(%progress, "a map's items have ended");
 
         let main_failure = main_failure(&results);
-        let is_out_of_budget = main_failure.is_some_and(is_team_budget);
-        let failure = main_failure.map(|cause| Cause::ItemsFailed {
-            cause: Box::new(cause.clone()),
-            progress,
+        let is_out_of_budget = main_failure.is_some_and(|(_, cause)| is_team_budget(cause));
+        let failure = main_failure.map(|(index, cause)| {
+            let label = text::preview(&self.items[index].1.label(), LABEL_CHARS);
+            Cause::ItemsFailed {
+                cause: Box::new(cause.clone()),
+                item: if is_out_of_budget { None } else { Some(label) },
+                progress,
+            }
         });
 
         let mut output = match (&self.reduce, self.lists_results) {
@@ -184,12 +189,14 @@ fn check_for(item: &Item, check: String) -> String {
     )
 }
 
-/// Returns the failure to report: a spent budget, since the user must raise that before anything
+/// Returns the failure to report, after its item's index: a spent budget, since the user must raise that before anything
 /// else can go on, or else that of the first item that failed.
-fn main_failure(results: &[ItemResult]) -> Option<&Cause> {
-    let mut failures = results.iter().filter_map(|item| item.result.as_ref().err());
+fn main_failure(results: &[ItemResult]) -> Option<(usize, &Cause)> {
+    let mut failures = results
+        .iter()
+        .filter_map(|item| Some((item.index, item.result.as_ref().err()?)));
     let first = failures.clone().next();
-    failures.find(|cause| is_team_budget(cause)).or(first)
+    failures.find(|(_, cause)| is_team_budget(cause)).or(first)
 }
 
 fn is_team_budget(cause: &Cause) -> bool {

@@ -1,7 +1,12 @@
 //! The ways in which people and other programs watch and steer a team.
 
-mod bridges;
+mod chat;
+mod dashboard;
+mod editors;
+mod mcp_server;
 mod output;
+mod programs;
+mod steering;
 mod terminal;
 
 use crate::support::*;

@@ -49,8 +49,8 @@ pub use service::{
 };
 pub use source::{SourceFile, source_files};
 pub use text::{
-    assert_contains, assert_lacks, assert_tool_error, assert_tool_output, elements, occurrences,
-    parse_json, parse_json_lines,
+    PNG, assert_contains, assert_lacks, assert_tool_error, assert_tool_output, elements,
+    occurrences, parse_json, parse_json_lines,
 };
 pub use tool_use::{
     ToolUse, agent, agent_with, background_agent, background_bash, bash, edit, glob, grep, read,

@@ -80,3 +80,6 @@ pub fn parse_json(text: &str) -> Value {
 pub fn parse_json_lines(text: &str) -> Vec<Value> {
     text.lines().map(parse_json).collect()
 }
+
+/// An image of one red pixel, in base64.
+pub const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";

@@ -4,9 +4,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::*;
 
-/// One red pixel.
-const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
-
 fn png() -> Vec<u8> {
     BASE64_STANDARD.decode(PNG).unwrap()
 }

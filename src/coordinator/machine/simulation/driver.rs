@@ -134,7 +134,8 @@ impl World {
             | Action::ReleaseConversation { .. }
             | Action::MarkRead { .. }
             | Action::Serve { .. }
-            | Action::StoreSettings(_) => {}
+            | Action::StoreSettings(_)
+            | Action::KeepRules(_) => {}
         }
         Vec::new()
     }

@@ -8,7 +8,7 @@ use super::service;
 use super::worker::Process;
 use super::world::{WORKER_PID, World, one_in};
 use crate::coordinator::machine::{Input, Purpose, fixtures};
-use crate::protocol::{Budgets, Name, Request, SpawnRequest};
+use crate::protocol::{Budgets, Name, Permission, Request, SpawnRequest};
 
 impl World {
     /// Has one thing happen that the team did not ask for.
@@ -21,11 +21,15 @@ impl World {
             self.command(Request::Activate);
             return;
         }
+        if self.has_open_escalation() && self.rng.bool() {
+            self.restart();
+            return;
+        }
         let agent = service::random_name(&mut self.rng);
         let process = self.random_process();
 
         // The width of a range is the weight of its case.
-        match self.rng.u8(..39) {
+        match self.rng.u8(..40) {
             0..5 => process.borrow_mut().kill("SIGKILL"),
             5..11 => process.borrow_mut().writes_until_killed = Some(self.rng.u32(..6)),
             11 => process.borrow_mut().kill("SIGTERM"),
@@ -56,6 +60,10 @@ impl World {
                 })));
             }
             30 => self.rewind(),
+            31 => {
+                let permission = self.rng.choice([Permission::Workspace, Permission::Full]);
+                self.command(Request::Configure { model: None, permission });
+            }
             _ => self.send_message(agent),
         }
     }

@@ -43,7 +43,8 @@ pub fn do_without_files(spec: &mut AgentSpec, setup: &mut WorkerSetup) {
 
 /// The text of a reply, which may be one that passes the agent's check or that gives findings.
 pub fn random_words(agent: &AgentSpec, serial: u64, rng: &mut Rng) -> String {
-    if agent.profile.options.check.is_some() && one_in(4, rng) {
+    let is_escalation = agent.profile.earlier_failures.is_some();
+    if agent.profile.options.check.is_some() && (is_escalation && rng.bool() || one_in(4, rng)) {
         return serial.to_string();
     }
     if agent.profile.schema.is_some() && rng.bool() {
@@ -54,6 +55,13 @@ pub fn random_words(agent: &AgentSpec, serial: u64, rng: &mut Rng) -> String {
 }
 
 impl World {
+    /// An escalation comes so late that chance alone would seldom strike during one.
+    pub fn has_open_escalation(&self) -> bool {
+        let state = &self.machine.state;
+        let mut open = state.open.iter();
+        open.any(|id| state.tasks[id].spec.errand == Some(Errand::Escalation))
+    }
+
     /// Each agent has one winner at most, and completes only with work that has passed.
     pub fn check_policies(&self) {
         let state = &self.machine.state;

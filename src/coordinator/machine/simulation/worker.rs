@@ -81,7 +81,7 @@ impl Process {
             Some(Order::Assign(assignment)) => self.assignments.push_back(assignment),
             Some(Order::Mail(delivery)) => self.mail.push(delivery),
             Some(Order::Ping) => self.send(Frame::Pong),
-            Some(Order::Setup(_) | Order::Entry(_) | Order::Text(_)) | None => {}
+            Some(Order::Setup(_) | Order::Entry(_) | Order::Text { .. }) | None => {}
         }
     }
 }

@@ -64,6 +64,7 @@ impl Spawner {
             is_placeholder: false,
             is_resumption: false,
             errand: request.is_due_dream.then_some(Errand::Memory),
+            schema: None,
         }
     }
 

@@ -31,7 +31,8 @@ impl Machine {
 
         let id = self.unused_task_id(agent.task_kind());
         debug!(agent = %name, task = %id, "continuing an agent");
-        let task = spawner.new_task(id, &name, &request);
+        let mut task = spawner.new_task(id, &name, &request);
+        task.schema = request.schema;
         let served = started(&task);
         self.create_task(task, Some(prompt.into()));
         Ok(served)

@@ -5,10 +5,6 @@ mod keys;
 mod reads;
 mod staged;
 
-use std::fmt::Display;
-use std::sync::Arc;
-
-use serde_json::Value;
 use tracing::debug;
 
 use super::OperationContext;
@@ -18,7 +14,7 @@ use crate::coordinator::State;
 use crate::os::git::top_above;
 use crate::protocol::{
     Answer, Isolation, MapItems, MapRequest, ModelName, Permission, Refusal, SpawnRequest,
-    check_text,
+    check_text, parse_schema,
 };
 use crate::workflow::{self, Item, Map, Plan};
 use contents::FileContents;
@@ -93,20 +89,6 @@ pub fn choose_model(request: &MapRequest, models: &mut ModelChooser) -> Result<M
         request.run.model.as_ref(),
         request.options.isolation,
     )
-}
-
-/// Checks a JSON Schema, and returns it without white space, as it enters the items' keys.
-/// `source` names the schema in a mistake.
-pub fn parse_schema(text: &str, source: impl Display) -> Result<Arc<str>, Refusal> {
-    let unusable = |error: &dyn Display| {
-        Refusal::Mistake(format!(
-            "{source} is not a JSON Schema that can be used: {error}"
-        ))
-    };
-
-    let schema: Value = serde_json::from_str(text).map_err(|error| unusable(&error))?;
-    jsonschema::validator_for(&schema).map_err(|error| unusable(&error))?;
-    Ok(schema.to_string().into())
 }
 
 /// Pairs each item with the key under which its result is stored.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::config::Target;
 use crate::model::dialect::encoding::{CacheControl, MARKED_USER_MESSAGES, arguments_of, plain_id};
-use crate::protocol::{Block, Content, Conversation, Schema, ToolResult, ToolSpec, Turn};
+use crate::protocol::{Block, Content, Conversation, Image, Schema, ToolResult, ToolSpec, Turn};
 
 #[derive(Serialize)]
 pub struct Request<'a> {
@@ -61,6 +61,9 @@ enum ContentBlock<'a> {
         is_error: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheControl>,
+    },
+    Image {
+        source: Value,
     },
     ToolUse {
         id: Cow<'a, str>,
@@ -116,8 +119,8 @@ impl<'a> ContentBlock<'a> {
             Self::Text { cache_control, .. } | Self::ToolResult { cache_control, .. } => {
                 *cache_control = Some(CacheControl::Ephemeral);
             }
-            // These are only in the model's own messages, which get no mark.
-            Self::ToolUse { .. } | Self::Native(_) => {}
+            // None of these ends a message of the user's, and no other message gets a mark.
+            Self::Image { .. } | Self::ToolUse { .. } | Self::Native(_) => {}
         }
     }
 }
@@ -152,7 +155,7 @@ fn encode_turn(turn: &Turn, keeps_native: bool) -> Message<'_> {
     match turn {
         Turn::User(content) => Message {
             role: Role::User,
-            content: vec![ContentBlock::text(content.text())],
+            content: encode_prompt(content),
         },
         Turn::Results(results) => Message {
             role: Role::User,
@@ -163,6 +166,18 @@ fn encode_turn(turn: &Turn, keeps_native: bool) -> Message<'_> {
             content: encode_reply(blocks, keeps_native),
         },
     }
+}
+
+/// The text stands last, since the last block of a message gets its cache mark.
+fn encode_prompt(content: &Content) -> Vec<ContentBlock<'_>> {
+    let images = content.images().map(|image| ContentBlock::Image {
+        source: image_source(image),
+    });
+    images.chain([ContentBlock::text(content.text())]).collect()
+}
+
+fn image_source(image: &Image) -> Value {
+    json!({"type": "base64", "media_type": image.media_type, "data": image.base64})
 }
 
 fn encode_result(result: &ToolResult) -> ContentBlock<'_> {
@@ -180,9 +195,7 @@ fn encode_content(content: &Content) -> ResultContent<'_> {
     }
     let mut blocks = vec![json!({"type": "text", "text": content.text()})];
     for image in content.images() {
-        let source =
-            json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
-        blocks.push(json!({"type": "image", "source": source}));
+        blocks.push(json!({"type": "image", "source": image_source(image)}));
     }
     ResultContent::Blocks(blocks)
 }

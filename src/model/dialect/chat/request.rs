@@ -11,7 +11,7 @@ use crate::model::dialect::encoding::{
     CacheControl, FunctionTool, IMAGES_OF_RESULTS, MARKED_USER_MESSAGES, arguments_of, cache_key,
     is_empty_reply,
 };
-use crate::protocol::{Block, Conversation, ToolCall, ToolResult, Turn};
+use crate::protocol::{Block, Conversation, Image, ToolCall, ToolResult, Turn};
 use crate::store;
 
 /// What Gemini takes in place of the signature of a call that another model has made.
@@ -130,7 +130,10 @@ fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<M
     }];
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {
-            Turn::User(content) => add_user_message(target, &mut messages, content.text()),
+            Turn::User(content) => {
+                add_images_of_prompt(target, &mut messages, content.images());
+                add_user_message(target, &mut messages, content.text());
+            }
             Turn::Assistant { blocks, .. } if is_empty_reply(blocks) => {}
             Turn::Assistant { blocks, model } => {
                 let replay = if *model != own_name {
@@ -175,12 +178,46 @@ fn add_user_message<'a>(target: &Target, messages: &mut Vec<Message<'a>>, text: 
     });
 }
 
+/// Adds images to the user's message at the end, or begins one with them.
+fn add_images_of_prompt<'a>(
+    target: &Target,
+    messages: &mut Vec<Message<'_>>,
+    images: impl Iterator<Item = &'a Image>,
+) {
+    let mut parts = Vec::from_iter(images.map(encode_image));
+    if parts.is_empty() {
+        return;
+    }
+
+    match messages.pop_if(|last| matches!(last, Message::User { .. })) {
+        Some(Message::User {
+            content: Content::Text(text),
+        }) => {
+            parts.insert(0, json!({"type": "text", "text": text}));
+        }
+        Some(Message::User {
+            content: Content::Parts(Value::Array(earlier)),
+        }) => {
+            parts.splice(..0, earlier);
+        }
+        _ if matches!(messages.last(), Some(Message::Tool { .. })) => {
+            add_stand_in_reply(target, messages);
+        }
+        _ => {}
+    }
+    messages.push(Message::User {
+        content: Content::Parts(parts.into()),
+    });
+}
+
+fn encode_image(image: &Image) -> Value {
+    json!({"type": "image_url", "image_url": {"url": image.data_url()}})
+}
+
 /// A tool's message can only be text, so the images of results follow as the user's.
 fn add_images(target: &Target, messages: &mut Vec<Message<'_>>, results: &[ToolResult]) {
-    let mut parts = Vec::new();
-    for image in results.iter().flat_map(|result| result.content.images()) {
-        parts.push(json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
-    }
+    let images = results.iter().flat_map(|result| result.content.images());
+    let mut parts = Vec::from_iter(images.map(encode_image));
     if parts.is_empty() {
         return;
     }

@@ -87,7 +87,7 @@ fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<M
         match turn {
             Turn::User(content) => messages.push(Message::User {
                 content: content.text(),
-                images: Vec::new(),
+                images: Vec::from_iter(content.images().map(|image| image.base64.as_str())),
             }),
             Turn::Assistant { blocks, .. } if is_empty_reply(blocks) => {}
             Turn::Assistant { blocks, model } => {

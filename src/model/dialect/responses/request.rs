@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::config::{Quirk, Target};
 use crate::model::dialect::encoding::{FunctionSpec, arguments_of, cache_key, plain_id};
-use crate::protocol::{Block, Conversation, ToolCall, ToolResult, ToolSpec, Turn};
+use crate::protocol::{Block, Content, Conversation, ToolCall, ToolResult, ToolSpec, Turn};
 
 /// The words that carry the cache's breakpoint, since the instructions cannot have one.
 const END_OF_SHARED_PREFIX: &str = "The conversation begins here.";
@@ -125,6 +125,12 @@ fn encode_turns<'a>(target: &Target, conversation: &'a Conversation) -> Vec<Item
     let mut items = Vec::new();
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {
+            Turn::User(content) if content.has_images() => {
+                let parts = with_images(&content.text(), content);
+                items.push(Item::Native(Cow::Owned(
+                    json!({"role": "user", "content": parts}),
+                )));
+            }
             Turn::User(content) if index == 0 && target.has(Quirk::TakesCacheBreakpoint) => {
                 items.push(after_cache_breakpoint(&content.text()));
             }
@@ -152,14 +158,19 @@ fn after_cache_breakpoint(text: &str) -> Item<'static> {
     Item::Native(Cow::Owned(json!({"role": "user", "content": content})))
 }
 
+/// The parts for a text and the images of some content.
+fn with_images(text: &str, content: &Content) -> Value {
+    let mut parts = vec![json!({"type": "input_text", "text": text})];
+    for image in content.images() {
+        parts.push(json!({"type": "input_image", "image_url": image.data_url()}));
+    }
+    parts.into()
+}
+
 fn encode_result(result: &ToolResult) -> Item<'_> {
     let text = result.flagged_text();
     let output = if result.content.has_images() {
-        let mut parts = vec![json!({"type": "input_text", "text": text})];
-        for image in result.content.images() {
-            parts.push(json!({"type": "input_image", "image_url": image.data_url()}));
-        }
-        parts.into()
+        with_images(&text, &result.content)
     } else {
         text.into()
     };

@@ -87,7 +87,7 @@ fn validate_block(body: &Value, position: usize, block: &Value) -> Result<(), &'
         "thinking" if block["signature"] != signature(body, position) => {
             Err("thinking is bound to a different conversation")
         }
-        "thinking" | "tool_use" | "tool_result" => Ok(()),
+        "thinking" | "image" | "tool_use" | "tool_result" => Ok(()),
         _ if block_text(block).trim().is_empty() => Err("a text is empty"),
         _ => Ok(()),
     }

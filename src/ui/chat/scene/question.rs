@@ -1,0 +1,72 @@
+//! A question to the user: what is asked about, and the answers.
+
+use crate::coordinator::State;
+use crate::protocol::{Question, text};
+use crate::ui::rich::{self, ALERT, FAINT, Line, PLAIN, span};
+
+/// Who asks, and the whole command or diff, so that nothing is approved unseen.
+pub fn in_full(question: &Question, state: &State) -> Vec<Line> {
+    let (heading, body) = match &question.edit {
+        Some(edit) if !edit.hunks.is_empty() => {
+            let verb = if edit.is_new_file { "create" } else { "change" };
+            (
+                format!("asks to {verb} {}", edit.path.display()),
+                rich::diff::of_edit(edit),
+            )
+        }
+        _ => ("asks to run".to_owned(), rich::lines(&question.what, PLAIN)),
+    };
+
+    let mut lines = vec![
+        Line::default(),
+        rich::line(format!("{} {heading}", question.agent), ALERT),
+    ];
+    if let Some(task) = state
+        .latest_task(&question.agent)
+        .filter(|task| task.spec.parent.is_some())
+    {
+        lines.push(rich::line(
+            format!("for its task: {}", task.spec.description),
+            FAINT,
+        ));
+    }
+    // The bar keeps any line of the call from posing as one of the chat's own.
+    lines.extend(
+        body.into_iter()
+            .map(|line| rich::prefixed(span("│ ", ALERT), line)),
+    );
+    lines
+}
+
+/// The answers, which stay above the editor until one is given.
+pub fn choices(question: &Question, waiting: usize, columns: usize) -> Vec<Line> {
+    let mut heading = format!("Approve for {}?", question.agent);
+    if waiting > 1 {
+        heading += &format!(" ({} more waiting)", waiting - 1);
+    }
+    let mut lines = vec![Line::from(vec![
+        span(heading, ALERT),
+        span(" Type one, then Enter:", FAINT),
+    ])];
+
+    let choice = |key: &str, meaning: &str| {
+        Line::from(vec![
+            span(format!("  {key:<10}"), rich::STRONG),
+            span(meaning, PLAIN),
+        ])
+    };
+    lines.push(choice("y", "yes"));
+    if !question.always.is_empty() {
+        let always = choice(
+            "a",
+            &format!("always: allow {}", text::list(&question.always)),
+        );
+        lines.extend(rich::rows(&always, columns));
+    }
+    lines.push(choice("n", "no"));
+    lines.push(choice(
+        "n REASON",
+        "no, and tell it why or what to do instead",
+    ));
+    lines
+}
