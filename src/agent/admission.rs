@@ -45,7 +45,7 @@ impl<H: Host> TaskRun<'_, H> {
     /// Returns what the model is to be given. The inner error says why the prompt is refused.
     async fn admit(&self, id: &str, prompt: Content) -> Result<Result<Content, Cause>, Cause> {
         let typed = markup::before_reminders(&prompt.text()).to_owned();
-        let verdict = self.fire(Occurrence::prompt(&typed)).await;
+        let verdict = self.fire(Occurrence::prompt(&prompt.text())).await;
         if let Some(reason) = verdict.halt {
             return Ok(Err(Cause::StoppedByHook { reason }));
         }

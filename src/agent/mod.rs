@@ -5,8 +5,9 @@
 //!
 //! This file has the loop. [`history`] chooses its steps, and [`start`], [`mail`], [`calls`],
 //! [`overflow`], [`compaction`] and [`objections`] take them. [`admission`] judges the user's
-//! prompts and [`upkeep`] carries out those that are for the runtime, [`context`] adds what a model should know before a call, and [`prompts`] has what the
-//! runtime says to a model. [`policy`] has other agents try a task or review it.
+//! prompts and [`upkeep`] carries out those that are for the runtime, [`context`] adds what a model
+//! should know before a call, and [`prompts`] has what the runtime says to a model. [`policy`] has
+//! other agents try a task or review it.
 
 mod admission;
 mod calls;

@@ -7,8 +7,8 @@ use super::{Host, TaskRun, prompts};
 use crate::protocol::{Cause, Delivery, Payload, Record, Upkeep};
 use crate::tools::hooks::Occurrence;
 
-/// How much of each interrupted task's result is kept through a compaction.
-const RESULT_BYTES: usize = 2000;
+/// How much of each leftover result or letter is kept through a compaction.
+const MAIL_BYTES: usize = 2000;
 
 impl<H: Host> TaskRun<'_, H> {
     /// `id` is that of the prompt which asks for this.
@@ -18,18 +18,19 @@ impl<H: Host> TaskRun<'_, H> {
         arguments: &str,
         id: String,
     ) -> Result<(), Cause> {
-        let leftovers = self.leftover_results();
-        let mut mail = Vec::from_iter(leftovers.iter().map(|result| result.id.clone()));
+        let leftovers = self.leftovers(&id);
+        let mut mail = Vec::from_iter(leftovers.iter().map(|mail| mail.id.clone()));
 
         if upkeep == Upkeep::Clear {
             mail.push(id);
             return self.clear(mail).await;
         }
         if !leftovers.is_empty() {
-            let results = leftovers
-                .iter()
-                .map(|result| prompts::news(result, RESULT_BYTES));
-            self.note(&Vec::from_iter(results).join("\n"), mail)?;
+            let texts = leftovers.iter().map(|mail| match &mail.payload {
+                Payload::Prompt(prompt) => prompts::unanswered_prompt(&prompt.text()),
+                _ => prompts::news(mail, MAIL_BYTES),
+            });
+            self.note(&Vec::from_iter(texts).join("\n"), mail)?;
         }
         self.compact_on_request(arguments)?;
         self.record(Record::Dropped { mail: vec![id] })
@@ -52,17 +53,18 @@ impl<H: Host> TaskRun<'_, H> {
         self.record(Record::Noted { content, mail })
     }
 
-    fn leftover_results(&self) -> Vec<Delivery> {
+    /// The untaken mail that has come before the prompt with this id, and all untaken results.
+    fn leftovers(&self, id: &str) -> Vec<Delivery> {
         let history = self.history();
-        let is_left_over = |mail: &&Delivery| {
-            matches!(mail.payload, Payload::Result(_)) && !history.has_taken(&mail.id)
-        };
-        self.agent
-            .inbox
-            .borrow()
-            .iter()
-            .filter(is_left_over)
-            .cloned()
-            .collect()
+        let mut leftovers = Vec::new();
+        let mut is_earlier = true;
+        for mail in self.agent.inbox.borrow().iter() {
+            is_earlier &= mail.id != id;
+            let is_result = matches!(mail.payload, Payload::Result(_));
+            if (is_earlier || is_result) && !history.has_taken(&mail.id) {
+                leftovers.push(mail.clone());
+            }
+        }
+        leftovers
     }
 }

@@ -87,11 +87,6 @@ impl LockedTeam {
         }
 
         locked.settings = locked.choose_settings(config.settings.clone(), choices, inherit);
-        if !choices.fresh {
-            locked
-                .settings
-                .add_allow_rules(kept_rules(&locked.team.dir)?);
-        }
         choices.check_paths(&locked.workspace)?;
         config.check_mode(locked.settings.permission_mode)?;
         // A rule that swarm is given itself always hides its files.
@@ -303,6 +298,7 @@ impl LockedTeam {
         observer: &mut dyn Observer,
         leave: impl Future<Output = ()>,
     ) -> Result<Finished> {
+        let kept_rules = kept_rules(&self.team.dir)?;
         start_logging(&self.team)?;
         debug!(terms = self.terms(), self.starts_paused, "starting a team");
         if let Some(stored) = &self.stored {
@@ -319,6 +315,7 @@ impl LockedTeam {
             context: TeamContext {
                 has_repository: top_above(&self.workspace).is_some(),
                 checks_lead: self.checks_lead,
+                kept_rules,
                 team: self.team.dir,
                 workspace: self.workspace,
                 definitions: self.definitions,

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::Refusal;
 
-/// Checks a JSON Schema, and returns it without white space, as it enters the keys of a map's items.
-/// `source` names the schema in a mistake.
+/// Checks a JSON Schema, and returns it without white space, as it enters the keys of a map's
+/// items. `source` names the schema in a mistake.
 pub fn parse_schema(text: &str, source: impl Display) -> Result<Arc<str>, Refusal> {
     let unusable = |error: &dyn Display| {
         Refusal::Mistake(format!(

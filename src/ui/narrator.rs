@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::{columns, figures};
 use crate::coordinator::{State, Task};
 use crate::protocol::{
-    BoardItem, Entry, Event, Millis, ModelLimits, ModelName, Name, Notification, Question,
-    TaskKind, text,
+    BoardItem, ChangedFiles, Entry, Event, Millis, ModelLimits, ModelName, Name, Notification,
+    Question, TaskKind, text,
 };
 
 /// The least time between two lines about retries. A rate limit meets every agent at once, and is
@@ -18,6 +18,7 @@ const OUTAGE_LINE_INTERVAL: Millis = 30_000;
 const MAX_HOLDS_SHOWN: usize = 8;
 /// How many tool calls of one answer get a line of their own.
 const MAX_TOOLS_SHOWN: usize = 8;
+const MAX_FILES_NAMED: usize = 3;
 const NAME_COLUMNS: usize = 12;
 
 /// Turns the entries of a journal into progress lines. It does no I/O.
@@ -41,7 +42,7 @@ pub enum Heading {
     Agent,
     /// The time, the agent, and the item of a map that it works on.
     Item,
-    /// Only the agent.
+    /// Only the agent. The lines are for a chat, and so have no ids.
     Untimed,
 }
 
@@ -122,9 +123,11 @@ impl Narrator {
                 Some(Remark::new(agent, format!("restarted ({location})")))
             }
             Event::WorkerStarted { agent, .. } if is_taking_over(agent, state) => None,
-            Event::WorkerStarted { agent, .. } => task_start(agent, state),
-            Event::TaskStarted { task } => task_start(&state.tasks.get(task)?.spec.agent, state),
-            Event::TaskEnded { notification } => task_end(notification, state),
+            Event::WorkerStarted { agent, .. } => self.task_start(agent, state),
+            Event::TaskStarted { task } => {
+                self.task_start(&state.tasks.get(task)?.spec.agent, state)
+            }
+            Event::TaskEnded { notification } => self.task_end(notification, state),
             Event::WorkerExited {
                 agent,
                 death: Some(exit),
@@ -192,6 +195,53 @@ impl Narrator {
             }
             _ => None,
         }
+    }
+
+    /// Says that a task has started, once its agent has both the task and a worker. Either may come
+    /// first.
+    fn task_start(&self, name: &Name, state: &State) -> Option<Remark> {
+        let task = &state.unfinished_task(name)?.spec;
+        let agent = state.agents.get(name).filter(|agent| agent.pid.is_some())?;
+        let location = agent.location()?;
+
+        let line = match self.heading {
+            Heading::Untimed => format!("started: {}", task.description),
+            Heading::Agent | Heading::Item => {
+                format!("started {} ({location}): {}", task.id, task.description)
+            }
+        };
+        Some(Remark::new(name, line))
+    }
+
+    fn task_end(&self, notification: &Notification, state: &State) -> Option<Remark> {
+        let task = state.tasks.get(&notification.task_id)?;
+        let duration = figures::span(notification.duration_ms);
+        let spend = if task.helpers.is_empty() {
+            figures::spend(task.tally.spent.tokens, task.tally.cost())
+        } else {
+            figures::spend(task.account.spent.tokens, Some(task.account.spent.usd))
+        };
+
+        let mut line = format!("{} ({duration}, {spend})", notification.status);
+        if notification.reason.is_some() {
+            line += &format!(": {}", notification.summary);
+        } else if matches!(self.heading, Heading::Untimed) {
+            line += &format!(
+                ": {}{}",
+                task.spec.description,
+                changed_files(&notification.files)
+            );
+        }
+        if let Some(review) = notification.describe_review() {
+            line += &format!("; review: {review}");
+        }
+        // The branch of a try is removed, unless it becomes that of the agent above it.
+        if let Some(changes) = &notification.changes
+            && !task.spec.is_try()
+        {
+            line += &format!("; its changes are on {}", changes.branch);
+        }
+        Some(Remark::new(&task.spec.agent, line))
     }
 
     /// Says that a call will be tried again. In an outage, it says who waits, and since when.
@@ -293,40 +343,14 @@ fn is_taking_over(name: &Name, state: &State) -> bool {
         .is_some_and(|it| agent.latest == Some(it.during))
 }
 
-/// Says that a task has started, once its agent has both the task and a worker. Either may come
-/// first.
-fn task_start(name: &Name, state: &State) -> Option<Remark> {
-    let task = &state.unfinished_task(name)?.spec;
-    let agent = state.agents.get(name).filter(|agent| agent.pid.is_some())?;
-    let location = agent.location()?;
-
-    let line = format!("started {} ({location}): {}", task.id, task.description);
-    Some(Remark::new(name, line))
-}
-
-fn task_end(notification: &Notification, state: &State) -> Option<Remark> {
-    let task = state.tasks.get(&notification.task_id)?;
-    let duration = figures::span(notification.duration_ms);
-    let spend = if task.helpers.is_empty() {
-        figures::spend(task.tally.spent.tokens, task.tally.cost())
-    } else {
-        figures::spend(task.account.spent.tokens, Some(task.account.spent.usd))
-    };
-
-    let mut line = format!("{} ({duration}, {spend})", notification.status);
-    if notification.reason.is_some() {
-        line += &format!(": {}", notification.summary);
+/// A clause that names the files which a task has changed, or counts them if they are many.
+fn changed_files(files: &ChangedFiles) -> String {
+    match files.names.len() {
+        0 => String::new(),
+        count if files.has_more => format!("; changed over {count} files"),
+        1..=MAX_FILES_NAMED => format!("; changed {}", text::list(&files.names)),
+        count => format!("; changed {count} files"),
     }
-    if let Some(review) = notification.describe_review() {
-        line += &format!("; review: {review}");
-    }
-    // The branch of a try is removed, unless it becomes that of the agent above it.
-    if let Some(changes) = &notification.changes
-        && !task.spec.is_try()
-    {
-        line += &format!("; its changes are on {}", changes.branch);
-    }
-    Some(Remark::new(&task.spec.agent, line))
 }
 
 fn tool_calls(agent: &Name, state: &State) -> Remark {

@@ -96,8 +96,13 @@ pub fn entries(events: Vec<Value>) -> Vec<Entry> {
 
 /// Draws the dashboard of a [`story`], in which each process uses 3 MiB.
 fn top(workers: usize, selected: &str, mode: Mode) -> TestBackend {
+    let height = if workers > 3 { 24 } else { 10 };
+    dashboard(story(workers), selected, mode, height)
+}
+
+fn dashboard(entries: Vec<Entry>, selected: &str, mode: Mode, height: u16) -> TestBackend {
     let mut state = State::default();
-    for entry in story(workers) {
+    for entry in entries {
         assert!(state.apply(&entry));
     }
 
@@ -106,7 +111,6 @@ fn top(workers: usize, selected: &str, mode: Mode) -> TestBackend {
     view.selected = selected.parse().unwrap();
     view.mode = mode;
 
-    let height = if workers > 3 { 24 } else { 10 };
     let mut terminal = Terminal::new(TestBackend::new(80, height)).unwrap();
     terminal
         .draw(|frame| view.draw(frame, &state, NOW, |_| 3 << 20))
@@ -122,6 +126,23 @@ fn top_with_three_agents() {
 #[test]
 fn top_with_a_thousand_agents() {
     insta::assert_snapshot!(top(1000, "worker-700", Mode::ConfirmKill));
+}
+
+#[test]
+fn top_lists_the_open_items_of_the_board() {
+    let item = |id: usize, status: &str, owner: Option<&str>, blocked_by: &[usize]| {
+        let subject = format!("Part {id}");
+        let item = json!({"id": id, "subject": subject, "description": "", "blocked_by": blocked_by, "status": status, "owner": owner});
+        json!({"event": "board_changed", "item": item, "call": subject})
+    };
+    let mut events = Vec::from(agent_at_work(0));
+    events.extend([
+        item(1, "completed", None, &[]),
+        item(2, "in_progress", Some("lead"), &[]),
+        item(3, "pending", None, &[2]),
+    ]);
+
+    insta::assert_snapshot!(dashboard(entries(events), "lead", Mode::List, 14));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! What the runtime says to a model. The longer texts are the Markdown files here.
 //!
 //! These functions only make text, and know nothing of the loop. The runtime's own words stand in
-//! a [`reminder`]. All that others wrote is made inert there, so that nobody can pose as the runtime.
+//! a [`reminder`]. All that others wrote is made inert there, so that nobody can pose as the
+//! runtime.
 
 mod briefing;
 mod system;
@@ -166,6 +167,14 @@ pub fn ask_for_summary(older_turns: &str, focus: Option<&str>) -> String {
         prompt += &format!("\n\nThe user asks this of the notes: {focus}");
     }
     prompt
+}
+
+/// A prompt that was interrupted before the model saw it.
+pub fn unanswered_prompt(prompt: &str) -> String {
+    format!(
+        "The user wrote this before they interrupted you:\n{}",
+        markup::inert(prompt)
+    )
 }
 
 /// What replaces the turns of a lead that is not at work.

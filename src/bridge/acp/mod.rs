@@ -133,7 +133,8 @@ impl Bridge {
                 Ok(Opened { id, session, modes }) => {
                     log_if_unsent(responder.respond(NewSessionResponse::new(id).modes(modes)));
                     // The editor takes updates only for a session that it knows.
-                    session.offer_commands();
+                    self.give_lead_to(&session);
+                    session.begin();
                 }
                 Err(error) => log_if_unsent(responder.respond_with_error(convert::error(error))),
             }
@@ -152,7 +153,8 @@ impl Bridge {
             match opened.and_then(|opened| opened.session.recall().map(|()| opened)) {
                 Ok(Opened { session, modes, .. }) => {
                     log_if_unsent(responder.respond(LoadSessionResponse::new().modes(modes)));
-                    session.offer_commands();
+                    self.give_lead_to(&session);
+                    session.begin();
                 }
                 Err(error) => log_if_unsent(responder.respond_with_error(convert::error(error))),
             }
@@ -183,11 +185,7 @@ impl Bridge {
             Ok(prompt) => prompt,
             Err(error) => return responder.respond_with_error(convert::error(error)),
         };
-        for other in lock(&self.sessions).values() {
-            if other.shares_lead_with(&session) && !Arc::ptr_eq(other, &session) {
-                other.make_way();
-            }
-        }
+        self.give_lead_to(&session);
 
         match session.team().coordinator_pid() {
             Ok(Some(_)) => session.prompt(prompt, responder),
@@ -242,6 +240,15 @@ impl Bridge {
         let fresh = Session::new(editor, lead, workspace, servers);
         let session = Arc::clone(sessions.entry(id.clone()).or_insert(fresh));
         Ok(Opened { id, session, modes })
+    }
+
+    /// A loaded session may have the lead of another, and only one of them gets its updates.
+    fn give_lead_to(&self, session: &Arc<Session>) {
+        for other in lock(&self.sessions).values() {
+            if other.shares_lead_with(session) {
+                other.set_replaced(!Arc::ptr_eq(other, session));
+            }
+        }
     }
 
     fn session(&self, id: &SessionId) -> Option<Arc<Session>> {

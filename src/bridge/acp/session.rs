@@ -23,7 +23,7 @@ use crate::protocol::{Event, Name, Notification, Prompt, Request, Response, Task
 
 /// A conversation with one of a team's leads.
 ///
-/// From the first prompt on, a thread follows the team's feed, and answers each prompt when the
+/// A thread follows the team's feed, and answers each prompt when the
 /// lead's task ends. If the team stops, that thread fails the prompts that are left and ends. The
 /// next prompt starts another.
 pub struct Session {
@@ -79,9 +79,8 @@ impl Session {
         self.lead == other.lead && self.team().name() == other.team().name()
     }
 
-    /// Leaves the lead's updates to another session, until this one is given a prompt again.
-    pub fn make_way(&self) {
-        lock(&self.prompts).is_replaced = true;
+    pub fn set_replaced(&self, is_replaced: bool) {
+        lock(&self.prompts).is_replaced = is_replaced;
     }
 
     pub fn team(&self) -> &Team {
@@ -89,7 +88,7 @@ impl Session {
     }
 
     /// Tells the editor of the workspace's commands.
-    pub fn offer_commands(&self) {
+    fn offer_commands(&self) {
         match self.team().config(&self.workspace) {
             Ok(config) => self.editor.offer_commands(&config.conventions.skills),
             Err(error) => warn!(%error, "the editor is told of no commands"),
@@ -110,7 +109,6 @@ impl Session {
     ) -> Result<(), Error> {
         // The lock is held from here on, so that the task cannot end before it is listed.
         let mut prompts = lock(&self.prompts);
-        prompts.is_replaced = false;
         if !prompts.has_follower
             && let Err(error) = self.start_follower(&mut prompts)
         {
@@ -127,20 +125,30 @@ impl Session {
         }
     }
 
-    /// Kills the tasks of the pending prompts. Their ends then answer the prompts.
-    pub fn cancel(&self) {
-        for prompt in &lock(&self.prompts).pending {
-            let task = prompt.task;
-            let team = self.team().clone();
-            debug!(%task, "the editor cancels a prompt");
-
-            // The team answers only once the task has ended.
-            thread::spawn(move || {
-                if let Err(error) = team.ask_running(Request::Kill(task.into())) {
-                    warn!(%task, %error, "cannot kill the task of a prompt");
-                }
-            });
+    /// Begins to pass on what the team does. The editor must know the session by now.
+    pub fn begin(self: &Arc<Self>) {
+        self.offer_commands();
+        let mut prompts = lock(&self.prompts);
+        if !prompts.has_follower
+            && let Err(error) = self.start_follower(&mut prompts)
+        {
+            debug!(%error, "the team is followed only from the next prompt on");
         }
+    }
+
+    /// Kills the lead's task, be it that of a prompt or one that was resumed. Its end then answers
+    /// the pending prompts.
+    pub fn cancel(&self) {
+        let team = self.team().clone();
+        let lead = self.lead.clone();
+        let pending = lock(&self.prompts).pending.last().map(|prompt| prompt.task);
+
+        // The team answers only once the task has ended.
+        thread::spawn(move || {
+            if let Err(error) = kill_task(&team, &lead, pending) {
+                warn!(%lead, %error, "cannot cancel the work of a session");
+            }
+        });
     }
 
     fn start_task(&self, prompt: Prompt) -> Result<TaskId> {
@@ -220,4 +228,20 @@ impl Session {
             log_if_unsent(prompt.responder.respond_with_error(error));
         }
     }
+}
+
+fn kill_task(team: &Team, lead: &Name, known: Option<TaskId>) -> Result<()> {
+    let task = match known {
+        Some(task) => Some(task),
+        None => team
+            .snapshot()?
+            .state
+            .unfinished_task(lead)
+            .map(|task| task.spec.id),
+    };
+    if let Some(task) = task {
+        debug!(%task, "the editor cancels a task");
+        team.ask_running(Request::Kill(task.into()))?;
+    }
+    Ok(())
 }

@@ -32,7 +32,7 @@ pub fn items_from_csv(
     for (index, line) in csv.split_inclusive('\n').enumerate() {
         kept += if index < skipped_lines { "\n" } else { line };
     }
-    workflow::from_csv(prompt, &kept, &source)
+    workflow::from_csv(prompt, &kept, &source, ui::warn)
 }
 
 /// Makes an item of each argument, and in place of `-`, of each line of standard input.

@@ -21,7 +21,7 @@ pub(super) use options::SettingKey;
 pub(super) use trust_class::UserConfig;
 
 use super::Catalog;
-use crate::protocol::{Budgets, Permission, Policy, Rule, TeamNamespaces};
+use crate::protocol::{Budgets, Permission, Policy, TeamNamespaces};
 
 impl Settings {
     /// The settings as the journal has them. Agents can read the journal, so the address of the
@@ -71,15 +71,6 @@ impl Settings {
             protected: self.protect.clone(),
             namespaces,
             ..Policy::default()
-        }
-    }
-
-    /// Adds those of the rules that are not there yet.
-    pub fn add_allow_rules(&mut self, rules: Vec<Rule>) {
-        for rule in rules {
-            if !self.allow.contains(&rule) {
-                self.allow.push(rule);
-            }
         }
     }
 

@@ -48,6 +48,7 @@ impl Machine {
             ..
         } = &self.context;
         let mut policy = conventions.complete(self.settings.policy(ceiling, namespaces.clone()));
+        policy.allow.extend_from_slice(&self.context.kept_rules);
         policy.deny = for_all_names(&policy.deny, &conventions.skills);
         policy.ask = for_all_names(&policy.ask, &conventions.skills);
         if conventions

@@ -52,6 +52,7 @@ pub fn machine(journal: &[Entry], settings: Settings, catalog: Catalog, seed: u6
         session_id: String::new(),
         has_repository: true,
         checks_lead: false,
+        kept_rules: Vec::new(),
         has_mcp: false,
         is_attended: false,
         namespaces: None,

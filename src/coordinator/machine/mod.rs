@@ -63,7 +63,7 @@ use super::State;
 use crate::config::{Catalog, Conventions, Definitions, Settings};
 use crate::gateway::{Gateway, Routes};
 use crate::protocol::{
-    Answer, Cause, ConventionSetup, Entry, Event, Name, Order, PointNumber, Response, TaskId,
+    Answer, Cause, ConventionSetup, Entry, Event, Name, Order, PointNumber, Response, Rule, TaskId,
     TeamNamespaces,
 };
 use crate::store::TeamDir;
@@ -72,7 +72,7 @@ use live::LiveAgent;
 use slots::Slots;
 use timers::Timers;
 
-/// What stays the same while a coordinator runs.
+/// What a coordinator is started with, apart from the settings.
 pub struct TeamContext {
     pub team: TeamDir,
     pub workspace: PathBuf,
@@ -84,6 +84,9 @@ pub struct TeamContext {
     pub has_repository: bool,
     /// Whether the lead is held to the check in the settings. That is so for one run to its end.
     pub checks_lead: bool,
+    /// The allow rules that the user has added by answering "always". They are no setting, so
+    /// that their file alone says which of them hold at the next start.
+    pub kept_rules: Vec<Rule>,
     /// Whether the team has MCP servers.
     pub has_mcp: bool,
     /// Whether there may be someone to answer a question.

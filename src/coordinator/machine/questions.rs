@@ -91,10 +91,10 @@ impl Machine {
                 "no allow rule can answer for this call; approve or deny it once",
             ));
         }
-        let mut settings = self.settings.clone();
-        settings.add_allow_rules(question.always.clone());
-        self.change_settings(settings);
-        self.act(Action::KeepRules(question.always.clone()));
+        let mut rules = question.always.clone();
+        rules.retain(|rule| !self.context.kept_rules.contains(rule));
+        self.context.kept_rules.extend_from_slice(&rules);
+        self.act(Action::KeepRules(rules));
 
         let waiting = self.state.questions.values();
         let answered = waiting.filter(|question| self.is_allowed_already(question));
@@ -105,7 +105,7 @@ impl Machine {
     }
 
     fn is_allowed_already(&self, question: &Question) -> bool {
-        let holds = |rule| self.settings.allow.contains(rule);
+        let holds = |rule| self.context.kept_rules.contains(rule);
         !question.always.is_empty() && question.always.iter().all(holds)
     }
 

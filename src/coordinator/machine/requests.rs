@@ -158,7 +158,9 @@ impl Machine {
         request: Request,
     ) -> Result<Served, Refusal> {
         match request {
-            Request::Call(_) if self.live(name).has_outdated_worker => {
+            Request::Call(_) | Request::BeginStep { .. } | Request::Permit { .. }
+                if self.live(name).has_outdated_worker =>
+            {
                 self.end_worker(name);
                 Ok(Served::Later)
             }

@@ -8,12 +8,15 @@ use crate::coordinator::directory::Found;
 use crate::coordinator::state::Phase;
 use crate::protocol::{
     Address, AgentSpec, Budgets, Cause, Event, Name, Prompt, Refusal, Response, TaskId, Upkeep,
-    check_text,
+    attachment, check_text,
 };
+
+const AFTER_INTERRUPTION: &str = "The user interrupted your last turn before you had finished. \
+    Go on with that work only if this prompt asks for it.";
 
 impl Machine {
     /// Gives a lead a prompt, which revives it and renews the team's budgets.
-    pub(super) fn prompt(&mut self, prompt: Prompt) -> Result<Served, Refusal> {
+    pub(super) fn prompt(&mut self, mut prompt: Prompt) -> Result<Served, Refusal> {
         let lead = prompt.lead.clone();
         self.check_prompt(&prompt)?;
         let unfinished = self.state.unfinished_task(&lead).map(|task| task.spec.id);
@@ -28,6 +31,9 @@ impl Machine {
                 task
             }
             None => {
+                if self.was_interrupted(&lead) && Upkeep::of(&prompt.text).is_none() {
+                    prompt.attachments.push(attachment(AFTER_INTERRUPTION, ""));
+                }
                 let mut spec = self.next_task_spec(&lead, &prompt.text);
                 spec.schema = prompt.schema.clone();
                 self.create_task(spec, Some(prompt.into_content()))
@@ -44,6 +50,15 @@ impl Machine {
         }))
     }
 
+    /// Whether the user has stopped a lead in the middle of its last task.
+    fn was_interrupted(&self, lead: &Name) -> bool {
+        let Some(task) = self.state.latest_task(lead) else {
+            return false;
+        };
+        let cause = task.notification().and_then(|ended| ended.cause.as_ref());
+        !task.spec.is_placeholder && cause == Some(&Cause::StoppedBy { name: Name::user() })
+    }
+
     fn check_prompt(&mut self, prompt: &Prompt) -> Result<(), Refusal> {
         let lead = &prompt.lead;
         if !self.state.is_lead(lead) {
@@ -53,6 +68,13 @@ impl Machine {
         }
         check_text("prompt", &prompt.text)?;
         check_text("prompt", &prompt.clone().into_content().text())?;
+        if Upkeep::of(&prompt.text)
+            .is_some_and(|(upkeep, rest)| upkeep == Upkeep::Clear && !rest.is_empty())
+        {
+            return Err(Refusal::mistake(
+                "/clear starts the conversation anew, and takes no words; for a prompt, leave out the slash",
+            ));
+        }
         // A model that cannot be used is refused now, rather than failing the task later.
         self.routes.local(None, &self.settings)?;
 

@@ -22,9 +22,12 @@ pub(super) fn describe(about: &str) -> String {
 }
 
 impl Machine {
-    /// Describes an agent's next task as the user's, with the schema of its last and a fresh budget of that one's size.
+    /// Describes an agent's next task as the user's, with a fresh budget of the size of its last.
     pub(super) fn next_task_spec(&mut self, name: &Name, about: &str) -> TaskSpec {
         let id = self.unused_task_id(self.state.agents[name].spec.task_kind());
+        // A schema is part of one request, which a run to its end makes of all the lead's tasks.
+        let is_same_request =
+            self.state.halted(name).is_some() || name.is_lead() && self.context.checks_lead;
         let last = self.state.latest_task(name).map(|task| &task.spec);
         TaskSpec {
             id,
@@ -39,7 +42,10 @@ impl Machine {
             is_placeholder: false,
             is_resumption: false,
             errand: None,
-            schema: last.and_then(|last| last.schema.clone()),
+            schema: match last {
+                Some(last) if is_same_request => last.schema.clone(),
+                _ => None,
+            },
         }
     }
 

@@ -62,8 +62,8 @@ impl<'a> ModelChooser<'a> {
         Ok(())
     }
 
-    /// Returns the full name of the model for an agent of type `agent_type`: the one that is `wanted`,
-    /// else that of the type, else the team's. An unknown type is a mistake.
+    /// Returns the full name of the model for an agent of type `agent_type`: the one that is
+    /// `wanted`, else that of the type, else the team's. An unknown type is a mistake.
     pub fn choose(
         &mut self,
         agent_type: Option<&str>,

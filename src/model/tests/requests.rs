@@ -1,5 +1,7 @@
 //! What a service is sent, and above all what it gets back of its own replies.
 
+use std::path::Path;
+
 use super::*;
 use crate::model::json::items;
 use crate::protocol::{Content, Image, ToolCall, ToolResult};
@@ -191,17 +193,49 @@ fn claude_gets_cache_marks_through_openrouter_and_other_models_do_not() {
     assert_eq!(marks("openrouter/z-ai/glm-5.4"), 0);
 }
 
-#[test]
-fn an_image_reaches_every_api_in_its_own_form() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join(crate::store::fingerprint(b"pixels"));
+/// Stores an image in a folder. In base64, it is `cGl4ZWxz`.
+fn image_in(folder: &Path) -> Image {
+    let path = folder.join(crate::store::fingerprint(b"pixels"));
     std::fs::write(&path, "pixels").unwrap();
-    let image = Image {
+    Image {
         path,
         media_type: "image/png".into(),
         bytes: 6,
         base64: String::new(),
-    };
+    }
+}
+
+#[test]
+fn a_prompts_image_reaches_every_api_beside_its_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let prompt = Content::join(["Compare.".into(), image_in(folder.path()).into()]);
+    let conversation = conversation(vec![Turn::User("earlier".into()), Turn::User(prompt)]);
+
+    let url = "data:image/png;base64,cGl4ZWxz";
+    for (api, place, expected) in [
+        (
+            Api::Anthropic,
+            "/messages/0/content/1/source/data",
+            "cGl4ZWxz",
+        ),
+        (Api::OpenaiChat, "/messages/1/content/1/image_url/url", url),
+        (Api::OpenaiResponses, "/input/1/content/1/image_url", url),
+        (Api::Ollama, "/messages/2/images/0", "cGl4ZWxz"),
+    ] {
+        let sent = on_the_wire(&target(api, "m"), &conversation, None);
+        let request: Value = serde_json::from_str(&sent).unwrap();
+        assert_eq!(request.pointer(place), Some(&json!(expected)), "{request}");
+        assert!(
+            sent.contains("earlier") && sent.contains("Compare."),
+            "{request}"
+        );
+    }
+}
+
+#[test]
+fn an_image_reaches_every_api_in_its_own_form() {
+    let folder = tempfile::tempdir().unwrap();
+    let image = image_in(folder.path());
     let conversation = conversation(vec![
         Turn::User("go".into()),
         Turn::Assistant {

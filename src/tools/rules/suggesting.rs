@@ -12,6 +12,8 @@ const WITH_SUBCOMMANDS: [&str; 10] = [
 const WITH_ONE_JOB: [&str; 11] = [
     "cat", "cd", "echo", "grep", "head", "jest", "ls", "mypy", "pytest", "tail", "wc",
 ];
+/// The words that end a loop or a branch, whose pieces are no commands that a rule could name.
+const BLOCK_ENDS: [&str; 3] = ["done", "esac", "fi"];
 
 impl Call<'_> {
     /// Rules with which this call would be approved in advance, beside those that are `approved`.
@@ -39,10 +41,7 @@ impl Call<'_> {
         match subject {
             Subject::Script(script) | Subject::Check(script) => {
                 let shell = Rule::whole_tool(builtin::SHELL.name());
-                let commands = script::commands_in(script);
-                let patterns = commands
-                    .iter()
-                    .filter_map(|command| pattern_for(&command.text));
+                let patterns = patterns_for(script).into_iter();
                 patterns
                     .map(|pattern| shell.with_pattern(&pattern))
                     .collect()
@@ -55,22 +54,50 @@ impl Call<'_> {
     }
 }
 
-/// The pattern for a command and those of its kind, or else for that very command.
-fn pattern_for(command: &str) -> Option<String> {
-    let is_subcommand = |word: &str| word.starts_with(char::is_alphabetic);
-    match Vec::from_iter(command.split(' '))[..] {
-        [program, subcommand, ..]
-            if WITH_SUBCOMMANDS.contains(&program)
-                && is_subcommand(subcommand)
-                && !subcommand.contains('*') =>
-        {
-            Some(format!("{program} {subcommand}:*"))
-        }
-        [program, ..] if WITH_ONE_JOB.contains(&program) => Some(format!("{program}:*")),
-        // In a rule, a star would stand for any text.
-        _ if command.contains('*') => None,
-        _ => Some(command.to_owned()),
+/// A pattern for each command of a script that can have one.
+///
+/// Rules see a command without its quotes, its expansions and its input. Where a script has any of
+/// those, a rule that spells a command out would allow others too.
+fn patterns_for(script: &str) -> Vec<String> {
+    if script
+        .split([' ', ';', '\n'])
+        .any(|word| BLOCK_ENDS.contains(&word))
+    {
+        return Vec::new();
     }
+    let is_literal = !script.contains(['$', '`', '"', '\'', '\\', '*', '<']);
+    let mut patterns = Vec::new();
+    for command in script::commands_in(script) {
+        let may_read_a_pipe =
+            script.contains('|') && !script.trim_start().starts_with(&command.text);
+        match pattern_for_kind(&command.text) {
+            Some(pattern) => patterns.push(pattern),
+            None if is_literal && !may_read_a_pipe => patterns.push(command.text),
+            None => {}
+        }
+    }
+    patterns
+}
+
+/// The pattern for all commands that do the same kind of thing, if the program is well known.
+fn pattern_for_kind(command: &str) -> Option<String> {
+    let is_subcommand = |word: &str| {
+        word.starts_with(char::is_alphabetic)
+            && word.chars().all(|it| it.is_alphanumeric() || it == '-')
+    };
+    let words = Vec::from_iter(command.split(' '));
+    let telling_words = match words[..] {
+        [program, ..] if WITH_ONE_JOB.contains(&program) => 1,
+        [program, second, ..] if WITH_SUBCOMMANDS.contains(&program) && is_subcommand(second) => 2,
+        [
+            "python" | "python3",
+            "-m",
+            "pytest" | "unittest" | "mypy",
+            ..,
+        ] => 3,
+        _ => return None,
+    };
+    Some(format!("{}:*", words[..telling_words].join(" ")))
 }
 
 /// Whether a rule comes back from a line of a file as it went in.
@@ -82,19 +109,26 @@ fn can_be_written(rule: &Rule) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::pattern_for;
+    use super::patterns_for;
 
     #[test]
-    fn only_well_known_programs_get_a_wide_pattern() {
-        let cases = [
-            ("cargo test -p core", Some("cargo test:*")),
-            ("pytest -x tests", Some("pytest:*")),
-            ("git -C .. push", Some("git -C .. push")),
-            ("rm build", Some("rm build")),
-            ("rm *.o", None),
+    fn a_pattern_allows_no_more_than_it_shows() {
+        let cases: [(&str, &[&str]); 9] = [
+            ("cargo test -p 'core'", &["cargo test:*"]),
+            (
+                "python3 -m pytest -x | tail -5",
+                &["python3 -m pytest:*", "tail:*"],
+            ),
+            ("git -C .. push", &["git -C .. push"]),
+            ("rm build", &["rm build"]),
+            ("rm *.o", &[]),
+            ("for name in a b; do ls; done", &[]),
+            ("rm \"old notes.txt\"", &[]),
+            ("rm $(cat list)", &["cat:*"]),
+            ("echo true | sh", &["echo:*"]),
         ];
-        for (command, expected) in cases {
-            assert_eq!(pattern_for(command).as_deref(), expected, "{command}");
+        for (script, expected) in cases {
+            assert_eq!(patterns_for(script), expected, "{script}");
         }
     }
 }

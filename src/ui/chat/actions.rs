@@ -25,7 +25,7 @@ impl Chat {
         let state = self.scene.state();
         let context = Context {
             is_after_question: self.answerable_question.is_some(),
-            is_question_waiting: self.scene.question().is_some(),
+            is_question_waiting: !state.questions.is_empty(),
             skills: &self.conventions.skills,
             is_path: &|word| {
                 !state.agents.contains_key(word) && locate(word, &self.workspace).exists()
@@ -124,6 +124,7 @@ impl Chat {
 
     /// A prompt that cannot be sent goes back into the editor, so that it need not be typed again.
     fn prompt(&mut self, line: &str) -> Result<()> {
+        let is_lead_at_work = self.scene.state().unfinished_task(&Name::lead()).is_some();
         let sent = self.attach_mentions(line).and_then(|mut attachments| {
             attachments.extend(self.outputs.iter().cloned());
             self.team.ask_running(Request::Prompt(Prompt {
@@ -136,6 +137,12 @@ impl Chat {
             return Err(error);
         }
         self.outputs.clear();
+
+        if self.scene.question().is_some() {
+            self.note("That went to the lead, and is no answer: the question still waits.");
+        } else if is_lead_at_work {
+            self.note("The lead reads that at its next step.");
+        }
         self.activate()
     }
 
@@ -155,7 +162,7 @@ impl Chat {
                     )?);
                     self.note(&format!("  attached {name}"));
                 }
-                None if readings[1].contains('/') => {
+                None if readings[1].contains(['/', '.']) => {
                     self.note(&format!(
                         "  there is no {}, so it is not attached",
                         readings[1]
@@ -169,8 +176,9 @@ impl Chat {
     }
 
     /// Lets a team work that an undo has left paused.
-    fn activate(&self) -> Result<()> {
+    fn activate(&mut self) -> Result<()> {
         self.team.ask_running(Request::Activate)?;
+        self.scene.is_paused = false;
         Ok(())
     }
 
@@ -179,9 +187,11 @@ impl Chat {
             bail!("That question is no longer waiting, so this answers nothing.");
         };
         self.team.decide(&question.id, decision.clone())?;
-        if decision == Decision::Always {
-            self.note(&listing::added_rules(&question, &self.team.dir));
-        }
+        self.note(&match decision {
+            Decision::Yes => format!("Approved for {}.", question.agent),
+            Decision::Always => listing::added_rules(&question, &self.team.dir),
+            Decision::No(_) => format!("Denied for {}.", question.agent),
+        });
         Ok(())
     }
 
@@ -237,6 +247,10 @@ impl Chat {
         let Ok(mode) = Permission::from_str(name, true) else {
             bail!("There is no mode {name}. The modes are:{modes}");
         };
+        self.set_mode(mode)
+    }
+
+    pub(super) fn set_mode(&mut self, mode: Permission) -> Result<()> {
         self.scene.terms = self.team.configure(None, Some(mode))?;
         self.note(&format!("The mode is now {mode}."));
         Ok(())

@@ -153,12 +153,18 @@ impl<'a> Command<'a> {
             return Self::Prompt;
         }
 
-        let mistake = format!("There is no command /{}.", text::preview(name, MAX_NAME_CHARS));
+        let mistake = format!(
+            "There is no command /{}.",
+            text::preview(name, MAX_NAME_CHARS)
+        );
         let suggestions = nearest_names(&text::preview(name, MAX_NAME_CHARS), context.skills);
         if suggestions.is_empty() {
             return Self::Mistake(format!("{mistake} /help lists them."));
         }
-        Self::Mistake(format!("{mistake} Did you mean /{}?", suggestions.join(" or /")))
+        Self::Mistake(format!(
+            "{mistake} Did you mean /{}?",
+            suggestions.join(" or /")
+        ))
     }
 }
 
@@ -171,7 +177,10 @@ fn nearest_names<'a>(typed: &str, skills: &'a Skills) -> Vec<&'a str> {
     };
     let fewest = names(skills).map(|known| slips(&known)).min();
     let nearest = names(skills).filter(|known| Some(slips(known)) == fewest);
-    nearest.filter(|known| slips(known) <= MAX_SLIPS).take(MAX_SUGGESTIONS).collect()
+    nearest
+        .filter(|known| slips(known) <= MAX_SLIPS)
+        .take(MAX_SUGGESTIONS)
+        .collect()
 }
 
 /// The answer that a line is, if it has the form of one.
@@ -181,7 +190,7 @@ fn decision(line: &str) -> Option<Decision> {
     let rest = rest.trim_start_matches(is_separator);
 
     match (word.to_lowercase().as_str(), rest) {
-        ("y" | "yes", "") => Some(Decision::Yes),
+        ("y" | "yes", "" | "please") => Some(Decision::Yes),
         ("a" | "always", "") => Some(Decision::Always),
         ("n" | "no", "") => Some(Decision::No(None)),
         ("n", reason) => Some(Decision::No(Some(reason.to_owned()))),
@@ -242,7 +251,9 @@ pub fn mentions(prompt: &str) -> Vec<[&str; 2]> {
             Some((quoted, _)) => quoted,
             None => rest.split(char::is_whitespace).next().unwrap_or(rest),
         };
-        let bare = written.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
+        // A line number may follow, as in `a.rs:12` or `a.rs#L12`.
+        let bare = written.split([':', '#']).next().unwrap_or(written);
+        let bare = bare.trim_end_matches(['.', ',', ';', '!', '?', ')']);
         if !bare.is_empty() {
             mentions.push([written, bare]);
         }
@@ -270,7 +281,8 @@ mod tests {
             to: "coder",
             text: "stop",
         };
-        let typo = Command::Mistake("There is no command /modle. Did you mean /model or /mode?".into());
+        let typo =
+            Command::Mistake("There is no command /modle. Did you mean /model or /mode?".into());
         let cases = [
             ("/QUIT", Command::Builtin(Builtin::Exit, "")),
             ("/model opus", Command::Builtin(Builtin::Model, "opus")),
@@ -303,10 +315,14 @@ mod tests {
 
     #[test]
     fn mentions_leave_out_addresses_and_punctuation() {
-        let found = mentions("see (@a.rs), @\"my notes.txt\" and me@example.com @");
+        let found = mentions("see (@a.rs), @b.rs:12, @\"my notes.txt\" and me@example.com @");
         assert_eq!(
             found,
-            [["a.rs),", "a.rs"], ["my notes.txt", "my notes.txt"]]
+            [
+                ["a.rs),", "a.rs"],
+                ["b.rs:12,", "b.rs"],
+                ["my notes.txt", "my notes.txt"]
+            ]
         );
     }
 }

@@ -2,11 +2,13 @@
 
 use std::io::Write;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use tracing::debug;
 
+use super::command;
 use super::completion::{self, Sources};
 use super::{Chat, Screen};
 use crate::protocol::{Name, Permission, Question, Request};
@@ -15,6 +17,10 @@ use crate::ui::{Flow, rich};
 /// What the user is told while a question waits and the line cannot answer it.
 pub const NO_ANSWER: &str =
     "This line is from before the question: send it or clear it, and then answer.";
+
+/// How long Shift-Tab must rest on a mode for it to hold. A mode that the user only passes on the
+/// way to another must approve nothing.
+pub const MODE_DELAY: Duration = Duration::from_millis(700);
 
 pub fn opens_editor(event: &Event) -> bool {
     matches!(event, Event::Key(key) if control_letter(key) == Some('g'))
@@ -52,7 +58,7 @@ impl Chat {
                 self.interrupt()?;
             }
             (_, KeyCode::Tab) => self.complete(),
-            (_, KeyCode::BackTab) => self.cycle_mode()?,
+            (_, KeyCode::BackTab) => self.cycle_mode(),
             _ => return self.edit(event),
         }
         Ok(Flow::Continue)
@@ -74,9 +80,26 @@ impl Chat {
             };
         }
         match self.editor.handle(event) {
-            Some(line) if !line.is_empty() => self.enter(&line),
-            _ => Ok(Flow::Continue),
+            Some(line) if !line.is_empty() => {
+                self.settle_mode(Duration::ZERO)?;
+                self.enter(&line)
+            }
+            _ => {
+                self.suggest_commands();
+                Ok(Flow::Continue)
+            }
         }
+    }
+
+    /// Lists the commands that begin as the line does, while a command's name is being typed.
+    fn suggest_commands(&mut self) {
+        let typed = self.editor.before_cursor();
+        let Some(start) = typed.strip_prefix('/') else {
+            return;
+        };
+        let names = command::names(&self.conventions.skills).filter(|name| name.starts_with(start));
+        let names = Vec::from_iter(names.map(|name| format!("/{name}")));
+        self.hint = rich::wrapped(&names.join("  "), rich::FAINT, Screen::size().columns);
     }
 
     /// Ends the user's command, or else the lead's task. Returns whether there was either.
@@ -102,20 +125,41 @@ impl Chat {
                 "Ctrl-C again stops the team and leaves.",
                 rich::FAINT,
             )];
+        } else {
+            // Up brings back a line that was cleared by mistake.
+            self.editor.remember(&self.editor.text());
         }
         self.editor.clear();
         Ok(())
     }
 
     /// Goes to the next of the modes that have a sandbox.
-    fn cycle_mode(&mut self) -> Result<()> {
-        let next = match self.scene.terms.permission {
+    fn cycle_mode(&mut self) {
+        let reached = self
+            .next_mode
+            .map_or(self.scene.terms.permission, |(mode, _)| mode);
+        let next = match reached {
             Permission::Ask => Permission::Workspace,
             Permission::Workspace => Permission::Readonly,
             Permission::Readonly | Permission::Full => Permission::Ask,
         };
-        self.scene.terms = self.team.configure(None, Some(next))?;
-        Ok(())
+        self.next_mode = Some((next, Instant::now()));
+        self.hint = vec![rich::line(
+            format!("Going to the mode {next}…"),
+            rich::ALERT,
+        )];
+    }
+
+    /// Makes the mode hold that Shift-Tab has reached, if it has rested there for `delay`.
+    pub(super) fn settle_mode(&mut self, delay: Duration) -> Result<()> {
+        let Some((mode, _)) = self
+            .next_mode
+            .take_if(|(_, since)| since.elapsed() >= delay)
+        else {
+            return Ok(());
+        };
+        self.hint.clear();
+        self.set_mode(mode)
     }
 
     fn complete(&mut self) {

@@ -18,7 +18,7 @@ mod screen;
 use std::collections::BTreeMap;
 use std::mem;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tracing::debug;
@@ -31,7 +31,7 @@ use crate::client::{Feed, Hosted, LockedTeam, Team};
 use crate::config::{Conventions, Server};
 use crate::coordinator::State;
 use crate::os::{self, process::StopSignal};
-use crate::protocol::{Content, Event, Name, PointNumber};
+use crate::protocol::{Content, Event, Name, Permission, PointNumber};
 use crate::store::{Log, Reader};
 use child::ChildCommand;
 use inputs::{Input, Inputs};
@@ -69,6 +69,8 @@ struct Chat {
     answerable_question: Option<String>,
     /// Whether the last key was a Ctrl-C with nothing to interrupt, so that another leaves.
     is_about_to_leave: bool,
+    /// The mode that Shift-Tab has reached, and when. It does not hold yet.
+    next_mode: Option<(Permission, Instant)>,
 
     child: Option<ChildCommand>,
     /// The outputs of the user's commands, which go with the next prompt.
@@ -82,7 +84,7 @@ pub fn converse(
     welcome: impl FnOnce(&State) -> String,
 ) -> Result<Option<StopSignal>> {
     let mut chat = Chat::open(locked)?;
-    chat.show(rich::lines(&welcome(chat.scene.state()), rich::FAINT));
+    chat.note(&welcome(chat.scene.state()));
     let recollection = Recollection::read(&chat.team, &Name::lead())?;
     chat.new_lines
         .extend(chat.scene.recap(&recollection, Screen::size().columns));
@@ -135,12 +137,16 @@ impl Chat {
             shown_question: None,
             answerable_question: None,
             is_about_to_leave: false,
+            next_mode: None,
             child: None,
             outputs: Vec::new(),
         })
     }
 
     fn draw(&mut self) -> Result<()> {
+        let now = os::wall_clock();
+        self.new_lines.extend(self.scene.new_question(now));
+
         let size = Screen::size();
         let editor = self
             .editor
@@ -153,9 +159,9 @@ impl Chat {
         let room = size
             .rows
             .saturating_sub(editor.rows.len() + below.len() + 1);
-        let mut above =
-            self.scene
-                .live_lines(size.columns, room.saturating_sub(1), os::wall_clock());
+        let mut above = self
+            .scene
+            .live_lines(size.columns, room.saturating_sub(1), now);
         if let Some(child) = &self.child {
             above.push(child.live_line());
         }
@@ -179,7 +185,8 @@ impl Chat {
 
     /// Waits for an input, and handles it and those that are queued behind it.
     fn handle_batch(&mut self) -> Flow {
-        let is_busy = self.scene.state().has_work() || self.child.is_some();
+        let is_busy =
+            self.scene.state().has_work() || self.child.is_some() || self.next_mode.is_some();
         let timeout = if is_busy {
             REFRESH_INTERVAL
         } else {
@@ -193,8 +200,10 @@ impl Chat {
                 Err(error) => self.show_error(&error),
             }
         }
-        if let Err(error) = self.finish_child() {
-            self.show_error(&error);
+        for outcome in [self.finish_child(), self.settle_mode(keys::MODE_DELAY)] {
+            if let Err(error) = outcome {
+                self.show_error(&error);
+            }
         }
         Flow::Continue
     }

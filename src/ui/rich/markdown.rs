@@ -25,11 +25,22 @@ pub fn render(source: &str, columns: usize) -> Vec<Line> {
         columns,
         ..Renderer::default()
     };
-    for event in parser(source) {
-        renderer.take(event);
+    for (event, range) in parser(source).into_offset_iter() {
+        let written = &source[range];
+        match event {
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_name(written) => {
+                renderer.write("__", PLAIN);
+            }
+            event => renderer.take(event),
+        }
     }
     renderer.end_line();
     renderer.lines
+}
+
+/// Whether what Markdown takes for bold text is a name such as `__init__`.
+fn is_name(written: &str) -> bool {
+    written.starts_with("__") && !written.contains(char::is_whitespace)
 }
 
 #[derive(Default)]

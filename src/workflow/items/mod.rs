@@ -55,10 +55,15 @@ pub fn from_words(prompt: &str, words: Vec<String>) -> Result<Vec<Item>, Refusal
 }
 
 /// Makes an item of each row of `csv` after the first, which names the columns. `source` names the
-/// file in mistakes.
-pub fn from_csv(prompt: &str, csv: &str, source: &str) -> Result<Vec<Item>, Refusal> {
-    let mistake =
-        |error: TableError| Refusal::Mistake(format!("{source}:{}: {}", error.line, error.message));
+/// file in mistakes and in warnings.
+pub fn from_csv(
+    prompt: &str,
+    csv: &str,
+    source: &str,
+    warn: impl FnOnce(String),
+) -> Result<Vec<Item>, Refusal> {
+    let located = |error: TableError| format!("{source}:{}: {}", error.line, error.message);
+    let mistake = |error| Refusal::Mistake(located(error));
 
     let fits_prompt = |columns: &[String]| RowPrompt::parse(prompt, columns).is_ok();
     let table = Table::parse(csv, fits_prompt).map_err(mistake)?;
@@ -71,6 +76,9 @@ pub fn from_csv(prompt: &str, csv: &str, source: &str) -> Result<Vec<Item>, Refu
         let value = table.to_object(row).map_err(mistake)?;
         let prompt = row_prompt.fill(&row.cells, &value);
         items.push(Item { value, prompt })?;
+    }
+    if let Some(remark) = table.remark() {
+        warn(located(remark));
     }
     Ok(items.items)
 }
@@ -116,7 +124,7 @@ mod tests {
             "sep=;\ncity;note\nLima;dry, {city}\n",
         ];
         for csv in files {
-            let items = from_csv("{city}: {note} {\"a\": 1}", csv, "rows.csv").unwrap();
+            let items = from_csv("{city}: {note} {\"a\": 1}", csv, "rows.csv", drop).unwrap();
 
             let prompts: Vec<String> = items.into_iter().map(|item| item.prompt).collect();
             assert_eq!(prompts, ["Lima: dry, {city} {\"a\": 1}"], "{csv:?}");
@@ -125,7 +133,9 @@ mod tests {
 
     #[track_caller]
     fn assert_refused(prompt: &str, csv: &str, start: &str) {
-        let message = from_csv(prompt, csv, "rows.csv").unwrap_err().to_string();
+        let message = from_csv(prompt, csv, "rows.csv", drop)
+            .unwrap_err()
+            .to_string();
         assert!(message.starts_with(start), "{message}");
     }
 

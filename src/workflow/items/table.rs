@@ -20,6 +20,7 @@ pub struct Table {
     pub header: Row,
     pub rows: Vec<Row>,
     separator: char,
+    has_title: bool,
 }
 
 pub struct Row {
@@ -64,11 +65,30 @@ impl Table {
             });
         }
 
-        rows.drain(..count_title_rows(&rows, &has_wanted_columns));
+        let title_rows = count_title_rows(&rows, &has_wanted_columns);
+        rows.drain(..title_rows);
         Ok(Self {
+            has_title: title_rows > 0,
             header: rows.remove(0),
             rows,
             separator: separator.into(),
+        })
+    }
+
+    /// What the user should know of how the header was found, if anything.
+    pub fn remark(&self) -> Option<TableError> {
+        if self.has_title {
+            return Some(
+                self.header
+                    .error("this row names the columns, so those above it are passed over"),
+            );
+        }
+        // A spreadsheet pads a title with empty cells to the width of its table.
+        let may_be_title = self.header.used_width() == 1 && self.rows.first()?.used_width() > 1;
+        may_be_title.then(|| {
+            self.header.error(
+                "this row names only one column; if it is a title, pass over it with --skip-lines",
+            )
         })
     }
 
@@ -123,16 +143,13 @@ fn split_declared_separator(csv: &str) -> (Option<u8>, &str) {
 }
 
 /// Counts the rows above the header, which is the first to have the wanted columns.
-///
-/// A spreadsheet pads a title with empty cells to the width of its table, which shows it for what
-/// it is even where any columns would do.
 fn count_title_rows(rows: &[Row], has_wanted_columns: impl Fn(&[String]) -> bool) -> usize {
-    let is_padded_title = |row: &Row| row.used_width() == 1 && row.cells.len() > 1;
-    let is_header = |row: &Row| !is_padded_title(row) && has_wanted_columns(&row.cells);
-
     // The last row has nothing under it to be the header of.
     let candidates = rows.len().saturating_sub(1).min(MAX_HEADER_ROW);
-    let Some(index) = rows[..candidates].iter().position(is_header) else {
+    let Some(index) = rows[..candidates]
+        .iter()
+        .position(|row| has_wanted_columns(&row.cells))
+    else {
         return 0;
     };
     let is_below_wider_row = rows[..index]

@@ -189,8 +189,8 @@ fn check_for(item: &Item, check: String) -> String {
     )
 }
 
-/// Returns the failure to report, after its item's index: a spent budget, since the user must raise that before anything
-/// else can go on, or else that of the first item that failed.
+/// Returns the failure to report, after its item's index: a spent budget, since the user must raise
+/// that before anything else can go on, or else that of the first item that failed.
 fn main_failure(results: &[ItemResult]) -> Option<(usize, &Cause)> {
     let mut failures = results
         .iter()

@@ -71,7 +71,10 @@ fn after_an_interruption_the_lead_can_have_its_agent_carry_on() {
     chat.wait_for_text("all done");
     assert_contains(
         &scene.service.calls_of("lead")[1].new_input,
-        &["call Agent with resume: w"],
+        &[
+            "call Agent with resume: w",
+            "The user interrupted your last turn",
+        ],
     );
     assert_eq!(scene.service.calls_of("w")[1].turn, 1);
 }
@@ -201,4 +204,81 @@ fn the_model_and_the_mode_change_in_the_middle_of_a_task() {
         &scene.service.last_call().body["model"].to_string(),
         &["haiku"],
     );
+}
+
+#[test]
+fn a_mode_that_shift_tab_only_passes_approves_nothing() {
+    let scene = Scene::scripted([(
+        "lead",
+        vec![use_tools([bash("touch made")]), say("all done")],
+    )]);
+    let chat = Terminal::chat(&scene, "--mode recursive --permission-mode ask");
+    chat.enter("[[lead]]");
+    chat.wait_for_text("Approve for lead?");
+
+    chat.press(&["BTab", "BTab"]);
+
+    chat.wait_for_text("The mode is now readonly");
+    chat.wait_for_text("all done");
+    assert!(!scene.exists("made"));
+    assert_lacks(&chat.text(), &["The mode is now workspace"]);
+}
+
+#[test]
+fn a_new_model_takes_over_a_call_that_keeps_failing() {
+    let scene = Scene::new(|call| match call.body["model"].as_str() {
+        Some("test") => refuse(503, "down"),
+        _ => say("from the other model"),
+    });
+    let chat = Terminal::chat(&scene, "");
+    chat.enter("hello");
+    chat.wait_for_text("trying again");
+
+    chat.enter("/model haiku");
+
+    chat.wait_for_text("from the other model");
+}
+
+#[test]
+fn a_narrower_mode_holds_for_the_rest_of_a_reply() {
+    let wait = bash("touch begun; until [ -e go ]; do sleep 0.01; done");
+    let scene = Scene::scripted([(
+        "lead",
+        vec![use_tools([wait, bash("touch late")]), say("all done")],
+    )]);
+    let chat = Terminal::chat(&scene, "--mode recursive");
+    chat.enter("[[lead]]");
+    wait_for("the command", || scene.exists("begun"));
+
+    chat.enter("/mode readonly");
+    chat.wait_for_text("The mode is now readonly");
+    scene.write_file("go", "");
+
+    chat.wait_for_text("all done");
+    assert!(scene.service.last_call().tool_results[0].is_ok());
+    assert!(!scene.exists("late"));
+}
+
+#[test]
+fn clear_also_drops_a_prompt_that_the_lead_never_read() {
+    let scene = Scene::new(|call| match call.all_input.contains("the first prompt") {
+        true => say("never").never_sent(),
+        false => say("a fresh answer"),
+    });
+    let chat = Terminal::chat(&scene, "");
+    chat.enter("the first prompt");
+    scene.wait_for_calls(1);
+    chat.enter("a stale prompt");
+    chat.press(&["C-c"]);
+    chat.wait_for_text("Interrupted");
+
+    chat.enter("/clear the cache");
+    chat.wait_for_text("takes no words");
+    chat.enter("/clear");
+    chat.wait_for_text("/undo brings it back");
+    chat.enter("a new prompt");
+
+    chat.wait_for_text("a fresh answer");
+    assert_eq!(scene.service.call_count(), 2);
+    assert_lacks(&scene.service.last_call().all_input, &["a stale prompt"]);
 }

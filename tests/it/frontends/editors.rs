@@ -253,3 +253,24 @@ fn images_and_embedded_files_reach_the_model() {
         &["unsaved.txt", "quince", PNG],
     );
 }
+
+#[test]
+fn a_loaded_session_asks_about_the_work_that_it_was_left_with() {
+    let scene = small_job();
+    let mut editor = Editor::connect(&scene, &["--permission-mode", "ask"]);
+    let load = json!({"sessionId": editor.session_id, "cwd": scene.work, "mcpServers": []});
+    editor.begin_prompt();
+    scene.wait_for_calls(2);
+    editor.rpc.close();
+
+    let mut rpc = RpcClient::start(scene.command(&["acp"]));
+    rpc.request("initialize", json!({"protocolVersion": 1}));
+    rpc.request("session/load", load.clone());
+    rpc.read_until(|message| message["method"] == "session/request_permission");
+    rpc.send(json!({"method": "session/cancel", "params": {"sessionId": load["sessionId"]}}));
+
+    assert_contains(
+        &scene.run(&["wait", "lead"], EXIT_FAILED).stdout,
+        &["stopped by user"],
+    );
+}

@@ -157,7 +157,7 @@ fn rows_come_from_standard_input_and_a_title_is_passed_over() {
     let scene = Scene::new(|_| say("fine"));
     let tables = [
         ("Cities, 2025\n\ncity;land\nOslo;NO\n", "'See {city}'"),
-        ("Cities,\r\n,\r\ncity,land\r\nOslo,NO\r\n", "'See {}'"),
+        ("Cities,\r\n,\r\ncity,land\r\nOslo,NO\r\n", "'See {land}'"),
         ("Cities\ncity,land\nOslo,NO\n", "'See {}' --skip-lines 1"),
     ];
 
@@ -176,6 +176,14 @@ fn rows_come_from_standard_input_and_a_title_is_passed_over() {
     }
     let unclear = run_in_shell(&scene, "SWARM map 'See {}' --csv - < in.csv", EXIT_USAGE);
     assert_contains(&unclear.stderr, &["standard input:2", "--skip-lines"]);
+
+    scene.write_file("in.csv", "city,\nLima,dry\nOslo,wet\n");
+    let doubtful = run_in_shell(&scene, "SWARM map 'See {}' --csv in.csv --json", EXIT_OK);
+    assert_eq!(parse_json_lines(&doubtful.stdout).len(), 2);
+    assert_contains(
+        &doubtful.stderr,
+        &["in.csv:1: this row names only one column"],
+    );
 }
 
 #[test]

@@ -98,6 +98,7 @@ fn always_answers_other_agents_too_and_lasts_until_its_line_is_deleted() {
         "\u{feff}Bash(git --version)\r\n\r\n",
     );
     assert_contains(&scene.run_ok(&map), &["refused"]);
+    assert_eq!(scene.stored_settings()["allow"], json!([]));
 }
 
 #[test]

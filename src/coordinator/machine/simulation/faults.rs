@@ -62,7 +62,10 @@ impl World {
             30 => self.rewind(),
             31 => {
                 let permission = self.rng.choice([Permission::Workspace, Permission::Full]);
-                self.command(Request::Configure { model: None, permission });
+                self.command(Request::Configure {
+                    model: None,
+                    permission,
+                });
             }
             _ => self.send_message(agent),
         }

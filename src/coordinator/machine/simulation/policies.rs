@@ -110,7 +110,8 @@ impl World {
         }
     }
 
-    /// The kinds of errand that were under way at a death, and whose parents completed all the same.
+    /// The kinds of errand that were under way at a death, and whose parents completed all the
+    /// same.
     pub fn errands_that_outlived_a_death(&self) -> BTreeSet<&'static str> {
         let state = &self.machine.state;
         let mut open = BTreeSet::new();

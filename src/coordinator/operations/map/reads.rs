@@ -1,6 +1,7 @@
 //! Finding the stored results of a map whose agents read a file that has changed since.
 //!
-//! A transcript has the version of each file that `Read` has shown. What commands read is not known.
+//! A transcript has the version of each file that `Read` has shown. What commands read is not
+//! known.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;

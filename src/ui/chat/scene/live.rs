@@ -2,11 +2,15 @@
 
 use super::{Scene, question};
 use crate::coordinator::{Activity, CurrentActivity, Task};
-use crate::protocol::{Millis, ModelName, Permission, Status, text};
+use crate::protocol::{Millis, ModelName, Permission, Status, TaskKind, text};
 use crate::ui::rich::{self, ALERT, FAINT, Line, span};
 use crate::ui::{columns, figures};
 
 const NAME_COLUMNS: usize = 12;
+const MAX_ITEM_CHARS: usize = 30;
+/// How many rows the agents at work get, so that the conversation stays in sight.
+const MAX_TASK_ROWS: usize = 10;
+const MAX_TASK_ROWS_UNDER_QUESTION: usize = 3;
 /// From this share on, the context and the budget stand out in the status line.
 const NEARLY_FULL: f64 = 0.75;
 
@@ -21,14 +25,16 @@ impl Scene {
     /// answers to a question. Where room is short, the later of these get it first.
     pub fn live_lines(&self, columns: usize, max_rows: usize, now: Millis) -> Vec<Line> {
         let mut choices = Vec::new();
+        let mut max_task_rows = MAX_TASK_ROWS;
         if let Some(question) = self.question() {
+            max_task_rows = MAX_TASK_ROWS_UNDER_QUESTION;
             choices = question::choices(question, self.state.questions.len(), columns);
         }
         let room = max_rows.saturating_sub(choices.len() + 1);
 
         let unsettled = self.reply.unsettled_lines(columns);
         let mut lines = Vec::from_iter(unsettled.iter().flat_map(|line| rich::rows(line, columns)));
-        let room_for_tasks = room - lines.len().min(room / 2);
+        let room_for_tasks = max_task_rows.min(room - lines.len().min(room / 2));
         let tasks = self.task_lines(room_for_tasks, !lines.is_empty(), now);
 
         lines.drain(
@@ -135,7 +141,7 @@ impl Scene {
         } else {
             "Ctrl-O shows steps"
         };
-        match (self.state.has_work(), self.shows_steps()) {
+        match (self.state.has_work() && !self.is_paused, self.shows_steps()) {
             (true, true) => vec!["Esc interrupts", view],
             (true, false) => vec![view, "Esc interrupts"],
             (false, true) => vec!["/help"],
@@ -145,6 +151,10 @@ impl Scene {
 
     /// A line for each running task that there is room for, and one that counts the rest.
     fn task_lines(&self, room: usize, is_lead_replying: bool, now: Millis) -> Vec<Line> {
+        if self.is_paused {
+            let paused = "  The work is paused until /resume or your next prompt.";
+            return vec![rich::line(paused, FAINT)];
+        }
         let mut running = self.running_tasks();
         let pending = self
             .state
@@ -202,13 +212,21 @@ impl RunningTask<'_> {
         let name = columns::pad(self.task.spec.agent.as_str(), NAME_COLUMNS);
         let time = figures::span(now.saturating_sub(self.current.since));
         let tokens = figures::tokens(self.task.tally.spent.tokens);
+        let spec = &self.task.spec;
+        // The agents of a map differ only in their items.
+        let item = match spec.parent {
+            Some(parent) if parent.is(TaskKind::LocalWorkflow) => {
+                format!("{}: ", text::preview(&spec.description, MAX_ITEM_CHARS))
+            }
+            _ => String::new(),
+        };
         let activity = match &self.current.activity {
             // The question itself stands above.
             Activity::NeedsApproval(_) => "needs approval".to_owned(),
             activity => activity.to_string(),
         };
         rich::line(
-            format!("  · {name} {time:>6} {tokens:>6}  {activity}"),
+            format!("  · {name} {time:>6} {tokens:>6} tokens  {item}{activity}"),
             FAINT,
         )
     }

@@ -22,8 +22,11 @@ use crate::ui::{Heading, Narrator};
 
 /// With more open tasks than this, the steps of agents are hidden unless the user asks for them.
 const MAX_TASKS_IN_DETAIL: usize = 5;
-/// With more than this, their starts and ends get no lines either. The live lines stand for them.
+/// With more than this, their starts get no lines either. The live lines stand for them.
 const MAX_TASKS_NARRATED: usize = 12;
+/// How long the next question waits after one has closed. An answer of "always", or an
+/// interruption, closes several in a row.
+const SETTLING_TIME: Millis = 100;
 /// A turn that takes this long ends with the bell.
 const LONG_TURN: Millis = 10_000;
 /// How many prompts of the conversation so far are shown again, and how much of each answer.
@@ -34,7 +37,8 @@ const MAX_RECALLED_PROMPT_CHARS: usize = 300;
 /// The team as a chat shows it.
 ///
 /// The chat passes each detail of its feed to [`Scene::apply`], and prints the lines that come back
-/// once. It asks for the [live lines](Scene::live_lines) whenever it draws.
+/// once. Whenever it draws, it asks for a [new question](Scene::new_question) and for the
+/// [live lines](Scene::live_lines).
 pub struct Scene {
     state: State,
     pub terms: Terms,
@@ -47,7 +51,8 @@ pub struct Scene {
     reply: MarkdownStream,
     /// Whether the lead's latest reply is being shown as it comes.
     has_streamed: bool,
-    /// Whether the last lasting line is part of a reply, so that the next of another kind needs a gap.
+    /// Whether the last lasting line is part of a reply, so that the next of another kind needs a
+    /// gap.
     is_after_reply: bool,
 
     /// The user's own choice of whether to see each step.
@@ -56,10 +61,15 @@ pub struct Scene {
     most_tasks: usize,
     /// The id of the question that was last shown.
     shown_question: Option<String>,
+    last_question_closed_at: Millis,
+    /// The steps of agents since the question was shown, which would have pushed it off the screen.
+    held_steps: Vec<Line>,
     /// The keys of the running calls whose edits have been shown with their questions.
     shown_edits: HashSet<String>,
     /// The agents that are being stopped along with the lead.
     interrupted: Vec<Name>,
+    /// Whether the team waits for the user's word to go on, as it does after an undo.
+    pub is_paused: bool,
     rings_bell: bool,
 }
 
@@ -77,8 +87,11 @@ impl Scene {
             wants_steps: None,
             most_tasks: 0,
             shown_question: None,
+            last_question_closed_at: 0,
+            held_steps: Vec::new(),
             shown_edits: HashSet::new(),
             interrupted: Vec::new(),
+            is_paused: false,
             rings_bell: false,
         }
     }
@@ -89,15 +102,36 @@ impl Scene {
         self.wants_steps = earlier.wants_steps;
         self.spent_before = earlier.spent_before;
         self.context_tokens = recollection.tokens;
+        self.is_paused = self.state.has_work();
     }
 
     pub fn state(&self) -> &State {
         &self.state
     }
 
-    /// The question that is up for an answer, which is the oldest.
+    /// The question that is up for an answer, which is one that has been shown.
     pub fn question(&self) -> Option<&Question> {
-        self.state.questions.values().next()
+        self.state.questions.get(self.shown_question.as_ref()?)
+    }
+
+    /// The lasting lines of the oldest question, if it is time to show one.
+    pub fn new_question(&mut self, now: Millis) -> Vec<Line> {
+        let is_settling = now.abs_diff(self.last_question_closed_at) < SETTLING_TIME;
+        if self.question().is_some() || is_settling {
+            return Vec::new();
+        }
+        let mut waiting = self.state.questions.values();
+        let Some(question) = waiting.find(|it| self.state.halted(&it.agent).is_none()) else {
+            return Vec::new();
+        };
+
+        self.shown_question = Some(question.id.clone());
+        self.rings_bell = true;
+        self.is_after_reply = false;
+        if question.edit.is_some() {
+            self.shown_edits.insert(question.id.clone());
+        }
+        question::in_full(question, &self.state)
     }
 
     pub fn switch_view(&mut self) {
@@ -136,6 +170,12 @@ impl Scene {
             lines.push(Line::default());
             lines.push(rich::line(
                 "The lead remembers the conversation above; /clear starts anew.",
+                FAINT,
+            ));
+        }
+        if self.state.has_work() {
+            lines.push(rich::line(
+                "The team goes on with its unfinished work; Esc interrupts it.",
                 FAINT,
             ));
         }
@@ -187,12 +227,20 @@ impl Scene {
             }
             _ => Vec::new(),
         };
+        if self.question().is_some() && !doing.agent.is_lead() {
+            self.held_steps.extend(lines);
+            return Vec::new();
+        }
         self.set_apart(lines)
     }
 
     fn apply_entry(&mut self, entry: &Entry, columns: usize) -> Vec<Line> {
+        let questions_before = self.state.questions.len();
         // An entry that does not fit follows a damaged line, and the chat goes on without it.
         self.state.apply(entry);
+        if self.state.questions.len() < questions_before {
+            self.last_question_closed_at = entry.at;
+        }
         let open_tasks = self.state.work().count();
         self.most_tasks = if open_tasks == 0 {
             0
@@ -201,12 +249,15 @@ impl Scene {
         };
 
         let mut reply = self.follow_reply(&entry.event, columns);
-        let mut lines = match &entry.event {
+        let mut lines = Vec::new();
+        if self.question().is_none() {
+            lines = mem::take(&mut self.held_steps);
+        }
+        lines.extend(match &entry.event {
             Event::TaskEnded { notification } => self.task_end(entry, notification, columns),
             Event::Asked { .. } => Vec::new(),
             _ => self.narrate(entry, columns),
-        };
-        lines.extend(self.new_question());
+        });
         reply.extend(self.set_apart(lines));
         reply
     }
@@ -239,23 +290,6 @@ impl Scene {
         lines
     }
 
-    fn new_question(&mut self) -> Vec<Line> {
-        let Some(question) = self.state.questions.values().next() else {
-            self.shown_question = None;
-            return Vec::new();
-        };
-        if self.shown_question.as_ref() == Some(&question.id) {
-            return Vec::new();
-        }
-
-        self.shown_question = Some(question.id.clone());
-        self.rings_bell = true;
-        if question.edit.is_some() {
-            self.shown_edits.insert(question.id.clone());
-        }
-        question::in_full(question, &self.state)
-    }
-
     fn narrate(&mut self, entry: &Entry, columns: usize) -> Vec<Line> {
         let lines = if self.is_routine(&entry.event) {
             self.narrator.trouble(entry, &self.state)
@@ -274,9 +308,7 @@ impl Scene {
         let is_crowded = self.most_tasks > MAX_TASKS_NARRATED && !self.shows_steps();
         match event {
             Event::TaskStarted { task } => is_crowded || self.is_of_lead(*task),
-            Event::TaskEnded { notification } => {
-                is_crowded || self.is_of_lead(notification.task_id)
-            }
+            Event::TaskEnded { notification } => self.is_of_lead(notification.task_id),
             Event::WorkerStarted { agent, .. } => {
                 is_crowded || agent.is_lead() || self.has_begun(agent)
             }
@@ -332,7 +364,8 @@ impl Scene {
     }
 }
 
-/// What is said of the end of a task of the lead's that the user has interrupted, or that was upkeep.
+/// What is said of the end of a task of the lead's that the user has interrupted, or that was
+/// upkeep.
 fn note_on_leads_end(task: &Task, interrupted: &[Name]) -> Option<String> {
     let upkeep = Upkeep::of(&task.spec.description);
     match (&task.notification()?.cause, upkeep) {

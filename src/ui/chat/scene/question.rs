@@ -44,10 +44,19 @@ pub fn choices(question: &Question, waiting: usize, columns: usize) -> Vec<Line>
     if waiting > 1 {
         heading += &format!(" ({} more waiting)", waiting - 1);
     }
-    let mut lines = vec![Line::from(vec![
-        span(heading, ALERT),
-        span(" Type one, then Enter:", FAINT),
-    ])];
+    // Other lines may have come between the question and this.
+    let reminder = match &question.edit {
+        Some(edit) => format!("a change to {}", edit.path.display()),
+        None => question.what.clone(),
+    };
+    let reminder = rich::line(format!("│ {}", text::preview(&reminder, columns)), FAINT);
+    let mut lines = vec![
+        rich::clipped(&reminder, columns),
+        Line::from(vec![
+            span(heading, ALERT),
+            span(" Type one, then Enter:", FAINT),
+        ]),
+    ];
 
     let choice = |key: &str, meaning: &str| {
         Line::from(vec![

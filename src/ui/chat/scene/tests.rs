@@ -47,6 +47,7 @@ impl Chat {
 
     fn apply(&mut self, detail: Detail) {
         self.lines.extend(self.scene.apply(detail, COLUMNS));
+        self.lines.extend(self.scene.new_question(NOW + 1000));
     }
 
     fn happen(&mut self, events: impl IntoIterator<Item = Value>) {
@@ -147,7 +148,7 @@ fn a_reply_under_way() {
     let reply = "## The cause\n\n`leap` in **dates.py** forgets the centuries, which is why the test \
         for 1900 fails, as [the rule](https://example.com) says.\n\n```python\ndef leap(year):  # mended\n    \
         return \"yes\"\n```\n\n| year | leap |\n|---|---|\n| 1900 | no |\n| 2000 | *yes* |\n\n\
-        1. Mend it\n   - in one line\n2. Run the tes";
+        1. Mend __init__.py\n   - in one line\n2. Run the tes";
     let mut chat = Chat::at_work(0);
 
     for word in reply.split_inclusive(' ') {
@@ -204,6 +205,9 @@ fn many_agents_get_a_line_each_until_the_user_wants_their_steps() {
         chat.apply(Detail::Entry(entry.into()));
     }
 
+    let asked = chat.scene.question().unwrap().id.clone();
+    chat.happen([json!({"event": "decided", "id": asked, "approved": true})]);
+
     chat.call("Read", json!({"file_path": "hidden.py"}), Ok(""), None);
     chat.scene.switch_view();
     chat.call("Read", json!({"file_path": "shown.py"}), Ok(""), None);
@@ -224,6 +228,27 @@ fn questions_about_an_edit_and_a_command() {
     chat.happen([json!({"event": "decided", "id": "q1", "approved": true})]);
 
     insta::assert_snapshot!(chat.screen());
+}
+
+#[test]
+fn a_question_is_not_pushed_away_and_one_that_closes_with_it_is_never_shown() {
+    let mut chat = Chat::at_work(2);
+    let asked = |id: &str| json!({"event": "asked", "question": {"id": id, "agent": "coder", "what": "Bash ls"}});
+    chat.happen([asked("q1"), asked("q2")]);
+    let lines_before = chat.lines.len();
+
+    chat.call("Read", json!({"file_path": "held.py"}), Ok(""), None);
+    assert_eq!(chat.lines.len(), lines_before);
+
+    let decided = entries(vec![
+        json!({"event": "decided", "id": "q1", "approved": true}),
+    ])
+    .remove(0);
+    let at = decided.at;
+    let released = chat.scene.apply(Detail::Entry(decided.into()), COLUMNS);
+    assert_eq!(released[0].to_string(), "● coder Read held.py");
+    assert_eq!(chat.scene.new_question(at + 1), []);
+    assert_eq!(chat.scene.question(), None);
 }
 
 #[test]
