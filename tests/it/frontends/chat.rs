@@ -118,7 +118,7 @@ fn a_question_takes_a_reason_or_a_rule_but_nothing_that_was_being_typed() {
 #[test]
 fn a_mistyped_command_costs_nothing_and_files_and_outputs_reach_the_lead() {
     let scene = counting_lead();
-    scene.write_file("docs/notes.txt", "quince");
+    scene.write_file("docs/plans.txt", "quince");
     let chat = Terminal::chat(&scene, "");
 
     chat.enter("/modle opus");
@@ -127,8 +127,8 @@ fn a_mistyped_command_costs_nothing_and_files_and_outputs_reach_the_lead() {
     chat.wait_for_text("exited with status 3");
     assert_eq!(scene.service.call_count(), 0);
 
-    chat.press(&["look at @note", "Tab"]);
-    chat.wait_for_text("@docs/notes.txt");
+    chat.press(&["look at @plan", "Tab"]);
+    chat.wait_for_text("@docs/plans.txt");
     chat.press(&["Enter"]);
     chat.wait_for_text("reply number 0");
     assert_contains(

@@ -256,12 +256,17 @@ fn images_and_embedded_files_reach_the_model() {
 
 #[test]
 fn a_loaded_session_asks_about_the_work_that_it_was_left_with() {
-    let scene = small_job();
+    let gate = Gate::default();
+    let scene = Scene::scripted([
+        ("lead", vec![use_tools([agent("w")])]),
+        ("w", vec![use_tools([bash("touch made")]).after(&gate)]),
+    ]);
     let mut editor = Editor::connect(&scene, &["--permission-mode", "ask"]);
     let load = json!({"sessionId": editor.session_id, "cwd": scene.work, "mcpServers": []});
     editor.begin_prompt();
     scene.wait_for_calls(2);
     editor.rpc.close();
+    gate.open();
 
     let mut rpc = RpcClient::start(scene.command(&["acp"]));
     rpc.request("initialize", json!({"protocolVersion": 1}));

@@ -122,7 +122,10 @@ impl World {
             Action::WrapUp { agent, task, .. } => self.begin_wrap_up(agent, task),
 
             Action::Answer { to, answer } => self.answer(to, answer),
-            Action::Tell { agent, order } => self.worker(&agent).send(order),
+            Action::Tell { agent, mut order } => {
+                policies::stand_in_for_check(&self.machine.state.agents[&agent].spec, &mut order);
+                self.worker(&agent).send(order);
+            }
             Action::Launch { spec, setup } => self.launch(*spec, *setup),
             Action::EndWorker { agent, .. } => {
                 self.worker(&agent).process.borrow_mut().kill("SIGKILL");

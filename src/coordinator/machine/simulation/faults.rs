@@ -13,16 +13,16 @@ use crate::protocol::{Budgets, Name, Permission, Request, SpawnRequest};
 impl World {
     /// Has one thing happen that the team did not ask for.
     pub fn disturb(&mut self) {
+        if self.has_open_escalation() && self.rng.bool() {
+            self.restart();
+            return;
+        }
         if self.trouble.is_some() {
             self.cause_trouble();
             return;
         }
         if !self.machine.is_active() && self.rng.bool() {
             self.command(Request::Activate);
-            return;
-        }
-        if self.has_open_escalation() && self.rng.bool() {
-            self.restart();
             return;
         }
         let agent = service::random_name(&mut self.rng);

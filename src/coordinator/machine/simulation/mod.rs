@@ -87,7 +87,30 @@ fn every_guarantee_holds_under_faults() {
     // This guards the simulation itself, which must reach every way in which a task can end.
     if seeds().count() >= SEEDS_FOR_ALL_OUTCOMES {
         assert_eq!(outcomes.len(), OUTCOMES, "{outcomes:?}");
-        assert_eq!(errands, ["attempt", "board", "escalation", "review"].into());
+        assert!(errands.contains("board"), "{errands:?}");
+    }
+}
+
+/// Among all other faults, few tasks get as far as an escalation. Here most do.
+#[test]
+fn deaths_among_tries_and_reviews_leave_one_winner() {
+    let catalog = fixtures::catalog();
+
+    let mut errands = BTreeSet::new();
+    for seed in seeds().step_by(10) {
+        let play = || {
+            let mut world = World::in_trouble(seed, catalog.clone());
+            world.spawn_with_tries();
+            run(world)
+        };
+        let Ok(world) = catch_unwind(AssertUnwindSafe(play)) else {
+            panic!("failed with SIM_SEED={seed}");
+        };
+        errands.extend(world.errands_that_outlived_a_death());
+    }
+
+    if seeds().count() >= SEEDS_FOR_ALL_OUTCOMES {
+        assert_eq!(errands, ["attempt", "escalation", "review"].into());
     }
 }
 

@@ -8,7 +8,8 @@ use serde_json::json;
 use super::world::{World, one_in};
 use crate::coordinator::machine::fixtures;
 use crate::protocol::{
-    AgentSpec, Count, Errand, Event, Reviewer, Status, TaskOptions, WorkerSetup,
+    AgentSpec, Count, Errand, Event, Order, Request, Reviewer, SpawnRequest, Status, TaskOptions,
+    WorkerSetup,
 };
 
 /// No command runs here, so a result passes its check if it is a number.
@@ -36,15 +37,28 @@ pub fn random_options(rng: &mut Rng) -> TaskOptions {
 /// Takes from a worker all that would need git or a shell.
 pub fn do_without_files(spec: &mut AgentSpec, setup: &mut WorkerSetup) {
     spec.checkout = None;
-    if setup.check.take().is_some() {
-        spec.profile.schema = Some(SCHEMA_IN_PLACE_OF_CHECK.into());
+    setup.check = None;
+}
+
+/// Holds a task to a schema, if its agent has a check.
+pub fn stand_in_for_check(agent: &AgentSpec, order: &mut Order) {
+    if let Order::Assign(assignment) = order
+        && agent.profile.options.check.is_some()
+    {
+        assignment.schema = Some(SCHEMA_IN_PLACE_OF_CHECK.into());
     }
 }
 
 /// The text of a reply, which may be one that passes the agent's check or that gives findings.
 pub fn random_words(agent: &AgentSpec, serial: u64, rng: &mut Rng) -> String {
-    let is_escalation = agent.profile.earlier_failures.is_some();
-    if agent.profile.options.check.is_some() && (is_escalation && rng.bool() || one_in(4, rng)) {
+    let options = &agent.profile.options;
+    let passes = if agent.profile.earlier_failures.is_some() || agent.takeover.is_some() {
+        rng.bool()
+    } else {
+        // A first try that has an escalation behind it always fails, so that there are enough.
+        options.escalate.is_none() && one_in(4, rng)
+    };
+    if options.check.is_some() && passes {
         return serial.to_string();
     }
     if agent.profile.schema.is_some() && rng.bool() {
@@ -55,6 +69,23 @@ pub fn random_words(agent: &AgentSpec, serial: u64, rng: &mut Rng) -> String {
 }
 
 impl World {
+    /// Has the user start a task with an escalation and a review, and perhaps with attempts.
+    pub fn spawn_with_tries(&mut self) {
+        let options = TaskOptions {
+            check: Some("true".into()),
+            attempts: self.rng.bool().then(|| Count::new(2)),
+            escalate: fixtures::settings().model,
+            review: Some(Reviewer::Type(Reviewer::DEFAULT_TYPE.into())),
+            ..TaskOptions::default()
+        };
+        self.command(Request::Spawn(Box::new(SpawnRequest {
+            prompt: "try".into(),
+            name: Some(fixtures::name("trier")),
+            options,
+            ..SpawnRequest::default()
+        })));
+    }
+
     /// An escalation comes so late that chance alone would seldom strike during one.
     pub fn has_open_escalation(&self) -> bool {
         let state = &self.machine.state;
