@@ -130,6 +130,9 @@ fn show(proposal: &Proposal, is_dry_run: bool) -> Result<()> {
             .iter()
             .map(|name| format!("  file    {name}")),
     );
+    if proposal.files.is_empty() {
+        lines.push("  no file in your checkout changes".into());
+    }
     if let Some(moved) = &plan.branch {
         let branch = moved.branch.trim_start_matches("refs/heads/");
         lines.push(format!("  branch  {branch}, to {:.8}", moved.new));
@@ -142,7 +145,11 @@ fn show(proposal: &Proposal, is_dry_run: bool) -> Result<()> {
         }
     }
     if !proposal.agents.is_empty() {
-        let fate = if is_redo { "restored" } else { "forgotten" };
+        let fate = if is_redo {
+            "restored"
+        } else {
+            "removed from the team"
+        };
         lines.push(format!(
             "  agents  {}, {fate}",
             text::list(&proposal.agents)

@@ -155,12 +155,16 @@ impl Chat {
                 .filter(|it| locate(it, &self.workspace).exists());
             match existing.next() {
                 Some(name) if seen.insert(name) => {
-                    attached.push(attachments::of_path(
-                        &self.team,
-                        name,
-                        &locate(name, &self.workspace),
-                    )?);
-                    self.note(&format!("  attached {name}"));
+                    let path = locate(name, &self.workspace);
+                    let content = attachments::of_path(&self.team, name, &path)?;
+                    if content.text().lines().any(text::is_note_on_gap) {
+                        self.note(&format!(
+                            "  attached the start and the end of {name}, which is too long"
+                        ));
+                    } else {
+                        self.note(&format!("  attached {name}"));
+                    }
+                    attached.push(content);
                 }
                 None if readings[1].contains(['/', '.']) => {
                     self.note(&format!(

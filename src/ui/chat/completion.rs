@@ -18,6 +18,7 @@ const MAX_FILES_SEARCHED: usize = 30_000;
 pub struct Sources<'a> {
     pub skills: &'a Skills,
     pub state: &'a State,
+    pub models: &'a [String],
     pub workspace: &'a Path,
 }
 
@@ -96,6 +97,10 @@ fn choices(typed: &str, word: &str, sources: &Sources) -> Vec<String> {
     }
 
     match split_command(typed).map(|(name, _)| name.parse()) {
+        Some(Ok(Builtin::Model)) => {
+            let fitting = sources.models.iter().filter(|name| name.contains(word));
+            fitting.cloned().collect()
+        }
         Some(Ok(Builtin::Mode)) => starting(
             Permission::value_variants()
                 .iter()
@@ -184,6 +189,7 @@ mod tests {
         let sources = Sources {
             skills: &Skills::default(),
             state: &state,
+            models: &["anthropic/claude-haiku".into(), "openai/gpt".into()],
             workspace: folder.path(),
         };
 
@@ -191,6 +197,7 @@ mod tests {
             ("/hi", "/history ", 0),
             ("/mo", "/mode", 2),
             ("/mode wo", "workspace ", 0),
+            ("/model hai", "anthropic/claude-haiku ", 0),
             ("/kill l", "lead ", 0),
             ("@le", "@lead ", 0),
             ("see @s", "@src/", 0),

@@ -166,6 +166,7 @@ impl Chat {
         let sources = Sources {
             skills: &self.conventions.skills,
             state: self.scene.state(),
+            models: &self.models,
             workspace: &self.workspace,
         };
         let Some(completed) = completion::complete(&self.editor.before_cursor(), &sources) else {

@@ -49,6 +49,8 @@ struct Chat {
     /// With these the team is started again after an undo.
     servers: BTreeMap<String, Server>,
     conventions: Conventions,
+    /// The models that Tab offers after `/model`.
+    models: Vec<String>,
     /// The team's last point from before this chat.
     earlier_point: PointNumber,
 
@@ -117,11 +119,15 @@ impl Chat {
             debug!(%line, "a line of the chat's history cannot be recalled");
         }
 
+        let workspace = team.file()?.workspace;
+        let routes = team.config(&workspace)?.catalog.usable_routes();
+
         let screen = Screen::open()?;
         let mut inputs = Inputs::with_terminal();
         let scene = follow(&team, &mut inputs)?;
         Ok(Self {
-            workspace: team.file()?.workspace,
+            workspace,
+            models: Vec::from_iter(routes.iter().map(|route| route.target.name.to_string())),
             earlier_point: scene.state().points.last_number,
             team,
             hosted,

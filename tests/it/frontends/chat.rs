@@ -118,7 +118,7 @@ fn a_question_takes_a_reason_or_a_rule_but_nothing_that_was_being_typed() {
 #[test]
 fn a_mistyped_command_costs_nothing_and_files_and_outputs_reach_the_lead() {
     let scene = counting_lead();
-    scene.write_file("docs/plans.txt", "quince");
+    scene.write_file("docs/plans.txt", "quince\n".repeat(20_000));
     let chat = Terminal::chat(&scene, "");
 
     chat.enter("/modle opus");
@@ -131,6 +131,10 @@ fn a_mistyped_command_costs_nothing_and_files_and_outputs_reach_the_lead() {
     chat.wait_for_text("@docs/plans.txt");
     chat.press(&["Enter"]);
     chat.wait_for_text("reply number 0");
+    assert_contains(
+        &chat.text(),
+        &["attached the start and the end of docs/plans.txt"],
+    );
     assert_contains(
         &scene.service.last_call().new_input,
         &["quince", "Its output:\n42"],
