@@ -50,7 +50,11 @@ pub async fn run(
     let sandbox = TeamSandbox::set_up(Some(&launch.context.team.overlays())).await;
     launch.context.namespaces = sandbox.namespaces();
     let has_sandbox = launch.settings.permission_mode < Permission::Full;
-    let warning = sandbox.shortfall.clone().filter(|_| has_sandbox);
+    let warning = if has_sandbox {
+        sandbox.shortfall.clone()
+    } else {
+        None
+    };
 
     let first_requests = first_requests(&mut launch);
     let until = launch.until;

@@ -110,8 +110,9 @@ impl Machine {
 
         // Rules are about what models do.
         let deny = for_all_names(&self.settings.deny, skills);
-        let rule = rule_against(SKILL, &skill.name, &deny);
-        if let Some(rule) = rule.filter(|_| invoker == Invoker::Model) {
+        if invoker == Invoker::Model
+            && let Some(rule) = rule_against(SKILL, &skill.name, &deny)
+        {
             return Err(Refusal::Mistake(format!(
                 "the rule {rule} forbids that skill"
             )));

@@ -150,10 +150,12 @@ fn may_ask_to_leave_sandbox(caller: &Caller) -> bool {
 
 /// Why a call asks to leave the sandbox, if it does. A command in the background never leaves it.
 fn reason_to_leave_sandbox<'a>(input: &'a Input) -> Option<&'a str> {
+    if input.is_set("run_in_background") {
+        return None;
+    }
     // Some models fill in every field.
     let is_reason = |text: &&str| !["false", "no", "none", "null"].contains(&text.trim());
-    let reason = input.non_blank(OUTSIDE_SANDBOX).filter(is_reason);
-    reason.filter(|_| !input.is_set("run_in_background"))
+    input.non_blank(OUTSIDE_SANDBOX).filter(is_reason)
 }
 
 /// Whether a definition grants a tool that comes with `Bash`, since it is for background commands.

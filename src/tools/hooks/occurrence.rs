@@ -33,10 +33,8 @@ impl<'a> Occurrence<'a> {
 
     pub fn before_call(call: Call<'a>, id: &str) -> Self {
         let mut input = call.input.as_mended().clone();
-        if let Some(path) = call
-            .input
-            .non_blank(FILE_PATH)
-            .filter(|_| call.tool.has_field(FILE_PATH))
+        if call.tool.has_field(FILE_PATH)
+            && let Some(path) = call.input.non_blank(FILE_PATH)
         {
             input[FILE_PATH] = call.access.absolute(path).to_string_lossy().into();
         }

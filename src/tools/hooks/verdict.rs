@@ -110,10 +110,8 @@ impl Verdict {
 
         // For these events, a halt becomes the cause with which the task ends.
         let shows_halt = hook.event.is_about_tool_call() || prints_context(hook.event);
-        if let Some(reason) = verdict
-            .halt
-            .clone()
-            .filter(|_| !shows_halt || hook.is_async)
+        if (!shows_halt || hook.is_async)
+            && let Some(reason) = verdict.halt.clone()
         {
             verdict.warn(hook, "says to stop", &reason);
         }

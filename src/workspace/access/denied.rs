@@ -78,8 +78,10 @@ impl Access {
     /// Git would take a hidden file that it tracks for a damaged one, and `git diff` would fail. So
     /// in the user's checkout, commands get a copy of the index that has git pass over those.
     async fn index_that_overlooks(&self, denied: &BTreeSet<PathBuf>) -> Result<Option<Place>> {
-        let top = top_above(&self.workspace);
-        let Some(top) = top.filter(|_| self.paths.worktree.is_none() && !denied.is_empty()) else {
+        if self.paths.worktree.is_some() || denied.is_empty() {
+            return Ok(None);
+        }
+        let Some(top) = top_above(&self.workspace) else {
             return Ok(None);
         };
         let git = Git::at(top).with_setting("core.splitIndex", "false");
