@@ -17,7 +17,8 @@ pub fn with_chat(locked: LockedTeam) -> Result<Code> {
     let team = locked.team.clone();
     let welcome = Welcome::new(&locked, Interface::Chat);
     let signal = ui::chat::converse(locked, |state| welcome.text(state))?;
-    take_leave(&team, signal)
+    let state = Snapshot::read(&team.dir)?.state;
+    Ok(take_leave(&team, &state, signal))
 }
 
 /// Runs the team until a signal comes, with a line for each thing that happens.
@@ -39,19 +40,18 @@ pub fn with_progress(
     let finished = locked.run(opening, Until::Stopped, &mut observer, pending())?;
     // Dropping the observer writes its last lines, which must come before the farewell.
     drop(observer);
-    take_leave(&team, finished.signal)
+    Ok(take_leave(&team, &finished.state, finished.signal))
 }
 
-fn take_leave(team: &Team, signal: Option<StopSignal>) -> Result<Code> {
-    let state = Snapshot::read(&team.dir)?.state;
-    board::note_open_items(&state);
-    ui::note(&outcome::farewell(team, &state));
+fn take_leave(team: &Team, state: &State, signal: Option<StopSignal>) -> Code {
+    board::note_open_items(state);
+    ui::note(&outcome::farewell(team, state));
 
     match signal {
-        None if state.models.lost.is_some() => Ok(Code::Failed),
-        Some(StopSignal::Interrupt) => Ok(Code::Interrupted),
+        None if state.models.lost.is_some() => Code::Failed,
+        Some(StopSignal::Interrupt) => Code::Interrupted,
         // `swarm stop` is the ordinary end of a team that stays up.
-        Some(StopSignal::Terminate) | None => Ok(Code::Done),
+        Some(StopSignal::Terminate) | None => Code::Done,
     }
 }
 
