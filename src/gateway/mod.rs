@@ -151,7 +151,7 @@ impl Gateway {
         let Some(attempt) = self.in_flight.get(agent).cloned() else {
             return;
         };
-        self.warm_ups.finish(&attempt.call, now);
+        self.warm_ups.finish(&attempt, now);
 
         let lane = self.lane(attempt.call.model());
         lane.pacer.taken(&attempt, limits, now);

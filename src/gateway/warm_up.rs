@@ -8,8 +8,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use tracing::debug;
 
-use super::Call;
-use crate::protocol::Millis;
+use super::{Attempt, Call};
+use crate::protocol::{Millis, ModelName};
 
 /// The longest that the other calls wait for the first one's reply to begin.
 const MAX_WAIT: Millis = 900;
@@ -20,6 +20,8 @@ const CACHE_LIFETIME: Millis = 300_000;
 pub struct WarmUps {
     /// When each prefix can be read from the cache, or is no longer worth waiting for.
     warm_at: HashMap<CacheKey, Millis>,
+    /// The least time that each model has taken to begin a reply.
+    quickest_start: HashMap<ModelName, Millis>,
 }
 
 /// Stands for one prefix in the cache of one model.
@@ -43,6 +45,12 @@ impl WarmUps {
             return None;
         }
 
+        // The wait would end before the prefix could be read, and so would only cost time.
+        let quickest_start = self.quickest_start.get(call.model());
+        if quickest_start.is_some_and(|took| *took > MAX_WAIT) {
+            return None;
+        }
+
         debug!(agent = %call.agent, "a call goes ahead to put its prefix into the cache");
         let warm_at = now + MAX_WAIT;
         self.warm_at.insert(key, warm_at);
@@ -50,7 +58,14 @@ impl WarmUps {
     }
 
     /// Notes that a call's reply has begun, so the service has cached its prefix.
-    pub fn finish(&mut self, call: &Call, now: Millis) {
+    pub fn finish(&mut self, attempt: &Attempt, now: Millis) {
+        let call = &attempt.call;
+        let took = now.saturating_sub(attempt.sent_at);
+        self.quickest_start
+            .entry(call.model().clone())
+            .and_modify(|quickest| *quickest = took.min(*quickest))
+            .or_insert(took);
+
         if let Some(key) = CacheKey::of(call) {
             self.warm_at.insert(key, now);
         }

@@ -107,6 +107,22 @@ fn a_shared_prefix_is_waited_for_until_the_first_reply_begins() {
 }
 
 #[test]
+fn a_shared_prefix_is_waited_for_only_if_the_model_has_begun_a_reply_in_time() {
+    for (times_to_begin, is_held) in [([1000, 2000], false), ([800, 2000], true)] {
+        let mut gateway = with_two_calls(4, None);
+        let earlier = times_to_begin.map(|took| (next_agent(&mut gateway, 0).unwrap(), took));
+        for (agent, took) in earlier {
+            gateway.began(&agent, &RateLimits::default(), took);
+        }
+        gateway.submit(call(name("c"), Some(7)), 2000);
+        gateway.submit(call(name("d"), Some(7)), 2000);
+
+        assert_eq!(next_agent(&mut gateway, 2000), Some(name("c")));
+        assert_eq!(next_agent(&mut gateway, 2000).is_none(), is_held);
+    }
+}
+
+#[test]
 fn only_a_wait_for_a_shared_budget_holds_up_the_calls_behind() {
     for blocks_all in [false, true] {
         let mut gateway = with_two_calls(2, None);
