@@ -8,6 +8,7 @@ mod access;
 mod caches;
 mod command_error;
 mod confinement;
+pub mod draft;
 mod lock;
 mod merge;
 mod path;

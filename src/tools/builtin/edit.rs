@@ -108,12 +108,14 @@ impl Tool for Edit {
             }
             let shown_path = access.display(&path);
             let baseline = context.files_seen.baseline(&shown_path);
+            let call = context.key.clone();
             context
                 .run_blocking(move |_, limits| {
                     let shorten = |report: String| {
                         text::keep_ends(&report, limits.max_bytes, "Read shows them").into_owned()
                     };
-                    let (report, version) = edit(&args, &path, &baseline).map_err(shorten)?;
+                    let (report, version) =
+                        edit(&args, &path, &baseline, &call).map_err(shorten)?;
                     let change = FileUse::Changed {
                         path: shown_path,
                         version,
@@ -126,7 +128,12 @@ impl Tool for Edit {
 }
 
 /// Returns what the model is told, and the file's new version if the model knows all of it.
-fn edit(args: &Args, path: &Path, baseline: &Baseline) -> Result<(String, Option<String>), String> {
+fn edit(
+    args: &Args,
+    path: &Path,
+    baseline: &Baseline,
+    call: &str,
+) -> Result<(String, Option<String>), String> {
     let given = &args.file_path;
     let cannot_edit = |error: io::Error| format!("Cannot edit {given}: {error}");
 
@@ -138,7 +145,7 @@ fn edit(args: &Args, path: &Path, baseline: &Baseline) -> Result<(String, Option
     };
 
     let edited = apply(args, &old.content)?;
-    let metadata = file.replace(&edited.content).map_err(cannot_edit)?;
+    let metadata = file.replace(&edited.content, call).map_err(cannot_edit)?;
 
     let replacements = text::count(edited.places.len() as u64, "replacement");
     let report = format!("Made {replacements} in {given}.\n{}", edited.excerpts());

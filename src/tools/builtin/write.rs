@@ -66,8 +66,9 @@ impl Tool for Write {
             let path = access.writable(&args.file_path)?;
             let shown_path = access.display(&path);
             let baseline = context.files_seen.baseline(&shown_path);
+            let call = context.key.clone();
             context
-                .run_blocking(move |_, _| write(&args, &path, shown_path, &baseline))
+                .run_blocking(move |_, _| write(&args, &path, shown_path, &baseline, &call))
                 .await
         })
     }
@@ -78,6 +79,7 @@ fn write(
     path: &Path,
     shown_path: String,
     baseline: &Baseline,
+    call: &str,
 ) -> Result<Output, String> {
     let given = &args.file_path;
     let cannot_write = |error: io::Error| format!("Cannot write {given}: {error}");
@@ -90,7 +92,7 @@ fn write(
         Some(old) => rewrite(&old.content, &args.content)
             .map_err(|damage| format!("{given} was not written: {damage}."))?,
     };
-    let metadata = file.replace(&content).map_err(cannot_write)?;
+    let metadata = file.replace(&content, call).map_err(cannot_write)?;
 
     let mut report = format!("Wrote {} bytes to {given}.", content.len());
     if content != args.content.as_bytes() {

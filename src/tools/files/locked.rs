@@ -9,6 +9,7 @@ use tracing::debug;
 
 use crate::os::fs::{NO_FOLLOW, copy_extended_attributes, open_exactly, path_through};
 use crate::store::if_present;
+use crate::workspace::draft;
 
 /// The mode of a new file before the umask takes its part, as any program would create it.
 const NEW_FILE_MODE: u32 = 0o666;
@@ -70,11 +71,11 @@ impl LockedFile {
         ))
     }
 
-    /// Gives the file new content, and returns its metadata after that.
+    /// Gives the file new content for the tool call `call`, and returns its metadata after that.
     ///
     /// This is one step, so that a kill leaves the old content or the new. Only a file with several
     /// names is written in place, since a new file would have just one of them.
-    pub fn replace(&self, content: &[u8]) -> io::Result<Metadata> {
+    pub fn replace(&self, content: &[u8], call: &str) -> io::Result<Metadata> {
         let old = self.open_existing()?;
         if let Some(old) = &old
             && old.metadata()?.nlink() > 1
@@ -83,7 +84,8 @@ impl LockedFile {
         }
 
         let mut draft = tempfile::Builder::new()
-            .prefix(".swarm-")
+            .prefix(&draft::name(call))
+            .rand_bytes(0)
             .permissions(Permissions::from_mode(NEW_FILE_MODE))
             .tempfile_in(self.path.parent().unwrap_or(&self.path))?;
         draft.as_file_mut().write_all(content)?;

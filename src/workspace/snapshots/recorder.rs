@@ -18,7 +18,8 @@ use super::survey::TooLarge;
 use super::test_files::looks_like_test;
 use super::version::{Change, Unkept, Version};
 use crate::protocol::{ChangedFiles, FileChanges, Name, PointNumber, Scope, Step};
-use crate::store::TeamDir;
+use crate::store::{self, TeamDir};
+use crate::workspace::draft;
 
 /// How often [`Recorder::show_life`] is to be called while steps run.
 pub const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -67,6 +68,9 @@ impl Recorder {
     /// `commit` puts the findings in the journal. Once this has returned, the steps may begin.
     pub fn advance(&mut self, round: &Round, commit: impl FnOnce(Findings)) {
         let mut findings = Findings::default();
+        for (_, step) in &round.ending {
+            remove_draft(step);
+        }
         // This reads the logs of an earlier run, which a beginning step replaces.
         self.recover(round, &mut findings);
 
@@ -321,6 +325,15 @@ impl Recorder {
             self.given_up.insert(place, gap);
         }
         findings.warnings.push(warning);
+    }
+}
+
+/// Removes what an edit has left if it was killed.
+fn remove_draft(step: &Step) {
+    if let (Scope::File(file), Some(call)) = (&step.scope, &step.call)
+        && let Err(error) = store::remove_file(&draft::beside(file, call))
+    {
+        debug!(%error, "an edit's draft is not removed");
     }
 }
 

@@ -19,6 +19,7 @@ use super::repository::{Repository, read_patterns};
 use crate::os::folder::{self, Kind, OpenFolder, Stamp};
 use crate::os::quiet_folders::{QuietFolders, Watch};
 use crate::os::{git, placeholder};
+use crate::workspace::draft;
 
 /// A look at more files and folders than this is given up.
 const MAX_ENTRIES: usize = 250_000;
@@ -311,6 +312,7 @@ impl Walk<'_> {
     fn is_left_out(&self, path: &Path, stamp: &Stamp) -> bool {
         path == self.left_out
             || path.ends_with(".git")
+            || draft::is_at(path)
             || stamp.kind == Kind::Folder && placeholder::is_at(path)
     }
 

@@ -15,6 +15,10 @@ use super::*;
 use crate::os::git::Git;
 use crate::protocol::{FileChanges, PointNumber, Scope, Step};
 use crate::store::TeamDir;
+use crate::workspace::draft;
+
+/// The key of the tool call that each step belongs to.
+const CALL: &str = "a1-2-0";
 
 const SEEDS: u64 = 60;
 /// Some of these are at times a file, and at times the folder of another.
@@ -62,7 +66,7 @@ impl Bench {
         self.last_point += 1;
         let step = Step {
             serial: 0,
-            call: None,
+            call: Some(CALL.into()),
             scope,
             worktree: None,
         };
@@ -423,6 +427,40 @@ fn the_next_recorder_finds_what_a_step_that_was_cut_off_has_changed() {
     bench.undo();
 
     assert_eq!(bench.tree(), before);
+}
+
+#[test]
+fn an_edit_that_was_killed_leaves_no_draft() {
+    for is_recorder_killed in [false, true] {
+        let mut bench = Bench::new();
+        let file = bench.work.join("new/file");
+        let step = bench.begin(Scope::File(file.clone()));
+        shell(&bench.work, "mkdir new");
+        fs::write(draft::beside(&file, CALL), "half").unwrap();
+        bench.recorder.show_life();
+
+        if is_recorder_killed {
+            bench.recorder = Recorder::open(&bench.team, &bench.work).unwrap();
+        }
+        bench.end(step);
+        bench.undo();
+
+        assert_eq!(bench.tree(), Tree::new());
+    }
+}
+
+#[test]
+fn the_draft_of_an_edit_that_a_command_has_outlasted_does_not_come_back() {
+    let mut bench = Bench::new();
+    let draft = draft::beside(&bench.work.join("file"), CALL);
+    fs::write(&draft, "half").unwrap();
+
+    let command = bench.begin(Scope::Everything);
+    fs::remove_file(&draft).unwrap();
+    bench.end(command);
+    bench.undo();
+
+    assert_eq!(bench.tree(), Tree::new());
 }
 
 #[test]
