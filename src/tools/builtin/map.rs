@@ -9,11 +9,14 @@ use crate::protocol::{
     AgentProfile, MapCall, MapItems, MapRequest, ModelName, Notification, Operation, Request,
     Response, Rule, RunOptions, TaskOptions, markup,
 };
+use crate::store::BoundedLog;
+use crate::store::bounded::HEAD_BYTES;
 use crate::tools::context::unexpected_response;
 use crate::tools::{
     CallContext, Caller, Effect, Field, Files, Input, Output, PatternKind, Tool, ToolFuture,
     task_options,
 };
+use crate::workspace::Secrets;
 
 pub struct Map;
 
@@ -160,7 +163,14 @@ fn show(ended: &Notification, context: &CallContext) -> String {
 
     if end < result.len() {
         let file = &context.limits.spill_path;
-        let whereabouts = match std::fs::write(file, result) {
+        let masked = Secrets::own().mask(result);
+        let saved = BoundedLog::create(file).and_then(|mut log| log.append(masked.as_bytes()));
+        let whereabouts = match saved {
+            Ok(()) if masked.len() as u64 > HEAD_BYTES => format!(
+                "The first {} MiB and the end are in {}, for an agent to search.",
+                HEAD_BYTES >> 20,
+                file.display()
+            ),
             Ok(()) => format!(
                 "All of it is in {}, for an agent to search.",
                 file.display()
