@@ -4,14 +4,16 @@
 //! |---|---|---|
 //! | `task-PID-TICKET` | a task's checkout and its agent's files | as long as the task |
 //! | `team-ID` | a team's mirror and its build caches | until the user deletes it |
+//! | `nodes` | the locks by which the nodes show that they live | for good |
 
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tracing::{debug, info, warn};
 
+use crate::os::presence::Presence;
 use crate::os::tree;
 use crate::remote::Id;
 use crate::store::{self, Home};
@@ -21,6 +23,7 @@ const TASK_PREFIX: &str = "task-";
 pub struct NodeFolder {
     /// This has no links in it, so that paths below it can be compared as they are.
     root: PathBuf,
+    presence: Presence,
 }
 
 impl NodeFolder {
@@ -28,7 +31,10 @@ impl NodeFolder {
     pub fn open(home: &Home) -> Result<Self> {
         let root = home.path().join("node");
         store::create_private(&root)?;
+        let nodes = root.join("nodes");
         Ok(Self {
+            presence: Presence::announce(&nodes)
+                .with_context(|| format!("cannot lock {}", nodes.display()))?,
             root: root.canonicalize()?,
         })
     }
@@ -45,18 +51,25 @@ impl NodeFolder {
         self.root.join(format!("team-{team}"))
     }
 
-    /// Ends the processes, and removes the folders, of tasks whose node has died.
+    /// Ends the processes, and removes the folders, of tasks whose node has died. Call it before
+    /// this node has a task.
     pub fn remove_abandoned_tasks(&self) -> Result<()> {
         for entry in std::fs::read_dir(&self.root)? {
             let entry = entry?;
             if let Some(node_pid) = node_of_task(&entry.file_name())
-                && !tree::is_alive(node_pid)
+                && !self.has_other_node(node_pid)?
             {
                 info!(node_pid, "removing a task that a dead node has left");
                 remove_task(&entry.path());
             }
         }
         Ok(())
+    }
+
+    fn has_other_node(&self, pid: u32) -> Result<bool> {
+        // A node of the first release does not show its presence.
+        let is_in_sight = pid != std::process::id() && tree::is_alive(pid);
+        Ok(is_in_sight || self.presence.has_other(pid)?)
     }
 }
 
@@ -85,9 +98,34 @@ fn node_of_task(name: &OsStr) -> Option<u32> {
 mod tests {
     use super::*;
 
+    fn open_in(home: &Path) -> NodeFolder {
+        NodeFolder::open(&Home::new(home).unwrap()).unwrap()
+    }
+
+    /// Both nodes have the same pid, as those in two containers may.
+    #[test]
+    fn a_task_is_removed_only_once_its_node_has_gone() {
+        let home = tempfile::tempdir().unwrap();
+        let [first, second] = [open_in(home.path()), open_in(home.path())];
+        let task = first.task(Id::random());
+        std::fs::create_dir(&task).unwrap();
+
+        second.remove_abandoned_tasks().unwrap();
+        assert!(task.exists());
+
+        drop(first);
+        // A child that another test is starting shares the lock until it executes its program.
+        while second.has_other_node(std::process::id()).unwrap() {
+            std::thread::yield_now();
+        }
+        second.remove_abandoned_tasks().unwrap();
+        assert!(!task.exists());
+    }
+
     #[test]
     fn only_a_tasks_folder_names_its_node() {
-        let folder = NodeFolder { root: "/n".into() };
+        let home = tempfile::tempdir().unwrap();
+        let folder = open_in(home.path());
         let node_of = |path: PathBuf| node_of_task(path.file_name().unwrap());
 
         assert_eq!(node_of(folder.task(Id::random())), Some(std::process::id()));

@@ -3,10 +3,12 @@
 //! The locked range is as many bytes long as the holder's pid, so anyone can ask the kernel who
 //! holds it without taking it, and the answer is never stale. That is the pid by which the holder
 //! knows itself, so only [`holder_in_sight`] gives one that may be signalled.
+//!
+//! The holder also locks one byte far beyond that range, whose place tells its pid namespace.
 
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -23,6 +25,16 @@ use super::tree;
 const MAX_RETRIES: u32 = 5000;
 const RETRY_DELAY: Duration = Duration::from_millis(1);
 
+/// A holder in another pid namespace cannot be looked at. It gets this many retries, in case it has
+/// just been killed.
+const MAX_RETRIES_OUT_OF_SIGHT: u32 = 200;
+
+/// Where the bytes begin that stand for pid namespaces. No pid is as large.
+const NAMESPACES_START: libc::off_t = 1 << 32;
+
+/// The length of a range that has no end.
+const TO_THE_END: libc::off_t = 0;
+
 /// The lock, which is held until this is dropped or the process ends.
 pub struct Lock {
     _file: File,
@@ -31,10 +43,12 @@ pub struct Lock {
 /// Takes the lock. The inner error is the pid of the process that holds it already.
 pub fn acquire(path: &Path) -> io::Result<Result<Lock, u32>> {
     tree::check_proc()?;
-    let mut retries_left = MAX_RETRIES;
+    let own_namespace = byte_of_own_namespace()?;
+    let mut retries = 0;
     loop {
         let file = open_or_create(path)?;
-        if try_lock(&file)? {
+        if try_lock(&file, exclusive_range(0, std::process::id().into()))? {
+            try_lock(&file, exclusive_range(own_namespace, 1))?;
             // The last holder may have moved the whole team aside since the file was opened.
             if is_same_file(&path.metadata()?, &file.metadata()?) {
                 return Ok(Ok(Lock { _file: file }));
@@ -45,11 +59,18 @@ pub fn acquire(path: &Path) -> io::Result<Result<Lock, u32>> {
 
         if let Some(pid) = holder_of(&file)? {
             let will_go_on = !tree::is_killed(pid) && tree::is_alive(pid);
-            if will_go_on || retries_left == 0 {
+            let namespace = lock_within(&file, exclusive_range(NAMESPACES_START, TO_THE_END))?;
+            let is_out_of_sight = namespace.is_some_and(|byte| byte.l_start != own_namespace);
+            let has_waited_enough = if is_out_of_sight {
+                retries >= MAX_RETRIES_OUT_OF_SIGHT
+            } else {
+                retries >= MAX_RETRIES
+            };
+            if will_go_on || has_waited_enough {
                 debug!(pid, path = %path.display(), "another process holds the lock");
                 return Ok(Err(pid));
             }
-            retries_left -= 1;
+            retries += 1;
         }
         std::thread::sleep(RETRY_DELAY);
     }
@@ -83,8 +104,7 @@ fn open_or_create(path: &Path) -> io::Result<File> {
 }
 
 /// Returns false if the lock is held through another open file.
-fn try_lock(file: &File) -> io::Result<bool> {
-    let range = exclusive_range(std::process::id());
+fn try_lock(file: &File, range: libc::flock) -> io::Result<bool> {
     match fcntl(file, FcntlArg::F_OFD_SETLK(&range)) {
         Ok(_) => Ok(true),
         Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
@@ -93,23 +113,37 @@ fn try_lock(file: &File) -> io::Result<bool> {
 }
 
 fn holder_of(file: &File) -> io::Result<Option<u32>> {
-    // The kernel overwrites the range with that of the lock which stands in its way.
-    let mut range = exclusive_range(1);
+    let held = lock_within(file, exclusive_range(0, 1))?;
+    Ok(held.map(|range| range.l_len as u32))
+}
+
+/// A lock that is held through another open file, and stands in the way of `range`.
+pub(super) fn lock_within(file: &File, mut range: libc::flock) -> io::Result<Option<libc::flock>> {
+    // The kernel overwrites the range with that of the lock.
     fcntl(file, FcntlArg::F_OFD_GETLK(&mut range))?;
 
     if range.l_type == libc::F_UNLCK as libc::c_short {
         return Ok(None);
     }
-    Ok(Some(range.l_len as u32))
+    Ok(Some(range))
 }
 
-/// An exclusive lock on the first `length` bytes of a file.
-fn exclusive_range(length: u32) -> libc::flock {
+fn byte_of_own_namespace() -> io::Result<libc::off_t> {
+    // A kernel without pid namespaces has no such file, and all its processes see each other.
+    let number = match std::fs::metadata("/proc/self/ns/pid") {
+        Ok(namespace) => namespace.ino(),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+        Err(error) => return Err(error),
+    };
+    Ok(NAMESPACES_START + number as libc::off_t)
+}
+
+pub(super) fn exclusive_range(start: libc::off_t, length: libc::off_t) -> libc::flock {
     libc::flock {
         l_type: libc::F_WRLCK as libc::c_short,
         l_whence: libc::SEEK_SET as libc::c_short,
-        l_start: 0,
-        l_len: length as libc::off_t,
+        l_start: start,
+        l_len: length,
         l_pid: 0,
     }
 }

@@ -25,6 +25,7 @@ pub mod namespaces;
 pub mod output;
 pub mod overlay;
 pub mod placeholder;
+pub mod presence;
 pub mod process;
 pub mod quiet_folders;
 pub mod sandbox;

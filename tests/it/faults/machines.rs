@@ -60,6 +60,35 @@ fn a_stop_from_another_container_spares_the_process_with_the_coordinators_pid() 
 }
 
 #[test]
+fn a_start_from_another_container_is_refused() {
+    let scene = Scene::unscripted();
+    scene.run_ok(&["start", "--detach"]);
+    let mut other = scene.shell(&format!("{CONTAINER} {SWARM} start --detach"));
+
+    let refused = scene.launch_command(&mut other).finish(1);
+
+    assert_contains(&refused.stderr, &["is already running"]);
+}
+
+#[test]
+fn commands_get_no_settings_for_the_c_library_but_the_users() {
+    for users in ["", "glibc.malloc.arena_max=2"] {
+        let scene = Scene::unscripted();
+        let mut start = scene.shell(&format!("{SWARM} start --detach"));
+        if !users.is_empty() {
+            start.env("GLIBC_TUNABLES", users);
+        }
+        scene.launch_command(&mut start).finish(0);
+
+        let show = "echo \"[$GLIBC_TUNABLES]\"";
+        let task = scene.run_ok(&["spawn", "--bash", show]);
+
+        let shown = scene.run_ok(&["wait", task.trim()]);
+        assert_contains(&shown, &[&format!("[{users}]")]);
+    }
+}
+
+#[test]
 fn the_proc_of_another_namespace_is_refused() {
     let scene = Scene::unscripted();
     let mut command = scene.shell(&format!(
