@@ -224,7 +224,7 @@ fn summary_request(turns: &[Turn], plan: CompactionPlan, focus: Option<&str>) ->
     let prompt = prompts::ask_for_summary(&turns_as_text(older, plan.source_bytes), focus);
     Conversation {
         system: prompts::SUMMARISER.into(),
-        tools: Vec::new(),
+        tools: Arc::default(),
         turns: vec![Turn::User(prompt.into())],
         ..Conversation::default()
     }

@@ -88,7 +88,7 @@ impl<'a, H: Host> TaskRun<'a, H> {
         let caller = self.caller();
         let mut changes = Vec::new();
         if caller.spec.fork.is_none() {
-            for offered in &self.history().conversation.tools {
+            for offered in self.history().conversation.tools.iter() {
                 if let Some(change) = tools::describe_changes(offered, &caller) {
                     changes.push(change);
                 }

@@ -99,7 +99,7 @@ fn opening() -> Conversation {
     let prompt = format!("Call {TOOL} on notes.txt, and then reply with the one word in it.");
     Conversation {
         system: "To use tools, reply with the tool calls at once.".into(),
-        tools: vec![tool],
+        tools: [tool].into(),
         turns: vec![Turn::User(prompt.into())],
         ..Conversation::default()
     }

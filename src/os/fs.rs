@@ -8,6 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
+use memmap2::Mmap;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
 use rustix::fs::{
@@ -49,6 +51,16 @@ pub(super) fn file_in_memory(content: &[u8]) -> io::Result<File> {
     file.write_all(content)?;
     file.rewind()?;
     Ok(file)
+}
+
+/// A copy of `content` that takes room on the disk of `folder`, and memory only while it is read.
+#[allow(unsafe_code)]
+pub fn bytes_on_disk(content: &[u8], folder: &Path) -> io::Result<Bytes> {
+    let mut file = tempfile::tempfile_in(folder)?;
+    file.write_all(content)?;
+    // SAFETY: The file has no name and is closed here, so nothing can change or shorten it.
+    let mapped = unsafe { Mmap::map(&file) }?;
+    Ok(Bytes::from_owner(mapped))
 }
 
 /// A temporary folder that needs no room on any disk, where the system has such a place.
@@ -210,6 +222,16 @@ mod tests {
         fs::write(path_through(&folder).join("file"), "").unwrap();
 
         assert!(root.path().join("after/file").exists());
+    }
+
+    #[test]
+    fn bytes_on_disk_leave_no_file_and_outlast_their_folder() {
+        let folder = tempfile::tempdir().unwrap();
+
+        let bytes = bytes_on_disk(b"kept", folder.path()).unwrap();
+        fs::remove_dir(&folder).unwrap();
+
+        assert_eq!(bytes, "kept");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! A conversation in our own terms, apart from any API. `model` turns it into each dialect.
 
 use std::io;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -38,8 +39,8 @@ pub enum Api {
 /// are tied to what came before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
-    pub system: String,
-    pub tools: Vec<ToolSpec>,
+    pub system: Arc<str>,
+    pub tools: Arc<[ToolSpec]>,
     pub turns: Vec<Turn>,
     /// The index of the first turn before which nothing has changed since it was written.
     #[serde(default, skip_serializing_if = "super::is_default")]

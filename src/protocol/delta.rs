@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conversation, Turn};
+use super::{Conversation, ToolSpec, Turn};
 
 /// A shared prefix shorter than this saves too little to be worth waiting for.
 const LONG_PREFIX_BYTES: u64 = 6144;
@@ -46,6 +46,28 @@ pub struct DeltaEncoder {
 pub struct HeldConversation {
     conversation: Arc<Conversation>,
     handle: ConversationHandle,
+}
+
+/// The system prompt and the tools of the conversation that came last. Agents that start together
+/// are mostly of one type, and then need only one copy of both.
+#[derive(Default)]
+pub struct LatestPrefix {
+    system: Arc<str>,
+    tools: Arc<[ToolSpec]>,
+}
+
+impl LatestPrefix {
+    /// Has a conversation share what it has in common with the one before.
+    pub fn share_with(&mut self, conversation: &mut Conversation) {
+        if self.system == conversation.system {
+            conversation.system = Arc::clone(&self.system);
+        }
+        if self.tools == conversation.tools {
+            conversation.tools = Arc::clone(&self.tools);
+        }
+        self.system = Arc::clone(&conversation.system);
+        self.tools = Arc::clone(&conversation.tools);
+    }
 }
 
 impl DeltaEncoder {
@@ -150,6 +172,22 @@ mod tests {
         let whole = HeldConversation::new(2, conversation(1, &["a", "b"]));
         assert_eq!(held.conversation(), whole.conversation());
         assert_eq!(held.handle(), whole.handle());
+    }
+
+    #[test]
+    fn only_an_equal_system_prompt_is_shared() {
+        let mut latest = LatestPrefix::default();
+        let [first, second, third] = ["a", "b", "b"].map(|system| {
+            let mut conversation = Conversation {
+                system: system.into(),
+                ..Conversation::default()
+            };
+            latest.share_with(&mut conversation);
+            conversation.system
+        });
+
+        assert_eq!([&*first, &*second, &*third], ["a", "b", "b"]);
+        assert!(Arc::ptr_eq(&second, &third));
     }
 
     #[test]

@@ -65,7 +65,9 @@ pub use conversation::{
     Api, Block, Conversation, MAX_REPLY_BYTES, Reply, Schema, StopReason, ToolCall, ToolResult,
     ToolSpec, Turn,
 };
-pub use delta::{ConversationDelta, ConversationHandle, DeltaEncoder, HeldConversation};
+pub use delta::{
+    ConversationDelta, ConversationHandle, DeltaEncoder, HeldConversation, LatestPrefix,
+};
 pub use errand::{Errand, ErrandRequest, Takeover, Tries, TriesFailure};
 pub use event::{Entry, Event, Exit};
 pub use file_edit::{FileEdit, Hunk};

@@ -5,7 +5,7 @@
 use sha2::{Digest, Sha256};
 
 /// How much of the hash a fingerprint keeps.
-const FINGERPRINT_BYTES: usize = 12;
+pub(super) const FINGERPRINT_BYTES: usize = 12;
 
 /// The fingerprint of some bytes, in hexadecimal.
 pub fn fingerprint(bytes: &[u8]) -> String {
@@ -14,9 +14,13 @@ pub fn fingerprint(bytes: &[u8]) -> String {
 
 /// The fingerprint of the bytes that a hash has been fed, for content too large to hold at once.
 pub fn fingerprint_of_hash(hash: Sha256) -> String {
-    let digest = hash.finalize();
-    let kept = &digest[..FINGERPRINT_BYTES];
-    kept.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hash.finalize()[..FINGERPRINT_BYTES])
+}
+
+/// The fingerprint of some bytes, as bytes.
+pub(super) fn raw_fingerprint(bytes: &[u8]) -> [u8; FINGERPRINT_BYTES] {
+    let digest = Sha256::digest(bytes);
+    std::array::from_fn(|index| digest[index])
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! How each record changes a [`History`].
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{
@@ -171,19 +172,13 @@ impl History {
     ) {
         let conversation = Arc::make_mut(&mut self.conversation);
         conversation.void_signatures();
-        conversation.system = prompt;
-        conversation.tools = tools;
+        conversation.system = prompt.into();
+        conversation.tools = tools.into();
         self.system_prompt_basis = Some(basis);
     }
 
     pub(super) fn inherit(&mut self, mut conversation: Conversation, mode: Mode) {
-        for turn in &conversation.turns {
-            if let Turn::Assistant { blocks, .. } = turn {
-                let ids = Block::calls_of(blocks).map(|call| call.id.clone());
-                self.call_ids.extend(ids);
-            }
-        }
-
+        self.call_ids = call_ids_in(&conversation.turns);
         conversation.edition = 1;
         self.conversation = Arc::new(conversation);
         self.system_prompt_basis = Some(SystemPromptBasis {
@@ -414,6 +409,7 @@ impl History {
         self.stop = None;
         self.counted_tokens = 0;
         self.uncounted_bytes = total_bytes(&conversation.turns);
+        self.call_ids = call_ids_in(&conversation.turns);
     }
 
     /// The index of the first turn that the compaction leaves as it is.
@@ -443,4 +439,14 @@ impl History {
         self.uncounted_bytes += bytes_of(&turn);
         Arc::make_mut(&mut self.conversation).turns.push(turn);
     }
+}
+
+fn call_ids_in(turns: &[Turn]) -> HashSet<String> {
+    let mut ids = HashSet::new();
+    for turn in turns {
+        if let Turn::Assistant { blocks, .. } = turn {
+            ids.extend(Block::calls_of(blocks).map(|call| call.id.clone()));
+        }
+    }
+    ids
 }

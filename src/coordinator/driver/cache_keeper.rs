@@ -46,6 +46,7 @@ impl CacheKeeper {
 
         let team = self.team.clone();
         let started = os::thread::start("cache", move || {
+            os::thread::lower_priority();
             let began = Instant::now();
             renew(&team);
             Instant::now() + began.elapsed() * REST_FACTOR

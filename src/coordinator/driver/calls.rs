@@ -16,7 +16,7 @@ use super::{Notice, Notifier};
 use crate::coordinator::machine::Input;
 use crate::gateway::Attempt;
 use crate::model::{Client, EncodedRequest, Fault, ModelError, ReplyProgress};
-use crate::protocol::{Cause, ConversationDelta, Frame, Name, Reply, Request};
+use crate::protocol::{Cause, ConversationDelta, Frame, LatestPrefix, Name, Reply, Request};
 
 /// Makes the model calls that the machine has admitted. Each agent has one at a time.
 pub struct ModelCalls {
@@ -25,6 +25,7 @@ pub struct ModelCalls {
     /// The conversation of each agent that is at work. It outlives the agent's process, since a
     /// call that waits must still be sent.
     conversations: HashMap<Name, StowedConversation>,
+    latest_prefix: LatestPrefix,
     /// The folder for the files of long conversations.
     folder: PathBuf,
     in_flight: HashMap<Name, InFlight>,
@@ -41,6 +42,7 @@ impl ModelCalls {
             client: Arc::default(),
             notifier,
             conversations: HashMap::new(),
+            latest_prefix: LatestPrefix::default(),
             folder,
             in_flight: HashMap::new(),
         }
@@ -118,8 +120,11 @@ impl ModelCalls {
         &mut self,
         agent: &Name,
         position: u64,
-        delta: ConversationDelta,
+        mut delta: ConversationDelta,
     ) -> Request {
+        if let ConversationDelta::Whole(conversation) = &mut delta {
+            self.latest_prefix.share_with(Arc::make_mut(conversation));
+        }
         let earlier = self.conversations.remove(agent);
         let Some(held) = StowedConversation::updated(earlier, position, delta, &self.folder) else {
             let what = "the worker continued a conversation that it never sent";

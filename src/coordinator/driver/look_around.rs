@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use tracing::warn;
+use tracing::{debug, warn};
 
 use super::{Driver, cannot_go_on};
+use crate::os::fs::bytes_on_disk;
 use crate::store::{SharedLog, bounded};
 
 pub const LOOK_INTERVAL: Duration = Duration::from_secs(2);
@@ -27,6 +28,13 @@ impl Driver<'_> {
 
         self.control_socket.keep_listening();
         self.cache_keeper.keep_up(self.machine.state().seq);
+        let folder = self.team.root();
+        if let Err(error) = self
+            .machine
+            .stow_shelved(|json| bytes_on_disk(json, folder))
+        {
+            debug!(%error, "ended tasks stay in memory, since they cannot be written");
+        }
         for log in [SharedLog::Coordinator, SharedLog::Workers] {
             if let Err(error) = bounded::trim(&self.team.shared_log(log)) {
                 warn!(%error, "a log goes on growing");

@@ -60,6 +60,8 @@ mod waiting;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
+use bytes::Bytes;
+
 pub use io::{Action, Commit, Effects, Input, LookOccasion, Now, Purpose, Requester};
 pub use tasks::describe;
 
@@ -199,6 +201,14 @@ impl Machine {
 
     pub fn state(&self) -> &State {
         &self.state
+    }
+
+    /// As [`State::stow`], which changes nothing that the machine can see.
+    pub fn stow_shelved(
+        &mut self,
+        keep: impl Fn(&[u8]) -> std::io::Result<Bytes>,
+    ) -> std::io::Result<()> {
+        self.state.stow(keep)
     }
 
     pub fn into_state(self) -> State {

@@ -9,6 +9,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::OnceLock;
 
 use bytes::Bytes;
+use foldhash::fast::RandomState;
 use indexmap::{Equivalent, IndexMap};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,7 +22,9 @@ use tracing::error;
 /// [summaries](Self::summaries) `S` of the others.
 #[derive(Clone, Debug)]
 pub struct Shelf<K, V, S = ()> {
-    slots: IndexMap<K, Slot<V, S>>,
+    slots: IndexMap<K, Slot<V, S>, RandomState>,
+    /// The places of the values that have been shelved since the last [`Self::stow`].
+    newly_shelved: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -123,7 +126,7 @@ where
 {
     /// Shelves a value that is in use. Its summary must hold until it is changed.
     pub fn shelve(&mut self, key: &K, summary: S) {
-        let Some(slot) = self.slots.get_mut(key) else {
+        let Some((index, _, slot)) = self.slots.get_full_mut(key) else {
             return;
         };
         // A value is shelved only if it is known to come back as it is.
@@ -139,6 +142,40 @@ where
             summary,
             parsed: OnceLock::new(),
         };
+        self.newly_shelved.push(index);
+    }
+
+    /// Drops the parsed copies of the shelved values that have been read.
+    pub fn forget_parsed(&mut self) {
+        for slot in self.slots.values_mut() {
+            if let Slot::Shelved { parsed, .. } = slot {
+                parsed.take();
+            }
+        }
+    }
+
+    /// Gives the JSON that is new on the shelf to `keep`, which returns the same bytes from a
+    /// cheaper place. After an error, that JSON stays where it is for good.
+    pub fn stow(&mut self, keep: impl FnOnce(&[u8]) -> io::Result<Bytes>) -> io::Result<()> {
+        let mut batch = Vec::new();
+        let mut ranges = Vec::new();
+        for index in std::mem::take(&mut self.newly_shelved) {
+            if let Slot::Shelved { json, .. } = &self.slots[index] {
+                ranges.push((index, batch.len()..batch.len() + json.len()));
+                batch.extend_from_slice(json);
+            }
+        }
+        if batch.is_empty() {
+            return Ok(());
+        }
+
+        let kept = keep(&batch)?;
+        for (index, range) in ranges {
+            if let Slot::Shelved { json, .. } = &mut self.slots[index] {
+                *json = kept.slice(range);
+            }
+        }
+        Ok(())
     }
 
     /// Writes a line with all the keys and summaries, and then a line for each value.
@@ -167,7 +204,7 @@ where
         let contents: Vec<(K, Option<[S; 1]>)> =
             serde_json::from_slice(&lines.next().unwrap_or_default())?;
 
-        let mut slots = IndexMap::with_capacity(contents.len());
+        let mut slots = IndexMap::with_capacity_and_hasher(contents.len(), RandomState::default());
         for ((key, summary), json) in contents.into_iter().zip(lines) {
             let slot = match summary {
                 None => Slot::InUse(serde_json::from_slice(&json)?),
@@ -179,7 +216,10 @@ where
             };
             slots.insert(key, slot);
         }
-        Ok(Self { slots })
+        Ok(Self {
+            slots,
+            newly_shelved: Vec::new(),
+        })
     }
 }
 
@@ -212,7 +252,8 @@ fn parse<V: DeserializeOwned>(json: &[u8]) -> V {
 impl<K, V, S> Default for Shelf<K, V, S> {
     fn default() -> Self {
         Self {
-            slots: IndexMap::new(),
+            slots: IndexMap::default(),
+            newly_shelved: Vec::new(),
         }
     }
 }
@@ -239,5 +280,42 @@ impl<K: Hash + Eq, V: DeserializeOwned, S, Q: Hash + Equivalent<K> + ?Sized> Ind
 {
     fn index_mut(&mut self, key: &Q) -> &mut V {
         self.slots[key].value_mut()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shelved(words: &[&str]) -> Shelf<usize, String> {
+        let mut shelf = Shelf::default();
+        for (key, word) in words.iter().enumerate() {
+            shelf.add(key, (*word).to_owned());
+            shelf.shelve(&key, ());
+        }
+        shelf
+    }
+
+    #[test]
+    fn what_is_shelved_is_stowed_once_and_read_from_its_new_place() {
+        let mut shelf = shelved(&["one", "two", "three"]);
+        shelf[&1].push('!');
+
+        shelf
+            .stow(|json| Ok(json.to_ascii_uppercase().into()))
+            .unwrap();
+        shelf.stow(|_| panic!("nothing is new")).unwrap();
+
+        assert_eq!(Vec::from_iter(shelf.values()), ["ONE", "two!", "THREE"]);
+    }
+
+    #[test]
+    fn what_cannot_be_stowed_stays() {
+        let mut shelf = shelved(&["one"]);
+
+        let stowed = shelf.stow(|_| Err(io::ErrorKind::StorageFull.into()));
+
+        assert!(stowed.is_err());
+        assert_eq!(shelf[&0], "one");
     }
 }

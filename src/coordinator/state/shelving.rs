@@ -57,6 +57,14 @@ impl State {
                 self.tasks.shelve(&id, ());
             }
         }
+        self.agents.forget_parsed();
+        self.tasks.forget_parsed();
+    }
+
+    /// Moves what is newly shelved to a cheaper place, on the terms of [`Shelf::stow`].
+    pub fn stow(&mut self, keep: impl Fn(&[u8]) -> io::Result<Bytes>) -> io::Result<()> {
+        self.agents.stow(&keep)?;
+        self.tasks.stow(&keep)
     }
 
     pub fn write_lines(&self, output: &mut impl Write) -> io::Result<()> {

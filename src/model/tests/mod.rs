@@ -43,7 +43,7 @@ fn conversation(turns: Vec<Turn>) -> Conversation {
     };
     Conversation {
         system: "Be brief".into(),
-        tools: vec![read],
+        tools: [read].into(),
         turns,
         ..Conversation::default()
     }

@@ -129,8 +129,8 @@ fn turns_of(step: Step, target: &Target) -> Vec<Turn> {
 fn hold(system: &str, tools: &[ToolSpec], steps: &[Step], target: &Target) -> HeldConversation {
     let turns = steps.iter().flat_map(|step| turns_of(step.clone(), target));
     let conversation = Conversation {
-        system: system.to_owned(),
-        tools: tools.to_vec(),
+        system: system.into(),
+        tools: tools.into(),
         turns: turns.collect(),
         ..Conversation::default()
     };

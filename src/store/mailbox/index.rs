@@ -8,19 +8,23 @@ use serde_json::Value;
 use super::line::WrittenMessage;
 use super::rewind::Rewinds;
 use crate::protocol::Message;
-use crate::store::fingerprint;
+use crate::store::fingerprint::{FINGERPRINT_BYTES, fingerprint, raw_fingerprint};
 use crate::store::jsonl::Line;
 
 /// Gives each line of a mailbox an id that stays the same however often the file is read.
 #[derive(Default)]
 pub struct Index {
     /// A hash of the sender and the text of every message that was ever seen, by id.
-    seen: HashMap<String, u64>,
+    seen: HashMap<ShortId, u64>,
     unread: HashMap<String, LinePlace>,
     /// How often each text without an id has occurred in the file so far, by its fingerprint.
     /// To say a thing twice is to send two messages.
     occurrences: HashMap<String, u32>,
 }
+
+/// Stands for a message's id in a third of the memory, since one is kept for every message.
+#[derive(PartialEq, Eq, Hash)]
+struct ShortId([u8; FINGERPRINT_BYTES]);
 
 /// Where a line is in the file.
 pub struct LinePlace {
@@ -42,7 +46,7 @@ impl Index {
         let content_hash = content_hash(&written);
         let id = self.id_of(&written, content_hash);
         if written.rewind.is_some() || rewinds.has_forgotten(&id, line.offset) {
-            self.seen.insert(id, content_hash);
+            self.seen.insert(ShortId::of(&id), content_hash);
             return None;
         }
 
@@ -61,7 +65,7 @@ impl Index {
             self.unread.insert(message.id.clone(), place);
         }
 
-        match self.seen.insert(message.id.clone(), content_hash) {
+        match self.seen.insert(ShortId::of(&message.id), content_hash) {
             Some(_) => None,
             None => Some(message),
         }
@@ -75,7 +79,7 @@ impl Index {
     }
 
     pub fn has_seen(&self, id: &str) -> bool {
-        self.seen.contains_key(id)
+        self.seen.contains_key(&ShortId::of(id))
     }
 
     pub fn is_unread(&self, id: &str) -> bool {
@@ -94,7 +98,8 @@ impl Index {
     fn id_of(&mut self, written: &WrittenMessage, content_hash: u64) -> String {
         if let Some(id) = written.given_id() {
             // A line that was copied and then edited keeps its old id, but is a new message.
-            let is_edited_copy = self.seen.get(&id).is_some_and(|seen| *seen != content_hash);
+            let seen = self.seen.get(&ShortId::of(&id));
+            let is_edited_copy = seen.is_some_and(|seen| *seen != content_hash);
             if !is_edited_copy {
                 return id;
             }
@@ -104,6 +109,12 @@ impl Index {
         let occurrence = self.occurrences.entry(content.clone()).or_default();
         *occurrence += 1;
         format!("h{content}-{occurrence}")
+    }
+}
+
+impl ShortId {
+    fn of(id: &str) -> Self {
+        Self(raw_fingerprint(id.as_bytes()))
     }
 }
 

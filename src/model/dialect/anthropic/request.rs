@@ -88,7 +88,7 @@ impl<'a> Request<'a> {
         effort: Option<&'a str>,
     ) -> Self {
         // This mark serves every agent of the same type.
-        let mut system = ContentBlock::text(&conversation.system);
+        let mut system = ContentBlock::text(conversation.system.as_ref());
         system.mark_for_cache();
 
         let mut messages = encode_turns(target, conversation);

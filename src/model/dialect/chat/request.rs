@@ -126,7 +126,7 @@ fn encode_messages<'a>(target: &Target, conversation: &'a Conversation) -> Vec<M
     let native_from = conversation.native_from(&own_name);
 
     let mut messages = vec![Message::System {
-        content: Content::Text(conversation.system.as_str().into()),
+        content: Content::Text(conversation.system.as_ref().into()),
     }];
     for (index, turn) in conversation.turns.iter().enumerate() {
         match turn {
