@@ -38,6 +38,7 @@ use std::sync::Arc;
 use tracing::debug;
 
 use crate::config::InstructionReader;
+use crate::os::stack::boxed;
 use crate::protocol::{
     AgentSpec, Answer, Assignment, Cause, Conversation, Delivery, Millis, Name, Permission, Record,
     Refusal, Report, Request, Response, Role, TaskId, TaskKind, Tries, WorkerSetup,
@@ -156,10 +157,10 @@ impl<H: Host> Agent<H> {
     async fn pursue(&self, assignment: &Assignment) -> Result<Request, Cause> {
         // These futures are boxed, so that an agent with no tries does not carry their state.
         if assignment.tries != Tries::Closed {
-            return Box::pin(self.run_tries(assignment)).await;
+            return boxed(|| self.run_tries(assignment)).await;
         }
         if let Some(takeover) = &self.spec.takeover {
-            Box::pin(self.complete_takeover(takeover, assignment)).await?;
+            boxed(|| self.complete_takeover(takeover, assignment)).await?;
         }
         let result = self.run(assignment).await?;
         debug!(task = %assignment.task, "the task is complete");
@@ -176,7 +177,7 @@ impl<H: Host> Agent<H> {
             return run.take_steps().await;
         }
         // The future is boxed, so that an agent without hooks does not carry its state.
-        Box::pin(self.hooks.alongside(run.take_steps(), run.hook_site())).await
+        boxed(|| self.hooks.alongside(run.take_steps(), run.hook_site())).await
     }
 
     fn team(&self) -> TeamDir {
@@ -266,7 +267,7 @@ impl<H: Host> TaskRun<'_, H> {
                 }
                 NextStep::Fail(cause) => {
                     // Whoever tries next must not take a cheat for how things should be.
-                    Box::pin(self.note_changes_to_protected()).await?;
+                    boxed(|| self.note_changes_to_protected()).await?;
                     return Err(cause);
                 }
             }
@@ -280,7 +281,7 @@ impl<H: Host> TaskRun<'_, H> {
         // The futures here are boxed, so that a waiting agent does not carry their state.
         match &standing {
             Standing::Passed { position } if self.is_to_be_reviewed() => {
-                Box::pin(self.get_review(*position)).await?;
+                boxed(|| self.get_review(*position)).await?;
                 return Ok(None);
             }
             Standing::Reviewed(findings) if self.send_back_findings(findings)? => return Ok(None),
@@ -294,7 +295,7 @@ impl<H: Host> TaskRun<'_, H> {
         match standing {
             // The task was only upkeep, so there is no work to judge.
             _ if self.agent.spec.role == Role::Lead && !self.history().is_briefed => {}
-            Standing::Unjudged if Box::pin(self.judge()).await? == Ruling::SentBack => {
+            Standing::Unjudged if boxed(|| self.judge()).await? == Ruling::SentBack => {
                 return Ok(None);
             }
             Standing::Unjudged if self.is_to_be_reviewed() => {
@@ -409,7 +410,7 @@ impl<H: Host> TaskRun<'_, H> {
 
     /// Runs the agent's hooks for something that has happened.
     async fn fire(&self, occurrence: Occurrence<'_>) -> Verdict {
-        Box::pin(self.agent.hooks.fire(occurrence, self.hook_site())).await
+        boxed(|| self.agent.hooks.fire(occurrence, self.hook_site())).await
     }
 
     fn max_turn_bytes(&self) -> usize {

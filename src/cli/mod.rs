@@ -119,6 +119,8 @@ fn parse_args() -> Cli {
     }
 }
 
+/// It is not inlined, since its large frame would then be on every worker's stack.
+#[inline(never)]
 fn run_command(cli: Cli) -> Result<Code> {
     let team = choose_team(cli.team.clone(), &cli.command)?;
     if is_merge_cut_off(&team.dir)

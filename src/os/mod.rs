@@ -30,6 +30,7 @@ pub mod process;
 pub mod quiet_folders;
 pub mod sandbox;
 pub mod socket;
+pub mod stack;
 mod system;
 pub mod template;
 pub mod terminal;

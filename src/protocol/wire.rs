@@ -52,7 +52,7 @@ pub enum Order {
     },
     /// The first line that a worker receives.
     Setup(Box<WorkerSetup>),
-    Assign(Assignment),
+    Assign(Box<Assignment>),
     Mail(Delivery),
     /// Asks a worker for a sign of life.
     Ping,

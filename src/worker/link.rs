@@ -21,8 +21,9 @@ use crate::protocol::{
 /// Frames leave in the order in which they are sent, and many requests may be open at once. Nothing
 /// is answered, not even a ping, unless [`Link::listen`] is being polled.
 pub struct Link {
-    frames: UnboundedSender<Frame>,
-    assignments: UnboundedSender<Assignment>,
+    /// A channel makes room for 32 values at once, so both of these carry boxes.
+    frames: UnboundedSender<Box<Frame>>,
+    assignments: UnboundedSender<Box<Assignment>>,
     next_request_id: Cell<u64>,
     /// Whoever waits for the answer to each open request.
     requesters: RefCell<HashMap<u64, oneshot::Sender<Answer>>>,
@@ -34,7 +35,7 @@ pub struct Link {
 
 impl Link {
     /// Returns the link, and the queue in which it puts the tasks that are assigned.
-    pub fn new(writer: Outlet) -> (Rc<Self>, UnboundedReceiver<Assignment>) {
+    pub fn new(writer: Outlet) -> (Rc<Self>, UnboundedReceiver<Box<Assignment>>) {
         let (frames, outgoing_frames) = unbounded_channel();
         tokio::spawn(write_lines(writer, outgoing_frames));
 
@@ -69,7 +70,7 @@ impl Link {
     /// Sends a frame, and does not wait.
     pub fn tell(&self, frame: Frame) {
         // If this fails the coordinator is gone, which `listen` is about to find.
-        let _ = self.frames.send(frame);
+        let _ = self.frames.send(Box::new(frame));
     }
 
     /// Sends a request, and waits for its answer.
@@ -119,7 +120,7 @@ impl Link {
         }
     }
 
-    fn assign(&self, assignment: Assignment) {
+    fn assign(&self, assignment: Box<Assignment>) {
         if self.assignments.send(assignment).is_err() {
             debug!("a task is assigned to a worker that is ending");
         }

@@ -11,6 +11,7 @@ use super::jobs::JobRun;
 use super::link::Link;
 use crate::agent::{Agent, History, Host};
 use crate::os::command::ProcessOwner;
+use crate::os::stack::boxed;
 use crate::protocol::{AgentSpec, Assignment, Cause, Job, Request, WorkerSetup};
 use crate::store::{self, Log, TeamDir, TranscriptReader};
 use crate::workspace::Shell;
@@ -41,7 +42,7 @@ impl<'a> TaskRunner<'a> {
     }
 
     /// Works on each task that is assigned. A task whose files cannot be read fails.
-    pub async fn run(&mut self, mut assignments: UnboundedReceiver<Assignment>) {
+    pub async fn run(&mut self, mut assignments: UnboundedReceiver<Box<Assignment>>) {
         while let Some(assignment) = assignments.recv().await {
             debug!(task = %assignment.task, "a task is assigned");
             // The work is boxed, so that an idle teammate does not carry its state.
@@ -70,7 +71,7 @@ impl<'a> TaskRunner<'a> {
         let host = WorkerHost::new(Rc::clone(&self.link), transcript);
         if let Some(job) = &spec.job {
             // A job is boxed, so that an agent with a model does not carry its state.
-            return Box::pin(self.run_job(job, &spec, &host, assignment)).await;
+            return boxed(|| self.run_job(job, &spec, &host, assignment)).await;
         }
 
         let agent = self.load_agent(spec, host, assignment)?;

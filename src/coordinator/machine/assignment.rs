@@ -96,7 +96,7 @@ impl Machine {
         assignment.open_call = live.task.call.as_ref().map(|call| call.position);
 
         debug!(agent = %name, task = %assignment.task, "assigning the task to its worker");
-        self.tell(name, Order::Assign(assignment));
+        self.tell(name, Order::Assign(Box::new(assignment)));
     }
 
     /// The command that must pass for an agent's work to count as done.

@@ -43,6 +43,13 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// The room in a message for the one file that it encloses.
 const ENCLOSURE_BYTES: usize = rustix::cmsg_space!(ScmRights(1));
 
+/// The variable from which the C library takes its settings when a program starts.
+const TUNABLES: &str = "GLIBC_TUNABLES";
+
+/// By default, `malloc` sets aside seven freed blocks of each size. In a process as small as a copy,
+/// those make up a third of the heap.
+const SMALL_HEAP: &str = "glibc.malloc.tcache_count=1";
+
 /// What is reported of a process whose real exit cannot be learned.
 const UNKNOWN_EXIT: Exit = Exit::Code(-1);
 
@@ -70,7 +77,12 @@ impl Template {
         let mut padded_mark = mark.to_owned();
         padded_mark.push(&blanks);
 
-        let process = process::own_program(secrets)
+        let mut command = process::own_program(secrets);
+        // The user's own settings stay as they are.
+        if std::env::var_os(TUNABLES).is_none() {
+            command.env(TUNABLES, SMALL_HEAP);
+        }
+        let process = command
             .args(["template", &blanks])
             .env(tree::MARK, padded_mark)
             .process_group(0)

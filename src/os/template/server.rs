@@ -12,8 +12,8 @@ use nix::libc;
 use nix::unistd::{ForkResult, Pid, dup2_stdin, setpgid};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
-use super::ENCLOSURE_BYTES;
 use super::labels::{self, Labels};
+use super::{ENCLOSURE_BYTES, SMALL_HEAP, TUNABLES};
 use crate::os::process;
 
 /// A request for one copy.
@@ -28,6 +28,7 @@ struct CopyRequest<'a> {
 pub fn serve() -> io::Result<bool> {
     process::die_with_parent()?;
     process::set_name(c"swarm-template");
+    remove_own_tunables();
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let Some(mut own_labels) = Labels::find()? else {
         let message = "a worker is started by its coordinator; use `swarm start`";
@@ -53,6 +54,15 @@ pub fn serve() -> io::Result<bool> {
         socket.write_all(&answer.to_ne_bytes())?;
     }
     Ok(false)
+}
+
+/// Keeps the setting for a small heap from the programs that the copies start.
+#[allow(unsafe_code)]
+fn remove_own_tunables() {
+    if std::env::var_os(TUNABLES).is_some_and(|value| value == SMALL_HEAP) {
+        // SAFETY: The template has one thread, so nothing reads the environment meanwhile.
+        unsafe { std::env::remove_var(TUNABLES) };
+    }
 }
 
 /// The next request, or `None` once the socket has closed.

@@ -9,6 +9,7 @@ use tracing::debug;
 use super::{
     Action, ActionContext, ActionError, Authorization, Intent, Transcript, make_durable, perform,
 };
+use crate::os::stack::boxed;
 use crate::protocol::{Cause, Content, HookEvent, Record, Report, ToolCall, ToolOutcome, markup};
 use crate::tools::hooks::{Decision, Occurrence, Verdict};
 use crate::tools::{CallContext, Input, Output, Subject, Tool};
@@ -32,7 +33,7 @@ pub async fn run_call(
     let mut verdict = Verdict::default();
     if context.hooks.has_any_for(HookEvent::PreToolUse) {
         // The future is boxed, so that an agent without hooks does not carry its state.
-        verdict = Box::pin(ask_hooks_before(tool, call, context)).await;
+        verdict = boxed(|| ask_hooks_before(tool, call, context)).await;
     }
     if let Some(reason) = verdict.halt.clone() {
         halt(Cause::StoppedByHook { reason }, transcript)?;
@@ -169,7 +170,7 @@ impl Action for CallAction<'_> {
         if let Ok(output) = &mut result
             && self.context.hooks.has_any_for(HookEvent::PostToolUse)
         {
-            after = Box::pin(self.ask_hooks_after(output, started.elapsed())).await;
+            after = boxed(|| self.ask_hooks_after(output, started.elapsed())).await;
             if let Some(text) = &after.new_output {
                 output.content = self.context.fit(text, "(no output)").into();
             }

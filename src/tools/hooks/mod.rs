@@ -22,6 +22,7 @@ pub use verdict::{Decision, Verdict};
 
 use super::action::step;
 use super::{ActionContext, Coordinator};
+use crate::os::stack::boxed;
 use crate::protocol::{AgentSpec, Hook, HookEvent, Name, Permission, Report, Role, Scope};
 use crate::workspace::{Access, Exchange, Shell, Worktree};
 use background::Background;
@@ -73,7 +74,7 @@ impl Hooks {
                 self.retire(&hook);
                 self.background.add(hook, input.clone());
             } else {
-                awaited.push(self.run_and_retire(hook, input.clone(), site));
+                awaited.push(boxed(|| self.run_and_retire(hook, input.clone(), site)));
             }
         }
         join_all(awaited)

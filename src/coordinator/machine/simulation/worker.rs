@@ -78,7 +78,7 @@ impl Process {
             Some(Order::Answer { id, answer }) => {
                 self.answers.insert(id, answer);
             }
-            Some(Order::Assign(assignment)) => self.assignments.push_back(assignment),
+            Some(Order::Assign(assignment)) => self.assignments.push_back(*assignment),
             Some(Order::Mail(delivery)) => self.mail.push(delivery),
             Some(Order::Ping) => self.send(Frame::Pong),
             Some(Order::Setup(_) | Order::Entry(_) | Order::Text { .. }) | None => {}
