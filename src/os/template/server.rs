@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::unistd::{ForkResult, Pid, dup2_stdin, setpgid};
+use nix::unistd::{ForkResult, Pid, dup2_stdin, getppid, setpgid};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
 use super::labels::{self, Labels};
@@ -35,6 +35,7 @@ pub fn serve() -> io::Result<bool> {
         return Err(io::Error::other(message));
     };
 
+    let parent = getppid();
     let mut buffer = [0; labels::MAX_ENCODED_BYTES];
     while let Some(request) = receive(&socket, &mut buffer)? {
         // A copy is labelled before it exists, and its pid is reported from here. So one that is
@@ -42,7 +43,7 @@ pub fn serve() -> io::Result<bool> {
         own_labels.overwrite(request.labels);
         let answer = match fork_sibling() {
             Ok(ForkResult::Child) => {
-                set_up_copy(request.stdin)?;
+                set_up_copy(request.stdin, parent)?;
                 return Ok(true);
             }
             Ok(ForkResult::Parent { child }) => child.as_raw(),
@@ -100,8 +101,12 @@ fn fork_sibling() -> nix::Result<ForkResult> {
     }
 }
 
-fn set_up_copy(stdin: OwnedFd) -> io::Result<()> {
+fn set_up_copy(stdin: OwnedFd, parent: Pid) -> io::Result<()> {
     process::die_with_parent()?;
+    // The kernel sends no signal for a parent that has died since the fork.
+    if getppid() != parent {
+        return Err(io::Error::other("the worker's coordinator has gone"));
+    }
     // Each copy has a group of its own, so that a signal to one group reaches one worker.
     let this_process = Pid::from_raw(0);
     setpgid(this_process, this_process)?;
