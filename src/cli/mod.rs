@@ -96,13 +96,17 @@ fn run_process() -> Result<Code> {
         Some("template") => worker::run()?,
         Some("keep") => os::keeper::run()?,
         Some("unshare") => os::namespaces::run_helper()?,
-        _ => {
-            os::process::disinherit();
-            os::init::step_aside()?;
-            return run_command(parse_args());
-        }
+        _ => return run_command_line(),
     }
     Ok(Code::Done)
+}
+
+/// It is not inlined, since its large frame would then be on every worker's stack.
+#[inline(never)]
+fn run_command_line() -> Result<Code> {
+    os::process::disinherit();
+    os::init::step_aside()?;
+    run_command(parse_args())
 }
 
 /// Parses the process's arguments, or prints what is wrong with them and exits.
@@ -119,8 +123,6 @@ fn parse_args() -> Cli {
     }
 }
 
-/// It is not inlined, since its large frame would then be on every worker's stack.
-#[inline(never)]
 fn run_command(cli: Cli) -> Result<Code> {
     let team = choose_team(cli.team.clone(), &cli.command)?;
     if is_merge_cut_off(&team.dir)

@@ -27,6 +27,7 @@ use tracing::{Instrument, debug, debug_span};
 use crate::os::command::ProcessOwner;
 use crate::os::duplex::{self, Inlet, Outlet};
 use crate::os::socket::{self, Lines};
+use crate::os::stack::boxed;
 use crate::os::{process, template, tree};
 use crate::protocol::{Order, WorkerSetup};
 use crate::store;
@@ -50,7 +51,7 @@ pub fn run() -> Result<()> {
         .enable_all()
         .max_io_events_per_tick(IO_EVENTS_PER_TICK)
         .build()?;
-    LocalSet::new().block_on(&runtime, serve_in_own_process())
+    LocalSet::new().block_on(&runtime, boxed(serve_in_own_process))
 }
 
 /// Does in the template what would else be done in each copy, at its first use of something.

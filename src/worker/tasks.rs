@@ -27,7 +27,7 @@ pub struct TaskRunner<'a> {
     team: TeamDir,
     owner: ProcessOwner,
     /// The agent is loaded for its first task, so that an idle teammate holds no conversation.
-    agent: Option<Agent<WorkerHost>>,
+    agent: Option<Box<Agent<WorkerHost>>>,
 }
 
 impl<'a> TaskRunner<'a> {
@@ -46,7 +46,7 @@ impl<'a> TaskRunner<'a> {
         while let Some(assignment) = assignments.recv().await {
             debug!(task = %assignment.task, "a task is assigned");
             // The work is boxed, so that an idle teammate does not carry its state.
-            let Err(error) = Box::pin(self.work_on(&assignment)).await else {
+            let Err(error) = boxed(|| self.work_on(&assignment)).await else {
                 continue;
             };
 
@@ -111,7 +111,7 @@ impl<'a> TaskRunner<'a> {
         spec: AgentSpec,
         host: WorkerHost,
         assignment: &Assignment,
-    ) -> Result<Agent<WorkerHost>> {
+    ) -> Result<Box<Agent<WorkerHost>>> {
         let shell = Shell::new(self.owner.clone());
         shell.rejoin(&assignment.background_pids);
 
@@ -127,6 +127,7 @@ impl<'a> TaskRunner<'a> {
             host.record(&inherited).map_err(anyhow::Error::msg)?;
             history.apply(inherited);
         }
-        Ok(Agent::new(host, self.setup.clone(), spec, shell, history))
+        let agent = Agent::new(host, self.setup.clone(), spec, shell, history);
+        Ok(Box::new(agent))
     }
 }
