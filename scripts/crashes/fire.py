@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import subprocess
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -52,8 +53,16 @@ class Fire:
         if self.coordinator.pid in pids:
             self.coordinator.communicate()
             if victim == "coordinator":
-                until(lambda: set(self.swarm.processes()) <= set(bystanders), "the team to go", 5)
+                self.expect_team_to_go(set(bystanders))
             self.coordinator = self.swarm.launch("resume")
+
+    def expect_team_to_go(self, bystanders: set[int]) -> None:
+        try:
+            until(lambda: set(self.swarm.processes()) <= bystanders, "the team to go", 5)
+        except TimeoutError:
+            left = ",".join(map(str, self.swarm.processes()))
+            subprocess.run(["ps", "-o", "pid,ppid,stat,wchan:24,args", "-p", left], check=False)
+            raise
 
     def pids_of(self, victim: str) -> list[int]:
         processes = self.swarm.processes().items()
