@@ -97,7 +97,7 @@ impl Recorder {
         if (has_command_ended || round.has_task_ended) && !self.has_running_steps() {
             self.store.rest();
         }
-        // After a crash between these two, a change is recorded twice, which does no harm.
+        // After a crash between these two, a change is recorded twice. A reversal allows for that.
         commit(findings);
         for checkout in self.checkouts.values_mut() {
             checkout.saved.flush();

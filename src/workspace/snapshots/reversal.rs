@@ -115,12 +115,22 @@ pub(super) fn by_path(changes: Vec<Change>) -> BTreeMap<PathBuf, Vec<Change>> {
     let mut paths: BTreeMap<PathBuf, Vec<Change>> = BTreeMap::new();
     for change in changes {
         let earlier = paths.entry(change.path.clone()).or_default();
-        match earlier.last_mut() {
+        // A change that begins where the one before it began takes that one's place. Either the
+        // user has taken that one back, or it is found a second time after a crash.
+        earlier.pop_if(|last| last.old == change.old);
+        earlier.push(change);
+    }
+    paths.values_mut().for_each(join_adjacent);
+    paths
+}
+
+fn join_adjacent(changes: &mut Vec<Change>) {
+    for change in std::mem::take(changes) {
+        match changes.last_mut() {
             Some(last) if last.new == change.old => last.new = change.new,
-            _ => earlier.push(change),
+            _ => changes.push(change),
         }
     }
-    paths
 }
 
 /// Takes out the last change, if it has made a kept file too large and nothing has touched the file

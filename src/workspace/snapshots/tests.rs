@@ -430,6 +430,29 @@ fn the_next_recorder_finds_what_a_step_that_was_cut_off_has_changed() {
 }
 
 #[test]
+fn a_change_that_is_found_again_after_a_crash_is_not_taken_for_the_users() {
+    let mut bench = Bench::after(|work| shell(work, "echo 1 > a"));
+    let before = bench.tree();
+    bench.command("echo 2 >> a");
+    let step = bench.begin(Scope::Everything);
+    let log = bench.team.undo().join("inventory.jsonl");
+    let log_at_the_crash = fs::read(&log).unwrap();
+
+    // The journal gets this change, but the crash comes before the log does.
+    shell(&bench.work, "echo 3 >> a");
+    bench.command("true");
+    fs::write(&log, log_at_the_crash).unwrap();
+    shell(&bench.work, "echo 4 >> a");
+    bench.recorder.show_life();
+
+    bench.recorder = Recorder::open(&bench.team, &bench.work).unwrap();
+    bench.end(step);
+
+    assert_eq!(bench.undo().overlaps, [].into());
+    assert_eq!(bench.tree(), before);
+}
+
+#[test]
 fn an_edit_that_was_killed_leaves_no_draft() {
     for is_recorder_killed in [false, true] {
         let mut bench = Bench::new();
