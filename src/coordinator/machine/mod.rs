@@ -300,8 +300,10 @@ impl Machine {
     fn agent_names(&self) -> Vec<Name> {
         let agents = &self.state.agents;
         let in_use = agents.in_use().map(|agent| &agent.spec.name);
-        // Mail wakes an agent that is shelved.
-        let names = in_use.chain(self.live.keys());
+        // Any other agent that is shelved has nothing to do, and to look at it would parse it.
+        let live = self.live.iter();
+        let needed = live.filter(|(_, live)| !live.inbox.is_empty() || !live.waiters.is_empty());
+        let names = in_use.chain(needed.map(|(name, _)| name));
         let by_age = names.filter_map(|name| Some((agents.get_index_of(name)?, name.clone())));
         BTreeMap::from_iter(by_age).into_values().collect()
     }
