@@ -92,7 +92,7 @@ fn write_lines(details: DetailedFeed, mut state: State, top: Option<TaskId>) {
         let news = match detail {
             Detail::Entry(entry) => {
                 if entry.seq > state.seq {
-                    state.apply(&entry);
+                    state.follow(&entry);
                 }
                 News::of_event(&entry.event, &state)
             }

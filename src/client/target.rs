@@ -211,7 +211,7 @@ impl Run {
             let Update::Entry(entry) = update else {
                 continue;
             };
-            self.state.apply(&entry);
+            self.state.follow(&entry);
 
             // Entries before the task, such as the end of a run that it replaces, are not shown.
             let has_begun = self.state.tasks.contains_key(&self.task);

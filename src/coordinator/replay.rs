@@ -185,7 +185,6 @@ impl Replay {
 }
 
 fn apply(team: &TeamDir, timeline: &Timeline, state: &mut State, entry: &Entry) {
-    let seq_before = state.seq;
     if timeline.has_forgotten(entry.seq) {
         return state.apply_forgotten(entry);
     }
@@ -194,9 +193,7 @@ fn apply(team: &TeamDir, timeline: &Timeline, state: &mut State, entry: &Entry) 
     {
         restore_agent(team, state, &task.agent);
     }
-    // An event that does not fit follows a damaged line, which the reader reports.
-    state.apply(entry);
-    state.shelve_if_due(seq_before);
+    state.follow(entry);
 }
 
 /// Adds an agent whose line of the journal is damaged from its meta file, which says the same.

@@ -184,8 +184,7 @@ impl Session {
 
         for detail in details {
             if let Detail::Entry(entry) = &detail {
-                // An entry that does not fit follows a damaged line, and does no harm.
-                state.apply(entry);
+                state.follow(entry);
             }
             let is_replaced = lock(&self.prompts).is_replaced;
             match &detail {

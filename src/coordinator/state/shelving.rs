@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, Shelf, State};
-use crate::protocol::{Role, Status};
+use crate::protocol::{Entry, Role, Status};
 
 /// More is shelved after so many entries. The simulation has short journals.
 const SHELVING_INTERVAL: u64 = if cfg!(test) { 64 } else { 5000 };
@@ -33,6 +33,15 @@ impl State {
         &self,
     ) -> impl DoubleEndedIterator<Item = AgentSummary> + ExactSizeIterator {
         self.agents.summaries(|agent| self.summarise(agent))
+    }
+
+    /// Applies an entry for a reader that may see very many, and so shelves from time to time.
+    ///
+    /// An entry that does not fit follows a damaged line, and is passed over.
+    pub fn follow(&mut self, entry: &Entry) {
+        let earlier_seq = self.seq;
+        self.apply(entry);
+        self.shelve_if_due(earlier_seq);
     }
 
     /// Shelves, if the time for that has come since the state was at the entry `earlier_seq`.

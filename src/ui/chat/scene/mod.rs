@@ -204,8 +204,7 @@ impl Scene {
 
     fn apply_entry(&mut self, entry: &Entry, columns: usize) -> Vec<Line> {
         let questions_before = self.state.questions.len();
-        // An entry that does not fit follows a damaged line, and the chat goes on without it.
-        self.state.apply(entry);
+        self.state.follow(entry);
         if self.state.questions.len() < questions_before {
             self.last_question_closed_at = entry.at;
         }
