@@ -108,22 +108,22 @@ class Team:
             "OLLAMA_HOST": url,
         }
 
-    def launch(self, *args: str) -> subprocess.Popen[str]:
+    def launch(self, *args: str, stderr: int = subprocess.DEVNULL) -> subprocess.Popen[str]:
         return subprocess.Popen(
             [self.binary, *args],
             cwd=self.work,
             env=self.env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=stderr,
             text=True,
         )
 
     def run(self, *args: str) -> str:
-        process = self.launch(*args)
-        out = process.communicate(timeout=120)[0]
+        process = self.launch(*args, stderr=subprocess.PIPE)
+        out, complaints = process.communicate(timeout=120)
         if process.returncode:
-            raise RuntimeError(f"swarm {' '.join(args)} exited with {process.returncode}: {out}")
+            raise RuntimeError(f"swarm {' '.join(args)} exited with {process.returncode}: {out}{complaints}")
         return out.strip()
 
     def git(self, *args: str) -> str:
