@@ -16,6 +16,7 @@ use crate::protocol::{Block, Reply};
 
 /// A key up to this long is a stand-in such as "none", and hiding it would garble messages.
 const STAND_IN_KEY_BYTES: usize = 8;
+const KEY_PLACEHOLDER: &str = "[key]";
 
 /// The way to every model. One client serves any number of calls at once.
 ///
@@ -133,8 +134,43 @@ fn for_user(target: &Target, mut error: ModelError) -> ModelError {
     if let Some(key) = &target.key
         && key.len() > STAND_IN_KEY_BYTES
     {
-        error.message = error.message.replace(key, "[key]");
+        error.message = without_key(&error.message, key);
     }
     error.message = format!("{}: {}", target.name, error.message);
     error
+}
+
+/// A long message has been cut short by now, perhaps in the middle of the key.
+fn without_key(message: &str, key: &str) -> String {
+    let message = message.replace(key, KEY_PLACEHOLDER);
+    let Some(before_cut) = message.strip_suffix('…') else {
+        return message;
+    };
+    for length in (STAND_IN_KEY_BYTES..key.len()).rev() {
+        let start_of_key = &key[..key.floor_char_boundary(length)];
+        if let Some(before_key) = before_cut.strip_suffix(start_of_key) {
+            return format!("{before_key}{KEY_PLACEHOLDER}…");
+        }
+    }
+    message
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::text;
+
+    #[test]
+    fn a_quoted_key_is_hidden_wherever_its_message_is_cut() {
+        let key = "sk-0123456789abcdefghij";
+        let message = format!("the key {key} is wrong");
+        let cut_at = |chars| without_key(&text::preview(&message, chars), key);
+
+        assert_eq!(cut_at(100), "the key [key] is wrong");
+        assert_eq!(cut_at(35), "the key [key] is…");
+        for chars in 17..=32 {
+            assert_eq!(cut_at(chars), "the key [key]…");
+        }
+        assert_eq!(cut_at(12), "the key sk-…");
+    }
 }
