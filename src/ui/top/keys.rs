@@ -78,7 +78,9 @@ impl Dashboard<'_> {
         Ok(())
     }
 
-    fn kill(&self) -> Result<()> {
+    fn kill(&mut self) -> Result<()> {
+        // A team that is down is started for this, and may print its warnings.
+        self.is_overwritten = true;
         let agent = self.view.selected.clone();
         debug!(%agent, "the user kills an agent from the dashboard");
         LockedTeam::ask_even_if_down(self.team, Request::Kill(agent.into()))?;

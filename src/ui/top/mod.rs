@@ -36,6 +36,8 @@ struct Dashboard<'a> {
     transcript: Option<TranscriptReader>,
     /// When the screen is next drawn, if nothing happens before then.
     draw_at: Instant,
+    /// Whether something else may have written over the screen since it was last drawn.
+    is_overwritten: bool,
 }
 
 /// Shows the dashboard until the user leaves.
@@ -47,6 +49,7 @@ pub fn run(team: &Team) -> Result<()> {
         view: View::new(team.name().clone(), super::uses_colour()),
         transcript: None,
         draw_at: Instant::now(),
+        is_overwritten: false,
     };
     dashboard.view.notice = damage.first().map(ToString::to_string);
 
@@ -88,6 +91,10 @@ impl Dashboard<'_> {
     }
 
     fn draw(&mut self, terminal: &mut DefaultTerminal) -> Result<()> {
+        // Drawing changes only the cells that differ from the last frame.
+        if std::mem::take(&mut self.is_overwritten) {
+            terminal.clear()?;
+        }
         terminal.draw(|frame| {
             let state = &self.replay.state;
             self.view

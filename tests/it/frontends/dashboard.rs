@@ -36,6 +36,23 @@ fn the_dashboard_approves_reads_sends_and_kills() {
 }
 
 #[test]
+fn a_kill_in_a_team_that_is_down_leaves_no_warning_on_the_dashboard() {
+    let scene = small_job();
+    // The rule matches nothing, and so each start warns of it.
+    scene.start_detached(&["--agent", "mate", "--deny", "Bash(command:ls)"]);
+    scene.run_ok(&["stop"]);
+    let dashboard = Terminal::open(&scene, "top");
+    dashboard.wait_for_text("mate");
+
+    dashboard.press(&["Down", "x"]);
+    dashboard.wait_for_text("Kill mate");
+    dashboard.press(&["y"]);
+
+    dashboard.wait_for_text("stopped by user");
+    assert_lacks(&dashboard.text(), &["swarm: warning"]);
+}
+
+#[test]
 fn attach_opens_a_pane_for_each_agent() {
     let scene = small_job();
     scene.run_ok(&["start", "[[lead]]"]);
