@@ -60,6 +60,24 @@ fn what_does_not_fit_goes_to_a_file() {
 }
 
 #[test]
+fn the_file_of_a_long_result_holds_no_secret() {
+    let input = json!({"prompt": "[[{}]]", "items": ["a", "b", "c"]});
+    let mut scene = lead_that_maps(input, |_| {
+        say(format!("{}made-up-secret-1", "word ".repeat(5000)))
+    });
+    scene.set_env("PAYMENTS_KEY", "made-up-secret-1");
+
+    scene.run_ok(&["start", "[[lead]]"]);
+
+    let shown = result_of_map(&scene).unwrap();
+    let (_, after) = shown.split_once("All of it is in ").unwrap();
+    let (file, _) = after.split_once(", ").unwrap();
+    let saved = scene.read_file(file);
+    assert_contains(&saved, &["[masked: $PAYMENTS_KEY]"]);
+    assert_lacks(&saved, &["made-up-secret-1"]);
+}
+
+#[test]
 fn with_reduce_the_lead_gets_the_combined_result() {
     let input = json!({"prompt": "[[item]] {}", "items": [1, 2], "reduce": "[[sum]]"});
     let scene = lead_that_maps(input, |call| say(format!("said by {}", call.tag)));
