@@ -72,11 +72,16 @@ impl Scene {
         poll_until(&format!("a process for {name}"), || self.current_pid(name))
     }
 
-    /// Waits until an agent has a process other than `old_pid`.
+    /// Waits until a process has replaced `old_pid` as an agent's worker.
+    ///
+    /// This goes by the journal, since the new process may end before `swarm ps` has shown it.
     #[track_caller]
     pub fn wait_for_restart(&self, name: &str, old_pid: u32) {
         wait_for(&format!("a new process for {name}"), || {
-            self.current_pid(name).is_some_and(|pid| pid != old_pid)
+            let is_start =
+                |entry: &Value| entry["event"] == "worker_started" && entry["agent"] == name;
+            let latest_start = self.journal().into_iter().rfind(is_start);
+            latest_start.is_some_and(|start| start["pid"] != old_pid)
         });
     }
 
@@ -116,10 +121,12 @@ impl Scene {
         parse_json_lines(&self.read_file(path))
     }
 
-    /// Returns the entries of the team's journal.
+    /// Returns the entries of the team's journal, without one that is just being written.
     #[track_caller]
     pub fn journal(&self) -> Vec<Value> {
-        parse_json_lines(&self.read_file(self.team_path("journal.jsonl")))
+        let text = self.read_file(self.team_path("journal.jsonl"));
+        let (whole_lines, _unfinished) = text.rsplit_once('\n').unwrap_or_default();
+        parse_json_lines(whole_lines)
     }
 
     /// Returns the settings that `team.json` records.
