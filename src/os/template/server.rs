@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::{ForkResult, Pid, dup2_stdin, getppid, setpgid};
+use rustix::net::sockopt::socket_peercred;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
 use super::labels::{self, Labels};
@@ -26,7 +27,6 @@ struct CopyRequest<'a> {
 ///
 /// It returns true in each copy. In the template itself it returns false, once the socket closes.
 pub fn serve() -> io::Result<bool> {
-    process::die_with_parent()?;
     process::set_name(c"swarm-template");
     remove_own_tunables();
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
@@ -35,7 +35,10 @@ pub fn serve() -> io::Result<bool> {
         return Err(io::Error::other(message));
     };
 
-    let parent = getppid();
+    // The socket names the process that made it, even if that has died since.
+    let coordinator = Pid::from_raw(socket_peercred(&socket)?.pid.as_raw_pid());
+    die_with(coordinator)?;
+
     let mut buffer = [0; labels::MAX_ENCODED_BYTES];
     while let Some(request) = receive(&socket, &mut buffer)? {
         // A copy is labelled before it exists, and its pid is reported from here. So one that is
@@ -43,7 +46,7 @@ pub fn serve() -> io::Result<bool> {
         own_labels.overwrite(request.labels);
         let answer = match fork_sibling() {
             Ok(ForkResult::Child) => {
-                set_up_copy(request.stdin, parent)?;
+                set_up_copy(request.stdin, coordinator)?;
                 return Ok(true);
             }
             Ok(ForkResult::Parent { child }) => child.as_raw(),
@@ -101,12 +104,18 @@ fn fork_sibling() -> nix::Result<ForkResult> {
     }
 }
 
-fn set_up_copy(stdin: OwnedFd, parent: Pid) -> io::Result<()> {
+/// Ties this process to its parent, which must still be `coordinator`.
+fn die_with(coordinator: Pid) -> io::Result<()> {
     process::die_with_parent()?;
-    // The kernel sends no signal for a parent that has died since the fork.
-    if getppid() != parent {
+    // The kernel sends no signal for a parent that has died already.
+    if getppid() != coordinator {
         return Err(io::Error::other("the worker's coordinator has gone"));
     }
+    Ok(())
+}
+
+fn set_up_copy(stdin: OwnedFd, coordinator: Pid) -> io::Result<()> {
+    die_with(coordinator)?;
     // Each copy has a group of its own, so that a signal to one group reaches one worker.
     let this_process = Pid::from_raw(0);
     setpgid(this_process, this_process)?;

@@ -1,5 +1,8 @@
 //! A coordinator that ends in the middle of the work, alone or with the rest of its team.
 
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
 use super::{HalfwayTeam, HeldWorker, assert_nothing_was_repeated};
 use crate::support::*;
 
@@ -89,4 +92,20 @@ fn frozen_keepers_end_their_commands_when_the_coordinator_dies() {
     signal(coordinator.pid(), Signal::SIGKILL);
 
     wait_for("the team to go", || scene.processes().is_empty());
+}
+
+/// A coordinator can die before its template has begun to run. A worker made after that would never
+/// be told to end.
+#[test]
+fn a_template_that_has_lost_its_coordinator_makes_no_worker() {
+    let scene = Scene::unscripted();
+    let (_, templates_end) = UnixStream::pair().unwrap();
+    // This process stands for the coordinator, and the shell for whoever has adopted the template.
+    let mut adopter = scene.shell(r#""$0" template; exit $?"#);
+    adopter.env("SWARM_AGENT", " ".repeat(1000));
+    adopter.stdin(OwnedFd::from(templates_end));
+
+    let template = scene.launch_command(&mut adopter).finish(EXIT_FAILED);
+
+    assert_contains(&template.stderr, &["coordinator has gone"]);
 }
