@@ -25,6 +25,9 @@ use crate::protocol::Name;
 /// once they are orphans.
 pub const MARK: &str = "SWARM_AGENT";
 
+/// A keeper's arguments, as `/proc` shows them.
+const KEEPER_COMMAND_LINE: &[u8] = b"swarm\0keep\0";
+
 /// How long a sweep waits for a process that the kernel will not let go.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(5);
 const SWEEP_POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -219,13 +222,25 @@ pub fn sweep(marks: &[OsString]) {
         // The roots go last. Until then, orphans that have cleared their environment still hang
         // below them, and can be found.
         for &root in &roots {
-            freeze(root);
+            hold_in_place(root);
         }
         let below_roots = || roots.iter().copied().flat_map(descendants).collect();
         kill_until_gone(below_roots, deadline);
         kill_until_gone(|| roots.clone(), deadline);
     }
     warn!(?marks, "some processes did not end in time");
+}
+
+/// Keeps a process from starting others, and from ending before those below it.
+///
+/// A keeper starts only its command and outlasts it, so it is left to run. If this process were
+/// killed now, a frozen keeper would never end that command.
+fn hold_in_place(pid: u32) {
+    let command_line = fs::read(format!("/proc/{pid}/cmdline"));
+    let is_keeper = command_line.is_ok_and(|line| line == KEEPER_COMMAND_LINE);
+    if !is_keeper {
+        freeze(pid);
+    }
 }
 
 fn self_and_ancestors() -> HashSet<u32> {
@@ -288,8 +303,11 @@ fn kill_until_gone(find: impl Fn() -> Vec<u32>, deadline: Instant) {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::process::ExitStatusExt;
-    use std::process::{Child, Command};
+    use std::io::Read;
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    use std::process::{Child, Command, Stdio};
+
+    use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 
     use super::*;
 
@@ -308,6 +326,33 @@ mod tests {
         let status = child.wait().unwrap();
         assert_eq!(status.signal(), Some(Signal::SIGKILL as i32));
         assert!(!is_alive(child.id()));
+    }
+
+    /// Whether `hold_in_place` freezes a process with the command line `swarm ARGUMENT`.
+    fn is_frozen_by_a_sweep(argument: &str) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(argument), "echo; read line").unwrap();
+        let mut shell = Command::new("/bin/bash");
+        shell.arg0("swarm").arg(argument).current_dir(&folder);
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = shell.spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+
+        hold_in_place(child.id());
+        drop(child.stdin.take());
+
+        let pid = Id::Pid(Pid::from_raw(child.id() as i32));
+        let changes = WaitPidFlag::WEXITED | WaitPidFlag::WSTOPPED | WaitPidFlag::WNOWAIT;
+        let status = waitid(pid, changes).unwrap();
+        child.kill().unwrap();
+        child.wait().unwrap();
+        matches!(status, WaitStatus::Stopped(..))
+    }
+
+    #[test]
+    fn a_sweep_freezes_no_keeper() {
+        assert!(!is_frozen_by_a_sweep("keep"));
+        assert!(is_frozen_by_a_sweep("worker"));
     }
 
     #[test]
