@@ -20,6 +20,8 @@ use crate::protocol::MAX_FRAME_BYTES;
 
 /// The buffer is small, since a coordinator has one for each of a thousand workers.
 const READ_BUFFER_BYTES: usize = 4096;
+/// Most lines fit this, so the buffer in which one is written need not grow step by step.
+const USUAL_LINE_BYTES: usize = 4096;
 
 /// Listens at `path`, in place of whatever was there. The caller must hold the team's lock.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
@@ -134,6 +136,7 @@ pub async fn write_lines<T: Serialize>(
 }
 
 fn push_line(buffer: &mut Vec<u8>, value: impl Serialize) -> io::Result<()> {
+    buffer.reserve(USUAL_LINE_BYTES);
     serde_json::to_writer(&mut *buffer, &value)?;
     buffer.push(b'\n');
     Ok(())

@@ -16,6 +16,9 @@ pub const MARKED_USER_MESSAGES: usize = 2;
 /// The words beside the images of tools' results, in an API whose results can only be text.
 pub const IMAGES_OF_RESULTS: &str = "These are the images in the results above, in order.";
 
+/// The system prompt, the tools and the first few turns fit this, so the buffer need not grow.
+const USUAL_REQUEST_BYTES: usize = 32 << 10;
+
 /// Asks a service to cache the request up to and including the block that has this.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -54,6 +57,13 @@ impl<'a> From<&'a ToolSpec> for FunctionTool<'a> {
             function: tool.into(),
         }
     }
+}
+
+/// The bytes of a request.
+pub fn to_json(request: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    let mut json = Vec::with_capacity(USUAL_REQUEST_BYTES);
+    serde_json::to_writer(&mut json, request)?;
+    Ok(json)
 }
 
 /// A call's input as an object. Services refuse a history in which it is anything else.

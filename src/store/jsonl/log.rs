@@ -17,6 +17,9 @@ use crate::store::{IoContext, Result, if_present};
 /// How much is read at a time in the search for the start of the last line.
 const SEARCH_BLOCK_BYTES: u64 = 64 << 10;
 
+/// Most lines fit this, so their buffer need not grow step by step.
+const USUAL_LINE_BYTES: usize = 4096;
+
 /// The system has no timed wait for a file's lock, so a writer tries again this often.
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -80,6 +83,7 @@ impl Log {
     /// Adds a line to the next [`Log::flush`].
     pub fn stage(&mut self, value: &impl Serialize) -> Result<()> {
         let length_before = self.staged.len();
+        self.staged.reserve(USUAL_LINE_BYTES);
         if let Err(error) = serde_json::to_writer(&mut self.staged, value) {
             self.staged.truncate(length_before);
             return Err(error).io_context("write", &self.path);

@@ -5,6 +5,7 @@ mod stream;
 
 use reqwest::RequestBuilder;
 
+use super::encoding::to_json;
 use super::{Assembler, Dialect, Framing, RequestField};
 use crate::config::Target;
 use crate::protocol::Conversation;
@@ -24,7 +25,7 @@ impl Dialect for Anthropic {
         conversation: &Conversation,
         effort: Option<&str>,
     ) -> serde_json::Result<Vec<u8>> {
-        serde_json::to_vec(&request::Request::new(target, conversation, effort))
+        to_json(&request::Request::new(target, conversation, effort))
     }
 
     fn cap_field(&self, _target: &Target, cap: u64) -> RequestField {

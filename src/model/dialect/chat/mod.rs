@@ -4,6 +4,7 @@ mod reasoning;
 mod request;
 mod stream;
 
+use super::encoding::to_json;
 use super::{Assembler, Dialect, Framing, RequestField};
 use crate::config::{Quirk, Target};
 use crate::protocol::Conversation;
@@ -22,7 +23,7 @@ impl Dialect for Chat {
         conversation: &Conversation,
         _effort: Option<&str>,
     ) -> serde_json::Result<Vec<u8>> {
-        serde_json::to_vec(&request::Request::new(target, conversation))
+        to_json(&request::Request::new(target, conversation))
     }
 
     fn cap_field(&self, target: &Target, cap: u64) -> RequestField {

@@ -6,6 +6,7 @@ mod stream;
 
 use serde_json::json;
 
+use super::encoding::to_json;
 use super::{Assembler, Dialect, Framing, RequestField};
 use crate::config::Target;
 use crate::model::{Fault, ModelError};
@@ -28,7 +29,7 @@ impl Dialect for Ollama {
         conversation: &Conversation,
         _effort: Option<&str>,
     ) -> serde_json::Result<Vec<u8>> {
-        serde_json::to_vec(&request::Request::new(target, conversation))
+        to_json(&request::Request::new(target, conversation))
     }
 
     /// The cap is one of the options, so all of them are written with it.

@@ -6,6 +6,7 @@
 mod request;
 mod stream;
 
+use super::encoding::to_json;
 use super::{Assembler, Dialect, Framing, RequestField};
 use crate::config::Target;
 use crate::protocol::Conversation;
@@ -23,7 +24,7 @@ impl Dialect for Responses {
         conversation: &Conversation,
         effort: Option<&str>,
     ) -> serde_json::Result<Vec<u8>> {
-        serde_json::to_vec(&request::Request::new(target, conversation, effort))
+        to_json(&request::Request::new(target, conversation, effort))
     }
 
     fn cap_field(&self, _target: &Target, cap: u64) -> RequestField {
