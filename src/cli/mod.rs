@@ -44,7 +44,7 @@ use crate::client::{Team, workspace};
 use crate::os::thread::runtime;
 use crate::protocol::{Decision, Name, Notification, Reason, Refusal};
 use crate::workspace::{is_merge_cut_off, settle_merge};
-use crate::{config, os, tools, ui, worker};
+use crate::{config, coordinator, os, tools, ui, worker};
 use args::{Cli, Command};
 
 /// The exit status of a command. Of several, the greatest is the one to report.
@@ -96,6 +96,7 @@ fn run_process() -> Result<Code> {
         Some("template") => worker::run()?,
         Some("keep") => os::keeper::run()?,
         Some("unshare") => os::namespaces::run_helper()?,
+        Some("cache") => coordinator::run_cache_helper()?,
         _ => return run_command_line(),
     }
     Ok(Code::Done)

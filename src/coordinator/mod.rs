@@ -17,7 +17,7 @@ mod state;
 mod state_cache;
 mod teammates;
 
-pub use driver::{Finished, Launch, Observer, Until, Unwatched, run};
+pub use driver::{Finished, Launch, Observer, Until, Unwatched, run, run_cache_helper};
 pub use machine::TeamContext;
 pub use migration::migrate;
 pub use moment::Moment;

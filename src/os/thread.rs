@@ -5,13 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{Builder, JoinHandle};
 
 use tokio::sync::oneshot;
-use tracing::debug;
 
 /// The stack of a main thread. It is for work whose depth is limited to fit that.
 const LARGE_STACK_BYTES: usize = 8 << 20;
-
-/// A thread that is this nice gets a tenth of a core that another also wants.
-const BACKGROUND_NICENESS: i32 = 10;
 
 /// Starts a thread. The error says which limits to raise.
 pub fn start<T: Send + 'static>(
@@ -53,13 +49,6 @@ pub fn start_with_large_stack<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
     spawn(Builder::new().stack_size(LARGE_STACK_BYTES), name, work)
-}
-
-/// Lets other work go before that of the calling thread, for the rest of that thread's life.
-pub fn lower_priority() {
-    if let Err(error) = rustix::process::nice(BACKGROUND_NICENESS) {
-        debug!(%error, "a thread keeps its priority");
-    }
 }
 
 /// Makes a runtime in which the calling thread can await things. It starts no thread itself.

@@ -85,6 +85,25 @@ fn a_stale_cache_is_caught_up_with() {
 }
 
 #[test]
+fn a_coordinator_renews_the_cache_while_it_runs() {
+    let scene = Scene::scripted([("lead", vec![say("done")])]);
+    scene.start_detached(&[]);
+    let mut letters = String::new();
+    for number in 0..MANY_ENTRIES {
+        letters += &format!("{}\n", json!({"from": "lead", "text": number.to_string()}));
+    }
+
+    scene.write_file(scene.team_path("mailbox/user.jsonl"), &letters);
+
+    // No command runs meanwhile, since it would make the cache itself.
+    let cache = scene.team_path("state-cache.jsonl");
+    wait_for("the cache", || cache.exists());
+    let made = scene.read_file(&cache);
+    scene.ps();
+    assert_eq!(scene.read_file(&cache), made);
+}
+
+#[test]
 fn an_undo_reaches_behind_the_cache() {
     let scene = old_team();
 

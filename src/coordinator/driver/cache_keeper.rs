@@ -1,15 +1,21 @@
 //! Keeping the cache of the state close behind the journal, so that commands start quickly.
 //!
-//! The cache is made from the files, on a thread of its own, so the machine never waits for it.
+//! A helper process makes the cache from the files, so the machine never waits for it. The work
+//! takes a second copy of the state, and a thread would not give all that memory back.
 
-use std::thread::JoinHandle;
+use std::collections::BTreeSet;
+use std::io;
+use std::process::{ExitStatus, Stdio};
 use std::time::Instant;
 
-use tracing::{debug, warn};
+use anyhow::{Context, Result};
+use tokio::task::JoinHandle;
+use tracing::warn;
 
 use crate::coordinator::replay::{ENTRIES_WORTH_A_CACHE, Replay};
 use crate::coordinator::state_cache;
-use crate::os;
+use crate::os::process;
+use crate::protocol::Exit;
 use crate::store::TeamDir;
 
 /// A renewal is followed by a rest of so many times its length, which bounds its share of a core.
@@ -19,68 +25,80 @@ pub struct CacheKeeper {
     team: TeamDir,
     /// The last entry that the cache covers, or soon will.
     cached_seq: u64,
-    /// The thread of the latest renewal. It returns the time at which the next may begin.
-    renewal: Option<JoinHandle<Instant>>,
-    rests_until: Instant,
+    /// The latest renewal, with the rest that follows it.
+    renewal: Option<JoinHandle<()>>,
 }
 
 impl CacheKeeper {
     pub fn new(team: &TeamDir) -> Self {
         Self {
             team: team.clone(),
-            // A cache that cannot be used covers nothing.
-            cached_seq: state_cache::last_seq(team).unwrap_or(0),
+            cached_seq: cached_seq(team),
             renewal: None,
-            rests_until: Instant::now(),
         }
     }
 
     /// Begins a renewal, if one is due for a journal that ends with the entry `seq`.
     pub fn keep_up(&mut self, seq: u64) {
-        if self.renewal.as_ref().is_some_and(JoinHandle::is_finished) {
-            self.wait_for_renewal();
-        }
-        if self.renewal.is_some() || !self.is_behind(seq) || Instant::now() < self.rests_until {
-            return;
-        }
-
-        let team = self.team.clone();
-        let started = os::thread::start("cache", move || {
-            os::thread::lower_priority();
-            let began = Instant::now();
-            renew(&team);
-            Instant::now() + began.elapsed() * REST_FACTOR
-        });
-        match started {
-            Ok(thread) => {
-                self.renewal = Some(thread);
-                self.cached_seq = seq;
-            }
-            Err(error) => debug!(%error, "the cache of the state is renewed later"),
+        let is_free = self.renewal.as_ref().is_none_or(JoinHandle::is_finished);
+        if is_free && seq >= self.cached_seq + ENTRIES_WORTH_A_CACHE {
+            self.cached_seq = seq;
+            self.renewal = Some(tokio::spawn(renew_and_rest(self.team.clone())));
         }
     }
 
     /// Leaves a cache that is close to the end of a journal that will grow no more.
-    pub fn finish(mut self, seq: u64) {
-        self.wait_for_renewal();
-        if self.is_behind(seq) {
-            renew(&self.team);
+    pub async fn finish(self, seq: u64) {
+        if let Some(renewal) = self.renewal {
+            renewal.abort();
+            // The wait is only for the helper to be killed, so its outcome says nothing.
+            drop(renewal.await);
         }
-    }
-
-    fn is_behind(&self, seq: u64) -> bool {
-        seq >= self.cached_seq + ENTRIES_WORTH_A_CACHE
-    }
-
-    fn wait_for_renewal(&mut self) {
-        if let Some(Ok(rests_until)) = self.renewal.take().map(JoinHandle::join) {
-            self.rests_until = rests_until;
+        if seq >= cached_seq(&self.team) + ENTRIES_WORTH_A_CACHE
+            && let Err(error) = Replay::renew_cache(&self.team)
+        {
+            warn!(%error, "the cache of the state cannot be renewed");
         }
     }
 }
 
-fn renew(team: &TeamDir) {
-    if let Err(error) = Replay::renew_cache(team) {
-        warn!(%error, "the cache of the state cannot be renewed");
+/// Runs as the helper, whose command line is `swarm cache TEAM FOLDER`.
+pub fn run_cache_helper() -> Result<()> {
+    process::set_name(c"swarm-cache");
+    process::die_with_parent()?;
+    process::lower_priority();
+
+    let mut args = std::env::args_os().skip(2);
+    let (name, folder) = Option::zip(args.next(), args.next())
+        .context("this helper is started by a coordinator; use `swarm start`")?;
+    let team = TeamDir::new(name.to_string_lossy().parse()?, folder.into());
+    Ok(Replay::renew_cache(&team)?)
+}
+
+/// The last entry that the cache covers. One that cannot be used covers nothing.
+fn cached_seq(team: &TeamDir) -> u64 {
+    state_cache::last_seq(team).unwrap_or(0)
+}
+
+async fn renew_and_rest(team: TeamDir) {
+    let began = Instant::now();
+    match renew_in_helper(&team).await.map(process::exit_of) {
+        Ok(Exit::Code(0)) => {}
+        Ok(exit) => warn!("the helper that renews the cache of the state {exit}"),
+        Err(error) => warn!(%error, "the cache of the state is renewed later"),
     }
+    tokio::time::sleep(began.elapsed() * REST_FACTOR).await;
+}
+
+async fn renew_in_helper(team: &TeamDir) -> io::Result<ExitStatus> {
+    let mut helper = tokio::process::Command::from(process::own_program(&BTreeSet::new()));
+    helper
+        .args(["cache", team.name().as_str()])
+        .arg(team.root())
+        .env_clear()
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .kill_on_drop(true);
+    helper.status().await
 }

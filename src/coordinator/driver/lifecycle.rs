@@ -257,7 +257,7 @@ impl<'a> Driver<'a> {
             output::warn(error);
         }
         self.control_socket.close().await;
-        self.cache_keeper.finish(self.machine.state().seq);
+        self.cache_keeper.finish(self.machine.state().seq).await;
 
         debug!(failed = outcome.is_err(), "the coordinator has stopped");
         Ok(Finished {

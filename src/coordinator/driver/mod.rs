@@ -44,6 +44,7 @@ use crate::os;
 use crate::protocol::{Address, Order, Refusal, Request, Response};
 use crate::store::{FileError, TeamDir};
 use cache_keeper::CacheKeeper;
+pub use cache_keeper::run_cache_helper;
 use calls::ModelCalls;
 use connections::Connections;
 use control_socket::ControlSocket;

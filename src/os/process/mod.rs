@@ -19,7 +19,7 @@ use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::unistd;
-use tracing::warn;
+use tracing::{debug, warn};
 
 use crate::protocol::Exit;
 pub use background::{Detached, Starting, detach};
@@ -30,6 +30,9 @@ const FIRST_OTHER_FD: libc::c_int = 3;
 
 /// The limit on open files that a coordinator or a node asks for.
 const WANTED_OPEN_FILES: libc::rlim_t = 65_536;
+
+/// A process that is this nice gets a tenth of a core that another also wants.
+const BACKGROUND_NICENESS: i32 = 10;
 
 /// A command that runs this same program, even if its file has been replaced since it started.
 ///
@@ -83,7 +86,7 @@ pub fn pass_on(command: &mut tokio::process::Command, file: Arc<File>) {
 }
 
 /// Makes the kernel end this process, frozen or not, when the thread that started it ends.
-pub(super) fn die_with_parent() -> io::Result<()> {
+pub fn die_with_parent() -> io::Result<()> {
     Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)
 }
 
@@ -105,6 +108,13 @@ pub fn disinherit() {
 pub fn set_name(name: &CStr) {
     // The name is only for show, and nothing depends on it.
     let _ = prctl::set_name(name);
+}
+
+/// Lets other work go before that of this process, which must have only one thread.
+pub fn lower_priority() {
+    if let Err(error) = rustix::process::nice(BACKGROUND_NICENESS) {
+        debug!(%error, "the process keeps its priority");
+    }
 }
 
 /// Lets this process open many files, as far as the system allows.
