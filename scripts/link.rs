@@ -15,6 +15,9 @@ use std::{env, fs};
 /// The linker's flags that put the unwinder into the binary, in place of `libgcc_s.so`.
 const STATIC_UNWINDER: &str = "-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state";
 
+/// The linker's flag that maps the constants and the code as one piece, which can lie in huge pages.
+const ONE_SEGMENT: &str = "-Wl,--no-rosegment";
+
 /// The start of a symbol on each line.
 const HOT_FUNCTIONS: &str = include_str!("hot_functions.txt");
 
@@ -34,10 +37,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         let script = folder.join("hot_functions.ld");
         fs::write(&script, linker_script())?;
 
-        let flag = format!("-T{}", script.display());
-        // GNU ld and LLD take the script, but gold and mold do not.
-        if linker_takes(&flag, &folder)? {
-            println!("cargo::rustc-link-arg-bins={flag}");
+        // Gold and mold do not take the script, and an older GNU ld does not take the other flag.
+        for flag in [&format!("-T{}", script.display()), ONE_SEGMENT] {
+            if linker_takes(flag, &folder)? {
+                println!("cargo::rustc-link-arg-bins={flag}");
+            }
         }
     }
     Ok(())

@@ -10,11 +10,10 @@ use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::os::process;
+use crate::os::{huge_pages, process};
 use crate::store::{Bookmark, Damage, JournalReader, Jump, TeamDir};
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -44,7 +43,7 @@ pub fn last_seq(team: &TeamDir) -> Result<u64> {
 
 /// Reads the cache. An error says why it cannot be used.
 pub fn read(team: &TeamDir) -> Result<(State, JournalPlace)> {
-    let content = Bytes::from(fs::read(team.state_cache())?);
+    let content = huge_pages::read(&team.state_cache())?;
     let last_newline =
         memchr::memrchr(b'\n', content.trim_ascii_end()).context("it is cut short")?;
     let (checked, checksum) = content.split_at(last_newline + 1);

@@ -14,6 +14,7 @@ pub mod folder;
 pub mod fs;
 pub mod git;
 pub mod http;
+pub mod huge_pages;
 pub mod init;
 pub mod keeper;
 #[cfg(all(test, fuzzing))]

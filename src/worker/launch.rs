@@ -77,6 +77,7 @@ struct LauncherThread {
 
 impl LauncherThread {
     fn run(mut self, requests: &mpsc::Receiver<LaunchRequest>) {
+        os::huge_pages::cache_own_program();
         while let Ok(first) = requests.recv() {
             self.answer(first);
             while let Ok(next) = requests.recv_timeout(TEMPLATE_IDLE_TIMEOUT) {
