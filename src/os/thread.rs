@@ -1,6 +1,7 @@
 //! Starting threads, which fails at the limit on processes, and taking the locks that they share.
 
 use std::io;
+use std::panic::resume_unwind;
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{Builder, JoinHandle};
 
@@ -41,6 +42,19 @@ pub fn start_or_run<W: FnOnce() + Send + 'static>(name: &str, work: W) {
     if let Err(mpsc::SendError(work)) = hand_over.send(work) {
         work();
     }
+}
+
+/// Does two pieces of work at once or, if no thread can be started, one after the other.
+pub fn side_by_side<A: Send, B>(aside: impl Fn() -> A + Sync, here: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let started = Builder::new().spawn_scoped(scope, &aside);
+        let done_here = here();
+        let done_aside = match started {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            Err(_) => aside(),
+        };
+        (done_aside, done_here)
+    })
 }
 
 /// As [`start`], with as much stack as a main thread has.

@@ -62,7 +62,7 @@ pub struct State {
     #[serde(skip)]
     pub tasks: Shelf<TaskId, Task>,
     /// The task that each tool call has started, by the call's key.
-    pub by_call: HashMap<String, TaskId>,
+    pub by_call: foldhash::HashMap<String, TaskId>,
     /// The tasks whose end has not been announced.
     pub open: BTreeSet<TaskId>,
     /// The work that was unfinished when the last coordinator started.

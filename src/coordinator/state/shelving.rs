@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, Shelf, State};
+use crate::os::thread::side_by_side;
 use crate::protocol::{Entry, Role, Status};
 
 /// More is shelved after so many entries. The simulation has short journals.
@@ -85,10 +86,17 @@ impl State {
 
     /// Reads what [`Self::write_lines`] wrote, on the terms of [`Shelf::read_lines`].
     pub fn read_lines(lines: &mut impl Iterator<Item = Bytes>) -> serde_json::Result<Self> {
-        let mut state: Self = serde_json::from_slice(&lines.next().unwrap_or_default())?;
-        state.agents = Shelf::read_lines(lines)?;
-        state.tasks = Shelf::read_lines(lines)?;
-        Ok(state)
+        let first_line = lines.next().unwrap_or_default();
+        // The first line is megabytes long too, since it has the key of every task's call.
+        let (rest, (agents, tasks)) = side_by_side(
+            || serde_json::from_slice(&first_line),
+            || (Shelf::read_lines(lines), Shelf::read_lines(lines)),
+        );
+        Ok(Self {
+            agents: agents?,
+            tasks: tasks?,
+            ..rest?
+        })
     }
 
     fn summarise(&self, agent: &Agent) -> AgentSummary {
