@@ -18,8 +18,8 @@ from harness import ROOT
 LIST = ROOT / "scripts/hot_functions.txt"
 BINARY = os.environ.get("SWARM_BIN", str(ROOT / "target/release/swarm"))
 EVENTS = ["-e", "cpu-clock/freq=20000/u", "-e", "page-faults/period=1/u"]
-# A symbol of Rust's is a function's path and then a hash.
-SYMBOL = re.compile(r"(_ZN\S+17h)[0-9a-f]{16}E")
+# A symbol of a crate is a function's path and then a hash. Those of the standard library begin with `_R`.
+SYMBOL = re.compile(r"(_ZN\S+17h)[0-9a-f]{16}E|\b_R[NI]\w+")
 
 
 def output_of(*command: str | Path) -> str:
@@ -32,7 +32,7 @@ def entries_by_symbol() -> dict[str, str]:
     A hash changes with the compiler and with the dependencies. So it is kept only where it tells the copies of a
     generic function apart.
     """
-    paths = {found[0]: found[1] for found in SYMBOL.finditer(output_of("nm", BINARY))}
+    paths = {found[0]: found[1] or found[0] for found in SYMBOL.finditer(output_of("nm", BINARY))}
     copies = Counter(paths.values())
     return {symbol: path if copies[path] == 1 else symbol for symbol, path in paths.items()}
 
