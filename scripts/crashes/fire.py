@@ -99,6 +99,7 @@ def expect_a_clean_end(swarm: Team) -> None:
     journal = [json.loads(line) for line in (swarm.files / "journal.jsonl").read_text().splitlines()]
     ends = Counter(entry["notification"]["task_id"] for entry in journal if entry["event"] == "task_ended")
     expect(max(ends.values()) == 1, "a task ended twice")
+    expect(not (swarm.work / ".git/packed-refs.lock").exists(), "a killed git has left its lock")
 
 
 def expect_all_completed(swarm: Team) -> None:

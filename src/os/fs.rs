@@ -40,6 +40,15 @@ pub fn is_process_entry(path: &Path) -> bool {
     first_byte.is_some_and(u8::is_ascii_digit)
 }
 
+/// Gives `None` for a file that does not exist. Every other error stays an error.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
 /// A path that leads to this very folder, wherever it is moved, for as long as it is open.
 pub fn path_through(folder: &File) -> PathBuf {
     PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()))

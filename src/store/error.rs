@@ -36,12 +36,3 @@ impl<T, E: Into<io::Error>> IoContext<T> for std::result::Result<T, E> {
         })
     }
 }
-
-/// Gives `None` for a file that does not exist. Every other error stays an error.
-pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    }
-}

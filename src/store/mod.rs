@@ -20,8 +20,9 @@ mod team_file;
 mod timeline;
 mod transcript;
 
+pub use crate::os::fs::if_present;
 pub use bounded::BoundedLog;
-pub use error::{FileError, IoContext, Result, if_present};
+pub use error::{FileError, IoContext, Result};
 pub use files::{
     create_private, read_json, read_text, remove_file, remove_tree, replace, write_json,
 };

@@ -203,6 +203,11 @@ impl TeamDir {
         self.root.join("worktrees")
     }
 
+    /// The folder with a note for each git that may be holding a lock in the user's repository.
+    pub fn running_gits(&self) -> PathBuf {
+        self.root.join("running-gits")
+    }
+
     /// Every agent for which a worktree is recorded.
     pub fn worktree_owners(&self) -> Result<Vec<Name>> {
         names_in(&self.worktrees(), ".json")

@@ -5,6 +5,7 @@
 
 mod batch;
 mod listing;
+mod packed_refs;
 mod revisions;
 mod top;
 
@@ -23,6 +24,7 @@ use super::{fs, process, tree};
 use crate::protocol::text;
 pub use batch::Batch;
 pub use listing::{entries_of, listing_of, path_from};
+pub use packed_refs::remove_locks_of_killed_gits;
 pub use top::{is_top, top_above};
 
 /// With these settings, nothing that a repository or an agent has set up can run, ask a question
@@ -86,6 +88,8 @@ pub struct Git {
     lock: Option<Arc<File>>,
     /// The namespaces that git runs in, if not in those of this process.
     namespaces: Option<Arc<Namespaces>>,
+    /// The folder for the notes that [`packed_refs`] describes.
+    notes: Option<PathBuf>,
 }
 
 impl Git {
@@ -97,6 +101,7 @@ impl Git {
             may_sign: false,
             lock: None,
             namespaces: None,
+            notes: None,
         }
     }
 
@@ -186,6 +191,14 @@ impl Git {
         }
     }
 
+    /// A copy that leaves no lock on the packed refs for good if it is killed in [`Git::run`].
+    pub fn with_notes_in(&self, folder: PathBuf) -> Self {
+        Self {
+            notes: Some(folder),
+            ..self.clone()
+        }
+    }
+
     /// A copy that has a name to commit under, even where the user has set none.
     pub async fn with_identity(&self) -> Self {
         let mut git = self.clone();
@@ -202,7 +215,13 @@ impl Git {
 
     /// Runs git, and returns what it printed, without the white space at the end.
     pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
-        let stdout = self.bytes(args).await?;
+        let stdout = match &self.notes {
+            Some(notes) if packed_refs::may_lock(args) => {
+                // The future is boxed, so that not every caller carries its state.
+                Box::pin(self.bytes_with_note(args, notes)).await?
+            }
+            _ => self.bytes(args).await?,
+        };
         Ok(trimmed_text(&stdout))
     }
 

@@ -115,7 +115,7 @@ impl Worktree {
         Self {
             team: team.clone(),
             workspace: workspace.to_owned(),
-            repository: Git::at(workspace),
+            repository: Git::at(workspace).with_notes_in(team.running_gits()),
             path: resolve(Path::new("/"), team.worktrees()).join(name),
             name: name.to_owned(),
         }
@@ -147,6 +147,7 @@ impl Worktree {
 
     fn git_in(&self, ready: &ReadyCheckout) -> Git {
         Git::pinned(&self.path, &ready.git_dir, self.team.root())
+            .with_notes_in(self.team.running_gits())
     }
 
     /// The name of the branch. The scratch checkout has none.

@@ -173,7 +173,7 @@ impl Session<'_> {
     }
 
     async fn send_bundle(&self, commit: &str, node_has: &[String], file: &Path) -> Result<()> {
-        let git = Git::at(&self.shared.workspace);
+        let git = Git::at(&self.shared.workspace).with_notes_in(self.shared.team.running_gits());
         workspace::bundle(&git, commit, node_has, file).await?;
 
         let object = self.shared.post.put_file(file).await?;
