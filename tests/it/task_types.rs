@@ -170,9 +170,7 @@ fn a_pull_request_is_polled_by_pages_and_conditionally_until_it_closes() {
         state: "open",
         is_rate_limited: true,
     };
-    wait_for("the new comment", || {
-        scene.service.last_call().new_input.contains("remark 101.")
-    });
+    scene.wait_for_model_input("remark 101.");
     let news = scene.service.last_call().new_input;
     assert_contains(&news, &["untrusted", "The check ci: failure"]);
 

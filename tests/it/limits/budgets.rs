@@ -165,9 +165,7 @@ fn two_agents_cannot_wake_each_other_for_ever() {
     scene.start_detached(&[teammates, limits].concat());
 
     scene.run_ok(&["send", "a", "your turn"]);
-    wait_for("the limit", || {
-        scene.service.last_call().new_input.contains("--max-tasks")
-    });
+    scene.wait_for_model_input("--max-tasks");
     scene.run_ok(&["wait", "a"]);
     scene.run_ok(&["wait", "b"]);
 

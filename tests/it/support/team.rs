@@ -106,11 +106,14 @@ impl Scene {
         });
     }
 
-    /// Waits until the conversation in the model's latest call contains `text`.
+    /// Waits until the conversation in some call to the model contains `text`.
+    ///
+    /// That need not be the latest call, since another agent's may arrive right after it.
     #[track_caller]
     pub fn wait_for_model_input(&self, text: &str) {
         wait_for(&format!("the model to be sent {text:?}"), || {
-            self.service.last_call().all_input.contains(text)
+            let calls = self.service.calls();
+            calls.iter().any(|call| call.all_input.contains(text))
         });
     }
 
