@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from statistics import median
 
-from benchmarks.measuring import WIDE, bench, cpu_of, figure, measure, mib_of_all
+from benchmarks.measuring import WIDE, bench, cpu_of, figure, measure, mib_of_all, peak_mib_of
 from fanout.standin import StandIn
 from harness import Team
 
@@ -72,11 +72,8 @@ def ageing() -> None:
         print(f"  ps --json, which lists every agent: {measure(swarm, [swarm.binary, 'ps', '--json'])[0]:.1f} s")
 
         began = time.monotonic()
-        report = swarm.launch("report", "-o", os.devnull)
-        _, status, used = os.wait4(report.pid, 0)
-        if status:
-            raise RuntimeError("the report has failed")
-        print(f"  report: {time.monotonic() - began:.1f} s, {used.ru_maxrss / 1024:.0f} MiB")
+        peak = peak_mib_of(swarm, [swarm.binary, "report", "-o", os.devnull])
+        print(f"  report: {time.monotonic() - began:.1f} s, {peak:.0f} MiB")
 
         swarm.run("start", "--detach")
         print(f"  an idle top: {idle_top(swarm):.2%} of a core")

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,13 @@ from fanout.standin import StandIn
 from harness import Team, team
 
 WIDE = ["--max-workers", "1000", "--max-requests", "1000", "--max-tasks", "1000"]
+
+# This program runs its arguments as a command, and prints that command's peak memory in KiB.
+PEAK_OF_COMMAND = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @contextmanager
@@ -52,6 +60,15 @@ def measure(swarm: Team, command: list[str], weigh: Callable[[int], float] | Non
     if status:
         raise RuntimeError(f"{command[:3]} ended with wait status {status}")
     return time.monotonic() - began, used.ru_utime + used.ru_stime, peak
+
+
+def peak_mib_of(swarm: Team, command: list[str]) -> float:
+    """The most memory that a command has had at once.
+
+    Linux counts the peak of the process that starts a command as the command's own. So a new, small one starts it.
+    """
+    starter = [sys.executable, "-c", PEAK_OF_COMMAND, *command]
+    return int(subprocess.check_output(starter, cwd=swarm.work, env=swarm.env)) / 1024
 
 
 def mib_of_all(swarm: Team) -> float:
