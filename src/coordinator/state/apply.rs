@@ -223,7 +223,7 @@ impl State {
         self.close_lost_task(&spec.agent)?;
         let mut task = Task::new(spec.clone());
         task.takes_up_work = self.latest_task(&spec.agent).is_some_and(Task::leaves_work);
-        self.agent_mut(&spec.agent)?.latest = Some(id);
+        task.previous = self.agent_mut(&spec.agent)?.latest.replace(id);
 
         if let Some(parent) = spec.parent.and_then(|parent| self.tasks.get_mut(&parent)) {
             parent.children.insert(id);

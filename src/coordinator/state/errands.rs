@@ -75,11 +75,7 @@ impl State {
         // A try that was cut short and went on has had several tasks.
         let mut files = ChangedFiles::default();
         let mut tests = ChangedFiles::default();
-        for task in self
-            .tasks
-            .values()
-            .filter(|task| task.spec.agent == takeover.from)
-        {
+        for task in self.tasks_of(&takeover.from) {
             if let Some(ended) = task.notification() {
                 files.add_all(&ended.files);
             }

@@ -195,6 +195,14 @@ impl State {
             .filter(move |question| question.agent == *agent)
     }
 
+    /// An agent's tasks, from the oldest to the newest. No other agent's are read from the shelf.
+    fn tasks_of(&self, agent: &Name) -> Vec<&Task> {
+        let previous = |task: &&Task| self.tasks.get(&task.previous?);
+        let mut tasks = Vec::from_iter(std::iter::successors(self.latest_task(agent), previous));
+        tasks.reverse();
+        tasks
+    }
+
     fn parent_of(&self, task: &Task) -> Option<&Task> {
         self.tasks.get(&task.spec.parent?)
     }

@@ -17,6 +17,9 @@ use crate::protocol::{
 pub struct Task {
     pub spec: TaskSpec,
     pub phase: Phase,
+    /// The task that the agent had before this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) previous: Option<TaskId>,
     /// Whether the agent's work before this task was cut short, so that its request is still open.
     #[serde(default, skip_serializing_if = "is_default")]
     pub takes_up_work: bool,
@@ -74,6 +77,7 @@ impl Task {
         Self {
             spec,
             phase: Phase::Pending,
+            previous: None,
             takes_up_work: false,
             children: BTreeSet::new(),
             tally: Tally::default(),

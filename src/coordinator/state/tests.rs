@@ -305,3 +305,42 @@ fn a_remote_task_waits_until_a_node_has_it() {
 
     assert_eq!(lead_activity(&state), Activity::WaitingForNode);
 }
+
+#[test]
+fn a_takeover_gets_the_files_of_each_task_of_its_try_and_reads_no_other_task() {
+    let finish = |state: &mut State, id: &str, agent: &str, file: &str| {
+        let mut ended = task_completed(id);
+        ended["notification"]["files"] = json!({"names": [file]});
+        record(state, task_created(id, agent));
+        record(state, ended);
+        record(state, task_event("task_announced", id));
+    };
+    let mut state = running_lead();
+    record(&mut state, agent_created("bystander"));
+    finish(&mut state, "a00000001", "bystander", "unrelated.txt");
+
+    // To read what is on the shelf now would panic.
+    state.shelve();
+    state
+        .stow(|json| Ok(vec![b'?'; json.len()].into()))
+        .unwrap();
+
+    record(&mut state, agent_created("try"));
+    finish(&mut state, "a00000002", "try", "first.txt");
+    finish(&mut state, "a00000003", "try", "second.txt");
+    let takeover = json!({
+        "during": LEAD_TASK,
+        "from": "try",
+        "task": "a00000003",
+        "others": [],
+        "discarded": [],
+        "prompts": [],
+    });
+    record(
+        &mut state,
+        json!({"event": "taken_over", "agent": "lead", "takeover": takeover}),
+    );
+
+    let task = state.latest_task(&Name::lead()).unwrap();
+    assert_eq!(task.changed_files.names, ["first.txt", "second.txt"]);
+}
