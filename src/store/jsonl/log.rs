@@ -17,8 +17,8 @@ use crate::store::{IoContext, Result, if_present};
 /// How much is read at a time in the search for the start of the last line.
 const SEARCH_BLOCK_BYTES: u64 = 64 << 10;
 
-/// Most lines fit this, so their buffer need not grow step by step.
-const USUAL_LINE_BYTES: usize = 4096;
+/// The buffer keeps this much room from one flush to the next. Most lines fit it.
+const KEPT_BUFFER_BYTES: usize = 4096;
 
 /// The system has no timed wait for a file's lock, so a writer tries again this often.
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(2);
@@ -83,7 +83,6 @@ impl Log {
     /// Adds a line to the next [`Log::flush`].
     pub fn stage(&mut self, value: &impl Serialize) -> Result<()> {
         let length_before = self.staged.len();
-        self.staged.reserve(USUAL_LINE_BYTES);
         if let Err(error) = serde_json::to_writer(&mut self.staged, value) {
             self.staged.truncate(length_before);
             return Err(error).io_context("write", &self.path);
@@ -94,8 +93,9 @@ impl Log {
 
     /// Writes the staged lines. They then survive a kill, but not yet a power cut.
     pub fn flush(&mut self) -> Result<()> {
-        let lines = std::mem::take(&mut self.staged);
-        let written = self.file.write_all(&lines);
+        let written = self.file.write_all(&self.staged);
+        self.staged.clear();
+        self.staged.shrink_to(KEPT_BUFFER_BYTES);
 
         // A full disk may have taken part of a line.
         if written.is_err()
