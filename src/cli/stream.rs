@@ -3,8 +3,6 @@
 //! Programs read these lines, so types and fields may be added, and none may change.
 
 use std::io;
-use std::sync::mpsc::{self, Sender};
-use std::thread::JoinHandle;
 
 use serde_json::{Map, Value, json};
 use tracing::debug;
@@ -13,7 +11,7 @@ use super::run_result::{CheckRow, RunResult};
 use crate::client::doings::{Detail, DetailedFeed, Doing, DoingKind};
 use crate::client::{Team, Update};
 use crate::coordinator::State;
-use crate::os;
+use crate::os::thread::QueueThread;
 use crate::protocol::{Entry, Event, Name, TaskId};
 use crate::ui;
 
@@ -26,7 +24,7 @@ pub struct Stream {
     /// Only this task and those below it get lines. With `None`, all do.
     top: Option<TaskId>,
     /// This is made at the first entry, from whose state it goes on.
-    writer: Option<(Sender<Update>, JoinHandle<()>)>,
+    writer: Option<QueueThread<Update>>,
 }
 
 impl Stream {
@@ -54,31 +52,19 @@ impl Stream {
         }
 
         let update = Update::Entry(Box::new(entry.clone()));
-        if let Some((updates, _)) = &self.writer
-            && updates.send(update).is_err()
+        if let Some(writer) = &self.writer
+            && writer.send(update).is_err()
         {
             debug!("nobody reads the stream any more");
         }
     }
 
     fn start_writer(&mut self, state: State) -> io::Result<()> {
-        let (updates, received) = mpsc::channel();
-        let details = DetailedFeed::new(&self.team.dir, received);
+        let team = self.team.dir.clone();
         let top = self.top;
-        let thread = os::thread::start("stream", move || write_lines(details, state, top))?;
-        self.writer = Some((updates, thread));
+        let write = move |updates| write_lines(DetailedFeed::new(&team, updates), state, top);
+        self.writer = Some(QueueThread::start("stream", write)?);
         Ok(())
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        if let Some((updates, thread)) = self.writer.take() {
-            drop(updates);
-            if thread.join().is_err() {
-                debug!("the writer of the stream had panicked");
-            }
-        }
     }
 }
 

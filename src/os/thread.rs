@@ -6,9 +6,52 @@ use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{Builder, JoinHandle};
 
 use tokio::sync::oneshot;
+use tracing::error;
 
 /// The stack of a main thread. It is for work whose depth is limited to fit that.
 const LARGE_STACK_BYTES: usize = 8 << 20;
+
+/// A thread that works off a queue. To drop this closes the queue, and waits for the thread.
+pub struct QueueThread<T> {
+    /// Fields are dropped in order, so the queue is closed before the wait begins.
+    queue: mpsc::Sender<T>,
+    _thread: JoinOnDrop,
+}
+
+/// The handle is `None` only once the thread has been waited for.
+struct JoinOnDrop(Option<JoinHandle<()>>);
+
+impl<T: Send + 'static> QueueThread<T> {
+    /// Starts the thread. `work` must return once the queue is closed.
+    pub fn start(
+        name: &str,
+        work: impl FnOnce(mpsc::Receiver<T>) + Send + 'static,
+    ) -> io::Result<Self> {
+        let (queue, items) = mpsc::channel();
+        let thread = start(name, move || work(items))?;
+        Ok(Self {
+            queue,
+            _thread: JoinOnDrop(Some(thread)),
+        })
+    }
+
+    /// Adds to the queue, and never blocks. It fails if the thread has ended.
+    pub fn send(&self, item: T) -> Result<(), mpsc::SendError<T>> {
+        self.queue.send(item)
+    }
+}
+
+impl Drop for JoinOnDrop {
+    fn drop(&mut self) {
+        let Some(handle) = self.0.take() else {
+            return;
+        };
+        let thread = handle.thread().clone();
+        if handle.join().is_err() {
+            error!(name = thread.name(), "a thread has panicked");
+        }
+    }
+}
 
 /// Starts a thread. The error says which limits to raise.
 pub fn start<T: Send + 'static>(
@@ -92,4 +135,25 @@ fn explain(error: io::Error) -> io::Error {
          `ulimit -v`, or the container's), or lower --max-workers"
     );
     io::Error::new(error.kind(), message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn to_drop_a_queue_thread_waits_for_what_it_does_after_its_last_item() {
+        let (report, reported) = mpsc::channel();
+        let add_up = move |numbers: mpsc::Receiver<u32>| {
+            report.send(numbers.iter().sum::<u32>()).unwrap();
+        };
+        let thread = QueueThread::start("adder", add_up).unwrap();
+        for number in [1, 2, 3] {
+            thread.send(number).unwrap();
+        }
+
+        drop(thread);
+
+        assert_eq!(reported.try_recv(), Ok(6));
+    }
 }

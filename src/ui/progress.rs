@@ -1,15 +1,15 @@
 //! The narrator's lines on standard error.
 
 use std::io;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::Receiver;
+use std::thread;
 use std::time::Duration;
 
 use tracing::debug;
 
 use super::{Heading, Narrator};
 use crate::coordinator::State;
-use crate::os;
+use crate::os::thread::QueueThread;
 use crate::protocol::{Entry, Name};
 
 /// How long the writer rests after each batch, so that a busy team does not wake it for every line.
@@ -21,13 +21,7 @@ const BATCH_INTERVAL: Duration = Duration::from_millis(5);
 /// team. So no method blocks, and a thread does the writing. Dropping this waits for that thread.
 pub struct Progress {
     narrator: Narrator,
-    /// This is `None` only while the value is being dropped.
-    writer: Option<Writer>,
-}
-
-struct Writer {
-    lines: Sender<ProgressLine>,
-    thread: JoinHandle<()>,
+    writer: QueueThread<ProgressLine>,
 }
 
 enum ProgressLine {
@@ -40,12 +34,9 @@ enum ProgressLine {
 impl Progress {
     /// Starts the thread that writes.
     pub fn start(team: &Name) -> io::Result<Self> {
-        let (lines, unwritten) = mpsc::channel();
-        let thread = os::thread::start("progress", move || write_until_closed(&unwritten))?;
-
         Ok(Self {
             narrator: Narrator::new(team, Heading::Agent),
-            writer: Some(Writer { lines, thread }),
+            writer: QueueThread::start("progress", |lines| write_until_closed(&lines))?,
         })
     }
 
@@ -67,23 +58,8 @@ impl Progress {
     }
 
     fn queue(&self, line: ProgressLine) {
-        if let Some(writer) = &self.writer
-            && let Err(error) = writer.lines.send(line)
-        {
+        if let Err(error) = self.writer.send(line) {
             debug!(%error, "a line is lost, since its writer has died");
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        let Some(Writer { lines, thread }) = self.writer.take() else {
-            return;
-        };
-        // Closing the channel ends the thread, once it has written all that was queued.
-        drop(lines);
-        if thread.join().is_err() {
-            debug!("the writer of progress lines had panicked");
         }
     }
 }

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use tracing::{debug, warn};
 
 use crate::os::template::{ChildProcess, Template};
+use crate::os::thread::QueueThread;
 use crate::os::{self, socket, tree};
 use crate::protocol::AgentSpec;
 use crate::store::{self, BoundedLog, Mailbox, SharedLog, TeamDir};
@@ -24,11 +25,10 @@ type Launched = Result<(ChildProcess, UnixStream)>;
 
 /// Starts the worker processes of one team, one at a time and on a thread of its own.
 ///
-/// A process dies with the thread that started it. That thread ends, and all its workers with it,
-/// once the launcher and its clones are dropped.
-#[derive(Clone)]
+/// A process dies with the thread that started it. To drop the launcher ends that thread, and all
+/// its workers with it. The template has gone by the time that the drop returns.
 pub struct Launcher {
-    requests: mpsc::Sender<LaunchRequest>,
+    requests: QueueThread<LaunchRequest>,
 }
 
 struct LaunchRequest {
@@ -47,8 +47,7 @@ impl Launcher {
             template: None,
         };
 
-        let (requests, incoming) = mpsc::channel();
-        os::thread::start("launcher", move || thread.run(&incoming))?;
+        let requests = QueueThread::start("launcher", move |requests| thread.run(&requests))?;
         Ok(Self { requests })
     }
 
@@ -89,6 +88,11 @@ impl LauncherThread {
 
     fn answer(&mut self, request: LaunchRequest) {
         let agent = &request.spec.name;
+        // A team that is ending must not wait for launches that it no longer wants.
+        if request.requester.is_closed() {
+            return debug!(%agent, "nobody waits for the worker any more, so it is not started");
+        }
+
         let mut launched = self.launch(&request.spec);
         // The template may have been killed, which is no fault of this worker's.
         if let Err(error) = &launched {

@@ -4,15 +4,14 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
 use anyhow::Result;
-use tracing::{debug, error};
+use tracing::debug;
 
 use super::{Notice, Notifier};
 use crate::coordinator::machine::{Input, LookOccasion, Requester};
-use crate::os;
+use crate::os::thread::QueueThread;
 use crate::protocol::{Event, Name};
 use crate::store::{JournalReader, TeamDir};
 use crate::workspace::snapshots::{Findings, HEARTBEAT, Listed, Recorder, Round};
@@ -26,9 +25,11 @@ pub enum StepOrder {
 }
 
 /// The thread starts with the first step, so a team that only reads has none.
+///
+/// To drop this waits for the thread, which thus writes nothing after the team's lock is released.
 pub struct Steps {
     setup: Setup,
-    thread: Option<(Sender<StepOrder>, JoinHandle<()>)>,
+    thread: Option<QueueThread<StepOrder>>,
 }
 
 #[derive(Clone)]
@@ -55,26 +56,13 @@ impl Steps {
 
     pub fn order(&mut self, order: StepOrder) -> io::Result<()> {
         if self.thread.is_none() && matches!(order, StepOrder::Look(..)) {
-            let (orders, received) = mpsc::channel();
             let setup = self.setup.clone();
-            let thread = os::thread::start("steps", move || setup.obey(&received))?;
-            self.thread = Some((orders, thread));
+            let thread = QueueThread::start("steps", move |orders| setup.obey(&orders))?;
+            self.thread = Some(thread);
         }
         match &self.thread {
-            Some((orders, _)) => orders.send(order).map_err(io::Error::other),
+            Some(thread) => thread.send(order).map_err(io::Error::other),
             None => Ok(()),
-        }
-    }
-}
-
-impl Drop for Steps {
-    /// The wait makes sure that the thread writes nothing after the team's lock is released.
-    fn drop(&mut self) {
-        if let Some((orders, thread)) = self.thread.take() {
-            drop(orders);
-            if thread.join().is_err() {
-                error!("the thread that looks at the files has panicked");
-            }
         }
     }
 }
