@@ -107,6 +107,13 @@ impl Call {
         self.switch_to(Arc::clone(&self.own_route));
     }
 
+    /// Has the call go on with the model that its agent has been given since it was opened.
+    pub fn change_model(&mut self, route: Arc<Route>, fallback: Option<Arc<Route>>) {
+        self.own_route = Arc::clone(&route);
+        self.fallback = fallback;
+        self.switch_to(route);
+    }
+
     /// Takes a newer route to the model that its next attempt goes to.
     pub fn update_route(&mut self, route: Arc<Route>) {
         if self.is_on_fallback() {

@@ -181,6 +181,7 @@ fn the_history_of_a_chat_has_every_prompt_and_the_last_steps() {
 
     chat.enter("/history");
     chat.wait_for_text("Without 2 earlier steps; `/history --all` lists all.");
+    chat.wait_until_idle();
     chat.enter("/undo --dry-run");
     chat.wait_for_text("file    11.txt, deleted");
 }
@@ -292,8 +293,9 @@ fn a_mode_that_shift_tab_only_passes_approves_nothing() {
 
 #[test]
 fn a_new_model_takes_over_a_call_that_keeps_failing() {
+    // The retry is due only after the test's deadline, so the call cannot use up its attempts.
     let scene = Scene::new(|call| match call.body["model"].as_str() {
-        Some("test") => refuse(503, "down"),
+        Some("test") => http("503 X\r\nretry-after-ms: 120000", "down"),
         _ => say("from the other model"),
     });
     let chat = Terminal::chat(&scene, "");
@@ -303,6 +305,26 @@ fn a_new_model_takes_over_a_call_that_keeps_failing() {
     chat.enter("/model haiku");
 
     chat.wait_for_text("from the other model");
+}
+
+#[test]
+fn a_new_model_takes_over_a_call_that_fails_after_the_change() {
+    let gate = Gate::default();
+    let held_refusal = refuse(503, "down").after(&gate);
+    let scene = Scene::new(move |call| match call.body["model"].as_str() {
+        Some("test") => held_refusal.clone(),
+        _ => say("from the other model"),
+    });
+    let chat = Terminal::chat(&scene, "");
+    chat.enter("hello");
+    scene.wait_for_calls(1);
+
+    chat.enter("/model haiku");
+    chat.wait_for_text("The model is now");
+    gate.open();
+
+    chat.wait_for_text("from the other model");
+    assert_eq!(scene.service.call_count(), 2);
 }
 
 #[test]

@@ -57,9 +57,14 @@ impl<'a> Terminal<'a> {
         chat
     }
 
-    /// Waits until the lead's turn is over.
+    /// Waits until the lead's turn is over, and so is any command of the chat's.
     pub fn wait_until_idle(&self) {
-        self.wait_for_text(" · /help");
+        wait_for("an idle chat", || Self::shows_idle_chat(&self.text()));
+    }
+
+    /// A command's output is shown before it has ended, and until then the chat refuses another.
+    pub fn shows_idle_chat(screen: &str) -> bool {
+        screen.contains(" · /help") && !screen.contains("; Esc ends it")
     }
 
     /// All that is on the screen and in its history.

@@ -72,7 +72,7 @@ fn take(terminal: &Terminal, typed: &str, expected: &[&str], ends_in_chat: bool)
         }
         let (_, output) = screen.rsplit_once(typed).unwrap();
         let is_ready = match ends_in_chat {
-            true => output.contains(" · /help"),
+            true => Terminal::shows_idle_chat(output),
             false => output.contains("[status "),
         };
         if is_ready && !ends_in_chat {

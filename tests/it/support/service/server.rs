@@ -33,10 +33,10 @@ fn serve(mut stream: TcpStream, state: &Mutex<ServiceState>) -> io::Result<()> {
     }
 
     let reply = state.lock().unwrap().record(&mut call, validity);
+    if let Some(gate) = &reply.gate {
+        gate.wait_until_open();
+    }
     if reply.error_status.is_none() {
-        if let Some(gate) = &reply.gate {
-            gate.wait_until_open();
-        }
         state.lock().unwrap().bill(&call, &reply);
     }
 
