@@ -85,7 +85,8 @@ fn the_teams_budget_holds_across_restarts_until_it_is_raised() {
     let scene = fan_out(6, work_forever);
 
     let stopped = scene.run(&["start", "--max-tokens", "60k", "[[lead]]"], EXIT_BUDGET);
-    assert_contains(&stopped.stdout, &["## w0 (failed)", "progress 0"]);
+    // The budget may be gone before a worker makes its first call, so none is sure to be listed.
+    assert_contains(&stopped.stdout, &["## w", " (failed)\n\nprogress 0"]);
     let spent = scene.service.billed_tokens();
     assert_used_up(&scene, spent, 60_000);
 

@@ -51,7 +51,13 @@ fn one_call_warms_the_cache_for_its_siblings_and_never_holds_them_for_good() {
     const SHORTEST_HOLD_MS: u64 = 890;
     let gate = Gate::default();
     let held_reply = say("done").after(&gate);
-    let scene = fan_out(4, move |_| held_reply.clone());
+    // The lead has another model, since no call waits for one whose replies have been slow.
+    let worker = |number| agent_with(&format!("w{number}"), json!({"model": "anthropic/other"}));
+    let scene = Scene::new(move |call| match (call.tag.as_str(), call.turn) {
+        ("lead", 0) => use_tools((0..4).map(worker)),
+        ("lead", _) => say("all in"),
+        _ => held_reply.clone(),
+    });
     // The instructions make the shared start of the prompts long enough to be cached.
     scene.write_file("AGENTS.md", "Be brief. ".repeat(1000));
 

@@ -11,7 +11,7 @@ fn add_server(scene: &Scene, tool_count: usize) {
         tool_count.to_string(),
         scene.path("server.jsonl")
     ]);
-    let server = json!({"command": "python3", "args": args, "timeout": 1500});
+    let server = json!({"command": "python3", "args": args, "timeout": 60_000});
     scene.write_file(
         ".mcp.json",
         json!({"mcpServers": {"box": server}}).to_string(),
@@ -22,6 +22,7 @@ fn add_server(scene: &Scene, tool_count: usize) {
 fn a_server_is_greeted_told_its_roots_and_given_time_to_exit() {
     let scene = lead_calling([tool("mcp__box__tool_0", json!({"hang": true}))]);
     add_server(&scene, 1);
+    scene.replace_in_file(".mcp.json", r#""timeout":60000"#, r#""timeout":1500"#);
 
     let results = run_lead(&scene, &["--trust"]).results;
 

@@ -7,6 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::scene::{MARKER_VARIABLE, Scene};
+use super::wait::wait_for;
 
 /// A live process that a scene started, directly or through others.
 #[derive(Debug, PartialEq)]
@@ -42,15 +43,22 @@ impl Scene {
 
     /// Kills the scene's processes until none is left, since a coordinator restarts its workers.
     pub fn kill_all_processes(&self) {
+        let mut killed = Vec::new();
         loop {
             let survivors = self.processes();
             if survivors.is_empty() {
-                return;
+                break;
             }
             for process in survivors {
                 signal_if_alive(process.pid, Signal::SIGKILL);
+                killed.push(process.pid);
             }
         }
+
+        // A process that is dying loses its environment before it lets go of its locks.
+        wait_for("the killed processes to end", || {
+            killed.iter().copied().all(has_ended)
+        });
     }
 }
 
@@ -66,6 +74,12 @@ pub fn signal_if_alive(pid: u32, signal: Signal) {
         Ok(()) | Err(Errno::ESRCH) => {}
         Err(error) => panic!("cannot send {signal} to {pid}: {error}"),
     }
+}
+
+/// Says whether a process is gone or is a zombie.
+fn has_ended(pid: u32) -> bool {
+    let status = read_proc_file(pid, "status");
+    status.is_empty() || status.contains("\nState:\tZ")
 }
 
 fn all_pids() -> Vec<u32> {

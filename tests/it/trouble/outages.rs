@@ -28,6 +28,11 @@ fn the_team_waits_out_an_outage_and_says_who_waits() {
     let team = scene.launch(&["start", "[[lead]]"]);
 
     scene.wait_for_calls(30);
+    for worker in ["w-1", "w-2"] {
+        wait_for("a worker to be held", || {
+            !scene.ps_row(worker)["waiting"].is_null()
+        });
+    }
     let waiting = scene.ps_row("w-2")["waiting"].clone();
     let table = scene.run_ok(&["ps"]);
     is_down.store(false, Ordering::SeqCst);

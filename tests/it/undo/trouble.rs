@@ -11,6 +11,13 @@ fn team_in_a_command() -> Scene {
     scene.start_detached(&[]);
     scene.run_ok(&["spawn", "run: rm notes.txt; touch made; sleep 617"]);
     wait_for("the command", || scene.exists("made"));
+
+    // After a kill, a change is the command's only if it was made before the last heartbeat, or
+    // soon after.
+    let changed_at = |path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    wait_for("a heartbeat after the change", || {
+        changed_at(scene.team_path("undo/heartbeat")) >= changed_at(scene.work.join("made"))
+    });
     scene
 }
 
